@@ -1,0 +1,1 @@
+"""The engine. Private: nothing here is promised to stay."""

@@ -1,0 +1,1 @@
+"""The checkpoint protocol and its format on disk."""

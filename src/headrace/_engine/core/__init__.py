@@ -1,0 +1,1 @@
+"""Values, configuration, errors and the interfaces that users implement."""

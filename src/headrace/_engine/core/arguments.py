@@ -1,0 +1,42 @@
+"""Checks that make a wrong argument fail where the job is built, naming the call."""
+
+import reprlib
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def require_instance(call: str, value: T, *kinds: type[Any]) -> T:
+    """Return `value` if it is one of `kinds`."""
+    if isinstance(value, kinds):
+        return value
+    wanted = " or ".join(kind.__name__ for kind in kinds)
+    if isinstance(value, type) and issubclass(value, kinds):
+        raise TypeError(f"{call}() needs an instance, not the class: write {value.__name__}()")
+    raise TypeError(f"{call}() needs a {wanted}, not {describe(value)}")
+
+
+def require_int(call: str, value: int, minimum: int, maximum: int | None = None) -> int:
+    """Return `value` if it is a whole number in range."""
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise TypeError(f"{call}() needs a whole number, not {describe(value)}")
+    if value < minimum:
+        raise ValueError(f"{call}() needs at least {minimum}, not {value}")
+    if maximum is not None and value > maximum:
+        raise ValueError(f"{call}() needs at most {maximum}, not {value}")
+    return value
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 120
+_SHORT.maxtuple = _SHORT.maxlist = _SHORT.maxdict = 12
+
+
+def shorten(value: object) -> str:
+    """A repr that fits in a message."""
+    return _SHORT.repr(value)[:300]
+
+
+def describe(value: object) -> str:
+    """A value with its type, for a message."""
+    return "None" if value is None else f"{type(value).__name__} {shorten(value)}"

@@ -1,0 +1,123 @@
+"""Every configuration key that has an effect, with its older spellings and its default."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from headrace._engine.core.option_values import boolean, choice, duration, number, whole
+
+T = TypeVar("T")
+
+OPTIONS: dict[str, "Option[Any]"] = {}
+"""By key, older spellings included."""
+
+
+@dataclass(frozen=True)
+class Option(Generic[T]):
+    """One setting. `parse` takes text or a parsed value, and raises ValueError for a bad one."""
+
+    key: str
+    parse: Callable[[Any], T]
+    default: T
+    aliases: tuple[str, ...] = ()
+
+
+def _option(key: str, parse: Callable[[Any], T], default: T, *aliases: str) -> Option[T]:
+    option = Option(key, parse, default, aliases)
+    OPTIONS.update(dict.fromkeys((key, *aliases), option))
+    return option
+
+
+_UNLIMITED = 2**31 - 1
+_CHECKPOINTING = "execution.checkpointing"
+_FIXED = "restart-strategy.fixed-delay"
+_RATE = "restart-strategy.failure-rate"
+_BACKOFF = "restart-strategy.exponential-delay"
+
+# Durations are in milliseconds, and choices in lower case with hyphens.
+JOB_NAME = _option("pipeline.name", str, "")
+PARALLELISM = _option("parallelism.default", whole(1), 1)
+MAX_PARALLELISM = _option("pipeline.max-parallelism", whole(-1, 32768), -1)
+RUNTIME_MODE = _option(
+    "execution.runtime-mode", choice("streaming", "batch", "automatic"), "streaming"
+)
+CHAINING = _option(
+    "pipeline.operator-chaining.enabled", boolean, True, "pipeline.operator-chaining"
+)
+AUTO_UIDS = _option("pipeline.auto-generate-uids", boolean, True)
+WATERMARK_INTERVAL = _option("pipeline.auto-watermark-interval", duration(0), 200)
+WATERMARK_STALL_WARNING = _option("pipeline.watermark-stall-warning", duration(0), 5_000)
+TIME_CHARACTERISTIC = _option(
+    "pipeline.time-characteristic",
+    choice("event-time", "processing-time", "ingestion-time"),
+    "event-time",
+)
+BUNDLE_SIZE = _option("python.fn-execution.bundle.size", whole(1), 100_000)
+HEARTBEAT_TIMEOUT = _option("heartbeat.timeout", duration(100), 50_000)
+STOP_TIMEOUT = _option("execution.stop.timeout", duration(10), 7_000)
+STATE_BACKEND = _option(
+    "state.backend.type",
+    choice("hashmap", "filesystem", "jobmanager", "rocksdb", "forst"),
+    "hashmap",
+    "state.backend",
+)
+
+CHECKPOINT_DIR = _option(f"{_CHECKPOINTING}.dir", str, "", "state.checkpoints.dir")
+SAVEPOINT_DIR = _option(f"{_CHECKPOINTING}.savepoint-dir", str, "", "state.savepoints.dir")
+CHECKPOINT_INTERVAL = _option(f"{_CHECKPOINTING}.interval", duration(10), -1)
+CHECKPOINT_MODE = _option(
+    f"{_CHECKPOINTING}.mode", choice("exactly-once", "at-least-once"), "exactly-once"
+)
+CHECKPOINT_TIMEOUT = _option(f"{_CHECKPOINTING}.timeout", duration(10), 600_000)
+CHECKPOINT_MIN_PAUSE = _option(f"{_CHECKPOINTING}.min-pause", duration(0), 0)
+CHECKPOINT_MAX_CONCURRENT = _option(f"{_CHECKPOINTING}.max-concurrent-checkpoints", whole(1), 1)
+CHECKPOINT_TOLERABLE_FAILURES = _option(
+    f"{_CHECKPOINTING}.tolerable-failed-checkpoints", whole(0), 0
+)
+CHECKPOINTS_RETAINED = _option(
+    f"{_CHECKPOINTING}.num-retained", whole(1), 1, "state.checkpoints.num-retained"
+)
+# Empty means that the user has not chosen, which differs from each choice.
+CHECKPOINT_RETENTION = _option(
+    f"{_CHECKPOINTING}.externalized-checkpoint-retention",
+    choice("retain-on-cancellation", "delete-on-cancellation", "no-externalized-checkpoints"),
+    "",
+)
+UNALIGNED_CHECKPOINTS = _option(
+    f"{_CHECKPOINTING}.unaligned.enabled", boolean, False, f"{_CHECKPOINTING}.unaligned"
+)
+FORCE_UNALIGNED_CHECKPOINTS = _option(f"{_CHECKPOINTING}.unaligned.forced", boolean, False)
+ALIGNED_CHECKPOINT_TIMEOUT = _option(
+    f"{_CHECKPOINTING}.aligned-checkpoint-timeout",
+    duration(0),
+    0,
+    f"{_CHECKPOINTING}.alignment-timeout",
+)
+
+RECOVERY_PATH = _option("execution.state-recovery.path", str, "", "execution.savepoint.path")
+ALLOW_NON_RESTORED_STATE = _option(
+    "execution.state-recovery.ignore-unclaimed-state",
+    boolean,
+    False,
+    "execution.savepoint.ignore-unclaimed-state",
+)
+START_FRESH = _option("execution.state-recovery.fresh", boolean, False)
+
+# Empty means the default: exponential delay with checkpointing on, else none.
+RESTART_STRATEGY = _option(
+    "restart-strategy.type",
+    choice("none", "fixed-delay", "failure-rate", "exponential-delay", off="none", disable="none"),
+    "",
+    "restart-strategy",
+)
+FIXED_DELAY_ATTEMPTS = _option(f"{_FIXED}.attempts", whole(0), 1)
+FIXED_DELAY = _option(f"{_FIXED}.delay", duration(0), 1_000)
+FAILURE_RATE_MAX = _option(f"{_RATE}.max-failures-per-interval", whole(1), 1)
+FAILURE_RATE_INTERVAL = _option(f"{_RATE}.failure-rate-interval", duration(1), 60_000)
+FAILURE_RATE_DELAY = _option(f"{_RATE}.delay", duration(0), 1_000)
+BACKOFF_INITIAL = _option(f"{_BACKOFF}.initial-backoff", duration(1), 1_000)
+BACKOFF_MAX = _option(f"{_BACKOFF}.max-backoff", duration(1), 60_000)
+BACKOFF_MULTIPLIER = _option(f"{_BACKOFF}.backoff-multiplier", number(1), 1.5)
+BACKOFF_JITTER = _option(f"{_BACKOFF}.jitter-factor", number(0, 1), 0.1)
+BACKOFF_RESET = _option(f"{_BACKOFF}.reset-backoff-threshold", duration(1), 3_600_000)
+BACKOFF_ATTEMPTS = _option(f"{_BACKOFF}.attempts-before-reset-backoff", whole(0), _UNLIMITED)

@@ -1,0 +1,1 @@
+"""One file an operator, and the fusing of a chain into one loop."""

@@ -1,0 +1,1 @@
+"""From the graph that a script builds to chains that workers run."""

@@ -1,0 +1,1 @@
+"""The supervisor, the worker loop and the exchange between tasks."""

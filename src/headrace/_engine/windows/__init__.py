@@ -1,0 +1,1 @@
+"""Windows, and their assigners, triggers, evictors and merging."""
