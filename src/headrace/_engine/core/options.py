@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from headrace._engine.core.option_values import boolean, choice, duration, number, whole
+from headrace._engine.core.option_values import boolean, choice, duration, number, text, whole
 
 T = TypeVar("T")
 
@@ -35,9 +35,9 @@ _RATE = "restart-strategy.failure-rate"
 _BACKOFF = "restart-strategy.exponential-delay"
 
 # Durations are in milliseconds, and choices in lower case with hyphens.
-JOB_NAME = _option("pipeline.name", str, "")
+JOB_NAME = _option("pipeline.name", text, "")
 PARALLELISM = _option("parallelism.default", whole(1), 1)
-MAX_PARALLELISM = _option("pipeline.max-parallelism", whole(-1, 32768), -1)
+MAX_PARALLELISM = _option("pipeline.max-parallelism", whole(1, 32768, unset=-1), -1)
 RUNTIME_MODE = _option(
     "execution.runtime-mode", choice("streaming", "batch", "automatic"), "streaming"
 )
@@ -62,8 +62,8 @@ STATE_BACKEND = _option(
     "state.backend",
 )
 
-CHECKPOINT_DIR = _option(f"{_CHECKPOINTING}.dir", str, "", "state.checkpoints.dir")
-SAVEPOINT_DIR = _option(f"{_CHECKPOINTING}.savepoint-dir", str, "", "state.savepoints.dir")
+CHECKPOINT_DIR = _option(f"{_CHECKPOINTING}.dir", text, "", "state.checkpoints.dir")
+SAVEPOINT_DIR = _option(f"{_CHECKPOINTING}.savepoint-dir", text, "", "state.savepoints.dir")
 CHECKPOINT_INTERVAL = _option(f"{_CHECKPOINTING}.interval", duration(10), -1)
 CHECKPOINT_MODE = _option(
     f"{_CHECKPOINTING}.mode", choice("exactly-once", "at-least-once"), "exactly-once"
@@ -94,7 +94,7 @@ ALIGNED_CHECKPOINT_TIMEOUT = _option(
     f"{_CHECKPOINTING}.alignment-timeout",
 )
 
-RECOVERY_PATH = _option("execution.state-recovery.path", str, "", "execution.savepoint.path")
+RECOVERY_PATH = _option("execution.state-recovery.path", text, "", "execution.savepoint.path")
 ALLOW_NON_RESTORED_STATE = _option(
     "execution.state-recovery.ignore-unclaimed-state",
     boolean,
@@ -121,3 +121,30 @@ BACKOFF_MULTIPLIER = _option(f"{_BACKOFF}.backoff-multiplier", number(1), 1.5)
 BACKOFF_JITTER = _option(f"{_BACKOFF}.jitter-factor", number(0, 1), 0.1)
 BACKOFF_RESET = _option(f"{_BACKOFF}.reset-backoff-threshold", duration(1), 3_600_000)
 BACKOFF_ATTEMPTS = _option(f"{_BACKOFF}.attempts-before-reset-backoff", whole(0), _UNLIMITED)
+
+JOB_PARAMETERS_KEY = "pipeline.global-job-parameters"
+
+# Flink's keys that cannot change a result here. Families that also hold real options are spelled
+# out, so that a mistyped option is not taken for one of these.
+IGNORED_KEYS = tuple(
+    family + name
+    for family, names in {
+        "": "akka.* blob.* classloader.* client.* cluster.* env.* high-availability* "
+        "historyserver.* io.tmp.dirs jobmanager.* kubernetes.* metrics.* pekko.* "
+        "resourcemanager.* rest.* security.* slot.* slotmanager.* table.* task.* taskmanager.* "
+        "web.* yarn.* heartbeat.interval",
+        "execution.": "attached batch* buffer-timeout* shutdown-on-attached-exit target",
+        f"{_CHECKPOINTING}.": "checkpoints-after-tasks-finish* cleaner.* create-subdir "
+        "data-inline-threshold file-merging.* incremental interval-during-backlog local-backup.* "
+        "snapshot-compression storage unaligned.interruptible-timers.* unaligned.max-subtasks-* "
+        "write-buffer-size",
+        "pipeline.": "auto-type-registration classpaths closure-cleaner-level force-* "
+        "generic-types jars *kryo* object-reuse registered-* serialization-config vertex-*",
+        "python.": "client.executable executable execution-mode fn-execution.arrow.* "
+        "fn-execution.bundle.time fn-execution.memory.* map-state.* metric.* operator-chaining.* "
+        "profile.* state.* systemenv.*",
+        "state.": "backend.async backend.fs.* backend.incremental backend.local-recovery "
+        "backend.rocksdb.* *changelog.* checkpoint-storage *latency-track.* storage.fs.*",
+    }.items()
+    for name in names.split()
+)

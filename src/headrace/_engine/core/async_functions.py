@@ -1,0 +1,200 @@
+"""Functions that wait on something outside the job, and when to try them again."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from headrace._engine.core.arguments import describe, require_instance, require_int, shorten
+from headrace._engine.core.functions import Function
+
+IN = TypeVar("IN")
+OUT = TypeVar("OUT")
+
+_ResultTest = Callable[[list[OUT]], bool] | None
+_ErrorTest = Callable[[Exception], bool] | None
+
+
+class AsyncFunction(Function, Generic[IN, OUT]):
+    """A flat map whose calls overlap on an event loop. It has no keyed state."""
+
+    @abstractmethod
+    async def async_invoke(self, value: IN) -> list[OUT]:
+        """Return the results for `value`."""
+
+    def timeout(self, value: IN) -> list[OUT]:
+        """Return the results for a call that took too long. By default the job fails."""
+        raise TimeoutError(f"async_invoke timed out on {shorten(value)}")
+
+
+class AsyncRetryPredicate(ABC, Generic[OUT]):
+    """Which outcomes of a call deserve another try."""
+
+    @abstractmethod
+    def result_predicate(self) -> _ResultTest[OUT]:
+        """The test for results, or None to accept them all."""
+
+    @abstractmethod
+    def exception_predicate(self) -> _ErrorTest:
+        """The test for exceptions, or None to retry none."""
+
+
+class AsyncRetryStrategy(ABC, Generic[OUT]):
+    """How often, and how soon, an async call is tried again."""
+
+    @abstractmethod
+    def can_retry(self, current_attempts: int) -> bool:
+        """Whether another try may follow this many."""
+
+    @abstractmethod
+    def get_backoff_time_millis(self, current_attempts: int) -> int:
+        """How long to wait after this many tries."""
+
+    @abstractmethod
+    def get_retry_predicate(self) -> AsyncRetryPredicate[OUT]:
+        """Which outcomes are retried."""
+
+    @staticmethod
+    def no_restart() -> AsyncRetryStrategy[Any]:
+        """Never retry."""
+        return NO_RETRY_STRATEGY
+
+    @staticmethod
+    def fixed_delay(
+        max_attempts: int,
+        backoff_time_millis: int,
+        result_predicate: _ResultTest[OUT],
+        exception_predicate: _ErrorTest,
+    ) -> AsyncRetryStrategy[OUT]:
+        """Retry up to `max_attempts` times, after the same wait each time."""
+        return FixedDelayRetryStrategy(
+            max_attempts, backoff_time_millis, result_predicate, exception_predicate
+        )
+
+    @staticmethod
+    def exponential_backoff(
+        max_attempts: int,
+        initial_delay: int,
+        max_retry_delay: int,
+        multiplier: float,
+        result_predicate: _ResultTest[OUT],
+        exception_predicate: _ErrorTest,
+    ) -> AsyncRetryStrategy[OUT]:
+        """Retry up to `max_attempts` times, after a wait that grows by `multiplier`."""
+        return ExponentialBackoffDelayRetryStrategy(
+            max_attempts,
+            initial_delay,
+            max_retry_delay,
+            multiplier,
+            result_predicate,
+            exception_predicate,
+        )
+
+
+class RetryPredicate(AsyncRetryPredicate[OUT]):
+    """A retry predicate made of two callables, either of which may be None."""
+
+    def __init__(self, result_predicate: _ResultTest[OUT], exception_predicate: _ErrorTest) -> None:
+        for test in (result_predicate, exception_predicate):
+            if test is not None and not callable(test):
+                raise TypeError(f"RetryPredicate() needs a callable or None, not {describe(test)}")
+        self._on_result = result_predicate
+        self._on_error = exception_predicate
+
+    def result_predicate(self) -> _ResultTest[OUT]:
+        return self._on_result
+
+    def exception_predicate(self) -> _ErrorTest:
+        return self._on_error
+
+
+class NoRetryStrategy(AsyncRetryStrategy[OUT]):
+    """The first outcome stands."""
+
+    def can_retry(self, current_attempts: int) -> bool:
+        return False
+
+    def get_backoff_time_millis(self, current_attempts: int) -> int:
+        return -1
+
+    def get_retry_predicate(self) -> AsyncRetryPredicate[OUT]:
+        return RetryPredicate(None, None)
+
+
+class _LimitedRetries(AsyncRetryStrategy[OUT]):
+    def __init__(self, call: str, max_attempts: int, predicate: RetryPredicate[OUT]) -> None:
+        self._max_attempts = require_int(call, max_attempts, 1)
+        self._predicate = predicate
+
+    def can_retry(self, current_attempts: int) -> bool:
+        return current_attempts <= self._max_attempts
+
+    def get_retry_predicate(self) -> AsyncRetryPredicate[OUT]:
+        return self._predicate
+
+
+class FixedDelayRetryStrategy(_LimitedRetries[OUT]):
+    """Waits the same time before each retry."""
+
+    def __init__(
+        self,
+        max_attempts: int,
+        backoff_time_millis: int,
+        result_predicate: _ResultTest[OUT],
+        exception_predicate: _ErrorTest,
+    ) -> None:
+        call = "AsyncRetryStrategy.fixed_delay"
+        super().__init__(call, max_attempts, RetryPredicate(result_predicate, exception_predicate))
+        self._delay_ms = require_int(call, backoff_time_millis, 1)
+
+    def get_backoff_time_millis(self, current_attempts: int) -> int:
+        return self._delay_ms
+
+
+class ExponentialBackoffDelayRetryStrategy(_LimitedRetries[OUT]):
+    """Waits longer before each retry, up to a limit."""
+
+    def __init__(
+        self,
+        max_attempts: int,
+        initial_delay: int,
+        max_retry_delay: int,
+        multiplier: float,
+        result_predicate: _ResultTest[OUT],
+        exception_predicate: _ErrorTest,
+    ) -> None:
+        call = "AsyncRetryStrategy.exponential_backoff"
+        super().__init__(call, max_attempts, RetryPredicate(result_predicate, exception_predicate))
+        self._initial_ms = require_int(call, initial_delay, 1)
+        self._max_ms = require_int(call, max_retry_delay, 1)
+        if not require_instance(call, multiplier, float, int) > 0:
+            raise ValueError(f"{call}() needs a multiplier above 0, not {multiplier}")
+        self._multiplier = multiplier
+
+    def get_backoff_time_millis(self, current_attempts: int) -> int:
+        # Nothing is remembered between calls: all the records in flight share one strategy.
+        delay_ms = self._initial_ms
+        for _ in range(current_attempts - 1):
+            delay_ms = int(min(delay_ms * self._multiplier, self._max_ms))
+        return delay_ms
+
+
+NO_RETRY_STRATEGY: AsyncRetryStrategy[Any] = NoRetryStrategy()
+
+
+def empty_result_predicate(result: list[Any] | None) -> bool:
+    """Retry a call that returned nothing."""
+    return not result
+
+
+def has_exception_predicate(error: BaseException | None) -> bool:
+    """Retry a call that raised anything."""
+    return error is not None
+
+
+def exception_type_predicate(
+    error: BaseException | None, expected_error_type: type[BaseException]
+) -> bool:
+    """Retry a call that raised this type. Bind the type with `functools.partial`."""
+    return isinstance(error, expected_error_type)

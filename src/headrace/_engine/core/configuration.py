@@ -1,0 +1,185 @@
+"""Configuration as a user writes it: keys and values, not yet checked against the options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, Self, TypeVar
+
+from headrace._engine.core.arguments import describe, require_instance, shorten
+from headrace._engine.core.option_values import boolean, number, whole
+
+T = TypeVar("T")
+D = TypeVar("D")
+
+
+class Configuration:
+    """A bag of keys and values. The environment checks them when it is given the bag."""
+
+    def __init__(self, other: Configuration | None = None) -> None:
+        self._entries: dict[str, object] = {}
+        if other is not None:
+            self._entries.update(require_instance("Configuration", other, Configuration)._entries)
+
+    @classmethod
+    def from_dict(cls, map: Mapping[str, str]) -> Self:
+        """A configuration with these entries."""
+        configuration = cls()
+        for key, value in require_instance("from_dict", map, Mapping).items():
+            configuration._set("from_dict", key, value, str, int, float)
+        return configuration
+
+    @staticmethod
+    def parse_list_value(value: str | None) -> list[Any]:
+        """The items of `a;b`, or of a YAML list."""
+        if not value:
+            return []
+        import yaml
+
+        try:
+            parsed = yaml.safe_load(value)
+        except yaml.YAMLError:
+            parsed = None
+        return parsed if isinstance(parsed, list) else value.split(";")
+
+    def get_string(self, key: str, default_value: D) -> str | D:
+        return self._get("get_string", key, _as_text, default_value)
+
+    def set_string(self, key: str, value: str) -> Self:
+        return self._set("set_string", key, value, str)
+
+    def get_integer(self, key: str, default_value: D) -> int | D:
+        return self._get("get_integer", key, whole(), default_value)
+
+    def set_integer(self, key: str, value: int) -> Self:
+        return self._set("set_integer", key, value, int)
+
+    def get_boolean(self, key: str, default_value: D) -> bool | D:
+        return self._get("get_boolean", key, boolean, default_value)
+
+    def set_boolean(self, key: str, value: bool) -> Self:
+        return self._set("set_boolean", key, value, bool)
+
+    def get_float(self, key: str, default_value: D) -> float | D:
+        return self._get("get_float", key, number(), default_value)
+
+    def set_float(self, key: str, value: float) -> Self:
+        value = float(require_instance("set_float", value, float, int))
+        return self._set("set_float", key, value, float)
+
+    def get_bytearray(self, key: str, default_value: D) -> bytearray | D:
+        return self._get("get_bytearray", key, _as_bytearray, default_value)
+
+    def set_bytearray(self, key: str, value: bytearray | bytes) -> Self:
+        frozen = bytes(require_instance("set_bytearray", value, bytearray, bytes))
+        return self._set("set_bytearray", key, frozen, bytes)
+
+    def key_set(self) -> set[str]:
+        return set(self._entries)
+
+    def contains_key(self, key: str) -> bool:
+        return key in self._entries
+
+    def remove_config(self, key: str) -> bool:
+        """Drop `key`, and say whether it was there."""
+        return self._entries.pop(key, None) is not None
+
+    def add_all(self, other: Configuration, prefix: str | None = None) -> Self:
+        """Copy in the entries of `other`, with `prefix` before each key."""
+        entries = require_instance("add_all", other, Configuration)._entries
+        self._entries.update({(prefix or "") + key: value for key, value in entries.items()})
+        return self
+
+    def add_all_to_dict(self, target_dict: dict[str, Any]) -> None:
+        """Copy the entries into `target_dict`, with the types that they were set with."""
+        target_dict.update(self._entries)
+
+    def to_dict(self) -> dict[str, str]:
+        """The entries, as text."""
+        return {key: _as_text(value) for key, value in self._entries.items()}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Configuration) and self._entries == other._entries
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._entries))
+
+    def __repr__(self) -> str:
+        return "{" + ", ".join(f"{key}={value}" for key, value in self.to_dict().items()) + "}"
+
+    def _get(self, call: str, key: str, parse: Callable[[object], T], default: D) -> T | D:
+        if key not in self._entries:
+            return default
+        value = self._entries[key]
+        try:
+            return parse(value)
+        except ValueError as expected:
+            raise ValueError(f"{call}() needs {expected}, but {key} is {shorten(value)}") from None
+
+    def _set(self, call: str, key: str, value: object, *kinds: type) -> Self:
+        if not isinstance(key, str):
+            raise TypeError(f"{call}() needs a str as the key, not {describe(key)}")
+        self._entries[key] = require_instance(call, value, *kinds)
+        return self
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _as_bytearray(value: object) -> bytearray:
+    if not isinstance(value, bytes):
+        raise ValueError("bytes")
+    return bytearray(value)
+
+
+class ConfigOption(Generic[T]):
+    """A key with a default, made by `ConfigOptions.key`. As in PyFlink, it is opaque."""
+
+    def __init__(self, key: str, default: T | None) -> None:
+        self._key = key
+        self._default = default
+
+    def __repr__(self) -> str:
+        return f"ConfigOption({self._key!r}, {self._default!r})"
+
+
+class ConfigOptions:
+    """Builds a `ConfigOption`: `ConfigOptions.key("a.b").int_type().default_value(1)`."""
+
+    @staticmethod
+    def key(key: str) -> ConfigOptions.OptionBuilder:
+        return ConfigOptions.OptionBuilder(require_instance("ConfigOptions.key", key, str))
+
+    class OptionBuilder:
+        """Chooses the option's type."""
+
+        def __init__(self, key: str) -> None:
+            self._key = key
+
+        def boolean_type(self) -> ConfigOptions.TypedConfigOptionBuilder[bool]:
+            return ConfigOptions.TypedConfigOptionBuilder(self._key, bool)
+
+        def int_type(self) -> ConfigOptions.TypedConfigOptionBuilder[int]:
+            return ConfigOptions.TypedConfigOptionBuilder(self._key, int)
+
+        def float_type(self) -> ConfigOptions.TypedConfigOptionBuilder[float]:
+            return ConfigOptions.TypedConfigOptionBuilder(self._key, float, int)
+
+        def string_type(self) -> ConfigOptions.TypedConfigOptionBuilder[str]:
+            return ConfigOptions.TypedConfigOptionBuilder(self._key, str)
+
+        long_type = int_type
+        double_type = float_type
+
+    class TypedConfigOptionBuilder(Generic[T]):
+        """Chooses the option's default."""
+
+        def __init__(self, key: str, *kinds: type) -> None:
+            self._key = key
+            self._kinds = kinds
+
+        def default_value(self, value: T) -> ConfigOption[T]:
+            return ConfigOption(self._key, require_instance("default_value", value, *self._kinds))
+
+        def no_default_value(self) -> ConfigOption[T]:
+            return ConfigOption(self._key, None)
