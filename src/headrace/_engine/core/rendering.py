@@ -1,0 +1,131 @@
+"""Records as text, in the forms that Flink prints and writes.
+
+The functions built here take values that already fit their type.
+"""
+
+import math
+from collections.abc import Callable
+from datetime import datetime, time, timedelta
+from decimal import Decimal
+from operator import call
+from typing import Any
+
+from headrace._engine.core.conversion import to_float32
+from headrace._engine.core.durations import Instant
+from headrace._engine.core.row import Row
+from headrace._engine.core.typeinfo import (
+    BYTES,
+    ExternalTypeInfo,
+    LocalTimeTypeInfo,
+    MapTypeInfo,
+    PickledBytesTypeInfo,
+    RowTypeInfo,
+    SequenceTypeInfo,
+    TupleTypeInfo,
+    TypeInformation,
+    Types,
+)
+
+Format = Callable[[Any], str]
+
+
+def print_format(type_info: TypeInformation | None) -> Format:
+    """What `print()` shows. PyFlink formats a row in Python, and leaves other types to Java."""
+    if isinstance(type_info, ExternalTypeInfo):
+        return print_format(type_info._type_info)
+    if isinstance(type_info, RowTypeInfo):
+        return _printed_row
+    return java_format(type_info)
+
+
+def java_format(type_info: TypeInformation | None) -> Format:
+    """What Java's `toString` gives. An untyped value has no Java form, so it gets `str`."""
+    if type_info is None or isinstance(type_info, PickledBytesTypeInfo):
+        return str
+    render = _present_format(type_info)
+    return lambda value: "null" if value is None else render(value)
+
+
+def _printed_row(row: Row | None) -> str:
+    return "null" if row is None else f"{row._row_kind}[{','.join(map(str, row._values))}]"
+
+
+def _present_format(info: TypeInformation) -> Format:
+    """The Java form of a value that is not None."""
+    if info in _SCALARS:
+        return _SCALARS[info]
+    if isinstance(info, ExternalTypeInfo):
+        return java_format(info._type_info)
+    if isinstance(info, SequenceTypeInfo):
+        element = java_format(info._element_type)
+        return lambda values: f"[{', '.join(map(element, values))}]"
+    if isinstance(info, MapTypeInfo):
+        key, value = java_format(info._key_type_info), java_format(info._value_type_info)
+        return lambda pairs: f"{{{', '.join(f'{key(k)}={value(v)}' for k, v in pairs.items())}}}"
+    if isinstance(info, TupleTypeInfo):
+        fields = [java_format(field) for field in info.get_field_types()]
+        return lambda values: f"({','.join(map(call, fields, values))})"
+    if isinstance(info, RowTypeInfo):
+        fields = [java_format(field) for field in info.get_field_types()]
+        return lambda row: f"{row._row_kind}[{', '.join(map(call, fields, row._values))}]"
+    return str
+
+
+def _double(number: float) -> str:
+    if 1e-3 <= abs(number) < 1e7 or number == 0:
+        return repr(number)
+    if math.isnan(number):
+        return "NaN"
+    if math.isinf(number):
+        return "Infinity" if number > 0 else "-Infinity"
+    shortest = Decimal(repr(number))
+    first, *rest = shortest.as_tuple().digits
+    fraction = "".join(map(str, rest)).rstrip("0") or "0"
+    return f"{'-' if number < 0 else ''}{first}.{fraction}E{shortest.adjusted()}"
+
+
+def _float(number: float) -> str:
+    """With the fewest digits that tell it from every other 32-bit float."""
+    for decimals in range(1, 8):
+        short = float(f"{number:.{decimals}e}")
+        if abs(short) < _FLOAT32_OVERFLOW and to_float32(short) == number:
+            return _double(short)
+    return _double(float(f"{number:.8e}"))
+
+
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
+
+
+def _sql_timestamp(moment: datetime) -> str:
+    fraction = f"{moment.microsecond:06}".rstrip("0") or "0"
+    return f"{moment.isoformat(' ', 'seconds')}.{fraction}"
+
+
+def _iso_fraction(nanos: int) -> str:
+    """Three, six or nine digits, or nothing."""
+    return f".{nanos:09}".removesuffix("000").removesuffix("000") if nanos else ""
+
+
+def _instant(instant: Instant) -> str:
+    moment = datetime(1970, 1, 1) + timedelta(seconds=instant.seconds)
+    return f"{moment.isoformat(timespec='seconds')}{_iso_fraction(instant.nanos)}Z"
+
+
+def _local_time(moment: time | datetime) -> str:
+    precision = "seconds" if moment.second or moment.microsecond else "minutes"
+    clock = moment.replace(tzinfo=None).isoformat(timespec=precision)
+    return clock + _iso_fraction(moment.microsecond * 1000)
+
+
+_SCALARS: dict[TypeInformation, Format] = {
+    Types.BOOLEAN(): lambda truth: "true" if truth else "false",
+    Types.DOUBLE(): _double,
+    Types.FLOAT(): _float,
+    Types.INSTANT(): _instant,
+    Types.SQL_TIME(): lambda clock: clock.isoformat("seconds"),
+    Types.SQL_TIMESTAMP(): _sql_timestamp,
+    LocalTimeTypeInfo(LocalTimeTypeInfo.TimeType.LOCAL_TIME): _local_time,
+    LocalTimeTypeInfo(LocalTimeTypeInfo.TimeType.LOCAL_DATE_TIME): _local_time,
+    # Java's bytes are signed.
+    BYTES: lambda data: str(memoryview(data).cast("b").tolist()),
+}
