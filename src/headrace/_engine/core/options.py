@@ -28,7 +28,7 @@ def _option(key: str, parse: Callable[[Any], T], default: T, *aliases: str) -> O
     return option
 
 
-_UNLIMITED = 2**31 - 1
+UNLIMITED = 2**31 - 1
 _CHECKPOINTING = "execution.checkpointing"
 _FIXED = "restart-strategy.fixed-delay"
 _RATE = "restart-strategy.failure-rate"
@@ -120,7 +120,7 @@ BACKOFF_MAX = _option(f"{_BACKOFF}.max-backoff", duration(1), 60_000)
 BACKOFF_MULTIPLIER = _option(f"{_BACKOFF}.backoff-multiplier", number(1), 1.5)
 BACKOFF_JITTER = _option(f"{_BACKOFF}.jitter-factor", number(0, 1), 0.1)
 BACKOFF_RESET = _option(f"{_BACKOFF}.reset-backoff-threshold", duration(1), 3_600_000)
-BACKOFF_ATTEMPTS = _option(f"{_BACKOFF}.attempts-before-reset-backoff", whole(0), _UNLIMITED)
+BACKOFF_ATTEMPTS = _option(f"{_BACKOFF}.attempts-before-reset-backoff", whole(0), UNLIMITED)
 
 JOB_PARAMETERS_KEY = "pipeline.global-job-parameters"
 

@@ -60,6 +60,11 @@ class Settings:
     def __setitem__(self, option: Option[Any], value: object) -> None:
         self._values[option.key] = _parse(option.key, option.parse, value)
 
+    def assign(self, call: str, option: Option[Any], value: object, *kinds: type) -> None:
+        """Set an option for the setter `call`, which takes `kinds` and is named in any error."""
+        value = require_instance(call, value, *kinds)
+        self._values[option.key] = _parse(f"{call}()", option.parse, value)
+
     def is_set(self, option: Option[Any]) -> bool:
         """Whether a value was chosen, even one that equals the default."""
         return option.key in self._values
@@ -106,11 +111,11 @@ class Settings:
         return isinstance(other, Settings) and vars(self) == vars(other)
 
 
-def _parse(key: str, parse: Callable[[Any], T], value: object) -> T:
+def _parse(subject: str, parse: Callable[[Any], T], value: object) -> T:
     try:
         return parse(value)
     except ValueError as expected:
-        raise InvalidJobError(f"{key} needs {expected}, not {shorten(value)}") from None
+        raise InvalidJobError(f"{subject} needs {expected}, not {shorten(value)}") from None
 
 
 def _report_unknown(key: str) -> None:

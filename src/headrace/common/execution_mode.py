@@ -1,0 +1,14 @@
+"""Flink 1.x's modes of data exchange."""
+
+from enum import Enum
+
+__all__ = ["ExecutionMode"]
+
+
+class ExecutionMode(Enum):
+    """Accepted with no effect. For batch execution, see `RuntimeExecutionMode`."""
+
+    PIPELINED = 0
+    PIPELINED_FORCED = 1
+    BATCH = 2
+    BATCH_FORCED = 3

@@ -1,0 +1,14 @@
+"""The guarantee that checkpoints give."""
+
+from enum import Enum
+
+__all__ = ["CheckpointingMode"]
+
+
+class CheckpointingMode(Enum):
+    """How often a record may count after a restore."""
+
+    EXACTLY_ONCE = 0
+    """Once. A task holds an input back until the barrier arrives on its others."""
+    AT_LEAST_ONCE = 1
+    """Perhaps twice, but no input is ever held back."""

@@ -1,0 +1,11 @@
+"""PyFlink's JDBC connector, which headrace lacks: the names import, and fail when used."""
+
+# ruff: noqa: F822
+
+from headrace._engine.core.unsupported import unsupported_names
+
+__all__ = ["JdbcConnectionOptions", "JdbcExecutionOptions", "JdbcSink"]
+
+unsupported_names(
+    __name__, __all__, "Subclass Sink in headrace.datastream.connectors.base instead."
+)

@@ -1,0 +1,16 @@
+"""Streaming or batch execution."""
+
+from enum import Enum
+
+__all__ = ["RuntimeExecutionMode"]
+
+
+class RuntimeExecutionMode(Enum):
+    """Whether results come as the input arrives, or once it has ended."""
+
+    STREAMING = 0
+    """Results come as records and watermarks arrive."""
+    BATCH = 1
+    """No record is late, and keyed reductions emit only their final values."""
+    AUTOMATIC = 2
+    """BATCH if every source is bounded, else STREAMING."""
