@@ -1,0 +1,1 @@
+"""Formats that turn the bytes of files into records."""

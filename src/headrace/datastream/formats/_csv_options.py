@@ -1,0 +1,36 @@
+"""What a CSV schema holds."""
+
+from dataclasses import dataclass
+
+from headrace.table.types import DataType
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    data_type: DataType
+    element_separator: str = ""
+    """For an array. Empty means the schema's."""
+
+
+@dataclass(frozen=True)
+class Options:
+    columns: tuple[Column, ...] = ()
+    quote: str | None = '"'
+    escape: str | None = None
+    null_value: str | None = None
+    element_separator: str = ";"
+    allow_comments: bool = False
+    use_header: bool = False
+    strict_headers: bool = False
+    skip_first_data_row: bool = False
+    ignore_extra_cells: bool = False
+    max_record_bytes: int = 16 * 2**20
+
+    # While these are None, each file decides for itself.
+    separator: str | None = None
+    decimal_mark: str | None = None
+    day_first: bool | None = None
+
+    space_after_separator: bool = False
+    """Never set by the user: a header shows it."""

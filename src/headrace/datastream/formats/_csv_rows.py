@@ -1,0 +1,114 @@
+"""Reads a CSV file as rows. Blocks are converted a column at a time, which keeps the loops in C."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from operator import itemgetter
+from typing import BinaryIO
+
+from headrace._engine.core.arguments import shorten
+from headrace._engine.core.row import Row, make_row
+from headrace.datastream.formats._csv_cells import (
+    DATE_TYPES,
+    NUMBER_TYPES,
+    CellParser,
+    Notation,
+    element_type,
+)
+from headrace.datastream.formats._csv_dates import shown_day_first
+from headrace.datastream.formats._csv_layout import Layout, comparable, find_layout, fits
+from headrace.datastream.formats._csv_numbers import shown_decimal_mark
+from headrace.datastream.formats._csv_options import Options
+from headrace.datastream.formats._csv_records import (
+    START,
+    Position,
+    bad_record,
+    is_blank,
+    read_blocks,
+)
+
+
+def read_rows(
+    file: BinaryIO, path: str, options: Options, position: Position | None
+) -> Iterator[tuple[list[Row], Position]]:
+    layout = find_layout(file, path, options)
+    parsers = list(_parsers(layout, options))
+    names = [column.name for column in options.columns]
+    for block in read_blocks(file, path, layout.options, position or START):
+        skipped = bisect_right(block.lines, layout.last_skipped_line)
+        try:
+            if not (records := _table_records(block.records[skipped:], layout)):
+                continue
+            cells = list(zip(*records, strict=False))
+            columns = [parser.all(cells[index]) for index, parser in parsers]
+        except ValueError:
+            for line, record in zip(block.lines[skipped:], block.records[skipped:], strict=True):
+                if problem := _problem(record, layout, parsers):
+                    raise bad_record(path, line, problem) from None
+            raise
+        yield list(map(make_row, map(list, zip(*columns, strict=True)), repeat(names))), block.end
+
+
+def _parsers(layout: Layout, options: Options) -> Iterator[tuple[int, CellParser]]:
+    """Each column's place and parser. Its spelling comes from the schema, itself or its like."""
+    marks, orders = {}, {}
+    for column, index in zip(options.columns, layout.indexes, strict=True):
+        texts = {record[index] for record in layout.sample} - {options.null_value or ""}
+        if column.data_type._parts:
+            separator = column.element_separator or options.element_separator
+            texts = {element for text in texts for element in text.split(separator)}
+        name = element_type(column.data_type)._name
+        if name in NUMBER_TYPES and (mark := options.decimal_mark or shown_decimal_mark(texts)):
+            marks[index] = mark
+        if name in DATE_TYPES and (order := shown_day_first(texts)) is not None:
+            orders[index] = order
+    common_mark = next(iter(marks.values())) if len(set(marks.values())) == 1 else None
+    common_order = next(iter(orders.values())) if len(set(orders.values())) == 1 else None
+    # Spreadsheets choose semicolons where the comma is the decimal mark and 1.234 is a thousand.
+    trust_point = options.separator is not None or layout.options.separator != ";"
+    for column, index in zip(options.columns, layout.indexes, strict=True):
+        notation = Notation(
+            options.null_value,
+            column.element_separator or options.element_separator,
+            marks.get(index, common_mark),
+            trust_point,
+            orders.get(index, common_order) if options.day_first is None else options.day_first,
+        )
+        yield index, CellParser(column.data_type, notation)
+
+
+def _table_records(records: list[list[str]], layout: Layout) -> list[list[str]]:
+    """The records that are not blank. Raises ValueError if one has the wrong width."""
+    if set(map(len, records)) == {layout.width} and all(
+        map(str.strip, map(itemgetter(0), records))
+    ):
+        return records
+    records = [record for record in records if not is_blank(record)]
+    if not all(fits(record, layout.width, layout.options) for record in records):
+        raise ValueError
+    return records
+
+
+def _problem(record: list[str], layout: Layout, parsers: Sequence[tuple[int, CellParser]]) -> str:
+    """What is wrong with one record, if anything is."""
+    options = layout.options
+    if is_blank(record):
+        return ""
+    if not fits(record, layout.width, layout.options):
+        return (
+            f"expected {layout.width} cells separated by {options.separator!r}, but found "
+            f"{len(record)}: {shorten(record)}. Give every row all of its cells, and quote values "
+            "that hold the separator, or call set_column_separator()"
+        )
+    for column, (index, parser) in zip(options.columns, parsers, strict=True):
+        try:
+            parser.one(text := record[index])
+        except ValueError as error:
+            cause = str(error)
+            if not options.use_header and comparable(text) == comparable(column.name):
+                cause = "it looks like a header. Call set_use_header()"
+            return (
+                f"column {column.name!r} is declared as {column.data_type}, but holds "
+                f"{shorten(text)}: {cause}"
+            )
+    return ""

@@ -1,0 +1,174 @@
+"""The types of a format's columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.typeinfo import BYTES, LocalTimeTypeInfo, TypeInformation, Types
+from headrace._engine.core.unsupported import unsupported_class
+from headrace.table import _out_of_scope
+
+__all__ = ["DataType", "DataTypes", "RowField"]
+
+__getattr__ = _out_of_scope.stand_in
+
+_MAX_LENGTH = 2**31 - 1
+_DATE, _TIME, _TIMESTAMP = map(LocalTimeTypeInfo, LocalTimeTypeInfo.TimeType)
+
+
+@dataclass(frozen=True, repr=False)
+class DataType:
+    """The type of a column. `DataTypes` builds them."""
+
+    _name: str
+    _type_info: TypeInformation
+    """The type of the column's values in a stream."""
+    _nullable: bool
+    _sizes: tuple[int, ...] = ()
+    """The length, or the precision and scale."""
+    _parts: "tuple[DataType | RowField, ...]" = ()
+
+    def not_null(self) -> "DataType":
+        return replace(self, _nullable=False)
+
+    def nullable(self) -> "DataType":
+        return replace(self, _nullable=True)
+
+    def __repr__(self) -> str:
+        sizes = f"({', '.join(map(str, self._sizes))})" if self._sizes else ""
+        parts = f"<{', '.join(map(str, self._parts))}>" if self._parts else ""
+        return f"{self._name}{sizes}{parts}{'' if self._nullable else ' NOT NULL'}"
+
+
+@dataclass(frozen=True)
+class RowField:
+    """A named field of a row type."""
+
+    name: str
+    data_type: DataType
+    description: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.data_type}"
+
+
+def _sized(name: str, info: TypeInformation, length: int, nullable: bool) -> DataType:
+    require_int(f"DataTypes.{name}", length, 1, _MAX_LENGTH)
+    return DataType(name, info, nullable, (length,))
+
+
+def _timed(name: str, info: TypeInformation, precision: int, nullable: bool) -> DataType:
+    require_int(f"DataTypes.{name}", precision, 0, 9)
+    return DataType(name, info, nullable, (precision,))
+
+
+def _info(name: str, data_type: DataType) -> TypeInformation:
+    return require_instance(f"DataTypes.{name}", data_type, DataType)._type_info
+
+
+class DataTypes:
+    """Builds the types of columns."""
+
+    @staticmethod
+    def STRING(nullable: bool = True) -> DataType:
+        return DataType("STRING", Types.STRING(), nullable)
+
+    @staticmethod
+    def BOOLEAN(nullable: bool = True) -> DataType:
+        return DataType("BOOLEAN", Types.BOOLEAN(), nullable)
+
+    @staticmethod
+    def TINYINT(nullable: bool = True) -> DataType:
+        return DataType("TINYINT", Types.BYTE(), nullable)
+
+    @staticmethod
+    def SMALLINT(nullable: bool = True) -> DataType:
+        return DataType("SMALLINT", Types.SHORT(), nullable)
+
+    @staticmethod
+    def INT(nullable: bool = True) -> DataType:
+        return DataType("INT", Types.INT(), nullable)
+
+    @staticmethod
+    def BIGINT(nullable: bool = True) -> DataType:
+        return DataType("BIGINT", Types.LONG(), nullable)
+
+    @staticmethod
+    def FLOAT(nullable: bool = True) -> DataType:
+        return DataType("FLOAT", Types.FLOAT(), nullable)
+
+    @staticmethod
+    def DOUBLE(nullable: bool = True) -> DataType:
+        return DataType("DOUBLE", Types.DOUBLE(), nullable)
+
+    @staticmethod
+    def DECIMAL(precision: int, scale: int, nullable: bool = True) -> DataType:
+        require_int("DataTypes.DECIMAL", precision, 1, 38)
+        require_int("DataTypes.DECIMAL", scale, 0, precision)
+        return DataType("DECIMAL", Types.BIG_DEC(), nullable, (precision, scale))
+
+    @staticmethod
+    def BYTES(nullable: bool = True) -> DataType:
+        return DataType("BYTES", BYTES, nullable)
+
+    @staticmethod
+    def CHAR(length: int, nullable: bool = True) -> DataType:
+        return _sized("CHAR", Types.STRING(), length, nullable)
+
+    @staticmethod
+    def VARCHAR(length: int, nullable: bool = True) -> DataType:
+        return _sized("VARCHAR", Types.STRING(), length, nullable)
+
+    @staticmethod
+    def BINARY(length: int, nullable: bool = True) -> DataType:
+        return _sized("BINARY", BYTES, length, nullable)
+
+    @staticmethod
+    def VARBINARY(length: int, nullable: bool = True) -> DataType:
+        return _sized("VARBINARY", BYTES, length, nullable)
+
+    @staticmethod
+    def DATE(nullable: bool = True) -> DataType:
+        return DataType("DATE", _DATE, nullable)
+
+    @staticmethod
+    def TIME(precision: int = 0, nullable: bool = True) -> DataType:
+        return _timed("TIME", _TIME, precision, nullable)
+
+    @staticmethod
+    def TIMESTAMP(precision: int = 6, nullable: bool = True) -> DataType:
+        return _timed("TIMESTAMP", _TIMESTAMP, precision, nullable)
+
+    @staticmethod
+    def TIMESTAMP_LTZ(precision: int = 6, nullable: bool = True) -> DataType:
+        return _timed("TIMESTAMP_LTZ", Types.INSTANT(), precision, nullable)
+
+    TIMESTAMP_WITH_LOCAL_TIME_ZONE = TIMESTAMP_LTZ
+
+    @staticmethod
+    def ARRAY(element_type: DataType, nullable: bool = True) -> DataType:
+        info = Types.LIST(_info("ARRAY", element_type))
+        return DataType("ARRAY", info, nullable, (), (element_type,))
+
+    @staticmethod
+    def MAP(key_type: DataType, value_type: DataType, nullable: bool = True) -> DataType:
+        info = Types.MAP(_info("MAP", key_type), _info("MAP", value_type))
+        return DataType("MAP", info, nullable, (), (key_type, value_type))
+
+    @staticmethod
+    def ROW(row_fields: Sequence[RowField] = (), nullable: bool = True) -> DataType:
+        fields = tuple(require_instance("DataTypes.ROW", field, RowField) for field in row_fields)
+        info = Types.ROW_NAMED([f.name for f in fields], [f.data_type._type_info for f in fields])
+        return DataType("ROW", info, nullable, (), fields)
+
+    @staticmethod
+    def FIELD(name: str, data_type: DataType, description: str | None = None) -> RowField:
+        require_instance("DataTypes.FIELD", name, str)
+        return RowField(name, require_instance("DataTypes.FIELD", data_type, DataType), description)
+
+
+for _name in (
+    *("NULL", "MULTISET", "LIST_VIEW", "MAP_VIEW", "INTERVAL"),
+    *("YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"),
+):
+    setattr(DataTypes, _name, unsupported_class(f"DataTypes.{_name}", _out_of_scope.ADVICE))

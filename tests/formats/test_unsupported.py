@@ -1,0 +1,33 @@
+from importlib import import_module
+
+import pytest
+
+from headrace.errors import UnsupportedError
+from headrace.table import DataTypes
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "advice"),
+    [
+        ("table", "StreamTableEnvironment", "Table API and SQL are out of scope"),
+        ("table.expressions", "col", "Table API and SQL are out of scope"),
+        ("table.udf", "udf", "Table API and SQL are out of scope"),
+        ("table.types", "UserDefinedType", "Table API and SQL are out of scope"),
+        ("datastream.formats.csv", "CsvBulkWriters", "connectors.base"),
+        ("datastream.formats.json", "JsonRowDeserializationSchema", "connectors.base"),
+        ("datastream.formats.avro", "AvroSchema", "connectors.base"),
+        ("datastream.formats.orc", "OrcBulkWriters", "connectors.base"),
+        ("datastream.formats.parquet", "ParquetBulkWriters", "connectors.base"),
+    ],
+)
+def test_names_import_and_fail_when_used(module, name, advice):
+    stand_in = getattr(import_module(f"headrace.{module}"), name)
+    with pytest.raises(UnsupportedError, match=f"{name}.*{advice}"):
+        stand_in()
+    with pytest.raises(UnsupportedError, match=advice):
+        stand_in.builder()
+
+
+def test_data_types_that_no_format_needs():
+    with pytest.raises(UnsupportedError, match=r"DataTypes\.INTERVAL"):
+        DataTypes.INTERVAL()
