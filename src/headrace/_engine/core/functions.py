@@ -93,6 +93,12 @@ class RuntimeContext(KeyedStateStore):
 class Function(ABC):
     """The base of user functions. Each subtask and attempt runs its own copy."""
 
+    _runtime_context: RuntimeContext
+
+    def get_runtime_context(self) -> RuntimeContext:
+        """The context that `open` gets. It is there already in `initialize_state`."""
+        return self._runtime_context
+
     def open(self, runtime_context: RuntimeContext) -> None:
         """Prepare for the first record."""
 

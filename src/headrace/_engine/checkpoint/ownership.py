@@ -1,0 +1,104 @@
+"""The numbered log that says who owns a job and which of its checkpoints are complete.
+
+Each entry holds the whole state, so only the last one matters. An entry is written by
+publish-if-absent under the next number, which fences: once a new owner has taken a number, the
+old one finds its next number gone. Old entries are pruned, which reopens their numbers, so a
+writer that has published must still confirm that no higher entry exists.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+
+from headrace._engine.checkpoint.sealed import DamagedFileError, seal, unseal
+from headrace._engine.core.errors import OwnershipError
+from headrace._engine.storage.base import Storage
+
+
+@dataclass
+class LogEntry:
+    """`owner` is the number of the entry by which the present owner claimed the job."""
+
+    owner: int = 0
+    holder: str = ""
+    run_id: str = ""
+    origin: str | None = None
+    checkpoints: list[str] = field(default_factory=list)
+    last_checkpoint_id: int = 0
+    ending: str | None = None
+
+
+def describe_this_process() -> str:
+    return f"process {os.getpid()} on {os.uname().nodename}"
+
+
+class OwnershipLog:
+    def __init__(self, storage: Storage, job_folder: str) -> None:
+        self._storage = storage
+        self._folder = f"{job_folder}/log"
+        self._number = 0
+        self._unconfirmed: list[bytes] = []
+
+    def read_last(self) -> LogEntry | None:
+        """Raises DamagedFileError if the last entry is."""
+        while True:
+            self._number = max(self._numbers(), default=0)
+            if not self._number:
+                return None
+            path = self._path(self._number)
+            with suppress(FileNotFoundError):  # pruned meanwhile by a live owner
+                return LogEntry(**unseal(self._storage.read_bytes(path), path))
+
+    def claim(self, successor: Callable[[], LogEntry]) -> LogEntry:
+        """Become the owner. `successor` calls `read_last`, and says how the log goes on."""
+        while True:
+            entry = successor()
+            entry.owner = self._number + 1
+            if self._publish(seal(asdict(entry))):
+                return entry
+
+    def append(self, entry: LogEntry) -> None:
+        """Raises OwnershipError if fenced. After an OSError the entry may or may not be there."""
+        data = seal(asdict(entry))
+        self._skip_own_unconfirmed_entry()
+        self._unconfirmed.append(data)
+        if not self._publish(data):
+            raise OwnershipError(
+                f"{self.holder()} has taken over the job in {os.path.dirname(self._folder)}, "
+                "so this process stops and leaves everything to it"
+            )
+        self._unconfirmed.clear()
+
+    def holder(self) -> str:
+        with suppress(DamagedFileError, OSError):
+            last = OwnershipLog(self._storage, os.path.dirname(self._folder)).read_last()
+            if last:
+                return last.holder
+        return "another process"
+
+    def _skip_own_unconfirmed_entry(self) -> None:
+        if self._unconfirmed:
+            with suppress(FileNotFoundError):
+                if self._storage.read_bytes(self._path(self._number + 1)) in self._unconfirmed:
+                    self._number += 1
+
+    def _publish(self, data: bytes) -> bool:
+        number = self._number + 1
+        if not self._storage.publish_if_absent(self._path(number), data):
+            return False
+        *older, last = self._numbers()
+        if last != number:
+            return False
+        self._number = number
+        with suppress(OSError):  # the next entry tries again
+            for each in older:
+                self._storage.delete(self._path(each))
+        return True
+
+    def _numbers(self) -> list[int]:
+        stems = (entry.name.removesuffix(".json") for entry in self._storage.list(self._folder))
+        return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+    def _path(self, number: int) -> str:
+        return f"{self._folder}/{number:010}.json"

@@ -1,0 +1,97 @@
+"""A completed checkpoint, and reading it back with every byte checked."""
+
+import io
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+from zlib import crc32
+
+from headrace._engine.checkpoint.metadata import (
+    METADATA_FILE,
+    Block,
+    FileSummary,
+    Metadata,
+    SubtaskState,
+)
+from headrace._engine.checkpoint.sealed import DamagedFileError
+from headrace._engine.storage.uris import storage_for
+
+
+@dataclass
+class Checkpoint:
+    """Its files are in `folder` or, for a job without a checkpoint directory, in `held`."""
+
+    metadata: Metadata
+    folder: str | None
+    held: dict[str, bytes]
+
+    @staticmethod
+    def load(folder: str) -> "Checkpoint":
+        """Read the metadata, and check every file against it."""
+        path = f"{folder}/{METADATA_FILE}"
+        with _open(path) as file:
+            checkpoint = Checkpoint(Metadata.decode(file.read(), path), folder, {})
+        for name, summary in checkpoint.metadata.files.items():
+            _verify(f"{folder}/{name}", summary)
+        return checkpoint
+
+    def __str__(self) -> str:
+        place = f" ({self.folder})" if self.folder else ""
+        return f"checkpoint {self.metadata.checkpoint_id}{place}"
+
+    def write_metadata(self, folder: str) -> None:
+        data = self.metadata.encode()
+        storage_for(folder).write_durably(f"{folder}/{METADATA_FILE}", io.BytesIO(data), len(data))
+
+    def copy_to(self, folder: str) -> None:
+        """The metadata goes last, so a copy that has it is whole."""
+        for name, summary in self.metadata.files.items():
+            with self._open(name) as file:
+                storage_for(folder).write_durably(f"{folder}/{name}", file, summary.size)
+        self.write_metadata(folder)
+
+    def operator_block(self, subtask: SubtaskState) -> bytes | None:
+        return next(self._blocks(subtask, None), None) if subtask.operator_states else None
+
+    def keyed_blocks(self, subtask: SubtaskState, groups: range) -> Iterator[bytes]:
+        return self._blocks(subtask, groups)
+
+    def _blocks(self, subtask: SubtaskState, groups: range | None) -> Iterator[bytes]:
+        if subtask.file is None or subtask.index is None:
+            return
+        path = f"{self.folder}/{subtask.file}"
+        with self._open(subtask.file) as file:
+            for group, *block in json.loads(_read_block(file, subtask.index, path)):
+                if group is None if groups is None else group in groups:
+                    yield _read_block(file, Block(*block), path)
+
+    def _open(self, name: str) -> BinaryIO:
+        return _open(f"{self.folder}/{name}") if self.folder else io.BytesIO(self.held[name])
+
+
+def _open(path: str) -> BinaryIO:
+    try:
+        return storage_for(path).open(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise DamagedFileError(path, "is missing") from None
+
+
+def _verify(path: str, expected: FileSummary) -> None:
+    size = checksum = 0
+    with _open(path) as file:
+        while chunk := file.read(1 << 20):
+            size += len(chunk)
+            checksum = crc32(chunk, checksum)
+    if size != expected.size:
+        raise DamagedFileError(path, f"is damaged: it has {size:,} bytes, not {expected.size:,}")
+    if checksum != expected.crc32:
+        raise DamagedFileError(path, "is damaged: it does not match its checksum")
+
+
+def _read_block(file: BinaryIO, block: Block, path: str) -> bytes:
+    file.seek(block.offset)
+    data = file.read(block.length)
+    if crc32(data) != block.crc32:
+        raise DamagedFileError(path, "is damaged: it does not match its checksum")
+    return data

@@ -1,0 +1,219 @@
+"""Where a job's completed checkpoints are kept, and which one a start resumes from."""
+
+import re
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from urllib.parse import quote
+from zlib import crc32
+
+from headrace._engine.checkpoint.ownership import LogEntry, OwnershipLog, describe_this_process
+from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.sealed import DamagedFileError
+from headrace._engine.core.errors import OwnershipError, RestoreError
+from headrace._engine.storage.uris import storage_for
+
+_CHECKPOINT_FOLDER = re.compile(r"chk-\d+-(?P<owner>\d+)-\d+")
+_LOCK_PATIENCE_SECONDS = 0.3
+FRESH_ADVICE = "run with --fresh (execution.state-recovery.fresh: true)"
+
+
+@dataclass(frozen=True)
+class StartRequest:
+    """`accept` raises if the job cannot start from a checkpoint, or from none."""
+
+    new_run_id: str
+    origin: str | None
+    fresh: bool
+    accept: Callable[[Checkpoint | None], None]
+
+
+def load_origin(folder: str) -> Checkpoint:
+    try:
+        return Checkpoint.load(folder)
+    except DamagedFileError as error:
+        raise RestoreError(f"cannot start from {folder}: {error}") from None
+
+
+class CheckpointStore:
+    """For a job with no checkpoint directory: the latest, in memory, across restarts only."""
+
+    def __init__(self) -> None:
+        self.latest: Checkpoint | None = None
+        self.entry = LogEntry()
+        self.previous: LogEntry | None = None
+        self.folder: str | None = None
+
+    @property
+    def continues_run(self) -> bool:
+        return self.previous is not None and self.previous.run_id == self.entry.run_id
+
+    def open(self, request: StartRequest) -> None:
+        self.latest = load_origin(request.origin) if request.origin else None
+        request.accept(self.latest)
+        self.entry = LogEntry(run_id=request.new_run_id, origin=request.origin)
+
+    def folder_for(self, checkpoint_id: int, attempt: int) -> str | None:
+        return None
+
+    def add(self, checkpoint: Checkpoint, in_progress: Collection[str | None]) -> None:
+        """Record a checkpoint as complete. If this raises OSError, it may yet be in the log."""
+        self.latest = checkpoint
+
+    def discard(self, folder: str | None) -> None:
+        """Remove a checkpoint that was never given to `add`."""
+
+    def confirm(self) -> None:
+        """Before a restart: make sure that the job is still ours, and that `latest` is the last."""
+
+    def end_run(self, ending: str) -> None:
+        """Log that no later start is to resume this run, then delete its checkpoints."""
+
+    def close(self) -> None:
+        pass
+
+
+def job_folder(directory: str, job_name: str) -> str:
+    name = quote(job_name, safe="").replace("%20", "+")
+    if len(name) > 120 or name.startswith("."):
+        name = f"{name[:100].lstrip('.')}-{crc32(name.encode()):08x}"
+    return f"{directory}/{name}"
+
+
+class FolderStore(CheckpointStore):
+    """The job's folder is all the memory it has. Nothing is deleted unless an entry was just logged."""
+
+    def __init__(self, folder: str, retained: int) -> None:
+        super().__init__()
+        self.folder = self._folder = folder
+        self._retained = retained
+        self._storage = storage_for(folder)
+        self._log = OwnershipLog(self._storage, folder)
+        self._unlock: Callable[[], None] | None = None
+
+    def open(self, request: StartRequest) -> None:
+        self._lock()
+        self.entry = self._log.claim(lambda: self._choose_start(request))
+
+    def _lock(self) -> None:
+        # A process that was killed a moment ago may not have let go yet.
+        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+        while not (unlock := self._storage.try_lock(f"{self._folder}/lock")):
+            if time.monotonic() > deadline:
+                raise OwnershipError(
+                    f"the job is already running: {self._log.holder()} owns {self._folder}. "
+                    "Stop that one, or give this job another name or checkpoint directory"
+                )
+            time.sleep(0.02)
+        self._unlock = unlock
+
+    def _choose_start(self, request: StartRequest) -> LogEntry:
+        """Everything that can refuse the start does so here, before the log changes."""
+        while True:
+            last = self.previous = self._read_log(may_ignore=request.fresh or bool(request.origin))
+            resumable = last and not last.ending and not request.fresh
+            # Rerunning the same command, --from and all, must not go back to the savepoint.
+            if last and resumable and request.origin in (None, last.origin):
+                entry = replace(last)
+            else:
+                entry = LogEntry(run_id=request.new_run_id, origin=request.origin)
+                entry.last_checkpoint_id = last.last_checkpoint_id if last else 0
+            try:
+                self.latest = self._load_newest(entry)
+            except DamagedFileError as error:
+                if self._log.read_last() != last:  # a live owner has replaced it meanwhile
+                    continue
+                raise RestoreError(f"cannot resume: {error}.\n{self._ways_on(entry)}") from None
+            request.accept(self.latest)
+            entry.holder = describe_this_process()
+            return entry
+
+    def _read_log(self, may_ignore: bool) -> LogEntry | None:
+        try:
+            orphans = self._checkpoint_folders()
+            last = self._log.read_last()
+            if last is None and orphans:
+                raise DamagedFileError(f"{self._folder}/log", "is missing its entry")
+        except DamagedFileError as error:
+            if may_ignore:
+                return None
+            raise RestoreError(
+                f"cannot resume: {error}, so it is not known which checkpoint is the last complete "
+                f"one. To use one of the chk- folders in {self._folder}, run with --from FOLDER; "
+                f"output committed since then is written again. To start over, {FRESH_ADVICE}."
+            ) from None
+        return last
+
+    def _load_newest(self, entry: LogEntry) -> Checkpoint | None:
+        if entry.checkpoints:
+            return Checkpoint.load(f"{self._folder}/{entry.checkpoints[-1]}")
+        return load_origin(entry.origin) if entry.origin else None
+
+    def _ways_on(self, entry: LogEntry) -> str:
+        if len(entry.checkpoints) > 1:
+            older = f"To use an older checkpoint, run with --from {self._folder}/{entry.checkpoints[-2]}"
+        else:
+            older = (
+                "No older checkpoint is retained (see execution.checkpointing.num-retained). "
+                "To use a savepoint or a copy of one, run with --from PATH"
+            )
+        return (
+            f"{older} (execution.state-recovery.path). Output committed since then is written "
+            f"again, so it will be duplicated.\nTo start from the beginning, {FRESH_ADVICE}, "
+            "which repeats all output."
+        )
+
+    def folder_for(self, checkpoint_id: int, attempt: int) -> str:
+        return f"{self._folder}/chk-{checkpoint_id}-{self.entry.owner}-{attempt}"
+
+    def add(self, checkpoint: Checkpoint, in_progress: Collection[str | None]) -> None:
+        assert checkpoint.folder
+        try:
+            checkpoint.write_metadata(checkpoint.folder)
+        except OSError:
+            self.discard(checkpoint.folder)
+            raise
+        names = [*self.entry.checkpoints, checkpoint.folder.rpartition("/")[2]]
+        self._append(
+            replace(
+                self.entry,
+                checkpoints=names[-self._retained :],
+                last_checkpoint_id=checkpoint.metadata.checkpoint_id,
+            )
+        )
+        self.latest = checkpoint
+        self._sweep(spared=in_progress)
+
+    def discard(self, folder: str | None) -> None:
+        with suppress(OSError):  # a later sweep tries again
+            if folder:
+                self._storage.delete(folder)
+
+    def confirm(self) -> None:
+        self._append(self.entry)
+
+    def end_run(self, ending: str) -> None:
+        self._append(replace(self.entry, checkpoints=[], ending=ending))
+        self.latest = None
+        self._sweep(spared=())
+
+    def close(self) -> None:
+        if self._unlock:
+            self._unlock()
+
+    def _append(self, entry: LogEntry) -> None:
+        self._log.append(entry)
+        self.entry = entry
+
+    def _checkpoint_folders(self) -> list[re.Match[str]]:
+        names = (entry.name for entry in self._storage.list(self._folder))
+        return [match for name in names if (match := _CHECKPOINT_FOLDER.fullmatch(name))]
+
+    def _sweep(self, spared: Collection[str | None]) -> None:
+        with suppress(OSError):
+            for match in self._checkpoint_folders():
+                folder = f"{self._folder}/{match[0]}"
+                is_named = match[0] in self.entry.checkpoints or folder == self.entry.origin
+                if not is_named and folder not in spared and int(match["owner"]) <= self.entry.owner:
+                    self.discard(folder)

@@ -1,0 +1,27 @@
+"""Diagnostics. They go to standard error, whatever the script does with the root logger."""
+
+import logging
+import sys
+
+
+class _StandardError(logging.Handler):
+    """Looks `sys.stderr` up for each line, so that redirecting it works."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            sys.stderr.write(f"headrace: {self.format(record)}\n")
+            sys.stderr.flush()
+        except (OSError, ValueError):
+            self.handleError(record)
+
+
+log = logging.getLogger("headrace")
+log.addHandler(_StandardError())
+log.propagate = False
+if log.level == logging.NOTSET:
+    log.setLevel(logging.INFO)
+
+
+def count_of(number: int, noun: str) -> str:
+    """`1 record`, `2,000 records`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,109 @@
+"""The interface of sinks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from enum import Enum
+from typing import Any
+
+from headrace._engine.core.functions import RuntimeContext
+from headrace._engine.core.naming import public
+from headrace._engine.core.typeinfo import TypeInformation
+
+_PUBLIC = "headrace.datastream.connectors.base"
+
+
+@public(_PUBLIC)
+class DeliveryGuarantee(Enum):
+    EXACTLY_ONCE = 0
+    AT_LEAST_ONCE = 1
+    NONE = 2
+
+
+@public(_PUBLIC)
+class SinkContext(ABC):
+    """Who a writer is."""
+
+    @abstractmethod
+    def get_runtime_context(self) -> RuntimeContext: ...
+
+    @abstractmethod
+    def get_record_type(self) -> TypeInformation:
+        """The declared type of the stream that is written."""
+
+    @abstractmethod
+    def get_run_id(self) -> str:
+        """Names this sink from a fresh start to the end of the input, across crashes."""
+
+    @abstractmethod
+    def get_attempt(self) -> tuple[int, int]:
+        """Rises with every restart of the run: the owner's number, then its attempt."""
+
+    @abstractmethod
+    def get_writer_id(self) -> str:
+        """The run, the attempt and the subtask. No other writer ever has it."""
+
+    @abstractmethod
+    def current_processing_time(self) -> int: ...
+
+
+@public(_PUBLIC)
+class SinkWriter(ABC):
+    """The first phase: one subtask's output, not yet visible."""
+
+    @abstractmethod
+    def write(self, record: Any, timestamp: int | None) -> None: ...
+
+    def flush(self) -> None:
+        """Called after each batch of records, and before `prepare_commit`."""
+
+    def prepare_commit(self, checkpoint_id: int, is_last: bool) -> Iterable[Any]:
+        """Make what was written durable, and return picklable committables that publish it.
+
+        `is_last` says that the job ends with this checkpoint, so nothing may be held back.
+        """
+        return ()
+
+    def snapshot_unfinished(self) -> Iterable[Any]:
+        """Committables for what `prepare_commit` held back, used only if the job is restored."""
+        return ()
+
+    def close(self) -> None:
+        """Release resources, however the job ends. What no checkpoint knows may be thrown away."""
+
+
+@public(_PUBLIC)
+class Sink(ABC):
+    """Output in two phases: writers prepare at a barrier, and `commit` publishes afterwards.
+
+    A sink that does not define `commit` writes at least once. Each subtask gets a copy.
+    """
+
+    # Some bundled sinks are done with a record when `write` returns, which spares a copy.
+    _only_reads_records = False
+
+    @abstractmethod
+    def create_writer(self, context: SinkContext) -> SinkWriter: ...
+
+    def commit(self, committable: Any) -> None:
+        """Publish prepared output. A restore repeats the call, so doing it twice must be safe."""
+        raise NotImplementedError(
+            f"the writer of {type(self).__name__} prepares output, but the sink has no commit()"
+        )
+
+    def abort_unfinished(self, context: SinkContext) -> None:
+        """Throw away what earlier attempts of this run left uncommitted.
+
+        One subtask calls it at each restart, after the restored committables are committed. Writers
+        of the present attempt may be at work already.
+        """
+
+    def check(self) -> None:
+        """Raise if the output cannot be written. Called before any record is read."""
+
+    def get_location(self) -> str | None:
+        """Where output goes, in words. A checkpoint taken with another location is refused."""
+        return None
+
+    def get_delivery_guarantee(self) -> DeliveryGuarantee:
+        two_phase = type(self).commit is not Sink.commit
+        return DeliveryGuarantee.EXACTLY_ONCE if two_phase else DeliveryGuarantee.AT_LEAST_ONCE

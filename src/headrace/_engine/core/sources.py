@@ -1,0 +1,67 @@
+"""The interface of sources."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from headrace._engine.core.functions import RuntimeContext
+from headrace._engine.core.naming import public
+from headrace._engine.core.typeinfo import TypeInformation
+
+
+@public("headrace.datastream.connectors.base")
+class Source(ABC):
+    """Input that comes in splits, each read in order by one subtask, from a saved position.
+
+    Only `read` is required. Each subtask gets a copy of the source.
+    """
+
+    provides_timestamps: bool = False
+    """Whether `read` gives `(record, timestamp)` pairs in place of records."""
+
+    splits_in_time_order: bool = False
+    """Whether a split never starts before the one listed ahead of it has ended, in event time."""
+
+    # The bundled sources keep no hold on what they emit, which spares a defensive copy.
+    _emits_fresh_records = False
+
+    @abstractmethod
+    def read(self, split: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
+        """Yield `(records, position after them)`, and return when the split has ended.
+
+        `position` is None at the start, and after a restore one that this method yielded. Yield
+        `([], position)` when nothing is there yet: waiting here would hold up the whole worker.
+        """
+
+    def list_splits(self, parallelism: int) -> Iterable[str] | Mapping[str, int]:
+        """Name the splits, or map their names to their sizes so that the load is shared evenly."""
+        return ["0"]
+
+    def is_bounded(self) -> bool:
+        """Whether the job's input ends when the listed splits have."""
+        return True
+
+    def has_finite_splits(self) -> bool:
+        """Whether each split ends. Those are read one after another, endless ones in turns."""
+        return self.is_bounded()
+
+    def get_discovery_interval(self) -> int | None:
+        """Milliseconds between calls of `list_splits`, for an unbounded source that gains some."""
+        return None
+
+    def get_produced_type(self) -> TypeInformation | None:
+        """The type that every record already has, if there is one."""
+        return None
+
+    def get_location(self) -> str | None:
+        """What is read, in words. A checkpoint taken with another location is refused."""
+        return None
+
+    def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
+        """Raise if the input no longer fits a checkpoint. Called before any record is read."""
+
+    def open(self, runtime_context: RuntimeContext) -> None:
+        """Called once in each subtask, before `read`."""
+
+    def close(self) -> None:
+        """Called once in each subtask, however the job ends."""

@@ -1,0 +1,117 @@
+"""How users say what time a record has, and how far event time has come."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+from headrace._engine.core.arguments import describe
+from headrace._engine.core.durations import Duration, to_millis
+from headrace._engine.core.elements import Watermark
+from headrace._engine.core.errors import UnsupportedError
+from headrace._engine.core.naming import public
+
+_PUBLIC = "headrace.common.watermark_strategy"
+
+
+@public(_PUBLIC)
+class TimestampAssigner(ABC):
+    @abstractmethod
+    def extract_timestamp(self, value: Any, record_timestamp: int) -> int:
+        """The record's event time, in milliseconds since 1970."""
+
+
+@public(_PUBLIC)
+class WatermarkOutput(ABC):
+    @abstractmethod
+    def emit_watermark(self, watermark: Watermark | int) -> None:
+        """Move event time on. A watermark that is not higher than the last has no effect."""
+
+    @abstractmethod
+    def mark_idle(self) -> None:
+        """Stop holding event time back, until the next record or watermark."""
+
+    @abstractmethod
+    def mark_active(self) -> None: ...
+
+
+@public(_PUBLIC)
+class WatermarkGenerator(ABC):
+    """Makes the watermarks of one split, or of one subtask."""
+
+    @abstractmethod
+    def on_event(self, event: Any, event_timestamp: int, output: WatermarkOutput) -> None:
+        """Called for each record. A watermark emitted here follows that record at once."""
+
+    def on_periodic_emit(self, output: WatermarkOutput) -> None:
+        """Called every `pipeline.auto-watermark-interval`."""
+
+
+@public(_PUBLIC)
+@dataclass(frozen=True)
+class WatermarkStrategy:
+    """Timestamps and watermarks for a stream. Start from one of the static methods."""
+
+    _bound_ms: int | None = None
+    _new_generator: Callable[[], WatermarkGenerator] | None = None
+    _extract_timestamp: Callable[[Any, int], int] | None = None
+    _idle_timeout_ms: int | None = None
+
+    @staticmethod
+    def no_watermarks() -> "WatermarkStrategy":
+        return WatermarkStrategy()
+
+    @staticmethod
+    def for_monotonous_timestamps() -> "WatermarkStrategy":
+        return WatermarkStrategy(_bound_ms=0)
+
+    @staticmethod
+    def for_bounded_out_of_orderness(max_out_of_orderness: Duration) -> "WatermarkStrategy":
+        """The watermark is the highest timestamp, less the bound, less one millisecond."""
+        bound_ms = to_millis("for_bounded_out_of_orderness", max_out_of_orderness)
+        if bound_ms < 0:
+            raise ValueError(f"for_bounded_out_of_orderness() needs 0 or more, not {bound_ms} ms")
+        return WatermarkStrategy(_bound_ms=bound_ms)
+
+    @staticmethod
+    def for_generator(generator_supplier: Callable[[], WatermarkGenerator]) -> "WatermarkStrategy":
+        """Use your own generator. The supplier, such as its class, is called for each split."""
+        if not callable(generator_supplier):
+            raise TypeError(
+                "for_generator() needs a class or a function that makes a WatermarkGenerator, "
+                f"not {describe(generator_supplier)}"
+            )
+        return WatermarkStrategy(_new_generator=generator_supplier)
+
+    def with_timestamp_assigner(
+        self, timestamp_assigner: TimestampAssigner | Callable[[Any, int], int]
+    ) -> "WatermarkStrategy":
+        extract = getattr(timestamp_assigner, "extract_timestamp", timestamp_assigner)
+        if isinstance(timestamp_assigner, type) or not callable(extract):
+            raise TypeError(
+                "with_timestamp_assigner() needs a TimestampAssigner instance or a function of "
+                f"(value, record_timestamp), not {describe(timestamp_assigner)}"
+            )
+        return replace(self, _extract_timestamp=extract)
+
+    def with_idleness(self, idle_timeout: Duration) -> "WatermarkStrategy":
+        """Leave a split out of the watermark once it has been silent for this long."""
+        timeout_ms = to_millis("with_idleness", idle_timeout)
+        if timeout_ms <= 0:
+            raise ValueError(f"with_idleness() needs a positive timeout, not {timeout_ms} ms")
+        return replace(self, _idle_timeout_ms=timeout_ms)
+
+    def with_watermark_alignment(
+        self,
+        watermark_group: str,
+        max_allowed_watermark_drift: Duration,
+        update_interval: Duration | None = None,
+    ) -> NoReturn:
+        raise UnsupportedError(
+            "with_watermark_alignment() is not supported. Each reader of files already reads "
+            "whichever of its files is furthest behind."
+        )
+
+    @property
+    def _makes_watermarks(self) -> bool:
+        return self._bound_ms is not None or self._new_generator is not None

@@ -1,0 +1,163 @@
+"""A worker in a process of its own. It does not run the user's script, and dies with its parent."""
+
+import io
+import logging
+import logging.handlers
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+from headrace._engine.core.aliasing import alias_pyflink
+from headrace._engine.core.log import log
+from headrace._engine.executors.host import ThreadedHost
+from headrace._engine.executors.mesh import Mesh
+from headrace._engine.executors.signals import STOP_SIGNALS
+from headrace._engine.runtime.messages import Deployment, Stuck
+from headrace._engine.runtime.worker import Worker
+
+
+@dataclass
+class Setup:
+    """The first message: what the script's process would have given a worker of its own."""
+
+    deployment: Deployment
+    listener: int
+    addresses: list[str]
+    secret: bytes
+    argv: list[str]
+    log_levels: dict[str, int]
+    log_disabled_up_to: int
+    aliases_pyflink: bool
+    heartbeat_seconds: float
+
+
+@dataclass
+class Heartbeat:
+    stuck: Stuck | None
+
+
+@dataclass
+class Printed:
+    """Whole lines for the script's standard output, where no other worker's can cut into them."""
+
+    text: bytes
+
+
+class _Host(ThreadedHost):
+    def __init__(self, control: Connection) -> None:
+        super().__init__()
+        self.mesh = Mesh()
+        self.send = self.mesh.send
+        self.wake = self.mesh.wake
+        self._control = control
+        self._lock = threading.Lock()
+
+    def report(self, message: Any) -> None:
+        with self._lock:
+            try:
+                self._control.send(message)
+            except ConnectionError:
+                os._exit(1)
+
+    def listen(self, worker: Worker) -> NoReturn:
+        with suppress(EOFError, OSError):
+            while True:
+                worker.post(self._control.recv())
+        os._exit(1)
+
+    def beat(self, worker: Worker, seconds: float) -> NoReturn:
+        while True:
+            self.report(Heartbeat(worker.stuck()))
+            time.sleep(seconds)
+
+
+class _LinesToParent(io.RawIOBase):
+    def __init__(self, host: _Host) -> None:
+        self._host = host
+        self._unfinished = bytearray()
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 1
+
+    def write(self, data: Any) -> int:
+        lines, newline, rest = bytes(data).rpartition(b"\n")
+        if newline:
+            self._host.report(Printed(bytes(self._unfinished) + lines + newline))
+            self._unfinished.clear()
+        self._unfinished += rest
+        return len(data)
+
+    def finish(self) -> None:
+        if self._unfinished:
+            self._host.report(Printed(bytes(self._unfinished)))
+
+
+class _LogsToParent(logging.handlers.QueueHandler):
+    def __init__(self, host: _Host) -> None:
+        logging.Handler.__init__(self)
+        self._host = host
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        self._host.report(record)
+
+
+def _die_with_parent() -> None:
+    """The listening thread does that too, but not while a C call keeps the interpreter's lock."""
+    if sys.platform == "linux":
+        import ctypes
+
+        set_parent_death_signal = 1
+        ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
+
+
+def _follow_parent(setup: Setup, host: _Host) -> None:
+    sys.argv = setup.argv
+    if setup.aliases_pyflink:
+        alias_pyflink()
+    for name, level in setup.log_levels.items():
+        logging.getLogger(name).setLevel(level)
+    logging.disable(setup.log_disabled_up_to)
+    logging.root.handlers = log.handlers = [_LogsToParent(host)]
+
+
+def main(control_descriptor: int) -> None:
+    # The supervisor decides what a signal means. They came blocked, so none has been missed.
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    _die_with_parent()
+    os.set_inheritable(control_descriptor, False)
+    control = Connection(control_descriptor)
+    try:
+        setup: Setup = control.recv()
+    except (EOFError, OSError):
+        return
+    host = _Host(control)
+    _follow_parent(setup, host)
+    output: Any = _LinesToParent(host)
+    sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogatepass", write_through=True)
+
+    worker = Worker(setup.deployment, host)
+    threading.Thread(target=host.listen, args=[worker], daemon=True).start()
+    threading.Thread(target=host.beat, args=[worker, setup.heartbeat_seconds], daemon=True).start()
+    listener = socket.socket(fileno=setup.listener)
+    try:
+        host.mesh.connect(setup.deployment.worker, listener, setup.addresses, setup.secret)
+    except (EOFError, OSError):
+        threading.Event().wait()  # a peer has died, which the supervisor sees and acts on
+    with host.serving():
+        while not worker.is_over:
+            host.mesh.poll(worker.step(), worker.receive)
+    output.finish()
+    sys.stderr.flush()
+    os._exit(0)  # freeing a large heap object by object takes long, and gains nothing

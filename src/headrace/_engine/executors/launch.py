@@ -1,0 +1,201 @@
+"""A job in the script's process: the supervisor's thread, and the ways to reach it."""
+
+import atexit
+import os
+import queue
+import random
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from headrace._engine.core.clock import Clock
+from headrace._engine.core.errors import CheckpointError
+from headrace._engine.core.log import log
+from headrace._engine.executors.collecting import CollectedChunks
+from headrace._engine.executors.in_process import InProcessExecutor, OwnThread, WorkerThread
+from headrace._engine.executors.signals import STOP_SIGNALS, CallingThread, Signals
+from headrace._engine.monitor.control import Answer, ControlServer
+from headrace._engine.operators.client_sinks import Collected
+from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.runtime.messages import Executor
+from headrace._engine.runtime.requests import (
+    Abandon,
+    Cancel,
+    Ending,
+    Interrupt,
+    Outcome,
+    SavepointRequest,
+)
+from headrace._engine.runtime.supervisor import Supervisor
+from headrace._engine.state.serializer import Serializer
+
+LIVE_JOBS: list["Job"] = []
+BEFORE_START: list[Callable[[JobPlan], None]] = []
+"""Each sees a plan before it runs, and may raise so that it does not."""
+
+_MAX_SLEEP_SECONDS = 3600
+_FINAL_STATUSES = {Ending.CANCELLED: "CANCELED", Ending.FAILED: "FAILED"}
+
+
+class Job:
+    def __init__(self, plan: JobPlan, serializer: Serializer) -> None:
+        self.plan = plan
+        self.serializer = serializer
+        self.job_id = os.urandom(16).hex()
+        self.runtime_ms = 0
+        self.outcome: Future[Outcome] = Future()
+        self.collected = CollectedChunks()
+        self.signals = Signals(lambda: self._events.put(Interrupt()))
+        self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._requests_lock = threading.Lock()
+        self._takes_requests = True
+        self._started = time.time()
+
+    def run(self) -> None:
+        """Run the job to its end, with a single worker on this thread."""
+        thread = CallingThread(self.signals)
+        self.outcome.add_done_callback(lambda _: thread.run(None))
+        with self.signals.handled():
+            self.start(thread)
+            try:
+                thread.serve()
+            except BaseException:
+                self.abandon()
+                raise
+            self.wait()
+
+    def start(self, thread: WorkerThread | None = None) -> None:
+        """Raises if the job cannot start."""
+        for hook in BEFORE_START:
+            hook(self.plan)
+        self._executor = self._choose_executor(thread or OwnThread())
+        self._supervisor = Supervisor(
+            self.plan, self.serializer, self._executor, Clock(), random.SystemRandom()
+        )
+        self._control: ControlServer | None = None
+        try:
+            self._control = ControlServer(self.job_id, self._answer)
+        except OSError as error:
+            log.warning("the headrace command will not find this job: %s", error)
+        LIVE_JOBS.append(self)
+        self._thread = threading.Thread(target=self._supervise, name="headrace", daemon=True)
+        self._thread.start()
+
+    def _choose_executor(self, thread: WorkerThread) -> Executor:
+        if self.plan.workers == 1:
+            return InProcessExecutor(self._report, thread)
+        from headrace._engine.executors.processes import ProcessExecutor
+
+        return ProcessExecutor(self._report)
+
+    def wait(self) -> Outcome:
+        with self.signals.handled():
+            self._thread.join()
+        return self.outcome.result()
+
+    def raise_unless_finished(self) -> None:
+        """Wait for the end. After a signal the script ends too, as if the signal had ended it."""
+        outcome = self.wait()
+        if outcome.error:
+            raise outcome.error.with_traceback(None)
+        if outcome.ending is Ending.INTERRUPTED:
+            raise SystemExit(128 + (self.signals.received or signal.SIGTERM))
+
+    @property
+    def status(self) -> str:
+        """The name of a JobStatus."""
+        if self.outcome.done():
+            return _FINAL_STATUSES.get(self.outcome.result().ending, "FINISHED")
+        return "RESTARTING" if self._supervisor.is_restarting else "RUNNING"
+
+    def savepoint(self, request: SavepointRequest) -> Future[str]:
+        with self._requests_lock:
+            if self._takes_requests:
+                self._events.put(request)
+            else:
+                _refuse(request)
+        return request.result
+
+    def cancel(self, quietly: bool = False) -> None:
+        self.collected.close()
+        self._events.put(Cancel(quietly))
+
+    def abandon(self) -> None:
+        self.collected.close()
+        self._events.put(Abandon())
+        self._thread.join()
+
+    def _report(self, attempt: int, message: Any) -> None:
+        if isinstance(message, Collected):
+            self.collected.put(message)
+        else:
+            self._events.put((attempt, message))
+
+    def _supervise(self) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        supervisor = self._supervisor
+        try:
+            while supervisor.outcome is None:
+                seconds = supervisor.tick() - time.monotonic()
+                try:
+                    event = self._events.get(timeout=min(max(seconds, 0), _MAX_SLEEP_SECONDS))
+                except queue.Empty:
+                    continue
+                if isinstance(event, SavepointRequest) and supervisor.outcome:
+                    _refuse(event)
+                supervisor.handle(event)
+            outcome = supervisor.outcome
+        except Exception as error:  # a bug here must not leave workers running, or callers waiting
+            log.exception("the supervisor has failed")
+            self._executor.stop(0)
+            supervisor.store.close()
+            outcome = Outcome(Ending.FAILED, error)
+        self._finish(outcome)
+
+    def _finish(self, outcome: Outcome) -> None:
+        with self._requests_lock:
+            self._takes_requests = False
+        while not self._events.empty():
+            if isinstance(event := self._events.get(), SavepointRequest):
+                _refuse(event)
+        self.runtime_ms = round((time.time() - self._started) * 1000)
+        self.outcome.set_result(outcome)
+        self.collected.close()
+        if self._control:
+            self._control.close()
+        LIVE_JOBS.remove(self)
+
+    def _answer(self, request: Answer) -> Answer:
+        match request["command"]:
+            case "savepoint":
+                asked = SavepointRequest(request["directory"], request["stop"], request["drain"])
+                return {"path": self.savepoint(asked).result()}
+            case "cancel":
+                self.cancel()
+                self.outcome.result()
+        latest = self._supervisor.store.latest
+        return {
+            "id": self.job_id,
+            "name": self.plan.name,
+            "status": self.status,
+            "pid": os.getpid(),
+            "parallelism": self.plan.workers,
+            "started": round(self._started * 1000),
+            "restarts": max(self._supervisor.attempts - 1, 0),
+            "checkpoint": latest.metadata.checkpoint_id if latest else None,
+        }
+
+
+def _refuse(request: SavepointRequest) -> None:
+    request.result.set_exception(CheckpointError("no savepoint was taken: the job has ended"))
+
+
+@atexit.register
+def _abandon_live_jobs() -> None:
+    for job in list(LIVE_JOBS):
+        if not job.outcome.done():
+            log.warning("the script has ended, so the job %r ends too, unfinished", job.plan.name)
+        job.abandon()

@@ -1,0 +1,132 @@
+"""The sockets between workers. All channels of a pair share one, and no call here blocks on it.
+
+Flow control is by credit, above this layer, so whatever arrives is read at once.
+"""
+
+import os
+import pickle
+import selectors
+import socket
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
+from typing import Any
+
+_LENGTH = struct.Struct("<Q")
+_SOCKET_BYTES = 4 << 20
+_READ_BYTES = 256 << 10
+_MAX_SLEEP_SECONDS = 3600
+
+
+class _Peer:
+    def __init__(self, connection: Connection) -> None:
+        self.socket = socket.socket(fileno=os.dup(connection.fileno()))
+        connection.close()
+        self.socket.setblocking(False)
+        with suppress(OSError):  # the system's limit will do
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+        self.unsent = bytearray()
+        self.unread = bytearray()
+        self.is_lost = False
+
+
+class Mesh:
+    def __init__(self) -> None:
+        self._peers: dict[int, _Peer] = {}
+        self._selector = selectors.DefaultSelector()
+        self._alarm, self._alarm_bell = socket.socketpair()
+        self._alarm_bell.setblocking(False)
+        self._selector.register(self._alarm, selectors.EVENT_READ)
+        self._buffer = memoryview(bytearray(_READ_BYTES))
+
+    def connect(self, worker: int, listener: socket.socket, addresses: list[str], secret: bytes) -> None:
+        """Call the workers before this one, and answer those after it. Both prove the secret."""
+        for other in range(worker):
+            calling = socket.socket(socket.AF_UNIX)
+            calling.connect(addresses[other])
+            connection = Connection(calling.detach())
+            answer_challenge(connection, secret)
+            deliver_challenge(connection, secret)
+            connection.send(worker)
+            self._add(other, connection)
+        while len(self._peers) < len(addresses) - 1:
+            connection = Connection(listener.accept()[0].detach())
+            try:
+                deliver_challenge(connection, secret)
+                answer_challenge(connection, secret)
+                self._add(connection.recv(), connection)
+            except (AuthenticationError, EOFError, OSError):
+                connection.close()
+        listener.close()
+        with suppress(OSError):  # the last one out removes the folder
+            os.unlink(addresses[worker])
+            os.rmdir(os.path.dirname(addresses[worker]))
+
+    def _add(self, worker: int, connection: Connection) -> None:
+        peer = self._peers[worker] = _Peer(connection)
+        self._selector.register(peer.socket, selectors.EVENT_READ, peer)
+
+    def wake(self) -> None:
+        with suppress(BlockingIOError):
+            self._alarm_bell.send(b"\0")
+
+    def send(self, worker: int, frame: Any) -> None:
+        peer = self._peers[worker]
+        if peer.is_lost:
+            return
+        was_waiting = bool(peer.unsent)
+        data = pickle.dumps(frame, pickle.HIGHEST_PROTOCOL)
+        peer.unsent += _LENGTH.pack(len(data))
+        peer.unsent += data
+        if not was_waiting:
+            self._write(peer)
+            if peer.unsent:
+                self._selector.modify(peer.socket, selectors.EVENT_READ | selectors.EVENT_WRITE, peer)
+
+    def poll(self, seconds: float, receive: Callable[[Any], None]) -> None:
+        for key, events in self._selector.select(min(seconds, _MAX_SLEEP_SECONDS)):
+            peer = key.data
+            if peer is None:
+                self._alarm.recv(4096)
+                continue
+            if events & selectors.EVENT_WRITE:
+                self._write(peer)
+                if not peer.unsent and not peer.is_lost:
+                    self._selector.modify(peer.socket, selectors.EVENT_READ, peer)
+            if events & selectors.EVENT_READ and not peer.is_lost:
+                self._read(peer, receive)
+
+    def _write(self, peer: _Peer) -> None:
+        try:
+            del peer.unsent[: peer.socket.send(peer.unsent)]
+        except BlockingIOError:
+            pass
+        except ConnectionError:
+            self._lose(peer)
+
+    def _read(self, peer: _Peer, receive: Callable[[Any], None]) -> None:
+        size = _READ_BYTES
+        while size == _READ_BYTES:
+            try:
+                size = peer.socket.recv_into(self._buffer)
+            except BlockingIOError:
+                break
+            except ConnectionError:
+                size = 0
+            if not size:
+                self._lose(peer)
+            peer.unread += self._buffer[:size]
+        while len(peer.unread) >= _LENGTH.size:
+            end = _LENGTH.size + _LENGTH.unpack_from(peer.unread)[0]
+            if len(peer.unread) < end:
+                break
+            receive(pickle.loads(peer.unread[_LENGTH.size : end]))
+            del peer.unread[:end]
+
+    def _lose(self, peer: _Peer) -> None:
+        """The supervisor sees the death too, and knows more about its cause."""
+        peer.is_lost = True
+        peer.unsent.clear()
+        self._selector.unregister(peer.socket)

@@ -1,0 +1,77 @@
+"""SIGINT and SIGTERM while a script waits for its job, and a worker on the waiting thread."""
+
+import queue
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+_UNCLAIMED = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler
+
+
+class WorkerInterrupted(BaseException):
+    """Ends a call that would not return. It is no Exception, so that the call cannot swallow it."""
+
+
+class Signals:
+    def __init__(self, on_signal: Callable[[], None]) -> None:
+        self.received: int | None = None
+        self._on_signal = on_signal
+        self._ours: list[signal.Signals] = []
+        self._is_interrupting = False
+        self.is_in_worker = False
+
+    @contextmanager
+    def handled(self) -> Iterator[None]:
+        """Handlers that the script has set are left alone."""
+        if threading.current_thread() is not threading.main_thread() or self._ours:
+            yield
+            return
+        self._ours = [each for each in STOP_SIGNALS if signal.getsignal(each) in _UNCLAIMED]
+        before = {each: signal.signal(each, self._handle) for each in self._ours}
+        try:
+            yield
+        finally:
+            self._ours = []
+            for each, handler in before.items():
+                signal.signal(each, handler)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        if not self._is_interrupting:
+            self.received = self.received or number
+            self._on_signal()
+            return
+        self._is_interrupting = False
+        if self.is_in_worker:
+            raise WorkerInterrupted
+
+    def interrupt_worker(self) -> None:
+        if self.is_in_worker and (ours := self._ours) and (main := threading.main_thread().ident):
+            self._is_interrupting = True
+            signal.pthread_kill(main, ours[0])
+
+
+class CallingThread:
+    """Lends the thread that waits in `execute` to the worker."""
+
+    def __init__(self, signals: Signals) -> None:
+        self._signals = signals
+        self._work: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+
+    def run(self, work: Callable[[], None] | None) -> None:
+        """None ends the loan."""
+        self._work.put(work)
+
+    def interrupt(self) -> None:
+        self._signals.interrupt_worker()
+
+    def serve(self) -> None:
+        for work in iter(self._work.get, None):
+            with suppress(WorkerInterrupted):
+                self._signals.is_in_worker = True
+                try:
+                    work()
+                finally:
+                    self._signals.is_in_worker = False

@@ -1,0 +1,140 @@
+"""Tumbling and sliding event-time windows with the default trigger: the common case, made fast.
+
+All keys share such a window and fire together. So each window is one table from key to contents,
+a pane, and the watermark alone says which have fired: there are no timers and no trigger calls.
+"""
+
+from collections.abc import Iterator
+from heapq import heappop, heappush
+from typing import Any
+
+from headrace._engine.core.functions import Function
+from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.operators.base import LATE_RECORDS, Operator, Output
+from headrace._engine.operators.loop import Emitter, Loop, Record
+from headrace._engine.operators.process import stamped
+from headrace._engine.operators.window_contents import CONTENTS_STATE, Contents, WindowCaller
+from headrace._engine.state.copying import isolate
+from headrace._engine.state.tables import Declaration, Table
+from headrace._engine.windows.assigners import AlignedWindows
+from headrace._engine.windows.window import TimeWindow
+
+
+class AlignedWindowOperator(Operator):
+    kind = "aligned window"
+    makes_timestamps = True
+    has_side_outputs = True
+
+    def __init__(
+        self,
+        assigner: AlignedWindows[Any],
+        contents: Contents,
+        function: Function | None,
+        lateness_ms: int,
+        late_tag: OutputTag | None,
+    ) -> None:
+        super().__init__(*contents.functions, *filter(None, [function]))
+        self._assigner = assigner
+        self._contents = contents
+        self._function = function
+        self._lateness_ms = lateness_ms
+        self._late_tag = late_tag
+
+    def initialize_state(self) -> None:
+        super().initialize_state()
+        self.tables.declare(CONTENTS_STATE, Declaration(self._contents.kind))
+        self._caller = WindowCaller(self, self._function)
+        self._filling: dict[int, Table] = {}
+        """The panes that have not fired, by the window's number since the epoch."""
+        self._unfired: list[tuple[int, int]] = []
+        self._fired: list[tuple[int, int]] = []
+        """Heaps of `(end, start)`."""
+        for window in self.tables.panes(CONTENTS_STATE):
+            self._track(window)
+
+    def _number(self, start: int) -> int:
+        return (start - self._assigner.offset) // self._assigner.slide
+
+    def _track(self, window: TimeWindow) -> Table:
+        pane = self.tables.table(CONTENTS_STATE, window)
+        if window.end - 1 <= self.watermark:
+            heappush(self._fired, (window.end, window.start))
+        else:
+            heappush(self._unfired, (window.end, window.start))
+            # A restored window of another size only waits for its time.
+            if window in self._assigner.assign_windows(None, window.start, None):  # type: ignore[arg-type]
+                self._filling[self._number(window.start)] = pane
+        return pane
+
+    def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
+        size, offset, key = self._assigner.size, self._assigner.offset, record.key
+        if size != self._assigner.slide:
+            self.write_call(loop, record, self._add, emit)
+            return
+        pane, since = loop.variable("pane"), f"({record.timestamp} - {offset})"
+        loop.line(
+            "try:",
+            f"    {pane} = {loop.bind(self._filling)}[{since if offset else record.timestamp} // {size}]",
+            "except (KeyError, TypeError):",
+            f"    {pane} = None",
+        )
+        with loop.block(f"if {pane} is None"):
+            self.write_call(loop, record, self._add, emit)
+        with loop.block("else"):
+            loop.line(f"if {pane}.frozen:", f"    {pane}.protect({key})")
+            self.write_cursor(loop, record)
+            stored = loop.assign(f"{pane}.entries.get({key}, MISSING)", "stored")
+            self._contents.write_add(loop, stored, record)
+            loop.line(f"{pane}.entries[{key}] = {stored}")
+
+    def _add(self, value: Any, timestamp: int) -> Iterator[Output] | list[Output] | None:
+        key, size, add = self.cursor.key, self._assigner.size, self._contents.add
+        starts = self._assigner.starts(timestamp)
+        is_mutable = len(starts) > 1 and isolate(value) is not value
+        refiring: list[tuple[TimeWindow, Table]] = []
+        accepted = False
+        for start in starts:
+            pane = self._filling.get(self._number(start))
+            if pane is None:
+                if start + size - 1 + self._lateness_ms <= self.watermark:
+                    break
+                window = TimeWindow(start, start + size)
+                pane = self.tables.find(CONTENTS_STATE, window) or self._track(window)
+                if window.end - 1 <= self.watermark:
+                    refiring.append((window, pane))
+            pane.entries[key] = add(pane.get(key), isolate(value) if is_mutable else value)
+            accepted = True
+        if refiring:
+            return (each for window, pane in refiring for each in self._fire(key, window, pane))
+        if not accepted and timestamp + self._lateness_ms <= self.watermark:
+            if self._late_tag:
+                return [((self._late_tag, value), timestamp)]
+            self.counters[LATE_RECORDS] += 1
+        return None
+
+    def _fire(self, key: Any, window: TimeWindow, pane: Table) -> Iterator[Output]:
+        self.cursor.key = key
+        elements = self._contents.elements(pane.get(key))
+        return stamped(self._caller.results(key, window, elements), window.end - 1)
+
+    def on_watermark(self) -> Iterator[Output]:
+        self._drop_expired()
+        while self._unfired and self._unfired[0][0] - 1 <= self.watermark:
+            end, start = heappop(self._unfired)
+            window = TimeWindow(start, end)
+            pane = self.tables.table(CONTENTS_STATE, window)
+            if self._filling.get(self._number(start)) is pane:
+                del self._filling[self._number(start)]
+            for key in pane.entries:
+                yield from self._fire(key, window, pane)
+            heappush(self._fired, (end, start))
+            self._drop_expired()
+
+    def _drop_expired(self) -> None:
+        while self._fired and self._fired[0][0] - 1 + self._lateness_ms <= self.watermark:
+            end, start = heappop(self._fired)
+            window = TimeWindow(start, end)
+            if self._caller.clears:
+                for key in self.tables.table(CONTENTS_STATE, window).entries:
+                    self._caller.clear(key, window)
+            self.tables.drop(CONTENTS_STATE, window)

@@ -1,0 +1,202 @@
+"""Gives records their timestamps, and the stream its watermarks."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from headrace._engine.checkpoint.restoring import Restore
+from headrace._engine.core import options
+from headrace._engine.core.arguments import describe
+from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
+from headrace._engine.core.elements import (
+    Barrier,
+    Idleness,
+    Listing,
+    OperatorEvent,
+    Pulse,
+    SplitFinished,
+    SplitsAdded,
+    Watermark,
+)
+from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.watermarks import WatermarkStrategy
+from headrace._engine.operators.base import EVENT, Operator, Output
+from headrace._engine.operators.loop import Emitter, Loop, Record
+from headrace._engine.state.operator_store import UNION
+from headrace._engine.time.splits import PULSE_SECONDS, SplitWatermarks
+from headrace._engine.time.stalls import WatermarkHold
+
+_STATE = "headrace.watermarks"
+_REPORT_SECONDS = 0.5
+
+
+class WatermarkAssigner(Operator):
+    """Keeps time for each split if the plan finds that it can, else for the whole subtask."""
+
+    kind = "watermarks"
+    is_stateless_forward = True
+    makes_timestamps = True
+
+    def __init__(self, strategy: WatermarkStrategy) -> None:
+        super().__init__()
+        self.strategy = strategy
+        self.per_split = False
+
+    def restore(self, restore: Restore) -> None:
+        super().restore(restore)
+        if restore.is_drained:
+            self.operator_store.contents.clear()
+
+    def open(self) -> None:
+        job = self.context.job
+        self._times = SplitWatermarks(self.strategy)
+        self._restored: dict[str | None, int] = {}
+        for split, watermark in self.operator_store.raw(_STATE, UNION):
+            self._restored[split] = min(watermark, self._restored.get(split, watermark))
+        self._knows_splits = not self.per_split
+        if not self.per_split:
+            self._times.add(None, min(self._restored.values(), default=MIN_TIMESTAMP))
+            self.current = self._times.splits[None]
+        self._is_silent = job.batch_mode or not self.strategy._makes_watermarks
+        interval_ms = 0 if self._is_silent else job.settings[options.WATERMARK_INTERVAL]
+        self._interval = interval_ms / 1000 or math.inf
+        self._last_pulse = self._last_report = self.clock.monotonic()
+        self._next_watermark = self._last_pulse + self._interval
+
+    def enter_split(self, split: str | None) -> None:
+        if self.per_split:
+            self.current = self._times.splits[split]
+
+    def progress_of(self, split: str) -> int:
+        """The highest timestamp seen in the split."""
+        time = self._times.splits.get(split)
+        return time.highest if time else MIN_TIMESTAMP
+
+    def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
+        time = loop.hoist(f"{loop.bind(self, 'assigner')}.current", "time")
+        record = self.write_timestamp(loop, record)
+        timestamp = record.timestamp
+        if self._is_silent:
+            emit.record(record)
+            return
+        loop.line(f"if {timestamp} > {time}.highest:", f"    {time}.highest = {timestamp}")
+        if self.strategy._idle_timeout_ms:
+            loop.line(f"{time}.quiet_ms = 0")
+        with loop.block(f"if {time}.idle"):
+            loop.line(f"{time}.idle = False")
+            emit.outputs(f"{loop.bind(self._changes)}()")
+        if self.strategy._new_generator is None:
+            emit.record(record)
+            return
+        event = loop.owned(record).value
+        loop.line(f"{time}.generator.on_event({event}, {timestamp}, {time})")
+        emit.record(record)
+        with loop.block(f"if {time}.changed"):
+            loop.line(f"{time}.changed = False")
+            emit.outputs(f"{loop.bind(self._changes)}()")
+
+    def write_timestamp(self, loop: Loop, record: Record) -> Record:
+        if extract := self.strategy._extract_timestamp:
+            record = loop.given_to(extract, record, record.timestamp)
+            timestamp = loop.call(extract, record.value, record.timestamp)
+        elif self._is_silent:
+            return record
+        else:
+            timestamp = loop.assign(record.timestamp)
+        loop.line(
+            f"if type({timestamp}) is not int:",
+            f"    {timestamp} = {loop.bind(self._as_timestamp)}({timestamp})",
+        )
+        return record._replace(timestamp=timestamp)
+
+    def _as_timestamp(self, timestamp: Any) -> int:
+        if self.strategy._extract_timestamp is None:
+            raise BadRecordError(
+                "the record has no timestamp: add with_timestamp_assigner() to the strategy"
+            )
+        if hasattr(timestamp, "__index__") or (
+            isinstance(timestamp, float) and math.isfinite(timestamp)
+        ):
+            return int(timestamp)
+        raise BadRecordError(
+            f"extract_timestamp must return milliseconds since 1970, not {describe(timestamp)}"
+        )
+
+    def on_event(self, event: OperatorEvent) -> Iterator[Output]:
+        match event:
+            case Watermark(timestamp) if timestamp < MAX_TIMESTAMP:
+                return  # this operator's watermarks replace those from upstream
+            case Watermark():
+                self._times.splits = {}
+                self._report()
+            case SplitsAdded(splits) if self.per_split:
+                for split in splits:
+                    self._times.add(split, self._restored.pop(split, MIN_TIMESTAMP))
+                self._restored.clear()  # the first event names all that this subtask inherits
+                self._knows_splits = True
+            case SplitFinished(split) if self.per_split:
+                self._times.finish(split)
+            case Pulse():
+                now = self.clock.monotonic()
+                self._times.count_silence(min(now - self._last_pulse, 2 * PULSE_SECONDS) * 1000)
+                self._last_pulse = now
+            case Idleness(idle) if not self._is_silent:
+                if not self.per_split and self._times.splits:
+                    self._times.refresh()
+                    self.current.idle = idle
+                if not self.closed:
+                    yield from self._changes()
+                return
+            case Listing() if not self.per_split:
+                self.current.idle = self._times.idle = False
+            case Listing():
+                self._times.idle = False
+        yield from super().on_event(event)
+
+    def due_at(self) -> float:
+        return self._next_watermark if self._knows_splits and not self.closed else math.inf
+
+    def on_due(self) -> Iterator[Output]:
+        self._times.refresh()
+        now = self.clock.monotonic()
+        self._next_watermark = now + self._interval
+        if now >= self._last_report + _REPORT_SECONDS:
+            self._last_report = now
+            self._report()
+        return self._changes()
+
+    def _changes(self) -> Iterator[Output]:
+        for event in self._times.events():
+            yield EVENT, event
+
+    def _report(self) -> None:
+        context, holder, watermark = self.context, None, MAX_TIMESTAMP
+        if slowest := self._times.slowest():
+            holder = f"split {slowest[0]}" if self.per_split else f"subtask {context.subtask}"
+            watermark = slowest[1].watermark
+        hold = WatermarkHold(context.name, context.subtask, holder, watermark, self._times.highest())
+        context.job.report(hold)
+
+    def snapshot_state(self, barrier: Barrier) -> None:
+        watermarks = [(split, time.watermark) for split, time in self._times.splits.items()]
+        self.operator_store.raw(_STATE, UNION)[:] = watermarks
+
+
+class IngestionTimeAssigner(WatermarkAssigner):
+    """Stamps records with the clock, never going back. Time moves on without records too."""
+
+    def __init__(self) -> None:
+        super().__init__(WatermarkStrategy.for_monotonous_timestamps())
+
+    def write_timestamp(self, loop: Loop, record: Record) -> Record:
+        return record._replace(timestamp=loop.assign(f"{loop.bind(self._now)}()", "timestamp"))
+
+    def _now(self) -> int:
+        return max(self.clock.now_ms(), self.current.highest, self.current.watermark + 1)
+
+    def on_event(self, event: OperatorEvent) -> Iterator[Output]:
+        return iter(()) if isinstance(event, Idleness) else super().on_event(event)
+
+    def on_due(self) -> Iterator[Output]:
+        self.current.highest = self._now()
+        return super().on_due()

@@ -1,0 +1,80 @@
+"""Process functions: with one input or two, keyed or not."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from headrace._engine.core.functions import Function
+from headrace._engine.core.process_functions import KeyedProcessFunction, TimeDomain, TimerService
+from headrace._engine.operators.base import Output
+from headrace._engine.operators.context import require_keyed
+from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
+from headrace._engine.operators.timed import TimedOperator, Timers
+
+
+class ProcessContext(KeyedProcessFunction.OnTimerContext):
+    def __init__(self, operator: TimedOperator) -> None:
+        self._operator = operator
+        self._cursor = operator.cursor
+        self._timers = Timers(operator)
+        self.domain = TimeDomain.EVENT_TIME
+
+    def timestamp(self) -> Any:
+        return self._cursor.timestamp
+
+    def timer_service(self) -> TimerService:
+        return self._timers
+
+    def get_current_key(self) -> Any:
+        return require_keyed(self._operator.keyed_store).cursor.key
+
+    def time_domain(self) -> TimeDomain:
+        return self.domain
+
+
+class ProcessOperator(TimedOperator):
+    """`methods` names the function's method for each input."""
+
+    kind = "process"
+    is_stateless_forward = True
+    has_side_outputs = True
+
+    def __init__(self, function: Function, *methods: str) -> None:
+        super().__init__(function)
+        self._methods = methods
+        self.makes_timestamps = hasattr(function, "on_timer")
+
+    def open(self) -> None:
+        self._contexts = self.new_contexts()
+        super().open()
+
+    def new_contexts(self) -> list[ProcessContext]:
+        """One for each input. Timers get the first."""
+        return [ProcessContext(self)] * len(self._methods)
+
+    def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
+        method = getattr(self.functions[0], self._methods[input_index])
+        has_state = self.context.keyed or self.has_operator_state() or len(self._methods) > 1
+        context = loop.bind(self._contexts[input_index], "context")
+        record = loop.owned(record) if has_state else loop.given_to(method, record, context)
+        self.write_cursor(loop, record)
+        stamp = f"{loop.bind(self.cursor, 'cursor')}.timestamp = {record.timestamp}"
+        if record.timestamp == "None":
+            loop.hoist(stamp, "unused")
+        else:
+            loop.line(stamp)
+        results = loop.assign(f"{loop.bind(method, 'process')}({record.value}, {context})")
+        item = loop.variable("value")
+        with loop.block(f"if {results} is not None"), loop.expansion(f"for {item} in {results}"):
+            emit.record(record.replaced(item, Sharing.HELD if has_state else Sharing.REUSABLE))
+
+    def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:
+        function: Any = self.functions[0]
+        self._contexts[0].domain = domain
+        return stamped(function.on_timer(timestamp, self._contexts[0]), self.cursor.timestamp)
+
+
+def stamped(results: Iterable[Any] | None, timestamp: int | None) -> Iterator[Output]:
+    """A function's results as outputs. Returning nothing is the same as yielding nothing."""
+    if results is not None:
+        for value in results:
+            yield value, timestamp

@@ -1,0 +1,104 @@
+"""The two phases of a sink: prepare at the barrier, commit on completion, and again on restore.
+
+Committables wait in state under the id of the checkpoint that prepared them. A notification can be
+lost and a checkpoint can be given up, so a completed id commits everything up to it.
+"""
+
+from typing import Any
+from zlib import crc32
+
+from headrace._engine.core.elements import Barrier
+from headrace._engine.core.functions import RuntimeContext
+from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.operators.base import Operator
+from headrace._engine.operators.context import OperatorContext
+from headrace._engine.operators.loop import Emitter, Loop, Record
+from headrace._engine.state.operator_store import FIRST
+
+_STATE = "headrace.uncommitted"
+
+
+class WriterContext(SinkContext):
+    def __init__(self, operator: "SinkOperator") -> None:
+        self.operator: OperatorContext = operator.context
+        self._record_type = operator.record_type
+        self._runtime_context = operator.runtime_context
+
+    def get_runtime_context(self) -> RuntimeContext:
+        return self._runtime_context
+
+    def get_record_type(self) -> TypeInformation:
+        return self._record_type
+
+    def get_run_id(self) -> str:
+        return f"{self.operator.job.attempt.run_id}{crc32(self.operator.operator_id.encode()):08x}"
+
+    def get_attempt(self) -> tuple[int, int]:
+        return self.operator.job.attempt.owner, self.operator.job.attempt.number
+
+    def get_writer_id(self) -> str:
+        owner, number = self.get_attempt()
+        return f"{self.get_run_id()}-{owner:04}-{number:03}-{self.operator.subtask}"
+
+    def current_processing_time(self) -> int:
+        return self.operator.job.clock.now_ms()
+
+
+class SinkOperator(Operator):
+    kind = "sink"
+
+    def __init__(self, sink: Sink, record_type: TypeInformation) -> None:
+        super().__init__()
+        self.sink = sink
+        self.record_type = record_type
+        self._writer: SinkWriter | None = None
+        self._prepared: list[tuple[int, Any]] = []
+
+    def get_location(self) -> str | None:
+        return self.sink.get_location()
+
+    def has_operator_state(self) -> bool:
+        return type(self.sink).commit is not Sink.commit
+
+    def open(self) -> None:
+        context = WriterContext(self)
+        self._writer = self.sink.create_writer(context)
+        if self.context.subtask == 0:
+            # No new checkpoint completes before this subtask is open, so old output goes first.
+            self.commit_restored(self.operator_store.raw(_STATE, FIRST))
+            if not self.context.job.attempt.is_first:
+                self.sink.abort_unfinished(context)
+
+    def commit_restored(self, restored: list[tuple[int, Any]]) -> None:
+        for _, committable in sorted(restored, key=lambda each: each[0]):
+            self.sink.commit(committable)
+
+    def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
+        assert self._writer
+        if not self.sink._only_reads_records:
+            record = loop.owned(record)
+        loop.line(f"{loop.bind(self._writer.write, 'write')}({record.value}, {record.timestamp})")
+
+    def end_batch(self) -> None:
+        assert self._writer
+        self._writer.flush()
+
+    def snapshot_state(self, barrier: Barrier) -> None:
+        assert self._writer
+        checkpoint_id = barrier.checkpoint_id
+        self._writer.flush()
+        prepared = self._writer.prepare_commit(checkpoint_id, self.closed or barrier.purpose.is_last)
+        self._prepared += [(checkpoint_id, each) for each in prepared or ()]
+        unfinished = [(checkpoint_id, each) for each in self._writer.snapshot_unfinished()]
+        self.operator_store.raw(_STATE, FIRST)[:] = self._prepared + unfinished
+
+    def notify_complete(self, checkpoint_id: int) -> None:
+        while self._prepared and self._prepared[0][0] <= checkpoint_id:
+            self.sink.commit(self._prepared[0][1])
+            del self._prepared[0]
+
+    def dispose(self) -> None:
+        super().dispose()
+        if self._writer:
+            self._writer.close()

@@ -1,0 +1,78 @@
+"""The base of operators with timers."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from headrace._engine.core.clock import MAX_TIMESTAMP
+from headrace._engine.core.process_functions import TimeDomain, TimerService
+from headrace._engine.operators.base import Operator, Output
+from headrace._engine.operators.context import require_keyed
+from headrace._engine.time.timers import TimerQueue
+
+
+class TimedOperator(Operator):
+    def initialize_state(self) -> None:
+        self.event_timers = TimerQueue(self.tables, "headrace.event-timers")
+        self.processing_timers = TimerQueue(self.tables, "headrace.processing-timers")
+        super().initialize_state()
+
+    def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:
+        """The cursor is at the timer's key."""
+        raise NotImplementedError
+
+    def on_watermark(self) -> Iterator[Output]:
+        if self.context.job.batch_mode:
+            # A batch's clock stands still until its end, and timers set from then on are dropped.
+            timers = list(self.processing_timers.due(MAX_TIMESTAMP))
+            yield from self._fire(timers, TimeDomain.PROCESSING_TIME)
+        yield from self._fire(self.event_timers.due(self.watermark), TimeDomain.EVENT_TIME)
+
+    def due_at(self) -> float:
+        earliest = self.processing_timers.earliest()
+        if earliest is None or self.closed or self.context.job.batch_mode:
+            return super().due_at()
+        # A timer waits until its millisecond is over, since a window's last one may still fill.
+        wait = (earliest + 1 - self.clock.now_ms()) / 1000
+        return min(self.clock.monotonic() + wait if wait > 0 else -math.inf, super().due_at())
+
+    def on_due(self) -> Iterator[Output]:
+        yield from super().on_due()
+        if not self.closed and not self.context.job.batch_mode:
+            timers = self.processing_timers.due(self.clock.now_ms() - 1)
+            yield from self._fire(timers, TimeDomain.PROCESSING_TIME)
+
+    def _fire(self, timers: Iterable[tuple[Any, int, Any]], domain: TimeDomain) -> Iterator[Output]:
+        cursor = self.cursor
+        in_event_time = domain is TimeDomain.EVENT_TIME
+        for cursor.key, timestamp, window in timers:
+            cursor.timestamp = timestamp if in_event_time else None
+            yield from self.on_timer(timestamp, window, domain)
+
+
+class Timers(TimerService):
+    """A function's view of the operator's timers."""
+
+    def __init__(self, operator: TimedOperator) -> None:
+        self._operator = operator
+
+    def _key(self) -> Any:
+        return require_keyed(self._operator.keyed_store).cursor.key
+
+    def current_processing_time(self) -> int:
+        return self._operator.clock.now_ms()
+
+    def current_watermark(self) -> int:
+        return self._operator.watermark
+
+    def register_processing_time_timer(self, timestamp: int) -> None:
+        self._operator.processing_timers.register(self._key(), timestamp)
+
+    def register_event_time_timer(self, timestamp: int) -> None:
+        self._operator.event_timers.register(self._key(), timestamp)
+
+    def delete_processing_time_timer(self, timestamp: int) -> None:
+        self._operator.processing_timers.delete(self._key(), timestamp)
+
+    def delete_event_time_timer(self, timestamp: int) -> None:
+        self._operator.event_timers.delete(self._key(), timestamp)

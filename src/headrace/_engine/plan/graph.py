@@ -1,0 +1,73 @@
+"""The graph that a script builds, call by call."""
+
+import itertools
+from dataclasses import dataclass, field
+from enum import Enum
+
+from headrace._engine.core.functions import KeySelector, Partitioner
+from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.operators.base import Operator
+
+_NUMBERS = itertools.count()
+
+
+class Partitioning(Enum):
+    FORWARD = "forward"
+    REBALANCE = "rebalance"
+    RESCALE = "rescale"
+    SHUFFLE = "shuffle"
+    BROADCAST = "broadcast"
+    GLOBAL = "global"
+    HASH = "hash"
+    CUSTOM = "custom"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One output of a node, and how its records are dealt out. A union is several origins."""
+
+    node: "Node"
+    tag: OutputTag | None = None
+    partitioning: Partitioning | None = None
+    key_selector: KeySelector | None = None
+    partitioner: Partitioner | None = None
+
+
+@dataclass(eq=False)
+class Node:
+    """An operator, and what the script has said about it."""
+
+    operator: Operator
+    name: str
+    inputs: list[tuple[Origin, ...]]
+    converts_to: TypeInformation | None = None
+    keyed: bool = False
+    parallelism: int | None = None
+    parallelism_of: "Node | None" = None
+    """The node whose parallelism this one has, unless it is given its own."""
+    non_parallel: bool = False
+    max_parallelism: int | None = None
+    uid: str | None = None
+    part_of: "Node | None" = None
+    """The source whose watermarks this node makes. To the user the two are one operator."""
+    description: str | None = None
+    starts_chain: bool = False
+    ends_chain: bool = False
+    exactly_once: bool | None = None
+    number: int = field(default_factory=_NUMBERS.__next__)
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [origin for origins in self.inputs for origin in origins]
+
+
+def with_ancestors(nodes: list[Node]) -> list[Node]:
+    """In order of creation, which puts every node behind its inputs."""
+    found, waiting = set(nodes), list(nodes)
+    while waiting:
+        for origin in waiting.pop().origins:
+            if origin.node not in found:
+                found.add(origin.node)
+                waiting.append(origin.node)
+    return sorted(found, key=lambda node: node.number)

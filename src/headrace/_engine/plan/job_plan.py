@@ -1,0 +1,106 @@
+"""A job as workers run it: operators, the edges between them, and chains. Plain data."""
+
+from dataclasses import dataclass, field, replace
+
+from headrace._engine.core import options
+from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.core.settings import Settings
+from headrace._engine.core.sinks import Sink
+from headrace._engine.core.sources import Source
+from headrace._engine.plan.graph import Partitioning
+
+
+@dataclass
+class OperatorPlan:
+    """`pickled` holds the operator, the type it converts to, and its key selectors."""
+
+    operator_id: str
+    name: str
+    description: str | None
+    kind: str
+    parallelism: int
+    key_groups: int
+    key_groups_are_chosen: bool
+    keyed: bool
+    location: str | None
+    pickled: bytes
+
+
+@dataclass
+class EdgePlan:
+    """`pickled` holds the key selector and the partitioner, if the edge crosses a channel."""
+
+    number: int
+    source: str
+    tag: OutputTag | None
+    target: str
+    input_index: int
+    partitioning: Partitioning
+    chained: bool
+    timed: bool
+    ships_keys: bool
+    pickled: bytes
+
+    def receivers(self, sender: int, senders: int, receivers: int) -> range:
+        """The subtasks to which one sending subtask has a channel."""
+        if self.partitioning is Partitioning.FORWARD:
+            return range(sender, sender + 1)
+        if self.partitioning is Partitioning.RESCALE:
+            first = sender * receivers // senders
+            return range(first, max((sender + 1) * receivers // senders, first + 1))
+        return range(receivers)
+
+
+@dataclass
+class ChainPlan:
+    """`sorts_input` is for BATCH mode: the task holds its input until that has ended."""
+
+    operators: list[str]
+    exactly_once: bool
+    sorts_input: bool
+
+    @property
+    def head(self) -> str:
+        return self.operators[0]
+
+
+@dataclass
+class JobPlan:
+    name: str
+    settings: Settings
+    batch_mode: bool
+    uses_idleness: bool
+    operators: dict[str, OperatorPlan]
+    edges: list[EdgePlan]
+    chains: list[ChainPlan]
+    classes: bytes
+    # The script's own objects, for the supervisor. They do not travel to workers.
+    sources: dict[str, Source] = field(default_factory=dict)
+    sinks: dict[str, Sink] = field(default_factory=dict)
+
+    @property
+    def workers(self) -> int:
+        """Worker i runs subtask i of every chain."""
+        return max(operator.parallelism for operator in self.operators.values())
+
+    @property
+    def is_checkpointing(self) -> bool:
+        return self.settings[options.CHECKPOINT_INTERVAL] > 0 and not self.batch_mode
+
+    def tasks(self) -> set[tuple[int, int]]:
+        """Each as the chain's number and the subtask."""
+        return {
+            (number, subtask)
+            for number, chain in enumerate(self.chains)
+            for subtask in range(self.operators[chain.head].parallelism)
+        }
+
+    def chain_name(self, chain: ChainPlan) -> str:
+        return " -> ".join(self.operators[each].name for each in chain.operators)
+
+    def for_worker(self, worker: int) -> "JobPlan":
+        operators = {
+            key: each if worker < each.parallelism else replace(each, pickled=b"")
+            for key, each in self.operators.items()
+        }
+        return replace(self, operators=operators, sources={}, sinks={})

@@ -1,0 +1,126 @@
+"""From an exception in a worker to a short report: the user's frames, the operator, the record."""
+
+import os
+import re
+import traceback
+from collections.abc import Iterable
+from types import FrameType
+from typing import Any
+from zlib import crc32
+
+import headrace
+from headrace._engine.core.arguments import shorten
+from headrace._engine.core.errors import (
+    HeadraceError,
+    InvalidJobError,
+    RestoreError,
+    UnsupportedError,
+)
+from headrace._engine.operators.base import Operator
+from headrace._engine.operators.loop import FILE_NAME, site_of
+from headrace._engine.runtime.messages import Failure
+from headrace._engine.state.handles import NO_KEY
+
+_PACKAGE = os.path.dirname(headrace.__file__) + os.sep
+_MAX_FRAMES = 6
+_NOTHING = object()
+
+Frames = Iterable[tuple[FrameType, int]]
+
+
+class Scene:
+    """What a stack says about where it is, read from the outermost frame inwards."""
+
+    def __init__(self, frames: Frames) -> None:
+        self.operator: Operator | None = None
+        self.record: Any = _NOTHING
+        self.user_frames: list[tuple[FrameType, int]] = []
+        self.all_frames = list(frames)
+        for frame, line in self.all_frames:
+            file_name = frame.f_code.co_filename
+            if site := site_of(frame, line):
+                self.operator = site.operator
+                self.record = frame.f_locals.get(site.value or "", _NOTHING)
+            elif file_name.startswith(_PACKAGE):
+                self._look_for_operator(frame.f_locals)
+            elif file_name != FILE_NAME and not file_name.startswith("<headrace"):
+                if frame.f_globals.get("__name__") not in ("contextlib", "threading"):
+                    self.user_frames.append((frame, line))
+
+    def _look_for_operator(self, variables: dict[str, Any]) -> None:
+        operator = variables.get("self")
+        if isinstance(operator, Operator) and hasattr(operator, "context"):
+            if operator is not self.operator:
+                self.operator, self.record = operator, _NOTHING
+            if self.record is _NOTHING:
+                self.record = variables.get("value", _NOTHING)
+
+    def place(self) -> str:
+        if self.operator is None:
+            return "a worker"
+        context = self.operator.context
+        subtask = f" (subtask {context.subtask + 1} of {context.parallelism})"
+        return f"operator {context.name!r}{subtask if context.parallelism > 1 else ''}"
+
+    def line(self) -> str:
+        if not self.user_frames:
+            return ""
+        frame, line = self.user_frames[-1]
+        return f"{frame.f_code.co_filename}:{line}"
+
+    def subject(self) -> str:
+        """What was being processed."""
+        if self.record is not _NOTHING:
+            return f"Record: {shorten(self.record)}"
+        if self.operator and self.operator.cursor.key is not NO_KEY and self._is_on_timer():
+            return f"Key: {shorten(self.operator.cursor.key)}"
+        return ""
+
+    def _is_on_timer(self) -> bool:
+        return any(frame.f_code.co_name in ("on_watermark", "on_due") for frame, _ in self.all_frames)
+
+
+def describe_failure(error: BaseException, activity: str | None = None) -> Failure:
+    """`activity` says what was going on, if it was not an operator's work."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
+        error = error.__cause__  # the generated loop turned it into this
+        frames += traceback.walk_tb(error.__traceback__)
+    scene = Scene(frames)
+    ours = isinstance(error, HeadraceError)
+    # With no frame of the user's, it is a bug here or an I/O error, and our frames are the clue.
+    shown = scene.user_frames or ([] if ours or isinstance(error, OSError) else frames[-3:])
+    if len(shown) > _MAX_FRAMES:
+        shown = shown[: _MAX_FRAMES // 2] + shown[-_MAX_FRAMES // 2 :]
+    lines = "".join(traceback.StackSummary.extract(shown).format()).splitlines()
+    if error.__cause__ and not ours:
+        lines.append(f"Caused by {_headline(error.__cause__)}")
+    subject = scene.subject()
+
+    # An I/O error with no record behind it may well pass, so it is never "the same again".
+    signature = None
+    if subject or not isinstance(error, OSError):
+        stable = re.sub(r"0x[0-9a-f]+", "", _whole_subject(scene) or subject)
+        signature = f"{type(error).__name__} {scene.line()} {crc32(stable.encode(errors='replace'))}"
+    return Failure(
+        f"{f'while {activity}' if activity else f'in {scene.place()}'}, {_headline(error)}",
+        "\n".join(filter(None, [*lines, subject])),
+        scene.place(),
+        signature,
+        isinstance(error, (Exception, SystemExit))
+        and not isinstance(error, (RestoreError, InvalidJobError, UnsupportedError)),
+        scene.line(),
+    )
+
+
+def _whole_subject(scene: Scene) -> str:
+    """Long records may differ only where `shorten` cuts them."""
+    try:
+        return "" if scene.record is _NOTHING else repr(scene.record)
+    except Exception:
+        return ""
+
+
+def _headline(error: BaseException) -> str:
+    text = "".join(traceback.format_exception_only(error)).strip()
+    return re.sub(r"^(headrace\.errors|__main__)\.", "", text)[:4000]

@@ -1,0 +1,183 @@
+"""The sending side of an edge: dealing records out to channels, under the receivers' credit.
+
+A channel may have `window` records that its receiver has not yet processed. The task stops when
+one is full, but what it has already made is always sent, so a barrier never waits at the sender.
+"""
+
+import itertools
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from headrace._engine.core.arguments import describe
+from headrace._engine.core.elements import Batch, Event, SplitFinished, SplitsAdded
+from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.functions import KeySelector, Partitioner
+from headrace._engine.operators.base import Operator
+from headrace._engine.operators.loop import Loop, Record
+from headrace._engine.plan.graph import Partitioning
+from headrace._engine.plan.job_plan import EdgePlan, OperatorPlan
+from headrace._engine.state.key_groups import SLOTS, groups_by_slot, owner_of, slot_of
+from headrace._engine.state.serializer import Serializer, find_unpicklable
+
+FIRST_WINDOW = 4
+_EDGE_BYTES = 16 << 20
+_MIN_CHANNEL_BYTES = 1 << 20
+_BATCHES_PER_SAMPLE = 8
+
+
+@dataclass(slots=True)
+class EncodedBatch:
+    """A batch on its way to another process. It is unpickled only when its turn comes."""
+
+    columns: bytes
+
+
+@dataclass(slots=True)
+class Credit:
+    processed: int
+    window: int
+
+
+class OutputChannel:
+    """`lane` collects each record's value, then its timestamp and key if the edge has them."""
+
+    def __init__(self, deliver: Callable[[Any], None], is_local: bool) -> None:
+        self.deliver = deliver
+        self.is_local = is_local
+        self.lane: list[Any] = []
+        self.in_flight = 0
+        self.window = self.limit = self._records_that_fit = FIRST_WINDOW
+
+    def on_credit(self, credit: Credit) -> None:
+        self.in_flight -= credit.processed
+        self.window = credit.window
+        self.limit = min(self.window, self._records_that_fit)
+
+    def fit(self, records: int) -> None:
+        self._records_that_fit = max(records, 1)
+        self.limit = min(self.window, self._records_that_fit)
+
+
+class EdgeOutlet:
+    def __init__(
+        self,
+        edge: EdgePlan,
+        sender: Operator,
+        target: OperatorPlan,
+        channels: list[OutputChannel],
+        serializer: Serializer,
+    ) -> None:
+        self.channels = channels
+        self.split: str | None = None
+        self._edge = edge
+        self._sender = sender
+        self._target = target
+        self._serializer = serializer
+        self._stride = 1 + edge.timed + edge.ships_keys
+        self._channel_bytes = max(_EDGE_BYTES // len(channels), _MIN_CHANNEL_BYTES)
+        self._local_batches = itertools.count()
+        self._key_selector: KeySelector
+        self._partitioner: Partitioner
+        self._key_selector, self._partitioner = serializer.loads(edge.pickled)
+
+    def open(self) -> None:
+        for function in filter(None, (self._key_selector, self._partitioner)):
+            self._sender.open_function(function)
+
+    def room(self) -> int:
+        """How many more records the fullest channel takes."""
+        stride = self._stride
+        return min([each.limit - each.in_flight - len(each.lane) // stride for each in self.channels])
+
+    def write(self, loop: Loop, record: Record) -> None:
+        record = loop.owned(record)
+        lanes = [channel.lane for channel in self.channels]
+        lane = loop.variable("lane")
+        with loop.site(self._sender, record.value):
+            if self._edge.partitioning is Partitioning.BROADCAST:
+                with loop.block(f"for {lane} in {loop.bind(lanes, 'lanes')}"):
+                    self._write_append(loop, lane, record)
+            else:
+                if self._key_selector:
+                    record = record._replace(key=self._write_key(loop, record))
+                loop.line(f"{lane} = {self._choose_lane(loop, lanes, record.key)}")
+                self._write_append(loop, lane, record)
+
+    def _write_key(self, loop: Loop, record: Record) -> str:
+        select = self._key_selector.get_key
+        # Routing refuses a bad key by itself, but a key that travels must be a copy too.
+        return loop.key_of(select, record) if self._edge.ships_keys else loop.call(select, record.value)
+
+    def _write_append(self, loop: Loop, lane: str, record: Record) -> None:
+        loop.line(f"{lane}.append({record.value})")
+        if self._edge.timed:
+            loop.line(f"{lane}.append({record.timestamp})")
+        if self._edge.ships_keys:
+            loop.line(f"{lane}.append({record.key})")
+
+    def _choose_lane(self, loop: Loop, lanes: list[list[Any]], key: str | None) -> str:
+        partitioning, context = self._edge.partitioning, self._sender.context
+        if partitioning is Partitioning.CUSTOM:
+            return f"{loop.bind(self._custom_lane, 'choose')}({key})"
+        if len(lanes) == 1 or partitioning is Partitioning.GLOBAL:
+            return loop.bind(lanes[0], "lane")
+        if partitioning is Partitioning.HASH:
+            groups = self._target.key_groups
+            by_group = [lanes[owner_of(group, len(lanes), groups)] for group in range(groups)]
+            by_slot = loop.bind([by_group[group] for group in groups_by_slot(groups)], "lanes")
+            slot = f"{key} % {SLOTS} if type({key}) is int else {loop.bind(slot_of, 'slot_of')}({key})"
+            return f"{by_slot}[{slot}]"
+        if partitioning is Partitioning.SHUFFLE:
+            seed = f"{context.job.attempt} {self._edge.number} {context.subtask}"
+            return f"{loop.bind(random.Random(seed).choice, 'choose')}({loop.bind(lanes)})"
+        first = context.subtask % len(lanes)
+        return f"next({loop.bind(itertools.cycle(lanes[first:] + lanes[:first]), 'turns')})"
+
+    def _custom_lane(self, key: Any) -> list[Any]:
+        index = self._partitioner.partition(key, len(self.channels))
+        if not hasattr(index, "__index__") or not 0 <= index < len(self.channels):
+            raise BadRecordError(
+                f"the partitioner must return a subtask from 0 to {len(self.channels) - 1}, "
+                f"not {describe(index)}"
+            )
+        return self.channels[index].lane
+
+    def flush(self) -> None:
+        for channel in self.channels:
+            if lane := channel.lane:
+                columns: list[Any] = [lane[first :: self._stride] for first in range(self._stride)]
+                lane.clear()
+                if not self._edge.timed:
+                    columns.insert(1, None)
+                self._send(channel, columns)
+
+    def _send(self, channel: OutputChannel, columns: list[Any]) -> None:
+        values = columns[0]
+        channel.in_flight += len(values)
+        if channel.is_local:
+            if next(self._local_batches) % _BATCHES_PER_SAMPLE == 0:
+                with suppress(Exception):  # a record that stays in this process need not pickle
+                    channel.fit(self._channel_bytes // len(self._serializer.dumps(values[-1])))
+            channel.deliver(Batch(*columns, split=self.split))  # type: ignore[misc]
+            return
+        try:
+            pickled = self._serializer.dumps(columns)
+        except Exception as error:
+            path, culprit = find_unpicklable(values, "the batch")
+            where = "" if path.startswith("the batch") else f" in {path}"
+            raise BadRecordError(
+                f"a record of {self._sender.context.name!r} holds a {type(culprit).__name__}"
+                f"{where}, which cannot be pickled for another worker: {error}"
+            ) from None
+        channel.fit(self._channel_bytes * len(values) // len(pickled))
+        channel.deliver(EncodedBatch(pickled))
+
+    def send_event(self, event: Event) -> None:
+        about_splits = isinstance(event, (SplitsAdded, SplitFinished))
+        if self._edge.partitioning is Partitioning.FORWARD or not about_splits:
+            self.flush()
+            for channel in self.channels:
+                channel.deliver(event)

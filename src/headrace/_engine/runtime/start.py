@@ -1,0 +1,132 @@
+"""Everything that happens before a record is read: ownership, the checkpoint, input and output."""
+
+import random
+
+from headrace._engine.checkpoint.metadata import METADATA_FILE
+from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.store import (
+    CheckpointStore,
+    FolderStore,
+    StartRequest,
+    job_folder,
+)
+from headrace._engine.core import options
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.log import log
+from headrace._engine.operators.context import Attempt
+from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.runtime.matching import match_operators
+from headrace._engine.runtime.messages import Deployment, NewSplits
+from headrace._engine.runtime.split_assignment import Assignment, SplitAssigner
+from headrace._engine.state.serializer import Serializer
+from headrace._engine.storage.uris import absolute
+
+
+class Starter:
+    """Opens the job's store, and makes the deployments of each attempt."""
+
+    def __init__(self, plan: JobPlan, serializer: Serializer) -> None:
+        self._plan = plan
+        self._serializer = serializer
+        self._assigners = {
+            key: SplitAssigner(source, plan.operators[key], serializer)
+            for key, source in plan.sources.items()
+        }
+        self._first: Checkpoint | None = None
+        self._first_restored: frozenset[str] = frozenset()
+        self._first_splits: dict[str, Assignment] = {}
+        self._next_discovery: dict[str, float] = {}
+        self._listings = 0
+        self._is_accepting = False
+        settings = plan.settings
+        self.store = CheckpointStore()
+        if directory := settings[options.CHECKPOINT_DIR]:
+            folder = job_folder(absolute(directory), plan.name)
+            self.store = FolderStore(folder, settings[options.CHECKPOINTS_RETAINED])
+
+    def open(self, rng: random.Random) -> None:
+        """Raises, with the cause and the ways on, if the job cannot start."""
+        settings = self._plan.settings
+        origin = None
+        if path := settings[options.RECOVERY_PATH]:
+            origin = absolute(path).removesuffix(f"/{METADATA_FILE}")
+        run_id = f"{rng.getrandbits(40):010x}"
+        try:
+            self.store.open(StartRequest(run_id, origin, settings[options.START_FRESH], self._accept))
+        except BaseException as error:
+            self.store.close()
+            if isinstance(error, OSError) and self.store.folder and not self._is_accepting:
+                latest = self.store.latest
+                good = f" The last good checkpoint is {latest}." if latest else ""
+                raise InvalidJobError(
+                    f"the checkpoint folder {self.store.folder} cannot be used: {error}.{good}"
+                ) from None
+            raise
+        self._announce(origin)
+
+    def _accept(self, checkpoint: Checkpoint | None) -> None:
+        self._is_accepting = True  # an OSError from here is the input's or the output's
+        self._first = checkpoint
+        self._first_restored = match_operators(self._plan, checkpoint) if checkpoint else frozenset()
+        self._first_splits = self._assign(checkpoint, self._first_restored)
+        for sink in self._plan.sinks.values():
+            sink.check()
+        self._is_accepting = False
+
+    def _announce(self, asked_origin: str | None) -> None:
+        name, store, settings = self._plan.name, self.store, self._plan.settings
+        if store.latest and store.latest.folder == store.entry.origin:
+            log.info("starting %r from %s", name, store.latest.folder)
+        elif store.latest:
+            newer = ", which is newer than --from; add --fresh to go back" if asked_origin else ""
+            log.info("resuming %r from %s%s", name, store.latest, newer)
+        elif store.previous and store.previous.ending:
+            log.info("the last run of %r %s, so this one starts afresh", name, store.previous.ending)
+        elif store.previous and store.previous.checkpoints:
+            log.info("starting %r afresh as asked, without its checkpoints", name)
+        if store.latest and store.latest.metadata.drained:
+            log.warning("the job was drained, so windows that the drain cut short will fire again")
+        if settings[options.UNALIGNED_CHECKPOINTS]:
+            log.info("unaligned checkpoints are not needed here, so barriers are still aligned")
+
+    def _assign(self, checkpoint: Checkpoint | None, restored: frozenset[str]) -> dict[str, Assignment]:
+        return {
+            key: assigner.start(checkpoint if key in restored else None)
+            for key, assigner in self._assigners.items()
+        }
+
+    def deployments(self, attempt: Attempt, now: float) -> list[Deployment]:
+        checkpoint = self.store.latest
+        is_first = checkpoint is self._first
+        restored = self._first_restored if is_first else frozenset(self._plan.operators)
+        splits = self._assign(checkpoint, restored) if attempt.number else self._first_splits
+        self._next_discovery = {
+            key: now + assigner.discovery_seconds for key, assigner in self._assigners.items()
+        }
+        plan = self._plan
+        return [
+            Deployment(plan.for_worker(n), n, attempt, checkpoint, restored, self._share(splits, n))
+            for n in range(plan.workers)
+        ]
+
+    def next_discovery(self) -> float:
+        return min(self._next_discovery.values())
+
+    def discover(self, now: float) -> list[NewSplits]:
+        """One message for each worker, or none if nothing is new."""
+        found = {}
+        for key, assigner in self._assigners.items():
+            if now >= self._next_discovery[key]:
+                self._next_discovery[key] = now + assigner.discovery_seconds
+                found[key] = assigner.discover()
+        if not any(any(assignment) for assignment in found.values()):
+            return []
+        self._listings += 1
+        return [NewSplits(self._listings, self._share(found, n)) for n in range(self._plan.workers)]
+
+    def _share(self, assignments: dict[str, Assignment], worker: int) -> dict[str, bytes]:
+        return {
+            key: self._serializer.dumps(assignment[worker])
+            for key, assignment in assignments.items()
+            if worker < len(assignment)
+        }

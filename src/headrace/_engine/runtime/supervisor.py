@@ -1,0 +1,340 @@
+"""A job's life: attempts, restarts, and the ways in which it ends.
+
+The host calls `handle` for each report or request, and `tick` after it and whenever the time that
+`tick` returned has come, until there is an `outcome`.
+"""
+
+import math
+import random
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.core import options
+from headrace._engine.core.clock import Clock
+from headrace._engine.core.elements import Purpose
+from headrace._engine.core.errors import (
+    CheckpointError,
+    JobCancelledError,
+    JobExecutionError,
+    OwnershipError,
+)
+from headrace._engine.core.log import count_of, log
+from headrace._engine.operators.base import LATE_RECORDS
+from headrace._engine.operators.context import Attempt
+from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.runtime.checkpointing import Checkpointing
+from headrace._engine.runtime.failures import describe_failure
+from headrace._engine.runtime.messages import (
+    Acknowledge,
+    Decline,
+    Done,
+    Ended,
+    Executor,
+    Failure,
+    Ready,
+    TaskId,
+)
+from headrace._engine.runtime.requests import (
+    Abandon,
+    Cancel,
+    Ending,
+    Interrupt,
+    Outcome,
+    SavepointRequest,
+)
+from headrace._engine.runtime.restarts import GiveUp, RestartPolicy
+from headrace._engine.runtime.start import Starter
+from headrace._engine.state.serializer import Serializer
+from headrace._engine.storage.uris import absolute
+from headrace._engine.time.stalls import StallWatch, WatermarkHold
+
+_GRACE_SECONDS = 2
+_SHORT_GRACE_SECONDS = 0.5
+
+
+class _AttemptFailedError(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+def _fail_attempt(failure: Failure) -> None:
+    raise _AttemptFailedError(failure)
+
+
+class Supervisor:
+    def __init__(
+        self,
+        plan: JobPlan,
+        serializer: Serializer,
+        executor: Executor,
+        clock: Clock,
+        rng: random.Random,
+    ) -> None:
+        """Raises if the job cannot start. The first `tick` starts the workers."""
+        self.outcome: Outcome | None = None
+        self.attempts = 0
+        self._plan = plan
+        self._executor = executor
+        self._clock = clock
+        self._starter = Starter(plan, serializer)
+        self._starter.open(rng)
+        self.store = self._starter.store
+        self._restarts = RestartPolicy(plan.settings, plan.is_checkpointing, rng)
+        restored_id = self.store.latest.metadata.checkpoint_id if self.store.latest else 0
+        self._next_checkpoint_id = max(restored_id, self.store.entry.last_checkpoint_id) + 1
+        self._requests: deque[SavepointRequest] = deque()
+        self._leave_by = math.inf
+        self._start_at = -math.inf
+        # These belong to the attempt, if one is running.
+        self._attempt: Attempt | None = None
+        self._checkpointing: Checkpointing | None = None
+        self._unready: set[int] = set()
+        self._undone: set[int] = set()
+        self._running: set[TaskId] = set()
+
+    @property
+    def is_restarting(self) -> bool:
+        return self._attempt is None and self.attempts > 0
+
+    def handle(self, event: Any) -> None:
+        """Take a request, or a worker's report as `(attempt number, message)`."""
+        self._guarded(lambda: self._handle(event))
+
+    def tick(self) -> float:
+        """Do what is due, and return when to be called next, on the monotonic clock."""
+        next_time = self._guarded(self._tick)
+        return -math.inf if next_time is None else float(next_time)
+
+    def _guarded(self, action: Any) -> Any:
+        try:
+            try:
+                return None if self.outcome else action()
+            except _AttemptFailedError as error:
+                self._on_failure(error.failure)
+        except OwnershipError as error:
+            self._end(Outcome(Ending.FAILED, error))
+        return None
+
+    def _handle(self, event: Any) -> None:
+        match event:
+            case (number, message) if self._attempt and number == self._attempt.number:
+                self._on_report(message)
+            case SavepointRequest():
+                self._on_savepoint_request(event)
+            case Interrupt():
+                self._on_interrupt()
+            case Abandon():
+                self._end(Outcome(Ending.INTERRUPTED))
+            case Cancel(quietly):
+                self._cancel(quietly)
+
+    def _on_report(self, message: Any) -> None:
+        match message:
+            case Failure():
+                _fail_attempt(message)
+            case Ready(worker):
+                self._unready.remove(worker)
+            case Ended(task):
+                self._running.remove(task)
+            case Acknowledge() if self._checkpointing:
+                self._checkpointing.on_acknowledge(message)
+            case Decline() if self._checkpointing:
+                self._checkpointing.on_decline(message)
+            case WatermarkHold():
+                if warning := self._stalls.observe(message, self._clock.monotonic()):
+                    log.warning("%s", warning)
+            case Done(worker):
+                self._undone.remove(worker)
+                if not self._undone:
+                    self._succeed()
+
+    def _tick(self) -> float:
+        now = self._clock.monotonic()
+        if now >= self._leave_by:
+            self._leave_without_checkpoint()
+            return now
+        if self._attempt is None:
+            if now < self._start_at:
+                return self._start_at
+            self._attempt = self._start_attempt()
+        if self._unready:
+            return self._leave_by
+        if self._checkpointing is None:
+            self._checkpointing = Checkpointing(
+                self._plan,
+                self._attempt,
+                self._next_checkpoint_id,
+                self.store,
+                self._executor,
+                self._clock,
+                _fail_attempt,
+            )
+        next_time = self._checkpointing.tick(self._requests, self._running, self._leave_by < math.inf)
+        if self._checkpointing.coordinator.is_ending:
+            return min(next_time, self._leave_by)
+        self._discover_splits(now)
+        return min(next_time, self._leave_by, self._starter.next_discovery())
+
+    def _start_attempt(self) -> Attempt:
+        entry, number = self.store.entry, self.attempts
+        self.attempts += 1
+        is_first = number == 0 and not self.store.continues_run
+        attempt = Attempt(entry.run_id, entry.owner, number, is_first)
+        try:
+            if number:
+                self.store.confirm()
+            self._executor.start(self._starter.deployments(attempt, self._clock.monotonic()))
+        except OwnershipError:
+            raise
+        except Exception as error:
+            _fail_attempt(describe_failure(error, "starting"))
+        self._unready = set(range(self._plan.workers))
+        self._undone = set(self._unready)
+        self._running = self._plan.tasks()
+        self._stalls = StallWatch(self._plan.settings[options.WATERMARK_STALL_WARNING] / 1000)
+        return attempt
+
+    def _discover_splits(self, now: float) -> None:
+        try:
+            messages = self._starter.discover(now)
+        except Exception as error:
+            raise _AttemptFailedError(describe_failure(error, "looking for new splits")) from None
+        for worker, message in enumerate(messages):
+            self._executor.send(worker, message)
+
+    def _stop_attempt(self, reason: str, grace_seconds: float = _GRACE_SECONDS) -> None:
+        self._executor.stop(grace_seconds)
+        if self._checkpointing:
+            self._next_checkpoint_id = self._checkpointing.coordinator.next_id
+            self._checkpointing.abandon(reason)
+        self._attempt = self._checkpointing = None
+
+    def _on_failure(self, failure: Failure) -> None:
+        was_stopping = bool(self._checkpointing and self._checkpointing.last and self._checkpointing.stop)
+        self._stop_attempt(failure.summary)
+        resume_point = self.store.latest or "the beginning"
+        try:
+            if was_stopping or self._leave_by < math.inf:
+                raise GiveUp
+            delay = self._restarts.delay(failure, self._clock.monotonic())
+        except GiveUp as why:
+            self._fail(failure, str(why))
+            return
+        self._start_at = self._clock.monotonic() + delay
+        log.warning("%s\n  restarting in %.1f s from %s", failure.brief, delay, resume_point)
+
+    # Requests
+
+    def _on_savepoint_request(self, request: SavepointRequest) -> None:
+        directory = request.directory or self._plan.settings[options.SAVEPOINT_DIR]
+        fallback = self.store.folder and f"{self.store.folder}/savepoints"
+        request.directory = absolute(directory) if directory else fallback
+        if self._plan.batch_mode:
+            request.result.set_exception(CheckpointError("a BATCH job has no savepoints"))
+        elif not request.directory:
+            problem = "name a folder for the savepoint, or set execution.checkpointing.savepoint-dir"
+            request.result.set_exception(CheckpointError(problem))
+        else:
+            self._requests.append(request)
+
+    def _on_interrupt(self) -> None:
+        now = self._clock.monotonic()
+        # Output that nothing could resume from is better left uncommitted.
+        can_resume = not self._plan.batch_mode and (self._plan.is_checkpointing or self.store.folder)
+        is_finishing = self._attempt and not self._running
+        if self._leave_by < math.inf:
+            self._leave_by = now
+        elif self._attempt and (can_resume or is_finishing):
+            self._leave_by = now + self._plan.settings[options.STOP_TIMEOUT] / 1000
+        else:
+            self._end(Outcome(Ending.INTERRUPTED))
+            log.info("interrupted. %s", self._next_run())
+
+    # Endings
+
+    def _next_run(self) -> str:
+        if self.store.latest and self.store.folder:
+            return f"The next run resumes from {self.store.latest}"
+        unset = "" if self.store.folder else ", since execution.checkpointing.dir is not set"
+        return f"The next run starts from the beginning{unset}"
+
+    def _succeed(self) -> None:
+        checkpointing = self._checkpointing
+        assert checkpointing and checkpointing.last
+        purpose, checkpoint = checkpointing.last
+        stop, checkpointing.stop = checkpointing.stop, None
+        _report_late_records(checkpoint)
+        if purpose is Purpose.FINISH:
+            self._executor.stop(_GRACE_SECONDS)
+            try:
+                self.store.end_run(Ending.FINISHED.value)
+            except OSError as error:
+                self._end_unsure(error)
+            else:
+                self._end(Outcome(Ending.FINISHED))
+            return
+        self._end(Outcome(Ending.STOPPED if stop else Ending.INTERRUPTED))
+        if stop and checkpointing.stop_savepoint:
+            log.info("stopped with the savepoint %s", checkpointing.stop_savepoint)
+            stop.result.set_result(checkpointing.stop_savepoint)
+        else:
+            log.info("stopped, with output committed. %s", self._next_run())
+
+    def _end_unsure(self, error: OSError) -> None:
+        """All output is committed, so the job has finished whatever the log says."""
+        log.warning(
+            "the job has finished, but that could not be logged in %s: %s. The next run may only "
+            "find that nothing is left to do",
+            self.store.folder,
+            error,
+        )
+        self._end(Outcome(Ending.FINISHED))
+
+    def _leave_without_checkpoint(self) -> None:
+        stuck = self._executor.stuck()
+        why = f" ({stuck[0].description})" if stuck else ""
+        self._stop_attempt("the job was interrupted", _SHORT_GRACE_SECONDS)
+        self._end(Outcome(Ending.INTERRUPTED))
+        log.warning("left without waiting for a last checkpoint%s. %s", why, self._next_run())
+
+    def _cancel(self, quietly: bool) -> None:
+        self._stop_attempt("the job was cancelled")
+        if self._plan.settings[options.CHECKPOINT_RETENTION] != "retain-on-cancellation":
+            with suppress(OSError):  # then they stay, which loses nothing
+                self.store.end_run("was cancelled")
+        self._end(Outcome(Ending.CANCELLED, JobCancelledError(f"job {self._plan.name!r} was cancelled")))
+        if not quietly and self.store.folder:
+            log.info("cancelled. %s", self._next_run())
+
+    def _fail(self, failure: Failure, why_no_restart: str) -> None:
+        if self._plan.settings[options.CHECKPOINT_RETENTION] == "no-externalized-checkpoints":
+            with suppress(OSError):
+                self.store.end_run(Ending.FAILED.value)
+        lines = [f"job {self._plan.name!r} failed: {failure.summary}", failure.details, why_no_restart]
+        if self.store.folder and self.store.latest:
+            lines.append(f"The last good checkpoint is {self.store.latest}; the next run resumes there.")
+        self._end(Outcome(Ending.FAILED, JobExecutionError("\n".join(filter(None, lines)))))
+
+    def _end(self, outcome: Outcome) -> None:
+        reason = f"the job has {'been ' * (outcome.ending not in _ACTIVE_ENDINGS)}{outcome.ending.value}"
+        self._stop_attempt(reason)
+        for request in self._requests:
+            request.result.set_exception(CheckpointError(f"no savepoint was taken: {reason}"))
+        self.store.close()
+        self.outcome = outcome
+
+
+_ACTIVE_ENDINGS = Ending.FINISHED, Ending.FAILED
+
+
+def _report_late_records(checkpoint: Checkpoint) -> None:
+    for operator in checkpoint.metadata.operators.values():
+        if late := sum(subtask.counters.get(LATE_RECORDS, 0) for subtask in operator.subtasks):
+            log.warning(
+                "%r dropped %s that came behind the watermark. Widen the watermark's bound, or use "
+                "allowed_lateness() or side_output_late_data()",
+                operator.name,
+                count_of(late, "late record"),
+            )

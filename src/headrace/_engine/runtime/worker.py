@@ -1,0 +1,171 @@
+"""One worker: subtask i of every chain, on one thread that owns all their state.
+
+The host calls `step` over and over, and may sleep for as long as it returns, or until a message
+or a frame arrives. Other threads only `post`.
+"""
+
+import math
+import sys
+import threading
+import traceback
+from collections import deque
+from functools import partial
+from typing import Any
+
+from headrace._engine.checkpoint.writing import OperatorSnapshot, SnapshotWriter, TaskPart
+from headrace._engine.core.elements import Barrier
+from headrace._engine.core.log import log
+from headrace._engine.runtime.failures import Scene, describe_failure
+from headrace._engine.runtime.messages import (
+    Abort,
+    Acknowledge,
+    Decline,
+    Deployment,
+    Done,
+    Failure,
+    Host,
+    Ready,
+    Shutdown,
+    Stuck,
+    TaskId,
+)
+from headrace._engine.runtime.task import STEP_SECONDS, Task
+from headrace._engine.runtime.wiring import Wiring
+
+_MAX_SNAPSHOT_SLICE_SECONDS = 0.04
+_STUCK_SECONDS = 1
+
+
+class Worker:
+    def __init__(self, deployment: Deployment, host: Host) -> None:
+        self.is_over = False
+        self._index = deployment.worker
+        self._host = host
+        self._now = host.clock.monotonic
+        self._wiring = Wiring(deployment, host, self._write_snapshot)
+        self._tasks: list[Task] = []
+        self._mailbox: deque[Any] = deque()
+        self._frames: list[Any] = []
+        self._snapshots: deque[tuple[int, SnapshotWriter]] = deque()
+        self._busy: tuple[int, float] | None = None
+
+    def post(self, message: Any) -> None:
+        self._mailbox.append(message)
+        self._host.wake()
+
+    def receive(self, frame: Any) -> None:
+        self._frames.append(frame)
+
+    def step(self) -> float:
+        """Give each task a turn, and return how many seconds the host may sleep."""
+        self._busy = threading.get_ident(), self._now()
+        try:
+            return self._step()
+        except BaseException as error:
+            self._host.report(describe_failure(error))
+            self._dispose_quietly()
+            if not isinstance(error, (Exception, SystemExit)):
+                raise
+            return 0
+        finally:
+            self._busy = None
+
+    def stuck(self) -> Stuck | None:
+        """Where the worker is, if one step has taken long. For other threads to call."""
+        if not (busy := self._busy) or (seconds := self._now() - busy[1]) < _STUCK_SECONDS:
+            return None
+        stack = list(traceback.walk_stack(sys._current_frames()[busy[0]]))
+        ours = [frame.f_code is Worker._step.__code__ for frame, _ in stack]
+        scene = Scene(reversed(stack[: ours.index(True)] if any(ours) else []))
+        where = f" at {scene.line()}" if scene.line() else ""
+        return Stuck(seconds, f"{scene.place()} has been in one call for {seconds:.0f} s{where}")
+
+    def _step(self) -> float:
+        if not self._tasks:
+            self._open()
+        while self._mailbox:
+            message = self._mailbox.popleft()
+            if isinstance(message, Shutdown):
+                self._dispose_quietly()
+                return 0
+            if isinstance(message, Abort):
+                self._abort_snapshots(message.checkpoint_id)
+            for task in self._tasks:
+                task.mail.append(message)
+        for address, element in self._frames:
+            self._wiring.endpoints[address](element)
+        self._frames.clear()
+
+        began = self._now()
+        worked = [task.step() for task in self._tasks]
+        if all(task.has_committed_all for task in self._tasks):
+            failures = self._dispose()
+            self._host.report(failures[0] if failures else Done(self._index))
+            return 0
+        if self._snapshots:
+            return self._write_snapshots(self._now() - began)
+        if any(worked):
+            return 0
+        return max(min(task.wakes_at() for task in self._tasks) - self._now(), 0)
+
+    def _open(self) -> None:
+        self._tasks = self._wiring.build_tasks()
+        for task in reversed(self._tasks):
+            task.open()
+        self._host.report(Ready(self._index))
+
+    def _write_snapshot(
+        self, task: TaskId, barrier: Barrier, snapshots: list[OperatorSnapshot]
+    ) -> None:
+        writer = SnapshotWriter(
+            snapshots,
+            self._index,
+            barrier.folder,
+            "task-{}-{}".format(*task),
+            self._host.in_background,
+            partial(self._on_snapshot_written, task, barrier.checkpoint_id),
+        )
+        self._snapshots.append((barrier.checkpoint_id, writer))
+
+    def _on_snapshot_written(
+        self, task: TaskId, checkpoint_id: int, outcome: TaskPart | OSError
+    ) -> None:
+        if isinstance(outcome, OSError):
+            self._host.report(Decline(checkpoint_id, str(outcome)))
+        else:
+            self._host.report(Acknowledge(checkpoint_id, task, outcome))
+
+    def _write_snapshots(self, seconds_of_records: float) -> float:
+        """Snapshots get as much time as records just had, so that neither starves."""
+        share = min(max(seconds_of_records, STEP_SECONDS), _MAX_SNAPSHOT_SLICE_SECONDS)
+        ends = self._now() + share
+        while self._snapshots and self._now() < ends:
+            writer = self._snapshots[0][1]
+            if writer.is_waiting:
+                return 0.001
+            if not writer.advance():
+                self._snapshots.popleft()
+        return 0
+
+    def _abort_snapshots(self, checkpoint_id: float) -> None:
+        """Of one checkpoint, or with infinity of all."""
+        for each in [each for each in self._snapshots if checkpoint_id in (each[0], math.inf)]:
+            each[1].abort()
+            self._snapshots.remove(each)
+
+    def _dispose(self) -> list[Failure]:
+        self.is_over = True
+        self._abort_snapshots(math.inf)
+        failures = []
+        operators, self._wiring.operators = self._wiring.operators, []
+        for operator in operators:
+            try:
+                operator.dispose()
+            except Exception as error:
+                failures.append(describe_failure(error))
+        return failures
+
+    def _dispose_quietly(self) -> None:
+        """The attempt is over for another reason, which these errors must not hide."""
+        for failure in self._dispose():
+            log.warning("closing failed too: %s", failure.summary)

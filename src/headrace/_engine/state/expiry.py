@@ -1,0 +1,170 @@
+"""State with a time to live. Each value, list item and map entry is kept as `(value, stamp)`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from headrace._engine.core.clock import Clock
+from headrace._engine.core.ttl import StateTtlConfig
+from headrace._engine.state.handles import (
+    Handle,
+    HeapAggregatingState,
+    HeapListState,
+    HeapMapState,
+    HeapReducingState,
+    HeapValueState,
+)
+from headrace._engine.state.tables import MISSING, Table
+
+Stamped = tuple[Any, int]
+
+_SWEEP_SLICE = 2000
+
+
+def map_items(kind: str, stored: Any, change: Callable[[Any], Any]) -> Any:
+    """Apply `change` to each stamped unit of a stored value, and leave out those it makes MISSING."""
+    if kind == "list":
+        return [new for old in stored if (new := change(old)) is not MISSING] or MISSING
+    if kind == "map":
+        return {k: new for k, old in stored.items() if (new := change(old)) is not MISSING} or MISSING
+    return change(stored)
+
+
+class Expiry:
+    """The rules of one state, and the sweep that frees entries which nobody reads again."""
+
+    def __init__(self, kind: str, table: Table, config: StateTtlConfig, clock: Clock) -> None:
+        self._kind = kind
+        self._table = table
+        self._clock = clock
+        self._ttl_ms = config.get_ttl().to_milliseconds()
+        self._refreshes = config.get_update_type() is StateTtlConfig.UpdateType.OnReadAndWrite
+        self._shows_expired = (
+            config.get_state_visibility() is not StateTtlConfig.StateVisibility.NeverReturnExpired
+        )
+        cleanup = config.get_cleanup_strategies()
+        sweeps = cleanup.is_cleanup_in_background() or cleanup.get_incremental_cleanup_strategy()
+        self._unswept: list[Any] = []
+        self._sweep_interval = min(max(self._ttl_ms / 2000, 0.1), 60)
+        self.next_sweep = clock.monotonic() + self._sweep_interval if sweeps else float("inf")
+        if cleanup.in_full_snapshot():
+            table.trim = self._alive
+
+    def stamp(self, value: Any) -> Stamped:
+        return value, self._clock.now_ms()
+
+    def read(self, stamped: Stamped) -> tuple[Any, Any]:
+        """What a reader sees, and what stays stored. Either may be MISSING."""
+        value, stamp = stamped
+        now = self._clock.now_ms()
+        if stamp + self._ttl_ms <= now:
+            return value if self._shows_expired else MISSING, MISSING
+        return value, (value, now) if self._refreshes else stamped
+
+    def sweep(self) -> None:
+        """Look at the next slice of entries."""
+        entries = self._table.entries
+        if not self._unswept:
+            self._unswept = list(entries)
+        for key in self._unswept[-_SWEEP_SLICE:]:
+            if (stored := self._table.get(key)) is not MISSING:
+                _put(entries, key, self._alive(stored))
+        del self._unswept[-_SWEEP_SLICE:]
+        if not self._unswept:
+            self.next_sweep = self._clock.monotonic() + self._sweep_interval
+            if not entries:
+                entries.clear()  # a dict gives its memory back only then
+
+    def _alive(self, stored: Any) -> Any:
+        cutoff = self._clock.now_ms() - self._ttl_ms
+        return map_items(self._kind, stored, lambda unit: unit if unit[1] > cutoff else MISSING)
+
+
+def _put(entries: dict[Any, Any], key: Any, value: Any) -> None:
+    if value is MISSING:
+        entries.pop(key, None)
+    else:
+        entries[key] = value
+
+
+class Expiring(Handle):
+    expiry: Expiry
+
+
+class _ExpiringWhole(Expiring):
+    """One stamp for the key's whole value."""
+
+    def _load(self) -> Any:
+        stamped = super()._load()
+        if stamped is MISSING:
+            return MISSING
+        seen, kept = self.expiry.read(stamped)
+        _put(self._entries, self._cursor.key, kept)
+        return seen
+
+    def _store(self, value: Any) -> None:
+        super()._store(self.expiry.stamp(value))
+
+    def merge_from(self, entry_key: Any) -> None:
+        stamped = self._table.pop(entry_key)
+        if stamped is not MISSING and (theirs := self.expiry.read(stamped)[0]) is not MISSING:
+            ours = self._load()
+            self._store(theirs if ours is MISSING else self._merge(ours, theirs))
+
+
+class ExpiringValueState(_ExpiringWhole, HeapValueState):
+    def value(self) -> Any:
+        value = self._load()
+        return None if value is MISSING else value
+
+    def update(self, value: Any) -> None:
+        if value is None:
+            self.clear()
+        else:
+            self._store(value)
+
+
+class ExpiringReducingState(_ExpiringWhole, HeapReducingState):
+    pass
+
+
+class ExpiringAggregatingState(_ExpiringWhole, HeapAggregatingState):
+    pass
+
+
+class ExpiringListState(Expiring, HeapListState):
+    def get(self) -> list[Any]:
+        readings = [self.expiry.read(stamped) for stamped in super().get()]
+        kept = [stamped for _, stamped in readings if stamped is not MISSING]
+        _put(self._entries, self._cursor.key, kept or MISSING)
+        return [seen for seen, _ in readings if seen is not MISSING]
+
+    def add(self, value: Any) -> None:
+        super().add(self.expiry.stamp(value))
+
+
+class ExpiringMapState(Expiring, HeapMapState):
+    def _read(self, key: Any) -> Any:
+        entries = self._map()
+        if key not in entries:
+            return MISSING
+        seen, kept = self.expiry.read(entries[key])
+        _put(entries, key, kept)
+        if not entries:
+            self.clear()
+        return seen
+
+    def get(self, key: Any) -> Any:
+        value = self._read(key)
+        return None if value is MISSING else value
+
+    def contains(self, key: Any) -> bool:
+        return self._read(key) is not MISSING
+
+    def is_empty(self) -> bool:
+        return all(self.expiry.read(stamped)[0] is MISSING for stamped in self._map().values())
+
+    def put(self, key: Any, value: Any) -> None:
+        super().put(key, self.expiry.stamp(value))
+
+    def items(self) -> list[tuple[Any, Any]]:
+        return [(k, value) for k in list(self._map()) if (value := self._read(k)) is not MISSING]

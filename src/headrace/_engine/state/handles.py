@@ -1,0 +1,177 @@
+"""The state objects that functions hold. Each reads the entry that its cursor points at."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NoReturn
+
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.functions import AggregateFunction
+from headrace._engine.core.state import (
+    AggregatingState,
+    ListState,
+    MapState,
+    ReducingState,
+    ValueState,
+)
+from headrace._engine.state.tables import MISSING, Table
+
+
+class _NoKey:
+    """Fails at the dict look-up, which spares every access a check."""
+
+    def __hash__(self) -> NoReturn:
+        raise InvalidJobError(
+            "keyed state and timers can be used only while a record or a timer is processed"
+        )
+
+
+NO_KEY = _NoKey()
+
+
+class Cursor:
+    """The key and the timestamp of the record or timer being processed."""
+
+    __slots__ = ("key", "timestamp")
+
+    def __init__(self) -> None:
+        self.key: Any = NO_KEY
+        self.timestamp: int | None = None
+
+
+class Handle:
+    def __init__(self, table: Table, cursor: Cursor) -> None:
+        self._table = table
+        self._entries = table.entries
+        self._cursor = cursor
+
+    def clear(self) -> None:
+        self._entries.pop(self._cursor.key, None)
+
+    def _load(self) -> Any:
+        return self._table.get(self._cursor.key)
+
+    def _store(self, value: Any) -> None:
+        self._entries[self._cursor.key] = value
+
+    def merge_from(self, entry_key: Any) -> None:
+        """Move another window's entry into the present one."""
+        theirs = self._table.pop(entry_key)
+        if theirs is not MISSING:
+            ours = self._table.get(self._cursor.key)
+            self._entries[self._cursor.key] = theirs if ours is MISSING else self._merge(ours, theirs)
+
+    def _merge(self, ours: Any, theirs: Any) -> Any:
+        raise InvalidJobError("only list, reducing and aggregating state can be merged")
+
+
+class HeapValueState(Handle, ValueState[Any]):
+    def value(self) -> Any:
+        if self._table.frozen:
+            self._table.protect(self._cursor.key)
+        return self._entries.get(self._cursor.key)
+
+    def update(self, value: Any) -> None:
+        if value is None:
+            self.clear()
+        else:
+            self._entries[self._cursor.key] = value
+
+
+class HeapReducingState(Handle, ReducingState[Any]):
+    def __init__(self, table: Table, cursor: Cursor, reduce: Callable[[Any, Any], Any]) -> None:
+        super().__init__(table, cursor)
+        self._reduce = reduce
+
+    def get(self) -> Any:
+        value = self._load()
+        return None if value is MISSING else value
+
+    def add(self, value: Any) -> None:
+        before = self._load()
+        self._store(value if before is MISSING else self._reduce(before, value))
+
+    def _merge(self, ours: Any, theirs: Any) -> Any:
+        return self._reduce(ours, theirs)
+
+
+class HeapAggregatingState(Handle, AggregatingState[Any, Any]):
+    def __init__(self, table: Table, cursor: Cursor, function: AggregateFunction) -> None:
+        super().__init__(table, cursor)
+        self._function = function
+
+    def get(self) -> Any:
+        accumulator = self._load()
+        return None if accumulator is MISSING else self._function.get_result(accumulator)
+
+    def add(self, value: Any) -> None:
+        accumulator = self._load()
+        if accumulator is MISSING:
+            accumulator = self._function.create_accumulator()
+        self._store(self._function.add(value, accumulator))
+
+    def _merge(self, ours: Any, theirs: Any) -> Any:
+        return self._function.merge(ours, theirs)
+
+
+class HeapListState(Handle, ListState[Any]):
+    def get(self) -> list[Any]:
+        items = self._load()
+        return [] if items is MISSING else list(items)  # a copy, so adding while looping is safe
+
+    def add(self, value: Any) -> None:
+        items = self._load()
+        if items is MISSING:
+            self._store([value])
+        else:
+            items.append(value)
+
+    def add_all(self, values: Iterable[Any]) -> None:
+        for value in values:
+            self.add(value)
+
+    def update(self, values: Iterable[Any] | None) -> None:
+        replacement = list(values or ())
+        self.clear()
+        self.add_all(replacement)
+
+    def _merge(self, ours: Any, theirs: Any) -> Any:
+        return ours + theirs
+
+
+class HeapMapState(Handle, MapState[Any, Any]):
+    def _map(self) -> dict[Any, Any]:
+        entries: dict[Any, Any] = self._load()
+        return {} if entries is MISSING else entries
+
+    def get(self, key: Any) -> Any:
+        return self._map().get(key)
+
+    def contains(self, key: Any) -> bool:
+        return key in self._map()
+
+    def is_empty(self) -> bool:
+        return not self._map()
+
+    def put(self, key: Any, value: Any) -> None:
+        entries = self._map()
+        entries[key] = value
+        self._store(entries)
+
+    def put_all(self, dict_value: Mapping[Any, Any] | Iterable[tuple[Any, Any]]) -> None:
+        for key, value in dict(dict_value).items():
+            self.put(key, value)
+
+    def remove(self, key: Any) -> None:
+        entries = self._map()
+        entries.pop(key, None)
+        if not entries:
+            self.clear()
+
+    # The views are copies, so removing while looping is safe.
+    def items(self) -> list[tuple[Any, Any]]:
+        return list(self._map().items())
+
+    def keys(self) -> list[Any]:
+        return [key for key, _ in self.items()]
+
+    def values(self) -> list[Any]:
+        return [value for _, value in self.items()]

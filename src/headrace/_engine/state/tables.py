@@ -1,0 +1,205 @@
+"""Keyed state on the heap, and its snapshots.
+
+Each state is one flat dict, so that a record pays for a single look-up; keys are sorted into key
+groups only when a snapshot is written.
+
+A snapshot starts with a shallow copy of each dict, which is its whole synchronous part. Values are
+then shared between the live dict and the frozen one, so whoever takes a value out of a live dict
+while `frozen` is not empty must call `protect` first, even to read: the user may mutate it.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from headrace._engine.core.errors import CheckpointError, RestoreError
+from headrace._engine.state.copying import ATOMS, isolate
+from headrace._engine.state.key_groups import SLOTS, groups_by_slot, slot_of
+from headrace._engine.state.serializer import Serializer, find_unpicklable
+
+MISSING: Any = object()
+
+_SORT_SLICE = 8192
+_BLOCK_BYTES = 256 * 1024
+_MAX_BLOCK_ENTRIES = 8192
+
+
+class Declaration(NamedTuple):
+    """What a state holds. In a `scoped` one, each entry's key is a tuple led by the record key."""
+
+    kind: str
+    scoped: bool = False
+    expiring: bool = False
+
+
+class Table:
+    __slots__ = ("entries", "frozen", "trim")
+
+    def __init__(self) -> None:
+        self.entries: dict[Any, Any] = {}
+        self.frozen: list[dict[Any, Any]] = []
+        self.trim: Callable[[Any], Any] | None = None
+        """Gives the part of a value that belongs in a snapshot, or MISSING."""
+
+    def protect(self, key: Any) -> None:
+        """Give unwritten snapshots a copy of their own of this entry."""
+        value = self.entries.get(key)
+        if type(value) not in ATOMS:
+            for generation in self.frozen:
+                if generation.get(key) is value:
+                    generation[key] = isolate(value)
+
+    def get(self, key: Any) -> Any:
+        """The value or MISSING, safe to mutate."""
+        if self.frozen:
+            self.protect(key)
+        return self.entries.get(key, MISSING)
+
+    def pop(self, key: Any) -> Any:
+        if self.frozen:
+            self.protect(key)
+        return self.entries.pop(key, MISSING)
+
+
+class HeapTables:
+    """The keyed state of one subtask of one operator.
+
+    A table is found by the state's name and a pane: None, or a window that all its keys share.
+    """
+
+    def __init__(self, key_groups: int, serializer: Serializer) -> None:
+        self.declarations: dict[str, Declaration] = {}
+        self._tables: dict[tuple[str, Any], Table] = {}
+        self._key_groups = key_groups
+        self._serializer = serializer
+
+    def declare(self, name: str, declaration: Declaration) -> None:
+        known = self.declarations.setdefault(name, declaration)
+        if known.kind != declaration.kind:
+            raise RestoreError(
+                f"the state {name!r} holds {known.kind} state, so it cannot be used as "
+                f"{declaration.kind} state: give the new one another name"
+            )
+
+    def table(self, name: str, pane: Any = None) -> Table:
+        table = self._tables.get((name, pane))
+        if table is None:
+            table = self._tables[name, pane] = Table()
+        return table
+
+    def find(self, name: str, pane: Any) -> Table | None:
+        return self._tables.get((name, pane))
+
+    def forget(self, entry_key: Any, scope: str) -> None:
+        """Remove one entry from every state whose name starts with `scope`."""
+        for name in self.declarations:
+            if name.startswith(scope):
+                self.table(name).entries.pop(entry_key, None)
+
+    def panes(self, name: str) -> list[Any]:
+        return [pane for state, pane in self._tables if state == name]
+
+    def drop(self, name: str, pane: Any) -> None:
+        del self._tables[name, pane]
+
+    def filled_declarations(self) -> dict[str, Declaration]:
+        names = {name for (name, _), table in self._tables.items() if table.entries}
+        return {name: self.declarations[name] for name in sorted(names)}
+
+    def restore_block(self, block: bytes) -> None:
+        for name, pane, pickled in self._serializer.loads(block):
+            try:
+                keys, values = self._serializer.loads(pickled)
+            except Exception as error:
+                raise RestoreError(f"the state {name!r} cannot be restored: {error}") from error
+            self.table(name, pane).entries.update(zip(keys, values, strict=True))
+
+    def freeze(self) -> "FrozenTables":
+        parts = [
+            _FrozenTable(name, pane, table, table.entries.copy(), self.declarations[name].scoped)
+            for (name, pane), table in self._tables.items()
+            if table.entries
+        ]
+        return FrozenTables(parts, self._key_groups, self._serializer)
+
+
+class _FrozenTable(NamedTuple):
+    name: str
+    pane: Any
+    table: Table
+    entries: dict[Any, Any]
+    scoped: bool
+
+
+class FrozenTables:
+    """Keyed state as of a barrier, written in slices between which records flow."""
+
+    def __init__(self, parts: list[_FrozenTable], key_groups: int, serializer: Serializer) -> None:
+        self._parts = parts
+        self._key_groups = key_groups
+        self._serializer = serializer
+        self._piece_entries: dict[str, int] = defaultdict(lambda: 16)
+        for part in parts:
+            part.table.frozen.append(part.entries)
+
+    def release(self) -> None:
+        for part in self._parts:
+            part.table.frozen[:] = [g for g in part.table.frozen if g is not part.entries]
+        self._parts = []
+
+    def blocks(self) -> Iterator[tuple[int, bytes] | None]:
+        """Yield `(key group, block)`, and None after each slice of work that made no block."""
+        members: dict[int, list[tuple[_FrozenTable, list[Any]]]] = defaultdict(list)
+        for part in self._parts:
+            keys_by_group: dict[int, list[Any]] = defaultdict(list)
+            yield from self._sort(part, keys_by_group)
+            for group, keys in keys_by_group.items():
+                members[group].append((part, keys))
+        for group in sorted(members):
+            pieces, size = [], 0
+            for part, keys in members.pop(group):
+                for pickled in self._pickle(part, keys):
+                    pieces.append((part.name, part.pane, pickled))
+                    size += len(pickled)
+                    if size >= _BLOCK_BYTES:
+                        yield group, self._serializer.dumps(pieces)
+                        pieces, size = [], 0
+                    yield None
+            if pieces:
+                yield group, self._serializer.dumps(pieces)
+
+    def _sort(self, part: _FrozenTable, keys_by_group: dict[int, list[Any]]) -> Iterator[None]:
+        groups = groups_by_slot(self._key_groups)
+        entry_keys = list(part.entries)
+        for start in range(0, len(entry_keys), _SORT_SLICE):
+            chunk = entry_keys[start : start + _SORT_SLICE]
+            keys = [entry[0] for entry in chunk] if part.scoped else chunk
+            for entry, key in zip(chunk, keys, strict=True):
+                slot = key % SLOTS if type(key) is int else slot_of(key)
+                keys_by_group[groups[slot]].append(entry)
+            yield None
+
+    def _pickle(self, part: _FrozenTable, keys: list[Any]) -> Iterator[bytes]:
+        start = 0
+        while start < len(keys):
+            limit = self._piece_entries[part.name]
+            chunk = keys[start : start + limit]
+            start += limit
+            values = list(map(part.entries.pop, chunk))
+            if trim := part.table.trim:
+                kept = [(k, v) for k, v in zip(chunk, map(trim, values), strict=True)]
+                chunk = [key for key, value in kept if value is not MISSING]
+                values = [value for _, value in kept if value is not MISSING]
+            try:
+                pickled = self._serializer.dumps((chunk, values))
+            except Exception as error:
+                path, culprit = find_unpicklable(values, "a value")
+                where = "" if path.startswith("a value") else f" in {path}"
+                raise CheckpointError(
+                    f"the state {part.name!r} holds a {type(culprit).__name__}{where}, "
+                    f"which cannot be pickled: {error}"
+                ) from None
+            # Pieces follow the size of the values, so that each takes about as long.
+            fitting = max(len(chunk), 1) * _BLOCK_BYTES // len(pickled)
+            self._piece_entries[part.name] = max(1, min(fitting, 4 * limit, _MAX_BLOCK_ENTRIES))
+            yield pickled
