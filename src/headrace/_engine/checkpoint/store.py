@@ -82,7 +82,7 @@ def job_folder(directory: str, job_name: str) -> str:
 
 
 class FolderStore(CheckpointStore):
-    """The job's folder is all the memory it has. Nothing is deleted unless an entry was just logged."""
+    """The job's folder is all its memory. Nothing is deleted unless an entry was just logged."""
 
     def __init__(self, folder: str, retained: int) -> None:
         super().__init__()
@@ -152,7 +152,8 @@ class FolderStore(CheckpointStore):
 
     def _ways_on(self, entry: LogEntry) -> str:
         if len(entry.checkpoints) > 1:
-            older = f"To use an older checkpoint, run with --from {self._folder}/{entry.checkpoints[-2]}"
+            path = f"{self._folder}/{entry.checkpoints[-2]}"
+            older = f"To use an older checkpoint, run with --from {path}"
         else:
             older = (
                 "No older checkpoint is retained (see execution.checkpointing.num-retained). "
@@ -215,5 +216,9 @@ class FolderStore(CheckpointStore):
             for match in self._checkpoint_folders():
                 folder = f"{self._folder}/{match[0]}"
                 is_named = match[0] in self.entry.checkpoints or folder == self.entry.origin
-                if not is_named and folder not in spared and int(match["owner"]) <= self.entry.owner:
+                if (
+                    not is_named
+                    and folder not in spared
+                    and int(match["owner"]) <= self.entry.owner
+                ):
                     self.discard(folder)

@@ -111,7 +111,8 @@ class Job:
             return _FINAL_STATUSES.get(self.outcome.result().ending, "FINISHED")
         return "RESTARTING" if self._supervisor.is_restarting else "RUNNING"
 
-    def savepoint(self, request: SavepointRequest) -> Future[str]:
+    def savepoint(self, directory: str | None, stop: bool, drain: bool) -> Future[str]:
+        request = SavepointRequest(directory, stop, drain)
         with self._requests_lock:
             if self._takes_requests:
                 self._events.put(request)
@@ -171,8 +172,8 @@ class Job:
     def _answer(self, request: Answer) -> Answer:
         match request["command"]:
             case "savepoint":
-                asked = SavepointRequest(request["directory"], request["stop"], request["drain"])
-                return {"path": self.savepoint(asked).result()}
+                path = self.savepoint(request["directory"], request["stop"], request["drain"])
+                return {"path": path.result()}
             case "cancel":
                 self.cancel()
                 self.outcome.result()

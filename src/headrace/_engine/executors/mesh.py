@@ -41,7 +41,9 @@ class Mesh:
         self._selector.register(self._alarm, selectors.EVENT_READ)
         self._buffer = memoryview(bytearray(_READ_BYTES))
 
-    def connect(self, worker: int, listener: socket.socket, addresses: list[str], secret: bytes) -> None:
+    def connect(
+        self, worker: int, listener: socket.socket, addresses: list[str], secret: bytes
+    ) -> None:
         """Call the workers before this one, and answer those after it. Both prove the secret."""
         for other in range(worker):
             calling = socket.socket(socket.AF_UNIX)
@@ -83,7 +85,9 @@ class Mesh:
         if not was_waiting:
             self._write(peer)
             if peer.unsent:
-                self._selector.modify(peer.socket, selectors.EVENT_READ | selectors.EVENT_WRITE, peer)
+                self._selector.modify(
+                    peer.socket, selectors.EVENT_READ | selectors.EVENT_WRITE, peer
+                )
 
     def poll(self, seconds: float, receive: Callable[[Any], None]) -> None:
         for key, events in self._selector.select(min(seconds, _MAX_SLEEP_SECONDS)):

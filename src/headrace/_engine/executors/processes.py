@@ -111,7 +111,9 @@ class _Child:
     def _describe_death(self, status: int) -> Failure:
         if status == -signal.SIGKILL:  # from outside, so no sign of a fault that would come again
             return Failure(f"{self._name()} was killed by SIGKILL, perhaps for lack of memory")
-        how = f"died of {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
+        how = (
+            f"died of {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
+        )
         return Failure(f"{self._name()} {how}", culprit=f"worker {self._index}", signature=how)
 
 

@@ -55,7 +55,9 @@ class ControlServer:
     def _accept(self) -> None:
         with self._listener:
             while not self._is_closed:
-                client = threading.Thread(target=self._serve, args=self._listener.accept(), daemon=True)
+                client = threading.Thread(
+                    target=self._serve, args=self._listener.accept(), daemon=True
+                )
                 client.start()
                 self._clients = [*filter(threading.Thread.is_alive, self._clients), client]
 

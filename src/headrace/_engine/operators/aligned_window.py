@@ -71,10 +71,11 @@ class AlignedWindowOperator(Operator):
         if size != self._assigner.slide:
             self.write_call(loop, record, self._add, emit)
             return
-        pane, since = loop.variable("pane"), f"({record.timestamp} - {offset})"
+        pane = loop.variable("pane")
+        since = f"({record.timestamp} - {offset})" if offset else record.timestamp
         loop.line(
             "try:",
-            f"    {pane} = {loop.bind(self._filling)}[{since if offset else record.timestamp} // {size}]",
+            f"    {pane} = {loop.bind(self._filling)}[{since} // {size}]",
             "except (KeyError, TypeError):",
             f"    {pane} = None",
         )

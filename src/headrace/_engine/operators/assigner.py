@@ -174,7 +174,9 @@ class WatermarkAssigner(Operator):
         if slowest := self._times.slowest():
             holder = f"split {slowest[0]}" if self.per_split else f"subtask {context.subtask}"
             watermark = slowest[1].watermark
-        hold = WatermarkHold(context.name, context.subtask, holder, watermark, self._times.highest())
+        hold = WatermarkHold(
+            context.name, context.subtask, holder, watermark, self._times.highest()
+        )
         context.job.report(hold)
 
     def snapshot_state(self, barrier: Barrier) -> None:

@@ -1,7 +1,7 @@
 """What all operators share: the lifecycle, the state, and the passing on of events.
 
-The order is `setup`, `restore` (if there is a checkpoint), `initialize_state`, `open`, then records,
-events and snapshots, `close` (at the end of the data only; it may emit) and `dispose` (always).
+The order is `setup`, `restore` (if there is a checkpoint), `initialize_state`, `open`, then
+records, events and snapshots, `close` (at the end of data only; it may emit), `dispose` (always).
 
 Records run through generated code, to which `write` adds this operator's lines. All else returns
 outputs: `(value, timestamp)` pairs, with `(EVENT, event)` for an event in between.

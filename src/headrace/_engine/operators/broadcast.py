@@ -39,8 +39,9 @@ class _WritingContext(_ReadingContext):
     ) -> None:
         store = require_keyed(self._operator.keyed_store)
         state = store.state(state_descriptor)
-        for store.cursor.key in store.keys(state_descriptor):
-            function(store.cursor.key, state)
+        for key in store.keys(state_descriptor):
+            store.cursor.key = key
+            function(key, state)
         store.cursor.key = NO_KEY
 
 

@@ -117,11 +117,13 @@ class Chain:
         record = record._replace(key=None)
         write = partial(self._write_stream, loop)
         main = [route for route in link.routes if route.tag is None]
-        if not link.operator.has_side_outputs:
+        if not link.operator.has_side_outputs and len(main) == len(link.routes):
             write(main, link.output_type, record)
             return
         value, tag_class = record.value, loop.bind(OutputTag, "tag_class")
-        is_tagged = f"type({value}) is tuple and len({value}) == 2 and type({value}[0]) is {tag_class}"
+        is_tagged = (
+            f"type({value}) is tuple and len({value}) == 2 and type({value}[0]) is {tag_class}"
+        )
         with loop.block(f"if {is_tagged}"):
             for tag in dict.fromkeys(route.tag for route in link.routes if route.tag):
                 with loop.block(f"if {value}[0].tag_id == {tag.tag_id!r}"):

@@ -39,6 +39,15 @@ class MapOperator(_CallsOneMethod):
         emit.record(record._replace(value=result))
 
 
+class CoMapOperator(_CallsOneMethod):
+    kind = "map"
+
+    def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
+        record, result = self._call(loop, record, input_index)
+        with loop.block(f"if {result} is not None"):
+            emit.record(record._replace(value=result))
+
+
 class FlatMapOperator(_CallsOneMethod):
     kind = "flat_map"
 

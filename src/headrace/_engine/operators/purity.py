@@ -32,7 +32,9 @@ def _is_inert(value: Any, seen: set[int]) -> bool:
         return value.__name__ in _STATELESS_MODULES
     if isinstance(value, MethodType):
         method = value.__func__
-        return isinstance(method, FunctionType) and _ignores_self(method) and _is_inert(method, seen)
+        return (
+            isinstance(method, FunctionType) and _ignores_self(method) and _is_inert(method, seen)
+        )
     if isinstance(value, BuiltinFunctionType):
         return _is_inert(value.__self__, seen)
     if isinstance(value, (type, FunctionType)) and value.__module__ in _STATELESS_MODULES:
@@ -54,7 +56,9 @@ def _ignores_self(method: FunctionType) -> bool:
     if not code.co_argcount:
         return False
     for instruction in _instructions(code):
-        names = instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
+        names = (
+            instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
+        )
         if code.co_varnames[0] in names:
             return False
     return True

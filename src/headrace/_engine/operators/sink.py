@@ -88,7 +88,9 @@ class SinkOperator(Operator):
         assert self._writer
         checkpoint_id = barrier.checkpoint_id
         self._writer.flush()
-        prepared = self._writer.prepare_commit(checkpoint_id, self.closed or barrier.purpose.is_last)
+        prepared = self._writer.prepare_commit(
+            checkpoint_id, self.closed or barrier.purpose.is_last
+        )
         self._prepared += [(checkpoint_id, each) for each in prepared or ()]
         unfinished = [(checkpoint_id, each) for each in self._writer.snapshot_unfinished()]
         self.operator_store.raw(_STATE, FIRST)[:] = self._prepared + unfinished

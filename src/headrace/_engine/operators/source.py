@@ -122,7 +122,9 @@ class SourceOperator(Operator):
 
     def is_overtaking(self, split: Split) -> bool:
         """Whether the split has run ahead of one that waits, in event time."""
-        return self._finite and bool(self._ready) and self.progress_of(split.name) > self._ready[0][0]
+        return (
+            self._finite and bool(self._ready) and self.progress_of(split.name) > self._ready[0][0]
+        )
 
     def end_turn(self, split: Split, has_more: bool) -> None:
         if split.finished:
@@ -135,7 +137,9 @@ class SourceOperator(Operator):
             self._resting.append((self.clock.monotonic() + _EMPTY_POLL_SECONDS, split))
 
     def _enqueue(self, split: Split) -> None:
-        rank = (self.progress_of(split.name), split.order) if self._finite else (0, next(self._order))
+        rank = (
+            (self.progress_of(split.name), split.order) if self._finite else (0, next(self._order))
+        )
         heapq.heappush(self._ready, (*rank, split))
 
     def _batch(self, records: list[Any]) -> Batch:
@@ -159,7 +163,11 @@ class SourceOperator(Operator):
         states: list[SplitState] = [(name, None, [], True) for name in self._finished]
         for split in self.splits.values():
             rest = split.batch.rest(split.emitted)
-            records = [*zip(rest.values, rest.timestamps, strict=True)] if rest.timestamps else rest.values
+            records = (
+                [*zip(rest.values, rest.timestamps, strict=True)]
+                if rest.timestamps
+                else rest.values
+            )
             states.append((split.name, split.position, records, False))
         self.operator_store.raw(SPLITS_STATE, SPLIT)[:] = states
 

@@ -81,7 +81,9 @@ class Reduced(Contents):
         with loop.block(f"if {stored} is MISSING"):
             loop.line(f"{stored} = {loop.owned(record).value}")
         with loop.block("else"):
-            loop.line(f"{stored} = {loop.fold(self._function.reduce, record, stored, record.value)}")
+            loop.line(
+                f"{stored} = {loop.fold(self._function.reduce, record, stored, record.value)}"
+            )
 
     def merge(self, first: Any, second: Any) -> Any:
         return self._function.reduce(first, second)

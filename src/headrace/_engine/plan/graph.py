@@ -1,12 +1,13 @@
 """The graph that a script builds, call by call."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from headrace._engine.core.functions import KeySelector, Partitioner
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.operators.assigner import IngestionTimeAssigner
 from headrace._engine.operators.base import Operator
 
 _NUMBERS = itertools.count()
@@ -71,3 +72,23 @@ def with_ancestors(nodes: list[Node]) -> list[Node]:
                 found.add(origin.node)
                 waiting.append(origin.node)
     return sorted(found, key=lambda node: node.number)
+
+
+def with_ingestion_time(nodes: list[Node]) -> list[Node]:
+    """A copy of the graph in which each source without a strategy stamps its records."""
+    has_strategy = {node.part_of for node in nodes}
+    copies: dict[Node | None, Node] = {}
+    outputs: dict[Node, Node] = {}
+    graph = []
+    for node in nodes:
+        copy = copies[node] = outputs[node] = replace(
+            node,
+            inputs=[tuple(replace(o, node=outputs[o.node]) for o in each) for each in node.inputs],
+            parallelism_of=copies.get(node.parallelism_of),
+            part_of=copies.get(node.part_of),
+        )
+        graph.append(copy)
+        if not node.inputs and node not in has_strategy:
+            outputs[node] = Node(IngestionTimeAssigner(), "", [(Origin(copy),)], part_of=copy)
+            graph.append(outputs[node])
+    return graph

@@ -7,6 +7,7 @@ from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.sinks import Sink
 from headrace._engine.core.sources import Source
+from headrace._engine.operators.client_sinks import CollectSink
 from headrace._engine.plan.graph import Partitioning
 
 
@@ -86,6 +87,10 @@ class JobPlan:
     @property
     def is_checkpointing(self) -> bool:
         return self.settings[options.CHECKPOINT_INTERVAL] > 0 and not self.batch_mode
+
+    @property
+    def collects(self) -> bool:
+        return any(isinstance(sink, CollectSink) for sink in self.sinks.values())
 
     def tasks(self) -> set[tuple[int, int]]:
         """Each as the chain's number and the subtask."""

@@ -11,7 +11,13 @@ from headrace._engine.operators.broadcast import BroadcastOperator
 from headrace._engine.operators.inlining import as_expression
 from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
-from headrace._engine.plan.graph import Node, Origin, Partitioning, with_ancestors
+from headrace._engine.plan.graph import (
+    Node,
+    Origin,
+    Partitioning,
+    with_ancestors,
+    with_ingestion_time,
+)
 from headrace._engine.plan.identity import is_stateful, operator_ids
 from headrace._engine.plan.job_plan import ChainPlan, EdgePlan, JobPlan, OperatorPlan
 from headrace._engine.state.key_groups import DEFAULT_KEY_GROUPS
@@ -32,7 +38,13 @@ def plan_job(name: str, nodes: list[Node], settings: Settings) -> tuple[JobPlan,
             f"the state backend {settings[options.STATE_BACKEND]!r} is not supported: "
             "state is kept on the heap ('hashmap')"
         )
-    planner = _Planner(with_ancestors(nodes), settings.copy())
+    nodes, settings = with_ancestors(nodes), settings.copy()
+    characteristic = settings[options.TIME_CHARACTERISTIC]
+    if characteristic == "ingestion-time":
+        nodes = with_ingestion_time(nodes)
+    elif characteristic == "processing-time" and not settings.is_set(options.WATERMARK_INTERVAL):
+        settings[options.WATERMARK_INTERVAL] = 0
+    planner = _Planner(nodes, settings)
     return planner.plan(name), planner.serializer
 
 
@@ -42,7 +54,9 @@ class _Planner:
         self._nodes = nodes
         self._settings = settings
         self._ids = operator_ids(nodes)
-        self._sources = {n: n.operator.source for n in nodes if isinstance(n.operator, SourceOperator)}
+        self._sources = {
+            n: n.operator.source for n in nodes if isinstance(n.operator, SourceOperator)
+        }
         self._batch_mode = self._choose_batch_mode()
         self._chains: list[ChainPlan] = []
         self._edges: list[EdgePlan] = []
@@ -52,7 +66,9 @@ class _Planner:
 
     def plan(self, name: str) -> JobPlan:
         operators = {self._ids[node]: self._plan_operator(node) for node in self._nodes}
-        strategies = [n.operator.strategy for n in self._nodes if isinstance(n.operator, WatermarkAssigner)]
+        strategies = [
+            n.operator.strategy for n in self._nodes if isinstance(n.operator, WatermarkAssigner)
+        ]
         return JobPlan(
             name,
             self._settings,
@@ -63,7 +79,11 @@ class _Planner:
             self._chains,
             self.serializer.table(),
             {self._ids[node]: source for node, source in self._sources.items()},
-            {self._ids[n]: n.operator.sink for n in self._nodes if isinstance(n.operator, SinkOperator)},
+            {
+                self._ids[n]: n.operator.sink
+                for n in self._nodes
+                if isinstance(n.operator, SinkOperator)
+            },
         )
 
     def _choose_batch_mode(self) -> bool:

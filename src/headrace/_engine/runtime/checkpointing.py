@@ -1,4 +1,4 @@
-"""Carries out the coordinator's decisions for one attempt: messages to workers, files to storage."""
+"""Carries out the coordinator's decisions for one attempt, with workers and storage."""
 
 import math
 from collections import deque
@@ -79,7 +79,9 @@ class Checkpointing:
         now, coordinator = self._clock.monotonic(), self.coordinator
         for pending in coordinator.overdue(now):
             timeout = self._plan.settings[options.CHECKPOINT_TIMEOUT]
-            self._give_up(pending.checkpoint_id, f"it took over {timeout} ms{self._holdup(pending)}")
+            self._give_up(
+                pending.checkpoint_id, f"it took over {timeout} ms{self._holdup(pending)}"
+            )
         self._watch_for_stuck_calls(now)
         while requests and not coordinator.is_ending and not self.stop:
             self._begin(requests.popleft())
@@ -184,7 +186,9 @@ class Checkpointing:
         return f"{request.directory}/{name}"
 
     def _give_up(self, checkpoint_id: int, reason: str | None, keep_files: bool = False) -> None:
-        self._drop(self.coordinator.fail(checkpoint_id, reason, self._clock.monotonic()), keep_files)
+        self._drop(
+            self.coordinator.fail(checkpoint_id, reason, self._clock.monotonic()), keep_files
+        )
 
     def _drop(self, decisions: list[Aborted], keep_files: bool = False) -> None:
         for aborted in decisions:

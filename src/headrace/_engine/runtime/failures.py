@@ -77,7 +77,9 @@ class Scene:
         return ""
 
     def _is_on_timer(self) -> bool:
-        return any(frame.f_code.co_name in ("on_watermark", "on_due") for frame, _ in self.all_frames)
+        return any(
+            frame.f_code.co_name in ("on_watermark", "on_due") for frame, _ in self.all_frames
+        )
 
 
 def describe_failure(error: BaseException, activity: str | None = None) -> Failure:
@@ -101,7 +103,9 @@ def describe_failure(error: BaseException, activity: str | None = None) -> Failu
     signature = None
     if subject or not isinstance(error, OSError):
         stable = re.sub(r"0x[0-9a-f]+", "", _whole_subject(scene) or subject)
-        signature = f"{type(error).__name__} {scene.line()} {crc32(stable.encode(errors='replace'))}"
+        signature = (
+            f"{type(error).__name__} {scene.line()} {crc32(stable.encode(errors='replace'))}"
+        )
     return Failure(
         f"{f'while {activity}' if activity else f'in {scene.place()}'}, {_headline(error)}",
         "\n".join(filter(None, [*lines, subject])),

@@ -43,7 +43,7 @@ class Gate:
         self._records = self._seconds = 0.0
 
     def take(self, events_only: bool) -> tuple[InputChannel, Any] | None:
-        """The next batch or event. Channels take turns, and those that alignment holds miss theirs."""
+        """The next batch or event. Channels take turns, but for those that alignment holds."""
         for _ in self.channels:
             channel = self._turns[0]
             self._turns.rotate(-1)

@@ -25,7 +25,9 @@ def match_operators(plan: JobPlan, checkpoint: Checkpoint) -> frozenset[str]:
                 misfits.append(_no_taker(operator_id, state, operator))
             continue
         if operator.location != state.location:
-            misfits.append(f"{operator.name!r} had {state.location}, and now has {operator.location}")
+            misfits.append(
+                f"{operator.name!r} had {state.location}, and now has {operator.location}"
+            )
             if operator_id in plan.sources:
                 continue  # a sink keeps its state, which is output still to be committed
         elif not operator.keyed and any(subtask.keyed_states for subtask in state.subtasks):

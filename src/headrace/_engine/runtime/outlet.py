@@ -90,7 +90,9 @@ class EdgeOutlet:
     def room(self) -> int:
         """How many more records the fullest channel takes."""
         stride = self._stride
-        return min([each.limit - each.in_flight - len(each.lane) // stride for each in self.channels])
+        return min(
+            [each.limit - each.in_flight - len(each.lane) // stride for each in self.channels]
+        )
 
     def write(self, loop: Loop, record: Record) -> None:
         record = loop.owned(record)
@@ -109,7 +111,11 @@ class EdgeOutlet:
     def _write_key(self, loop: Loop, record: Record) -> str:
         select = self._key_selector.get_key
         # Routing refuses a bad key by itself, but a key that travels must be a copy too.
-        return loop.key_of(select, record) if self._edge.ships_keys else loop.call(select, record.value)
+        return (
+            loop.key_of(select, record)
+            if self._edge.ships_keys
+            else loop.call(select, record.value)
+        )
 
     def _write_append(self, loop: Loop, lane: str, record: Record) -> None:
         loop.line(f"{lane}.append({record.value})")
@@ -128,7 +134,9 @@ class EdgeOutlet:
             groups = self._target.key_groups
             by_group = [lanes[owner_of(group, len(lanes), groups)] for group in range(groups)]
             by_slot = loop.bind([by_group[group] for group in groups_by_slot(groups)], "lanes")
-            slot = f"{key} % {SLOTS} if type({key}) is int else {loop.bind(slot_of, 'slot_of')}({key})"
+            slot = (
+                f"{key} % {SLOTS} if type({key}) is int else {loop.bind(slot_of, 'slot_of')}({key})"
+            )
             return f"{by_slot}[{slot}]"
         if partitioning is Partitioning.SHUFFLE:
             seed = f"{context.job.attempt} {self._edge.number} {context.subtask}"

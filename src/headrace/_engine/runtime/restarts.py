@@ -10,7 +10,7 @@ from headrace._engine.runtime.messages import Failure
 _REPEATS_THAT_END_THE_JOB = 3
 
 
-class GiveUp(Exception):  # noqa: N818
+class GiveUp(Exception):
     """The job does not restart. The message says why, if that is news."""
 
 

@@ -59,7 +59,9 @@ class SplitAssigner:
     def discover(self) -> Assignment:
         """The splits that have not been assigned yet."""
         sizes = self._list()
-        new: list[SplitState] = [(name, None, [], False) for name in sizes if name not in self._known]
+        new: list[SplitState] = [
+            (name, None, [], False) for name in sizes if name not in self._known
+        ]
         self._known.update(sizes)
         return self._deal(new, sizes)
 

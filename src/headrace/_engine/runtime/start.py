@@ -52,7 +52,9 @@ class Starter:
             origin = absolute(path).removesuffix(f"/{METADATA_FILE}")
         run_id = f"{rng.getrandbits(40):010x}"
         try:
-            self.store.open(StartRequest(run_id, origin, settings[options.START_FRESH], self._accept))
+            self.store.open(
+                StartRequest(run_id, origin, settings[options.START_FRESH], self._accept)
+            )
         except BaseException as error:
             self.store.close()
             if isinstance(error, OSError) and self.store.folder and not self._is_accepting:
@@ -67,7 +69,9 @@ class Starter:
     def _accept(self, checkpoint: Checkpoint | None) -> None:
         self._is_accepting = True  # an OSError from here is the input's or the output's
         self._first = checkpoint
-        self._first_restored = match_operators(self._plan, checkpoint) if checkpoint else frozenset()
+        self._first_restored = (
+            match_operators(self._plan, checkpoint) if checkpoint else frozenset()
+        )
         self._first_splits = self._assign(checkpoint, self._first_restored)
         for sink in self._plan.sinks.values():
             sink.check()
@@ -81,7 +85,9 @@ class Starter:
             newer = ", which is newer than --from; add --fresh to go back" if asked_origin else ""
             log.info("resuming %r from %s%s", name, store.latest, newer)
         elif store.previous and store.previous.ending:
-            log.info("the last run of %r %s, so this one starts afresh", name, store.previous.ending)
+            log.info(
+                "the last run of %r %s, so this one starts afresh", name, store.previous.ending
+            )
         elif store.previous and store.previous.checkpoints:
             log.info("starting %r afresh as asked, without its checkpoints", name)
         if store.latest and store.latest.metadata.drained:
@@ -89,7 +95,9 @@ class Starter:
         if settings[options.UNALIGNED_CHECKPOINTS]:
             log.info("unaligned checkpoints are not needed here, so barriers are still aligned")
 
-    def _assign(self, checkpoint: Checkpoint | None, restored: frozenset[str]) -> dict[str, Assignment]:
+    def _assign(
+        self, checkpoint: Checkpoint | None, restored: frozenset[str]
+    ) -> dict[str, Assignment]:
         return {
             key: assigner.start(checkpoint if key in restored else None)
             for key, assigner in self._assigners.items()

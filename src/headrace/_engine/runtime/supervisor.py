@@ -171,7 +171,9 @@ class Supervisor:
                 self._clock,
                 _fail_attempt,
             )
-        next_time = self._checkpointing.tick(self._requests, self._running, self._leave_by < math.inf)
+        next_time = self._checkpointing.tick(
+            self._requests, self._running, self._leave_by < math.inf
+        )
         if self._checkpointing.coordinator.is_ending:
             return min(next_time, self._leave_by)
         self._discover_splits(now)
@@ -212,7 +214,9 @@ class Supervisor:
         self._attempt = self._checkpointing = None
 
     def _on_failure(self, failure: Failure) -> None:
-        was_stopping = bool(self._checkpointing and self._checkpointing.last and self._checkpointing.stop)
+        was_stopping = bool(
+            self._checkpointing and self._checkpointing.last and self._checkpointing.stop
+        )
         self._stop_attempt(failure.summary)
         resume_point = self.store.latest or "the beginning"
         try:
@@ -234,7 +238,9 @@ class Supervisor:
         if self._plan.batch_mode:
             request.result.set_exception(CheckpointError("a BATCH job has no savepoints"))
         elif not request.directory:
-            problem = "name a folder for the savepoint, or set execution.checkpointing.savepoint-dir"
+            problem = (
+                "name a folder for the savepoint, or set execution.checkpointing.savepoint-dir"
+            )
             request.result.set_exception(CheckpointError(problem))
         else:
             self._requests.append(request)
@@ -242,7 +248,9 @@ class Supervisor:
     def _on_interrupt(self) -> None:
         now = self._clock.monotonic()
         # Output that nothing could resume from is better left uncommitted.
-        can_resume = not self._plan.batch_mode and (self._plan.is_checkpointing or self.store.folder)
+        can_resume = not self._plan.batch_mode and (
+            self._plan.is_checkpointing or self.store.folder
+        )
         is_finishing = self._attempt and not self._running
         if self._leave_by < math.inf:
             self._leave_by = now
@@ -304,7 +312,9 @@ class Supervisor:
         if self._plan.settings[options.CHECKPOINT_RETENTION] != "retain-on-cancellation":
             with suppress(OSError):  # then they stay, which loses nothing
                 self.store.end_run("was cancelled")
-        self._end(Outcome(Ending.CANCELLED, JobCancelledError(f"job {self._plan.name!r} was cancelled")))
+        self._end(
+            Outcome(Ending.CANCELLED, JobCancelledError(f"job {self._plan.name!r} was cancelled"))
+        )
         if not quietly and self.store.folder:
             log.info("cancelled. %s", self._next_run())
 
@@ -312,13 +322,21 @@ class Supervisor:
         if self._plan.settings[options.CHECKPOINT_RETENTION] == "no-externalized-checkpoints":
             with suppress(OSError):
                 self.store.end_run(Ending.FAILED.value)
-        lines = [f"job {self._plan.name!r} failed: {failure.summary}", failure.details, why_no_restart]
+        lines = [
+            f"job {self._plan.name!r} failed: {failure.summary}",
+            failure.details,
+            why_no_restart,
+        ]
         if self.store.folder and self.store.latest:
-            lines.append(f"The last good checkpoint is {self.store.latest}; the next run resumes there.")
+            lines.append(
+                f"The last good checkpoint is {self.store.latest}; the next run resumes there."
+            )
         self._end(Outcome(Ending.FAILED, JobExecutionError("\n".join(filter(None, lines)))))
 
     def _end(self, outcome: Outcome) -> None:
-        reason = f"the job has {'been ' * (outcome.ending not in _ACTIVE_ENDINGS)}{outcome.ending.value}"
+        reason = (
+            f"the job has {'been ' * (outcome.ending not in _ACTIVE_ENDINGS)}{outcome.ending.value}"
+        )
         self._stop_attempt(reason)
         for request in self._requests:
             request.result.set_exception(CheckpointError(f"no savepoint was taken: {reason}"))

@@ -66,7 +66,9 @@ class Wiring:
             if link := links.get(edge.source):
                 if not edge.chained:
                     outlets.append(self._build_outlet(edge, link.operator))
-                link.routes.append(Route(edge.tag, links[edge.target] if edge.chained else outlets[-1]))
+                link.routes.append(
+                    Route(edge.tag, links[edge.target] if edge.chained else outlets[-1])
+                )
         task_id = number, self._worker
         parts = TaskParts(task_id, list(links.values()), outlets, self._job, self._write_snapshot)
         inputs = [edge for edge in self._plan.edges if edge.target == chain.head]
@@ -138,7 +140,9 @@ class Wiring:
                 if self._worker in self._receivers(edge, sender):
                     give = partial(self._deliver, sender, (edge.number, sender, self._worker, True))
                     channels.append(InputChannel(len(channels), edge.input_index, give))
-                    self.endpoints[edge.number, sender, self._worker, False] = channels[-1].queue.append
+                    self.endpoints[edge.number, sender, self._worker, False] = channels[
+                        -1
+                    ].queue.append
         return Gate(channels, chain.exactly_once, self._job.serializer, self._job.clock)
 
     def _deliver(self, worker: int, address: Address, element: Any) -> None:

@@ -73,9 +73,12 @@ def _copier(kind: type) -> Callable[[Any], Any]:
     if issubclass(kind, tuple) and hasattr(kind, "_fields") and not has_dict:
         return _copy_tuple
     customised = {"__slots__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__"}
-    if all(
-        dataclasses.is_dataclass(base) and customised.isdisjoint(vars(base))
-        for base in kind.__mro__[:-1]
-    ) and has_dict:
+    if (
+        all(
+            dataclasses.is_dataclass(base) and customised.isdisjoint(vars(base))
+            for base in kind.__mro__[:-1]
+        )
+        and has_dict
+    ):
         return _copy_attributes
     return copy.deepcopy

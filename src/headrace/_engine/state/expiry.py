@@ -21,11 +21,13 @@ _SWEEP_SLICE = 2000
 
 
 def map_items(kind: str, stored: Any, change: Callable[[Any], Any]) -> Any:
-    """Apply `change` to each stamped unit of a stored value, and leave out those it makes MISSING."""
+    """Apply `change` to each stamped unit of a stored value. Those it makes MISSING go."""
     if kind == "list":
         return [new for old in stored if (new := change(old)) is not MISSING] or MISSING
     if kind == "map":
-        return {k: new for k, old in stored.items() if (new := change(old)) is not MISSING} or MISSING
+        return {
+            k: new for k, old in stored.items() if (new := change(old)) is not MISSING
+        } or MISSING
     return change(stored)
 
 

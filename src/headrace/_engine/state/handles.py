@@ -57,7 +57,9 @@ class Handle:
         theirs = self._table.pop(entry_key)
         if theirs is not MISSING:
             ours = self._table.get(self._cursor.key)
-            self._entries[self._cursor.key] = theirs if ours is MISSING else self._merge(ours, theirs)
+            self._entries[self._cursor.key] = (
+                theirs if ours is MISSING else self._merge(ours, theirs)
+            )
 
     def _merge(self, ours: Any, theirs: Any) -> Any:
         raise InvalidJobError("only list, reducing and aggregating state can be merged")

@@ -29,7 +29,9 @@ class WatermarkMerger:
         self._idle = False
         self._listing = 0
 
-    def merge(self, index: int, event: Watermark | Idleness | Listing | Pulse) -> list[OperatorEvent]:
+    def merge(
+        self, index: int, event: Watermark | Idleness | Listing | Pulse
+    ) -> list[OperatorEvent]:
         state = self._inputs[index]
         out: list[OperatorEvent] = []
         match event:

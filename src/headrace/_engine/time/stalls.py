@@ -19,7 +19,9 @@ class WatermarkHold:
 
 def describe_time(timestamp: int) -> str:
     try:
-        return f"{timestamp} ({datetime.fromtimestamp(timestamp / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC)"
+        return (
+            f"{timestamp} ({datetime.fromtimestamp(timestamp / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC)"
+        )
     except (ValueError, OverflowError, OSError):
         return str(timestamp)
 

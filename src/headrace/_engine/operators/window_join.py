@@ -1,0 +1,56 @@
+"""Window joins, as one window over both streams. Each record is `(side, record)`, side 0 or 1."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from headrace._engine.core.functions import (
+    CoGroupFunction,
+    FlatJoinFunction,
+    Function,
+    JoinFunction,
+    KeySelector,
+    RuntimeContext,
+)
+from headrace._engine.core.window_functions import WindowFunction
+from headrace._engine.state.copying import isolate
+
+
+class _Wrapper(Function):
+    """Opens and closes the user's functions with itself."""
+
+    def __init__(self, *inner: Function) -> None:
+        self._inner: tuple[Any, ...] = inner
+
+    def open(self, runtime_context: RuntimeContext) -> None:
+        self._opened = ExitStack()
+        for function in {id(each): each for each in self._inner}.values():
+            function._runtime_context = runtime_context
+            self._opened.callback(function.close)
+            function.open(runtime_context)
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+class SideKey(_Wrapper, KeySelector):
+    def get_key(self, value: Any) -> Any:
+        return self._inner[value[0]].get_key(value[1])
+
+
+class BothSides(_Wrapper, WindowFunction[Any, Any, Any, Any]):
+    def __init__(self, function: JoinFunction | FlatJoinFunction | CoGroupFunction) -> None:
+        super().__init__(function)
+
+    def apply(self, key: Any, window: Any, inputs: Iterable[Any]) -> Iterator[Any]:
+        function = self._inner[0]
+        sides: tuple[list[Any], list[Any]] = [], []
+        for side, record in inputs:
+            sides[side].append(record)
+        if isinstance(function, CoGroupFunction):
+            yield from function.co_group(*sides) or ()
+            return
+        for first in sides[0]:
+            for second in sides[1]:
+                result = function.join(isolate(first), isolate(second))
+                yield from (result or ()) if isinstance(function, FlatJoinFunction) else [result]

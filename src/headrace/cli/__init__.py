@@ -1,0 +1,28 @@
+"""The `headrace` command."""
+
+import argparse
+from collections.abc import Sequence
+
+from headrace import __version__
+from headrace._engine.core.errors import HeadraceError
+from headrace._engine.core.log import log
+from headrace.cli import _jobs, _scripts
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    parser = argparse.ArgumentParser(prog="headrace", description="Run and control stream jobs.")
+    parser.add_argument("--version", action="version", version=f"headrace {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _scripts.add_commands(commands.add_parser)
+    _jobs.add_commands(commands.add_parser)
+    asked = parser.parse_args(arguments)
+    try:
+        return asked.action(asked) or 0
+    except HeadraceError as error:
+        log.error("%s", error)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,91 @@
+"""`headrace list`, `savepoint`, `stop` and `cancel`, which talk to this user's running jobs."""
+
+import argparse
+from collections.abc import Callable
+from datetime import datetime
+
+from headrace._engine.core.errors import HeadraceError
+from headrace._engine.monitor.control import Answer, ask, running_jobs
+from headrace._engine.storage.uris import absolute
+
+_COLUMNS = "id", "status", "pid", "parallelism", "restarts", "checkpoint", "started", "name"
+
+
+def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    add_parser("list", help="list the jobs that run on this machine").set_defaults(action=_list)
+    savepoint = add_parser(
+        "savepoint", help="write a savepoint and print its path; the job goes on"
+    )
+    savepoint.set_defaults(action=_savepoint, stop=False, drain=False)
+    stop = add_parser("stop", help="write a savepoint, commit output and end the job")
+    stop.add_argument(
+        "--drain", action="store_true", help="fire every open window and event-time timer first"
+    )
+    stop.set_defaults(action=_savepoint, stop=True)
+    cancel = add_parser("cancel", help="end a job at once, without a last checkpoint")
+    cancel.set_defaults(action=_cancel)
+    for parser in (savepoint, stop, cancel):
+        parser.add_argument("job", help="the job's name, or the start of its id")
+    for parser in (savepoint, stop):
+        parser.add_argument("directory", nargs="?", help="where the savepoint's folder goes")
+
+
+def _list(asked: argparse.Namespace) -> None:
+    jobs = _jobs()
+    if not jobs:
+        print("No job is running.")
+        return
+    rows = [
+        [name.upper() for name in _COLUMNS],
+        *([_cell(job, name) for name in _COLUMNS] for job in jobs),
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _cell(job: Answer, column: str) -> str:
+    value = job.get(column)
+    if value is None:
+        return "-"
+    if column == "started":
+        return f"{datetime.fromtimestamp(value / 1000):%Y-%m-%d %H:%M:%S}"
+    text = str(value)[:12] if column == "id" else str(value)
+    return text if text.isprintable() else repr(text)
+
+
+def _savepoint(asked: argparse.Namespace) -> None:
+    directory = asked.directory and absolute(asked.directory)
+    request = {
+        "command": "savepoint",
+        "directory": directory,
+        "stop": asked.stop,
+        "drain": asked.drain,
+    }
+    print(_ask(asked.job, request)["path"])
+
+
+def _cancel(asked: argparse.Namespace) -> None:
+    _ask(asked.job, {"command": "cancel"})
+
+
+def _jobs() -> list[Answer]:
+    try:
+        return running_jobs()
+    except OSError as error:
+        raise HeadraceError(f"cannot look for running jobs: {error}") from None
+
+
+def _ask(wanted: str, request: Answer) -> Answer:
+    jobs = _jobs()
+    found = [job for job in jobs if job.get("name") == wanted]
+    found = found or [job for job in jobs if wanted and job["id"].startswith(wanted)]
+    if not found:
+        raise HeadraceError(f"no running job has the name or id {wanted!r}: see `headrace list`")
+    if len(found) > 1:
+        ids = ", ".join(_cell(job, "id") for job in found)
+        raise HeadraceError(f"{wanted!r} fits several jobs: name one of {ids}")
+    try:
+        return ask(found[0]["id"], request)
+    except OSError as error:
+        raise HeadraceError(f"the job {wanted!r} did not answer: {error}") from None

@@ -1,0 +1,126 @@
+"""`headrace run` and `headrace explain`, which run a job's script."""
+
+import argparse
+import os
+import runpy
+import sys
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from headrace._engine.core import options
+from headrace._engine.core.aliasing import alias_pyflink
+from headrace._engine.core.errors import HeadraceError, InvalidJobError, JobExecutionError
+from headrace._engine.core.log import log
+from headrace._engine.core.settings import COMMAND_LINE
+
+if TYPE_CHECKING:
+    from headrace._engine.plan.job_plan import JobPlan
+
+
+class _Explained(BaseException):
+    """Ends the script, whatever it catches."""
+
+
+def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    run = add_parser("run", help="run a script, which may import pyflink or headrace")
+    run.add_argument(
+        "--from", dest="origin", metavar="PATH", help="start from this savepoint or checkpoint"
+    )
+    run.add_argument(
+        "--allow-non-restored-state",
+        action="store_true",
+        help="go on although some state fits no operator",
+    )
+    run.add_argument(
+        "--fresh", action="store_true", help="do not resume from the job's checkpoints"
+    )
+    run.set_defaults(action=_run)
+    explain = add_parser("explain", help="print a job's plan and guarantees, without running it")
+    explain.set_defaults(action=_explain)
+    for parser in (run, explain):
+        parser.add_argument(
+            "-D",
+            dest="settings",
+            action="append",
+            default=[],
+            type=_setting,
+            metavar="KEY=VALUE",
+            help="a configuration key; the script's own code overrides it",
+        )
+        parser.add_argument(
+            "--conf", metavar="FILE", help="a YAML file of keys, in place of $HEADRACE_CONF"
+        )
+        parser.add_argument("script", help="the job's Python file")
+        parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the script's arguments")
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE")
+    return key.strip(), value
+
+
+def _run(asked: argparse.Namespace) -> int:
+    from headrace._engine.executors.launch import LIVE_JOBS
+
+    flags = {
+        options.RECOVERY_PATH: asked.origin,
+        options.ALLOW_NON_RESTORED_STATE: asked.allow_non_restored_state,
+        options.START_FRESH: asked.fresh,
+    }
+    COMMAND_LINE.update({option.key: str(value) for option, value in flags.items() if value})
+    if not _run_script(asked):
+        return 1
+    for job in list(LIVE_JOBS):
+        if not job.plan.collects:  # nobody is left to read those
+            job.raise_unless_finished()
+    return 0
+
+
+def _explain(asked: argparse.Namespace) -> int:
+    from headrace._engine.executors.launch import BEFORE_START
+    from headrace._engine.runtime.explain import explain
+
+    def show(plan: "JobPlan") -> None:
+        print(explain(plan))
+        raise _Explained
+
+    BEFORE_START.append(show)
+    try:
+        if _run_script(asked):
+            raise InvalidJobError(f"{asked.script} ended without executing a job")
+    except _Explained:
+        return 0
+    return 1
+
+
+def _run_script(asked: argparse.Namespace) -> bool:
+    """As `python SCRIPT` would, but with the command's own frames left out of a traceback."""
+    if not os.path.isfile(asked.script):
+        raise InvalidJobError(f"there is no script {asked.script}")
+    COMMAND_LINE.update(asked.settings)
+    if asked.conf:
+        os.environ["HEADRACE_CONF"] = os.path.abspath(asked.conf)
+    alias_pyflink()
+    script = os.path.abspath(asked.script)
+    sys.argv = [asked.script, *asked.arguments]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename != script:
+            frames = frames.tb_next
+        if isinstance(error, JobExecutionError):
+            raise
+        if isinstance(error, HeadraceError) and frames:
+            line = [
+                n for frame, n in traceback.walk_tb(frames) if frame.f_code.co_filename == script
+            ][-1]
+            log.error("%s\n  (from %s, line %d)", error, asked.script, line)
+        else:
+            traceback.print_exception(type(error), error, frames)
+        return False
+    return True

@@ -1,0 +1,73 @@
+"""A handle on a job that runs in the background."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from headrace._engine.core.arguments import require_instance
+from headrace.common.completable_future import CompletableFuture
+from headrace.common.job_execution_result import JobExecutionResult
+from headrace.common.job_id import JobID
+from headrace.common.job_status import JobStatus
+
+if TYPE_CHECKING:
+    from headrace._engine.executors.launch import Job
+
+__all__ = ["JobClient"]
+
+_Folder = str | os.PathLike[str] | None
+
+
+class JobClient:
+    """From `env.execute_async()`. The job lives no longer than the script."""
+
+    def __init__(self, job: "Job") -> None:
+        self._job = job
+
+    def get_job_id(self) -> JobID:
+        return JobID(self._job.job_id)
+
+    def get_job_status(self) -> CompletableFuture[JobStatus]:
+        return CompletableFuture._of(JobStatus[self._job.status])
+
+    def get_accumulators(self) -> CompletableFuture[dict[str, Any]]:
+        return CompletableFuture._of({})
+
+    def get_job_execution_result(self) -> CompletableFuture[JobExecutionResult]:
+        """Its `result()` raises if the job fails or is cancelled."""
+        return CompletableFuture(self._job.outcome, self._result)
+
+    def cancel(self) -> CompletableFuture[None]:
+        """End the job at once. Output that no checkpoint has committed is not published."""
+        self._job.cancel()
+
+        def wait() -> None:
+            self._job.wait()
+
+        return CompletableFuture(self._job.outcome, wait)
+
+    def trigger_savepoint(self, savepoint_directory: _Folder = None) -> CompletableFuture[str]:
+        """Write a savepoint, and give its path. The job goes on."""
+        return self._savepoint("trigger_savepoint", savepoint_directory, False, False)
+
+    def stop_with_savepoint(
+        self, advance_to_end_of_event_time: bool, savepoint_directory: _Folder = None
+    ) -> CompletableFuture[str]:
+        """Write a savepoint, commit the output up to it, and end the job.
+
+        With `advance_to_end_of_event_time`, every open window and event-time timer fires first.
+        """
+        call = "stop_with_savepoint"
+        drain = require_instance(call, advance_to_end_of_event_time, bool)
+        return self._savepoint(call, savepoint_directory, True, drain)
+
+    def _savepoint(
+        self, call: str, directory: _Folder, stop: bool, drain: bool
+    ) -> CompletableFuture[str]:
+        if directory is not None:
+            directory = os.fspath(require_instance(call, directory, str, os.PathLike))
+        path = self._job.savepoint(directory, stop, drain)
+        return CompletableFuture(path, path.result)
+
+    def _result(self) -> JobExecutionResult:
+        self._job.raise_unless_finished()
+        return JobExecutionResult(self.get_job_id(), self._job.runtime_ms)

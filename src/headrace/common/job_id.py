@@ -1,0 +1,15 @@
+"""What names one execution of a job."""
+
+from dataclasses import dataclass
+
+__all__ = ["JobID"]
+
+
+@dataclass(frozen=True)
+class JobID:
+    """Its text is what `headrace list` shows."""
+
+    _hex: str
+
+    def __str__(self) -> str:
+        return self._hex

@@ -1,0 +1,1 @@
+"""The stream classes. `headrace.datastream.data_stream` exports them."""

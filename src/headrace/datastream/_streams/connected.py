@@ -1,0 +1,142 @@
+"""Two streams that feed one operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.functions import (
+    CoFlatMapFunction,
+    CoMapFunction,
+    KeySelector,
+    as_function,
+)
+from headrace._engine.core.process_functions import (
+    BroadcastProcessFunction,
+    CoProcessFunction,
+    KeyedBroadcastProcessFunction,
+    KeyedCoProcessFunction,
+)
+from headrace._engine.core.state import MapStateDescriptor
+from headrace._engine.core.stream_operators import TwoInputStreamOperator
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.operators.base import Operator
+from headrace._engine.operators.broadcast import BroadcastOperator
+from headrace._engine.operators.custom import CustomOperator
+from headrace._engine.operators.mapping import CoMapOperator, FlatMapOperator
+from headrace._engine.operators.process import ProcessOperator
+
+if TYPE_CHECKING:
+    from headrace.datastream._streams.stream import DataStream
+
+_Selector = KeySelector | Callable[[Any], Any]
+
+
+class ConnectedStreams:
+    """The operator has keyed state and timers if both streams are keyed."""
+
+    def __init__(self, stream1: DataStream, stream2: DataStream) -> None:
+        self.stream1 = stream1
+        self.stream2 = stream2
+
+    def key_by(
+        self,
+        key_selector1: _Selector,
+        key_selector2: _Selector,
+        key_type: TypeInformation | None = None,
+    ) -> ConnectedStreams:
+        return ConnectedStreams(
+            self.stream1.key_by(key_selector1, key_type),
+            self.stream2.key_by(key_selector2, key_type),
+        )
+
+    def map(self, func: CoMapFunction, output_type: TypeInformation | None = None) -> DataStream:
+        """As in PyFlink, a result of None is no record."""
+        operator = CoMapOperator(as_function("map", func, CoMapFunction), "map1", "map2")
+        return self._then("map", "Co-Map", operator, output_type)
+
+    def flat_map(
+        self, func: CoFlatMapFunction, output_type: TypeInformation | None = None
+    ) -> DataStream:
+        function = as_function("flat_map", func, CoFlatMapFunction)
+        operator = FlatMapOperator(function, "flat_map1", "flat_map2")
+        return self._then("flat_map", "Co-Flat Map", operator, output_type)
+
+    def process(
+        self,
+        func: CoProcessFunction | KeyedCoProcessFunction,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        require_instance("process", func, CoProcessFunction, KeyedCoProcessFunction)
+        if isinstance(func, KeyedCoProcessFunction) and not self._is_keyed:
+            raise InvalidJobError(
+                "process() with a KeyedCoProcessFunction needs key_by() on both streams"
+            )
+        operator = ProcessOperator(func, "process_element1", "process_element2")
+        name = "Keyed Co-Process" if self._is_keyed else "Co-Process"
+        return self._then("process", name, operator, output_type)
+
+    def transform(
+        self,
+        operator_name: str,
+        output_type: TypeInformation | None,
+        operator: TwoInputStreamOperator,
+    ) -> DataStream:
+        """Run an operator of your own. Not in PyFlink."""
+        require_instance("transform", operator_name, str)
+        custom = CustomOperator(require_instance("transform", operator, TwoInputStreamOperator))
+        return self._then("transform", operator_name, custom, output_type)
+
+    @property
+    def _is_keyed(self) -> bool:
+        return self.stream1._is_keyed and self.stream2._is_keyed
+
+    def _then(
+        self, call: str, name: str, operator: Operator, output_type: TypeInformation | None
+    ) -> DataStream:
+        stream = self.stream1._then(call, name, operator, output_type, self.stream2)
+        stream._operator(call).keyed = self._is_keyed
+        return stream
+
+
+class BroadcastStream:
+    """A stream that every subtask gets in full, with the states that it may write."""
+
+    def __init__(
+        self, input_stream: DataStream, broadcast_state_descriptors: list[MapStateDescriptor]
+    ) -> None:
+        self.input_stream = input_stream
+        self.broadcast_state_descriptors = [
+            require_instance("broadcast", each, MapStateDescriptor)
+            for each in broadcast_state_descriptors
+        ]
+
+
+class BroadcastConnectedStream:
+    def __init__(
+        self,
+        non_broadcast_stream: DataStream,
+        broadcast_stream: BroadcastStream,
+        broadcast_state_descriptors: list[MapStateDescriptor],
+    ) -> None:
+        self.non_broadcast_stream = non_broadcast_stream
+        self.broadcast_stream = broadcast_stream
+        self.broadcast_state_descriptors = broadcast_state_descriptors
+
+    def process(
+        self,
+        func: BroadcastProcessFunction[Any, Any, Any]
+        | KeyedBroadcastProcessFunction[Any, Any, Any, Any],
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        """A keyed stream takes a KeyedBroadcastProcessFunction, any other the plain kind."""
+        stream = self.non_broadcast_stream
+        kind = KeyedBroadcastProcessFunction if stream._is_keyed else BroadcastProcessFunction
+        require_instance("process", func, kind)
+        operator = BroadcastOperator(func, [each.name for each in self.broadcast_state_descriptors])
+        name = "Keyed Broadcast Process" if stream._is_keyed else "Broadcast Process"
+        return stream._then(
+            "process", name, operator, output_type, self.broadcast_stream.input_stream
+        )

@@ -1,0 +1,148 @@
+"""The joins of Flink's Java API."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.durations import Duration, Time, to_millis
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.functions import (
+    CoGroupFunction,
+    FlatJoinFunction,
+    JoinFunction,
+    KeySelector,
+    as_function,
+)
+from headrace._engine.core.process_functions import OutputTag, ProcessJoinFunction
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.operators.interval_join import IntervalJoinOperator
+from headrace._engine.operators.window_contents import AllRecords
+from headrace._engine.operators.window_join import BothSides, SideKey
+from headrace._engine.windows.assigners import WindowAssigner
+from headrace.datastream._streams.windowed import WindowOptions
+
+if TYPE_CHECKING:
+    from headrace.datastream._streams.stream import DataStream
+
+_Selector = KeySelector | Callable[[Any], Any]
+
+
+class _WindowedPair(WindowOptions):
+    """Assigners, triggers and evictors see each record as `(0 or 1, record)`, by its side."""
+
+    def __init__(self, first: DataStream, second: DataStream) -> None:
+        self._streams = first, second
+        self._first_key: KeySelector | None = None
+        self._second_key: KeySelector | None = None
+
+    def where(self, key_selector: _Selector, key_type: TypeInformation | None = None) -> Self:
+        """The key of the first stream's records."""
+        self._first_key = as_function("where", key_selector, KeySelector)
+        return self
+
+    def equal_to(self, key_selector: _Selector, key_type: TypeInformation | None = None) -> Self:
+        """The key of the second stream's records."""
+        self._second_key = as_function("equal_to", key_selector, KeySelector)
+        return self
+
+    def window(self, window_assigner: WindowAssigner[Any, Any]) -> Self:
+        self._assigner = require_instance("window", window_assigner, WindowAssigner)
+        return self
+
+    def _finish(
+        self, name: str, function: BothSides, output_type: TypeInformation | None
+    ) -> DataStream:
+        if self._first_key is None or self._second_key is None or self._assigner is None:
+            raise InvalidJobError("apply() needs where(), equal_to() and window() before it")
+        first, second = self._streams
+        sides = first.map(lambda record: (0, record)), second.map(lambda record: (1, record))
+        for side, stream in zip(sides, self._streams, strict=True):
+            side.name(f"{name} input")._operator("apply").parallelism_of = stream._origins[0].node
+        keyed = sides[0].union(sides[1]).key_by(SideKey(self._first_key, self._second_key))
+        return keyed._then("apply", name, self._operator(AllRecords(), function, None), output_type)
+
+
+class JoinedStreams(_WindowedPair):
+    """`first.join(second).where(...).equal_to(...).window(...).apply(...)`."""
+
+    def apply(
+        self,
+        function: JoinFunction | FlatJoinFunction | Callable[[Any, Any], Any],
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        """Call the function for each pair. A record with no partner gives nothing."""
+        if not isinstance(function, FlatJoinFunction):
+            function = as_function("apply", function, JoinFunction)
+        return self._finish("Window Join", BothSides(function), output_type)
+
+
+class CoGroupedStreams(_WindowedPair):
+    """`first.co_group(second).where(...).equal_to(...).window(...).apply(...)`."""
+
+    def apply(
+        self,
+        function: CoGroupFunction | Callable[[Any, Any], Any],
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        """Call the function once for each key and window, with both sides' records."""
+        co_group = as_function("apply", function, CoGroupFunction)
+        return self._finish("Co-Group", BothSides(co_group), output_type)
+
+
+class IntervalJoin:
+    """`left.interval_join(right).between(lower, upper).process(...)`, in event time."""
+
+    def __init__(self, left: DataStream, right: DataStream) -> None:
+        self._left = left
+        self._right = right
+        self._bounds_ms: tuple[int, int] | None = None
+        self._excludes_lower = self._excludes_upper = False
+        self._left_late_tag: OutputTag | None = None
+        self._right_late_tag: OutputTag | None = None
+
+    def between(self, lower_bound: Time | Duration, upper_bound: Time | Duration) -> Self:
+        """Pair records if the right one's timestamp less the left one's lies in these bounds."""
+        lower, upper = to_millis("between", lower_bound), to_millis("between", upper_bound)
+        if lower > upper:
+            raise ValueError(f"between() needs the lower bound first, not {lower} ms, {upper} ms")
+        self._bounds_ms = lower, upper
+        return self
+
+    def in_event_time(self) -> Self:
+        """As it always is."""
+        return self
+
+    def lower_bound_exclusive(self) -> Self:
+        self._excludes_lower = True
+        return self
+
+    def upper_bound_exclusive(self) -> Self:
+        self._excludes_upper = True
+        return self
+
+    def side_output_left_late_data(self, output_tag: OutputTag) -> Self:
+        self._left_late_tag = require_instance("side_output_left_late_data", output_tag, OutputTag)
+        return self
+
+    def side_output_right_late_data(self, output_tag: OutputTag) -> Self:
+        self._right_late_tag = require_instance(
+            "side_output_right_late_data", output_tag, OutputTag
+        )
+        return self
+
+    def process(
+        self,
+        function: ProcessJoinFunction[Any, Any, Any],
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        if self._bounds_ms is None:
+            raise InvalidJobError("process() on an interval join needs between() before it")
+        lower, upper = self._bounds_ms
+        operator = IntervalJoinOperator(
+            as_function("process", function, ProcessJoinFunction),
+            (lower + self._excludes_lower, upper - self._excludes_upper),
+            (self._left_late_tag, self._right_late_tag),
+        )
+        return self._left._then("process", "Interval Join", operator, output_type, self._right)

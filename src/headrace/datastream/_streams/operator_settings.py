@@ -1,0 +1,80 @@
+"""What can be said about one operator: on the stream that it makes, or on a sink."""
+
+from typing import Self
+
+from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.plan.graph import Node
+from headrace.datastream.checkpointing_mode import CheckpointingMode
+from headrace.datastream.slot_sharing_group import SlotSharingGroup
+
+
+class OperatorSettings:
+    _node: Node | None
+
+    def _operator(self, call: str) -> Node:
+        if self._node is None:
+            raise InvalidJobError(
+                f"{call}() belongs on an operator, such as map(), and not on a stream that is "
+                "keyed, partitioned, a union or a side output: move the call"
+            )
+        return self._node
+
+    def name(self, name: str) -> Self:
+        """Name the operator in messages and plans."""
+        self._operator("name").name = require_instance("name", name, str)
+        return self
+
+    def set_description(self, description: str) -> Self:
+        call = "set_description"
+        self._operator(call).description = require_instance(call, description, str)
+        return self
+
+    def uid(self, uid: str) -> Self:
+        """Give the operator an id by which its state finds it, however the job changes."""
+        self._operator("uid").uid = require_instance("uid", uid, str)
+        return self
+
+    def set_uid_hash(self, uid_hash: str) -> Self:
+        """No effect: the hash names an operator in Flink's own savepoints."""
+        require_instance("set_uid_hash", uid_hash, str)
+        return self
+
+    def set_parallelism(self, parallelism: int) -> Self:
+        """-1 goes back to the job's parallelism."""
+        node = self._operator("set_parallelism")
+        if node.non_parallel and parallelism != 1:
+            raise ValueError(
+                f"set_parallelism({parallelism}): {node.name!r} cannot run in parallel"
+            )
+        is_default = parallelism == -1
+        node.parallelism = None if is_default else require_int("set_parallelism", parallelism, 1)
+        return self
+
+    def disable_chaining(self) -> Self:
+        """Run the operator as a task of its own."""
+        node = self._operator("disable_chaining")
+        node.starts_chain = node.ends_chain = True
+        return self
+
+    def set_checkpointing_mode(self, mode: CheckpointingMode) -> Self:
+        """Choose how this operator treats barriers. It then starts a chain. Not in PyFlink.
+
+        With AT_LEAST_ONCE, its state and all that is downstream may count a record twice.
+        """
+        require_instance("set_checkpointing_mode", mode, CheckpointingMode)
+        node = self._operator("set_checkpointing_mode")
+        node.exactly_once = mode is CheckpointingMode.EXACTLY_ONCE
+        return self
+
+    def slot_sharing_group(self, slot_sharing_group: str | SlotSharingGroup) -> Self:
+        """No effect: each worker runs one subtask of every operator."""
+        require_instance("slot_sharing_group", slot_sharing_group, str, SlotSharingGroup)
+        return self
+
+
+class DataStreamSink(OperatorSettings):
+    """The end of a stream, from `sink_to` or `print`."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node

@@ -1,0 +1,55 @@
+"""The script's side of `execute_and_collect`."""
+
+from collections import deque
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from headrace._engine.executors.launch import Job
+
+
+class CloseableIterator:
+    """A running job's results. It raises if the job fails, and closing it cancels the job."""
+
+    def __init__(self, job: "Job") -> None:
+        self._job = job
+        self._records: deque[Any] = deque()
+        self._is_closed = False
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        while not self._records:
+            if self._is_closed:
+                raise StopIteration
+            with self._job.signals.handled():
+                chunk = self._job.collected.take()
+            if chunk is None:
+                self._is_closed = True
+                self._job.raise_unless_finished()
+            else:
+                self._records.extend(self._job.serializer.loads(chunk))
+        return self._records.popleft()
+
+    def next(self) -> Any:
+        return self.__next__()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._records.clear()
+        self._job.cancel(quietly=True)
+        self._job.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        exc_type: type[BaseException] | None,
+        exc_val: BaseException | None,
+        exc_tb: TracebackType | None,
+    ) -> None:
+        if exc_type not in (None, GeneratorExit):  # a failure keeps what a cancel would delete
+            self._job.abandon()
+        self.close()

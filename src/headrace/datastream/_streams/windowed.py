@@ -1,0 +1,181 @@
+"""Streams cut into windows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.durations import Duration, Time, to_millis
+from headrace._engine.core.functions import (
+    AggregateFunction,
+    Function,
+    NullByteKeySelector,
+    ReduceFunction,
+    as_function,
+)
+from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.core.window_functions import (
+    AllWindowFunction,
+    ProcessAllWindowFunction,
+    ProcessWindowFunction,
+    WindowFunction,
+)
+from headrace._engine.operators.aligned_window import AlignedWindowOperator
+from headrace._engine.operators.base import Operator
+from headrace._engine.operators.window import WindowOperator
+from headrace._engine.operators.window_contents import Aggregated, AllRecords, Contents, Reduced
+from headrace._engine.windows.assigners import (
+    MergingWindowAssigner,
+    SlidingEventTimeWindows,
+    TumblingEventTimeWindows,
+    WindowAssigner,
+)
+from headrace._engine.windows.evictors import Evictor
+from headrace._engine.windows.triggers import Trigger
+
+if TYPE_CHECKING:
+    from headrace.datastream._streams.stream import DataStream
+    from headrace.datastream.stream_execution_environment import StreamExecutionEnvironment
+
+
+class WindowOptions:
+    """When windows fire, and what they hold then."""
+
+    _assigner: WindowAssigner[Any, Any] | None = None
+    _trigger: Trigger[Any, Any] | None = None
+    _evictor: Evictor[Any, Any] | None = None
+    _lateness_ms = 0
+
+    def trigger(self, trigger: Trigger[Any, Any]) -> Self:
+        """Replace the assigner's own trigger."""
+        require_instance("trigger", trigger, Trigger)
+        if isinstance(self._assigner, MergingWindowAssigner) and not trigger.can_merge():
+            raise ValueError(
+                f"trigger() on windows that merge needs a trigger that can merge, and "
+                f"{type(trigger).__name__}.can_merge() is false"
+            )
+        self._trigger = trigger
+        return self
+
+    def evictor(self, evictor: Evictor[Any, Any]) -> Self:
+        """Remove records as a window fires. It then keeps every record. Not in PyFlink."""
+        self._evictor = require_instance("evictor", evictor, Evictor)
+        return self
+
+    def allowed_lateness(self, time_ms: int | Time | Duration) -> Self:
+        """Keep a window this long past its end. Each record that still comes fires it again."""
+        call = "allowed_lateness"
+        millis = time_ms if isinstance(time_ms, int) else to_millis(call, time_ms)
+        self._lateness_ms = require_int(call, millis, 0)
+        return self
+
+    def _operator(
+        self, contents: Contents, function: Function | None, late_tag: OutputTag | None
+    ) -> Operator:
+        assigner: Any = self._assigner
+        # A subclass may assign otherwise, so only these two classes take the short way.
+        is_aligned = type(assigner) in (TumblingEventTimeWindows, SlidingEventTimeWindows)
+        if is_aligned and self._trigger is None and self._evictor is None:
+            return AlignedWindowOperator(assigner, contents, function, self._lateness_ms, late_tag)
+        return WindowOperator(
+            assigner, self._trigger, self._evictor, contents, function, self._lateness_ms, late_tag
+        )
+
+
+class _Windowed(WindowOptions):
+    _apply_kind: type[Function]
+    _process_kind: type[Function]
+
+    def __init__(self, call: str, stream: DataStream, assigner: WindowAssigner[Any, Any]) -> None:
+        self._stream = stream
+        self._assigner = require_instance(call, assigner, WindowAssigner)
+        self._late_tag: OutputTag | None = None
+
+    def get_execution_environment(self) -> StreamExecutionEnvironment:
+        return self._stream.get_execution_environment()
+
+    def get_input_type(self) -> TypeInformation:
+        return self._stream.get_type()
+
+    def side_output_late_data(self, output_tag: OutputTag) -> Self:
+        """Send records that are too late for every window there, in place of dropping them."""
+        self._late_tag = require_instance("side_output_late_data", output_tag, OutputTag)
+        return self
+
+    def reduce(
+        self,
+        reduce_function: ReduceFunction | Callable[[Any, Any], Any],
+        window_function: Function | None = None,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        """Fold records as they come. A `window_function` gets the one result."""
+        contents = Reduced(as_function("reduce", reduce_function, ReduceFunction))
+        return self._finish("reduce", contents, window_function, output_type)
+
+    def aggregate(
+        self,
+        aggregate_function: AggregateFunction,
+        window_function: Function | None = None,
+        accumulator_type: TypeInformation | None = None,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        """Fold records into an accumulator as they come. A `window_function` gets the result."""
+        contents = Aggregated(as_function("aggregate", aggregate_function, AggregateFunction))
+        return self._finish("aggregate", contents, window_function, output_type)
+
+    def apply(
+        self, window_function: Function, output_type: TypeInformation | None = None
+    ) -> DataStream:
+        """Keep every record, for a function that gets them with their window."""
+        function = as_function("apply", window_function, self._apply_kind)
+        return self._finish("apply", AllRecords(), function, output_type)
+
+    def process(
+        self, process_window_function: Function, output_type: TypeInformation | None = None
+    ) -> DataStream:
+        """Keep every record, for a function that also has time and state."""
+        function = as_function("process", process_window_function, self._process_kind)
+        return self._finish("process", AllRecords(), function, output_type)
+
+    def _finish(
+        self,
+        call: str,
+        contents: Contents,
+        function: Function | None,
+        output_type: TypeInformation | None,
+    ) -> DataStream:
+        if function is not None:
+            require_instance(call, function, self._apply_kind, self._process_kind)
+        operator = self._operator(contents, function, self._late_tag)
+        return self._stream._then(call, type(self._assigner).__name__, operator, output_type)
+
+
+class WindowedStream(_Windowed):
+    """Windows for each key."""
+
+    _apply_kind = WindowFunction
+    _process_kind = ProcessWindowFunction
+
+    def __init__(self, keyed_stream: DataStream, window_assigner: WindowAssigner[Any, Any]) -> None:
+        super().__init__("window", keyed_stream, window_assigner)
+
+
+class AllWindowedStream(_Windowed):
+    """Windows over all records."""
+
+    _apply_kind = AllWindowFunction
+    _process_kind = ProcessAllWindowFunction
+
+    def __init__(self, data_stream: DataStream, window_assigner: WindowAssigner[Any, Any]) -> None:
+        super().__init__("window_all", data_stream.key_by(NullByteKeySelector()), window_assigner)
+
+    def _finish(
+        self,
+        call: str,
+        contents: Contents,
+        function: Function | None,
+        output_type: TypeInformation | None,
+    ) -> DataStream:
+        return super()._finish(call, contents, function, output_type).force_non_parallel()

@@ -1,0 +1,92 @@
+"""Functions that wait for the outside world, many calls at a time."""
+
+import inspect
+from typing import Any
+
+from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.async_functions import AsyncFunction, AsyncRetryStrategy, NoRetryStrategy
+from headrace._engine.core.durations import Duration, Time, to_millis
+from headrace._engine.core.functions import as_function
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace.datastream._streams.stream import DataStream
+
+__all__ = ["AsyncDataStream"]
+
+
+class AsyncDataStream:
+    """At most `capacity` calls of a subtask are under way, each for `timeout`, retries included.
+
+    Ordered results keep the order of their inputs. Unordered ones go on as they come, but never
+    cross a watermark.
+    """
+
+    @staticmethod
+    def ordered_wait(
+        data_stream: DataStream,
+        async_function: AsyncFunction[Any, Any],
+        timeout: Time | Duration,
+        capacity: int = 100,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        arguments = data_stream, async_function, timeout, NoRetryStrategy[Any](), capacity
+        return _wait("ordered_wait", *arguments, output_type, ordered=True)
+
+    @staticmethod
+    def ordered_wait_with_retry(
+        data_stream: DataStream,
+        async_function: AsyncFunction[Any, Any],
+        timeout: Time | Duration,
+        async_retry_strategy: AsyncRetryStrategy[Any],
+        capacity: int = 100,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        arguments = data_stream, async_function, timeout, async_retry_strategy, capacity
+        return _wait("ordered_wait_with_retry", *arguments, output_type, ordered=True)
+
+    @staticmethod
+    def unordered_wait(
+        data_stream: DataStream,
+        async_function: AsyncFunction[Any, Any],
+        timeout: Time | Duration,
+        capacity: int = 100,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        arguments = data_stream, async_function, timeout, NoRetryStrategy[Any](), capacity
+        return _wait("unordered_wait", *arguments, output_type, ordered=False)
+
+    @staticmethod
+    def unordered_wait_with_retry(
+        data_stream: DataStream,
+        async_function: AsyncFunction[Any, Any],
+        timeout: Time | Duration,
+        async_retry_strategy: AsyncRetryStrategy[Any],
+        capacity: int = 100,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        arguments = data_stream, async_function, timeout, async_retry_strategy, capacity
+        return _wait("unordered_wait_with_retry", *arguments, output_type, ordered=False)
+
+
+def _wait(
+    call: str,
+    stream: DataStream,
+    function: AsyncFunction[Any, Any],
+    timeout: Time | Duration,
+    retries: AsyncRetryStrategy[Any],
+    capacity: int,
+    output_type: TypeInformation | None,
+    ordered: bool,
+) -> DataStream:
+    from headrace._engine.operators.async_wait import AsyncOperator  # asyncio is slow to import
+
+    require_instance(call, stream, DataStream)
+    require_instance(call, retries, AsyncRetryStrategy)
+    if not inspect.iscoroutinefunction(as_function(call, function, AsyncFunction).async_invoke):
+        raise TypeError(f"{call}() needs {type(function).__name__}.async_invoke to be `async def`")
+    timeout_ms = to_millis(call, timeout)
+    if timeout_ms <= 0 and not isinstance(retries, NoRetryStrategy):
+        raise ValueError(f"{call}() needs a positive timeout, which bounds the retries")
+    operator = AsyncOperator(function, timeout_ms, require_int(call, capacity, 1), retries, ordered)
+    results = stream._then(call, "Async Wait", operator, output_type)
+    results._operator(call).keyed = False  # calls overlap, so no key is ever the current one
+    return results

@@ -1,0 +1,45 @@
+"""The source behind `from_collection`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from headrace._engine.core.arguments import describe, require_instance
+from headrace._engine.core.conversion import converter
+from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.log import count_of
+from headrace._engine.core.sources import Source
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.state.copying import isolate
+
+_BLOCK_RECORDS = 1024
+
+
+class CollectionSource(Source):
+    _emits_fresh_records = True  # each attempt unpickles its own copy of the source
+
+    def __init__(self, collection: Iterable[Any], type_info: TypeInformation | None) -> None:
+        if not isinstance(collection, Iterable) or isinstance(collection, (str, bytes)):
+            raise TypeError(
+                f"from_collection() needs a list of records, not {describe(collection)}"
+            )
+        if type_info is not None:
+            require_instance("from_collection", type_info, TypeInformation)
+        self._type_info = type_info
+        self._records: list[Any] = []
+        convert = converter(type_info)
+        for index, record in enumerate(collection):
+            try:
+                self._records.append(isolate(convert(record) if convert else record))
+            except (BadRecordError, TypeError) as error:
+                raise BadRecordError(f"from_collection(), at index {index}: {error}") from None
+
+    def get_produced_type(self) -> TypeInformation | None:
+        return self._type_info
+
+    def get_location(self) -> str:
+        return f"a collection of {count_of(len(self._records), 'record')}"
+
+    def read(self, split: str, position: int | None) -> Iterator[tuple[list[Any], int]]:
+        for start in range(position or 0, len(self._records), _BLOCK_RECORDS):
+            block = self._records[start : start + _BLOCK_RECORDS]
+            yield block, start + len(block)

@@ -1,0 +1,125 @@
+"""Which folder a record goes to, what its file is called, and when that file ends."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from typing import Self
+
+from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.unsupported import unsupported_class
+from headrace.datastream.connectors._java_time import formatter
+
+NO_COMPACTION = "Choose the size of files with RollingPolicy.default_rolling_policy()."
+FileCompactStrategy = unsupported_class("FileCompactStrategy", NO_COMPACTION)
+FileCompactor = unsupported_class("FileCompactor", NO_COMPACTION)
+
+
+class BucketAssigner:
+    """Chooses a folder under the sink's path."""
+
+    def __init__(self, pattern: str, zone: tzinfo | None) -> None:
+        self._format = formatter(pattern)
+        self._zone = zone
+
+    @staticmethod
+    def base_path_bucket_assigner() -> "BucketAssigner":
+        """No folders: every file goes into the sink's path."""
+        return BucketAssigner("", UTC)
+
+    @staticmethod
+    def date_time_bucket_assigner(
+        format_str: str = "yyyy-MM-dd--HH", timezone_id: str | None = None
+    ) -> "BucketAssigner":
+        """A folder named by the time of writing, in a Java date pattern. This is the default."""
+        call = "date_time_bucket_assigner"
+        zone = None if timezone_id is None else _zone(require_instance(call, timezone_id, str))
+        assigner = BucketAssigner(require_instance(call, format_str, str), zone)
+        if ".." in assigner._folder(0).split("/"):
+            raise ValueError(f"{call}() needs a pattern that stays inside the sink's folder")
+        return assigner
+
+    def _folder(self, now_ms: int) -> str:
+        return self._format(datetime.fromtimestamp(now_ms / 1000, self._zone)).strip("/")
+
+
+def _zone(name: str) -> tzinfo | None:
+    from zoneinfo import ZoneInfo
+
+    try:
+        if offset := re.fullmatch(r"(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?", name):
+            sign, hours, minutes = offset.groups("00")
+            return datetime.strptime(f"{sign}{hours:0>2}{minutes}", "%z").tzinfo
+        return UTC if name in ("UTC", "GMT", "Z") else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"date_time_bucket_assigner() knows no time zone {name!r}") from None
+
+
+@dataclass(frozen=True)
+class RollingPolicy:
+    """When a file ends. It is published by the next checkpoint, or when the job ends."""
+
+    _max_bytes: float
+    _max_age_ms: float
+    _max_quiet_ms: float
+    _at_checkpoints: bool = False
+
+    @staticmethod
+    def default_rolling_policy(
+        part_size: int = 128 * 2**20,
+        rollover_interval: int = 60_000,
+        inactivity_interval: int = 60_000,
+    ) -> "DefaultRollingPolicy":
+        """Once it has more than `part_size` bytes, or has been open or unused for so many ms."""
+        limits = part_size, rollover_interval, inactivity_interval
+        size, age, quiet = (require_int("default_rolling_policy", each, 1) for each in limits)
+        return DefaultRollingPolicy(size, age, quiet)
+
+    @staticmethod
+    def on_checkpoint_rolling_policy() -> "OnCheckpointRollingPolicy":
+        """At every checkpoint, so that output appears as early as it can."""
+        return OnCheckpointRollingPolicy(math.inf, math.inf, math.inf, True)
+
+
+class DefaultRollingPolicy(RollingPolicy):
+    pass
+
+
+class OnCheckpointRollingPolicy(RollingPolicy):
+    pass
+
+
+class OutputFileConfig:
+    """What comes before and after the part of a file's name that makes it unique."""
+
+    def __init__(self, part_prefix: str, part_suffix: str) -> None:
+        for text in (part_prefix, part_suffix):
+            if "/" in require_instance("OutputFileConfig", text, str):
+                raise ValueError(f"OutputFileConfig() needs part of a file name, not {text!r}")
+        self._prefix = part_prefix
+        self._suffix = part_suffix
+
+    @staticmethod
+    def builder() -> "OutputFileConfig.OutputFileConfigBuilder":
+        return OutputFileConfig.OutputFileConfigBuilder()
+
+    def get_part_prefix(self) -> str:
+        return self._prefix
+
+    def get_part_suffix(self) -> str:
+        return self._suffix
+
+    class OutputFileConfigBuilder:
+        part_prefix = "part"
+        part_suffix = ""
+
+        def with_part_prefix(self, prefix: str) -> Self:
+            self.part_prefix = prefix
+            return self
+
+        def with_part_suffix(self, suffix: str) -> Self:
+            self.part_suffix = suffix
+            return self
+
+        def build(self) -> "OutputFileConfig":
+            return OutputFileConfig(self.part_prefix, self.part_suffix)

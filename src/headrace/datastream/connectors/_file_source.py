@@ -1,0 +1,214 @@
+"""A source in which each file is a split."""
+
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any, BinaryIO, NoReturn, Self
+
+from headrace._engine.core.arguments import describe, require_instance
+from headrace._engine.core.durations import Duration, to_millis
+from headrace._engine.core.errors import (
+    BadRecordError,
+    InvalidJobError,
+    RestoreError,
+    UnsupportedError,
+)
+from headrace._engine.core.formats import FileFormat
+from headrace._engine.core.log import count_of, log
+from headrace._engine.core.sources import Source
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.core.unsupported import unsupported_class
+from headrace._engine.storage.uris import absolute, storage_for
+
+_HEAD_BYTES = 4096
+_DECOMPRESSORS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_OTHER_ARCHIVES = ".deflate", ".zip", ".zst"
+_BULK_ADVICE = (
+    "Use for_record_stream_format(), or subclass Source in headrace.datastream.connectors.base."
+)
+
+BulkFormat = unsupported_class("BulkFormat", _BULK_ADVICE)
+
+
+@dataclass
+class FileSource(Source):
+    """Files, and the files in folders at any depth. Names that start with `.` or `_` are skipped.
+
+    A position is the format's own, with the size that the file had and a checksum of its start.
+    """
+
+    _format: FileFormat
+    _paths: tuple[str, ...]
+    _discovery_ms: int | None = None
+    splits_in_time_order: bool = False
+    _emits_fresh_records = True
+
+    @staticmethod
+    def for_record_stream_format(
+        stream_format: FileFormat, *paths: str | os.PathLike[str]
+    ) -> "FileSourceBuilder":
+        call = "for_record_stream_format"
+        if not isinstance(stream_format, FileFormat):
+            raise TypeError(
+                f"{call}() needs StreamFormat.text_line_format() or a CsvReaderFormat, "
+                f"not {describe(stream_format)}"
+            )
+        if not paths or not all(
+            os.fspath(require_instance(call, each, str, os.PathLike)) for each in paths
+        ):
+            raise ValueError(f"{call}() needs the path of a file or a folder")
+        return FileSourceBuilder(FileSource(stream_format, tuple(map(absolute, paths))))
+
+    @staticmethod
+    def for_bulk_file_format(bulk_format: object, *paths: str) -> NoReturn:
+        raise UnsupportedError(f"for_bulk_file_format() is not supported. {_BULK_ADVICE}")
+
+    def is_bounded(self) -> bool:
+        return self._discovery_ms is None
+
+    def has_finite_splits(self) -> bool:
+        return True
+
+    def get_discovery_interval(self) -> int | None:
+        return self._discovery_ms
+
+    def get_produced_type(self) -> TypeInformation:
+        return self._format.get_produced_type()
+
+    def get_location(self) -> str:
+        return f"the input {', '.join(sorted(self._paths))}"
+
+    def list_splits(self, parallelism: int) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        for path in self._paths:
+            entry = storage_for(path).stat(path)
+            if entry is None:
+                raise InvalidJobError(f"the input {path} does not exist")
+            sizes.update(_files_in(path) if entry.is_folder else {path: entry.size})
+        if archive := next((each for each in sizes if _extension(each) in _OTHER_ARCHIVES), None):
+            raise UnsupportedError(f"{archive} cannot be read: unpack it, or use gzip, bzip2 or xz")
+        if not sizes and self.is_bounded():
+            log.warning("%s has no files, other than hidden ones", self.get_location())
+        return sizes
+
+    def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
+        for path, position in positions.items():
+            if storage_for(path).stat(path) is None:
+                raise RestoreError(
+                    f"cannot resume: {path} has not been read to its end, and is gone. Put it "
+                    "back, or start from the beginning with --fresh"
+                )
+            with storage_for(path).open(path) as file:
+                _identify(file, path, position)
+        if not (self.is_bounded() and positions):
+            return
+        if new := sorted(self.list_splits(1).keys() - positions.keys() - finished):
+            log.warning(
+                "%s came after the job first started and will not be read, such as %s. "
+                "monitor_continuously() reads new files",
+                count_of(len(new), "file"),
+                new[0],
+            )
+
+    def read(self, split: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
+        with storage_for(split).open(split) as file:
+            identity = _identify(file, split, position)
+            for records, after in self._decode(file, split, position and position[0]):
+                yield records, (after, *identity)
+
+    def _decode(self, file: BinaryIO, path: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
+        file.seek(0)
+        if _extension(path) not in _DECOMPRESSORS:
+            yield from self._format.read(file, path, position)
+            return
+        library = import_module(_DECOMPRESSORS[_extension(path)])
+        try:
+            with library.open(file) as unpacked:
+                yield from self._format.read(unpacked, path, position)
+        except (OSError, EOFError, zlib.error, getattr(library, "LZMAError", OSError)) as error:
+            raise BadRecordError(f"{path} cannot be unpacked: {error}") from None
+
+
+def _extension(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def _files_in(folder: str) -> Iterator[tuple[str, int]]:
+    for entry in storage_for(folder).list(folder):
+        if not entry.name.startswith((".", "_")):
+            path = f"{folder.rstrip('/')}/{entry.name}"
+            yield from _files_in(path) if entry.is_folder else [(path, entry.size)]
+
+
+def _identify(file: BinaryIO, path: str, position: Any) -> tuple[int, int]:
+    """The file's size and the checksum of its start. Raises if they show another file."""
+    head, size = file.read(_HEAD_BYTES), file.seek(0, os.SEEK_END)
+    if position is not None:
+        _, old_size, old_checksum = position
+        if size < old_size or zlib.crc32(head[:old_size]) != old_checksum:
+            raise RestoreError(
+                f"{path} has been changed or replaced since the job began to read it. Put the "
+                "original back, or start from the beginning with --fresh"
+            )
+    return size, zlib.crc32(head)
+
+
+class FileEnumeratorProvider:
+    """No effect: a file always has one reader."""
+
+    @staticmethod
+    def default_splittable_file_enumerator() -> "FileEnumeratorProvider":
+        return FileEnumeratorProvider()
+
+    @staticmethod
+    def default_non_splittable_file_enumerator() -> "FileEnumeratorProvider":
+        return FileEnumeratorProvider()
+
+
+class FileSplitAssignerProvider:
+    """No effect: files are shared out by size."""
+
+    @staticmethod
+    def locality_aware_split_assigner() -> "FileSplitAssignerProvider":
+        return FileSplitAssignerProvider()
+
+
+class FileSourceBuilder:
+    def __init__(self, source: FileSource) -> None:
+        self._source = source
+
+    def monitor_continuously(self, discovery_interval: Duration) -> Self:
+        """Never end, and look for new files this often. Each is read once, so it must appear whole."""
+        interval_ms = to_millis("monitor_continuously", discovery_interval)
+        if interval_ms <= 0:
+            raise ValueError(
+                f"monitor_continuously() needs a positive interval, not {interval_ms} ms"
+            )
+        self._source._discovery_ms = interval_ms
+        return self
+
+    def process_static_file_set(self) -> Self:
+        """Read the files that are there at the first start, and end. This is the default."""
+        self._source._discovery_ms = None
+        return self
+
+    def in_time_order(self) -> Self:
+        """Promise that, by name, each file's records come after those before it. Not in PyFlink.
+
+        Files that wait to be read then do not hold the watermark back.
+        """
+        self._source.splits_in_time_order = True
+        return self
+
+    def set_file_enumerator(self, file_enumerator: FileEnumeratorProvider) -> Self:
+        require_instance("set_file_enumerator", file_enumerator, FileEnumeratorProvider)
+        return self
+
+    def set_split_assigner(self, split_assigner: FileSplitAssignerProvider) -> Self:
+        require_instance("set_split_assigner", split_assigner, FileSplitAssignerProvider)
+        return self
+
+    def build(self) -> FileSource:
+        return replace(self._source)

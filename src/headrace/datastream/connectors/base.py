@@ -1,0 +1,12 @@
+"""The interfaces of sources and sinks. The bundled connectors are built on them too."""
+
+from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
+from headrace._engine.core.sources import Source
+
+__all__ = [
+    "DeliveryGuarantee",
+    "Sink",
+    "SinkContext",
+    "SinkWriter",
+    "Source",
+]

@@ -1,0 +1,164 @@
+"""Where a job is built, and from where it is run."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import sys
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from headrace._engine.core import options
+from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.configuration import Configuration
+from headrace._engine.core.errors import InvalidJobError, UnsupportedError
+from headrace._engine.core.settings import Settings
+from headrace._engine.core.sources import Source
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.core.watermarks import WatermarkStrategy
+from headrace._engine.executors.launch import Job
+from headrace._engine.operators.assigner import WatermarkAssigner
+from headrace._engine.operators.source import SourceOperator
+from headrace._engine.plan.graph import Node, Origin
+from headrace._engine.plan.planner import plan_job
+from headrace._engine.runtime.explain import plan_as_json
+from headrace.common.job_client import JobClient
+from headrace.common.job_execution_result import JobExecutionResult
+from headrace.datastream._environment_settings import EnvironmentSettings
+from headrace.datastream._streams.stream import UNTYPED, DataStream
+from headrace.datastream.connectors._collection import CollectionSource
+from headrace.datastream.connectors.file_system import FileSource, StreamFormat
+
+__all__ = ["StreamExecutionEnvironment"]
+
+_EXECUTIONS = itertools.count(1)
+_OWN_SOURCE = (
+    "Use from_source(), with a bundled source or a subclass of Source in "
+    "headrace.datastream.connectors.base."
+)
+
+
+class StreamExecutionEnvironment(EnvironmentSettings):
+    """Get one from `get_execution_environment`, add sources, and `execute`."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._nodes: list[Node] = []
+
+    @staticmethod
+    def get_execution_environment(
+        configuration: Configuration | None = None,
+    ) -> StreamExecutionEnvironment:
+        return StreamExecutionEnvironment(Settings.load(configuration))
+
+    def from_source(
+        self,
+        source: Source,
+        watermark_strategy: WatermarkStrategy,
+        source_name: str,
+        type_info: TypeInformation | None = None,
+    ) -> DataStream:
+        """Read a source. The strategy keeps a watermark for each of its splits."""
+        call = "from_source"
+        require_instance(call, watermark_strategy, WatermarkStrategy)
+        produced = require_instance(call, source, Source).get_produced_type()
+        node = Node(SourceOperator(source), require_instance(call, source_name, str), [])
+        if type_info is not None and repr(
+            require_instance(call, type_info, TypeInformation)
+        ) != repr(produced):
+            node.converts_to = type_info
+        stream = self._add(node, type_info or produced or UNTYPED)
+        if watermark_strategy == WatermarkStrategy.no_watermarks():
+            return stream
+        assigner = Node(WatermarkAssigner(watermark_strategy), "", [stream._origins], part_of=node)
+        return DataStream(self, self._add(assigner, stream._type)._origins, stream._type, node)
+
+    def from_collection(
+        self, collection: Iterable[Any], type_info: TypeInformation | None = None
+    ) -> DataStream:
+        """The collection's records as they are now, in order, from one subtask."""
+        source = CollectionSource(collection, type_info)
+        stream = self.from_source(source, WatermarkStrategy.no_watermarks(), "Collection Source")
+        return stream.force_non_parallel()
+
+    def read_text_file(
+        self, file_path: str | os.PathLike[str], charset_name: str = "UTF-8"
+    ) -> DataStream:
+        """The lines of a file, or of every file in a folder."""
+        lines = StreamFormat.text_line_format(charset_name)
+        source = FileSource.for_record_stream_format(lines, file_path).build()
+        return self.from_source(source, WatermarkStrategy.no_watermarks(), "Text File Source")
+
+    def add_source(
+        self,
+        source_func: object,
+        source_name: str = "Custom Source",
+        type_info: TypeInformation | None = None,
+    ) -> NoReturn:
+        raise UnsupportedError(
+            f"add_source() takes a Java function, so it is not supported. {_OWN_SOURCE}"
+        )
+
+    def create_input(
+        self, input_format: object, type_info: TypeInformation | None = None
+    ) -> NoReturn:
+        raise UnsupportedError(
+            f"create_input() takes a Java format, so it is not supported. {_OWN_SOURCE}"
+        )
+
+    def add_python_file(self, file_path: str | os.PathLike[str]) -> None:
+        """Let functions import this module, package folder's contents, zip file or wheel."""
+        path = os.path.abspath(require_instance("add_python_file", file_path, str, os.PathLike))
+        if not os.path.exists(path):
+            raise InvalidJobError(f"add_python_file() finds nothing at {path}")
+        entry = os.path.dirname(path) if path.endswith(".py") else path
+        if entry not in sys.path:
+            sys.path.append(entry)
+
+    def add_python_archive(self, archive_path: str, target_dir: str | None = None) -> NoReturn:
+        raise UnsupportedError(
+            "add_python_archive() is not supported. Workers share the script's working folder, "
+            "so unpack the archive there."
+        )
+
+    def execute(self, job_name: str | None = None) -> JobExecutionResult:
+        """Run the job to its end, resuming from its newest checkpoint if it has one.
+
+        The name finds the job's checkpoints. Without one it is the script's name and the number
+        of this call.
+        """
+        job = self._new_job("execute", job_name)
+        job.run()
+        return JobClient(job).get_job_execution_result().result()
+
+    def execute_async(self, job_name: str | None = None) -> JobClient:
+        """Start the job in the background."""
+        job = self._new_job("execute_async", job_name)
+        job.start()
+        return JobClient(job)
+
+    def get_execution_plan(self) -> str:
+        """The operators added so far, as JSON in Flink's layout."""
+        return plan_as_json(plan_job("", self._nodes, self._settings)[0])
+
+    def close(self) -> None:
+        """No effect: an environment holds nothing between jobs."""
+
+    def _add(self, node: Node, record_type: TypeInformation) -> DataStream:
+        self._nodes.append(node)
+        return DataStream(self, (Origin(node),), record_type, node)
+
+    def _new_job(self, call: str, name: str | None) -> Job:
+        """As in Flink, the next job starts with no operators, but may reuse this one's streams."""
+        nodes, self._nodes = self._nodes, []
+        if name is not None:
+            require_instance(call, name, str)
+        unnamed = f"{_script_name()}-{next(_EXECUTIONS)}"
+        name = name or self._settings[options.JOB_NAME] or unnamed
+        return Job(*plan_job(name, nodes, self._settings))
+
+
+def _script_name() -> str:
+    folder, file_name = os.path.split(getattr(sys.modules["__main__"], "__file__", None) or "job")
+    stem = os.path.splitext(file_name)[0]
+    return os.path.basename(os.path.abspath(folder)) if stem == "__main__" else stem
