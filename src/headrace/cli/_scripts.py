@@ -66,11 +66,11 @@ def _run(asked: argparse.Namespace) -> int:
     from headrace._engine.executors.launch import LIVE_JOBS
 
     flags = {
-        options.RECOVERY_PATH: asked.origin,
-        options.ALLOW_NON_RESTORED_STATE: asked.allow_non_restored_state,
-        options.START_FRESH: asked.fresh,
+        options.RECOVERY_PATH.key: asked.origin,
+        options.ALLOW_NON_RESTORED_STATE.key: asked.allow_non_restored_state,
+        options.START_FRESH.key: asked.fresh,
     }
-    COMMAND_LINE.update({option.key: str(value) for option, value in flags.items() if value})
+    COMMAND_LINE.update({key: str(value) for key, value in flags.items() if value})
     if not _run_script(asked):
         return 1
     for job in list(LIVE_JOBS):

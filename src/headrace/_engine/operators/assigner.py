@@ -67,6 +67,10 @@ class WatermarkAssigner(Operator):
         if self.per_split:
             self.current = self._times.splits[split]
 
+    @property
+    def knows_progress(self) -> bool:
+        return self.per_split and self.strategy._makes_watermarks
+
     def progress_of(self, split: str) -> int:
         """The highest timestamp seen in the split."""
         time = self._times.splits.get(split)

@@ -1,7 +1,7 @@
 """What a window keeps of its records, and the function that turns that into results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from headrace._engine.core.functions import (
@@ -126,6 +126,7 @@ class WindowCaller(ProcessWindowFunction.Context[Any]):
         self.cursor = Cursor()
         self.store = operator.new_keyed_store(self.cursor, scope="window/")
         self.clears = isinstance(function, (ProcessWindowFunction, ProcessAllWindowFunction))
+        self._call: Callable[[Any, list[Any]], Any]
         if isinstance(function, ProcessWindowFunction):
             self._call = lambda key, elements: function.process(key, self, elements)
         elif isinstance(function, ProcessAllWindowFunction):

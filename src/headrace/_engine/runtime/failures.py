@@ -17,11 +17,12 @@ from headrace._engine.core.errors import (
     UnsupportedError,
 )
 from headrace._engine.operators.base import Operator
-from headrace._engine.operators.loop import FILE_NAME, site_of
+from headrace._engine.operators.loop import site_of
 from headrace._engine.runtime.messages import Failure
 from headrace._engine.state.handles import NO_KEY
 
 _PACKAGE = os.path.dirname(headrace.__file__) + os.sep
+_PLUMBING = "contextlib", "threading"
 _MAX_FRAMES = 6
 _NOTHING = object()
 
@@ -37,15 +38,14 @@ class Scene:
         self.user_frames: list[tuple[FrameType, int]] = []
         self.all_frames = list(frames)
         for frame, line in self.all_frames:
-            file_name = frame.f_code.co_filename
+            file_name, module = frame.f_code.co_filename, frame.f_globals.get("__name__")
             if site := site_of(frame, line):
                 self.operator = site.operator
                 self.record = frame.f_locals.get(site.value or "", _NOTHING)
             elif file_name.startswith(_PACKAGE):
                 self._look_for_operator(frame.f_locals)
-            elif file_name != FILE_NAME and not file_name.startswith("<headrace"):
-                if frame.f_globals.get("__name__") not in ("contextlib", "threading"):
-                    self.user_frames.append((frame, line))
+            elif not file_name.startswith("<headrace") and module not in _PLUMBING:
+                self.user_frames.append((frame, line))
 
     def _look_for_operator(self, variables: dict[str, Any]) -> None:
         operator = variables.get("self")

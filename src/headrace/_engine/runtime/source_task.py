@@ -36,10 +36,9 @@ class SourceTask(Task):
     def open(self) -> None:
         super().open()
         for operator in self.operators:
-            if isinstance(operator, WatermarkAssigner) and operator.per_split:
-                if operator.strategy._makes_watermarks:
-                    self._reader.progress_of = operator.progress_of
-                    break
+            if isinstance(operator, WatermarkAssigner) and operator.knows_progress:
+                self._reader.progress_of = operator.progress_of
+                break
 
     def wakes_at(self) -> float:
         if self._input_is_over or self._stopped_by or self._room() <= 0:

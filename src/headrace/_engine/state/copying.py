@@ -30,7 +30,7 @@ def isolate(value: T) -> T:
 
 
 def _copy(value: Any) -> Any:
-    kind = type(value)
+    kind: Any = type(value)
     if kind is tuple:
         return _copy_tuple(value)
     if kind is dict:

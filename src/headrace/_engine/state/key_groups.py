@@ -82,7 +82,7 @@ def _ordinal(key: datetime.date | datetime.time | datetime.timedelta) -> int:
 
 
 def _slot_of_object(key: Any) -> int:
-    kind = type(key)
+    kind: Any = type(key)
     if kind.__hash__ not in (None, object.__hash__):
         if dataclasses.is_dataclass(key):
             return _combine(getattr(key, f.name) for f in dataclasses.fields(key) if f.compare)

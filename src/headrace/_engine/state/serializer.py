@@ -7,10 +7,11 @@ once, in a table, and every other pickle refers to them by name.
 
 import importlib
 import io
+import marshal
 import pickle
 import sys
-from functools import reduce
-from types import FunctionType, ModuleType
+from functools import cache, reduce
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -31,8 +32,21 @@ def _script_class(name: str) -> type:
     return found
 
 
+@cache
+def _travels_by_value(module_name: str | None) -> bool:
+    """Whether a worker could not import the module, as when it was loaded from a file's path."""
+    module = sys.modules.get(module_name or "")
+    if module is None or module_name == "__main__":
+        return True
+    package = module.__name__.partition(".")[0]
+    if not hasattr(module, "__file__") or any(f.find_spec(package, None) for f in sys.meta_path):
+        return False
+    cloudpickle.register_pickle_by_value(module)
+    return True
+
+
 def _is_importable(kind: type) -> bool:
-    if kind.__module__ == "__main__":
+    if _travels_by_value(kind.__module__):
         return False
     found: Any = sys.modules.get(kind.__module__)
     for part in kind.__qualname__.split("."):
@@ -45,19 +59,29 @@ def _is_made_in_python(kind: type) -> bool:
     return kind.__flags__ & (heap_type | immutable_type) == heap_type
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops the file name, which reports need
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, (type, FunctionType)):
+            _travels_by_value(value.__module__)
+            return super().reducer_override(value)
+        return NotImplemented
+
+
+class _Pickler(_CodePickler):
     names: dict[type, str]
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type):
             if name := self.names.get(value):
                 return _script_class, (name,)
-        elif not isinstance(value, FunctionType):
+        elif not isinstance(value, (FunctionType, CodeType)):
             return NotImplemented
         return super().reducer_override(value)
 
 
-class _TablePickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _TablePickler(_CodePickler):
     """Pickles the script's classes by value, and notes which it met."""
 
     def __init__(self, file: io.BytesIO) -> None:

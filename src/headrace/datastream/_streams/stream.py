@@ -189,7 +189,7 @@ class DataStream(OperatorSettings):
     def key_by(
         self, key_selector: KeySelector | _OneArgument, key_type: TypeInformation | None = None
     ) -> KeyedStream:
-        """Send records with equal keys to one subtask, which keeps state and timers for each key."""
+        """Send records with equal keys to one subtask, which keeps each key's state and timers."""
         selector = as_function("key_by", key_selector, KeySelector)
         if key_type is not None:
             require_instance("key_by", key_type, TypeInformation)

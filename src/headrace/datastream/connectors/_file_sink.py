@@ -85,7 +85,8 @@ class FileSink(Sink):
         with suppress(FileNotFoundError):  # a rival may have published it meanwhile
             if (entry := storage.stat(staged)) and entry.size < length:
                 raise RestoreError(
-                    f"{staged} should hold {length:,} bytes of output, but has {entry.size:,}. {_way_on(target)}"
+                    f"{staged} should hold {length:,} bytes of output, but has {entry.size:,}. "
+                    f"{_way_on(target)}"
                 )
             if not is_whole:
                 # A copy, since the writer of a savepoint or an old owner may still have it open.
@@ -96,7 +97,8 @@ class FileSink(Sink):
             return
         if not _is_published(target, length):
             raise RestoreError(
-                f"output is missing: neither {target} nor {committable[0]} is there. {_way_on(target)}"
+                f"output is missing: neither {target} nor {committable[0]} is there. "
+                f"{_way_on(target)}"
             )
 
     def abort_unfinished(self, context: SinkContext) -> None:

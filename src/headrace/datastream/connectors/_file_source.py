@@ -180,7 +180,7 @@ class FileSourceBuilder:
         self._source = source
 
     def monitor_continuously(self, discovery_interval: Duration) -> Self:
-        """Never end, and look for new files this often. Each is read once, so it must appear whole."""
+        """Keep looking for new files, this often. Each is read once, so it must appear whole."""
         interval_ms = to_millis("monitor_continuously", discovery_interval)
         if interval_ms <= 0:
             raise ValueError(

@@ -1,0 +1,22 @@
+import logging
+import tempfile
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def own_run_folder(monkeypatch):
+    """`headrace list` sees this test's jobs alone. The path is short, as a socket's must be."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        monkeypatch.setenv("HEADRACE_RUN_DIR", folder)
+        monkeypatch.delenv("HEADRACE_CONF", raising=False)
+        yield
+
+
+@pytest.fixture
+def diagnostics(caplog):
+    """`caplog`, attached to headrace's logger, which does not propagate."""
+    logger = logging.getLogger("headrace")
+    logger.addHandler(caplog.handler)
+    yield caplog
+    logger.removeHandler(caplog.handler)

@@ -1,0 +1,50 @@
+"""Building jobs in the test's own process, and reading their output."""
+
+import time
+from pathlib import Path
+
+from headrace.common import Configuration, Encoder
+from headrace.datastream import StreamExecutionEnvironment
+from headrace.datastream.connectors.file_system import BucketAssigner, FileSink, RollingPolicy
+
+
+def new_env(settings=None, parallelism=1):
+    configuration = Configuration()
+    for key, value in (settings or {}).items():
+        configuration.set_string(key, str(value))
+    env = StreamExecutionEnvironment.get_execution_environment(configuration)
+    return env.set_parallelism(parallelism)
+
+
+def collect(stream):
+    with stream.execute_and_collect() as results:
+        return list(results)
+
+
+def file_sink(folder, policy=None):
+    """Writes straight into `folder`, and by default publishes at every checkpoint."""
+    return (
+        FileSink.for_row_format(str(folder), Encoder.simple_string_encoder())
+        .with_bucket_assigner(BucketAssigner.base_path_bucket_assigner())
+        .with_rolling_policy(policy or RollingPolicy.on_checkpoint_rolling_policy())
+        .build()
+    )
+
+
+def committed_files(folder):
+    """The text of each published file, by its path."""
+    paths = sorted(Path(folder).rglob("[!.]*"))
+    return {path: path.read_text() for path in paths if path.is_file()}
+
+
+def committed_lines(folder):
+    return [line for text in committed_files(folder).values() for line in text.splitlines()]
+
+
+def wait_until(condition, seconds=60):
+    """Return the condition's first true value. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.005)
+    return value
