@@ -1,0 +1,122 @@
+"""One owner of the job: a supervisor and its workers, each a simulated process."""
+
+import pickle
+import random
+from functools import partial
+
+from headrace._engine.runtime.messages import Complete, Failure, Shutdown
+from headrace._engine.runtime.supervisor import Supervisor
+from headrace._engine.runtime.worker import Worker
+from simulation.world import Alarm, Pipe, Process
+
+
+class _Host:
+    def __init__(self, owner, deployment, peers):
+        self.clock = world = owner.world
+        self.process = Process(f"worker {deployment.worker} of {owner.process.name}", self._died)
+        self.worker = Worker(pickle.loads(pickle.dumps(deployment)), self)
+        self.mail = Pipe(world, self.process, owner.faults.delay)
+        self._owner = owner
+        self._attempt = deployment.attempt.number
+        self._peers = peers
+        self._sockets = {}
+        self._reports = Pipe(world, owner.process, owner.faults.delay)
+        self._background = Pipe(world, self.process, owner.faults.delay)
+        self._alarm = Alarm(world, self.process, self._step)
+        self._alarm.set(world.now + owner.faults.delay())
+
+    def report(self, message):
+        if self.process.is_alive:
+            self._reports.send(partial(self._owner.handle, (self._attempt, message)))
+
+    def send(self, worker, frame):
+        peer = self._peers[worker]
+        if worker not in self._sockets:
+            self._sockets[worker] = Pipe(self.clock, peer.process, self._owner.faults.delay)
+        self._sockets[worker].send(partial(peer.receive, frame))
+
+    def receive(self, frame):
+        self.worker.receive(frame)
+        self.wake()
+
+    def in_background(self, work):
+        self._background.send(work)
+
+    def wake(self):
+        self._alarm.set(self.clock.now)
+
+    def shut_down(self):
+        self.worker.post(Shutdown())
+        self._step()
+
+    def _step(self):
+        if not self.worker.is_over:
+            seconds = self.worker.step()
+            self._alarm.set(self.clock.now + seconds)
+
+    def _died(self):
+        failure = Failure("a worker was killed (injected)")
+        self._reports.send(partial(self._owner.handle, (self._attempt, failure)))
+
+
+class Owner:
+    """Also the supervisor's executor. `faults` gives delays and says which messages are lost."""
+
+    def __init__(self, name, world, faults, on_report):
+        self.world = world
+        self.faults = faults
+        self.process = Process(name, self._kill_workers)
+        self.supervisor = None
+        self.hosts = []
+        self._on_report = on_report
+        self._alarm = Alarm(world, self.process, self._tick)
+
+    @property
+    def processes(self):
+        return [self.process, *(host.process for host in self.hosts)]
+
+    @property
+    def is_running(self):
+        return self.process.is_alive and not (self.supervisor and self.supervisor.outcome)
+
+    def open(self, job):
+        rng = random.Random(self.world.rng.random())
+        self.supervisor = Supervisor(job.plan, job.serializer, self, self.world, rng)
+        self._alarm.set(self.world.now)
+
+    def request(self, request):
+        self.world.at(self.world.now, self.process, partial(self.handle, request))
+
+    def handle(self, event):
+        if self.supervisor:
+            self._on_report(self, event)
+            self.supervisor.handle(event)
+            self._tick()
+
+    def _tick(self):
+        if not self.supervisor.outcome:
+            self._alarm.set(self.supervisor.tick())
+
+    def _kill_workers(self):
+        for host in self.hosts:
+            host.process.is_alive = False
+
+    def start(self, deployments):
+        self.hosts = []
+        self.hosts += [_Host(self, deployment, self.hosts) for deployment in deployments]
+
+    def send(self, worker, message):
+        self.world.note(f"{self.process.name} to worker {worker}: {message}")
+        if not (isinstance(message, Complete) and not message.is_last and self.faults.loses()):
+            host = self.hosts[worker]
+            host.mail.send(partial(host.worker.post, message))
+
+    def stuck(self):
+        return []
+
+    def stop(self, grace_seconds):
+        for host in self.hosts:
+            if host.process.is_alive and not host.process.is_paused:
+                self.world.call(host.process, host.shut_down)
+        self._kill_workers()
+        self.hosts = []

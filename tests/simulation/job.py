@@ -1,0 +1,116 @@
+"""The simulated job. Its output is one multiset, in whatever order its records meet."""
+
+import random
+from dataclasses import dataclass
+from functools import cache
+
+from headrace.common import Duration, Time, Types, WatermarkStrategy
+from headrace.datastream import KeyedProcessFunction, ProcessWindowFunction
+from headrace.datastream.connectors import RollingPolicy, Source
+from headrace.datastream.state import ListStateDescriptor
+from headrace.datastream.window import EventTimeSessionWindows, SlidingEventTimeWindows
+from simulation.disk import CHECKPOINTS, OUTPUT
+from support.jobs import file_sink, new_env
+
+SHAPES = 30
+DISORDER_MS = 40
+WINDOW_MS, SLIDE_MS, GAP_MS = 200, 100, 60
+_SECONDS_PER_BLOCK = 0.03
+
+
+@dataclass
+class Pacing:
+    """What the source asks of the running simulation."""
+
+    world: object = None
+    holds_last_record: bool = False
+
+
+PACING = Pacing()
+
+
+@cache
+def splits_of(shape):
+    """Each split's `(name, key, timestamp)` records."""
+    rng = random.Random(shape)
+    return {
+        split: [
+            (f"{split}{n}", rng.choice([0, 1, 2, "x", "y"]), 25 * n - rng.randrange(DISORDER_MS))
+            for n in range(rng.choice([2, 20, 30]) if split != "a" else 40)
+        ]
+        for split in "abcd"[: rng.randint(1, 4)]
+    }
+
+
+class Events(Source):
+    def __init__(self, shape):
+        self._shape = shape
+
+    def list_splits(self, parallelism):
+        return list(splits_of(self._shape))
+
+    def read(self, split, position):
+        records, position, world = splits_of(self._shape)[split], position or 0, PACING.world
+        while position < len(records):
+            ready_at = world.now + _SECONDS_PER_BLOCK * world.rng.random()
+            is_held = split == "a" and PACING.holds_last_record
+            block = records[
+                position : min(position + world.rng.randint(1, 4), len(records) - is_held)
+            ]
+            position += len(block)
+            yield block, position
+            while world.now < ready_at:
+                yield [], position
+
+
+class Count(KeyedProcessFunction):
+    """Its state is a list that it changes in place, which a snapshot must not see."""
+
+    def open(self, runtime_context):
+        self.seen = runtime_context.get_list_state(ListStateDescriptor("seen", Types.STRING()))
+
+    def process_element(self, value, ctx):
+        self.seen.add(value[0])
+        ctx.timer_service().register_event_time_timer(value[2] // 100 * 100 + 99)
+        yield f"count {value[1]} {len(self.seen.get())}"
+
+    def on_timer(self, timestamp, ctx):
+        yield f"timer {ctx.get_current_key()} {timestamp}"
+
+
+class Size(ProcessWindowFunction):
+    def __init__(self, label):
+        self.label = label
+
+    def process(self, key, context, elements):
+        yield f"{self.label} {key} {context.window().start} {len(elements)}"
+
+
+def parts_of(shape):
+    return random.Random(shape).sample(["count", "sliding", "session", "record"], 2)
+
+
+def build(shape, settings, rng):
+    """The job, with parallelisms and a rolling policy that `rng` chooses."""
+    env = new_env({"execution.checkpointing.dir": CHECKPOINTS, **settings}, rng.randint(1, 3))
+    strategy = WatermarkStrategy.for_bounded_out_of_orderness(Duration.of_millis(DISORDER_MS))
+    strategy = strategy.with_timestamp_assigner(lambda value, _: value[2])
+    events = env.from_source(Events(shape), strategy, "events")
+    keyed = events.key_by(lambda value: value[1])
+    sliding = SlidingEventTimeWindows.of(Time.milliseconds(WINDOW_MS), Time.milliseconds(SLIDE_MS))
+    sessions = EventTimeSessionWindows.with_gap(Time.milliseconds(GAP_MS))
+    parts = {
+        "count": lambda: keyed.process(Count()),
+        "sliding": lambda: keyed.window(sliding).process(Size("sliding")),
+        "session": lambda: keyed.window(sessions).process(Size("session")),
+        "record": lambda: events.rebalance().map(lambda value: f"record {value[0]}"),
+    }
+    first, second = (parts[name]() for name in parts_of(shape))
+    policy = rng.choice([None, RollingPolicy.default_rolling_policy(part_size=150)])
+    if shape % 2:
+        sinks = [first.union(second).sink_to(file_sink(OUTPUT, policy))]
+    else:
+        sinks = [stream.sink_to(file_sink(OUTPUT, policy)) for stream in (first, second)]
+    if rng.random() < 0.3:
+        rng.choice([events, first, *sinks]).set_parallelism(rng.randint(1, 3))
+    return env._new_job("execute", "job")

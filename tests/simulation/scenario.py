@@ -1,0 +1,241 @@
+"""One seed: a job under faults, then in calm, and the checks on what it published."""
+
+import logging
+from collections import Counter
+from functools import cache, partial
+from unittest.mock import patch
+
+from headrace._engine.checkpoint.sealed import unseal
+from headrace._engine.core.errors import HeadraceError
+from headrace._engine.core.log import log
+from headrace._engine.runtime.messages import Failure
+from headrace._engine.runtime.requests import Interrupt, SavepointRequest
+from headrace._engine.storage.uris import SCHEMES
+from simulation import job
+from simulation.cluster import Owner
+from simulation.disk import CHECKPOINTS, Disk
+from simulation.world import Killed, Process, Violation, World
+
+_PATIENCE_SECONDS = 20
+_FAULTS = "kill worker", "kill job", "power cut", "signal", "savepoint", "stop", "rival", "bad disk"
+_EXPECTED_FAILURES = "(injected)", "it took over"
+
+
+class Scenario:
+    def __init__(self, seed, shape, has_faults):
+        self.world = world = World(seed)
+        self.disk = Disk(self._interfere)
+        self.happened = Counter()
+        self._rng = rng = world.rng
+        self._shape = shape
+        self._calm_at = rng.uniform(0.2, 0.7) if has_faults else 0
+        self._faults = rng.sample(_FAULTS, rng.randint(1, 4))
+        self._slow_share = rng.choice([0, 0.02, 0.1])
+        self._loss_share = rng.choice([0, 0.3, 0.9])
+        self._bad_disk_until = 0
+        self._ambush = None
+        self._owners = []
+        self._stop = None
+        self._nature = Process("nature")
+        self._settings = {
+            "execution.checkpointing.interval": rng.choice([10, 30, 70]),
+            "execution.checkpointing.timeout": rng.choice([150, 600_000]),
+            "execution.checkpointing.min-pause": rng.choice([0, 0, 20]),
+            "execution.checkpointing.max-concurrent-checkpoints": rng.choice([1, 1, 3]),
+            "execution.checkpointing.tolerable-failed-checkpoints": rng.choice([0, 1000]),
+            "execution.checkpointing.num-retained": rng.choice([1, 3]),
+            "pipeline.auto-watermark-interval": rng.choice([10, 50]),
+            "python.fn-execution.bundle.size": rng.choice([1, 1000]),
+            "restart-strategy.type": "fixed-delay",
+            "restart-strategy.fixed-delay.attempts": 1_000_000,
+            "restart-strategy.fixed-delay.delay": 5,
+        }
+
+    def run(self):
+        """The published lines. Raises Violation if the job breaks a promise on the way."""
+        world = self.world
+        job.PACING.world, job.PACING.holds_last_record = world, self._rng.random() < 0.7
+        with patch.dict(SCHEMES, sim=lambda: self.disk):
+            world.at(0, self._nature, self._rerun_if_ended)
+            for _ in range(self._rng.randint(1, 4) if self._calm_at else 0):
+                world.at(self._rng.uniform(0, self._calm_at), self._nature, self._strike)
+            world.run(self._calm_at, self._has_finished)
+            self._ambush = None
+            self._expect_a_checkpoint()
+            job.PACING.holds_last_record = False
+            self._run_until(self._has_finished, "the job does not finish")
+            world.run(world.now + 1)  # old owners get their chance to do harm
+        if any(owner.is_running for owner in self._owners):
+            raise Violation("an old owner is still running")
+        return self.disk.output()
+
+    def _run_until(self, condition, complaint):
+        deadline = self.world.now + _PATIENCE_SECONDS
+        while not condition():
+            if self.world.now > deadline:
+                raise Violation(f"{complaint}, although the faults have stopped")
+            until = self.world.now + 0.02
+            self.world.run(until)
+            self.world.now = max(self.world.now, until)
+
+    def _expect_a_checkpoint(self):
+        before = self._last_entry().get("last_checkpoint_id", 0)
+        self._run_until(
+            lambda: (
+                self._has_finished() or self._last_entry().get("last_checkpoint_id", 0) > before
+            ),
+            "no checkpoint completes",
+        )
+
+    def _last_entry(self):
+        path = max(
+            (each for each in self.disk.files if each.startswith(f"{CHECKPOINTS}/job/log/")),
+            default=None,
+        )
+        return _unsealed(self.disk.files[path].data) if path else {}
+
+    def _has_finished(self):
+        return self._last_entry().get("ending") == "finished"
+
+    # Owners
+
+    def _rerun_if_ended(self):
+        if self._has_finished():
+            return
+        if not (self._owners and self._owners[-1].is_running):
+            self._start_owner()
+        self.world.at(self.world.now + 0.02, self._nature, self._rerun_if_ended)
+
+    def _start_owner(self):
+        if self._stop and self._stop.done() and not self._stop.exception():
+            self._settings["execution.state-recovery.path"] = self._stop.result()
+            self.happened["start from a savepoint"] += 1
+        self._stop = None
+        owner = Owner(f"owner {len(self._owners) + 1}", self.world, self, self._check_report)
+        self._owners.append(owner)
+        new_job = job.build(self._shape, self._settings, self._rng)
+        self.world.note(f"{owner.process.name} starts, with {new_job.plan.workers} workers")
+        try:
+            self.world.call(owner.process, partial(owner.open, new_job))
+        except (HeadraceError, OSError) as error:
+            self._check_failure(owner, str(error))
+            owner.process.kill()
+
+    def _check_report(self, owner, event):
+        self.world.note(f"{owner.process.name} hears {str(event)[:150]}")
+        if isinstance(event, tuple) and isinstance(event[1], Failure):
+            self._check_failure(owner, f"{event[1].summary}\n{event[1].details}")
+
+    def _check_failure(self, owner, text):
+        """An old owner may meet anything, since its files are deleted under it."""
+        is_explained = any(each in text for each in _EXPECTED_FAILURES)
+        if owner is self._owners[-1] and not is_explained:
+            raise Violation(f"the job failed for no injected reason: {text}")
+
+    # Faults
+
+    @property
+    def _is_calm(self):
+        return self.world.now >= self._calm_at
+
+    def delay(self):
+        is_slow = not self._is_calm and self._rng.random() < self._slow_share
+        return self._rng.uniform(0, 0.2 if is_slow else 0.002)
+
+    def loses(self):
+        is_lost = not self._is_calm and self._rng.random() < self._loss_share
+        self.happened["lost notification"] += is_lost
+        return is_lost
+
+    def _strike(self):
+        """A crash or a pause comes between two steps, or in the middle of work on the disk."""
+        fault = self._rng.choice(self._faults)
+        if fault in ("kill worker", "kill job", "power cut", "rival") and self._rng.random() < 0.6:
+            self._ambush = fault, self._rng.randrange(30)
+        else:
+            self._inflict(fault)
+
+    def _interfere(self):
+        world, process = self.world, self.world.running
+        if self._ambush and process in self._owners[-1].processes:
+            fault, countdown = self._ambush
+            self._ambush = (fault, countdown - 1) if countdown else None
+            if not countdown:
+                self._inflict(fault)
+        if not process.is_alive:
+            raise Killed
+        if world.now < self._bad_disk_until and self._rng.random() < 0.15:
+            raise OSError(5, "Input/output error (injected)")
+
+    def _inflict(self, fault):
+        owner, world, rng = self._owners[-1], self.world, self._rng
+        if not owner.is_running or self._has_finished():
+            return
+        world.note(f"FAULT: {fault}, in {world.running.name}")
+        self.happened[fault] += 1
+        workers = owner.processes[1:]
+        if fault == "kill worker" and workers:
+            (world.running if world.running in workers else rng.choice(workers)).kill()
+        elif fault == "kill job":
+            owner.process.kill()
+        elif fault == "power cut":
+            for each in self._owners:
+                each.process.kill()
+            self.disk.lose_power(rng)
+        elif fault == "signal":
+            owner.request(Interrupt())
+        elif fault in ("savepoint", "stop"):
+            request = SavepointRequest(None, stop=fault == "stop")
+            self._stop = request.result if request.stop else self._stop
+            owner.request(request)
+        elif fault == "bad disk":
+            self._bad_disk_until = min(world.now + rng.uniform(0, 0.15), self._calm_at)
+        elif fault == "rival":
+            self._take_over(owner)
+
+    def _take_over(self, owner):
+        """The old owner, or a part of it, stands still while a new one starts; then it wakes."""
+        world = self.world
+        paused = {
+            each: None
+            for each in owner.processes
+            if each is world.running or self._rng.random() < 0.6
+        }
+        for process in paused:
+            process.is_paused = True
+        self._stop = None
+        self._start_owner()
+        world.run(world.now + self._rng.choice([0, 0.03, 0.2]))
+        for process in paused:
+            world.resume(process)
+
+
+@cache
+def _unsealed(data):
+    return unseal(data, "the log")
+
+
+@cache
+def unbroken_output(shape):
+    return Scenario(shape, shape, has_faults=False).run()
+
+
+def check(seed, verbose=False):
+    """Raises AssertionError, with the seed, unless the output is that of an unbroken run."""
+    level = log.level
+    log.setLevel(logging.INFO if verbose else logging.CRITICAL)
+    try:
+        shape = seed % job.SHAPES
+        expected = Counter(unbroken_output(shape))
+        scenario = Scenario(seed, shape, has_faults=True)
+        scenario.world.verbose = verbose
+        output = Counter(scenario.run())
+        if output != expected:
+            raise Violation(
+                f"lost {[*(expected - output)][:5]}, extra {[*(output - expected)][:5]}"
+            )
+    except (Violation, Exception) as error:
+        raise AssertionError(f"seed {seed}: {error}") from error
+    finally:
+        log.setLevel(level)
+    return scenario.happened
