@@ -1,0 +1,29 @@
+# Each target sets up what it needs in .venv. PYTHON chooses the interpreter that makes it.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/.has-headrace
+	$(BIN)/python examples/flights/demo.py
+
+test: .venv/.has-dev-tools
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
+
+lint: .venv/.has-dev-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("headrace needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
+
+.venv/.has-headrace: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/.has-dev-tools: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.has-headrace
