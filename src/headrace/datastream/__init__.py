@@ -1,5 +1,6 @@
 """The DataStream API, under PyFlink's names."""
 
+from headrace.datastream._stray_imports import allow_stray_imports as _allow_stray_imports
 from headrace.datastream.async_data_stream import AsyncDataStream
 from headrace.datastream.checkpoint_config import CheckpointConfig, ExternalizedCheckpointCleanup
 from headrace.datastream.checkpoint_storage import (
@@ -149,3 +150,5 @@ __all__ = [
     "WindowFunction",
     "WindowedStream",
 ]
+
+_allow_stray_imports()

@@ -37,6 +37,11 @@ __all__ = [
 
 # PyFlink also has these here. They import, and fail when used.
 _ELSEWHERE = {
+    "dynamic_kafka": """
+        DynamicKafkaSource DynamicKafkaSourceBuilder KafkaMetadataService
+        KafkaRecordDeserializationSchema KafkaStreamSetSubscriber KafkaStreamSubscriber
+        SingleClusterTopicMetadataService StreamPatternSubscriber
+    """,
     "jdbc": "JdbcConnectionOptions JdbcExecutionOptions JdbcSink",
     "kafka": "FlinkKafkaConsumer FlinkKafkaProducer KafkaSource Semantic",
     "pulsar": "PulsarSource PulsarSourceBuilder StartCursor StopCursor",

@@ -9,6 +9,7 @@ __all__ = [
     "Elasticsearch7SinkBuilder",
     "ElasticsearchEmitter",
     "ElasticsearchSink",
+    "ElasticsearchSinkBuilderBase",
     "FlushBackoffType",
 ]
 
