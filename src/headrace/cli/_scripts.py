@@ -63,7 +63,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _run(asked: argparse.Namespace) -> int:
-    from headrace._engine.executors.launch import LIVE_JOBS
+    from headrace._engine.executors.launch import LIVE_JOBS, UNHEARD_FAILURES
 
     flags = {
         options.RECOVERY_PATH.key: asked.origin,
@@ -74,9 +74,9 @@ def _run(asked: argparse.Namespace) -> int:
     if not _run_script(asked):
         return 1
     for job in list(LIVE_JOBS):
-        if not job.plan.collects:  # nobody is left to read those
+        if not (job.is_cancelled or job.plan.collects):  # nobody is left to read those
             job.raise_unless_finished()
-    return 0
+    return 1 if UNHEARD_FAILURES else 0
 
 
 def _explain(asked: argparse.Namespace) -> int:
@@ -109,6 +109,9 @@ def _run_script(asked: argparse.Namespace) -> bool:
     sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
     try:
         runpy.run_path(script, run_name="__main__")
+    except SystemExit as exit_call:
+        if exit_call.code not in (None, 0):
+            raise
     except Exception as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename != script:

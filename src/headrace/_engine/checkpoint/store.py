@@ -91,6 +91,7 @@ class FolderStore(CheckpointStore):
         self._storage = storage_for(folder)
         self._log = OwnershipLog(self._storage, folder)
         self._unlock: Callable[[], None] | None = None
+        self._is_fenced = False
 
     def open(self, request: StartRequest) -> None:
         self._lock()
@@ -99,10 +100,13 @@ class FolderStore(CheckpointStore):
     def _lock(self) -> None:
         # A process that was killed a moment ago may not have let go yet.
         deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-        while not (unlock := self._storage.try_lock(f"{self._folder}/lock")):
+        path, ourselves = f"{self._folder}/lock", describe_this_process()
+        while not (unlock := self._storage.try_lock(path, ourselves)):
             if time.monotonic() > deadline:
+                # The log names a new owner only once that has checked its checkpoint.
+                holder = self._storage.read_bytes(path).decode() or self._log.holder()
                 raise OwnershipError(
-                    f"the job is already running: {self._log.holder()} owns {self._folder}. "
+                    f"the job is already running: {holder} owns {self._folder}. "
                     "Stop that one, or give this job another name or checkpoint directory"
                 )
             time.sleep(0.02)
@@ -154,6 +158,8 @@ class FolderStore(CheckpointStore):
         if len(entry.checkpoints) > 1:
             path = f"{self._folder}/{entry.checkpoints[-2]}"
             older = f"To use an older checkpoint, run with --from {path}"
+        elif entry.origin:
+            older = f"To go back to where this run began, run with --fresh --from {entry.origin}"
         else:
             older = (
                 "No older checkpoint is retained (see execution.checkpointing.num-retained). "
@@ -188,7 +194,8 @@ class FolderStore(CheckpointStore):
 
     def discard(self, folder: str | None) -> None:
         with suppress(OSError):  # a later sweep tries again
-            if folder:
+            # The new owner may have resumed from the very entry that was ours to confirm.
+            if folder and not self._is_fenced:
                 self._storage.delete(folder)
 
     def confirm(self) -> None:
@@ -204,7 +211,11 @@ class FolderStore(CheckpointStore):
             self._unlock()
 
     def _append(self, entry: LogEntry) -> None:
-        self._log.append(entry)
+        try:
+            self._log.append(entry)
+        except OwnershipError:
+            self._is_fenced = True
+            raise
         self.entry = entry
 
     def _checkpoint_folders(self) -> list[re.Match[str]]:

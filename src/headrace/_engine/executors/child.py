@@ -1,8 +1,6 @@
 """A worker in a process of its own. It does not run the user's script, and dies with its parent."""
 
 import io
-import logging
-import logging.handlers
 import os
 import signal
 import socket
@@ -15,9 +13,9 @@ from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
 from headrace._engine.core.aliasing import alias_pyflink
-from headrace._engine.core.log import log
 from headrace._engine.executors.host import ThreadedHost
 from headrace._engine.executors.mesh import Mesh
+from headrace._engine.executors.relay import LinesToParent, LoggingSetup
 from headrace._engine.executors.signals import STOP_SIGNALS
 from headrace._engine.runtime.messages import Deployment, Stuck
 from headrace._engine.runtime.worker import Worker
@@ -32,8 +30,7 @@ class Setup:
     addresses: list[str]
     secret: bytes
     argv: list[str]
-    log_levels: dict[str, int]
-    log_disabled_up_to: int
+    logging: LoggingSetup
     aliases_pyflink: bool
     heartbeat_seconds: float
 
@@ -41,13 +38,6 @@ class Setup:
 @dataclass
 class Heartbeat:
     stuck: Stuck | None
-
-
-@dataclass
-class Printed:
-    """Whole lines for the script's standard output, where no other worker's can cut into them."""
-
-    text: bytes
 
 
 class _Host(ThreadedHost):
@@ -78,39 +68,6 @@ class _Host(ThreadedHost):
             time.sleep(seconds)
 
 
-class _LinesToParent(io.RawIOBase):
-    def __init__(self, host: _Host) -> None:
-        self._host = host
-        self._unfinished = bytearray()
-
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return 1
-
-    def write(self, data: Any) -> int:
-        lines, newline, rest = bytes(data).rpartition(b"\n")
-        if newline:
-            self._host.report(Printed(bytes(self._unfinished) + lines + newline))
-            self._unfinished.clear()
-        self._unfinished += rest
-        return len(data)
-
-    def finish(self) -> None:
-        if self._unfinished:
-            self._host.report(Printed(bytes(self._unfinished)))
-
-
-class _LogsToParent(logging.handlers.QueueHandler):
-    def __init__(self, host: _Host) -> None:
-        logging.Handler.__init__(self)
-        self._host = host
-
-    def enqueue(self, record: logging.LogRecord) -> None:
-        self._host.report(record)
-
-
 def _die_with_parent() -> None:
     """The listening thread does that too, but not while a C call keeps the interpreter's lock."""
     if sys.platform == "linux":
@@ -124,10 +81,7 @@ def _follow_parent(setup: Setup, host: _Host) -> None:
     sys.argv = setup.argv
     if setup.aliases_pyflink:
         alias_pyflink()
-    for name, level in setup.log_levels.items():
-        logging.getLogger(name).setLevel(level)
-    logging.disable(setup.log_disabled_up_to)
-    logging.root.handlers = log.handlers = [_LogsToParent(host)]
+    setup.logging.mirror(host.report)
 
 
 def main(control_descriptor: int) -> None:
@@ -144,7 +98,7 @@ def main(control_descriptor: int) -> None:
         return
     host = _Host(control)
     _follow_parent(setup, host)
-    output: Any = _LinesToParent(host)
+    output: Any = LinesToParent(host.report)
     sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogatepass", write_through=True)
 
     worker = Worker(setup.deployment, host)

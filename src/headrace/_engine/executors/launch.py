@@ -33,6 +33,8 @@ from headrace._engine.runtime.supervisor import Supervisor
 from headrace._engine.state.serializer import Serializer
 
 LIVE_JOBS: list["Job"] = []
+UNHEARD_FAILURES: set[str] = set()
+"""The ids of background jobs that failed, and whose script has not asked how they ended."""
 BEFORE_START: list[Callable[[JobPlan], None]] = []
 """Each sees a plan before it runs, and may raise so that it does not."""
 
@@ -46,16 +48,19 @@ class Job:
         self.serializer = serializer
         self.job_id = os.urandom(16).hex()
         self.runtime_ms = 0
+        self.is_cancelled = False
         self.outcome: Future[Outcome] = Future()
         self.collected = CollectedChunks()
         self.signals = Signals(lambda: self._events.put(Interrupt()))
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._requests_lock = threading.Lock()
         self._takes_requests = True
+        self._is_awaited = plan.collects
         self._started = time.time()
 
     def run(self) -> None:
         """Run the job to its end, with a single worker on this thread."""
+        self._is_awaited = True
         thread = CallingThread(self.signals)
         self.outcome.add_done_callback(lambda _: thread.run(None))
         with self.signals.handled():
@@ -98,7 +103,9 @@ class Job:
 
     def raise_unless_finished(self) -> None:
         """Wait for the end. After a signal the script ends too, as if the signal had ended it."""
+        self._is_awaited = True
         outcome = self.wait()
+        UNHEARD_FAILURES.discard(self.job_id)
         if outcome.error:
             raise outcome.error.with_traceback(None)
         if outcome.ending is Ending.INTERRUPTED:
@@ -121,6 +128,7 @@ class Job:
         return request.result
 
     def cancel(self, quietly: bool = False) -> None:
+        self.is_cancelled = True
         self.collected.close()
         self._events.put(Cancel(quietly))
 
@@ -163,6 +171,9 @@ class Job:
             if isinstance(event := self._events.get(), SavepointRequest):
                 _refuse(event)
         self.runtime_ms = round((time.time() - self._started) * 1000)
+        if outcome.ending is Ending.FAILED and not self._is_awaited:
+            UNHEARD_FAILURES.add(self.job_id)
+            log.error("%s", outcome.error)
         self.outcome.set_result(outcome)
         self.collected.close()
         if self._control:
@@ -197,6 +208,6 @@ def _refuse(request: SavepointRequest) -> None:
 @atexit.register
 def _abandon_live_jobs() -> None:
     for job in list(LIVE_JOBS):
-        if not job.outcome.done():
+        if not (job.outcome.done() or job.is_cancelled):
             log.warning("the script has ended, so the job %r ends too, unfinished", job.plan.name)
         job.abandon()

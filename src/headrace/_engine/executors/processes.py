@@ -1,6 +1,5 @@
 """Workers as child processes of the script's."""
 
-import logging
 import os
 import pickle
 import queue
@@ -20,7 +19,9 @@ from typing import Any
 
 from headrace._engine.core import options
 from headrace._engine.core.aliasing import is_aliased
-from headrace._engine.executors.child import Heartbeat, Printed, Setup
+from headrace._engine.executors.child import Heartbeat, Setup
+from headrace._engine.executors.relay import Logged, LoggingSetup, Printed
+from headrace._engine.runtime.failures import describe_failure
 from headrace._engine.runtime.messages import Deployment, Done, Failure, Shutdown, Stuck
 
 _BOOT = (
@@ -29,12 +30,11 @@ _BOOT = (
 )
 _MAX_SOCKET_FOLDER_LENGTH = 60
 _MIN_START_SECONDS = 30
-_print_lock = threading.Lock()
+_MAX_HEARTBEAT_SECONDS = 0.5
 
 
-def _log_levels() -> dict[str, int]:
-    loggers = {"": logging.root, **logging.root.manager.loggerDict}
-    return {name: each.level for name, each in loggers.items() if isinstance(each, logging.Logger)}
+def _heartbeat_seconds(timeout: float) -> float:
+    return min(timeout / 4, _MAX_HEARTBEAT_SECONDS)
 
 
 class _Child:
@@ -78,8 +78,9 @@ class _Child:
     def _read(self) -> None:
         has_said_why = False
         timeout = max(self._timeout, _MIN_START_SECONDS)
-        with self._inbox, suppress(EOFError, ConnectionError):
-            while self._inbox.poll(timeout):
+        with self._inbox, suppress(EOFError, OSError):
+            # The second wait is for a job that was suspended as a whole, and has just woken.
+            while self._inbox.poll(timeout) or self._inbox.poll(2 * _heartbeat_seconds(timeout)):
                 timeout = self._timeout
                 message = pickle.loads(self._inbox.recv_bytes())
                 has_said_why = has_said_why or isinstance(message, (Done, Failure))
@@ -93,15 +94,18 @@ class _Child:
     def _take(self, message: Any) -> None:
         if isinstance(message, Heartbeat):
             self.stuck = message.stuck
-        elif isinstance(message, logging.LogRecord):
-            logging.getLogger(None if message.name == "root" else message.name).handle(message)
+        elif isinstance(message, Logged):
+            try:
+                message.deliver()
+            except Exception as error:  # from a filter or a handler of the script's
+                self._report(describe_failure(error, "logging"))
         elif isinstance(message, Printed):
             try:
-                with _print_lock:
-                    sys.stdout.write(message.text.decode("utf-8", "surrogatepass"))
-                    sys.stdout.flush()
+                message.deliver()
             except (OSError, ValueError) as error:
-                self._report(Failure(f"standard output is gone: {error}", can_restart=False))
+                self._report(
+                    Failure(f"standard output cannot be written: {error}", can_restart=False)
+                )
         else:
             self._report(message)
 
@@ -144,10 +148,9 @@ class ProcessExecutor:
                     addresses,
                     secret,
                     sys.argv,
-                    _log_levels(),
-                    logging.root.manager.disable,
+                    LoggingSetup(),
                     is_aliased(),
-                    min(timeout / 4, 0.5),
+                    _heartbeat_seconds(timeout),
                 )
             self._children[-1].send(setup)
 

@@ -17,6 +17,7 @@ from headrace._engine.core.errors import (
     UnsupportedError,
 )
 from headrace._engine.operators.base import Operator
+from headrace._engine.operators.client_sinks import PrintSink
 from headrace._engine.operators.loop import site_of
 from headrace._engine.runtime.messages import Failure
 from headrace._engine.state.handles import NO_KEY
@@ -111,10 +112,18 @@ def describe_failure(error: BaseException, activity: str | None = None) -> Failu
         "\n".join(filter(None, [*lines, subject])),
         scene.place(),
         signature,
-        isinstance(error, (Exception, SystemExit))
-        and not isinstance(error, (RestoreError, InvalidJobError, UnsupportedError)),
+        _may_pass(error, scene),
         scene.line(),
     )
+
+
+def _may_pass(error: BaseException, scene: Scene) -> bool:
+    """Whether a restart could help."""
+    is_printing = isinstance(getattr(scene.operator, "sink", None), PrintSink)
+    if is_printing and isinstance(error, OSError):  # as when the job is piped into `head`
+        return False
+    lasting = RestoreError, InvalidJobError, UnsupportedError
+    return isinstance(error, (Exception, SystemExit)) and not isinstance(error, lasting)
 
 
 def _whole_subject(scene: Scene) -> str:

@@ -90,6 +90,8 @@ class Starter:
             )
         elif store.previous and store.previous.checkpoints:
             log.info("starting %r afresh as asked, without its checkpoints", name)
+        elif store.continues_run:
+            log.info("the last run of %r left no checkpoint, so it starts from the beginning", name)
         if store.latest and store.latest.metadata.drained:
             log.warning("the job was drained, so windows that the drain cut short will fire again")
         if settings[options.UNALIGNED_CHECKPOINTS]:

@@ -19,6 +19,7 @@ from headrace._engine.core.errors import (
     JobCancelledError,
     JobExecutionError,
     OwnershipError,
+    UnsupportedError,
 )
 from headrace._engine.core.log import count_of, log
 from headrace._engine.operators.base import LATE_RECORDS
@@ -47,7 +48,7 @@ from headrace._engine.runtime.requests import (
 from headrace._engine.runtime.restarts import GiveUp, RestartPolicy
 from headrace._engine.runtime.start import Starter
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.storage.uris import absolute
+from headrace._engine.storage.uris import absolute, storage_for
 from headrace._engine.time.stalls import StallWatch, WatermarkHold
 
 _GRACE_SECONDS = 2
@@ -232,18 +233,28 @@ class Supervisor:
     # Requests
 
     def _on_savepoint_request(self, request: SavepointRequest) -> None:
-        directory = request.directory or self._plan.settings[options.SAVEPOINT_DIR]
-        fallback = self.store.folder and f"{self.store.folder}/savepoints"
-        request.directory = absolute(directory) if directory else fallback
-        if self._plan.batch_mode:
-            request.result.set_exception(CheckpointError("a BATCH job has no savepoints"))
-        elif not request.directory:
-            problem = (
-                "name a folder for the savepoint, or set execution.checkpointing.savepoint-dir"
-            )
-            request.result.set_exception(CheckpointError(problem))
+        try:
+            request.directory = self._savepoint_directory(request.directory)
+        except CheckpointError as error:
+            request.result.set_exception(error)
         else:
             self._requests.append(request)
+
+    def _savepoint_directory(self, asked: str | None) -> str:
+        """Tried out first, since a drain cannot be taken back."""
+        if self._plan.batch_mode:
+            raise CheckpointError("a BATCH job has no savepoints")
+        fallback = self.store.folder and f"{self.store.folder}/savepoints"
+        chosen = asked or self._plan.settings[options.SAVEPOINT_DIR]
+        if not (directory := absolute(chosen) if chosen else fallback):
+            raise CheckpointError(
+                "name a folder for the savepoint, or set execution.checkpointing.savepoint-dir"
+            )
+        try:
+            storage_for(directory).check_writable(directory)
+        except (OSError, ValueError, UnsupportedError) as error:
+            raise CheckpointError(f"no savepoint can be written to {directory}: {error}") from None
+        return directory
 
     def _on_interrupt(self) -> None:
         now = self._clock.monotonic()

@@ -1,5 +1,7 @@
 """What the engine asks of a file system. Every failure is an OSError that names the path."""
 
+import io
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
@@ -55,12 +57,18 @@ class Storage(ABC):
     def delete(self, path: str) -> None:
         """Remove a file or a folder tree, if it is there."""
 
-    def try_lock(self, path: str) -> Callable[[], None] | None:
+    def try_lock(self, path: str, holder: str) -> Callable[[], None] | None:
         """Take a lock that ends with this process, and return its release; None if it is held.
 
-        A file system without locks grants every request, and leaves rivals to the ownership log.
+        The file then says who the `holder` is. A file system without locks grants every request,
+        and leaves rivals to the ownership log.
         """
         return lambda: None
+
+    def check_writable(self, folder: str) -> None:
+        probe = f"{folder}/.probe-{os.urandom(8).hex()}"
+        self.write_durably(probe, io.BytesIO(), 0)
+        self.delete(probe)
 
     def read_bytes(self, path: str) -> bytes:
         with self.open(path) as file:

@@ -110,12 +110,15 @@ class LocalStorage(Storage):
             else:
                 os.unlink(path)
 
-    def try_lock(self, path: str) -> Callable[[], None] | None:
+    def try_lock(self, path: str, holder: str) -> Callable[[], None] | None:
         _make_folders(os.path.dirname(path))
-        file = open(path, "ab")  # noqa: SIM115
+        file = open(path, "ab", buffering=0)  # noqa: SIM115
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             file.close()
             return None
+        with suppress(OSError):  # the lock holds without it
+            file.truncate(0)
+            file.write(holder.encode())
         return file.close
