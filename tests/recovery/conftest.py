@@ -4,3 +4,4 @@ pytest.register_assert_rewrite("support.counting", "support.processes")
 
 from support.counting import counting  # noqa: E402, F401
 from support.processes import shell  # noqa: E402, F401
+from support.ticking import disk, ticking  # noqa: E402, F401

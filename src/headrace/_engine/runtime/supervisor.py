@@ -338,10 +338,10 @@ class Supervisor:
             failure.details,
             why_no_restart,
         ]
-        if self.store.folder and self.store.latest:
-            lines.append(
-                f"The last good checkpoint is {self.store.latest}; the next run resumes there."
-            )
+        if self.store.folder and (latest := self.store.latest):
+            # What no restart can mend may be the checkpoint's own fault.
+            good = "good " if failure.can_restart else ""
+            lines.append(f"The last {good}checkpoint is {latest}; the next run resumes there.")
         self._end(Outcome(Ending.FAILED, JobExecutionError("\n".join(filter(None, lines)))))
 
     def _end(self, outcome: Outcome) -> None:
