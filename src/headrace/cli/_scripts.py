@@ -25,7 +25,11 @@ class _Explained(BaseException):
 def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     run = add_parser("run", help="run a script, which may import pyflink or headrace")
     run.add_argument(
-        "--from", dest="origin", metavar="PATH", help="start from this savepoint or checkpoint"
+        "--from",
+        dest="origin",
+        type=_path,
+        metavar="PATH",
+        help="start from this savepoint or checkpoint",
     )
     run.add_argument(
         "--allow-non-restored-state",
@@ -49,10 +53,19 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
             help="a configuration key; the script's own code overrides it",
         )
         parser.add_argument(
-            "--conf", metavar="FILE", help="a YAML file of keys, in place of $HEADRACE_CONF"
+            "--conf",
+            type=_path,
+            metavar="FILE",
+            help="a YAML file of keys, in place of $HEADRACE_CONF",
         )
         parser.add_argument("script", help="the job's Python file")
         parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the script's arguments")
+
+
+def _path(text: str) -> str:
+    if not text:  # as from a shell variable that is not set
+        raise argparse.ArgumentTypeError("the path is empty")
+    return text
 
 
 def _setting(text: str) -> tuple[str, str]:
