@@ -83,24 +83,16 @@ class FileSource(Source):
     def list_splits(self, parallelism: int) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for path in self._paths:
-            entry = storage_for(path).stat(path)
-            if entry is None:
-                raise InvalidJobError(f"the input {path} does not exist")
-            sizes.update(_files_in(path) if entry.is_folder else {path: entry.size})
-        if archive := next((each for each in sizes if _extension(each) in _OTHER_ARCHIVES), None):
-            raise UnsupportedError(f"{archive} cannot be read: unpack it, or use gzip, bzip2 or xz")
+            sizes.update(_files_at(path))
+        for path, size in sizes.items():
+            _require_readable(path, size)
         if not sizes and self.is_bounded():
             log.warning("%s has no files, other than hidden ones", self.get_location())
         return sizes
 
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         for path, position in positions.items():
-            if storage_for(path).stat(path) is None:
-                raise RestoreError(
-                    f"cannot resume: {path} has not been read to its end, and is gone. Put it "
-                    "back, or start from the beginning with --fresh"
-                )
-            with storage_for(path).open(path) as file:
+            with _open(path, position) as file:
                 _identify(file, path, position)
         if not (self.is_bounded() and positions):
             return
@@ -113,10 +105,12 @@ class FileSource(Source):
             )
 
     def read(self, split: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
-        with storage_for(split).open(split) as file:
+        with _open(split, position) as file:
             identity = _identify(file, split, position)
             for records, after in self._decode(file, split, position and position[0]):
                 yield records, (after, *identity)
+            # A file that was cut or overwritten meanwhile would seem to have simply ended.
+            _identify(file, split, (None, *identity))
 
     def _decode(self, file: BinaryIO, path: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
         file.seek(0)
@@ -135,6 +129,16 @@ def _extension(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
+def _files_at(path: str) -> dict[str, int]:
+    try:
+        if entry := storage_for(path).stat(path):
+            return dict(_files_in(path)) if entry.is_folder else {path: entry.size}
+    except OSError as error:
+        raise InvalidJobError(f"the input {path} cannot be listed: {error}") from None
+    advice = ". Patterns are not expanded: name a folder, or pass each file" if "*" in path else ""
+    raise InvalidJobError(f"the input {path} does not exist{advice}")
+
+
 def _files_in(folder: str) -> Iterator[tuple[str, int]]:
     for entry in storage_for(folder).list(folder):
         if not entry.name.startswith((".", "_")):
@@ -142,9 +146,35 @@ def _files_in(folder: str) -> Iterator[tuple[str, int]]:
             yield from _files_in(path) if entry.is_folder else [(path, entry.size)]
 
 
+def _require_readable(path: str, size: int) -> None:
+    if _extension(path) in _OTHER_ARCHIVES:
+        raise UnsupportedError(f"{path} cannot be read: unpack it, or use gzip, bzip2 or xz")
+    if not size and os.path.exists(path) and not os.path.isfile(path):
+        raise UnsupportedError(
+            f"{path} is a pipe or a device, which cannot be read again after a failure: "
+            "save its contents to a file"
+        )
+
+
+def _open(path: str, position: Any) -> BinaryIO:
+    try:
+        return storage_for(path).open(path)
+    except FileNotFoundError:
+        way_on = (
+            "to go on without it, create an empty file of that name"
+            if position is None
+            else "start from the beginning with --fresh"
+        )
+        raise RestoreError(
+            f"{path} is gone, and has not been read to its end. Put it back, or {way_on}"
+        ) from None
+
+
 def _identify(file: BinaryIO, path: str, position: Any) -> tuple[int, int]:
     """The file's size and the checksum of its start. Raises if they show another file."""
-    head, size = file.read(_HEAD_BYTES), file.seek(0, os.SEEK_END)
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    head = file.read(_HEAD_BYTES)
     if position is not None:
         _, old_size, old_checksum = position
         if size < old_size or zlib.crc32(head[:old_size]) != old_checksum:

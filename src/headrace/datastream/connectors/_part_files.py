@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from headrace._engine.core.arguments import shorten
+from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
 from headrace._engine.core.sinks import SinkContext, SinkWriter
 from headrace._engine.storage.uris import storage_for
@@ -69,7 +71,10 @@ class PartWriter(SinkWriter):
         # Near the limit each line is weighed. No character takes more than four bytes.
         for piece in [text] if 4 * len(text) < room else lines:
             part = self._open = self._open or self._new_part(folder, now_ms)
-            data = part.encode(piece + "\n")
+            try:
+                data = part.encode(piece + "\n")
+            except UnicodeEncodeError as error:
+                raise self._unwritable(lines, error.object[error.start]) from None
             part.file.write(data)
             part.size, part.written_ms = part.size + len(data), now_ms
             if part.size > self._layout.rolling._max_bytes:
@@ -99,6 +104,13 @@ class PartWriter(SinkWriter):
                 part.file.close()
                 if not part.size_in_checkpoint:
                     storage_for(part.staged).delete(part.staged)
+
+    def _unwritable(self, lines: list[str], character: str) -> BadRecordError:
+        line = next(line for line in lines if character in line)
+        return BadRecordError(
+            f"the record {shorten(line)} holds {character!r}, which cannot be written as "
+            f"{self._layout.charset.upper()}"
+        )
 
     def _is_stale(self, part: _Part, now_ms: int) -> bool:
         policy = self._layout.rolling

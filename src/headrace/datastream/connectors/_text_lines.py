@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -49,7 +50,8 @@ class _TextLines(StreamFormat):
             try:
                 lines = decoder.decode(data, final=not data).split("\n")
             except UnicodeError as error:
-                raise self._undecodable(path, line, error) from None
+                # The lowest bit of the state is a CR, held back in case an LF follows.
+                raise self._undecodable(path, line, decoder.getstate()[1] & 1, error) from None
             lines[0] = unfinished + lines[0]
             if len(lines[0]) > _MAX_LINE_LENGTH:
                 raise BadRecordError(
@@ -62,10 +64,13 @@ class _TextLines(StreamFormat):
             if lines:
                 yield lines, (offset, decoder.getstate(), unfinished, line)
 
-    def _undecodable(self, path: str, line: int, error: UnicodeError) -> BadRecordError:
+    def _undecodable(
+        self, path: str, line: int, held_cr: int, error: UnicodeError
+    ) -> BadRecordError:
         problem = str(error)
         if isinstance(error, UnicodeDecodeError):
-            line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+            before = error.object[: error.start].decode(error.encoding, "replace")
+            line += len(re.findall(r"\r\n?|\n", "\r" * held_cr + before))
             problem = f"it holds the byte {error.object[error.start]:#04x}"
         return BadRecordError(
             f"{path}, line {line}: the text is not {self._charset.removesuffix('-sig').upper()}: "

@@ -21,7 +21,9 @@ class NumberSequenceSource(Source):
 
     def __init__(self, start: int, end: int) -> None:
         self._start = require_int("NumberSequenceSource", start, MIN_LONG_VALUE, MAX_LONG_VALUE)
-        self._end = require_int("NumberSequenceSource", end, start, MAX_LONG_VALUE)
+        self._end = require_int("NumberSequenceSource", end, MIN_LONG_VALUE, MAX_LONG_VALUE)
+        if end < start:
+            raise ValueError(f"NumberSequenceSource() counts up, so not from {start} to {end}")
 
     def get_produced_type(self) -> TypeInformation:
         return Types.LONG()

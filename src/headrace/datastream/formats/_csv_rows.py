@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import BinaryIO
 
 from headrace._engine.core.arguments import shorten
+from headrace._engine.core.log import log
 from headrace._engine.core.row import Row, make_row
 from headrace.datastream.formats._csv_cells import (
     DATE_TYPES,
@@ -27,6 +28,8 @@ from headrace.datastream.formats._csv_records import (
     read_blocks,
 )
 
+_TOTAL_LABELS = "total", "totals", "grandtotal", "sum"
+
 
 def read_rows(
     file: BinaryIO, path: str, options: Options, position: Position | None
@@ -34,6 +37,7 @@ def read_rows(
     layout = find_layout(file, path, options)
     parsers = list(_parsers(layout, options))
     names = [column.name for column in options.columns]
+    last_record: list[str] = []
     for block in read_blocks(file, path, layout.options, position or START):
         skipped = bisect_right(block.lines, layout.last_skipped_line)
         try:
@@ -46,7 +50,14 @@ def read_rows(
                 if problem := _problem(record, layout, parsers):
                     raise bad_record(path, line, problem) from None
             raise
+        last_record = records[-1]
         yield list(map(make_row, map(list, zip(*columns, strict=True)), repeat(names))), block.end
+    if next(filter(None, map(comparable, last_record)), "").rstrip(":") in _TOTAL_LABELS:
+        log.warning(
+            "%s ends with what looks like a row of totals, which was read as data: %s",
+            path,
+            shorten(last_record),
+        )
 
 
 def _parsers(layout: Layout, options: Options) -> Iterator[tuple[int, CellParser]]:
