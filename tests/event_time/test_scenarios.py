@@ -25,15 +25,6 @@ TENS = window.TumblingEventTimeWindows.of(Time.milliseconds(10))
 IN_ORDER = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(lambda r, _: r[1])
 
 
-@pytest.fixture
-def start():
-    """Starts a job with endless input, and cancels it when the test is over."""
-    jobs = []
-    yield lambda env: jobs.append(env.execute_async("scenario")) or jobs[-1]
-    for job in jobs:
-        job.cancel().result()
-
-
 def counted(stream):
     """`(window's start, count)`, and `("late", record)`."""
     windowed = stream.key_by(lambda _: 0).window(TENS).side_output_late_data(LATE)
@@ -151,13 +142,13 @@ def test_what_timers_emit_is_never_overtaken_by_their_watermark(batch_size):
     assert set(collect(counted(echoes.shuffle()))) == {(start, 10) for start in range(0, 1000, 10)}
 
 
-def sessions_of(feed, ledger, settings, assigner, function):
-    """The job also commits the time of each record whose key is "mark"."""
+def windowed_job(feed, ledger, settings, assigner, function):
+    """Records with the key "mark" go straight to the sink, to show how far the job has come."""
     env = new_env({**QUICK_CHECKPOINTS, **settings})
     records = env.from_source(feed, after_each_record(bound=100_000), "in")
-    is_mark = lambda record: record[0] == "mark"  # noqa: E731
-    keyed = records.filter(lambda record: not is_mark(record)).key_by(first_field)
-    keyed.window(assigner).process(function).union(records.filter(is_mark)).sink_to(ledger)
+    marks = records.filter(lambda record: record[0] == "mark")
+    keyed = records.filter(lambda record: record[0] != "mark").key_by(first_field)
+    keyed.window(assigner).process(function).union(marks).sink_to(ledger)
     return env
 
 
@@ -167,12 +158,12 @@ def test_a_record_bridges_two_restored_sessions_and_leaves_no_timer(tmp_path, st
     settings = {"execution.checkpointing.dir": tmp_path / "checkpoints"}
     sessions = window.EventTimeSessionWindows.with_gap(Time.seconds(10))
     feed.release(3)
-    job = start(sessions_of(feed, ledger, settings, sessions, Listed()))
+    job = start(windowed_job(feed, ledger, settings, sessions, Listed()))
     ledger.wait_for(lambda results: results == [("mark", 0)], job)
     before = job.stop_with_savepoint(False).result()
 
     feed.release(5)
-    job = start(sessions_of(feed, ledger, settings, sessions, Listed()))
+    job = start(windowed_job(feed, ledger, settings, sessions, Listed()))
     ledger.wait_for(lambda results: len(results) >= 3, job)
     after = job.stop_with_savepoint(False).result()
     assert [r for r in ledger.records() if r[0] == "k"] == [("k", 0, 28_000, [0, 9_000, 18_000])]
@@ -195,7 +186,7 @@ class OneOffKeys(Feed):
 def test_windows_that_are_over_leave_no_state_behind(tmp_path, start, assigner):
     feed, ledger = OneOffKeys(tmp_path / "in", [], bounded=False), Ledger(tmp_path / "out")
     settings = {"execution.checkpointing.min-pause": "200 ms"}
-    job = start(sessions_of(feed, ledger, settings, assigner, Silent()))
+    job = start(windowed_job(feed, ledger, settings, assigner, Silent()))
 
     def state_after(records, marks):
         feed.release(records)

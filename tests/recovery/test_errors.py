@@ -4,6 +4,9 @@ import re
 
 import pytest
 
+from headrace.errors import JobExecutionError
+from support.jobs import collect, new_env
+
 QUICK = "-Drestart-strategy.exponential-delay.initial-backoff=1"
 CHAIN = """\
 import sys, threading
@@ -60,6 +63,12 @@ def test_under_plain_python_the_report_ends_the_traceback(shell, tmp_path):
     )
     assert job.err.endswith("Record: 7\n")
     assert len(job.err.splitlines()) < 20
+
+
+def test_an_error_in_a_builtin_shows_no_frame_of_the_engine():
+    with pytest.raises(JobExecutionError) as caught:
+        collect(new_env().from_collection(["x"]).map(int))
+    assert str(caught.value).splitlines()[1:] == ["Record: 'x'"]
 
 
 def test_a_worker_that_crashes_is_reported(shell, tmp_path):

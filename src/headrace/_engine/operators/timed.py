@@ -44,10 +44,8 @@ class TimedOperator(Operator):
 
     def _fire(self, timers: Iterable[tuple[Any, int, Any]], domain: TimeDomain) -> Iterator[Output]:
         cursor = self.cursor
-        in_event_time = domain is TimeDomain.EVENT_TIME
-        for cursor.key, timestamp, window in timers:
-            cursor.timestamp = timestamp if in_event_time else None
-            yield from self.on_timer(timestamp, window, domain)
+        for cursor.key, cursor.timestamp, window in timers:
+            yield from self.on_timer(cursor.timestamp, window, domain)
 
 
 class Timers(TimerService):

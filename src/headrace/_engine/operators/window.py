@@ -123,10 +123,10 @@ class WindowOperator(TimedOperator):
         self.tables.declare(_OPEN_WINDOWS_STATE, Declaration("list"))
         self._table = self.tables.table(CONTENTS_STATE)
         self._open_windows = self.tables.table(_OPEN_WINDOWS_STATE)
-        self._caller = WindowCaller(self, self._function)
+        merges = isinstance(self._assigner, MergingWindowAssigner)
+        self._caller = WindowCaller(self, self._function, merges)
         self._context = _Context(self)
         self._cleanup_timers = self.event_timers if self._in_event_time else self.processing_timers
-        merges = isinstance(self._assigner, MergingWindowAssigner)
         self._merger = merger_for(self._assigner) if merges else None  # type: ignore[arg-type]
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
@@ -197,7 +197,7 @@ class WindowOperator(TimedOperator):
         context.cursor.key = key, result
         self._trigger.on_merge(result, context)
         for window in context.merged:
-            self._forget(key, window)
+            self._clear_trigger(key, window)
             self._cleanup_timers.delete(key, self._cleanup_time(window), window)
             self._merger.remove(windows, window)
         self._merger.add(windows, result)
@@ -247,15 +247,15 @@ class WindowOperator(TimedOperator):
 
     def _remove(self, key: Any, window: Any) -> None:
         self._table.entries.pop((key, window), None)
-        self._forget(key, window)
+        self._clear_trigger(key, window)
+        self._caller.clear(key, window)
         if self._merger:
             windows = self._open_windows.get(key)
             self._merger.remove(windows, window)
             if not windows:
                 del self._open_windows.entries[key]
 
-    def _forget(self, key: Any, window: Any) -> None:
+    def _clear_trigger(self, key: Any, window: Any) -> None:
         self._context.cursor.key = key, window
         self._trigger.clear(window, self._context)
         self.tables.forget((key, window), _TRIGGER_SCOPE)
-        self._caller.clear(key, window)

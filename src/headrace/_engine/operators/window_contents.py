@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
+from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.functions import (
     AggregateFunction,
     Function,
@@ -19,6 +20,7 @@ from headrace._engine.core.window_functions import (
 from headrace._engine.operators.base import Operator
 from headrace._engine.operators.context import require_keyed
 from headrace._engine.operators.loop import Loop, Record
+from headrace._engine.state.copying import isolate
 from headrace._engine.state.handles import Cursor
 from headrace._engine.state.tables import MISSING
 
@@ -30,6 +32,8 @@ class Contents(ABC):
 
     kind: ClassVar[str]
     functions: tuple[Function, ...] = ()
+    is_read_again = False
+    """Whether a window may fire twice, so that its function must not change what is stored."""
 
     @abstractmethod
     def add(self, stored: Any, value: Any) -> Any: ...
@@ -41,9 +45,13 @@ class Contents(ABC):
     @abstractmethod
     def merge(self, first: Any, second: Any) -> Any: ...
 
-    @abstractmethod
     def elements(self, stored: Any) -> list[Any]:
         """What the window function gets."""
+        elements = self._elements(stored)
+        return isolate(elements) if self.is_read_again else elements
+
+    @abstractmethod
+    def _elements(self, stored: Any) -> list[Any]: ...
 
 
 class AllRecords(Contents):
@@ -63,7 +71,7 @@ class AllRecords(Contents):
         first.extend(second)
         return first
 
-    def elements(self, stored: Any) -> list[Any]:
+    def _elements(self, stored: Any) -> list[Any]:
         return list(stored)
 
 
@@ -88,7 +96,7 @@ class Reduced(Contents):
     def merge(self, first: Any, second: Any) -> Any:
         return self._function.reduce(first, second)
 
-    def elements(self, stored: Any) -> list[Any]:
+    def _elements(self, stored: Any) -> list[Any]:
         return [stored]
 
 
@@ -112,15 +120,16 @@ class Aggregated(Contents):
     def merge(self, first: Any, second: Any) -> Any:
         return self._function.merge(first, second)
 
-    def elements(self, stored: Any) -> list[Any]:
+    def _elements(self, stored: Any) -> list[Any]:
         return [self._function.get_result(stored)]
 
 
 class WindowCaller(ProcessWindowFunction.Context[Any]):
     """Calls any of the four kinds of window function, or none, and is the context that they get."""
 
-    def __init__(self, operator: Operator, function: Function | None) -> None:
+    def __init__(self, operator: Operator, function: Function | None, merges: bool = False) -> None:
         self._operator = operator
+        self._merges = merges
         self._function: Any = function
         self._window: Any = None
         self.cursor = Cursor()
@@ -165,6 +174,11 @@ class WindowCaller(ProcessWindowFunction.Context[Any]):
         return self._operator.watermark
 
     def window_state(self) -> KeyedStateStore:
+        if self._merges:
+            raise InvalidJobError(
+                "window_state() cannot be used with windows that merge, such as sessions, since "
+                "a merge would lose it: use global_state()"
+            )
         return self.store
 
     def global_state(self) -> KeyedStateStore:

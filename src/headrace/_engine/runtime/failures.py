@@ -91,8 +91,10 @@ def describe_failure(error: BaseException, activity: str | None = None) -> Failu
         frames += traceback.walk_tb(error.__traceback__)
     scene = Scene(frames)
     ours = isinstance(error, HeadraceError)
-    # With no frame of the user's, it is a bug here or an I/O error, and our frames are the clue.
-    shown = scene.user_frames or ([] if ours or isinstance(error, OSError) else frames[-3:])
+    # A builtin that the chain calls has no frame. Otherwise, with none of the user's, it is an I/O
+    # error or a bug here, and then our frames are the clue.
+    is_plain = ours or isinstance(error, OSError) or any(site_of(*each) for each in frames[-1:])
+    shown = scene.user_frames or ([] if is_plain else frames[-3:])
     if len(shown) > _MAX_FRAMES:
         shown = shown[: _MAX_FRAMES // 2] + shown[-_MAX_FRAMES // 2 :]
     lines = "".join(traceback.StackSummary.extract(shown).format()).splitlines()

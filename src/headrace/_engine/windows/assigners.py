@@ -361,3 +361,8 @@ class GlobalWindows(WindowAssigner[T, GlobalWindow]):
 
     def __repr__(self) -> str:
         return "GlobalWindows()"
+
+
+def is_bundled(assigner: WindowAssigner[Any, Any]) -> bool:
+    """Whether it is one of the classes above, and not a subclass that may behave otherwise."""
+    return type(assigner).__module__ == __name__

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
-from headrace._engine.windows.assigners import MergingWindowAssigner
+from headrace._engine.windows.assigners import MergingWindowAssigner, is_bundled
 
 Merge = tuple[list[Any], Any]
 """The windows that go, and the one that replaces them."""
@@ -71,5 +71,4 @@ class SessionMerger(WindowMerger):
 
 
 def merger_for(assigner: MergingWindowAssigner[Any, Any]) -> WindowMerger:
-    is_bundled = type(assigner).__module__ == MergingWindowAssigner.__module__
-    return SessionMerger(assigner) if is_bundled else WindowMerger(assigner)
+    return SessionMerger(assigner) if is_bundled(assigner) else WindowMerger(assigner)

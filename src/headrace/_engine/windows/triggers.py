@@ -109,8 +109,8 @@ class Trigger(ABC, Generic[T, W]):
         """Decide, now that an event-time timer is due."""
 
     def can_merge(self) -> bool:
-        """Whether the trigger has an `on_merge`, and so works with sessions."""
-        return False
+        """Whether the trigger works with sessions: by default, if it has an `on_merge`."""
+        return type(self).on_merge is not Trigger.on_merge
 
     def on_merge(self, window: W, ctx: Trigger.OnMergeContext) -> None:
         """Set up the state and timers of `window`, which replaces several others."""

@@ -16,7 +16,7 @@ class OperatorSettings:
         if self._node is None:
             raise InvalidJobError(
                 f"{call}() belongs on an operator, such as map(), and not on a stream that is "
-                "keyed, partitioned, a union or a side output: move the call"
+                "keyed, partitioned or a union: move the call"
             )
         return self._node
 

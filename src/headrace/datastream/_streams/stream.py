@@ -60,6 +60,7 @@ if TYPE_CHECKING:
 
 UNTYPED = Types.PICKLED_BYTE_ARRAY()
 _OneArgument = Callable[[Any], Any]
+_UNCHANGED = as_function("map", lambda record: record, MapFunction)
 
 
 class DataStream(OperatorSettings):
@@ -175,7 +176,7 @@ class DataStream(OperatorSettings):
         """What the operator emits as `yield output_tag, value`, or sends there as late."""
         require_instance("get_side_output", output_tag, OutputTag)
         origin = Origin(self._operator("get_side_output"), output_tag)
-        return DataStream(self._environment, (origin,), output_tag.type_info)
+        return _MappedOnDemand(self._environment, (origin,), output_tag.type_info)
 
     def window_all(self, window_assigner: WindowAssigner[Any, Any]) -> AllWindowedStream:
         """Windows over the whole stream, in one subtask."""
@@ -224,9 +225,10 @@ class DataStream(OperatorSettings):
         call = "partition_custom"
         self._require_unkeyed(call)
         selector = as_function(call, key_selector, KeySelector)
-        return self._dealt(
+        dealt = self._dealt(
             Partitioning.CUSTOM, selector, as_function(call, partitioner, Partitioner)
         )
+        return _MappedOnDemand(self._environment, dealt._origins, self._type)
 
     @overload
     def broadcast(self) -> DataStream: ...
@@ -332,6 +334,10 @@ class DataStream(OperatorSettings):
         *others: DataStream,
     ) -> DataStream:
         """An operator on this stream, and on `others` as further inputs."""
+        if isinstance(output_type, list):  # PyFlink's short form of a row's type
+            output_type = Types.ROW(
+                [require_instance(call, t, TypeInformation) for t in output_type]
+            )
         if output_type is not None and not isinstance(output_type, TypeInformation):
             raise TypeError(
                 f"{call}() needs an output_type such as Types.STRING(), not {describe(output_type)}"
@@ -374,6 +380,16 @@ class DataStream(OperatorSettings):
         if require_instance(call, other, DataStream)._environment is not self._environment:
             raise InvalidJobError(f"{call}() needs streams of one environment")
         return other
+
+
+class _MappedOnDemand(DataStream):
+    """PyFlink ends this stream with a map, which scripts name and tune. It is added if they do."""
+
+    def _operator(self, call: str) -> Node:
+        if self._node is None:
+            mapped = self._then_alike("Map", MapOperator(_UNCHANGED, "map"), keyed=False)
+            self._origins, self._node = mapped._origins, mapped._node
+        return super()._operator(call)
 
 
 class KeyedStream(DataStream):

@@ -31,6 +31,7 @@ from headrace._engine.windows.assigners import (
     SlidingEventTimeWindows,
     TumblingEventTimeWindows,
     WindowAssigner,
+    is_bundled,
 )
 from headrace._engine.windows.evictors import Evictor
 from headrace._engine.windows.triggers import Trigger
@@ -75,6 +76,8 @@ class WindowOptions:
         self, contents: Contents, function: Function | None, late_tag: OutputTag | None
     ) -> Operator:
         assigner: Any = self._assigner
+        fires_once = is_bundled(assigner) and not (self._trigger or self._lateness_ms)
+        contents.is_read_again = function is not None and not fires_once
         # A subclass may assign otherwise, so only these two classes take the short way.
         is_aligned = type(assigner) in (TumblingEventTimeWindows, SlidingEventTimeWindows)
         if is_aligned and self._trigger is None and self._evictor is None:
@@ -112,6 +115,8 @@ class _Windowed(WindowOptions):
     ) -> DataStream:
         """Fold records as they come. A `window_function` gets the one result."""
         contents = Reduced(as_function("reduce", reduce_function, ReduceFunction))
+        if window_function is None and output_type is None:
+            output_type = self.get_input_type()
         return self._finish("reduce", contents, window_function, output_type)
 
     def aggregate(
@@ -163,19 +168,10 @@ class WindowedStream(_Windowed):
 
 
 class AllWindowedStream(_Windowed):
-    """Windows over all records."""
+    """Windows over all records. As in PyFlink, they share one key and so one subtask."""
 
     _apply_kind = AllWindowFunction
     _process_kind = ProcessAllWindowFunction
 
     def __init__(self, data_stream: DataStream, window_assigner: WindowAssigner[Any, Any]) -> None:
         super().__init__("window_all", data_stream.key_by(NullByteKeySelector()), window_assigner)
-
-    def _finish(
-        self,
-        call: str,
-        contents: Contents,
-        function: Function | None,
-        output_type: TypeInformation | None,
-    ) -> DataStream:
-        return super()._finish(call, contents, function, output_type).force_non_parallel()

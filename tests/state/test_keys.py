@@ -1,0 +1,78 @@
+"""Which keys are one key."""
+
+import datetime
+import uuid
+from dataclasses import dataclass
+from decimal import Decimal
+
+import pytest
+
+from headrace.common import Row, WatermarkStrategy
+from headrace.errors import JobExecutionError
+from support.jobs import collect, new_env
+from support.scripted import QUICK_CHECKPOINTS, Feed, Ledger, first_field
+
+
+def test_routing_does_not_depend_on_the_interpreters_hash_seed(tmp_path, monkeypatch, start):
+    keys = [k for n in range(20) for k in (f"key {n}", b"key %d" % n, (f"key {n}", b"part", n))]
+    monkeypatch.setenv("PYTHONHASHSEED", "random")
+    feed, ledger = (
+        Feed(tmp_path / "in", {f"s{n}": keys * 2 for n in range(4)}),
+        Ledger(tmp_path / "out"),
+    )
+    for leg in (1, 2):
+        env = new_env({**QUICK_CHECKPOINTS, "execution.checkpointing.dir": tmp_path}, 4)
+        source = env.from_source(feed, WatermarkStrategy.no_watermarks(), "keys")
+        counts = source.map(lambda key: (key, 1, hash("text"))).key_by(first_field).sum(1)
+        counts.sink_to(ledger)
+        job = start(env)
+        feed.release(leg * len(keys))
+        ledger.wait_for(lambda results, leg=leg: len(results) == 4 * leg * len(keys), job)
+        job.stop_with_savepoint(False).result()
+    results = ledger.records()
+    assert {(key, count) for key, count, _ in results} == {
+        (k, n) for k in keys for n in range(1, 9)
+    }
+    assert len({seeded for _, _, seeded in results}) > 1
+
+
+@dataclass(frozen=True)
+class Account:
+    bank: str
+    number: int
+
+
+_SHARED = "weir"
+_NOON = datetime.datetime(2024, 5, 1, 12, tzinfo=datetime.UTC)
+EQUAL_KEYS = [
+    [1, 1.0, True, Decimal(1)],
+    ["1"],
+    [b"1"],
+    [(1,), (1.0,)],
+    [0, 0.0, -0.0, False],
+    [None],
+    [""],
+    [0.5, Decimal("0.50")],
+    [2**70, float(2**70)],
+    [(_SHARED, _SHARED), ("".join(["we", "ir"]), "".join(["w", "eir"]))],
+    [Row(a=1, b="x"), Row(b="x", a=1.0)],
+    [Account("b", 1), Account("b", True)],
+    [_NOON, _NOON.astimezone(datetime.timezone(datetime.timedelta(hours=2)))],
+    [frozenset("abc"), frozenset("cba")],
+    [uuid.UUID(int=1)],
+]
+
+
+@pytest.mark.parametrize("parallelism", [1, 3])
+def test_keys_share_state_exactly_when_python_finds_them_equal(parallelism):
+    records = [(key, [group]) for group, keys in enumerate(EQUAL_KEYS) for key in keys]
+    keyed = new_env(parallelism=parallelism).from_collection(records).key_by(first_field)
+    assert sorted(groups for _, groups in collect(keyed.sum(1))) == [
+        [group] * n for group, keys in enumerate(EQUAL_KEYS) for n in range(1, len(keys) + 1)
+    ]
+
+
+@pytest.mark.parametrize("key", [float("nan"), [1], {"a": 1}, (1, [2]), object()])
+def test_a_key_whose_identity_could_not_survive_a_restart_is_refused(key):
+    with pytest.raises(JobExecutionError, match="cannot be a key"):
+        collect(new_env().from_collection([(key, 1)]).key_by(first_field).sum(1))
