@@ -7,6 +7,9 @@ import pickle
 import pytest
 
 from headrace.common import Duration, Time, WatermarkStrategy
+from headrace.common.constants import MIN_LONG_VALUE
+from headrace.common.watermark_strategy import WatermarkGenerator
+from headrace.datastream import ProcessFunction
 from headrace.datastream.connectors.file_system import StreamFormat
 from headrace.datastream.window import TumblingEventTimeWindows
 from headrace.errors import InvalidJobError, JobExecutionError, RestoreError, UnsupportedError
@@ -168,14 +171,18 @@ def test_a_file_that_changes_under_a_running_job_fails_it(tmp_path, meddle, mess
 # Event time
 
 
-def counts_by_second(source, parallelism=1):
+def counting_by_second(source, parallelism):
     """Each line is a timestamp, and each file is in order."""
     env = new_env({"pipeline.auto-watermark-interval": "1 ms"}, parallelism)
     strategy = WatermarkStrategy.for_monotonous_timestamps()
     lines = env.from_source(source, strategy.with_timestamp_assigner(lambda t, _: int(t)), "times")
     ones = lines.map(lambda line: (int(line) // 1000, 1)).key_by(lambda pair: pair[0])
     windows = ones.window(TumblingEventTimeWindows.of(Time.seconds(1)))
-    return sorted(collect(windows.reduce(lambda a, b: (a[0], a[1] + b[1]))))
+    return windows.reduce(lambda a, b: (a[0], a[1] + b[1]))
+
+
+def counts_by_second(source, parallelism=1):
+    return sorted(collect(counting_by_second(source, parallelism)))
 
 
 def times(*limits):
@@ -200,6 +207,26 @@ def test_files_promised_to_be_in_time_order_lose_nothing(tmp_path, parallelism):
     write(tmp_path, {f"{part}": times(part * 9500, (part + 1) * 9500) for part in range(4)})
     source = file_source(tmp_path).in_time_order().build()
     assert counts_by_second(source, parallelism) == [(second, 1000) for second in range(38)]
+
+
+class AfterEachRecord(WatermarkGenerator):
+    def on_event(self, event, event_timestamp, output):
+        output.emit_watermark(event_timestamp)
+
+
+class CurrentWatermark(ProcessFunction):
+    def process_element(self, value, ctx):
+        yield int(value), ctx.timer_service().current_watermark()
+
+
+@pytest.mark.parametrize("promised", [False, True])
+def test_a_waiting_file_holds_the_watermark_unless_order_is_promised(tmp_path, promised):
+    source = file_source(write(tmp_path, {"a": "10\n20\n", "b": "5\n"}))
+    source = (source.in_time_order() if promised else source).build()
+    strategy = WatermarkStrategy.for_generator(AfterEachRecord)
+    strategy = strategy.with_timestamp_assigner(lambda line, _: int(line))
+    seen = dict(collect(new_env().from_source(source, strategy, "t").process(CurrentWatermark())))
+    assert seen[5] == (20 if promised else MIN_LONG_VALUE)
 
 
 # Resuming
@@ -261,6 +288,16 @@ def test_a_finished_file_may_go_a_half_read_one_grow_and_a_new_one_is_reported(
 
 
 # Watching
+
+
+@pytest.mark.parametrize("parallelism", [1, 3])
+def test_windows_fire_as_files_arrive_though_some_readers_have_none(tmp_path, parallelism):
+    source = file_source(tmp_path).monitor_continuously(Duration.of_millis(10)).build()
+    with counting_by_second(source, parallelism).execute_and_collect() as counts:
+        for second in range(4):
+            write(tmp_path, {".draft": times(second * 1000 + 500, second * 1000 + 1500)})
+            (tmp_path / ".draft").rename(tmp_path / str(second))
+            assert next(counts) == (second, 1000 if second else 500)
 
 
 @pytest.mark.parametrize("parallelism", [1, 2])
