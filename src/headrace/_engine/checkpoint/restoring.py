@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from headrace._engine.checkpoint.metadata import OperatorState
+from headrace._engine.checkpoint.metadata import OperatorState, SubtaskState
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.errors import RestoreError
-from headrace._engine.state.key_groups import groups_of
+from headrace._engine.state.key_groups import groups_by_slot, groups_of, owner_of, slot_of
 from headrace._engine.state.operator_store import Contents, share_out
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.state.tables import HeapTables
@@ -50,15 +51,23 @@ class Restore:
             return all(subtask.closed for subtask in self.state.subtasks)
         return self.state.subtasks[self.subtask].closed
 
-    def watermark(self, aligned_by_key: bool) -> int:
-        """A window that has fired must not reopen, and a replayed record must not become late.
+    def watermarks(self, aligned_by_key: bool) -> list[int]:
+        """Those that this subtask's state has heard. It resumes at the highest.
 
-        Aligned keyed subtasks have all heard the same watermarks, so the highest is safe for both.
+        A window that has fired must not reopen, and a replayed record must not become late.
+        Nothing is replayed into aligned keyed subtasks, and only idleness makes theirs differ.
         """
         if self.is_drained:
-            return MIN_TIMESTAMP
-        watermarks = [subtask.watermark for subtask in self.state.subtasks]
-        return max(watermarks) if aligned_by_key else min(watermarks)
+            return [MIN_TIMESTAMP]
+        if aligned_by_key:
+            return [subtask.watermark for subtask in self._former_owners()]
+        return [min(subtask.watermark for subtask in self.state.subtasks)]
+
+    def watermark_of(self, key: Any) -> int:
+        """The one that the key's former owner had heard."""
+        subtasks, key_groups = self.state.subtasks, self.state.key_groups
+        group = groups_by_slot(key_groups)[slot_of(key)]
+        return subtasks[owner_of(group, len(subtasks), key_groups)].watermark
 
     def counters(self) -> Counter[str]:
         inherited = self.state.subtasks[self.subtask :: self.parallelism]
@@ -75,13 +84,16 @@ class Restore:
     def load_keyed_state(self, tables: HeapTables) -> None:
         for subtask in self.state.subtasks:
             tables.declarations.update(subtask.keyed_states)
-        for block in self._keyed_blocks():
-            tables.restore_block(block)
+        for subtask in self._former_owners():
+            for block in self.checkpoint.keyed_blocks(subtask, self._groups()):
+                tables.restore_block(block)
 
-    def _keyed_blocks(self) -> Iterator[bytes]:
-        key_groups = self.state.key_groups
-        ours = groups_of(self.subtask, self.parallelism, key_groups)
+    def _groups(self) -> range:
+        return groups_of(self.subtask, self.parallelism, self.state.key_groups)
+
+    def _former_owners(self) -> Iterator[SubtaskState]:
+        ours = self._groups()
         for index, subtask in enumerate(self.state.subtasks):
-            theirs = groups_of(index, len(self.state.subtasks), key_groups)
+            theirs = groups_of(index, len(self.state.subtasks), self.state.key_groups)
             if theirs.start < ours.stop and ours.start < theirs.stop:
-                yield from self.checkpoint.keyed_blocks(subtask, ours)
+                yield subtask

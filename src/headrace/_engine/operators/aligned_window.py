@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import Any
 
+from headrace._engine.checkpoint.restoring import Restore
 from headrace._engine.core.functions import Function
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.operators.base import LATE_RECORDS, Operator, Output
@@ -39,6 +40,10 @@ class AlignedWindowOperator(Operator):
         self._function = function
         self._lateness_ms = lateness_ms
         self._late_tag = late_tag
+
+    def restore(self, restore: Restore) -> None:
+        super().restore(restore)
+        self._former_watermark = restore.watermark_of
 
     def initialize_state(self) -> None:
         super().initialize_state()
@@ -117,6 +122,15 @@ class AlignedWindowOperator(Operator):
         self.cursor.key = key
         elements = self._contents.elements(pane.get(key))
         return stamped(self._caller.results(key, window, elements), window.end - 1)
+
+    def catch_up(self) -> Iterator[Output]:
+        for end, start in sorted(self._fired):
+            window = TimeWindow(start, end)
+            pane = self.tables.table(CONTENTS_STATE, window)
+            for key in pane.entries:
+                if self._former_watermark(key) < end - 1:
+                    yield from self._fire(key, window, pane)
+        self._drop_expired()
 
     def on_watermark(self) -> Iterator[Output]:
         self._drop_expired()

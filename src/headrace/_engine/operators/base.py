@@ -65,7 +65,7 @@ class Operator:
         self.context = context
         self.clock = context.job.clock
         self.watermark = MIN_TIMESTAMP
-        self.closed = self.is_restored = False
+        self.closed = self.is_restored = self.has_keys_behind = False
         self.counters: Counter[str] = Counter()
         self.cursor = Cursor()
         self.operator_store = OperatorStore()
@@ -85,7 +85,9 @@ class Operator:
     def restore(self, restore: Restore) -> None:
         self.is_restored = True
         self.closed = restore.is_closed()
-        self.watermark = restore.watermark(self.context.keyed and self.context.aligned)
+        heard = restore.watermarks(self.context.keyed and self.context.aligned)
+        self.watermark = max(heard)
+        self.has_keys_behind = min(heard) < self.watermark
         self.counters = restore.counters()
         self.operator_store = OperatorStore(restore.operator_state(self.emits_on_close))
         restore.load_keyed_state(self.tables)
@@ -139,6 +141,10 @@ class Operator:
     def on_watermark(self) -> Iterable[Output]:
         """`self.watermark` has risen. It goes on behind these outputs."""
         return ()
+
+    def catch_up(self) -> Iterable[Output]:
+        """Called before all else if some restored keys have yet to hear `self.watermark`."""
+        return self.on_watermark()
 
     def due_at(self) -> float:
         """When `on_due` next has work, on the monotonic clock."""

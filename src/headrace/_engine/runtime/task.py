@@ -63,6 +63,13 @@ class Task:
                 link.operator.open_function(selector)
         for outlet in self._outlets:
             outlet.open()
+        if behind := [link for link in self.parts.links if link.operator.has_keys_behind]:
+            self._work = self._catch_up(behind)
+
+    def _catch_up(self, links: list[Link]) -> Work:
+        for link in links:
+            yield from self._chain.emit(link, link.operator.catch_up())
+        self._worked = True
 
     def step(self) -> bool:
         """Do a few milliseconds of work, and say whether there was any."""
