@@ -8,6 +8,7 @@ from typing import Any
 from headrace._engine.checkpoint.coordinator import Aborted, Coordinator, Pending, Schedule
 from headrace._engine.checkpoint.metadata import Metadata, OperatorState
 from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.checkpoint.store import CheckpointStore
 from headrace._engine.checkpoint.writing import TaskPart
 from headrace._engine.core import options
@@ -126,7 +127,7 @@ class Checkpointing:
         request = self.stop if purpose is Purpose.STOP else self._savepoints.get(checkpoint_id)
         try:
             savepoint = self._export(checkpoint, request) if request else None
-        except OSError as error:
+        except (OSError, DamagedFileError) as error:  # a new owner may have swept its files
             self._give_up(checkpoint_id, str(error))
             return
         if purpose is Purpose.SAVEPOINT:
