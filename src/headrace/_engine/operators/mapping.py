@@ -56,7 +56,7 @@ class FlatMapOperator(_CallsOneMethod):
         item = loop.variable("value")
         with loop.block(f"if {results} is not None"), loop.expansion(f"for {item} in {results}"):
             # Even a self-contained function may put one object into several results.
-            emit.record(record.replaced(item, max(record.sharing, Sharing.REUSABLE)))
+            emit.record(record.replaced(item, Sharing.HELD))
 
 
 class FilterOperator(_CallsOneMethod):
