@@ -75,3 +75,19 @@ def test_a_last_row_of_totals_is_read_with_a_warning(tmp_path, diagnostics, site
     (tmp_path / "a.csv").write_text("site,flow,day\n" + "".join(f"{s},1,\n" for s in sites) + "\n")
     assert [row.site for row in collect(rows(new_env(), gauges(), tmp_path))] == sites
     assert ("a.csv ends with what looks like a row of totals" in diagnostics.text) == warns
+
+
+@pytest.mark.parametrize(
+    ("text", "warns"),
+    [
+        ("Gauges,,\nweir,1,\n", True),
+        ("Gauges,,\nExported today,,\nweir,1,\n", True),
+        ("weir,,\nlock,1,\nford,,\n", False),
+        ("weir,,\n", False),
+    ],
+)
+def test_a_padded_title_with_no_header_is_read_with_a_warning(tmp_path, diagnostics, text, warns):
+    (tmp_path / "a.csv").write_text(text)
+    source = file_source(tmp_path, stream_format=CsvReaderFormat.for_schema(gauges().build()))
+    assert len(collect(read(new_env(), source.build()))) == text.count("\n")
+    assert ("a.csv starts with what looks like a title" in diagnostics.text) == warns

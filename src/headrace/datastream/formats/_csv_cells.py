@@ -133,10 +133,18 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
     plain_point = _point_is_decimal(notation)
     too_large = "it is out of range. Declare a wider type"
 
+    def finite(text: str) -> Decimal:
+        if not (number := parse_number(text, mark, trust_point)).is_finite():
+            raise ValueError(
+                "only a FLOAT or DOUBLE column can. If it stands for no value, call "
+                "set_null_value()"
+            )
+        return number
+
     def whole(text: str) -> int:
-        number = int(text) if text.isdecimal() else parse_number(text, mark, trust_point)
+        number = int(text) if text.isdecimal() else finite(text)
         bound = 2 ** (_INTEGER_BITS[name] - 1)
-        if number != number or not -bound <= number < bound:
+        if not -bound <= number < bound:
             raise ValueError(too_large)
         if number != int(number):
             raise ValueError("it is not a whole number. Declare a DOUBLE or DECIMAL column")
@@ -164,7 +172,7 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
 
     def decimal(text: str) -> Decimal:
         plain = plain_point and text.replace(".", "", 1).isdecimal()
-        number = Decimal(text) if plain else parse_number(text, mark, trust_point)
+        number = Decimal(text) if plain else finite(text)
         if not (rounded := context.quantize(number, step)).is_finite():
             raise ValueError(too_large)
         return rounded

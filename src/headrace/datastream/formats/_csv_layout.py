@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.log import count_of
 from headrace.datastream.formats._csv_options import Options
 from headrace.datastream.formats._csv_records import START, bad_record, is_blank, read_blocks
 
@@ -34,6 +35,7 @@ class Layout(NamedTuple):
     """The cells in a record."""
     last_skipped_line: int
     """Records that start on or before this line are titles, the header, or skipped on request."""
+    first_data_line: int | None
     sample: list[list[str]]
     """The first records of data."""
 
@@ -58,7 +60,8 @@ def find_layout(file: BinaryIO, path: str, options: Options) -> Layout:
     sample = [record for record in _top(file, path, options) if record[0] > skipped]
     if options.skip_first_data_row and sample:
         skipped = sample.pop(0)[0]
-    return Layout(options, indexes, width, skipped, [c for _, c in sample if len(c) >= width])
+    whole = [cells for _, cells in sample if len(cells) >= width]
+    return Layout(options, indexes, width, skipped, sample[0][0] if sample else None, whole)
 
 
 def _records(file: BinaryIO, path: str, options: Options) -> Iterator[_Record]:
@@ -97,7 +100,9 @@ def _find_table(file: BinaryIO, path: str, options: Options) -> tuple[Options, _
         for line, cells in top if titles else top[: int(options.use_header)]:
             if names <= {comparable(cell.strip(f" {options.quote or ''}")) for cell in cells}:
                 return _with_spacing(file, path, guess, (line, cells))
-        table = [record for record in top if not (titles and _is_title(record[1], count))]
+        table = [record for record in top if not (titles and is_title(record[1], count))]
+        if options.skip_first_data_row and not options.use_header:
+            del table[:1]  # it may be a title, which shows no separator
         tried.append((guess, table[0] if table else None))
         if count > 1 and table and fits(table[0][1], count, guess):
             # The wrong separator can take a whole table for titles, or fit only some rows.
@@ -115,7 +120,7 @@ def _find_table(file: BinaryIO, path: str, options: Options) -> tuple[Options, _
     return guess, first
 
 
-def _is_title(cells: list[str], count: int) -> bool:
+def is_title(cells: list[str], count: int) -> bool:
     # A spreadsheet pads a title with separators. In two columns that could be a header too.
     return is_blank(cells[1:]) and (len(cells) == 1 or count > 2)
 
@@ -158,8 +163,9 @@ def _map_header(header: list[str], path: str, line: int, options: Options) -> tu
     too_wide = len(titles) > len(names) and not options.ignore_extra_cells
     if len(header) < len(names) or too_wide:
         raise mismatch(
-            f"lacks {shorten(missing)}, and has {len(titles)} columns for the schema's "
-            f"{len(names)}. Give the schema the file's names, or call set_column_separator()"
+            f"lacks {shorten(missing)}, and has {count_of(len(titles), 'column')} for the "
+            f"schema's {len(names)}. Give the schema the file's names, or call "
+            "set_column_separator()"
         )
     if any(names[place : place + 1] != [name] for name, place in places.items()):
         raise mismatch(

@@ -8,7 +8,8 @@ _SPACES = " '\u00a0\u202f\u2019"
 _SPELLINGS = {
     mark: re.compile(
         rf"[+-]?(?:\d*|[1-9]\d{{0,2}}([{other}{_SPACES}])\d{{3}}(?:\1\d{{3}})*)"
-        rf"(?:[{mark}]\d*)?(?:[eE][+-]?\d{{1,4}})?"
+        # Nobody groups the digits before an exponent, so 1.200E+03 has one reading.
+        rf"(?:[{mark}]\d*)?(?(1)|(?:[eE][+-]?\d{{1,4}})?)"
     )
     for mark, other in (".,", ",.")
 }
@@ -41,7 +42,9 @@ def parse_number(text: str, mark: str | None, trust_point: bool) -> Decimal:
     """Without a `mark`, `1,234` is ambiguous, and so is `1.234` unless `trust_point` is set."""
     readings = _readings(text)
     if not readings:
-        raise ValueError("it is not a number. If it stands for no value, call set_null_value()")
+        raise ValueError(
+            "it is not a number such as -1234.5. If it stands for no value, call set_null_value()"
+        )
     fix = "Call set_decimal_separator() with '.' or ','"
     if (mark or ".") not in readings:
         raise ValueError(f"the file's decimal separator is taken to be {mark or '.'!r}. {fix}")

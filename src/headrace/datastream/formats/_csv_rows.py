@@ -17,7 +17,13 @@ from headrace.datastream.formats._csv_cells import (
     element_type,
 )
 from headrace.datastream.formats._csv_dates import shown_day_first
-from headrace.datastream.formats._csv_layout import Layout, comparable, find_layout, fits
+from headrace.datastream.formats._csv_layout import (
+    Layout,
+    comparable,
+    find_layout,
+    fits,
+    is_title,
+)
 from headrace.datastream.formats._csv_numbers import shown_decimal_mark
 from headrace.datastream.formats._csv_options import Options
 from headrace.datastream.formats._csv_records import (
@@ -37,6 +43,13 @@ def read_rows(
     layout = find_layout(file, path, options)
     parsers = list(_parsers(layout, options))
     names = [column.name for column in options.columns]
+    if position is None and _starts_with_title(layout):
+        log.warning(
+            "%s starts with what looks like a title, which was read as data: %s. "
+            "Delete it, or skip one row with set_skip_first_data_row()",
+            path,
+            shorten(layout.sample[0]),
+        )
     last_record: list[str] = []
     for block in read_blocks(file, path, layout.options, position or START):
         skipped = bisect_right(block.lines, layout.last_skipped_line)
@@ -48,7 +61,8 @@ def read_rows(
         except ValueError:
             for line, record in zip(block.lines[skipped:], block.records[skipped:], strict=True):
                 if problem := _problem(record, layout, parsers):
-                    raise bad_record(path, line, problem) from None
+                    advice = _how_to_skip(line, record, layout)
+                    raise bad_record(path, line, problem + advice) from None
             raise
         last_record = records[-1]
         yield list(map(make_row, map(list, zip(*columns, strict=True)), repeat(names))), block.end
@@ -58,6 +72,24 @@ def read_rows(
             path,
             shorten(last_record),
         )
+
+
+def _starts_with_title(layout: Layout) -> bool:
+    """Without a header, a title that a spreadsheet padded with separators fits most schemas."""
+    if layout.options.use_header or layout.width == 1:
+        return False
+    titles = [is_title(record, layout.width) for record in layout.sample]
+    return 0 < sum(titles) < len(titles) and all(titles[: sum(titles)])
+
+
+def _how_to_skip(line: int, record: list[str], layout: Layout) -> str:
+    """More advice for a bad record that may not be data at all."""
+    options = layout.options
+    if record[0].lstrip(" ").startswith("#") and not options.allow_comments:
+        return ". If it is a comment, call set_allow_comments()"
+    if line == layout.first_data_line and not options.skip_first_data_row:
+        return ". If the row is not data, such as a title or units, call set_skip_first_data_row()"
+    return ""
 
 
 def _parsers(layout: Layout, options: Options) -> Iterator[tuple[int, CellParser]]:
