@@ -58,6 +58,14 @@ def test_lines_lose_their_ends_and_nothing_else(tmp_path, data, lines):
     assert lines_of(write(tmp_path, {"a": data}) / "a") == lines
 
 
+@pytest.mark.parametrize("charset", ["UTF-16LE", "UTF-16BE"])
+def test_a_byte_order_mark_is_dropped_also_if_the_charset_names_the_order(tmp_path, charset):
+    write(tmp_path, {"a": "\ufeffa\n\ufeffb".encode(charset)})
+    source = file_source(tmp_path, stream_format=StreamFormat.text_line_format(charset)).build()
+    blocks = source.read(str(tmp_path / "a"), None)
+    assert [line for lines, _ in blocks for line in lines] == ["a", "\ufeffb"]
+
+
 @pytest.mark.parametrize("charset", ["UTF-8", "UTF-16", "UTF-16BE", "Shift_JIS", "ISO-2022-JP"])
 def test_every_position_resumes_with_the_remaining_lines(tmp_path, charset):
     lines = ["水" * (number % 7) + "x" * (number % 3) for number in range(3000)]

@@ -53,6 +53,8 @@ class _TextLines(StreamFormat):
                 # The lowest bit of the state is a CR, held back in case an LF follows.
                 raise self._undecodable(path, line, decoder.getstate()[1] & 1, error) from None
             lines[0] = unfinished + lines[0]
+            if line == 1:  # a codec that names its byte order, such as UTF-16LE, keeps the mark
+                lines[0] = lines[0].removeprefix("\ufeff")
             if len(lines[0]) > _MAX_LINE_LENGTH:
                 raise BadRecordError(
                     f"{path}, line {line}: the line is longer than the limit of "

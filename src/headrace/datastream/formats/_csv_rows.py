@@ -87,7 +87,8 @@ def _how_to_skip(line: int, record: list[str], layout: Layout) -> str:
     options = layout.options
     if record[0].lstrip(" ").startswith("#") and not options.allow_comments:
         return ". If it is a comment, call set_allow_comments()"
-    if line == layout.first_data_line and not options.skip_first_data_row:
+    has_number = any(cell.lstrip(" +-")[:1].isdigit() for cell in record)
+    if line == layout.first_data_line and not (has_number or options.skip_first_data_row):
         return ". If the row is not data, such as a title or units, call set_skip_first_data_row()"
     return ""
 
