@@ -14,13 +14,12 @@ from headrace.common import WatermarkStrategy
 from headrace.datastream import (
     CheckpointedFunction,
     CheckpointListener,
-    FunctionInitializationContext,
-    FunctionSnapshotContext,
     MapFunction,
     RuntimeContext,
     StreamExecutionEnvironment,
 )
 from headrace.datastream.connectors.number_seq import NumberSequenceSource
+from headrace.datastream.functions import FunctionInitializationContext, FunctionSnapshotContext
 
 SECONDS_PER_RECORD = 0.005
 
@@ -71,7 +70,8 @@ def measure(folder: Path, parallelism: int, checkpoints: int) -> str:
 
     rows = [line.split() for line in report.read_text().splitlines()][: checkpoints * parallelism]
     # The last subtask to hear of a checkpoint gives its duration.
-    durations = {number: float(ms) for number, ms, _ in rows}.values()
+    by_time = sorted(rows, key=lambda row: float(row[1]))
+    durations = {number: float(ms) for number, ms, _ in by_time}.values()
     busy = statistics.mean(float(row[2]) for row in rows[-parallelism:])
     return (
         f"parallelism {parallelism}: {len(durations)} checkpoints, "

@@ -169,6 +169,8 @@ class Victim:
                 f"{lost.total()} lines lost {list(lost)[:3]}, "
                 f"{extra.total()} doubled or wrong {list(extra)[:3]}"
             )
+        if unfinished := list(self.folder.glob("out/*/*/.part-*")):
+            raise WrongError(f"{unfinished[0]} was left behind")
 
     def close(self) -> None:
         if self._process and self._process.poll() is None:
