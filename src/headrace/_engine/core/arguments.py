@@ -1,6 +1,8 @@
 """Checks that make a wrong argument fail where the job is built, naming the call."""
 
+import inspect
 import reprlib
+from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -25,6 +27,19 @@ def require_int(call: str, value: int, minimum: int, maximum: int | None = None)
     if maximum is not None and value > maximum:
         raise ValueError(f"{call}() needs at most {maximum}, not {value}")
     return value
+
+
+def require_parameters(call: str, function: object, *names: str) -> None:
+    """Refuse a plain Python function that could not be called with these arguments."""
+    if not isinstance(function, (FunctionType, MethodType)):
+        return
+    signature = inspect.signature(function, follow_wrapped=False)
+    try:
+        signature.bind(*names)
+    except TypeError:
+        raise TypeError(
+            f"{call}() needs a function of ({', '.join(names)}), not of {signature}"
+        ) from None
 
 
 _SHORT = reprlib.Repr()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from headrace._engine.core.arguments import describe
+from headrace._engine.core.arguments import describe, require_parameters
 
 if TYPE_CHECKING:
     from headrace._engine.core.metrics import MetricGroup
@@ -312,6 +312,8 @@ def as_function(call: str, function: object, kind: Callable[..., F]) -> F:
         raise TypeError(f"{call}() needs an instance, not the class: write {function.__name__}()")
     other_interface = isinstance(function, type) and issubclass(function, Function)
     if takes_callable and callable(function) and not other_interface:
+        code = getattr(interface, vars(interface)["_callable_as"]).__code__
+        require_parameters(call, function, *code.co_varnames[1 : code.co_argcount])
         return _adapt(interface, function)
     article = "an" if interface.__name__[0] in "AEIOU" else "a"
     wanted = f"{article} {interface.__name__}{' or a callable' if takes_callable else ''}"

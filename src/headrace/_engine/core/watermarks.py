@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from headrace._engine.core.arguments import describe
+from headrace._engine.core.arguments import describe, require_parameters
 from headrace._engine.core.durations import Duration, to_millis
 from headrace._engine.core.elements import Watermark
 from headrace._engine.core.errors import UnsupportedError
@@ -92,6 +92,7 @@ class WatermarkStrategy:
                 "with_timestamp_assigner() needs a TimestampAssigner instance or a function of "
                 f"(value, record_timestamp), not {describe(timestamp_assigner)}"
             )
+        require_parameters("with_timestamp_assigner", extract, "value", "record_timestamp")
         return replace(self, _extract_timestamp=extract)
 
     def with_idleness(self, idle_timeout: Duration) -> "WatermarkStrategy":

@@ -65,7 +65,8 @@ class ProcessOperator(TimedOperator):
         results = loop.assign(f"{loop.bind(method, 'process')}({record.value}, {context})")
         item = loop.variable("value")
         with loop.block(f"if {results} is not None"), loop.expansion(f"for {item} in {results}"):
-            emit.record(record.replaced(item, Sharing.HELD if has_state else Sharing.REUSABLE))
+            # Even without state, a function may yield one object twice.
+            emit.record(record.replaced(item, Sharing.HELD))
 
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:
         function: Any = self.functions[0]
