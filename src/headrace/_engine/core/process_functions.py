@@ -87,7 +87,7 @@ class OutputTag:
 class _Stamped(ABC):
     @abstractmethod
     def timestamp(self) -> Any:
-        """The time of the record or timer in milliseconds, or None if it has none."""
+        """The time of the record or timer in milliseconds, or -2**63 if it has none."""
 
 
 class _Timed(_Stamped):

@@ -101,8 +101,11 @@ class WatermarkAssigner(Operator):
 
     def write_timestamp(self, loop: Loop, record: Record) -> Record:
         if extract := self.strategy._extract_timestamp:
-            record = loop.given_to(extract, record, record.timestamp)
-            timestamp = loop.call(extract, record.value, record.timestamp)
+            previous = loop.bind(MIN_TIMESTAMP, "no_timestamp")
+            if (stamp := record.timestamp) != "None":
+                previous = loop.assign(f"{previous} if {stamp} is None else {stamp}", "previous")
+            record = loop.given_to(extract, record, previous)
+            timestamp = loop.call(extract, record.value, previous)
         elif self._is_silent:
             return record
         else:
@@ -114,10 +117,8 @@ class WatermarkAssigner(Operator):
         return record._replace(timestamp=timestamp)
 
     def _as_timestamp(self, timestamp: Any) -> int:
-        if self.strategy._extract_timestamp is None:
-            raise BadRecordError(
-                "the record has no timestamp: add with_timestamp_assigner() to the strategy"
-            )
+        if timestamp is None and self.strategy._extract_timestamp is None:
+            return MIN_TIMESTAMP  # as in Flink, only an operator that needs a timestamp objects
         if hasattr(timestamp, "__index__") or (
             isinstance(timestamp, float) and math.isfinite(timestamp)
         ):

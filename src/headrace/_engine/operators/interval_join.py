@@ -6,6 +6,7 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
+from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.process_functions import OutputTag, ProcessJoinFunction, TimeDomain
 from headrace._engine.operators.base import LATE_RECORDS, Output
@@ -67,7 +68,7 @@ class IntervalJoinOperator(TimedOperator):
         return max(self._partner_bounds[side][1], 0) + 1
 
     def _add(self, side: int, value: Any, timestamp: int | None) -> Iterable[Output] | None:
-        if timestamp is None:
+        if timestamp is None or timestamp == MIN_TIMESTAMP:
             raise BadRecordError(
                 "an interval join needs timestamps: call assign_timestamps_and_watermarks() on "
                 "both streams"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.functions import Function
 from headrace._engine.core.process_functions import KeyedProcessFunction, TimeDomain, TimerService
 from headrace._engine.operators.base import Output
@@ -19,7 +20,8 @@ class ProcessContext(KeyedProcessFunction.OnTimerContext):
         self.domain = TimeDomain.EVENT_TIME
 
     def timestamp(self) -> Any:
-        return self._cursor.timestamp
+        timestamp = self._cursor.timestamp
+        return MIN_TIMESTAMP if timestamp is None else timestamp
 
     def timer_service(self) -> TimerService:
         return self._timers

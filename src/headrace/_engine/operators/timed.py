@@ -64,13 +64,18 @@ class Timers(TimerService):
         return self._operator.watermark
 
     def register_processing_time_timer(self, timestamp: int) -> None:
-        self._operator.processing_timers.register(self._key(), timestamp)
+        self._operator.processing_timers.register(self._key(), _cut(timestamp))
 
     def register_event_time_timer(self, timestamp: int) -> None:
-        self._operator.event_timers.register(self._key(), timestamp)
+        self._operator.event_timers.register(self._key(), _cut(timestamp))
 
     def delete_processing_time_timer(self, timestamp: int) -> None:
-        self._operator.processing_timers.delete(self._key(), timestamp)
+        self._operator.processing_timers.delete(self._key(), _cut(timestamp))
 
     def delete_event_time_timer(self, timestamp: int) -> None:
-        self._operator.event_timers.delete(self._key(), timestamp)
+        self._operator.event_timers.delete(self._key(), _cut(timestamp))
+
+
+def _cut(timestamp: Any) -> Any:
+    """As in PyFlink, a time such as `time.time() * 1000` loses its fraction."""
+    return int(timestamp) if type(timestamp) is float and math.isfinite(timestamp) else timestamp

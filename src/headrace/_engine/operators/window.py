@@ -161,6 +161,7 @@ class WindowOperator(TimedOperator):
             if result is not _CONTINUE:
                 decided.append((window, result))
         if decided:
+            self.cursor.timestamp = timestamp
             return (each for window, result in decided for each in self._act(key, window, result))
         if not accepted and self._in_event_time and timestamp + self._lateness_ms <= self.watermark:
             if self._late_tag:
@@ -217,7 +218,9 @@ class WindowOperator(TimedOperator):
 
     def _results(self, key: Any, window: Any, stored: Any) -> Iterator[Output]:
         results = self._caller.results(key, window, self._contents.elements(stored))
-        return stamped(results, window.max_timestamp())
+        end = window.max_timestamp()
+        # A count or global window has no end. As in PyFlink, what fired it gives the time.
+        return stamped(results, end if end < MAX_TIMESTAMP else self.cursor.timestamp)
 
     def _fire_evicting(
         self, key: Any, window: Any, records: list[Any], evictor: Evictor[Any, Any]

@@ -12,6 +12,7 @@ from headrace._engine.state.handles import (
     HeapMapState,
     HeapReducingState,
     HeapValueState,
+    MapView,
 )
 from headrace._engine.state.tables import MISSING, Table
 
@@ -169,4 +170,5 @@ class ExpiringMapState(Expiring, HeapMapState):
         super().put(key, self.expiry.stamp(value))
 
     def items(self) -> list[tuple[Any, Any]]:
-        return [(k, value) for k in list(self._map()) if (value := self._read(k)) is not MISSING]
+        readings = ((key, self._read(key)) for key in list(self._map()))
+        return MapView(reading for reading in readings if reading[1] is not MISSING)

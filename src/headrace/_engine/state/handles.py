@@ -139,6 +139,20 @@ class HeapListState(Handle, ListState[Any]):
         return ours + theirs
 
 
+class MapView(list[Any]):
+    """A copy, so removing while looping is safe. PyFlink gives iterators, so `next` works too."""
+
+    __slots__ = ()
+
+    def __next__(self) -> Any:
+        if not self:
+            raise StopIteration
+        return self.pop(0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
 class HeapMapState(Handle, MapState[Any, Any]):
     def _map(self) -> dict[Any, Any]:
         entries: dict[Any, Any] = self._load()
@@ -168,12 +182,11 @@ class HeapMapState(Handle, MapState[Any, Any]):
         if not entries:
             self.clear()
 
-    # The views are copies, so removing while looping is safe.
     def items(self) -> list[tuple[Any, Any]]:
-        return list(self._map().items())
+        return MapView(self._map().items())
 
     def keys(self) -> list[Any]:
-        return [key for key, _ in self.items()]
+        return MapView([key for key, _ in self.items()])
 
     def values(self) -> list[Any]:
-        return [value for _, value in self.items()]
+        return MapView([value for _, value in self.items()])

@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Any, Generic, TypeVar
 
 from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.durations import Duration, Time, to_millis
 from headrace._engine.core.errors import BadRecordError, UnsupportedError
 from headrace._engine.core.functions import as_function
@@ -483,7 +484,7 @@ class ProcessingTimeoutTrigger(Trigger[T, W]):
 
 def require_timestamp(user: object, timestamp: int | None) -> int:
     """Return the timestamp that `user`, a trigger or assigner on event time, cannot do without."""
-    if timestamp is None:
+    if timestamp is None or timestamp == MIN_TIMESTAMP:
         raise BadRecordError(
             f"{type(user).__name__} works on event time, but a record has no timestamp. Call "
             "assign_timestamps_and_watermarks() with a timestamp assigner before the window, "
