@@ -34,6 +34,9 @@ def test_list_shows_live_jobs_and_forgets_killed_ones(shell, counting):
     assert [(each["ID"], each["STATUS"]) for each in listed(shell)] == [
         (row["ID"], "NOT ANSWERING")
     ]
+    assert (
+        f"the job {row['ID']} is not answering" in shell.headrace("cancel", row["ID"]).ends(1).err
+    )
     job.kill()
     assert shell.headrace("list").ends().out == "No job is running.\n"
     assert os.listdir(os.environ["HEADRACE_RUN_DIR"]) == []

@@ -17,6 +17,8 @@ def test_the_installed_command_prints_its_version(shell):
     ("arguments", "status", "message"),
     [
         ([], 2, "usage: headrace"),
+        (["run"], 2, "are required: script\n"),
+        (["run", "--fre", "job.py"], 2, "unrecognized arguments: --fre"),
         (["run", "nowhere.py"], 1, "there is no script nowhere.py"),
         (["run", "-D", "oops", "job.py"], 2, "'oops' is not of the form KEY=VALUE"),
         (["run", "-Dparallelism.default=0", "job.py"], 1, "parallelism.default needs"),
@@ -146,3 +148,5 @@ def test_explain_prints_the_guarantee_at_each_sink_and_runs_nothing(shell, scrip
         "  C: at least once (the sink has no commit, so a restore repeats output)\n"
     )
     assert [path.name for path in tmp_path.iterdir()] == [name]
+    in_memory = shell.headrace("explain", name).ends().out
+    assert "A: exactly once (while the process lives" in in_memory

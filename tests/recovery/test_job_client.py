@@ -60,8 +60,10 @@ def test_a_drain_fires_the_open_windows(counting, ticking):
     assert len(counting.sums()) < len(unbroken_sums())
 
 
-def test_the_configured_savepoint_folder_is_the_default(ticking, tmp_path):
-    client = ticking.start(ticking.env({"state.savepoints.dir": tmp_path / "chosen"}))
+@pytest.mark.parametrize("key", ["state.savepoints.dir", None])
+def test_the_configured_savepoint_folder_is_the_default(ticking, tmp_path, key):
+    env = ticking.env({key: tmp_path / "chosen"} if key else {})
+    client = ticking.start(env if key else env.set_default_savepoint_directory(tmp_path / "chosen"))
     path = Path(client.trigger_savepoint().result())
     assert list((tmp_path / "chosen").iterdir()) == [path]
 

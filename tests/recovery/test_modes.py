@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from headrace.common import WatermarkStrategy
+from headrace.common import Configuration, WatermarkStrategy
 from headrace.datastream import CheckpointingMode
 from headrace.datastream.connectors.number_seq import NumberSequenceSource
 from support.jobs import committed_lines, file_sink
@@ -24,13 +24,18 @@ def dawdle(number):
     [
         (EXACTLY_ONCE, None, set()),
         (AT_LEAST_ONCE, None, {"chosen", "other"}),
+        ("AT_LEAST_ONCE", None, {"chosen", "other"}),
         (EXACTLY_ONCE, AT_LEAST_ONCE, {"chosen"}),
         (AT_LEAST_ONCE, EXACTLY_ONCE, {"other"}),
     ],
 )
 def test_only_at_least_once_doubles_records(ticking, tmp_path, job_mode, operator_mode, doubled):
     env = ticking.env({"restart-strategy.exponential-delay.initial-backoff": 1})
-    env.enable_checkpointing(100, job_mode)
+    if isinstance(job_mode, str):
+        env.configure(Configuration().set_string("execution.checkpointing.mode", job_mode))
+        env.enable_checkpointing(100)
+    else:
+        env.enable_checkpointing(100, job_mode)
     no_watermarks = WatermarkStrategy.no_watermarks()
     ticks = env.from_source(Ticks(), no_watermarks, "prompt")
     # Its barrier waits behind a full queue, while ticks from after their own barrier go on.

@@ -1,6 +1,7 @@
 """Restart strategies, for an exception, a killed worker and a worker that stops answering."""
 
 import os
+import re
 import signal
 import time
 
@@ -70,6 +71,23 @@ def test_a_strategy_restarts_so_often_and_so_late(ticking, diagnostics, settings
     with pytest.raises(JobExecutionError, match="ValueError: on purpose"):
         client.get_job_execution_result().result()
     assert len(ticking.events("open")) == len(delays) + 1
+
+
+def test_jitter_moves_the_wait_within_its_share(ticking, diagnostics):
+    waits = set()
+    for _ in range(4):
+        env = ticking.env()
+        hours = 3_600_000
+        env.set_restart_strategy(
+            RestartStrategies.exponential_delay_restart(hours, 2 * hours, 1.0, hours, 0.5)
+        )
+        client = ticking.start(env)
+        diagnostics.clear()
+        ticking.raise_once()
+        waits.add(float(wait_until(lambda: re.search(r"in ([\d.]+) s", diagnostics.text))[1]))
+        client.cancel().result()
+    assert len(waits) > 1
+    assert all(1800 <= wait <= 5400 for wait in waits)
 
 
 @pytest.mark.parametrize(

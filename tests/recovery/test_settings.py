@@ -7,8 +7,10 @@ from itertools import pairwise
 
 import pytest
 
-from headrace.common import JobStatus
+from headrace.common import Configuration, JobStatus
 from headrace.datastream import ExternalizedCheckpointCleanup, ExternalizedCheckpointRetention
+from headrace.datastream.checkpoint_storage import FileSystemCheckpointStorage
+from headrace.datastream.state_backend import FsStateBackend
 from headrace.errors import JobExecutionError
 from support.counting import last_log_entry
 from support.jobs import new_env, wait_until
@@ -82,12 +84,45 @@ def test_only_so_many_failures_in_a_row_are_tolerated(ticking, disk, configured,
     assert diagnostics.text.count("The last good one is") == 1 + 2
 
 
+def test_a_job_that_does_not_fail_on_checkpoint_errors_outlasts_them(ticking, disk):
+    env = ticking.env({"restart-strategy": "none"}).enable_checkpointing(10)
+    env.get_checkpoint_config().set_fail_on_checkpointing_errors(False)
+    disk.fail("/task-", errno.EIO)
+    ticking.start(env)
+    ticking.wait_for("abort", 5)
+    disk.mend()
+    assert ticking.wait_for("complete")[0].checkpoint_id > 5
+
+
 @pytest.mark.parametrize(
-    ("settings", "kept"),
-    [({}, 1), ({f"{PREFIX}num-retained": 3}, 3), ({"state.checkpoints.num-retained": 2}, 2)],
+    "choose",
+    [
+        lambda env, to: env.get_checkpoint_config().set_checkpoint_storage_dir(to),
+        lambda env, to: env.get_checkpoint_config().set_checkpoint_storage(
+            FileSystemCheckpointStorage(to.as_uri())
+        ),
+        lambda env, to: env.set_state_backend(FsStateBackend(to.as_uri())),
+        lambda env, to: env.configure(Configuration().set_string(f"{PREFIX}dir", str(to))),
+    ],
 )
-def test_the_newest_checkpoints_are_retained(ticking, settings, kept):
-    client = ticking.start(ticking.env({f"{PREFIX}interval": 10, **settings}))
+def test_checkpoints_go_to_the_chosen_folder(ticking, tmp_path, choose):
+    env = ticking.env().enable_checkpointing(10)
+    choose(env, tmp_path / "chosen")
+    ticking.start(env)
+    ticking.wait_for("complete")
+    assert last_log_entry(tmp_path / "chosen/ticking")["checkpoints"]
+    assert not ticking.checkpoints.exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "kept"),
+    [(None, 1), (f"{PREFIX}num-retained", 3), ("state.checkpoints.num-retained", 2), (None, 4)],
+)
+def test_the_newest_checkpoints_are_retained(ticking, key, kept):
+    env = ticking.env({key: kept} if key else {}).enable_checkpointing(10)
+    if kept > 1 and not key:
+        env.get_checkpoint_config().set_num_retained_checkpoints(kept)
+    client = ticking.start(env)
     ticking.wait_for("complete", 5)
     client.stop_with_savepoint(False).result()
     ids = sorted(int(each.name.split("-")[1]) for each in ticking.checkpoints.glob("chk-*"))

@@ -4,7 +4,7 @@ import pytest
 
 from headrace.common import Duration, WatermarkStrategy
 from headrace.datastream.connectors.file_system import FileSource, StreamFormat
-from headrace.errors import InvalidJobError, RestoreError, UnsupportedError
+from headrace.errors import InvalidJobError, JobExecutionError, RestoreError, UnsupportedError
 from support.counting import last_log_entry
 from support.jobs import committed_lines, file_sink, new_env, wait_until
 
@@ -51,6 +51,8 @@ def stopped(start, tmp_path):
         ({"sink": "a-file/out"}, "the output folder {}/a-file/out cannot be written"),
         ({"settings": {"state.checkpoints.dir": "a-file"}}, "checkpoint folder {}/a-file/ticking"),
         ({"settings": {"execution.savepoint.path": "in"}}, "{}/in/_metadata is missing"),
+        ({"settings": {"execution.savepoint.path": "nowhere"}}, "{}/nowhere: it does not exist"),
+        ({"settings": {"execution.savepoint.path": "a-file"}}, "{}/a-file: it is a file"),
         ({"settings": {"state.checkpoints.dir": "ftp://x/y"}}, "ftp:// is not supported"),
     ],
 )
@@ -97,6 +99,38 @@ def test_a_checkpoint_that_does_not_fit_stops_the_start_unless_allowed(
 def test_stateless_steps_parallelism_and_chaining_may_change(start, stopped, tmp_path, change):
     start(**change)
     wait_until(lambda: sorted(committed_lines(tmp_path / "out")) == ["1", "2"])
+
+
+def test_the_folder_around_a_savepoint_is_refused_with_the_one_inside(start, stopped, ticking):
+    [savepoint] = ticking.checkpoints.glob("savepoints/*")
+    with pytest.raises(RestoreError, match=f"Name one of them, such as {savepoint}$"):
+        start(settings={"execution.state-recovery.path": savepoint.parent})
+
+
+def test_a_run_that_still_needs_its_savepoint_says_so_once_that_has_moved(
+    start, stopped, ticking, tmp_path
+):
+    [savepoint] = ticking.checkpoints.glob("savepoints/*")
+    settings = {
+        "execution.state-recovery.path": savepoint,
+        "execution.checkpointing.interval": "1 h",
+        "execution.checkpointing.externalized-checkpoint-retention": "retain-on-cancellation",
+    }
+    start(settings=settings).cancel().result()
+    moved = savepoint.rename(tmp_path / "moved")
+    with pytest.raises(RestoreError, match=r"does not exist\.\nThe last run began there"):
+        start()
+    start(settings={"execution.state-recovery.path": moved})
+    wait_until(lambda: sorted(committed_lines(tmp_path / "out")) == ["1", "2"])
+
+
+def test_after_a_fresh_start_the_same_command_is_not_said_to_resume(ticking):
+    settings = {"execution.state-recovery.fresh": True, "restart-strategy": "none"}
+    client = ticking.start(ticking.env(settings).enable_checkpointing(10))
+    ticking.wait_for("complete")
+    ticking.raise_once()
+    with pytest.raises(JobExecutionError, match="a run without --fresh resumes there"):
+        client.get_job_execution_result().result()
 
 
 def test_the_maximum_parallelism_cannot_change(start, stopped):

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 
 from headrace import __version__
 from headrace._engine.core.errors import HeadraceError
@@ -16,8 +17,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="headrace", description="Run and control stream jobs.")
     parser.add_argument("--version", action="version", version=f"headrace {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    _scripts.add_commands(commands.add_parser)
-    _jobs.add_commands(commands.add_parser)
+    # An abbreviation that works today would break with the next option.
+    add_parser = partial(commands.add_parser, allow_abbrev=False)
+    _scripts.add_commands(add_parser)
+    _jobs.add_commands(add_parser)
     asked = parser.parse_args(arguments)
     try:
         return asked.action(asked) or 0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from headrace._engine.core.errors import HeadraceError
-from headrace._engine.monitor.control import Answer, ask, running_jobs
+from headrace._engine.monitor.control import NOT_ANSWERING, Answer, ask, running_jobs
 from headrace._engine.storage.uris import absolute
 
 _COLUMNS = "id", "status", "pid", "parallelism", "restarts", "checkpoint", "started", "name"
@@ -80,6 +80,13 @@ def _ask(wanted: str, request: Answer) -> Answer:
     jobs = _jobs()
     found = [job for job in jobs if job.get("name") == wanted]
     found = found or [job for job in jobs if wanted and job["id"].startswith(wanted)]
+    # A request left with a silent job would be carried out whenever that wakes.
+    if silent := [job for job in found or jobs if job["status"] == NOT_ANSWERING]:
+        unknown = "" if found else f"no job that answers has the name or id {wanted!r}, and "
+        raise HeadraceError(
+            f"{unknown}the job {silent[0]['id']} is not answering. It may be suspended or busy: "
+            "try again, or send its process a signal"
+        )
     if not found:
         raise HeadraceError(f"no running job has the name or id {wanted!r}: see `headrace list`")
     if len(found) > 1:

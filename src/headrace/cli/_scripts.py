@@ -59,7 +59,12 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
             help="a YAML file of keys, in place of $HEADRACE_CONF",
         )
         parser.add_argument("script", help="the job's Python file")
-        parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the script's arguments")
+        rest = parser.add_argument(
+            "arguments",
+            nargs=argparse.REMAINDER,
+            help="the script's arguments: all that follows it, so the options above go first",
+        )
+        rest.required = False  # or a missing script is reported as missing arguments too
 
 
 def _path(text: str) -> str:

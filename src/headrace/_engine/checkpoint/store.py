@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote
 from zlib import crc32
 
+from headrace._engine.checkpoint.metadata import METADATA_FILE
 from headrace._engine.checkpoint.ownership import LogEntry, OwnershipLog, describe_this_process
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.sealed import DamagedFileError
@@ -31,9 +32,27 @@ class StartRequest:
 
 def load_origin(folder: str) -> Checkpoint:
     try:
-        return Checkpoint.load(folder)
-    except DamagedFileError as error:
-        raise RestoreError(f"cannot start from {folder}: {error}") from None
+        problem = _wrong_place(folder)
+        if problem is None:
+            return Checkpoint.load(folder)
+    except (DamagedFileError, OSError) as error:
+        problem = str(error)
+    raise RestoreError(f"cannot start from {folder}: {problem}")
+
+
+def _wrong_place(folder: str) -> str | None:
+    """What to say if this is no checkpoint's folder at all, as opposed to a damaged one."""
+    storage = storage_for(folder)
+    if storage.stat(f"{folder}/{METADATA_FILE}"):
+        return None
+    if not (entry := storage.stat(folder)):
+        return "it does not exist"
+    if not entry.is_folder:
+        return "it is a file. Name the folder of a savepoint or a checkpoint"
+    paths = (f"{folder}/{each.name}" for each in storage.list(folder) if each.is_folder)
+    if inside := [path for path in paths if storage.stat(f"{path}/{METADATA_FILE}")]:
+        return f"it holds savepoints or checkpoints. Name one of them, such as {inside[-1]}"
+    return None
 
 
 class CheckpointStore:
@@ -124,7 +143,7 @@ class FolderStore(CheckpointStore):
                 entry = LogEntry(run_id=request.new_run_id, origin=request.origin)
                 entry.last_checkpoint_id = last.last_checkpoint_id if last else 0
             try:
-                self.latest = self._load_newest(entry)
+                self.latest = self._load_newest(entry, request)
             except DamagedFileError as error:
                 if self._log.read_last() != last:  # a live owner has replaced it meanwhile
                     continue
@@ -149,10 +168,18 @@ class FolderStore(CheckpointStore):
             ) from None
         return last
 
-    def _load_newest(self, entry: LogEntry) -> Checkpoint | None:
+    def _load_newest(self, entry: LogEntry, request: StartRequest) -> Checkpoint | None:
         if entry.checkpoints:
             return Checkpoint.load(f"{self._folder}/{entry.checkpoints[-1]}")
-        return load_origin(entry.origin) if entry.origin else None
+        try:
+            return load_origin(entry.origin) if entry.origin else None
+        except RestoreError as error:
+            if request.origin:
+                raise
+            raise RestoreError(
+                f"{error}.\nThe last run began there, and left no checkpoint of its own. If it has "
+                f"moved, run with --from PATH. To start from the beginning, {FRESH_ADVICE}."
+            ) from None
 
     def _ways_on(self, entry: LogEntry) -> str:
         if len(entry.checkpoints) > 1:

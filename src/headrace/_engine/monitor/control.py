@@ -17,6 +17,8 @@ from headrace._engine.core.errors import HeadraceError
 
 Answer = dict[str, Any]
 
+NOT_ANSWERING = "NOT ANSWERING"
+
 _SUFFIX = ".sock"
 _MAX_REQUEST_BYTES = 65536
 _PATIENCE_SECONDS = 2
@@ -103,8 +105,8 @@ def running_jobs() -> list[Answer]:
         except ConnectionRefusedError:  # it was killed
             with suppress(FileNotFoundError):
                 os.unlink(f"{folder}/{name}")
-        except TimeoutError:
-            jobs.append({"id": job_id, "status": "NOT ANSWERING"})
+        except (TimeoutError, BlockingIOError):  # the second, once its queue of callers is full
+            jobs.append({"id": job_id, "status": NOT_ANSWERING})
         except (OSError, HeadraceError):  # it is just ending
             pass
     return jobs

@@ -51,6 +51,8 @@ def _guarantee(plan: JobPlan, sink_id: str) -> str:
         return "at least once (the sink has no commit, so a restore repeats output)"
     if not plan.is_checkpointing:
         return "exactly once (committed only when the job ends)"
+    if not plan.settings[options.CHECKPOINT_DIR]:
+        return "exactly once (while the process lives: a rerun repeats output)"
     return "exactly once"
 
 

@@ -273,9 +273,15 @@ class Supervisor:
 
     # Endings
 
+    def _who_resumes(self) -> str:
+        """The same command would not, if it asked for a fresh start."""
+        return (
+            "a run without --fresh" if self._plan.settings[options.START_FRESH] else "the next run"
+        )
+
     def _next_run(self) -> str:
         if self.store.latest and self.store.folder:
-            return f"The next run resumes from {self.store.latest}"
+            return f"{self._who_resumes().capitalize()} resumes from {self.store.latest}"
         unset = "" if self.store.folder else ", since execution.checkpointing.dir is not set"
         return f"The next run starts from the beginning{unset}"
 
@@ -341,7 +347,9 @@ class Supervisor:
         if self.store.folder and (latest := self.store.latest):
             # What no restart can mend may be the checkpoint's own fault.
             good = "good " if failure.can_restart else ""
-            lines.append(f"The last {good}checkpoint is {latest}; the next run resumes there.")
+            lines.append(
+                f"The last {good}checkpoint is {latest}; {self._who_resumes()} resumes there."
+            )
         self._end(Outcome(Ending.FAILED, JobExecutionError("\n".join(filter(None, lines)))))
 
     def _end(self, outcome: Outcome) -> None:
