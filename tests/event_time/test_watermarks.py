@@ -1,5 +1,7 @@
 """Where timestamps and watermarks come from: strategies, generators and ingestion time."""
 
+import time
+
 import pytest
 
 from headrace.common import Duration, Time, WatermarkStrategy
@@ -93,7 +95,7 @@ class Overlapping(Source):
 
     def read(self, split, position):
         if position is None:
-            yield [(split, time) for time in (0, 10, 20)], "end"
+            yield [(split, at) for at in (0, 10, 20)], "end"
 
 
 @pytest.mark.parametrize("place", ["source", "behind a map", "in another chain"])
@@ -104,7 +106,7 @@ def test_a_split_that_waits_holds_the_watermark_back(place):
         stream = stream.map(tuple).assign_timestamps_and_watermarks(strategy)
     if place == "in another chain":
         stream.start_new_chain()
-    assert collect(windows_of(stream)) == [(time, [time, time]) for time in (0, 10, 20)]
+    assert collect(windows_of(stream)) == [(at, [at, at]) for at in (0, 10, 20)]
 
 
 def test_behind_a_repartitioning_the_splits_share_a_watermark_and_drops_are_reported(diagnostics):
@@ -184,3 +186,32 @@ def test_ingestion_time_leaves_a_sources_own_strategy_alone():
     assert env.get_stream_time_characteristic() is TimeCharacteristic.IngestionTime
     stream = env.from_source(Stamped(), MONOTONOUS, "in")
     assert collect(stream.process(WithTimestamp())) == [("early", 3), ("later", 14)]
+
+
+@pytest.mark.parametrize("place", ["source", "assigner"])
+def test_an_idle_stream_does_not_hold_a_union_back(tmp_path, start, place):
+    env = new_env({**QUICK_CHECKPOINTS, "pipeline.auto-watermark-interval": "5 ms"})
+    strategy, ledger = by_second_field(MONOTONOUS), Ledger(tmp_path / "out")
+    idling = strategy.with_idleness(Duration.of_millis(50))
+    busy = Feed(tmp_path / "busy", [("k", 1), ("k", 25)], bounded=False)
+    busy.release(2)
+    silent = Feed(tmp_path / "silent", [], bounded=False)
+    quiet = env.from_source(silent, idling if place == "source" else NONE, "silent")
+    if place == "assigner":
+        quiet = quiet.rebalance().assign_timestamps_and_watermarks(idling).start_new_chain()
+    windows_of(env.from_source(busy, strategy, "busy").union(quiet)).sink_to(ledger)
+    ledger.wait_for(lambda results: results == [(0, [1])], start(env))
+
+
+def test_the_processing_time_characteristic_turns_periodic_watermarks_off(tmp_path, start):
+    feed, ledger = Feed(tmp_path / "in", [("k", 1), ("k", 2)]), Ledger(tmp_path / "out")
+    env = new_env(QUICK_CHECKPOINTS)
+    env.set_stream_time_characteristic(TimeCharacteristic.ProcessingTime)
+    env.from_source(feed, by_second_field(MONOTONOUS), "in").process(Watermarks()).sink_to(ledger)
+    feed.release(1)
+    job = start(env)
+    ledger.wait_for(bool, job)
+    time.sleep(0.3)  # longer than the default interval
+    feed.release(2)
+    ledger.wait_for(lambda results: len(results) == 2, job)
+    assert ledger.records() == [BEGINNING, BEGINNING]

@@ -10,11 +10,11 @@ from headrace._engine.operators.context import require_keyed
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.operators.process import ProcessContext, ProcessOperator
 from headrace._engine.state.handles import NO_KEY
-from headrace._engine.state.operator_store import BROADCAST, ReadOnlyMap, WritableMap
+from headrace._engine.state.operator_store import BROADCAST, MapReader, ReadOnlyMap, WritableMap
 
 
 class _ReadingContext(ProcessContext):
-    def __init__(self, operator: ProcessOperator, states: dict[str, ReadOnlyMap]) -> None:
+    def __init__(self, operator: ProcessOperator, states: dict[str, MapReader]) -> None:
         super().__init__(operator)
         self._states = states
 

@@ -44,7 +44,7 @@ class _List(ListState[Any]):
         self._items.clear()
 
 
-class ReadOnlyMap(ReadOnlyBroadcastState[Any, Any]):
+class MapReader(ReadOnlyBroadcastState[Any, Any]):
     def __init__(self, entries: dict[Any, Any]) -> None:
         self._entries = entries
 
@@ -66,11 +66,15 @@ class ReadOnlyMap(ReadOnlyBroadcastState[Any, Any]):
     def is_empty(self) -> bool:
         return not self._entries
 
-    def clear(self) -> None:
+
+class ReadOnlyMap(MapReader):
+    def _refuse(self, *arguments: Any, **named: Any) -> None:
         raise TypeError("broadcast state can be changed only in process_broadcast_element")
 
+    clear = put = put_all = remove = __setitem__ = __delitem__ = _refuse
 
-class WritableMap(ReadOnlyMap, BroadcastState[Any, Any]):
+
+class WritableMap(MapReader, BroadcastState[Any, Any]):
     def put(self, key: Any, value: Any) -> None:
         self._entries[key] = value
 
