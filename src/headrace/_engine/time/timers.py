@@ -1,19 +1,50 @@
 """The timers of one time domain.
 
 A timer is an entry `(key, timestamp, window)` in a table, so it is checkpointed and rescaled like
-any state. The table is the truth. Beside it, a heap of the distinct timestamps leads to a bucket
-for each, in order of registration; deleted timers stay in their buckets until they outnumber the
-live ones.
+any state. The table is the truth, and the rest is an index to it, in which deleted timers stay
+until they outnumber the live ones.
+
+A heap of a million timers would miss the processor's cache at every level. So timers wait unsorted
+in pages of about a second, and a page is sorted into buckets, one for each timestamp, only when
+time reaches it. Timers of one timestamp fire in order of registration.
 """
 
+import math
 from collections.abc import Iterator
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from typing import Any
 
 from headrace._engine.core.arguments import describe
 from headrace._engine.state.tables import Declaration, HeapTables
 
 Timer = tuple[Any, int, Any]
+
+_PAGE_MS = 1024
+
+
+class _Lists:
+    """Lists of timers by time, and a heap of those times."""
+
+    def __init__(self) -> None:
+        self.by_time: dict[int, list[Timer]] = {}
+        self.times: list[int] = []
+
+    def add(self, time: int, timer: Timer) -> None:
+        if timers := self.by_time.get(time):
+            timers.append(timer)
+        else:
+            self.by_time[time] = [timer]
+            heappush(self.times, time)
+
+    def pop_earliest(self) -> tuple[int, list[Timer]]:
+        time = heappop(self.times)
+        return time, self.by_time.pop(time)
+
+    def put_back(self, time: int, timers: list[Timer]) -> None:
+        if timers:
+            if time not in self.by_time:
+                heappush(self.times, time)
+            self.by_time[time] = timers + self.by_time.get(time, [])
 
 
 class TimerQueue:
@@ -23,12 +54,11 @@ class TimerQueue:
         self._rebuild()
 
     def _rebuild(self) -> None:
-        self._buckets: dict[int, list[Timer]] = {}
-        for timer in self._live:
-            self._buckets.setdefault(timer[1], []).append(timer)
-        self._heap = list(self._buckets)
-        heapify(self._heap)
+        self._pages, self._buckets = _Lists(), _Lists()
+        self._pages_start = -math.inf
         self._deleted = 0
+        for timer in self._live:
+            self._pages.add(timer[1] - timer[1] % _PAGE_MS, timer)
 
     def register(self, key: Any, timestamp: int, window: Any = None) -> None:
         if type(timestamp) is not int:
@@ -36,11 +66,10 @@ class TimerQueue:
         timer = key, timestamp, window
         if timer not in self._live:
             self._live[timer] = None
-            if bucket := self._buckets.get(timestamp):
-                bucket.append(timer)
+            if timestamp < self._pages_start:
+                self._buckets.add(timestamp, timer)
             else:
-                self._buckets[timestamp] = [timer]
-                heappush(self._heap, timestamp)
+                self._pages.add(timestamp - timestamp % _PAGE_MS, timer)
 
     def delete(self, key: Any, timestamp: int, window: Any = None) -> None:
         if self._live.pop((key, timestamp, window), True) is None:
@@ -50,25 +79,32 @@ class TimerQueue:
 
     def earliest(self) -> int | None:
         """No live timer is earlier than this."""
-        return self._heap[0] if self._heap else None
+        times = self._buckets.times or self._pages.times
+        return times[0] if times else None
 
     def due(self, time: int) -> Iterator[Timer]:
         """Remove and yield the timers up to `time`, with those registered in the meantime."""
         live = self._live
-        while self._heap and self._heap[0] <= time:
-            timestamp = heappop(self._heap)
-            timers = iter(self._buckets.pop(timestamp))
-            for timer in timers:
+        while (earliest := self.earliest()) is not None and earliest <= time:
+            buckets = self._buckets
+            if not buckets.times:
+                self._open_page()
+                continue
+            timestamp, timers = buckets.pop_earliest()
+            rest = iter(timers)
+            for timer in rest:
                 if live.pop(timer, True) is None:
                     yield timer
-                    if self._heap and self._heap[0] < timestamp:  # an earlier one was just set
-                        self._put_back(timestamp, list(timers))
+                    if buckets is not self._buckets:  # rebuilt, with the rest in it
+                        break
+                    if buckets.times and buckets.times[0] < timestamp:  # an earlier one was set
+                        buckets.put_back(timestamp, list(rest))
 
-    def _put_back(self, timestamp: int, timers: list[Timer]) -> None:
-        if timers:
-            if timestamp not in self._buckets:
-                heappush(self._heap, timestamp)
-            self._buckets[timestamp] = timers + self._buckets.get(timestamp, [])
+    def _open_page(self) -> None:
+        start, timers = self._pages.pop_earliest()
+        self._pages_start = start + _PAGE_MS
+        for timer in timers:
+            self._buckets.add(timer[1], timer)
 
 
 def _whole(timestamp: Any) -> int:
