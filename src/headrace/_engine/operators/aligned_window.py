@@ -123,6 +123,17 @@ class AlignedWindowOperator(Operator):
         elements = self._contents.elements(pane.get(key))
         return stamped(self._caller.results(key, window, elements), window.end - 1)
 
+    def _fire_all(self, window: TimeWindow, pane: Table) -> Iterator[Output]:
+        if self._function is not None:
+            for key in pane.entries:
+                yield from self._fire(key, window, pane)
+            return
+        cursor, elements, timestamp = self.cursor, self._contents.elements, window.end - 1
+        for key in pane.entries:
+            cursor.key = key
+            for value in elements(pane.get(key)):
+                yield value, timestamp
+
     def catch_up(self) -> Iterator[Output]:
         for end, start in sorted(self._fired):
             window = TimeWindow(start, end)
@@ -140,8 +151,7 @@ class AlignedWindowOperator(Operator):
             pane = self.tables.table(CONTENTS_STATE, window)
             if self._filling.get(self._number(start)) is pane:
                 del self._filling[self._number(start)]
-            for key in pane.entries:
-                yield from self._fire(key, window, pane)
+            yield from self._fire_all(window, pane)
             heappush(self._fired, (end, start))
             self._drop_expired()
 
