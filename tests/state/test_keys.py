@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 
+from headrace._engine.state.key_groups import slot_of, slots_of
 from headrace.common import Row, WatermarkStrategy
 from headrace.errors import JobExecutionError
 from support.jobs import collect, new_env
@@ -76,3 +77,21 @@ def test_keys_share_state_exactly_when_python_finds_them_equal(parallelism):
 def test_a_key_whose_identity_could_not_survive_a_restart_is_refused(key):
     with pytest.raises(JobExecutionError, match="cannot be a key"):
         collect(new_env().from_collection([(key, 1)]).key_by(first_field).sum(1))
+
+
+@pytest.mark.parametrize(
+    "keys", [[-1, 7, 2**70], ["", "weir"], ["weir", "écluse", "\udc80"], [1, True, "1", (1,)], []]
+)
+def test_a_snapshot_files_keys_where_routing_sends_them(keys):
+    assert slots_of(keys) == [slot_of(key) for key in keys]
+
+
+def test_a_key_that_the_selector_changes_later_stays_as_it_was():
+    reused = Row(site=None)
+
+    def site_of(record):
+        reused["site"] = record[0]
+        return reused
+
+    records = new_env().from_collection([("weir", 1), ("mill", 10), ("weir", 2), ("mill", 20)])
+    assert [total for _, total in collect(records.key_by(site_of).sum(1))] == [1, 10, 3, 30]

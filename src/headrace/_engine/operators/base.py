@@ -44,6 +44,9 @@ class Operator:
     is_stateless_forward: ClassVar[bool] = False
     """Whether, without keys, each record's results follow from it at once and in order."""
 
+    checks_keys: ClassVar[bool] = False
+    """Whether its lines call `Loop.check_key` themselves, for the keys that they keep."""
+
     makes_timestamps: bool = False
     has_side_outputs: ClassVar[bool] = False
     starts_chain: ClassVar[bool] = False

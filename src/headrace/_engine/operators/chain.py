@@ -105,6 +105,8 @@ class Chain:
         with loop.site(link.operator, record.value):
             if selector := link.key_selectors.get(input_index):
                 record = record._replace(key=loop.key_of(selector.get_key, record))
+                if not link.operator.checks_keys:
+                    loop.check_key(record.key)
             emit = Emitter(
                 partial(self._write_output, loop, link),
                 lambda outputs: loop.line(

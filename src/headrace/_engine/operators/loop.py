@@ -191,19 +191,22 @@ class Loop:
             if record.value not in part.reads:
                 return part.source
             item = self.variable("item")
-            return f"({item} if type({item} := {part.source}) in ATOMS else isolate({item}))"
+            is_atom = f"type({item} := {part.source}) is int or type({item}) in ATOMS"
+            return f"({item} if {is_atom} else isolate({item}))"
 
         parts = expression.parts
         source = f"({', '.join(map(copied, parts))},)" if parts else copied(expression)
         return self.call(function, *arguments, source=source)
 
     def key_of(self, select: Callable[[Any], Any], record: Record) -> str:
-        key = self.call(select, self.given_to(select, record).value)
+        """The key as the selector gives it. Nothing may keep it before `check_key`."""
+        return self.call(select, self.given_to(select, record).value)
+
+    def check_key(self, key: str | None) -> None:
         self.line(
             f"if type({key}) is not int and type({key}) is not str:",
             f"    {key} = checked_key({key})",
         )
-        return key
 
     def compile(self) -> Run:
         lines = [

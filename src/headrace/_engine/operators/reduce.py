@@ -19,6 +19,7 @@ _STATE = "headrace.reduced"
 
 class ReduceOperator(Operator):
     kind = "reduce"
+    checks_keys = True
 
     def __init__(self, function: ReduceFunction) -> None:
         super().__init__(function)
@@ -33,9 +34,17 @@ class ReduceOperator(Operator):
         reduce, key = self._function.reduce, record.key
         table, entries = loop.bind(self._table, "table"), loop.bind(self._table.entries, "entries")
         if not is_self_contained(reduce):
+            loop.check_key(key)
             self.write_cursor(loop, record)
-        total = loop.assign(f"{entries}.get({key}, MISSING)", "total")
+        total = loop.variable("total")
+        loop.line(
+            "try:",
+            f"    {total} = {entries}.get({key}, MISSING)",
+            "except TypeError:",
+            f"    {total} = MISSING",
+        )
         with loop.block(f"if {total} is MISSING"):
+            loop.check_key(key)  # a key that is found has passed before
             loop.line(f"{total} = {loop.owned(record).value}")
         with loop.block("else"):
             if not loop.expression(reduce, total, record.value):  # it may work in place

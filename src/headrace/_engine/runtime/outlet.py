@@ -111,11 +111,11 @@ class EdgeOutlet:
     def _write_key(self, loop: Loop, record: Record) -> str:
         select = self._key_selector.get_key
         # Routing refuses a bad key by itself, but a key that travels must be a copy too.
-        return (
-            loop.key_of(select, record)
-            if self._edge.ships_keys
-            else loop.call(select, record.value)
-        )
+        if not self._edge.ships_keys:
+            return loop.call(select, record.value)
+        key = loop.key_of(select, record)
+        loop.check_key(key)
+        return key
 
     def _write_append(self, loop: Loop, lane: str, record: Record) -> None:
         loop.line(f"{lane}.append({record.value})")

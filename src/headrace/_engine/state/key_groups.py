@@ -53,6 +53,16 @@ def slot_of(key: Any) -> int:
     return _slot_of_object(key)
 
 
+def slots_of(keys: list[Any]) -> list[int]:
+    """`slot_of` for each key, without a call for each if all are ints or all are ASCII."""
+    kinds = set(map(type, keys))
+    if kinds == {int}:
+        return [key % SLOTS for key in keys]
+    if kinds == {str} and all(map(str.isascii, keys)):
+        return [checksum % SLOTS for checksum in map(crc32, map(str.encode, keys))]
+    return list(map(slot_of, keys))
+
+
 def _combine(parts: Iterable[Any]) -> int:
     slot = 1
     for part in parts:

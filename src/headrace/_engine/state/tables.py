@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from headrace._engine.core.errors import CheckpointError, RestoreError
 from headrace._engine.state.copying import ATOMS, isolate
-from headrace._engine.state.key_groups import SLOTS, groups_by_slot, slot_of
+from headrace._engine.state.key_groups import groups_by_slot, slots_of
 from headrace._engine.state.serializer import Serializer, find_unpicklable
 
 MISSING: Any = object()
@@ -174,8 +174,7 @@ class FrozenTables:
         for start in range(0, len(entry_keys), _SORT_SLICE):
             chunk = entry_keys[start : start + _SORT_SLICE]
             keys = [entry[0] for entry in chunk] if part.scoped else chunk
-            for entry, key in zip(chunk, keys, strict=True):
-                slot = key % SLOTS if type(key) is int else slot_of(key)
+            for entry, slot in zip(chunk, slots_of(keys), strict=True):
                 keys_by_group[groups[slot]].append(entry)
             yield None
 
