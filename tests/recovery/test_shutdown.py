@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -13,6 +14,12 @@ def running(counting, parallelism, *options, backpressure=False):
     job = counting.run(*options, parallelism=parallelism, backpressure=backpressure)
     job.until(advances)
     return job
+
+
+def hang(counting, job):
+    counting.order("hang")
+    job.until(lambda: not (counting.folder / "hang").exists())
+    time.sleep(0.2)  # CPython misses a signal that comes just as a sleep begins
 
 
 def test_a_backpressured_job_of_four_workers_ends_cleanly_and_resumes(counting):
@@ -54,8 +61,7 @@ def test_a_signal_takes_a_last_checkpoint_and_commits_it(counting, parallelism, 
 @pytest.mark.parametrize("parallelism", [1, 2])
 def test_a_call_that_never_returns_is_named_and_does_not_keep_the_job(counting, parallelism):
     job = running(counting, parallelism, "-Dexecution.stop.timeout=2500ms")
-    counting.order("hang")
-    job.until(lambda: not (counting.folder / "hang").exists())
+    hang(counting, job)
     job.signal_all(signal.SIGTERM)
     job.ends(143, seconds=10)
     assert "left without waiting for a last checkpoint (operator 'trap'" in job.err
@@ -66,8 +72,7 @@ def test_a_call_that_never_returns_is_named_and_does_not_keep_the_job(counting, 
 
 def test_a_second_signal_does_not_wait_for_the_checkpoint(counting):
     job = running(counting, 1, "-Dexecution.stop.timeout=1h")
-    counting.order("hang")
-    job.until(lambda: not (counting.folder / "hang").exists())
+    hang(counting, job)
     job.signal_all(signal.SIGINT)
     job.signal_all(signal.SIGTERM)
     assert "left without waiting" in job.ends(130, seconds=10).err

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from headrace._engine.core.clock import Clock
+from headrace._engine.executors.signals import deaf_threads
 
 _DRAIN_SECONDS = 1
 
@@ -40,7 +41,8 @@ class ThreadedHost:
     @contextmanager
     def serving(self) -> Iterator[None]:
         thread = threading.Thread(target=self._run_background, name="headrace-io", daemon=True)
-        thread.start()
+        with deaf_threads():
+            thread.start()
         try:
             with _calm_collector():
                 yield

@@ -16,7 +16,7 @@ from headrace._engine.core.errors import CheckpointError
 from headrace._engine.core.log import log
 from headrace._engine.executors.collecting import CollectedChunks
 from headrace._engine.executors.in_process import InProcessExecutor, OwnThread, WorkerThread
-from headrace._engine.executors.signals import STOP_SIGNALS, CallingThread, Signals
+from headrace._engine.executors.signals import CallingThread, Signals, deaf_threads
 from headrace._engine.monitor.control import Answer, ControlServer
 from headrace._engine.operators.client_sinks import Collected
 from headrace._engine.plan.job_plan import JobPlan
@@ -82,12 +82,14 @@ class Job:
         )
         self._control: ControlServer | None = None
         try:
-            self._control = ControlServer(self.job_id, self._answer)
+            with deaf_threads():
+                self._control = ControlServer(self.job_id, self._answer)
         except OSError as error:
             log.warning("the headrace command will not find this job: %s", error)
         LIVE_JOBS.append(self)
         self._thread = threading.Thread(target=self._supervise, name="headrace", daemon=True)
-        self._thread.start()
+        with deaf_threads():
+            self._thread.start()
 
     def _choose_executor(self, thread: WorkerThread) -> Executor:
         if self.plan.workers == 1:
@@ -144,7 +146,6 @@ class Job:
             self._events.put((attempt, message))
 
     def _supervise(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         supervisor = self._supervisor
         try:
             while supervisor.outcome is None:

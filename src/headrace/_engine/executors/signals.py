@@ -11,6 +11,19 @@ STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 _UNCLAIMED = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler
 
 
+@contextmanager
+def deaf_threads() -> Iterator[None]:
+    """Threads that start in here take no stop signal.
+
+    One that did would leave the main thread asleep in its call, with the handler not run.
+    """
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class WorkerInterrupted(BaseException):
     """Ends a call that would not return. It is no Exception, so that the call cannot swallow it."""
 
