@@ -8,7 +8,8 @@ demo: .venv/.has-headrace
 	$(BIN)/python examples/flights/demo.py
 
 test: .venv/.has-dev-tools
-	$(BIN)/python -m pytest -q -n auto --dist worksteal
+	$(BIN)/python -m pytest -q -n auto --dist worksteal \
+		-m "not (hdfs or kafka or postgres or s3 or thorough)"
 
 lint: .venv/.has-dev-tools
 	$(BIN)/ruff check .

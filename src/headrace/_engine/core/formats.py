@@ -4,11 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.typeinfo import TypeInformation
 
 
 class FileFormat(ABC):
     """Reads the records of one file, from its start or from a checkpointed position."""
+
+    _parsers: Parsers | None = None
+    """May change between two batches."""
 
     @abstractmethod
     def get_produced_type(self) -> TypeInformation:

@@ -6,6 +6,7 @@ from typing import Any
 
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.naming import public
+from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.typeinfo import TypeInformation
 
 
@@ -24,6 +25,9 @@ class Source(ABC):
 
     # The bundled sources keep no hold on what they emit, which spares a defensive copy.
     _emits_fresh_records = False
+
+    def _use_parsers(self, parsers: Parsers | None) -> None:
+        """Called between two batches, when native code starts or stops taking the records."""
 
     @abstractmethod
     def read(self, split: str, position: Any) -> Iterator[tuple[list[Any], Any]]:

@@ -15,6 +15,7 @@ from typing import Any
 from headrace._engine.core.arguments import describe
 from headrace._engine.core.elements import Barrier, Batch
 from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.parsing import Packed
 from headrace._engine.core.sources import Source
 from headrace._engine.operators.base import Operator
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
@@ -112,7 +113,8 @@ class SourceOperator(Operator):
         if result is None:
             split.finished = True
             return False
-        if not (type(result) is tuple and len(result) == 2 and isinstance(result[0], list)):
+        is_pair = type(result) is tuple and len(result) == 2
+        if not (is_pair and isinstance(result[0], (list, Packed))):
             raise BadRecordError(
                 f"{type(self.source).__name__}.read() must yield (list of records, position), "
                 f"not {describe(result)}"

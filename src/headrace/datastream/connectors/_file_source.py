@@ -17,6 +17,7 @@ from headrace._engine.core.errors import (
 )
 from headrace._engine.core.formats import FileFormat
 from headrace._engine.core.log import count_of, log
+from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.core.unsupported import unsupported_class
@@ -64,6 +65,9 @@ class FileSource(Source):
     @staticmethod
     def for_bulk_file_format(bulk_format: object, *paths: str) -> NoReturn:
         raise UnsupportedError(f"for_bulk_file_format() is not supported. {_BULK_ADVICE}")
+
+    def _use_parsers(self, parsers: Parsers | None) -> None:
+        self._format._parsers = parsers
 
     def is_bounded(self) -> bool:
         return self._discovery_ms is None

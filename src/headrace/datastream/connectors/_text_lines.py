@@ -14,6 +14,7 @@ from headrace.common.serialization import _charset
 # Small at first, so that a reader with many files soon learns which one is furthest behind.
 _FIRST_BLOCK_BYTES = 2**10
 _FULL_BLOCK_BYTES = 2**16
+_FULL_PACKED_BYTES = 2**18
 _MAX_LINE_LENGTH = 2**24
 
 
@@ -36,7 +37,7 @@ class _TextLines(StreamFormat):
     def get_produced_type(self) -> TypeInformation:
         return Types.STRING()
 
-    def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
+    def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[tuple[Any, Any]]:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self._charset)(), True)
         offset, state, unfinished, line = position or (0, decoder.getstate(), "", 1)
         decoder.setstate(state)
@@ -47,6 +48,14 @@ class _TextLines(StreamFormat):
             data = file.read(
                 max(size, min(len(unfinished), _MAX_LINE_LENGTH + 1 - len(unfinished)))
             )
+            if self._parsers and self._charset == "utf-8-sig" and len(unfinished) < size:
+                data += file.readline(size)  # so that the next block starts with a line
+                is_at_line_start = line > 1 and not unfinished and decoder.getstate() == (b"", 0)
+                if is_at_line_start and (packed := self._parsers.lines(data)):
+                    offset, line = offset + len(data), line + len(packed)
+                    size = min(2 * size, _FULL_PACKED_BYTES)
+                    yield packed, (offset, decoder.getstate(), "", line)
+                    continue
             try:
                 lines = decoder.decode(data, final=not data).split("\n")
             except UnicodeError as error:

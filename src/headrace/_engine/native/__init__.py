@@ -1,0 +1,1 @@
+"""The function compiler. Importing this package alone does not load LLVM."""

@@ -1,0 +1,1 @@
+"""Real servers for tests, fetched when first needed and started on loopback."""
