@@ -1,0 +1,28 @@
+"""How records become a file that is only valid once it is whole."""
+
+from abc import ABC, abstractmethod
+from typing import Any, BinaryIO
+
+from headrace._engine.core.typeinfo import TypeInformation
+
+
+class BulkWriter(ABC):
+    """Writes one file. If the job fails, it is dropped without a call to `finish`."""
+
+    @abstractmethod
+    def write(self, records: list[Any]) -> None:
+        """The list is never empty. It and its records are the writer's to keep."""
+
+    def finish(self) -> None:
+        """Write what is held back, and any footer."""
+
+
+class BulkWriterFactory(ABC):
+    """A file format for `FileSink.for_bulk_format`."""
+
+    # A format that compresses inside the file has a setting of its own for that.
+    _compresses_itself = False
+
+    @abstractmethod
+    def _create(self, stream: BinaryIO, record_type: TypeInformation) -> BulkWriter:
+        """Begin a file. `stream` has `write` and `tell`, cannot seek, and is closed by the sink."""
