@@ -94,7 +94,10 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         source_func: object,
         source_name: str = "Custom Source",
         type_info: TypeInformation | None = None,
-    ) -> NoReturn:
+    ) -> DataStream:
+        if isinstance(source_func, Source):
+            no_watermarks = WatermarkStrategy.no_watermarks()
+            return self.from_source(source_func, no_watermarks, source_name, type_info)
         raise UnsupportedError(
             f"add_source() takes a Java function, so it is not supported. {_OWN_SOURCE}"
         )

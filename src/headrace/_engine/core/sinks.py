@@ -56,6 +56,10 @@ class SinkWriter(ABC):
     def flush(self) -> None:
         """Called after each batch of records, and before `prepare_commit`."""
 
+    def get_flush_interval(self) -> int | None:
+        """Milliseconds after which `flush` is called even if no record has come."""
+        return None
+
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> Iterable[Any]:
         """Make what was written durable, and return picklable committables that publish it.
 

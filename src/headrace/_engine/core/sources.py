@@ -1,13 +1,17 @@
 """The interface of sources."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.typeinfo import TypeInformation
+
+Reading = tuple[Sequence[Any], Any] | tuple[Sequence[Any], Any, Sequence[BadRecord]]
+"""Records, the position after them, and perhaps what could not be decoded on the way there."""
 
 
 @public("headrace.datastream.connectors.base")
@@ -23,6 +27,11 @@ class Source(ABC):
     splits_in_time_order: bool = False
     """Whether a split never starts before the one listed ahead of it has ended, in event time."""
 
+    skips_bad_records: bool = False
+    """Whether bad records are skipped and counted even if the job does not ask for that."""
+
+    _wake: Callable[[str | None], None] | None = None
+
     # The bundled sources keep no hold on what they emit, which spares a defensive copy.
     _emits_fresh_records = False
 
@@ -30,16 +39,24 @@ class Source(ABC):
         """Called between two batches, when native code starts or stops taking the records."""
 
     @abstractmethod
-    def read(self, split: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
+    def read(self, split: str, position: Any) -> Iterator[Reading]:
         """Yield `(records, position after them)`, and return when the split has ended.
 
         `position` is None at the start, and after a restore one that this method yielded. Yield
         `([], position)` when nothing is there yet: waiting here would hold up the whole worker.
+        Input that cannot be decoded goes in a third item, a list of `BadRecord`s.
         """
 
     def list_splits(self, parallelism: int) -> Iterable[str] | Mapping[str, int]:
         """Name the splits, or map their names to their sizes so that the load is shared evenly."""
         return ["0"]
+
+    def get_start_positions(self, splits: list[str], is_first_listing: bool) -> Mapping[str, Any]:
+        """Where newly listed splits start, if not at None. Called right after `list_splits`.
+
+        A split that appears later, even while the job is down, is not of the first listing.
+        """
+        return {}
 
     def is_bounded(self) -> bool:
         """Whether the job's input ends when the listed splits have."""
@@ -52,6 +69,10 @@ class Source(ABC):
     def get_discovery_interval(self) -> int | None:
         """Milliseconds between calls of `list_splits`, for an unbounded source that gains some."""
         return None
+
+    def get_poll_interval(self) -> int:
+        """Milliseconds until a split that had nothing is read again, unless `wake` is called."""
+        return 5
 
     def get_produced_type(self) -> TypeInformation | None:
         """The type that every record already has, if there is one."""
@@ -66,6 +87,26 @@ class Source(ABC):
 
     def open(self, runtime_context: RuntimeContext) -> None:
         """Called once in each subtask, before `read`."""
+
+    def add_splits(self, positions: Mapping[str, Any]) -> None:
+        """This subtask now owns these splits, and will `read` them from these positions."""
+
+    def pause(self, split: str) -> None:
+        """The split is ahead in event time, and is not read until `resume`. Stop fetching it."""
+
+    def resume(self, split: str) -> None:
+        """The paused split is read again."""
+
+    def wake(self, split: str | None = None) -> None:
+        """Call this, from any thread, to have a split that had nothing read at once. None: all."""
+        if self._wake:
+            self._wake(split)
+
+    def notify_checkpoint_complete(self, checkpoint_id: int, positions: Mapping[str, Any]) -> None:
+        """All records before these positions have gone into the job, and are in the checkpoint.
+
+        A split that has ended is named until one such call has given its last position.
+        """
 
     def close(self) -> None:
         """Called once in each subtask, however the job ends."""

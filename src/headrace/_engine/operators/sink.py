@@ -4,6 +4,8 @@ Committables wait in state under the id of the checkpoint that prepared them. A 
 lost and a checkpoint can be given up, so a completed id commits everything up to it.
 """
 
+import math
+from collections.abc import Iterable
 from typing import Any
 from zlib import crc32
 
@@ -11,7 +13,7 @@ from headrace._engine.core.elements import Barrier
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
 from headrace._engine.core.typeinfo import TypeInformation
-from headrace._engine.operators.base import Operator
+from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.context import OperatorContext
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.state.operator_store import FIRST
@@ -64,6 +66,8 @@ class SinkOperator(Operator):
     def open(self) -> None:
         context = WriterContext(self)
         self._writer = self.sink.create_writer(context)
+        self._flush_seconds = (self._writer.get_flush_interval() or math.inf) / 1000
+        self._next_flush = self.clock.monotonic() + self._flush_seconds
         if self.context.subtask == 0:
             # No new checkpoint completes before this subtask is open, so old output goes first.
             self.commit_restored(self.operator_store.raw(_STATE, FIRST))
@@ -79,6 +83,13 @@ class SinkOperator(Operator):
         if not self.sink._only_reads_records:
             record = loop.owned(record)
         loop.line(f"{loop.bind(self._writer.write, 'write')}({record.value}, {record.timestamp})")
+
+    def due_at(self) -> float:
+        return math.inf if self.closed else self._next_flush
+
+    def on_due(self) -> Iterable[Output]:
+        self._next_flush = self.clock.monotonic() + self._flush_seconds
+        return ()  # the step now ends, and so flushes
 
     def end_batch(self) -> None:
         assert self._writer

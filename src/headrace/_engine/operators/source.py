@@ -8,26 +8,32 @@ import heapq
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from headrace._engine.core.arguments import describe
+from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.elements import Barrier, Batch
 from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.log import log
 from headrace._engine.core.parsing import Packed
-from headrace._engine.core.sources import Source
-from headrace._engine.operators.base import Operator
+from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.core.sources import Reading, Source
+from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
+from headrace._engine.state.copying import isolate
 from headrace._engine.state.operator_store import SPLIT
 
 SPLITS_STATE = "headrace.splits"
+BAD_RECORDS = "bad records"
+DEAD_LETTERS = OutputTag("headrace.bad-records")
 
 SplitState = tuple[str, Any, list[Any], bool]
 """The split, its position, the records read up to there but not yet emitted, and if it ended."""
 
 _MAX_OPEN_SPLITS = 64
-_EMPTY_POLL_SECONDS = 0.005
+_LOGGED_BAD_RECORDS = 3
 
 
 @dataclass(eq=False)
@@ -39,8 +45,14 @@ class Split:
     batch: Batch
     order: int
     emitted: int = 0
-    reader: Iterator[tuple[list[Any], Any]] | None = None
+    position_before_batch: Any = None
+    bad_records: Sequence[BadRecord] = ()
+    reader: Iterator[Reading] | None = None
     finished: bool = False
+
+    @property
+    def has_records(self) -> bool:
+        return self.emitted < len(self.batch.values)
 
 
 class SourceOperator(Operator):
@@ -51,6 +63,8 @@ class SourceOperator(Operator):
         super().__init__()
         self.source = source
         self.makes_timestamps = source.provides_timestamps
+        self.skips_bad_records = source.skips_bad_records
+        self.has_dead_letters = False
 
     def get_location(self) -> str | None:
         return self.source.get_location()
@@ -62,40 +76,65 @@ class SourceOperator(Operator):
         self.splits: dict[str, Split] = {}
         self.progress_of: Callable[[str], int] = lambda split: 0
         self._finished: list[str] = []
+        self._last_positions: dict[str, Any] = {}
+        """Of finished splits, until the source has heard that they are in a checkpoint."""
+        self._checkpointed: dict[int, dict[str, Any]] = {}
+        self._woken: deque[str | None] = deque()
+        self._logged = 0
         self._ready: list[tuple[int, int, Split]] = []
         self._resting: deque[tuple[float, Split]] = deque()
         self._open: dict[Split, None] = {}
         self._order = itertools.count()
         self._finite = self.source.has_finite_splits()
+        self._poll_seconds = self.source.get_poll_interval() / 1000
+        self._hears_of_checkpoints = (
+            type(self.source).notify_checkpoint_complete is not Source.notify_checkpoint_complete
+        )
         self._source_is_open = False
 
     def open(self) -> None:
         self._source_is_open = True
+        self.source._wake = self.wake
         self.source.open(self.runtime_context)
+
+    def wake(self, split: str | None) -> None:
+        """For any thread."""
+        if split not in self._woken.copy():
+            self._woken.append(split)
+        self.context.job.wake()
 
     def add_splits(self, states: Iterable[SplitState]) -> tuple[str, ...]:
         """Take on what the supervisor assigned, and name the splits that are still to be read."""
         added = []
         for name, position, records, finished in states:
             if finished:
-                self._finished.append(name)
+                self._finish(name, position)
             else:
                 self.splits[name] = Split(name, position, self._batch(records), next(self._order))
                 self._enqueue(self.splits[name])
                 added.append(name)
+        if added:
+            self.source.add_splits({name: self.splits[name].position for name in added})
         return tuple(added)
+
+    def _finish(self, name: str, position: Any) -> None:
+        self._finished.append(name)
+        if self._hears_of_checkpoints and position is not None:
+            self._last_positions[name] = position
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         fresh = self.source._emits_fresh_records
         emit.record(record._replace(sharing=Sharing.OWNED if fresh else Sharing.REUSABLE))
 
     def next_poll_at(self) -> float:
-        if self._ready:
+        if self._ready or self._woken:
             return -math.inf
         return self._resting[0][0] if self._resting else math.inf
 
     def take_turn(self) -> Split | None:
         """The split to read now. Give it back through `end_turn`."""
+        while self._woken:
+            self.stop_resting(self._woken.popleft())
         now = self.clock.monotonic()
         while self._resting and self._resting[0][0] <= now:
             self._enqueue(self._resting.popleft()[1])
@@ -103,9 +142,18 @@ class SourceOperator(Operator):
             return None
         return heapq.heappop(self._ready)[2] if self._ready else None
 
+    def stop_resting(self, name: str | None) -> None:
+        """Of one split, or of all."""
+        resting, self._resting = self._resting, deque()
+        for until, split in resting:
+            if name in (None, split.name):
+                self._enqueue(split)
+            else:
+                self._resting.append((until, split))
+
     def fill(self, split: Split) -> bool:
-        """Whether the split has records to emit, after reading more if it had none."""
-        if split.emitted < len(split.batch.values):
+        """Whether the split has records or bad records, after reading more if it had none."""
+        if split.has_records:
             return True
         if split.reader is None:
             self._open_reader(split)
@@ -113,14 +161,39 @@ class SourceOperator(Operator):
         if result is None:
             split.finished = True
             return False
-        is_pair = type(result) is tuple and len(result) == 2
-        if not (is_pair and isinstance(result[0], (list, Packed))):
+        has_shape = type(result) is tuple and len(result) in (2, 3)
+        if not (has_shape and isinstance(result[0], (list, Packed))):
             raise BadRecordError(
                 f"{type(self.source).__name__}.read() must yield (list of records, position), "
                 f"not {describe(result)}"
             )
-        split.batch, split.position, split.emitted = self._batch(result[0]), result[1], 0
-        return bool(result[0])
+        split.position_before_batch, split.position = split.position, result[1]
+        split.batch, split.emitted = self._batch(result[0]), 0
+        split.bad_records = result[2] if len(result) == 3 else ()
+        return split.has_records or bool(split.bad_records)
+
+    def take_bad_records(self, split: Split) -> list[Output]:
+        """Raise, or count them and return the dead letters, which go out before any snapshot."""
+        given, split.bad_records = split.bad_records, ()
+        if not (isinstance(given, (list, tuple)) and all(isinstance(r, BadRecord) for r in given)):
+            raise BadRecordError(
+                f"{type(self.source).__name__}.read() must yield a list of BadRecords as its "
+                f"third item, not {describe(given)}"
+            )
+        bad_records = [replace(each, split=split.name) for each in given]
+        if not (self.skips_bad_records or self.has_dead_letters):
+            raise BadRecordError(
+                f"{bad_records[0]}\nTo go on without such records, call skip_bad_records() or "
+                "get_bad_records() on the source's stream."
+            )
+        self.counters[BAD_RECORDS] += len(bad_records)
+        if self.has_dead_letters:
+            return [((DEAD_LETTERS, each), None) for each in bad_records]
+        for each in bad_records[: _LOGGED_BAD_RECORDS - self._logged]:
+            self._logged += 1
+            rest = ". Further ones are only counted" * (self._logged == _LOGGED_BAD_RECORDS)
+            log.warning("%r skips a bad record: %s%s", self.context.name, each, rest)
+        return []
 
     def is_overtaking(self, split: Split) -> bool:
         """Whether the split has run ahead of one that waits, in event time."""
@@ -132,11 +205,11 @@ class SourceOperator(Operator):
         if split.finished:
             del self.splits[split.name]
             self._open.pop(split)
-            self._finished.append(split.name)
+            self._finish(split.name, split.position)
         elif has_more:
             self._enqueue(split)
         else:
-            self._resting.append((self.clock.monotonic() + _EMPTY_POLL_SECONDS, split))
+            self._resting.append((self.clock.monotonic() + self._poll_seconds, split))
 
     def _enqueue(self, split: Split) -> None:
         rank = (
@@ -144,9 +217,11 @@ class SourceOperator(Operator):
         )
         heapq.heappush(self._ready, (*rank, split))
 
-    def _batch(self, records: list[Any]) -> Batch:
+    def _batch(self, records: Any) -> Batch:
         if not self.source.provides_timestamps:
             return Batch(records)
+        if isinstance(records, Packed):
+            return Batch(records, records.timestamps)  # type: ignore[arg-type, attr-defined, unused-ignore]
         return Batch([value for value, _ in records], [timestamp for _, timestamp in records])
 
     def _open_reader(self, split: Split) -> None:
@@ -162,16 +237,44 @@ class SourceOperator(Operator):
             close()
 
     def snapshot_state(self, barrier: Barrier) -> None:
-        states: list[SplitState] = [(name, None, [], True) for name in self._finished]
+        states: list[SplitState] = [
+            (name, self._last_positions.get(name), [], True) for name in self._finished
+        ]
         for split in self.splits.values():
-            rest = split.batch.rest(split.emitted)
-            records = (
-                [*zip(rest.values, rest.timestamps, strict=True)]
-                if rest.timestamps
-                else rest.values
-            )
-            states.append((split.name, split.position, records, False))
+            states.append((split.name, split.position, self._unemitted(split), False))
         self.operator_store.raw(SPLITS_STATE, SPLIT)[:] = states
+        if self._hears_of_checkpoints:
+            self._checkpointed[barrier.checkpoint_id] = isolate(self._emitted_positions())
+
+    def _unemitted(self, split: Split) -> list[Any]:
+        if not split.has_records:
+            return []
+        rest = split.batch.rest(split.emitted)
+        if not self.source.provides_timestamps:
+            return rest.values
+        return [*zip(rest.values, rest.timestamps or [None] * len(rest), strict=True)]
+
+    def _emitted_positions(self) -> dict[str, Any]:
+        positions = dict(self._last_positions)
+        for split in self.splits.values():
+            position = split.position_before_batch if split.has_records else split.position
+            if position is not None:
+                positions[split.name] = position
+        return positions
+
+    def notify_complete(self, checkpoint_id: int) -> None:
+        positions = self._checkpointed.get(checkpoint_id)
+        self._checkpointed = {
+            n: each for n, each in self._checkpointed.items() if n > checkpoint_id
+        }
+        if positions is not None:
+            self.source.notify_checkpoint_complete(checkpoint_id, positions)
+            for name in positions.keys() & self._last_positions.keys():
+                if positions[name] == self._last_positions[name]:
+                    del self._last_positions[name]
+
+    def notify_aborted(self, checkpoint_id: int) -> None:
+        self._checkpointed.pop(checkpoint_id, None)
 
     def dispose(self) -> None:
         super().dispose()

@@ -80,10 +80,14 @@ def with_ingestion_time(nodes: list[Node]) -> list[Node]:
     copies: dict[Node | None, Node] = {}
     outputs: dict[Node, Node] = {}
     graph = []
+
+    def copied(origin: Origin) -> Origin:
+        return replace(origin, node=(copies[origin.node] if origin.tag else outputs[origin.node]))
+
     for node in nodes:
         copy = copies[node] = outputs[node] = replace(
             node,
-            inputs=[tuple(replace(o, node=outputs[o.node]) for o in each) for each in node.inputs],
+            inputs=[tuple(map(copied, each)) for each in node.inputs],
             parallelism_of=copies.get(node.parallelism_of),
             part_of=copies.get(node.part_of),
         )

@@ -83,6 +83,7 @@ class SourceTask(Task):
         if not self._unpolled and self._now() >= self._next_pulse:
             self._next_pulse = self._now() + PULSE_SECONDS
             self._unpolled.update(self._reader.splits)
+            self._reader.stop_resting(None)
             yield from self._chain.handle(Pulse())
             self._worked = True
         # One split gets at least a lap, so that timers which fill the step cannot starve input.
@@ -95,7 +96,12 @@ class SourceTask(Task):
         self._enter_split(split.name)
         self._unpolled.discard(split.name)
         while has_more := self._reader.fill(split):
-            split.emitted = yield from self._run_laps(split.batch, 0, split.emitted)
+            if split.bad_records:
+                dead_letters = self._reader.take_bad_records(split)
+                yield from self._chain.emit(self.parts.links[0], dead_letters)
+                self._worked = True
+            if split.has_records:
+                split.emitted = yield from self._run_laps(split.batch, 0, split.emitted)
             if self._must_pause() or self._reader.is_overtaking(split):
                 break
         self._reader.end_turn(split, has_more)

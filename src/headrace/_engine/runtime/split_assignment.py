@@ -6,6 +6,7 @@ were given, finished ones too, so one that a checkpoint lacks is simply found ag
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.restoring import operator_contents
@@ -29,6 +30,9 @@ class SplitAssigner:
         self.discovery_seconds = interval_ms / 1000 if interval_ms else math.inf
         self._known: set[str] = set()
         self._loads: list[int] = []
+        self._is_first_listing = True
+        # Kept for a restart before the split is in a checkpoint: "the latest" would have moved on.
+        self._start_positions: dict[str, Any] = {}
 
     def start(self, checkpoint: Checkpoint | None) -> Assignment:
         """Each subtask's splits for a new attempt."""
@@ -36,6 +40,7 @@ class SplitAssigner:
         self._known, self._loads = set(), [0] * parallelism
         if checkpoint is None:
             return self.discover()
+        self._is_first_listing = False
         state = checkpoint.metadata.operators[self._operator.operator_id]
         old: Assignment = [
             contents[SPLITS_STATE][1] if SPLITS_STATE in contents else []
@@ -59,9 +64,12 @@ class SplitAssigner:
     def discover(self) -> Assignment:
         """The splits that have not been assigned yet."""
         sizes = self._list()
-        new: list[SplitState] = [
-            (name, None, [], False) for name in sizes if name not in self._known
-        ]
+        names = [name for name in sizes if name not in self._known]
+        if unplaced := [name for name in names if name not in self._start_positions]:
+            given = self._source.get_start_positions(unplaced, self._is_first_listing)
+            self._start_positions.update({name: given.get(name) for name in unplaced})
+        self._is_first_listing = False
+        new: list[SplitState] = [(name, self._start_positions[name], [], False) for name in names]
         self._known.update(sizes)
         return self._deal(new, sizes)
 

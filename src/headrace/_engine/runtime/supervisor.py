@@ -24,6 +24,7 @@ from headrace._engine.core.errors import (
 from headrace._engine.core.log import count_of, log
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.context import Attempt
+from headrace._engine.operators.source import BAD_RECORDS
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.runtime.checkpointing import Checkpointing
 from headrace._engine.runtime.failures import describe_failure
@@ -290,7 +291,7 @@ class Supervisor:
         assert checkpointing and checkpointing.last
         purpose, checkpoint = checkpointing.last
         stop, checkpointing.stop = checkpointing.stop, None
-        _report_late_records(checkpoint)
+        _report_dropped_records(checkpoint)
         if purpose is Purpose.FINISH:
             self._executor.stop(_GRACE_SECONDS)
             try:
@@ -366,8 +367,10 @@ class Supervisor:
 _ACTIVE_ENDINGS = Ending.FINISHED, Ending.FAILED
 
 
-def _report_late_records(checkpoint: Checkpoint) -> None:
+def _report_dropped_records(checkpoint: Checkpoint) -> None:
     for operator in checkpoint.metadata.operators.values():
+        if bad := sum(subtask.counters.get(BAD_RECORDS, 0) for subtask in operator.subtasks):
+            log.warning("%r left out %s", operator.name, count_of(bad, "bad record"))
         if late := sum(subtask.counters.get(LATE_RECORDS, 0) for subtask in operator.subtasks):
             log.warning(
                 "%r dropped %s that came behind the watermark. Widen the watermark's bound, or use "

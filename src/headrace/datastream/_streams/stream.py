@@ -38,6 +38,7 @@ from headrace._engine.operators.mapping import (
 from headrace._engine.operators.process import ProcessOperator
 from headrace._engine.operators.reduce import FieldReduction, RecordChoice, ReduceOperator
 from headrace._engine.operators.sink import SinkOperator
+from headrace._engine.operators.source import DEAD_LETTERS, SourceOperator
 from headrace._engine.plan.graph import Node, Origin, Partitioning
 from headrace._engine.windows.assigners import (
     CountSlidingWindowAssigner,
@@ -178,6 +179,24 @@ class DataStream(OperatorSettings):
         origin = Origin(self._operator("get_side_output"), output_tag)
         return _MappedOnDemand(self._environment, (origin,), output_tag.type_info)
 
+    def skip_bad_records(self) -> Self:
+        """Count what this source cannot decode, and go on without it. Not in PyFlink."""
+        self._source("skip_bad_records").skips_bad_records = True
+        return self
+
+    def get_bad_records(self) -> DataStream:
+        """A stream of `BadRecord`s: what this source cannot decode. Not in PyFlink."""
+        self._source("get_bad_records").has_dead_letters = True
+        return self.get_side_output(DEAD_LETTERS)
+
+    def _source(self, call: str) -> SourceOperator:
+        if not (self._node and isinstance(self._node.operator, SourceOperator)):
+            raise InvalidJobError(
+                f"{call}() belongs right after from_source(), since it is about decoding: an "
+                "error in a function is never skipped"
+            )
+        return self._node.operator
+
     def window_all(self, window_assigner: WindowAssigner[Any, Any]) -> AllWindowedStream:
         """Windows over the whole stream, in one subtask."""
         return AllWindowedStream(self, window_assigner)
@@ -288,7 +307,9 @@ class DataStream(OperatorSettings):
     def sink_to(self, sink: Sink) -> DataStreamSink:
         return self._end_in(type(sink).__name__, require_instance("sink_to", sink, Sink))
 
-    def add_sink(self, sink_func: object) -> NoReturn:
+    def add_sink(self, sink_func: object) -> DataStreamSink:
+        if isinstance(sink_func, Sink):
+            return self.sink_to(sink_func)
         raise UnsupportedError(
             "add_sink() takes a Java function, so it is not supported. Use sink_to(), with a "
             "bundled sink or a subclass of Sink in headrace.datastream.connectors.base."
