@@ -158,7 +158,9 @@ class StreamExecutionEnvironment(EnvironmentSettings):
             require_instance(call, name, str)
         unnamed = f"{_script_name()}-{next(_EXECUTIONS)}"
         name = name or self._settings[options.JOB_NAME] or unnamed
-        return Job(*plan_job(name, nodes, self._settings))
+        settings = self._settings.copy()
+        settings[options.JOB_NAME] = name
+        return Job(*plan_job(name, nodes, settings))
 
 
 def _script_name() -> str:

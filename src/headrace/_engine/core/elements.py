@@ -52,8 +52,11 @@ class Pulse:
     """The sources have asked every split for records since the last pulse.
 
     Idle timeouts are measured in pulses, not by the clock. A stalled pipeline carries none, so
-    back-pressure and slow functions never look like silence.
+    back-pressure and slow functions never look like silence. Nor do the splits in `waiting`, whose
+    records are on their way or held back.
     """
+
+    waiting: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +102,8 @@ class Barrier:
     purpose: Purpose = Purpose.PERIODIC
     folder: str | None = None
     timestamp: int = 0
+    is_portable: bool = False
+    """Whether it becomes a savepoint, which needs the format that all state backends share."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,6 +45,10 @@ class SinkContext(ABC):
     @abstractmethod
     def current_processing_time(self) -> int: ...
 
+    def get_staging_folder(self) -> str | None:
+        """A path or URI beside the job's checkpoints, for this sink to create and to clean up."""
+        return None
+
 
 @public(_PUBLIC)
 class SinkWriter(ABC):

@@ -2,13 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.typeinfo import TypeInformation
+
+
+class Stamped(NamedTuple):
+    """May stand for a list of `(record, timestamp)` pairs, which spares making them."""
+
+    records: Sequence[Any]
+    timestamps: Sequence[int | None] | None
+
 
 Reading = tuple[Sequence[Any], Any] | tuple[Sequence[Any], Any, Sequence[BadRecord]]
 """Records, the position after them, and perhaps what could not be decoded on the way there."""
@@ -30,7 +38,9 @@ class Source(ABC):
     skips_bad_records: bool = False
     """Whether bad records are skipped and counted even if the job does not ask for that."""
 
+    # Set before `open`.
     _wake: Callable[[str | None], None] | None = None
+    _is_checkpointing = False
 
     # The bundled sources keep no hold on what they emit, which spares a defensive copy.
     _emits_fresh_records = False
@@ -90,6 +100,10 @@ class Source(ABC):
 
     def add_splits(self, positions: Mapping[str, Any]) -> None:
         """This subtask now owns these splits, and will `read` them from these positions."""
+
+    def has_backlog(self, split: str) -> bool:
+        """Whether records exist that `read` has not got yet. The split then does not go idle."""
+        return False
 
     def pause(self, split: str) -> None:
         """The split is ahead in event time, and is not read until `resume`. Stop fetching it."""

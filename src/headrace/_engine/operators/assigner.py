@@ -141,9 +141,10 @@ class WatermarkAssigner(Operator):
                 self._knows_splits = True
             case SplitFinished(split) if self.per_split:
                 self._times.finish(split)
-            case Pulse():
+            case Pulse(waiting):
                 now = self.clock.monotonic()
-                self._times.count_silence(min(now - self._last_pulse, 2 * PULSE_SECONDS) * 1000)
+                elapsed_ms = min(now - self._last_pulse, 2 * PULSE_SECONDS) * 1000
+                self._times.count_silence(elapsed_ms, waiting)
                 self._last_pulse = now
             case Idleness(idle) if not self._is_silent:
                 if not self.per_split and self._times.splits:

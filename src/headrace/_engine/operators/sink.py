@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from typing import Any
 from zlib import crc32
 
+from headrace._engine.checkpoint.store import job_folder
+from headrace._engine.core import options
 from headrace._engine.core.elements import Barrier
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
@@ -17,6 +19,7 @@ from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.context import OperatorContext
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.state.operator_store import FIRST
+from headrace._engine.storage.uris import absolute
 
 _STATE = "headrace.uncommitted"
 
@@ -45,6 +48,13 @@ class WriterContext(SinkContext):
 
     def current_processing_time(self) -> int:
         return self.operator.job.clock.now_ms()
+
+    def get_staging_folder(self) -> str | None:
+        settings = self.operator.job.settings
+        if not (directory := settings[options.CHECKPOINT_DIR]):
+            return None
+        folder = job_folder(absolute(directory), settings[options.JOB_NAME] or "job")
+        return f"{folder}/staged/{self.get_run_id()}"
 
 
 class SinkOperator(Operator):

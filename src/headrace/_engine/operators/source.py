@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from headrace._engine.core import options
 from headrace._engine.core.arguments import describe
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.elements import Barrier, Batch
@@ -19,7 +20,7 @@ from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import log
 from headrace._engine.core.parsing import Packed
 from headrace._engine.core.process_functions import OutputTag
-from headrace._engine.core.sources import Reading, Source
+from headrace._engine.core.sources import Reading, Source, Stamped
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
 from headrace._engine.state.copying import isolate
@@ -95,6 +96,7 @@ class SourceOperator(Operator):
     def open(self) -> None:
         self._source_is_open = True
         self.source._wake = self.wake
+        self.source._is_checkpointing = self.context.job.settings[options.CHECKPOINT_INTERVAL] > 0
         self.source.open(self.runtime_context)
 
     def wake(self, split: str | None) -> None:
@@ -162,7 +164,7 @@ class SourceOperator(Operator):
             split.finished = True
             return False
         has_shape = type(result) is tuple and len(result) in (2, 3)
-        if not (has_shape and isinstance(result[0], (list, Packed))):
+        if not (has_shape and isinstance(result[0], (list, Packed, Stamped))):
             raise BadRecordError(
                 f"{type(self.source).__name__}.read() must yield (list of records, position), "
                 f"not {describe(result)}"
@@ -218,6 +220,8 @@ class SourceOperator(Operator):
         heapq.heappush(self._ready, (*rank, split))
 
     def _batch(self, records: Any) -> Batch:
+        if isinstance(records, Stamped):
+            return Batch(*records)  # type: ignore[arg-type]
         if not self.source.provides_timestamps:
             return Batch(records)
         if isinstance(records, Packed):

@@ -84,7 +84,8 @@ class SourceTask(Task):
             self._next_pulse = self._now() + PULSE_SECONDS
             self._unpolled.update(self._reader.splits)
             self._reader.stop_resting(None)
-            yield from self._chain.handle(Pulse())
+            waiting = filter(self._reader.source.has_backlog, self._reader.splits)
+            yield from self._chain.handle(Pulse(frozenset(waiting)))
             self._worked = True
         # One split gets at least a lap, so that timers which fill the step cannot starve input.
         while self._room() > 0 and (split := self._reader.take_turn()):

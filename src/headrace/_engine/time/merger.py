@@ -36,7 +36,7 @@ class WatermarkMerger:
         out: list[OperatorEvent] = []
         match event:
             case Pulse():
-                return self._pulse(state)
+                return [event] if len(self._inputs) == 1 else self._pulse(state)
             case Watermark(timestamp):
                 state.watermark = max(state.watermark, timestamp)
                 state.behind = state.behind and timestamp < self._watermark

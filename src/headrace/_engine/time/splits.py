@@ -54,10 +54,12 @@ class SplitWatermarks:
         self._refresh(time)
         self._finished_watermark = max(self._finished_watermark, time.watermark)
 
-    def count_silence(self, elapsed_ms: float) -> None:
+    def count_silence(self, elapsed_ms: float, waiting: frozenset[str] = frozenset()) -> None:
         if timeout_ms := self._strategy._idle_timeout_ms:
-            for time in self.splits.values():
-                if time.quiet_ms >= timeout_ms:
+            for split, time in self.splits.items():
+                if split in waiting or (split is None and waiting):
+                    time.quiet_ms, time.idle = 0, False
+                elif time.quiet_ms >= timeout_ms:
                     time.idle = True
                 time.quiet_ms += elapsed_ms
 
