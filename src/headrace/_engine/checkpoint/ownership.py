@@ -62,8 +62,13 @@ class OwnershipLog:
         """Raises OwnershipError if fenced. After an OSError the entry may or may not be there."""
         data = seal(asdict(entry))
         self._skip_own_unconfirmed_entry()
+        may_be_overtaken = bool(self._unconfirmed)
         self._unconfirmed.append(data)
-        if not self._publish(data):
+        is_published = self._publish(data)
+        # A server may carry out a request long after the client has given up on it.
+        if not is_published and may_be_overtaken and self._skip_own_unconfirmed_entry():
+            is_published = self._publish(data)
+        if not is_published:
             raise OwnershipError(
                 f"{self.holder()} has taken over the job in {os.path.dirname(self._folder)}, "
                 "so this process stops and leaves everything to it"
@@ -77,11 +82,13 @@ class OwnershipLog:
                 return last.holder
         return "another process"
 
-    def _skip_own_unconfirmed_entry(self) -> None:
+    def _skip_own_unconfirmed_entry(self) -> bool:
         if self._unconfirmed:
             with suppress(FileNotFoundError):
                 if self._storage.read_bytes(self._path(self._number + 1)) in self._unconfirmed:
                     self._number += 1
+                    return True
+        return False
 
     def _publish(self, data: bytes) -> bool:
         number = self._number + 1

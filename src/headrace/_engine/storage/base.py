@@ -21,17 +21,23 @@ class OutputFile(ABC):
 
     @abstractmethod
     def sync(self) -> None:
-        """Make the bytes so far, and the file's name, survive a power cut."""
+        """End the file, and make its bytes and its name survive a power cut."""
+
+    def sync_so_far(self) -> None:
+        """The same without ending it. Others can read that much after `Storage.recover`."""
+        self.sync()
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """What was not synced may be lost."""
 
 
 class Storage(ABC):
     """Paths are absolute and use `/`."""
 
     @abstractmethod
-    def open(self, path: str) -> BinaryIO: ...
+    def open(self, path: str) -> BinaryIO:
+        """A buffered file that can seek."""
 
     @abstractmethod
     def create(self, path: str) -> OutputFile:
@@ -47,7 +53,7 @@ class Storage(ABC):
 
     @abstractmethod
     def rename(self, source: str, target: str) -> None:
-        """Atomic and durable."""
+        """Durable, and the target appears whole. A crash may leave the source too."""
 
     @abstractmethod
     def publish_if_absent(self, path: str, data: bytes) -> bool:
@@ -57,13 +63,19 @@ class Storage(ABC):
     def delete(self, path: str) -> None:
         """Remove a file or a folder tree, if it is there."""
 
+    def recover(self, *paths: str) -> None:
+        """Make files that were never ended readable, if they are there. A writer may lose them."""
+
     def try_lock(self, path: str, holder: str) -> Callable[[], None] | None:
         """Take a lock that ends with this process, and return its release; None if it is held.
 
-        The file then says who the `holder` is. A file system without locks grants every request,
-        and leaves rivals to the ownership log.
+        It only spares rivals a fight. What keeps the results right is the ownership log.
         """
         return lambda: None
+
+    def lock_holder(self, path: str) -> str:
+        """What the holder of a lock said of itself, if that is known."""
+        return self.read_bytes(path).decode()
 
     def check_writable(self, folder: str) -> None:
         probe = f"{folder}/.probe-{os.urandom(8).hex()}"
@@ -87,3 +99,29 @@ class Storage(ABC):
             file.sync()
         finally:
             file.close()
+
+
+class Upload(OutputFile):
+    """Nothing can be seen of it before it ends."""
+
+    def sync_so_far(self) -> None:
+        raise io.UnsupportedOperation("an object cannot be written in stages")
+
+    @abstractmethod
+    def prepare(self) -> str:
+        """End the file in place of `sync`: durable, and unseen until its ticket is completed."""
+
+
+class ObjectStorage(Storage):
+    """Files can neither grow nor be renamed cheaply, but an upload can be held back."""
+
+    @abstractmethod
+    def create(self, path: str) -> Upload: ...
+
+    @abstractmethod
+    def complete_upload(self, path: str, ticket: str) -> None:
+        """Raises FileNotFoundError if the upload has been aborted, and may if it is complete."""
+
+    @abstractmethod
+    def abort_uploads(self, folder: str, is_unwanted: Callable[[str], bool]) -> None:
+        """Of the incomplete uploads at any depth, those whose file's name `is_unwanted`."""

@@ -1,0 +1,216 @@
+"""S3 and the servers that speak its protocol. A folder is whatever shares a prefix."""
+
+import errno
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.extras import import_extra
+from headrace._engine.storage.base import Entry, ObjectStorage, Upload
+from headrace._engine.storage.lease import LeasedStorage
+from headrace._engine.storage.remote import open_ranges, split
+
+if TYPE_CHECKING:
+    from headrace._engine.storage.s3_bucket import Bucket
+
+_PART_BYTES = 8 << 20
+_PARTS_UNTIL_DOUBLING = 1000  # an upload may have 10,000
+_CONFLICT_RETRIES = 5
+
+
+class S3Storage(LeasedStorage, ObjectStorage):
+    def __init__(self, keys: Mapping[str, str]) -> None:
+        super().__init__(keys)
+        import_extra("botocore", "s3", "An s3:// path")
+        self._keys = keys
+        self._buckets: dict[str, Bucket] = {}
+        self._lock = threading.Lock()
+
+    def open(self, path: str) -> BinaryIO:
+        bucket, key = self._locate(path)
+        head = bucket.call("head_object", key)
+
+        def fetch(offset: int, length: int) -> bytes:
+            span = f"bytes={offset}-{offset + length - 1}"
+            try:
+                answer = bucket.call("get_object", key, Range=span, IfMatch=head["ETag"])
+            except FileExistsError:
+                raise OSError(errno.ESTALE, "it was replaced while being read", path) from None
+            return bytes(answer["Body"])
+
+        return open_ranges(path, head["ContentLength"], fetch)
+
+    def read_bytes(self, path: str) -> bytes:
+        bucket, key = self._locate(path)
+        return bytes(bucket.call("get_object", key)["Body"])
+
+    def create(self, path: str) -> Upload:
+        return _S3Upload(path, *self._locate(path))
+
+    def stat(self, path: str) -> Entry | None:
+        bucket, key = self._locate(path)
+        name = path.rpartition("/")[2]
+        # The answer to HEAD has no body, so the listing is left to say what is wrong.
+        refusal = None
+        try:
+            if key:
+                return Entry(name, False, bucket.call("head_object", key)["ContentLength"])
+        except FileNotFoundError:
+            pass
+        except PermissionError as error:
+            refusal = error
+        page = next(bucket.pages("list_objects_v2", key, Prefix=_prefix(key), MaxKeys=1))
+        if page.get("Contents") or not key:
+            return Entry(name, True, 0)
+        if refusal:
+            raise refusal
+        return None
+
+    def list(self, path: str) -> list[Entry]:
+        bucket, key = self._locate(path)
+        prefix, entries = _prefix(key), []
+        for page in bucket.pages("list_objects_v2", key, Prefix=prefix, Delimiter="/"):
+            for folder in page.get("CommonPrefixes", ()):
+                entries.append(Entry(folder["Prefix"][len(prefix) : -1], True, 0))
+            for file in page.get("Contents", ()):
+                if file["Key"] != prefix:  # consoles make such an object to show an empty folder
+                    entries.append(Entry(file["Key"][len(prefix) :], False, file["Size"]))
+        if any(not entry.name for entry in entries):
+            raise OSError(errno.EINVAL, f"S3: keys that begin with {prefix}/ are no paths", path)
+        return sorted(entries)
+
+    def rename(self, source: str, target: str) -> None:
+        old_bucket, old_key = self._locate(source)
+        bucket, key = self._locate(target)
+        origin = {"Bucket": old_bucket.name, "Key": old_key}
+        bucket.call("copy_object", key, CopySource=origin, **bucket.write_arguments)
+        old_bucket.call("delete_object", old_key)
+
+    def publish_if_absent(self, path: str, data: bytes) -> bool:
+        bucket, key = self._locate(path)
+        mark = os.urandom(8).hex()
+        request = {"Body": data, "IfNoneMatch": "*", "Metadata": {"writer": mark}}
+        retries = 0
+        while True:
+            try:
+                bucket.call("put_object", key, **request, **bucket.write_arguments)
+                return True
+            except BlockingIOError:  # a rival's write is under way, and may yet fail
+                if (retries := retries + 1) > _CONFLICT_RETRIES:
+                    raise
+                time.sleep(0.05 * retries)
+            except FileExistsError:
+                break
+        # The client repeats a request whose answer was lost, so the object may be our own.
+        with suppress(FileNotFoundError):
+            return mark in bucket.call("head_object", key)["Metadata"].values()
+        return False
+
+    def delete(self, path: str) -> None:
+        bucket, key = self._locate(path)
+        for page in bucket.pages("list_objects_v2", key, Prefix=key):
+            found = (file["Key"] for file in page.get("Contents", ()))
+            if keys := [each for each in found if f"{each}/".startswith(_prefix(key))]:
+                bucket.delete_all(keys)
+
+    def complete_upload(self, path: str, ticket: str) -> None:
+        _complete(*self._locate(path), *json.loads(ticket))
+
+    def abort_uploads(self, folder: str, is_unwanted: Callable[[str], bool]) -> None:
+        bucket, key = self._locate(folder)
+        # With a prefix, MinIO lists only the uploads whose whole key that is.
+        for page in bucket.pages("list_multipart_uploads", key):
+            for upload in page.get("Uploads", ()):
+                found = upload["Key"]
+                if found.startswith(_prefix(key)) and is_unwanted(found.rpartition("/")[2]):
+                    with suppress(FileNotFoundError):
+                        bucket.call("abort_multipart_upload", found, UploadId=upload["UploadId"])
+
+    def _locate(self, path: str) -> tuple["Bucket", str]:
+        from headrace._engine.storage.s3_bucket import Bucket
+
+        name, key = split(path)
+        if not name:
+            raise InvalidJobError(f"{path} names no bucket: write s3://bucket/path")
+        with self._lock:
+            if name not in self._buckets:
+                self._buckets[name] = Bucket(name, self._keys)
+            return self._buckets[name], key
+
+
+def _prefix(key: str) -> str:
+    return f"{key}/" if key else ""
+
+
+def _complete(bucket: "Bucket", key: str, upload_id: str, tags: list[str]) -> None:
+    parts = {"Parts": [{"PartNumber": n, "ETag": tag} for n, tag in enumerate(tags, 1)]}
+    bucket.call("complete_multipart_upload", key, UploadId=upload_id, MultipartUpload=parts)
+
+
+class _S3Upload(Upload):
+    """A small file that is synced takes one request."""
+
+    def __init__(self, path: str, bucket: "Bucket", key: str) -> None:
+        self._path = path
+        self._bucket = bucket
+        self._key = key
+        self._pending = bytearray()
+        self._upload_id: str | None = None
+        self._tags: list[str] = []
+        self._is_writable = True
+        self._is_synced = False
+
+    def write(self, data: bytes) -> None:
+        self._end_writing()
+        self._pending += data
+        while len(self._pending) >= (size := self._part_bytes()):
+            self._send(size)
+        self._is_writable = True
+
+    def sync(self) -> None:
+        if self._is_synced:
+            return
+        if self._upload_id:
+            _complete(self._bucket, self._key, *json.loads(self.prepare()))
+        else:
+            self._end_writing()
+            self._call("put_object", Body=self._pending, **self._bucket.write_arguments)
+        self._is_synced = True
+
+    def prepare(self) -> str:
+        self._end_writing()
+        if self._pending or not self._tags:
+            self._send(len(self._pending))
+        upload_id, self._upload_id = self._upload_id, None
+        return json.dumps([upload_id, self._tags])
+
+    def close(self) -> None:
+        upload_id, self._upload_id = self._upload_id, None
+        self._is_writable, self._pending = False, bytearray()
+        if upload_id:
+            self._call("abort_multipart_upload", UploadId=upload_id)
+
+    def _end_writing(self) -> None:
+        """So that after a failure, nothing more can be added."""
+        if not self._is_writable:
+            raise OSError(errno.EBADF, "the upload has ended, or has failed", self._path)
+        self._is_writable = False
+
+    def _part_bytes(self) -> int:
+        return _PART_BYTES << len(self._tags) // _PARTS_UNTIL_DOUBLING
+
+    def _send(self, size: int) -> None:
+        if self._upload_id is None:
+            begun = self._call("create_multipart_upload", **self._bucket.write_arguments)
+            self._upload_id = begun["UploadId"]
+        part = {"UploadId": self._upload_id, "PartNumber": len(self._tags) + 1}
+        self._tags.append(self._call("upload_part", Body=self._pending[:size], **part)["ETag"])
+        del self._pending[:size]
+
+    def _call(self, operation: str, **arguments: Any) -> Any:
+        return self._bucket.call(operation, self._key, **arguments)
