@@ -14,7 +14,6 @@ from headrace.table import DataTypes
         ("table.udf", "udf", "Table API and SQL are out of scope"),
         ("table.types", "UserDefinedType", "Table API and SQL are out of scope"),
         ("datastream.formats.csv", "CsvBulkWriters", "connectors.base"),
-        ("datastream.formats.json", "JsonRowDeserializationSchema", "connectors.base"),
         ("datastream.formats.avro", "AvroSchema", "connectors.base"),
         ("datastream.formats.orc", "OrcBulkWriters", "connectors.base"),
         ("datastream.formats.parquet", "ParquetBulkWriters", "connectors.base"),

@@ -1,5 +1,6 @@
 """Types, time and configuration, under PyFlink's names."""
 
+from headrace.common import serialization
 from headrace.common.completable_future import CompletableFuture
 from headrace.common.config_options import ConfigOption, ConfigOptions
 from headrace.common.configuration import Configuration
@@ -12,15 +13,9 @@ from headrace.common.job_id import JobID
 from headrace.common.job_status import JobStatus
 from headrace.common.restart_strategy import RestartStrategies, RestartStrategyConfiguration
 from headrace.common.serialization import (
-    AvroRowDeserializationSchema,
-    AvroRowSerializationSchema,
     ByteArraySchema,
-    CsvRowDeserializationSchema,
-    CsvRowSerializationSchema,
     DeserializationSchema,
     Encoder,
-    JsonRowDeserializationSchema,
-    JsonRowSerializationSchema,
     SerializationSchema,
     SimpleStringSchema,
 )
@@ -69,3 +64,7 @@ __all__ = [
     "Types",
     "WatermarkStrategy",
 ]
+
+
+def __getattr__(name: str) -> type:
+    return serialization._row_schema(__name__, name)

@@ -1,10 +1,33 @@
-"""How records become bytes."""
+"""How records become bytes, and bytes records. `docs/formats.md` has the rules."""
 
 import codecs
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
 
-from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.arguments import describe, require_instance, require_int, shorten
+from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.formats import Decoded, decode_each
+from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.row import Row
+from headrace._engine.core.typeinfo import BYTES, TypeInformation, Types
 from headrace._engine.core.unsupported import unsupported_class
+
+if TYPE_CHECKING:
+    from headrace.datastream.formats.avro import (
+        AvroRowDeserializationSchema,
+        AvroRowSerializationSchema,
+    )
+    from headrace.datastream.formats.csv import (
+        CsvRowDeserializationSchema,
+        CsvRowSerializationSchema,
+    )
+    from headrace.datastream.formats.json import (
+        JsonRowDeserializationSchema,
+        JsonRowSerializationSchema,
+    )
 
 __all__ = [
     "AvroRowDeserializationSchema",
@@ -53,16 +76,188 @@ def _missing(name: str) -> Any:
     )
 
 
-AvroRowDeserializationSchema = _missing("AvroRowDeserializationSchema")
-AvroRowSerializationSchema = _missing("AvroRowSerializationSchema")
 BulkWriterFactory = _missing("BulkWriterFactory")
-ByteArraySchema = _missing("ByteArraySchema")
-CsvRowDeserializationSchema = _missing("CsvRowDeserializationSchema")
-CsvRowSerializationSchema = _missing("CsvRowSerializationSchema")
-DeserializationSchema = _missing("DeserializationSchema")
-JsonRowDeserializationSchema = _missing("JsonRowDeserializationSchema")
-JsonRowSerializationSchema = _missing("JsonRowSerializationSchema")
 RowDataBulkWriterFactory = _missing("RowDataBulkWriterFactory")
-RowFieldExtractorSchema = _missing("RowFieldExtractorSchema")
-SerializationSchema = _missing("SerializationSchema")
-SimpleStringSchema = _missing("SimpleStringSchema")
+
+
+class DeserializationSchema:
+    """Turns a message into a record. To write your own, override `deserialize`."""
+
+    _is_typed = False
+    """Whether records are fresh objects that already fit `get_produced_type()`."""
+
+    def open(self) -> None:
+        """Called on each subtask before its first message."""
+
+    def deserialize(self, message: bytes) -> Any:
+        """The record, or None to drop the message. Raise ValueError if it is a bad record."""
+        raise NotImplementedError(f"{type(self).__name__} must define deserialize(self, message)")
+
+    def get_produced_type(self) -> TypeInformation | None:
+        """The type of the records, if they have one."""
+        return None
+
+    def _decode_batch(self, messages: Sequence[Any], parsers: Parsers | None = None) -> Decoded:
+        if self._is_typed and messages:
+            # Whatever is not plain, a null message too, is found again one message at a time.
+            with suppress(ValueError, TypeError):
+                return Decoded(self._decode_plain(messages, parsers), None, [])
+        return decode_each(self.deserialize, messages)
+
+    def _decode_plain(self, messages: Sequence[bytes], parsers: Parsers | None) -> Sequence[Any]:
+        """A record for every message, faster than `deserialize` gives them, or else an error."""
+        raise ValueError
+
+    def __init_subclass__(cls) -> None:
+        # A subclass of a bundled schema must not have its own methods bypassed.
+        if "_is_typed" not in vars(cls) and {"deserialize", "get_produced_type"} & vars(cls).keys():
+            cls._is_typed = False
+        super().__init_subclass__()
+
+
+class SerializationSchema:
+    """Turns a record into a message. To write your own, override `serialize`."""
+
+    def open(self) -> None:
+        """Called on each subtask before its first record."""
+
+    def serialize(self, element: Any) -> bytes | None:
+        """The message. None is a null message, which Kafka takes as a tombstone."""
+        raise NotImplementedError(f"{type(self).__name__} must define serialize(self, element)")
+
+    def _encode_batch(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
+        messages = list(map(self.serialize, elements))
+        if set(map(type, messages)) <= {bytes}:
+            return messages
+        return [_as_bytes(f"{type(self).__name__}.serialize() must return", m) for m in messages]
+
+
+class _BatchSerializationSchema(SerializationSchema):
+    """A schema that works on whole batches, unless a subclass overrides `serialize`."""
+
+    def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
+        raise NotImplementedError
+
+    def serialize(self, element: Any) -> bytes | None:
+        return self._encode_all([element])[0]
+
+    def _encode_batch(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
+        if type(self).serialize is _BatchSerializationSchema.serialize:
+            return self._encode_all(elements)
+        return super()._encode_batch(elements)
+
+
+def _as_bytes(demand: str, value: Any) -> bytes | None:
+    if value is None:
+        return None
+    if not isinstance(value, bytes | bytearray | memoryview):
+        raise BadRecordError(f"{demand} bytes, not {describe(value)}")
+    return bytes(value)
+
+
+def _as_text(data: bytes, charset: str = "utf-8") -> str:
+    try:
+        return data.decode(charset)
+    except UnicodeDecodeError as error:
+        raise BadRecordError(
+            f"{shorten(data[:200])} is not {charset.upper()}: it holds the byte "
+            f"{error.object[error.start]:#04x}"
+        ) from None
+
+
+def _encode_texts(texts: Sequence[str], charset: str = "utf-8") -> list[bytes]:
+    try:
+        return list(map(str.encode, texts, repeat(charset)))
+    except UnicodeEncodeError as error:
+        raise BadRecordError(
+            f"{shorten(error.object)} cannot be written as {charset.upper()}: it holds "
+            f"{error.object[error.start]!r}"
+        ) from None
+
+
+class SimpleStringSchema(_BatchSerializationSchema, DeserializationSchema):
+    """Each message is one string."""
+
+    _is_typed = True
+
+    def __init__(self, charset: str = "UTF-8") -> None:
+        self._charset = _charset("SimpleStringSchema", charset)
+
+    def get_produced_type(self) -> TypeInformation:
+        return Types.STRING()
+
+    def deserialize(self, message: bytes) -> Any:
+        return _as_text(message, self._charset)
+
+    def _decode_plain(self, messages: Sequence[bytes], parsers: Parsers | None) -> Sequence[Any]:
+        if self._charset != "utf-8":
+            return list(map(bytes.decode, messages, repeat(self._charset)))
+        if parsers:
+            data = b"\n".join(messages) + b"\n"
+            if b"\r" not in data and (lines := parsers.lines(data)) and len(lines) == len(messages):
+                return lines
+        return list(map(bytes.decode, messages))
+
+    def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
+        with suppress(TypeError):
+            return _encode_texts(elements, self._charset)
+        for element in elements:
+            if not isinstance(element, str | None):
+                raise BadRecordError(
+                    f"SimpleStringSchema writes strings, not {describe(element)}. Make the text "
+                    "in map(), or use another schema"
+                )
+        return [None if e is None else _encode_texts([e], self._charset)[0] for e in elements]
+
+
+class ByteArraySchema(_BatchSerializationSchema, DeserializationSchema):
+    """Each message is passed on as `bytes`."""
+
+    _is_typed = True
+
+    def get_produced_type(self) -> TypeInformation:
+        return BYTES
+
+    def deserialize(self, message: bytes) -> Any:
+        return message
+
+    def _decode_plain(self, messages: Sequence[bytes], parsers: Parsers | None) -> Sequence[Any]:
+        if None in messages:
+            raise ValueError
+        return list(messages)
+
+    def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
+        if set(map(type, elements)) <= {bytes}:
+            return list(elements)
+        return [_as_bytes("ByteArraySchema writes", element) for element in elements]
+
+
+class RowFieldExtractorSchema(SerializationSchema):
+    """Writes one field of a row, which must hold `bytes`."""
+
+    def __init__(self, field_index: int) -> None:
+        self._index = require_int("RowFieldExtractorSchema", field_index, 0)
+        self._demand = f"RowFieldExtractorSchema({field_index}) needs a field of"
+
+    def serialize(self, element: Any) -> bytes | None:
+        if element is None:
+            return b""
+        if not isinstance(element, Row | tuple) or len(element) <= self._index:
+            raise BadRecordError(
+                f"RowFieldExtractorSchema({self._index}) needs a row with that field, "
+                f"not {describe(element)}"
+            )
+        return _as_bytes(self._demand, element[self._index]) or b""
+
+
+def _row_schema(module: str, name: str) -> type:
+    """PyFlink 1.x kept the row schemas here. Their modules import this one, so they load late."""
+    kind, _, rest = name.partition("Row")
+    if kind in ("Avro", "Csv", "Json") and rest in ("SerializationSchema", "DeserializationSchema"):
+        schema: type = getattr(import_module(f"headrace.datastream.formats.{kind.lower()}"), name)
+        return schema
+    raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+
+def __getattr__(name: str) -> type:
+    return _row_schema(__name__, name)

@@ -2,7 +2,14 @@
 
 from dataclasses import dataclass
 
+from headrace._engine.core.arguments import require_instance
 from headrace.table.types import DataType
+
+
+def require_character(call: str, char: str) -> str:
+    if len(require_instance(call, char, str)) != 1 or char in "\r\n":
+        raise ValueError(f"{call}() needs one character other than a line break, not {char!r}")
+    return char
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,10 @@ class Options:
     ignore_extra_cells: bool = False
     max_record_bytes: int = 16 * 2**20
 
+    # For writing only.
+    line_separator: str = "\n"
+    escape_formulas: bool = False
+
     # While these are None, each file decides for itself.
     separator: str | None = None
     decimal_mark: str | None = None
@@ -34,3 +45,11 @@ class Options:
 
     space_after_separator: bool = False
     """Never set by the user: a header shows it."""
+
+    def checked(self) -> "Options":
+        if self.separator and self.separator in (self.quote, self.escape):
+            raise ValueError(
+                f"build() found {self.separator!r} as both the column separator and the quote "
+                "or escape character"
+            )
+        return self

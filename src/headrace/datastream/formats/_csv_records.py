@@ -40,6 +40,11 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not "".join(cells).strip()
 
 
+def allow_cells_of(size: int) -> None:
+    if size > csv.field_size_limit():
+        csv.field_size_limit(size)
+
+
 def read_blocks(file: BinaryIO, path: str, options: Options, start: Position) -> Iterator[Block]:
     """Every record from `start` on. The ones before a damaged record come before its error."""
     offset, line = start
@@ -55,8 +60,7 @@ def read_blocks(file: BinaryIO, path: str, options: Options, start: Position) ->
         pending += data
         if not pending:
             return
-        if len(pending) > csv.field_size_limit():
-            csv.field_size_limit(len(pending))
+        allow_cells_of(len(pending))
         lines = pending.splitlines(keepends=True)
         if not pending.endswith(b"\n"):
             unfinished = lines.pop()
@@ -97,12 +101,12 @@ def _parse(
     """The leading whole records, their line numbers, the lines used and what is wrong after."""
     if not options.allow_comments:
         with suppress(csv.Error, UnicodeDecodeError):
-            records = list(_reader(iter(lines), options))
+            records = list(cell_reader(iter(lines), options))
             if len(records) == len(lines):
                 return records, range(first_line, first_line + len(lines)), len(lines), ""
 
     feed = iter(lines)
-    reader = _reader(feed, options)
+    reader = cell_reader(feed, options)
     records, starts, comments, problem = [], [], 0, ""
     try:
         while (used := reader.line_num + comments) < len(lines):
@@ -124,7 +128,7 @@ def _parse(
     return records, starts, used, problem
 
 
-def _reader(lines: Iterator[bytes], options: Options) -> "Reader":
+def cell_reader(lines: Iterator[bytes], options: Options) -> "Reader":
     texts: Iterator[str] = map(bytes.decode, lines)
     escape = None if options.escape == options.quote else options.escape
     if escape:

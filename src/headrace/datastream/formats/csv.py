@@ -8,14 +8,22 @@ from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.errors import UnsupportedError
 from headrace._engine.core.formats import FileFormat
 from headrace._engine.core.typeinfo import TypeInformation, Types
-from headrace.datastream.formats._csv_options import Column, Options
+from headrace.datastream.formats._csv_messages import (
+    CsvRowDeserializationSchema,
+    CsvRowSerializationSchema,
+)
+from headrace.datastream.formats._csv_options import Column, Options, require_character
 from headrace.datastream.formats._missing import declare_missing
 from headrace.table.types import DataType, DataTypes
 
-__all__ = ["CsvReaderFormat", "CsvSchema", "CsvSchemaBuilder"]
-__all__ += declare_missing(
-    __name__, "CsvBulkWriters", "CsvRowDeserializationSchema", "CsvRowSerializationSchema"
-)
+__all__ = [
+    "CsvReaderFormat",
+    "CsvRowDeserializationSchema",
+    "CsvRowSerializationSchema",
+    "CsvSchema",
+    "CsvSchemaBuilder",
+]
+__all__ += declare_missing(__name__, "CsvBulkWriters")
 
 
 class CsvSchema:
@@ -37,12 +45,6 @@ class CsvSchema:
     def __repr__(self) -> str:
         columns = (f"{column.name} {column.data_type}" for column in self._options.columns)
         return f"CsvSchema({', '.join(columns)})"
-
-
-def _character(call: str, char: str) -> str:
-    if len(require_instance(call, char, str)) != 1 or char in "\r\n":
-        raise ValueError(f"{call}() needs one character other than a line break, not {char!r}")
-    return char
 
 
 def _cell_type(call: str, data_type: DataType) -> DataType:
@@ -70,13 +72,7 @@ class CsvSchemaBuilder:
         return self._set(columns=(*self._options.columns, column))
 
     def build(self) -> CsvSchema:
-        options = self._options
-        if options.separator and options.separator in (options.quote, options.escape):
-            raise ValueError(
-                f"build() found {options.separator!r} as both the column separator and the quote "
-                "or escape character"
-            )
-        return CsvSchema(options)
+        return CsvSchema(self._options.checked())
 
     def size(self) -> int:
         """The number of columns so far."""
@@ -132,17 +128,17 @@ class CsvSchemaBuilder:
 
     def set_column_separator(self, char: str) -> Self:
         """Unless this is set, each file may use a comma, a semicolon, a tab or a bar."""
-        return self._set(separator=_character("set_column_separator", char))
+        return self._set(separator=require_character("set_column_separator", char))
 
     def set_quote_char(self, char: str) -> Self:
-        return self._set(quote=_character("set_quote_char", char))
+        return self._set(quote=require_character("set_quote_char", char))
 
     def disable_quote_char(self) -> Self:
         return self._set(quote=None)
 
     def set_escape_char(self, char: str) -> Self:
         """Make `char` keep the next character as it is, or turn n, r, t or 0 into a control."""
-        return self._set(escape=_character("set_escape_char", char))
+        return self._set(escape=require_character("set_escape_char", char))
 
     def disable_escape_char(self) -> Self:
         return self._set(escape=None)

@@ -1,5 +1,120 @@
-"""PyFlink's JSON classes. They import, and raise UnsupportedError when used."""
+"""JSON messages as rows. `docs/formats.md` has the rules."""
 
-from headrace.datastream.formats._missing import declare_missing
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, Self
 
-__all__ = declare_missing(__name__, "JsonRowDeserializationSchema", "JsonRowSerializationSchema")
+from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation
+from headrace.common.serialization import DeserializationSchema, _BatchSerializationSchema
+from headrace.datastream.formats._json_reading import JsonReader
+from headrace.datastream.formats._json_schema import type_of_schema
+from headrace.datastream.formats._json_values import Rules
+from headrace.datastream.formats._json_writing import JsonWriter
+from headrace.datastream.formats._rows import require_row_type
+
+__all__ = ["JsonRowDeserializationSchema", "JsonRowSerializationSchema"]
+
+# Deeper values would exhaust Python's stack when they are copied or pickled.
+_DEEPEST = 400
+
+
+def _with_depth(rules: Rules, levels: int) -> Rules:
+    return rules._replace(max_depth=require_int("set_max_nesting_depth", levels, 1, _DEEPEST))
+
+
+class JsonRowDeserializationSchema(DeserializationSchema):
+    """Reads each message, a JSON object, as a row. Start with `builder()`."""
+
+    _is_typed = True
+
+    def __init__(self, reader: JsonReader) -> None:
+        self._reader = reader
+
+    @staticmethod
+    def builder() -> "JsonRowDeserializationSchema.Builder":
+        return JsonRowDeserializationSchema.Builder()
+
+    def get_produced_type(self) -> TypeInformation | None:
+        return self._reader.row_type
+
+    def deserialize(self, message: bytes) -> Any:
+        try:
+            return self._reader.one(message)
+        except ValueError:
+            if self._reader.rules.ignore_parse_errors:
+                return None
+            raise
+
+    def _decode_plain(self, messages: Sequence[bytes], parsers: Parsers | None) -> Sequence[Any]:
+        return self._reader.all(messages)
+
+    class Builder:
+        def __init__(self) -> None:
+            self._type: RowTypeInfo | None = None
+            self._rules = Rules(cut_fractions=True)
+
+        def type_info(self, type_info: TypeInformation) -> Self:
+            """The row type. Its field names are the keys to read."""
+            self._type = require_row_type("type_info", type_info)
+            return self
+
+        def json_schema(self, json_schema: str) -> Self:
+            """Take the row type from a JSON Schema."""
+            described = type_of_schema(require_instance("json_schema", json_schema, str))
+            self._type = require_row_type("json_schema", described)
+            return self
+
+        def fail_on_missing_field(self) -> Self:
+            """Make a message that lacks a key a bad record. By default the field is None."""
+            self._rules = self._rules._replace(fail_on_missing_field=True)
+            return self
+
+        def ignore_parse_errors(self) -> Self:
+            """Drop messages that are not JSON objects, and read unfit values as None."""
+            self._rules = self._rules._replace(ignore_parse_errors=True)
+            return self
+
+        def set_max_nesting_depth(self, levels: int) -> Self:
+            """Refuse a message that is nested deeper, 128 levels by default. Not in PyFlink."""
+            self._rules = _with_depth(self._rules, levels)
+            return self
+
+        def build(self) -> "JsonRowDeserializationSchema":
+            if self._type is None:
+                raise TypeError("build() needs type_info() or json_schema() to be called first")
+            if self._rules.fail_on_missing_field and self._rules.ignore_parse_errors:
+                raise ValueError(
+                    "build() found both fail_on_missing_field() and ignore_parse_errors()"
+                )
+            return JsonRowDeserializationSchema(JsonReader(self._type, self._rules))
+
+
+class JsonRowSerializationSchema(_BatchSerializationSchema):
+    """Writes each row as a JSON object. Start with `builder()`."""
+
+    def __init__(self, writer: JsonWriter) -> None:
+        self._writer = writer
+
+    @staticmethod
+    def builder() -> "JsonRowSerializationSchema.Builder":
+        return JsonRowSerializationSchema.Builder()
+
+    def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
+        texts = self._writer.texts(elements)
+        return list(map(str.encode, texts, repeat("utf-8"), repeat("backslashreplace")))
+
+    class Builder:
+        def __init__(self) -> None:
+            self._type: RowTypeInfo | None = None
+
+        def with_type_info(self, type_info: TypeInformation) -> Self:
+            """The row type. Its field names are the keys to write."""
+            self._type = require_row_type("with_type_info", type_info)
+            return self
+
+        def build(self) -> "JsonRowSerializationSchema":
+            if self._type is None:
+                raise TypeError("build() needs with_type_info() to be called first")
+            return JsonRowSerializationSchema(JsonWriter(self._type))

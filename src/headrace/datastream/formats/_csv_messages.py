@@ -1,0 +1,215 @@
+"""Messages that each hold one row of CSV."""
+
+import csv
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from operator import call
+from typing import Any, Self
+
+from headrace._engine.core.arguments import require_instance, shorten
+from headrace._engine.core.errors import BadRecordError, UnsupportedError
+from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.row import make_row
+from headrace._engine.core.typeinfo import RowTypeInfo, SequenceTypeInfo, TypeInformation, Types
+from headrace.common.serialization import (
+    DeserializationSchema,
+    _as_text,
+    _BatchSerializationSchema,
+    _encode_texts,
+)
+from headrace.datastream.formats._csv_options import Options, require_character
+from headrace.datastream.formats._csv_records import allow_cells_of, cell_reader
+from headrace.datastream.formats._csv_writing import CsvWriter
+from headrace.datastream.formats._rows import bad_value, parts_of, require_row_type, rows_of
+from headrace.datastream.formats._scalars import INTEGER_BOUNDS, TEXT_PARSERS
+
+
+class _Builder:
+    def __init__(self, type_info: TypeInformation) -> None:
+        self._type = require_row_type("Builder", type_info)
+        self._options = Options(separator=",")
+        for name, info in zip(self._type.get_field_names(), parts_of(self._type), strict=True):
+            inner = parts_of(info) if isinstance(info, RowTypeInfo | SequenceTypeInfo) else []
+            if not all(part in TEXT_PARSERS for part in inner or [info]):
+                raise UnsupportedError(
+                    f"CSV cannot hold {info}, the type of field {name!r}: it takes scalars, and "
+                    "arrays and rows of scalars"
+                )
+
+    def _set(self, **changes: Any) -> Self:
+        self._options = replace(self._options, **changes)
+        return self
+
+    def set_array_element_delimiter(self, delimiter: str) -> Self:
+        """What parts the elements of an array or a nested row, `;` by default."""
+        if not require_instance("set_array_element_delimiter", delimiter, str):
+            raise ValueError("set_array_element_delimiter() needs at least one character")
+        return self._set(element_separator=delimiter)
+
+    def set_quote_character(self, c: str) -> Self:
+        return self._set(quote=require_character("set_quote_character", c))
+
+    def set_escape_character(self, c: str) -> Self:
+        return self._set(escape=require_character("set_escape_character", c))
+
+
+class CsvRowDeserializationSchema(DeserializationSchema):
+    """Reads each message as a row. Start with `CsvRowDeserializationSchema.Builder(type_info)`."""
+
+    _is_typed = True
+
+    def __init__(self, row_type: RowTypeInfo, options: Options, lenient: bool) -> None:
+        self._type, self._options, self._lenient = row_type, options, lenient
+        self._names, self._types = row_type.get_field_names(), parts_of(row_type)
+        self._parsers = list(map(self._parser, self._types, self._names))
+
+    def get_produced_type(self) -> TypeInformation:
+        return self._type
+
+    def deserialize(self, message: bytes) -> Any:
+        try:
+            if (cells := self._cells(message)) is None:
+                return None
+            return make_row(self._fields(self._parsers, cells), self._names)
+        except ValueError:
+            if self._lenient:
+                return None
+            raise
+
+    def _cells(self, message: bytes) -> list[str] | None:
+        text = _as_text(message).removeprefix("\ufeff")
+        lines = text.encode().splitlines(keepends=True)
+        while self._options.allow_comments and lines and lines[0].lstrip().startswith(b"#"):
+            del lines[0]
+            if not lines:
+                return None
+        allow_cells_of(len(message))
+        try:
+            records = list(filter(None, cell_reader(iter(lines), self._options)))
+        except csv.Error as error:
+            raise BadRecordError(f"{shorten(text)} is not CSV: {error}") from None
+        if len(records) != 1:
+            raise BadRecordError(f"{shorten(text)} holds {len(records)} rows of CSV, not one")
+        return records[0]
+
+    def _fields(self, parsers: list[Callable[[str], Any]], cells: list[str]) -> list[Any]:
+        missing = len(parsers) - len(cells)
+        if missing < 0 or (missing and not self._lenient):
+            raise ValueError(
+                f"expected {len(parsers)} cells, but found {len(cells)}: {shorten(cells)}"
+            )
+        return [*map(call, parsers, cells), *[None] * missing]
+
+    def _parser(self, info: TypeInformation, name: str) -> Callable[[str], Any]:
+        null, separator = self._options.null_value, self._options.element_separator
+        parts = [self._parser(part, name) for part in parts_of(info)]
+        names = info.get_field_names() if isinstance(info, RowTypeInfo) else None
+
+        def container(text: str) -> Any:
+            if names:
+                return make_row(self._fields(parts, text.split(separator)), names)
+            return list(map(parts[0], text.split(separator))) if text else []
+
+        parse = container if parts else TEXT_PARSERS[info]
+        reads_blank = info in (Types.STRING(), Types.CHAR()) or isinstance(info, SequenceTypeInfo)
+
+        def parse_or_report(text: str) -> Any:
+            try:
+                return parse(text) if text != null and (reads_blank or text.strip()) else None
+            except ValueError as error:
+                if self._lenient:
+                    return None
+                if isinstance(error, BadRecordError):
+                    raise
+                raise bad_value(f"column {name!r}", info, text, error) from None
+
+        return parse_or_report
+
+    def _decode_plain(self, messages: Sequence[bytes], parsers: Parsers | None) -> Sequence[Any]:
+        joined = b"".join(messages)
+        if b"\xef\xbb\xbf" in joined or (self._options.allow_comments and b"#" in joined):
+            raise ValueError
+        try:
+            records = list(cell_reader(iter(messages), self._options))
+        except csv.Error:
+            raise ValueError from None
+        if len(records) != len(messages) or set(map(len, records)) != {len(self._names)}:
+            raise ValueError
+        cells = zip(*records, strict=True)
+        return rows_of(map(self._column, self._types, self._parsers, cells), self._names)
+
+    def _column(
+        self, info: TypeInformation, parse: Callable[[str], Any], texts: Sequence[str]
+    ) -> Sequence[Any]:
+        if self._options.null_value not in texts:
+            if info == Types.STRING():
+                return texts
+            with suppress(ValueError):
+                if info == Types.DOUBLE() and "_" not in "".join(texts):
+                    return list(map(float, texts))
+                if (bound := INTEGER_BOUNDS.get(info)) and "_" not in "".join(texts):
+                    wholes = list(map(int, texts))
+                    if -bound <= min(wholes) and max(wholes) < bound:
+                        return wholes
+        return list(map(parse, texts))
+
+    class Builder(_Builder):
+        _lenient = False
+
+        def set_field_delimiter(self, delimiter: str) -> Self:
+            return self._set(separator=require_character("set_field_delimiter", delimiter))
+
+        def set_allow_comments(self, allow_comments: bool) -> Self:
+            """Skip lines that start with `#`."""
+            allow = require_instance("set_allow_comments", allow_comments, bool)
+            return self._set(allow_comments=allow)
+
+        def set_null_literal(self, null_literal: str) -> Self:
+            """Read cells that hold exactly this text as None."""
+            return self._set(null_value=require_instance("set_null_literal", null_literal, str))
+
+        def set_ignore_parse_errors(self, ignore_parse_errors: bool) -> Self:
+            """Read unfit and missing cells as None, and drop messages that are not one row."""
+            self._lenient = require_instance("set_ignore_parse_errors", ignore_parse_errors, bool)
+            return self
+
+        def build(self) -> "CsvRowDeserializationSchema":
+            return CsvRowDeserializationSchema(self._type, self._options.checked(), self._lenient)
+
+
+class CsvRowSerializationSchema(_BatchSerializationSchema):
+    """Writes each row as a line. Start with `CsvRowSerializationSchema.Builder(type_info)`."""
+
+    def __init__(self, row_type: RowTypeInfo, options: Options) -> None:
+        self._writer = CsvWriter(row_type, options)
+        self._end = options.line_separator
+
+    def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
+        return _encode_texts([line + self._end for line in self._writer.lines(elements)])
+
+    class Builder(_Builder):
+        def set_field_delimiter(self, c: str) -> Self:
+            return self._set(separator=require_character("set_field_delimiter", c))
+
+        def set_line_delimiter(self, delimiter: str) -> Self:
+            """What ends each message: LF by default, or CR, CRLF or nothing."""
+            if delimiter not in ("\n", "\r", "\r\n", ""):
+                raise ValueError(
+                    f"set_line_delimiter() needs LF, CR, CRLF or nothing, not {delimiter!r}"
+                )
+            return self._set(line_separator=delimiter)
+
+        def disable_quote_character(self) -> Self:
+            return self._set(quote=None)
+
+        def set_null_literal(self, s: str) -> Self:
+            """Write None as this text, in place of an empty cell."""
+            return self._set(null_value=require_instance("set_null_literal", s, str))
+
+        def set_escape_formulas(self, escape: bool = True) -> Self:
+            """Put `'` before text that a spreadsheet would take for a formula. Not in PyFlink."""
+            return self._set(escape_formulas=require_instance("set_escape_formulas", escape, bool))
+
+        def build(self) -> "CsvRowSerializationSchema":
+            return CsvRowSerializationSchema(self._type, self._options.checked())
