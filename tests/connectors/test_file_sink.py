@@ -240,7 +240,9 @@ def test_a_folder_that_cannot_be_written_is_named_before_any_record(tmp_path, ca
         (lambda: BucketAssigner.date_time_bucket_assigner("../yyyy"), ValueError, "inside"),
         (lambda: BucketAssigner.date_time_bucket_assigner("HH", "Mars"), ValueError, "'Mars'"),
         (lambda: builder("a").enable_compact(None, None), UnsupportedError, "RollingPolicy"),
-        (lambda: FileSink.for_bulk_format("a", None), UnsupportedError, "for_row_format"),
+        (lambda: FileSink.for_bulk_format("a", None), TypeError, "BulkWriterFactory"),
+        (lambda: builder("a").with_compression("zip"), ValueError, "'gzip' or 'zstd', not 'zip'"),
+        (lambda: builder("a").with_bucket_assigner(BucketAssigner()), TypeError, "get_bucket_id"),
     ],
 )
 def test_wrong_arguments_fail_where_the_job_is_built(call, error, message):

@@ -1,15 +1,12 @@
-"""A two-phase sink of text files: written under hidden names, and published by renaming."""
+"""A two-phase sink of files, which are written unseen and published when a checkpoint is done."""
 
-import io
 import os
-import re
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NoReturn, Self
 
-from headrace._engine.core.arguments import require_instance, require_int
-from headrace._engine.core.errors import InvalidJobError, RestoreError, UnsupportedError
+from headrace._engine.core.arguments import require_instance, require_int, shorten
+from headrace._engine.core.bulk import BulkWriterFactory
+from headrace._engine.core.errors import InvalidJobError, UnsupportedError
 from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
 from headrace._engine.core.unsupported import unsupported_class
 from headrace._engine.storage.uris import absolute, storage_for
@@ -17,15 +14,17 @@ from headrace.common.serialization import Encoder
 from headrace.datastream.connectors._file_sink_options import (
     NO_COMPACTION,
     BucketAssigner,
+    OnCheckpointRollingPolicy,
     OutputFileConfig,
     RollingPolicy,
 )
-from headrace.datastream.connectors._part_files import (
-    STAGED_SUFFIX,
+from headrace.datastream.connectors._part_commits import (
     Committable,
-    Layout,
-    PartWriter,
+    clear_earlier_attempts,
+    publish,
 )
+from headrace.datastream.connectors._part_files import BulkPartWriter, Layout, LinePartWriter
+from headrace.datastream.connectors._part_stream import COMPRESSIONS
 
 StreamingFileSink = unsupported_class("StreamingFileSink", "Use sink_to() with a FileSink.")
 
@@ -35,29 +34,32 @@ class FileSink(Sink):
     """A file that is visible is complete, and is never changed or removed."""
 
     _layout: Layout
-    _only_reads_records = True
+
+    def __post_init__(self) -> None:
+        self._only_reads_records = isinstance(self._layout.format, str)
 
     @staticmethod
     def for_row_format(
         base_path: str | os.PathLike[str], encoder: Encoder
     ) -> "FileSink.RowFormatBuilder":
+        """A line for each record."""
         call = "for_row_format"
-        if not os.fspath(require_instance(call, base_path, str, os.PathLike)):
-            raise ValueError(f"{call}() needs the path of a folder")
-        layout = Layout(
-            absolute(base_path),
-            require_instance(call, encoder, Encoder)._charset,
-            BucketAssigner.date_time_bucket_assigner(),
-            RollingPolicy.default_rolling_policy(),
-            OutputFileConfig.builder().build(),
+        folder = _folder(call, base_path)
+        charset = require_instance(call, encoder, Encoder)._charset
+        return FileSink.RowFormatBuilder(
+            _default_layout(folder, charset, RollingPolicy.default_rolling_policy())
         )
-        return FileSink.RowFormatBuilder(layout)
 
     @staticmethod
-    def for_bulk_format(base_path: str, writer_factory: object) -> NoReturn:
-        raise UnsupportedError(
-            "for_bulk_format() is not supported. Use for_row_format(), or subclass Sink in "
-            "headrace.datastream.connectors.base."
+    def for_bulk_format(
+        base_path: str | os.PathLike[str], writer_factory: BulkWriterFactory
+    ) -> "FileSink.BulkFormatBuilder":
+        """Files in a format such as Parquet. Each checkpoint ends them."""
+        call = "for_bulk_format"
+        folder = _folder(call, base_path)
+        require_instance(call, writer_factory, BulkWriterFactory)
+        return FileSink.BulkFormatBuilder(
+            _default_layout(folder, writer_factory, RollingPolicy.on_checkpoint_rolling_policy())
         )
 
     def get_location(self) -> str:
@@ -65,58 +67,35 @@ class FileSink(Sink):
 
     def check(self) -> None:
         folder = self._layout.folder
-        probe = f"{folder}/.probe-{os.urandom(8).hex()}"
         try:
-            storage_for(folder).write_durably(probe, io.BytesIO(), 0)
-            storage_for(folder).delete(probe)
+            storage_for(folder).check_writable(folder)
         except OSError as error:
             raise InvalidJobError(
                 f"the output folder {folder} cannot be written: {error.strerror or error}"
             ) from None
 
     def create_writer(self, context: SinkContext) -> SinkWriter:
-        return PartWriter(self._layout, context)
+        if isinstance(self._layout.format, str):
+            return LinePartWriter(self._layout, context, self._layout.format)
+        return BulkPartWriter(self._layout, context, self._layout.format)
 
-    def commit(self, committable: Committable) -> None:
-        staged, target, length, is_whole = committable
-        storage = storage_for(target)
-        if _is_published(target, length):
-            return
-        with suppress(FileNotFoundError):  # a rival may have published it meanwhile
-            if (entry := storage.stat(staged)) and entry.size < length:
-                raise RestoreError(
-                    f"{staged} should hold {length:,} bytes of output, but has {entry.size:,}. "
-                    f"{_way_on(target)}"
-                )
-            if not is_whole:
-                # A copy, since the writer of a savepoint or an old owner may still have it open.
-                with storage.open(staged) as file:
-                    staged = f"{staged}.{os.urandom(4).hex()}"
-                    storage.write_durably(staged, file, length)
-            storage.rename(staged, target)
-            return
-        if not _is_published(target, length):
-            raise RestoreError(
-                f"output is missing: neither {target} nor {committable[0]} is there. "
-                f"{_way_on(target)}"
-            )
+    def commit(self, committable: Committable | list[Committable]) -> None:
+        publish(committable if isinstance(committable, list) else [committable])
 
     def abort_unfinished(self, context: SinkContext) -> None:
-        ours = re.compile(
-            rf"\..*-{context.get_run_id()}-(\d+)-(\d+)-.*{re.escape(STAGED_SUFFIX)}.*"
-        )
-        bucket = self._layout.buckets._folder(0)
-        for folder, name in _files(self._layout.folder, bucket.count("/") + 1 if bucket else 0):
-            match = ours.fullmatch(name)
-            if match and (int(match[1]), int(match[2])) < context.get_attempt():
-                storage_for(folder).delete(f"{folder}/{name}")
+        clear_earlier_attempts(self._layout.folder, self._layout.buckets._depth(), context)
 
-    class RowFormatBuilder:
+    class BaseBuilder:
         def __init__(self, layout: Layout) -> None:
             self._layout = layout
 
         def with_bucket_assigner(self, bucket_assigner: BucketAssigner) -> Self:
             require_instance("with_bucket_assigner", bucket_assigner, BucketAssigner)
+            if bucket_assigner._follows_clock and bucket_assigner._format is None:
+                raise TypeError(
+                    "with_bucket_assigner() needs a BucketAssigner that defines "
+                    "get_bucket_id(element, context)"
+                )
             self._layout = replace(self._layout, buckets=bucket_assigner)
             return self
 
@@ -128,6 +107,21 @@ class FileSink(Sink):
         def with_output_file_config(self, output_file_config: OutputFileConfig) -> Self:
             require_instance("with_output_file_config", output_file_config, OutputFileConfig)
             self._layout = replace(self._layout, names=output_file_config)
+            return self
+
+        def with_compression(self, compression: str) -> Self:
+            """`gzip` or `zstd`, which adds `.gz` or `.zst` to each name. Not in PyFlink."""
+            call = "with_compression"
+            chosen = COMPRESSIONS.get(require_instance(call, compression, str).lower())
+            if chosen is None:
+                raise ValueError(f"{call}() needs 'gzip' or 'zstd', not {shorten(compression)}")
+            if getattr(self._layout.format, "_compresses_itself", False):
+                raise ValueError(
+                    f"{call}() would hide this format from its readers. It compresses inside "
+                    "the file: choose how where you make its writer"
+                )
+            chosen.new_compressor()  # a missing extra shows now
+            self._layout = replace(self._layout, compression=chosen)
             return self
 
         def with_bucket_check_interval(self, interval: int) -> Self:
@@ -144,22 +138,25 @@ class FileSink(Sink):
         def build(self) -> "FileSink":
             return FileSink(self._layout)
 
+    class RowFormatBuilder(BaseBuilder):
+        pass
 
-def _is_published(target: str, length: int) -> bool:
-    entry = storage_for(target).stat(target)
-    return entry is not None and (entry.size >= length or entry.size == 0)
+    class BulkFormatBuilder(BaseBuilder):
+        def with_rolling_policy(self, rolling_policy: RollingPolicy) -> Self:
+            if not isinstance(rolling_policy, OnCheckpointRollingPolicy):
+                raise ValueError(
+                    "with_rolling_policy() needs on_checkpoint_rolling_policy() for a bulk "
+                    "format, whose files cannot be cut short"
+                )
+            return self
 
 
-def _way_on(target: str) -> str:
-    return (
-        "Put the file back. If it was published and has been moved away, or to go on without its "
-        f"records, create an empty file named {target}"
-    )
+def _folder(call: str, base_path: str | os.PathLike[str]) -> str:
+    if not os.fspath(require_instance(call, base_path, str, os.PathLike)):
+        raise ValueError(f"{call}() needs the path of a folder")
+    return absolute(base_path)
 
 
-def _files(folder: str, depth: int) -> Iterator[tuple[str, str]]:
-    for entry in storage_for(folder).list(folder):
-        if not entry.is_folder:
-            yield folder, entry.name
-        elif depth:
-            yield from _files(f"{folder}/{entry.name}", depth - 1)
+def _default_layout(folder: str, format: str | BulkWriterFactory, rolling: RollingPolicy) -> Layout:
+    buckets, names = BucketAssigner.date_time_bucket_assigner(), OutputFileConfig.builder().build()
+    return Layout(folder, format, buckets, rolling, names)

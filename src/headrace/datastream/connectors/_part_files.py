@@ -1,116 +1,151 @@
-"""The first phase of the file sink: one subtask's files, under their hidden names."""
+"""The first phase of the file sink: one subtask's files, before anyone can see them."""
 
 import codecs
+import resource
+from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from headrace._engine.core.arguments import shorten
+from headrace._engine.core.bulk import BulkWriter, BulkWriterFactory
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
 from headrace._engine.core.sinks import SinkContext, SinkWriter
+from headrace._engine.storage.base import ObjectStorage, Upload
 from headrace._engine.storage.uris import storage_for
 from headrace.datastream.connectors._file_sink_options import (
     BucketAssigner,
     OutputFileConfig,
     RollingPolicy,
+    bucket_folder,
 )
-
-STAGED_SUFFIX = ".inprogress"
-
-Committable = tuple[str, str, int, bool]
-"""The staged path, the final one, the length, and whether the file ends there. In checkpoints."""
+from headrace.datastream.connectors._part_commits import Committable, staged_path
+from headrace.datastream.connectors._part_stream import Compression, PartStream
 
 
 @dataclass(frozen=True)
 class Layout:
+    """`format` is the charset of lines, or a bulk format."""
+
     folder: str
-    charset: str
+    format: str | BulkWriterFactory
     buckets: BucketAssigner
     rolling: RollingPolicy
     names: OutputFileConfig
+    compression: Compression | None = None
 
 
 class _Part:
-    def __init__(self, folder: str, name: str, charset: str, now_ms: int) -> None:
-        self.folder = folder
-        self.staged = f"{folder}/.{name}{STAGED_SUFFIX}"
-        self.target = f"{folder}/{name}"
-        self.file = storage_for(folder).create(self.staged)
-        self.encode = codecs.getincrementalencoder(charset)().encode
+    content: Any = None
+    """Its encoder or its bulk writer."""
+
+    def __init__(self, target: str, compression: Compression | None, now_ms: int) -> None:
+        self._target = target
+        self._storage = storage_for(target)
+        self._path = target if isinstance(self._storage, ObjectStorage) else staged_path(target)
+        self._file = self._storage.create(self._path)
+        self._stored_in_checkpoint = 0
+        self.stream = PartStream(self._file, compression)
         self.opened_ms = self.written_ms = now_ms
-        self.size = 0
-        self.size_in_checkpoint = 0
+
+    def so_far(self) -> Committable:
+        self.stream.end_frame()
+        if self.stream.stored > self._stored_in_checkpoint:
+            self._file.sync_so_far()
+            self._stored_in_checkpoint = self.stream.stored
+        return self._path, self._target, self.stream.stored, False
+
+    def end(self) -> Committable:
+        if isinstance(self.content, BulkWriter):
+            self.content.finish()
+        self.stream.end_frame()
+        if isinstance(self._file, Upload):
+            staged = self._file.prepare()
+        else:
+            staged = self._path
+            self._file.sync()
+        self._file.close()
+        self.content = None
+        return staged, self._target, self.stream.stored, True
+
+    def abandon(self) -> None:
+        self.stream.is_discarded = True
+        with suppress(OSError):  # the next attempt clears up what is left
+            self._file.close()
+            if self._path != self._target and not self._stored_in_checkpoint:
+                self._storage.delete(self._path)
 
 
 class PartWriter(SinkWriter):
-    """Buckets follow the clock, so one file is open at a time."""
+    """Each bucket has at most one open file. All I/O waits for the end of a batch."""
 
     def __init__(self, layout: Layout, context: SinkContext) -> None:
         self._layout = layout
         self._context = context
-        self._format = java_format(context.get_record_type())
-        self._lines: list[str] = []
-        self._open: _Part | None = None
-        self._ended: list[_Part] = []
+        self._batch: list[Any] = []
+        self._batches: dict[str, list[Any]] = {}
+        self._folders: dict[str, str] = {}
+        self._bucket_context = BucketAssigner.Context(context.current_processing_time)
+        self._open: dict[str, _Part] = {}  # by bucket, the longest unused first
+        self._ended: list[tuple[_Part, Committable]] = []
         self._parts_made = 0
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._max_open = descriptors // 2 if descriptors > 1 else 1 << 20
+        self._rolls_at_checkpoints = layout.rolling._at_checkpoints or isinstance(
+            storage_for(layout.folder), ObjectStorage
+        )
+        if not layout.buckets._follows_clock:
+            self.write = self._write_to_its_bucket  # type: ignore[method-assign]
 
-    def write(self, record: Any, timestamp: int | None) -> None:
-        self._lines.append(self._format(record))
+    @abstractmethod
+    def _held_form(self, record: Any) -> Any:
+        """What is kept of a record until the batch ends."""
+
+    @abstractmethod
+    def _new_content(self, stream: PartStream) -> Any: ...
+
+    @abstractmethod
+    def _append(self, bucket: str, batch: list[Any], now_ms: int) -> None: ...
+
+    def _write_to_its_bucket(self, record: Any, timestamp: int | None) -> None:
+        self._bucket_context._timestamp = timestamp
+        bucket_id = self._layout.buckets.get_bucket_id(record, self._bucket_context)
+        if not isinstance(bucket_id, str) or (bucket := self._folders.get(bucket_id)) is None:
+            bucket = self._folders[bucket_id] = bucket_folder(bucket_id)
+        self._batches.setdefault(bucket, []).append(self._held_form(record))
 
     def flush(self) -> None:
-        lines, self._lines = self._lines, []
-        if not lines:
+        if not (self._batch or self._batches):
             return
         now_ms = self._context.current_processing_time()
-        folder = f"{self._layout.folder}/{self._layout.buckets._folder(now_ms)}".rstrip("/")
-        if self._open and (self._open.folder != folder or self._is_stale(self._open, now_ms)):
-            self._roll()
-        text = "\n".join(lines)
-        room = self._layout.rolling._max_bytes - (self._open.size if self._open else 0)
-        # Near the limit each line is weighed. No character takes more than four bytes.
-        for piece in [text] if 4 * len(text) < room else lines:
-            part = self._open = self._open or self._new_part(folder, now_ms)
-            try:
-                data = part.encode(piece + "\n")
-            except UnicodeEncodeError as error:
-                raise self._unwritable(lines, error.object[error.start]) from None
-            part.file.write(data)
-            part.size, part.written_ms = part.size + len(data), now_ms
-            if part.size > self._layout.rolling._max_bytes:
-                self._roll()
+        batches, self._batches, self._folders = self._batches, {}, {}
+        if self._batch:
+            bucket = self._layout.buckets._folder(now_ms)
+            batches[bucket], self._batch = self._batch, []
+            for past in self._open.keys() - {bucket}:
+                self._roll(past)
+        for bucket, batch in batches.items():
+            if bucket in self._open and self._is_stale(self._open[bucket], now_ms):
+                self._roll(bucket)
+            self._append(bucket, batch, now_ms)
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> list[Committable]:
-        now_ms, at_checkpoints = (
-            self._context.current_processing_time(),
-            self._layout.rolling._at_checkpoints,
-        )
-        if self._open and (is_last or at_checkpoints or self._is_stale(self._open, now_ms)):
-            self._roll()
+        now_ms = self._context.current_processing_time()
+        for bucket, part in list(self._open.items()):
+            if is_last or self._rolls_at_checkpoints or self._is_stale(part, now_ms):
+                self._roll(bucket)
         ended, self._ended = self._ended, []
-        return [(part.staged, part.target, part.size, True) for part in ended]
+        return [committable for _, committable in ended]
 
-    def snapshot_unfinished(self) -> list[Committable]:
-        if (part := self._open) is None:
-            return []
-        if part.size > part.size_in_checkpoint:
-            part.file.sync()
-            part.size_in_checkpoint = part.size
-        return [(part.staged, part.target, part.size, False)]
+    def snapshot_unfinished(self) -> list[Committable | list[Committable]]:
+        unfinished = [part.so_far() for part in self._open.values()]
+        # As one, since recovering them takes a while, and can go on side by side.
+        return [unfinished] if len(unfinished) > 1 else [*unfinished]
 
     def close(self) -> None:
-        for part in filter(None, [*self._ended, self._open]):
-            with suppress(OSError):  # the next attempt clears up what is left
-                part.file.close()
-                if not part.size_in_checkpoint:
-                    storage_for(part.staged).delete(part.staged)
-
-    def _unwritable(self, lines: list[str], character: str) -> BadRecordError:
-        line = next(line for line in lines if character in line)
-        return BadRecordError(
-            f"the record {shorten(line)} holds {character!r}, which cannot be written as "
-            f"{self._layout.charset.upper()}"
-        )
+        for part in [*(part for part, _ in self._ended), *self._open.values()]:
+            part.abandon()
 
     def _is_stale(self, part: _Part, now_ms: int) -> bool:
         policy = self._layout.rolling
@@ -119,15 +154,80 @@ class PartWriter(SinkWriter):
             or now_ms - part.written_ms >= policy._max_quiet_ms
         )
 
-    def _new_part(self, folder: str, now_ms: int) -> _Part:
+    def _part_to_write(self, bucket: str, now_ms: int) -> _Part:
+        if part := self._open.pop(bucket, None):
+            self._open[bucket], part.written_ms = part, now_ms
+            return part
+        if len(self._open) >= self._max_open:
+            self._roll(next(iter(self._open)))
+        target = "/".join(filter(None, [self._layout.folder, bucket, self._next_name()]))
+        part = self._open[bucket] = _Part(target, self._layout.compression, now_ms)
+        part.content = self._new_content(part.stream)
+        return part
+
+    def _next_name(self) -> str:
         names, writer = self._layout.names, self._context.get_writer_id()
         name = f"{names.get_part_prefix()}-{writer}-{self._parts_made:06}{names.get_part_suffix()}"
         self._parts_made += 1
-        return _Part(folder, name, self._layout.charset, now_ms)
+        suffix = self._layout.compression.suffix if self._layout.compression else ""
+        return name.removesuffix(suffix) + suffix
 
-    def _roll(self) -> None:
-        assert self._open
-        self._open.file.sync()
-        self._open.file.close()
-        self._ended.append(self._open)
-        self._open = None
+    def _roll(self, bucket: str) -> None:
+        part = self._open[bucket]
+        self._ended.append((part, part.end()))
+        del self._open[bucket]
+
+
+class LinePartWriter(PartWriter):
+    def __init__(self, layout: Layout, context: SinkContext, charset: str) -> None:
+        super().__init__(layout, context)
+        self._charset = charset
+        self._format = java_format(context.get_record_type())
+
+    def write(self, record: Any, timestamp: int | None) -> None:
+        self._batch.append(self._format(record))
+
+    def _held_form(self, record: Any) -> str:
+        return self._format(record)
+
+    def _new_content(self, stream: PartStream) -> codecs.IncrementalEncoder:
+        return codecs.getincrementalencoder(self._charset)()
+
+    def _append(self, bucket: str, batch: list[str], now_ms: int) -> None:
+        text, limit = "\n".join(batch), self._layout.rolling._max_bytes
+        room = limit - (self._open[bucket].stream.size if bucket in self._open else 0)
+        # Near the limit each line is weighed. No character takes more than four bytes.
+        for piece in [text] if 4 * len(text) < room else batch:
+            part = self._part_to_write(bucket, now_ms)
+            try:
+                data = part.content.encode(piece + "\n")
+            except UnicodeEncodeError as error:
+                raise self._unwritable(batch, error.object[error.start]) from None
+            part.stream.write(data)
+            if part.stream.size > limit:
+                self._roll(bucket)
+
+    def _unwritable(self, lines: list[str], character: str) -> BadRecordError:
+        line = next(line for line in lines if character in line)
+        return BadRecordError(
+            f"the record {shorten(line)} holds {character!r}, which cannot be written as "
+            f"{self._charset.upper()}"
+        )
+
+
+class BulkPartWriter(PartWriter):
+    def __init__(self, layout: Layout, context: SinkContext, factory: BulkWriterFactory) -> None:
+        super().__init__(layout, context)
+        self._factory = factory
+
+    def write(self, record: Any, timestamp: int | None) -> None:
+        self._batch.append(record)
+
+    def _held_form(self, record: Any) -> Any:
+        return record
+
+    def _new_content(self, stream: PartStream) -> BulkWriter:
+        return self._factory._create(cast(BinaryIO, stream), self._context.get_record_type())
+
+    def _append(self, bucket: str, batch: list[Any], now_ms: int) -> None:
+        self._part_to_write(bucket, now_ms).content.write(batch)
