@@ -33,10 +33,12 @@ class ReduceOperator(Operator):
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         reduce, key = self._function.reduce, record.key
         table, entries = loop.bind(self._table, "table"), loop.bind(self._table.entries, "entries")
-        if not is_self_contained(reduce):
+        is_checked = not is_self_contained(reduce)
+        if is_checked:
             loop.check_key(key)
             self.write_cursor(loop, record)
         total = loop.variable("total")
+        # An unhashable key counts as a miss, so that `check_key` is the one to refuse it.
         loop.line(
             "try:",
             f"    {total} = {entries}.get({key}, MISSING)",
@@ -44,7 +46,8 @@ class ReduceOperator(Operator):
             f"    {total} = MISSING",
         )
         with loop.block(f"if {total} is MISSING"):
-            loop.check_key(key)  # a key that is found has passed before
+            if not is_checked:
+                loop.check_key(key)  # a key that is found has passed before
             loop.line(f"{total} = {loop.owned(record).value}")
         with loop.block("else"):
             if not loop.expression(reduce, total, record.value):  # it may work in place
