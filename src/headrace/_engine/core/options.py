@@ -125,6 +125,13 @@ BACKOFF_ATTEMPTS = _option(f"{_BACKOFF}.attempts-before-reset-backoff", whole(0)
 
 JOB_PARAMETERS_KEY = "pipeline.global-job-parameters"
 
+# The file systems read these themselves. Some are secrets, so no message shows their values.
+STORAGE_KEYS = (
+    *("s3.*", "s3a.*", "fs.s3a.*", "presto.s3.*"),
+    *("flink.hadoop.*", "env.hadoop.conf.dir", "fs.hdfs.hadoopconf"),
+    f"{_CHECKPOINTING}.lease-duration",
+)
+
 # Flink's keys that cannot change a result here. Families that also hold real options are spelled
 # out, so that a mistyped option is not taken for one of these.
 IGNORED_KEYS = tuple(

@@ -13,7 +13,13 @@ from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.log import log
 from headrace._engine.core.option_values import pairs
-from headrace._engine.core.options import IGNORED_KEYS, JOB_PARAMETERS_KEY, OPTIONS, Option
+from headrace._engine.core.options import (
+    IGNORED_KEYS,
+    JOB_PARAMETERS_KEY,
+    OPTIONS,
+    STORAGE_KEYS,
+    Option,
+)
 
 if TYPE_CHECKING:
     from yaml import Node
@@ -34,6 +40,7 @@ class Settings:
         # What keys have said, without what setters did since.
         self._configured: dict[str, Any] = {}
         self.job_parameters: dict[str, str] = {}
+        self.storage_keys: dict[str, str] = {}
         self.inert: dict[str, Any] = {}
         """What setters with no effect were given, kept only for their getters."""
 
@@ -84,6 +91,7 @@ class Settings:
         layer: dict[str, Any] = {}
         spellings: dict[str, str] = {}
         parameters: dict[str, str] = {}
+        storage_keys: dict[str, str] = {}
         for key, value in mapping.items():
             if option := OPTIONS.get(key):
                 parsed = _parse(key, option.parse, value)
@@ -97,11 +105,14 @@ class Settings:
                 parameters.update(_parse(key, pairs, value))
             elif key.startswith(f"{JOB_PARAMETERS_KEY}."):
                 parameters[key.removeprefix(f"{JOB_PARAMETERS_KEY}.")] = str(value)
+            elif any(fnmatchcase(key, pattern) for pattern in STORAGE_KEYS):
+                storage_keys[key] = str(value)
             elif not any(fnmatchcase(key, pattern) for pattern in IGNORED_KEYS):
                 _report_unknown(key)
         self._values.update(layer)
         self._configured.update(layer)
         self.job_parameters.update(parameters)
+        self.storage_keys.update(storage_keys)
 
     def copy(self) -> Settings:
         """Settings that later changes to these do not reach."""
