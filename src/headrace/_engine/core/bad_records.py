@@ -42,7 +42,8 @@ class BadRecord:
 
     def __str__(self) -> str:
         """One line, with the place, the column, the reason and the value."""
-        column = "" if self.column is None else f"column {self.column!r}"
+        is_named = any(f"{word} {self.column!r}" in self.reason for word in ("column", "field"))
+        column = "" if self.column is None or is_named else f"column {self.column!r}"
         where = ", ".join(filter(None, [self.place, column]))
         text = f"{where}: {self.reason}" if where else self.reason
         name, shown = ("input", self.raw) if self.value is None else ("value", self.value)

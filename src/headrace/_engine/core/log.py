@@ -9,7 +9,9 @@ class _StandardError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            sys.stderr.write(f"headrace: {self.format(record)}\n")
+            text = self.format(record)
+            names_itself = text.startswith("headrace ")
+            sys.stderr.write(f"{text}\n" if names_itself else f"headrace: {text}\n")
             sys.stderr.flush()
         except (OSError, ValueError):
             self.handleError(record)

@@ -16,9 +16,10 @@ from headrace._engine.core.aliasing import alias_pyflink
 from headrace._engine.executors.host import ThreadedHost
 from headrace._engine.executors.mesh import Mesh
 from headrace._engine.executors.relay import LinesToParent, LoggingSetup
-from headrace._engine.executors.signals import STOP_SIGNALS
+from headrace._engine.executors.signals import STOP_SIGNALS, deaf_threads
 from headrace._engine.runtime.messages import Deployment, Stuck
 from headrace._engine.runtime.worker import Worker
+from headrace._engine.storage import keys
 
 
 @dataclass
@@ -82,6 +83,7 @@ def _follow_parent(setup: Setup, host: _Host) -> None:
     if setup.aliases_pyflink:
         alias_pyflink()
     setup.logging.mirror(host.report)
+    keys.configure(setup.deployment.plan.settings.storage_keys)
 
 
 def main(control_descriptor: int) -> None:
@@ -102,8 +104,12 @@ def main(control_descriptor: int) -> None:
     sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogatepass", write_through=True)
 
     worker = Worker(setup.deployment, host)
-    threading.Thread(target=host.listen, args=[worker], daemon=True).start()
-    threading.Thread(target=host.beat, args=[worker, setup.heartbeat_seconds], daemon=True).start()
+    with deaf_threads():
+        threading.Thread(target=host.listen, args=[worker], daemon=True).start()
+        beat = threading.Thread(
+            target=host.beat, args=[worker, setup.heartbeat_seconds], daemon=True
+        )
+        beat.start()
     listener = socket.socket(fileno=setup.listener)
     try:
         host.mesh.connect(setup.deployment.worker, listener, setup.addresses, setup.secret)

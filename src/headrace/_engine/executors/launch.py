@@ -16,6 +16,7 @@ from headrace._engine.core.errors import CheckpointError
 from headrace._engine.core.log import log
 from headrace._engine.executors.collecting import CollectedChunks
 from headrace._engine.executors.in_process import InProcessExecutor, OwnThread, WorkerThread
+from headrace._engine.executors.refusals import starting
 from headrace._engine.executors.signals import CallingThread, Signals, deaf_threads
 from headrace._engine.monitor.control import Answer, ControlServer
 from headrace._engine.operators.client_sinks import Collected
@@ -31,6 +32,7 @@ from headrace._engine.runtime.requests import (
 )
 from headrace._engine.runtime.supervisor import Supervisor
 from headrace._engine.state.serializer import Serializer
+from headrace._engine.storage import keys
 
 LIVE_JOBS: list["Job"] = []
 UNHEARD_FAILURES: set[str] = set()
@@ -77,9 +79,12 @@ class Job:
         for hook in BEFORE_START:
             hook(self.plan)
         self._executor = self._choose_executor(thread or OwnThread())
-        self._supervisor = Supervisor(
-            self.plan, self.serializer, self._executor, Clock(), random.SystemRandom()
-        )
+        with starting():
+            is_shared = any(not job.outcome.done() for job in LIVE_JOBS)
+            keys.configure(self.plan.settings.storage_keys, others_are_running=is_shared)
+            self._supervisor = Supervisor(
+                self.plan, self.serializer, self._executor, Clock(), random.SystemRandom()
+            )
         self._control: ControlServer | None = None
         try:
             with deaf_threads():

@@ -1,5 +1,6 @@
 """SIGINT and SIGTERM while a script waits for its job, and a worker on the waiting thread."""
 
+import os
 import queue
 import signal
 import threading
@@ -8,6 +9,8 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+_HARMLESS = signal.SIGURG
+_NO_SIGNAL = 0
 _UNCLAIMED = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler
 
 
@@ -22,6 +25,43 @@ def deaf_threads() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _rousing_main_thread() -> Iterator[None]:
+    """Have the main thread run its handler also for a stop signal that another thread took.
+
+    Threads that run users' code cannot be deaf, since a process that one starts would be deaf too.
+    Python writes each signal's number to a pipe, and a harmless signal ends the main thread's call.
+    """
+    if signal.getsignal(_HARMLESS) is not signal.SIG_DFL:
+        yield
+        return
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    main = threading.get_ident()
+
+    def relay() -> None:
+        while (number := os.read(reading, 1)[0]) != _NO_SIGNAL:
+            if number in STOP_SIGNALS:
+                signal.pthread_kill(main, _HARMLESS)
+
+    signal.signal(_HARMLESS, lambda *_: None)
+    thread = threading.Thread(target=relay, name="headrace-signals", daemon=True)
+    with deaf_threads():
+        thread.start()
+    if (theirs := signal.set_wakeup_fd(writing)) != -1:
+        signal.set_wakeup_fd(theirs)  # the script's event loop needs it
+    try:
+        yield
+    finally:
+        if (current := signal.set_wakeup_fd(-1)) != writing:
+            signal.set_wakeup_fd(current)
+        os.write(writing, bytes([_NO_SIGNAL]))
+        thread.join()
+        signal.signal(_HARMLESS, signal.SIG_DFL)
+        os.close(reading)
+        os.close(writing)
 
 
 class WorkerInterrupted(BaseException):
@@ -45,7 +85,8 @@ class Signals:
         self._ours = [each for each in STOP_SIGNALS if signal.getsignal(each) in _UNCLAIMED]
         before = {each: signal.signal(each, self._handle) for each in self._ours}
         try:
-            yield
+            with _rousing_main_thread():
+                yield
         finally:
             self._ours = []
             for each, handler in before.items():
