@@ -9,6 +9,9 @@ public class MiniHdfs {
     public static void main(String[] ports) throws Exception {
         Configuration configuration = new Configuration();
         configuration.set("dfs.datanode.address", "127.0.0.1:" + ports[1]);
+        // With a fixed port for data, the others would listen on every interface.
+        configuration.set("dfs.datanode.http.address", "127.0.0.1:0");
+        configuration.set("dfs.datanode.ipc.address", "127.0.0.1:0");
         configuration.set("dfs.datanode.hostname", "127.0.0.1");
         configuration.set("dfs.blocksize", "4m");
         configuration.set("dfs.heartbeat.interval", "1s");

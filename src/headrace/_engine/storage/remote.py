@@ -5,11 +5,13 @@ import io
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
 _FIRST_FETCH_BYTES = 128 << 10
 _MAX_FETCH_BYTES = 8 << 20
+_SILENCE_SECONDS = 1
 
 
 def split(path: str) -> tuple[str, str]:
@@ -27,6 +29,20 @@ def start_daemon(name: str, work: Callable[[], None]) -> threading.Thread:
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
     return thread
+
+
+class Silence:
+    """Calls fail at once just after a timeout, so that a series of them waits only once."""
+
+    def __init__(self) -> None:
+        self._until: dict[str, float] = {}
+
+    def note(self, server: str) -> None:
+        self._until[server] = time.monotonic() + _SILENCE_SECONDS
+
+    def check(self, server: str, path: str) -> None:
+        if time.monotonic() < self._until.get(server, 0):
+            raise OSError(errno.ETIMEDOUT, "the server has just failed to answer in time", path)
 
 
 def open_ranges(path: str, size: int, fetch: Callable[[int, int], bytes]) -> BinaryIO:

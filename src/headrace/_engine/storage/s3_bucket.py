@@ -9,19 +9,28 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    ConnectTimeoutError,
+    NoCredentialsError,
+    ReadTimeoutError,
+)
 from botocore.session import Session
 
 from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.storage.remote import Silence
 from headrace._engine.storage.s3_keys import S3Keys
 
 _ERRNOS = {
     "404": errno.ENOENT,
     "NoSuchKey": errno.ENOENT,
     "NoSuchUpload": errno.ENOENT,
+    "NoSuchBucket": errno.ENXIO,
     "403": errno.EACCES,
     "AccessDenied": errno.EACCES,
     "InvalidAccessKeyId": errno.EACCES,
+    "InvalidTokenId": errno.EACCES,
     "SignatureDoesNotMatch": errno.EACCES,
     "PreconditionFailed": errno.EEXIST,
     "ConditionalRequestConflict": errno.EAGAIN,
@@ -53,6 +62,7 @@ def _add_md5(request: Any, **_: Any) -> None:
 class Bucket:
     def __init__(self, name: str, keys: Mapping[str, str]) -> None:
         self.name = name
+        self._silence = Silence()
         settings = S3Keys(keys, name)
         self.write_arguments = settings.write_arguments()
         known = [*settings.secrets, *(os.environ.get(each, "") for each in _SECRET_VARIABLES)]
@@ -90,6 +100,7 @@ class Bucket:
 
     @contextmanager
     def _translating(self, key: str) -> Iterator[None]:
+        self._silence.check(self.name, self._path(key))
         try:
             yield
         except ClientError as error:
@@ -97,6 +108,9 @@ class Bucket:
         except NoCredentialsError:
             text = "no credentials: set s3.access-key and s3.secret-key, or AWS's own settings"
             raise self._error(errno.EACCES, text, key) from None
+        except (ConnectTimeoutError, ReadTimeoutError) as error:
+            self._silence.note(self.name)
+            raise self._error(errno.ETIMEDOUT, str(error), key) from None
         except (BotoCoreError, OSError) as error:
             raise self._error(errno.EIO, str(error), key) from None
 
@@ -105,4 +119,7 @@ class Bucket:
         return self._error(_ERRNOS.get(code, errno.EIO), f"{answer.get('Message')} ({code})", key)
 
     def _error(self, number: int, text: str, key: str) -> OSError:
-        return OSError(number, f"S3: {_masked(text)}", f"s3://{self.name}/{key}".rstrip("/"))
+        return OSError(number, f"S3: {_masked(text)}", self._path(key))
+
+    def _path(self, key: str) -> str:
+        return f"s3://{self.name}/{key}".rstrip("/")

@@ -1,0 +1,162 @@
+"""What is particular to S3: keys, secrets and uploads."""
+
+import io
+import logging
+import re
+import socket
+
+import pytest
+
+from headrace._engine.storage.local import LocalStorage
+from headrace._engine.storage.uris import storage_for
+from headrace.common import Duration
+from headrace.errors import InvalidJobError, JobExecutionError
+from servers.s3 import ACCESS_KEY, SECRET_KEY
+from support.interrupted import file_source, read
+from support.jobs import file_sink, new_env
+from support.numbers import read_numbers, write_numbers
+
+pytestmark = pytest.mark.s3
+
+
+def test_flinks_keys_reach_every_worker_and_no_checkpoint(s3, s3_server, monkeypatch, tmp_path):
+    settings = {
+        "s3.endpoint": s3_server.endpoint,
+        "s3.access-key": ACCESS_KEY,
+        "s3.secret-key": SECRET_KEY,
+        "s3.path.style.access": True,
+        "execution.checkpointing.dir": tmp_path,
+    }
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", "http://{}:{}".format(*refusing.getsockname()))
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "a wrong one")
+        write_numbers(s3.replace("s3:", "s3a:"), settings, parallelism=2)
+        assert read_numbers(s3.replace("s3:", "s3p:"), settings) == list(range(100))
+
+        env = new_env(settings)
+        watched = file_source(s3).monitor_continuously(Duration.of_seconds(1)).build()
+        read(env, watched).sink_to(file_sink(f"{s3}-copy"))
+        env.execute_async().stop_with_savepoint(False, str(tmp_path / "saved")).result()
+    files = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert any(s3.encode() in data for data in files)
+    assert not any(key.encode() in data for data in files for key in (ACCESS_KEY, SECRET_KEY))
+
+
+@pytest.mark.parametrize(
+    ("wrong", "code"),
+    [
+        ("s3.secret-key", "SignatureDoesNotMatch"),
+        ("s3.access-key", "InvalidAccessKeyId"),
+        ("s3.session-token", "InvalidTokenId"),
+    ],
+)
+def test_wrong_credentials_are_said_to_be_and_are_never_shown(s3, caplog, diagnostics, wrong, code):
+    settings = {"s3.access-key": ACCESS_KEY, "s3.secret-key": SECRET_KEY, wrong: "not/to+be=shown"}
+    with caplog.at_level(logging.DEBUG), pytest.raises(InvalidJobError, match=code) as caught:
+        write_numbers(s3, settings)
+    assert s3 in str(caught.value)
+    assert "Sending http request" in caplog.text
+    assert not any(value in f"{caught.value} {caplog.text}" for value in settings.values())
+
+
+def test_an_anonymous_client_sends_no_credentials(s3):
+    provider = "org.apache.hadoop.fs.s3a.AnonymousAWSCredentialsProvider"
+    with pytest.raises(InvalidJobError, match="AccessDenied"):
+        read_numbers(s3, {"s3.aws.credentials.provider": provider})
+
+
+@pytest.mark.parametrize("use", [read_numbers, write_numbers])
+def test_a_missing_bucket_is_named(s3, use):
+    with pytest.raises(InvalidJobError, match=r"s3://missing/folder.*NoSuchBucket"):
+        use("s3://missing/folder")
+
+
+def test_a_prepared_upload_is_unseen_until_it_is_completed(s3):
+    storage, data, tickets = storage_for(s3), bytes(range(256)) * (9 << 12), {}
+    for name in ("kept", "deep/unwanted"):
+        upload = storage.create(f"{s3}/{name}")
+        upload.write(data)
+        tickets[name] = upload.prepare()
+        upload.close()
+    assert storage.stat(s3) is None
+
+    storage.abort_uploads(s3[:-1], lambda name: True)
+    storage.abort_uploads(s3, lambda name: name == "unwanted")
+    storage.complete_upload(f"{s3}/kept", tickets["kept"])
+    assert storage.read_bytes(f"{s3}/kept") == data
+    with pytest.raises(FileNotFoundError):
+        storage.complete_upload(f"{s3}/deep/unwanted", tickets["deep/unwanted"])
+
+
+def test_a_file_that_is_closed_unsynced_leaves_nothing(s3):
+    storage, uploads = storage_for(s3), []
+    file = storage.create(f"{s3}/file")
+    file.write(bytes(9 << 20))
+    file.close()
+    storage.abort_uploads(s3, uploads.append)
+    assert storage.list(s3) == uploads == []
+
+
+def test_an_object_that_is_replaced_is_not_read_half_old_and_half_new(s3):
+    storage, path, size = storage_for(s3), f"{s3}/file", 1 << 20
+    storage.write_durably(path, io.BytesIO(b"a" * size), size)
+    with storage.open(path) as file:
+        file.read(1)
+        storage.write_durably(path, io.BytesIO(b"b" * size), size)
+        with pytest.raises(OSError, match="replaced while being read"):
+            file.read()
+
+
+def test_a_publication_that_the_client_repeats_is_still_its_own(s3, monkeypatch):
+    storage = storage_for(s3)
+    bucket, _ = storage._locate(s3)
+    call = bucket.call
+
+    def twice(*arguments, **named):
+        call(*arguments, **named)
+        return call(*arguments, **named)
+
+    monkeypatch.setattr(bucket, "call", twice)
+    assert storage.publish_if_absent(f"{s3}/entry", b"ours")
+
+
+def test_an_upload_that_has_expired_stops_the_resume_and_the_way_on_works(
+    s3, tmp_path, monkeypatch
+):
+    def refuse(self, path, ticket):
+        raise ConnectionError("just before the commit")
+
+    settings = {"execution.checkpointing.dir": tmp_path}
+    with monkeypatch.context() as patch, pytest.raises(JobExecutionError, match="just before"):
+        patch.setattr(type(storage_for(s3)), "complete_upload", refuse)
+        write_numbers(s3, settings)
+    storage_for(s3).abort_uploads(s3, lambda name: True)
+
+    with pytest.raises(JobExecutionError, match=r"is missing.* nor its upload") as caught:
+        write_numbers(s3, settings)
+    target = re.search(r"create an empty file named (\S+)", str(caught.value))[1]
+    storage_for(s3).write_durably(target, io.BytesIO(), 0)
+    write_numbers(s3, settings)
+    assert read_numbers(s3) == []
+
+
+def test_a_resume_aborts_the_uploads_that_no_checkpoint_names(s3, tmp_path, monkeypatch):
+    def uploads():
+        found = []
+        storage_for(s3).abort_uploads(s3, found.append)
+        return found
+
+    def refuse_once_prepared(self, path, data):
+        if uploads():
+            raise OSError("just after the upload")
+        return publish(self, path, data)
+
+    publish, settings = LocalStorage.publish_if_absent, {"execution.checkpointing.dir": tmp_path}
+    with monkeypatch.context() as patch, pytest.raises(JobExecutionError, match="just after"):
+        patch.setattr(LocalStorage, "publish_if_absent", refuse_once_prepared)
+        write_numbers(s3, settings)
+    assert len(uploads()) == 1
+    write_numbers(s3, settings)
+    assert uploads() == []
+    assert read_numbers(s3) == list(range(100))
