@@ -11,7 +11,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
 EXAMPLES = [
     pytest.param(code, output, id=f"{page}-{number}")
-    for page in ("time-and-windows.md", "state.md", "extending.md")
+    for page in ("time-and-windows.md", "state.md", "extending.md", "other-sources.md")
     for number, (code, output) in enumerate(EXAMPLE.findall((DOCS / page).read_text()), start=1)
 ]
 
@@ -19,4 +19,4 @@ EXAMPLES = [
 @pytest.mark.parametrize(("code", "output"), EXAMPLES)
 def test_an_example_prints_what_its_page_shows(tmp_path, code, output):
     job = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert (job.returncode, job.stderr, job.stdout) == (0, "", output)
+    assert (job.returncode, job.stdout + job.stderr) == (0, output)

@@ -14,7 +14,6 @@ from headrace.errors import UnsupportedError
         "cassandra",
         "dynamic_kafka",
         "elasticsearch",
-        "hybrid_source",
         "jdbc",
         "kafka",
         "kinesis",
@@ -33,8 +32,8 @@ def test_a_missing_connector_points_to_the_interfaces(connector):
 @pytest.mark.parametrize(
     ("stand_in", "advice"),
     [
-        (functions.SourceFunction, "Subclass Source"),
-        (functions.SinkFunction, "Subclass Sink"),
+        (functions.SourceFunction, "Subclass SourceFunction"),
+        (functions.SinkFunction, "Subclass SinkFunction"),
         (state_backend.EmbeddedRocksDBStateBackend, "HashMapStateBackend"),
         (state_backend.RocksDBStateBackend, "HashMapStateBackend"),
         (state_backend.MemoryStateBackend, "HashMapStateBackend"),

@@ -68,6 +68,9 @@ class Blocking(AsyncFunction):
 
 
 WRONG_KIND = [
+    ("add_source", lambda j: j.env.add_source(None)),
+    ("add_sink", lambda j: j.stream.add_sink(None)),
+    ("with_watermark_alignment", lambda j: NONE.with_watermark_alignment(None, SECOND)),
     ("from_collection", lambda j: j.env.from_collection(5)),
     ("from_collection", lambda j: j.env.from_collection([1], int)),
     ("from_source", lambda j: j.env.from_source([1], NONE, "in")),
@@ -153,10 +156,7 @@ WRONG_PLACE = [
 ]
 
 UNSUPPORTED = [
-    ("add_source", lambda j: j.env.add_source(None)),
-    ("add_sink", lambda j: j.stream.add_sink(None)),
     ("cache", lambda j: j.stream.cache()),
-    ("with_watermark_alignment", lambda j: NONE.with_watermark_alignment("all", SECOND)),
 ]
 
 

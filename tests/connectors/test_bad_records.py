@@ -44,6 +44,14 @@ def test_skipped_records_are_counted_and_the_first_few_are_named(tmp_path, caplo
     assert "'in' left out 5 bad records" in caplog.text
 
 
+@pytest.mark.parametrize("count", [0, 150])
+def test_the_count_is_in_the_result_and_is_logged_as_it_grows(tmp_path, caplog, count):
+    env = new_env()
+    numbers(env, tmp_path, ["x"] * count).skip_bad_records()
+    assert env.execute().get_all_accumulator_results() == {"bad records": count}
+    assert ("has skipped 150 bad records so far" in caplog.text) == bool(count)
+
+
 def test_an_error_in_a_function_is_never_skipped(tmp_path):
     stream = numbers(new_env(), tmp_path, ["x", "0"]).skip_bad_records().map(lambda n: 1 // n)
     with pytest.raises(InvalidJobError, match="right after from_source"):
@@ -87,7 +95,7 @@ def test_dead_letters_come_once_through_a_cancel_and_a_rescale(tmp_path, caplog)
     source.release(20)
     job.cancel().result()
     source.end()
-    build(2).execute("job")
+    assert build(2).execute("job").get_accumulator_result("bad records") == 60
     cells = [cell for each in splits.values() for cell in each]
     assert sorted(each.raw for each in bad.records()) == [c for c in sorted(cells) if c > "9~"]
     assert sorted(good.records()) == sorted(int(cell) for cell in cells if cell.isdigit())

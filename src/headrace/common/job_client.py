@@ -30,7 +30,7 @@ class JobClient:
         return CompletableFuture._of(JobStatus[self._job.status])
 
     def get_accumulators(self) -> CompletableFuture[dict[str, Any]]:
-        return CompletableFuture._of({})
+        return CompletableFuture._of(dict(self._job.accumulators))
 
     def get_job_execution_result(self) -> CompletableFuture[JobExecutionResult]:
         """Its `result()` raises if the job fails or is cancelled."""
@@ -70,4 +70,4 @@ class JobClient:
 
     def _result(self) -> JobExecutionResult:
         self._job.raise_unless_finished()
-        return JobExecutionResult(self.get_job_id(), self._job.runtime_ms)
+        return JobExecutionResult(self.get_job_id(), self._job.runtime_ms, self._job.accumulators)

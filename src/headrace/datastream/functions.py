@@ -27,6 +27,7 @@ from headrace._engine.core.functions import (
     ReduceFunction,
     RuntimeContext,
 )
+from headrace._engine.core.io_functions import ParallelSourceFunction, SinkFunction, SourceFunction
 from headrace._engine.core.process_functions import (
     BaseBroadcastProcessFunction,
     BroadcastProcessFunction,
@@ -38,7 +39,6 @@ from headrace._engine.core.process_functions import (
     ProcessJoinFunction,
     TimerService,
 )
-from headrace._engine.core.unsupported import unsupported_class
 from headrace._engine.core.window_functions import (
     AllWindowFunction,
     ProcessAllWindowFunction,
@@ -74,6 +74,7 @@ __all__ = [
     "KeyedStateStore",
     "MapFunction",
     "NullByteKeySelector",
+    "ParallelSourceFunction",
     "Partitioner",
     "ProcessAllWindowFunction",
     "ProcessFunction",
@@ -86,10 +87,3 @@ __all__ = [
     "TimerService",
     "WindowFunction",
 ]
-
-SourceFunction = unsupported_class(
-    "SourceFunction", "Subclass Source in headrace.datastream.connectors.base instead."
-)
-SinkFunction = unsupported_class(
-    "SinkFunction", "Subclass Sink in headrace.datastream.connectors.base instead."
-)

@@ -12,13 +12,17 @@ from headrace._engine.core import options
 from headrace._engine.core.arguments import require_instance
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
+from headrace._engine.core.functions import as_function
+from headrace._engine.core.io_functions import ParallelSourceFunction, SourceFunction
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.sources import Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.core.watermarks import WatermarkStrategy
 from headrace._engine.executors.launch import Job
+from headrace._engine.executors.refusals import starting
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.source import SourceOperator
+from headrace._engine.operators.source_function import SourceFunctionOperator
 from headrace._engine.plan.graph import Node, Origin
 from headrace._engine.plan.planner import plan_job
 from headrace._engine.runtime.explain import plan_as_json
@@ -91,23 +95,32 @@ class StreamExecutionEnvironment(EnvironmentSettings):
 
     def add_source(
         self,
-        source_func: object,
+        source_func: SourceFunction | Source,
         source_name: str = "Custom Source",
         type_info: TypeInformation | None = None,
     ) -> DataStream:
+        """Run a function that emits records: in one subtask, unless it is a parallel one."""
         if isinstance(source_func, Source):
             no_watermarks = WatermarkStrategy.no_watermarks()
             return self.from_source(source_func, no_watermarks, source_name, type_info)
-        raise UnsupportedError(
-            f"add_source() takes a Java function, so it is not supported. {_OWN_SOURCE}"
+        call = "add_source"
+        function = as_function(call, source_func, SourceFunction)
+        if type_info is not None:
+            require_instance(call, type_info, TypeInformation)
+        name = require_instance(call, source_name, str)
+        node = Node(SourceFunctionOperator(function), name, [], type_info)
+        stream = self._add(node, type_info or UNTYPED)
+        return (
+            stream if isinstance(function, ParallelSourceFunction) else stream.force_non_parallel()
         )
 
     def create_input(
         self, input_format: object, type_info: TypeInformation | None = None
-    ) -> NoReturn:
-        raise UnsupportedError(
-            f"create_input() takes a Java format, so it is not supported. {_OWN_SOURCE}"
-        )
+    ) -> DataStream:
+        """Read through an `AvroInputFormat`."""
+        if create_source := getattr(type(input_format), "_create_source", None):
+            return self.add_source(create_source(input_format), type_info=type_info)
+        raise UnsupportedError(f"create_input() takes no format but AvroInputFormat. {_OWN_SOURCE}")
 
     def add_python_file(self, file_path: str | os.PathLike[str]) -> None:
         """Let functions import this module, package folder's contents, zip file or wheel."""
@@ -160,7 +173,8 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         name = name or self._settings[options.JOB_NAME] or unnamed
         settings = self._settings.copy()
         settings[options.JOB_NAME] = name
-        return Job(*plan_job(name, nodes, settings))
+        with starting():
+            return Job(*plan_job(name, nodes, settings))
 
 
 def _script_name() -> str:

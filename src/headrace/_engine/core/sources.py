@@ -45,6 +45,16 @@ class Source(ABC):
     # The bundled sources keep no hold on what they emit, which spares a defensive copy.
     _emits_fresh_records = False
 
+    _stages: Sequence["Source"] = ()
+    """Sources that list this one's splits in turn, each once all splits before it have ended.
+
+    A split's name starts with the number of its stage and a slash.
+    """
+
+    def _ends_with_its_splits(self) -> bool:
+        """Whether a subtask's input is over once the splits that it started with are."""
+        return self.is_bounded()
+
     def _use_parsers(self, parsers: Parsers | None) -> None:
         """Called between two batches, when native code starts or stops taking the records."""
 

@@ -3,12 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
-from headrace._engine.core.arguments import describe, require_parameters
+from headrace._engine.core.arguments import describe, require_instance, require_parameters
 from headrace._engine.core.durations import Duration, to_millis
 from headrace._engine.core.elements import Watermark
-from headrace._engine.core.errors import UnsupportedError
 from headrace._engine.core.naming import public
 
 _PUBLIC = "headrace.common.watermark_strategy"
@@ -47,6 +46,12 @@ class WatermarkGenerator(ABC):
         """Called every `pipeline.auto-watermark-interval`."""
 
 
+class Alignment(NamedTuple):
+    group: str
+    drift_ms: int
+    interval_ms: int
+
+
 @public(_PUBLIC)
 @dataclass(frozen=True)
 class WatermarkStrategy:
@@ -56,6 +61,7 @@ class WatermarkStrategy:
     _new_generator: Callable[[], WatermarkGenerator] | None = None
     _extract_timestamp: Callable[[Any, int], int] | None = None
     _idle_timeout_ms: int | None = None
+    _alignment: Alignment | None = None
 
     @staticmethod
     def no_watermarks() -> "WatermarkStrategy":
@@ -107,11 +113,17 @@ class WatermarkStrategy:
         watermark_group: str,
         max_allowed_watermark_drift: Duration,
         update_interval: Duration | None = None,
-    ) -> NoReturn:
-        raise UnsupportedError(
-            "with_watermark_alignment() is not supported. Each reader of files already reads "
-            "whichever of its files is furthest behind."
-        )
+    ) -> "WatermarkStrategy":
+        """Stop reading a split while its watermark is more than the drift ahead of its group's."""
+        call = "with_watermark_alignment"
+        group = require_instance(call, watermark_group, str)
+        drift_ms = to_millis(call, max_allowed_watermark_drift)
+        interval_ms = 1000 if update_interval is None else to_millis(call, update_interval)
+        if drift_ms < 0:
+            raise ValueError(f"{call}() needs a drift of 0 or more, not {drift_ms} ms")
+        if interval_ms <= 0:
+            raise ValueError(f"{call}() needs a positive update interval, not {interval_ms} ms")
+        return replace(self, _alignment=Alignment(group, drift_ms, interval_ms))
 
     @property
     def _makes_watermarks(self) -> bool:

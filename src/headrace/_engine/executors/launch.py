@@ -119,6 +119,10 @@ class Job:
             raise SystemExit(128 + (self.signals.received or signal.SIGTERM))
 
     @property
+    def accumulators(self) -> dict[str, int]:
+        return self._supervisor.accumulators
+
+    @property
     def status(self) -> str:
         """The name of a JobStatus."""
         if self.outcome.done():

@@ -52,7 +52,7 @@ class _Child:
         with ours, theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-c", _BOOT, str(theirs.fileno()), *map(str, sys.path)],
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.DEVNULL if index else None,  # the first worker may read it
                 pass_fds=[theirs.fileno(), listener.fileno()],
             )
             self._inbox = Connection(os.dup(ours.fileno()), writable=False)

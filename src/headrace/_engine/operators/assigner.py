@@ -19,7 +19,8 @@ from headrace._engine.core.elements import (
     Watermark,
 )
 from headrace._engine.core.errors import BadRecordError
-from headrace._engine.core.watermarks import WatermarkStrategy
+from headrace._engine.core.log import log
+from headrace._engine.core.watermarks import Alignment, WatermarkStrategy
 from headrace._engine.operators.base import EVENT, Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.state.operator_store import UNION
@@ -41,6 +42,7 @@ class WatermarkAssigner(Operator):
         super().__init__()
         self.strategy = strategy
         self.per_split = False
+        self.paces_reader = False
 
     def restore(self, restore: Restore) -> None:
         super().restore(restore)
@@ -62,6 +64,21 @@ class WatermarkAssigner(Operator):
         self._interval = interval_ms / 1000 or math.inf
         self._last_pulse = self._last_report = self.clock.monotonic()
         self._next_watermark = self._last_pulse + self._interval
+        if self.alignment and not self.paces_reader and self.context.subtask == 0:
+            log.warning(
+                "%r cannot hold its input back, so with_watermark_alignment() has no effect "
+                "there: give the strategy to from_source()",
+                self.context.name,
+            )
+
+    @property
+    def alignment(self) -> Alignment | None:
+        has_watermarks = self.strategy._makes_watermarks and not self.context.job.batch_mode
+        return self.strategy._alignment if has_watermarks else None
+
+    @property
+    def times(self) -> SplitWatermarks:
+        return self._times
 
     def enter_split(self, split: str | None) -> None:
         if self.per_split:

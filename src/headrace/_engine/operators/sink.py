@@ -71,9 +71,10 @@ class SinkOperator(Operator):
         return self.sink.get_location()
 
     def has_operator_state(self) -> bool:
-        return type(self.sink).commit is not Sink.commit
+        return type(self.sink).commit is not Sink.commit or super().has_operator_state()
 
     def open(self) -> None:
+        super().open()
         context = WriterContext(self)
         self._writer = self.sink.create_writer(context)
         self._flush_seconds = (self._writer.get_flush_interval() or math.inf) / 1000
@@ -95,11 +96,11 @@ class SinkOperator(Operator):
         loop.line(f"{loop.bind(self._writer.write, 'write')}({record.value}, {record.timestamp})")
 
     def due_at(self) -> float:
-        return math.inf if self.closed else self._next_flush
+        return min(math.inf if self.closed else self._next_flush, super().due_at())
 
     def on_due(self) -> Iterable[Output]:
         self._next_flush = self.clock.monotonic() + self._flush_seconds
-        return ()  # the step now ends, and so flushes
+        return super().on_due()  # the step now ends, and so flushes
 
     def end_batch(self) -> None:
         assert self._writer
@@ -107,6 +108,7 @@ class SinkOperator(Operator):
 
     def snapshot_state(self, barrier: Barrier) -> None:
         assert self._writer
+        super().snapshot_state(barrier)
         checkpoint_id = barrier.checkpoint_id
         self._writer.flush()
         prepared = self._writer.prepare_commit(
@@ -117,6 +119,7 @@ class SinkOperator(Operator):
         self.operator_store.raw(_STATE, FIRST)[:] = self._prepared + unfinished
 
     def notify_complete(self, checkpoint_id: int) -> None:
+        super().notify_complete(checkpoint_id)
         while self._prepared and self._prepared[0][0] <= checkpoint_id:
             self.sink.commit(self._prepared[0][1])
             del self._prepared[0]

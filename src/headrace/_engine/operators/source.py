@@ -8,8 +8,8 @@ import heapq
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from headrace._engine.core import options
@@ -17,7 +17,7 @@ from headrace._engine.core.arguments import describe
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.elements import Barrier, Batch
 from headrace._engine.core.errors import BadRecordError
-from headrace._engine.core.log import log
+from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Packed
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.sources import Reading, Source, Stamped
@@ -47,7 +47,8 @@ class Split:
     order: int
     emitted: int = 0
     position_before_batch: Any = None
-    bad_records: Sequence[BadRecord] = ()
+    outputs: list[Output] = field(default_factory=list)
+    """What goes out ahead of the batch, and before any snapshot."""
     reader: Iterator[Reading] | None = None
     finished: bool = False
 
@@ -59,12 +60,13 @@ class Split:
 class SourceOperator(Operator):
     kind = "source"
     is_stateless_forward = True
+    has_thread = False
 
     def __init__(self, source: Source) -> None:
         super().__init__()
         self.source = source
         self.makes_timestamps = source.provides_timestamps
-        self.skips_bad_records = source.skips_bad_records
+        self.skips_bad_records = False
         self.has_dead_letters = False
 
     def get_location(self) -> str | None:
@@ -86,14 +88,14 @@ class SourceOperator(Operator):
         self._resting: deque[tuple[float, Split]] = deque()
         self._open: dict[Split, None] = {}
         self._order = itertools.count()
-        self._finite = self.source.has_finite_splits()
-        self._poll_seconds = self.source.get_poll_interval() / 1000
         self._hears_of_checkpoints = (
             type(self.source).notify_checkpoint_complete is not Source.notify_checkpoint_complete
         )
         self._source_is_open = False
 
     def open(self) -> None:
+        if self._goes_on_after_bad_records():
+            self.counters[BAD_RECORDS] += 0
         self._source_is_open = True
         self.source._wake = self.wake
         self.source._is_checkpointing = self.context.job.settings[options.CHECKPOINT_INTERVAL] > 0
@@ -105,6 +107,13 @@ class SourceOperator(Operator):
             self._woken.append(split)
         self.context.job.wake()
 
+    def try_lock(self) -> bool:
+        """Keep the source's own thread still, if that can be done now. Else it wakes the worker."""
+        return True
+
+    def unlock(self) -> None:
+        pass
+
     def add_splits(self, states: Iterable[SplitState]) -> tuple[str, ...]:
         """Take on what the supervisor assigned, and name the splits that are still to be read."""
         added = []
@@ -113,10 +122,13 @@ class SourceOperator(Operator):
                 self._finish(name, position)
             else:
                 self.splits[name] = Split(name, position, self._batch(records), next(self._order))
-                self._enqueue(self.splits[name])
                 added.append(name)
         if added:
             self.source.add_splits({name: self.splits[name].position for name in added})
+        self._finite = self.source.has_finite_splits()
+        self._poll_seconds = self.source.get_poll_interval() / 1000
+        for name in added:
+            self.enqueue(self.splits[name])
         return tuple(added)
 
     def _finish(self, name: str, position: Any) -> None:
@@ -139,7 +151,7 @@ class SourceOperator(Operator):
             self.stop_resting(self._woken.popleft())
         now = self.clock.monotonic()
         while self._resting and self._resting[0][0] <= now:
-            self._enqueue(self._resting.popleft()[1])
+            self.enqueue(self._resting.popleft()[1])
         if self._resting and self.source.splits_in_time_order:
             return None
         return heapq.heappop(self._ready)[2] if self._ready else None
@@ -149,7 +161,7 @@ class SourceOperator(Operator):
         resting, self._resting = self._resting, deque()
         for until, split in resting:
             if name in (None, split.name):
-                self._enqueue(split)
+                self.enqueue(split)
             else:
                 self._resting.append((until, split))
 
@@ -171,30 +183,38 @@ class SourceOperator(Operator):
             )
         split.position_before_batch, split.position = split.position, result[1]
         split.batch, split.emitted = self._batch(result[0]), 0
-        split.bad_records = result[2] if len(result) == 3 else ()
-        return split.has_records or bool(split.bad_records)
+        if len(result) == 3 and result[2]:
+            split.outputs = self._dead_letters(split, result[2])
+            return True
+        return split.has_records
 
-    def take_bad_records(self, split: Split) -> list[Output]:
-        """Raise, or count them and return the dead letters, which go out before any snapshot."""
-        given, split.bad_records = split.bad_records, ()
+    def _goes_on_after_bad_records(self) -> bool:
+        return self.skips_bad_records or self.source.skips_bad_records or self.has_dead_letters
+
+    def _dead_letters(self, split: Split, given: Any) -> list[Output]:
+        """Raise, or count the bad records."""
         if not (isinstance(given, (list, tuple)) and all(isinstance(r, BadRecord) for r in given)):
             raise BadRecordError(
                 f"{type(self.source).__name__}.read() must yield a list of BadRecords as its "
                 f"third item, not {describe(given)}"
             )
         bad_records = [replace(each, split=split.name) for each in given]
-        if not (self.skips_bad_records or self.has_dead_letters):
+        if not self._goes_on_after_bad_records():
             raise BadRecordError(
                 f"{bad_records[0]}\nTo go on without such records, call skip_bad_records() or "
                 "get_bad_records() on the source's stream."
             )
-        self.counters[BAD_RECORDS] += len(bad_records)
+        before = self.counters[BAD_RECORDS]
+        total = self.counters[BAD_RECORDS] = before + len(bad_records)
         if self.has_dead_letters:
             return [((DEAD_LETTERS, each), None) for each in bad_records]
         for each in bad_records[: _LOGGED_BAD_RECORDS - self._logged]:
             self._logged += 1
             rest = ". Further ones are only counted" * (self._logged == _LOGGED_BAD_RECORDS)
             log.warning("%r skips a bad record: %s%s", self.context.name, each, rest)
+        if total >= 100 and len(str(total)) > len(str(before)):
+            so_far = count_of(total, "bad record")
+            log.warning("a subtask of %r has skipped %s so far", self.context.name, so_far)
         return []
 
     def is_overtaking(self, split: Split) -> bool:
@@ -206,14 +226,14 @@ class SourceOperator(Operator):
     def end_turn(self, split: Split, has_more: bool) -> None:
         if split.finished:
             del self.splits[split.name]
-            self._open.pop(split)
+            self._open.pop(split, None)
             self._finish(split.name, split.position)
         elif has_more:
-            self._enqueue(split)
+            self.enqueue(split)
         else:
             self._resting.append((self.clock.monotonic() + self._poll_seconds, split))
 
-    def _enqueue(self, split: Split) -> None:
+    def enqueue(self, split: Split) -> None:
         rank = (
             (self.progress_of(split.name), split.order) if self._finite else (0, next(self._order))
         )

@@ -55,6 +55,20 @@ class NewSplits:
 
 
 @dataclass(frozen=True)
+class GoOn:
+    """Answers RanOut, behind the next stage's splits if they are due."""
+
+    source_id: str
+
+
+@dataclass(frozen=True)
+class EndOfSplits:
+    """The last stage of this source has been read."""
+
+    source_id: str
+
+
+@dataclass(frozen=True)
 class Drain:
     """End the input here."""
 
@@ -72,6 +86,14 @@ class Ready:
     """Every operator of the worker is open."""
 
     worker: int
+
+
+@dataclass(frozen=True)
+class RanOut:
+    """A subtask of a source with stages has read all its splits."""
+
+    source_id: str
+    subtask: int
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A task whose chain starts with a source. Barriers come to it by mail."""
 
 import math
+from collections import deque
 from typing import Any
 
 from headrace._engine.core.clock import MAX_TIMESTAMP
@@ -16,8 +17,18 @@ from headrace._engine.core.elements import (
 )
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.source import SourceOperator, Split
-from headrace._engine.runtime.messages import Drain, NewSplits
+from headrace._engine.runtime.messages import (
+    Abort,
+    Complete,
+    Drain,
+    EndOfSplits,
+    GoOn,
+    NewSplits,
+    RanOut,
+)
+from headrace._engine.runtime.pacing import Pacer
 from headrace._engine.runtime.task import Task, TaskParts, Work
+from headrace._engine.time.alignment import LowestFloors
 from headrace._engine.time.splits import PULSE_SECONDS
 
 
@@ -27,34 +38,68 @@ class SourceTask(Task):
         reader = self.operators[0]
         assert isinstance(reader, SourceOperator)
         self._reader = reader
-        self._is_bounded = reader.source.is_bounded()
+        self._ends_with_its_splits = reader.source._ends_with_its_splits()
         self._input_is_over = False
         self._next_pulse = self._now() + PULSE_SECONDS if sends_pulses else math.inf
         self._unpolled: set[str] = set()
+        self._waiting_mail: deque[Any] = deque()
+        self._last_splits: deque[str] = deque()
+        self._assigners = [each for each in self.operators if isinstance(each, WatermarkAssigner)]
+        self._pacer: Pacer | None = None
         self.mail.append(NewSplits(0, splits))
 
     def open(self) -> None:
+        for assigner in self._assigners:
+            if assigner.alignment and not self._pacer:
+                self._pacer = Pacer(self._reader, assigner, assigner.alignment)
+                assigner.paces_reader = True
         super().open()
-        for operator in self.operators:
-            if isinstance(operator, WatermarkAssigner) and operator.knows_progress:
-                self._reader.progress_of = operator.progress_of
-                break
+        if assigner_of_splits := next((a for a in self._assigners if a.knows_progress), None):
+            self._reader.progress_of = assigner_of_splits.progress_of
 
     def wakes_at(self) -> float:
         if self._input_is_over or self._stopped_by or self._room() <= 0:
             return super().wakes_at()
         next_pulse = math.inf if self._unpolled else self._next_pulse
-        return min(super().wakes_at(), self._reader.next_poll_at(), next_pulse)
+        next_report = self._pacer.next_report if self._pacer else math.inf
+        return min(super().wakes_at(), self._reader.next_poll_at(), next_pulse, next_report)
+
+    def _turn(self) -> Work:
+        """A source's own thread may have its lock. Checkpoints then wait, and records go on."""
+        while self.mail or (self._waiting_mail and self._reader.try_lock()):
+            if not self.mail:
+                yield from self._open_mail(self._waiting_mail.popleft())
+                # Nothing will take its records, so the thread must not get stuck with the lock.
+                if not (self._stopped_by or self._input_is_over):
+                    self._reader.unlock()
+            elif self._needs_lock(message := self.mail.popleft()):
+                self._waiting_mail.append(message)
+                continue
+            else:
+                yield from self._open_mail(message)
+            self._worked = True
+        yield from super()._turn()
+
+    def _needs_lock(self, message: Any) -> bool:
+        return self._reader.has_thread and isinstance(message, (Barrier, Complete, Abort, Drain))
 
     def _open_mail(self, message: Any) -> Work:
-        if isinstance(message, Barrier):
-            self._take_snapshot(message)
-        elif isinstance(message, NewSplits):
-            yield from self._add_splits(message)
-        elif isinstance(message, Drain):
-            yield from self._end_input()
-        else:
-            yield from super()._open_mail(message)
+        our_id = self._reader.context.operator_id
+        match message:
+            case Barrier():
+                self._take_snapshot(message)
+            case NewSplits():
+                yield from self._add_splits(message)
+            case Drain():
+                yield from self._end_input()
+            case EndOfSplits(source_id) if source_id == our_id:
+                yield from self._end_input()
+            case GoOn(source_id) if source_id == our_id and not self._input_is_over:
+                yield from self._finish_split(self._last_splits.popleft())
+            case LowestFloors() if self._pacer:
+                self._pacer.hear(message)
+            case _:
+                yield from super()._open_mail(message)
 
     def _add_splits(self, message: NewSplits) -> Work:
         if self._input_is_over:
@@ -67,13 +112,23 @@ class SourceTask(Task):
             yield from self._chain.handle(Listing(message.listing))
         yield from self._check_for_no_splits()
 
+    def _finish_split(self, name: str) -> Work:
+        yield from self._chain.handle(SplitFinished(name))
+        yield from self._check_for_no_splits()
+
     def _check_for_no_splits(self) -> Work:
-        if not self._reader.splits:
-            yield from self._end_input() if self._is_bounded else self._chain.handle(Idleness(True))
+        if self._reader.splits or self._last_splits:
+            return
+        if self._ends_with_its_splits:
+            yield from self._end_input()
+        else:
+            yield from self._chain.handle(Idleness(True))
 
     def _end_input(self) -> Work:
         if not self._input_is_over:
             self._input_is_over = True
+            if self._pacer:
+                self._pacer.leave()
             yield from self._chain.handle(Watermark(MAX_TIMESTAMP))
             yield from self._chain.handle(EndOfData())
 
@@ -81,32 +136,53 @@ class SourceTask(Task):
         if self._input_is_over:
             return
         if not self._unpolled and self._now() >= self._next_pulse:
-            self._next_pulse = self._now() + PULSE_SECONDS
-            self._unpolled.update(self._reader.splits)
-            self._reader.stop_resting(None)
-            waiting = filter(self._reader.source.has_backlog, self._reader.splits)
-            yield from self._chain.handle(Pulse(frozenset(waiting)))
-            self._worked = True
+            yield from self._pulse()
         # One split gets at least a lap, so that timers which fill the step cannot starve input.
         while self._room() > 0 and (split := self._reader.take_turn()):
+            self._unpolled.discard(split.name)
+            if self._pacer and self._pacer.is_ahead(split):
+                self._pacer.hold(split)
+                continue
             yield from self._read_split(split)
             if self._must_pause():
                 break
+        if self._pacer and not self._input_is_over:
+            # A thread that has the lock gives it up only once its records are taken.
+            self._pacer.is_lenient = bool(self._waiting_mail)
+            self._pacer.update()
+
+    def _pulse(self) -> Work:
+        self._next_pulse = self._now() + PULSE_SECONDS
+        splits = self._reader.splits
+        held = {split.name for split in self._pacer.held} if self._pacer else set()
+        self._unpolled.update(splits.keys() - held)
+        self._reader.stop_resting(None)
+        waiting = frozenset([*held, *filter(self._reader.source.has_backlog, splits)])
+        yield from self._chain.handle(Pulse(waiting))
+        self._worked = True
 
     def _read_split(self, split: Split) -> Work:
         self._enter_split(split.name)
-        self._unpolled.discard(split.name)
         while has_more := self._reader.fill(split):
-            if split.bad_records:
-                dead_letters = self._reader.take_bad_records(split)
-                yield from self._chain.emit(self.parts.links[0], dead_letters)
-                self._worked = True
+            if split.outputs:
+                outputs, split.outputs = split.outputs, []
+                yield from self._chain.emit(self.parts.links[0], outputs)
             if split.has_records:
                 split.emitted = yield from self._run_laps(split.batch, 0, split.emitted)
+            self._worked = True
+            if self._pacer:
+                self._pacer.on_read()
+                if self._pacer.is_ahead(split):
+                    break
             if self._must_pause() or self._reader.is_overtaking(split):
                 break
         self._reader.end_turn(split, has_more)
-        if split.finished:
-            yield from self._chain.handle(SplitFinished(split.name))
-            yield from self._check_for_no_splits()
-            self._worked = True
+        if not split.finished:
+            return
+        self._worked = True
+        if self._reader.source._stages and not self._reader.splits:
+            # It holds event time until the supervisor has had the chance to begin the next stage.
+            self._last_splits.append(split.name)
+            self.parts.job.report(RanOut(self._reader.context.operator_id, self.parts.task_id[1]))
+        else:
+            yield from self._finish_split(split.name)

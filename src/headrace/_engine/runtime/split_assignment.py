@@ -20,27 +20,59 @@ from headrace._engine.state.serializer import Serializer
 Assignment = list[list[SplitState]]
 """By subtask."""
 
+_STAGE_CHECK_SECONDS = 0.02
+
 
 class SplitAssigner:
     def __init__(self, source: Source, operator: OperatorPlan, serializer: Serializer) -> None:
-        self._source = source
+        self._has_stages = bool(source._stages)
+        self._stages = source._stages or [source]
+        self._stage = 0
         self._operator = operator
         self._serializer = serializer
-        interval_ms = None if source.is_bounded() else source.get_discovery_interval()
-        self.discovery_seconds = interval_ms / 1000 if interval_ms else math.inf
         self._known: set[str] = set()
         self._loads: list[int] = []
-        self._is_first_listing = True
+        self._busy: set[int] = set()
+        """Subtasks that were given splits, and have not said that they ran out."""
+        self._stages_ever_listed = 0
         # Kept for a restart before the split is in a checkpoint: "the latest" would have moved on.
         self._start_positions: dict[str, Any] = {}
+
+    @property
+    def _source(self) -> Source:
+        return self._stages[self._stage]
+
+    @property
+    def discovery_seconds(self) -> float:
+        if self._has_next_stage:
+            return _STAGE_CHECK_SECONDS
+        interval_ms = None if self._source.is_bounded() else self._source.get_discovery_interval()
+        return interval_ms / 1000 if interval_ms else math.inf
+
+    @property
+    def _has_next_stage(self) -> bool:
+        return self._stage + 1 < len(self._stages)
+
+    @property
+    def is_between_stages(self) -> bool:
+        """Until the next `discover`."""
+        return self._has_next_stage and not self._busy
+
+    @property
+    def has_read_all_stages(self) -> bool:
+        is_last = self._has_stages and not self._has_next_stage
+        return is_last and self._source.is_bounded() and not self._busy
+
+    def on_ran_out(self, subtask: int) -> None:
+        self._busy.discard(subtask)
 
     def start(self, checkpoint: Checkpoint | None) -> Assignment:
         """Each subtask's splits for a new attempt."""
         parallelism = self._operator.parallelism
         self._known, self._loads = set(), [0] * parallelism
+        self._stage, self._busy = 0, set()
         if checkpoint is None:
-            return self.discover()
-        self._is_first_listing = False
+            return self._skip_spent_stages(self._deal_new())
         state = checkpoint.metadata.operators[self._operator.operator_id]
         old: Assignment = [
             contents[SPLITS_STATE][1] if SPLITS_STATE in contents else []
@@ -48,8 +80,11 @@ class SplitAssigner:
         ]
         splits = [split for each in old for split in each]
         self._known = {split[0] for split in splits}
+        self._stage = max(map(self._stage_of, self._known), default=0)
+        self._stages_ever_listed = max(self._stages_ever_listed, self._stage + 1)
+        current = {name for name in self._known if self._stage_of(name) == self._stage}
         positions = {name: position for name, position, _, finished in splits if not finished}
-        self._source.check_resume(positions, frozenset(self._known - positions.keys()))
+        self._source.check_resume(positions, frozenset(current - positions.keys()))
         if len(old) != parallelism:
             finished = [split for split in splits if split[3]]
             sizes = self._list() if positions else {}
@@ -57,18 +92,34 @@ class SplitAssigner:
             unfinished = [split for split in splits if not split[3]]
             old = self._deal(sorted(unfinished, key=lambda split: order.get(split[0], -1)), sizes)
             old = [each + finished[index::parallelism] for index, each in enumerate(old)]
-        if self._source.is_bounded():  # its input is what was there at the first start
-            return old
+        self._busy = {n for n, ours in enumerate(old) if not all(split[3] for split in ours)}
         return [ours + new for ours, new in zip(old, self.discover(), strict=True)]
 
     def discover(self) -> Assignment:
         """The splits that have not been assigned yet."""
+        if self._source.is_bounded():  # its input is what was there at the first listing
+            return self._skip_spent_stages([[] for _ in self._loads])
+        return self._deal_new()
+
+    def _stage_of(self, split: str) -> int:
+        return int(split.partition("/")[0]) if self._has_stages else 0
+
+    def _skip_spent_stages(self, assignment: Assignment) -> Assignment:
+        while self.is_between_stages:
+            self._stage += 1
+            self._loads = [0] * len(self._loads)
+            assignment = self._deal_new()
+        return assignment
+
+    def _deal_new(self) -> Assignment:
         sizes = self._list()
         names = [name for name in sizes if name not in self._known]
         if unplaced := [name for name in names if name not in self._start_positions]:
-            given = self._source.get_start_positions(unplaced, self._is_first_listing)
+            given = self._source.get_start_positions(
+                unplaced, self._stage >= self._stages_ever_listed
+            )
             self._start_positions.update({name: given.get(name) for name in unplaced})
-        self._is_first_listing = False
+        self._stages_ever_listed = max(self._stages_ever_listed, self._stage + 1)
         new: list[SplitState] = [(name, self._start_positions[name], [], False) for name in names]
         self._known.update(sizes)
         return self._deal(new, sizes)
@@ -92,6 +143,7 @@ class SplitAssigner:
         for name in sorted(weights, key=lambda name: -weights[name]):
             owners[name] = self._loads.index(min(self._loads))
             self._loads[owners[name]] += weights[name]
+        self._busy.update(owners.values())
         assignment: Assignment = [[] for _ in self._loads]
         for split in splits:
             assignment[owners[split[0]]].append(split)

@@ -33,8 +33,11 @@ from headrace._engine.runtime.messages import (
     Decline,
     Done,
     Ended,
+    EndOfSplits,
     Executor,
     Failure,
+    GoOn,
+    RanOut,
     Ready,
     TaskId,
 )
@@ -50,6 +53,7 @@ from headrace._engine.runtime.restarts import GiveUp, RestartPolicy
 from headrace._engine.runtime.start import Starter
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.storage.uris import absolute, storage_for
+from headrace._engine.time.alignment import AlignmentGroups, Floor
 from headrace._engine.time.stalls import StallWatch, WatermarkHold
 
 _GRACE_SECONDS = 2
@@ -77,6 +81,7 @@ class Supervisor:
         """Raises if the job cannot start. The first `tick` starts the workers."""
         self.outcome: Outcome | None = None
         self.attempts = 0
+        self.accumulators: dict[str, int] = {}
         self._plan = plan
         self._executor = executor
         self._clock = clock
@@ -147,6 +152,12 @@ class Supervisor:
             case WatermarkHold():
                 if warning := self._stalls.observe(message, self._clock.monotonic()):
                     log.warning("%s", warning)
+            case Floor():
+                if warning := self._groups.observe(message, self._clock.monotonic()):
+                    log.warning("%s", warning)
+            case RanOut(source_id, subtask):
+                self._ran_out.append(message)
+                self._starter._assigners[source_id].on_ran_out(subtask)
             case Done(worker):
                 self._undone.remove(worker)
                 if not self._undone:
@@ -179,6 +190,7 @@ class Supervisor:
         if self._checkpointing.coordinator.is_ending:
             return min(next_time, self._leave_by)
         self._discover_splits(now)
+        self._steer_readers()
         return min(next_time, self._leave_by, self._starter.next_discovery())
 
     def _start_attempt(self) -> Attempt:
@@ -197,7 +209,11 @@ class Supervisor:
         self._unready = set(range(self._plan.workers))
         self._undone = set(self._unready)
         self._running = self._plan.tasks()
-        self._stalls = StallWatch(self._plan.settings[options.WATERMARK_STALL_WARNING] / 1000)
+        patience_seconds = self._plan.settings[options.WATERMARK_STALL_WARNING] / 1000
+        self._stalls = StallWatch(patience_seconds)
+        self._groups = AlignmentGroups(patience_seconds)
+        self._ran_out: list[RanOut] = []
+        self._spent_sources: set[str] = set()
         return attempt
 
     def _discover_splits(self, now: float) -> None:
@@ -207,6 +223,21 @@ class Supervisor:
             raise _AttemptFailedError(describe_failure(error, "looking for new splits")) from None
         for worker, message in enumerate(messages):
             self._executor.send(worker, message)
+
+    def _steer_readers(self) -> None:
+        to_all: list[Any] = [*self._groups.news()]
+        for source_id in self._plan.sources:
+            assigner = self._starter._assigners[source_id]
+            if assigner.has_read_all_stages and source_id not in self._spent_sources:
+                self._spent_sources.add(source_id)
+                to_all.append(EndOfSplits(source_id))
+        for message in to_all:
+            for worker in range(self._plan.workers):
+                self._executor.send(worker, message)
+        for report in list(self._ran_out):
+            if not self._starter._assigners[report.source_id].is_between_stages:
+                self._ran_out.remove(report)
+                self._executor.send(report.subtask, GoOn(report.source_id))
 
     def _stop_attempt(self, reason: str, grace_seconds: float = _GRACE_SECONDS) -> None:
         self._executor.stop(grace_seconds)
@@ -292,6 +323,9 @@ class Supervisor:
         purpose, checkpoint = checkpointing.last
         stop, checkpointing.stop = checkpointing.stop, None
         _report_dropped_records(checkpoint)
+        subtasks = [each for op in checkpoint.metadata.operators.values() for each in op.subtasks]
+        if counts := [s.counters[BAD_RECORDS] for s in subtasks if BAD_RECORDS in s.counters]:
+            self.accumulators = {BAD_RECORDS: sum(counts)}
         if purpose is Purpose.FINISH:
             self._executor.stop(_GRACE_SECONDS)
             try:

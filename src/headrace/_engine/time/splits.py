@@ -71,8 +71,14 @@ class SplitWatermarks:
     def _refresh(self, time: SplitTime) -> None:
         if time.generator is not None:
             time.generator.on_periodic_emit(time)
-        elif self._strategy._bound_ms is not None:
-            time.watermark = max(time.watermark, time.highest - self._strategy._bound_ms - 1)
+        else:
+            time.watermark = self.reach(time)
+
+    def reach(self, time: SplitTime) -> int:
+        """The split's watermark, as far as it is known without asking a generator."""
+        if self._strategy._bound_ms is None:
+            return time.watermark
+        return max(time.watermark, time.highest - self._strategy._bound_ms - 1)
 
     def slowest(self) -> tuple[str | None, SplitTime] | None:
         active = (item for item in self.splits.items() if not item[1].idle)

@@ -19,6 +19,7 @@ from headrace._engine.core.functions import (
     ReduceFunction,
     as_function,
 )
+from headrace._engine.core.io_functions import SinkFunction
 from headrace._engine.core.process_functions import KeyedProcessFunction, OutputTag, ProcessFunction
 from headrace._engine.core.sinks import Sink
 from headrace._engine.core.state import MapStateDescriptor
@@ -38,6 +39,7 @@ from headrace._engine.operators.mapping import (
 from headrace._engine.operators.process import ProcessOperator
 from headrace._engine.operators.reduce import FieldReduction, RecordChoice, ReduceOperator
 from headrace._engine.operators.sink import SinkOperator
+from headrace._engine.operators.sink_function import SinkFunctionOperator
 from headrace._engine.operators.source import DEAD_LETTERS, SourceOperator
 from headrace._engine.plan.graph import Node, Origin, Partitioning
 from headrace._engine.windows.assigners import (
@@ -307,13 +309,14 @@ class DataStream(OperatorSettings):
     def sink_to(self, sink: Sink) -> DataStreamSink:
         return self._end_in(type(sink).__name__, require_instance("sink_to", sink, Sink))
 
-    def add_sink(self, sink_func: object) -> DataStreamSink:
+    def add_sink(self, sink_func: SinkFunction | Sink) -> DataStreamSink:
+        """End in a function. On a keyed stream it has keyed state."""
         if isinstance(sink_func, Sink):
             return self.sink_to(sink_func)
-        raise UnsupportedError(
-            "add_sink() takes a Java function, so it is not supported. Use sink_to(), with a "
-            "bundled sink or a subclass of Sink in headrace.datastream.connectors.base."
-        )
+        function = as_function("add_sink", sink_func, SinkFunction)
+        sink = SinkFunctionOperator(function, self._type)
+        ended = self._then_alike(type(function).__name__, sink, self._is_keyed)
+        return DataStreamSink(ended._operator("add_sink"))
 
     def print(self, sink_identifier: str | None = None) -> DataStreamSink:
         """Write each record as a line of standard output. A restore may repeat lines."""

@@ -1,11 +1,167 @@
-"""PyFlink's hybrid source connector, which headrace lacks: the names import, and fail when used."""
+"""Several sources, read one after another."""
 
-# ruff: noqa: F822
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any, Self
 
-from headrace._engine.core.unsupported import unsupported_names
+from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.functions import RuntimeContext
+from headrace._engine.core.parsing import Packed, Parsers
+from headrace._engine.core.sources import Reading, Source, Stamped
+from headrace._engine.core.typeinfo import TypeInformation
 
 __all__ = ["HybridSource", "HybridSourceBuilder"]
 
-unsupported_names(
-    __name__, __all__, "Subclass Source in headrace.datastream.connectors.base instead."
-)
+
+class _Stage(Source):
+    """One of the sources, with its number in front of its splits' names."""
+
+    def __init__(self, number: int, source: Source) -> None:
+        self.source = source
+        self.prefix = f"{number}/"
+        self.splits_in_time_order = source.splits_in_time_order
+
+    def own(self, positions: Mapping[str, Any]) -> dict[str, Any]:
+        """This stage's entries, by the names that its source gave them."""
+        prefix = self.prefix
+        return {k.removeprefix(prefix): v for k, v in positions.items() if k.startswith(prefix)}
+
+    def list_splits(self, parallelism: int) -> dict[str, int]:
+        listed = self.source.list_splits(parallelism)
+        if not isinstance(listed, Mapping):
+            listed = dict.fromkeys([listed] if isinstance(listed, str) else listed, 1)
+        return {self.prefix + name: size for name, size in listed.items()}
+
+    def get_start_positions(self, splits: list[str], is_first_listing: bool) -> dict[str, Any]:
+        names = [*self.own(dict.fromkeys(splits))]
+        positions = self.source.get_start_positions(names, is_first_listing)
+        return {self.prefix + name: position for name, position in positions.items()}
+
+    def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
+        self.source.check_resume(self.own(positions), frozenset(self.own(dict.fromkeys(finished))))
+
+    def is_bounded(self) -> bool:
+        return self.source.is_bounded()
+
+    def get_discovery_interval(self) -> int | None:
+        return self.source.get_discovery_interval()
+
+    def read(self, split: str, position: Any) -> Iterator[Reading]:
+        return self.source.read(split.removeprefix(self.prefix), position)
+
+
+class HybridSource(Source):
+    """Each source starts when every split of the one before it has ended, in all subtasks."""
+
+    _stages: list[_Stage]
+
+    def __init__(self, _sources: Iterable[Source]) -> None:
+        self._stages = [_Stage(n, copy.copy(source)) for n, source in enumerate(_sources)]
+        self._sources = [stage.source for stage in self._stages]
+        self._current = self._stages[0]
+        self._opened: list[_Stage] = []
+        self.provides_timestamps = any(each.provides_timestamps for each in self._sources)
+        self.splits_in_time_order = all(each.splits_in_time_order for each in self._sources)
+        self._emits_fresh_records = all(each._emits_fresh_records for each in self._sources)
+
+    @staticmethod
+    def builder(first_source: Source) -> "HybridSourceBuilder":
+        return HybridSourceBuilder().add_source(require_instance("builder", first_source, Source))
+
+    def is_bounded(self) -> bool:
+        return self._sources[-1].is_bounded()
+
+    def _ends_with_its_splits(self) -> bool:
+        return False
+
+    def get_produced_type(self) -> TypeInformation | None:
+        first, *others = (source.get_produced_type() for source in self._sources)
+        return first if all(repr(each) == repr(first) for each in others) else None
+
+    def get_location(self) -> str:
+        return ", then ".join(each.get_location() or "a source" for each in self._sources)
+
+    # In a subtask, which opens a source when it gets the first split of it.
+
+    def _use_parsers(self, parsers: Parsers | None) -> None:
+        for source in self._sources:
+            source._use_parsers(parsers)
+
+    def open(self, runtime_context: RuntimeContext) -> None:
+        self._runtime_context = runtime_context
+
+    def add_splits(self, positions: Mapping[str, Any]) -> None:
+        stage = self._current = next(each for each in self._stages if each.own(positions))
+        self.skips_bad_records = stage.source.skips_bad_records
+        if stage not in self._opened:
+            self._opened.append(stage)
+            stage.source._wake = lambda name: self.wake(
+                None if name is None else stage.prefix + name
+            )
+            stage.source._is_checkpointing = self._is_checkpointing
+            stage.source.open(self._runtime_context)
+        stage.source.add_splits(stage.own(positions))
+
+    def read(self, split: str, position: Any) -> Iterator[Reading]:
+        readings = self._current.read(split, position)
+        if self.provides_timestamps and not self._current.source.provides_timestamps:
+            return _without_timestamps(readings)
+        return readings
+
+    def has_finite_splits(self) -> bool:
+        return self._current.source.has_finite_splits()
+
+    def get_poll_interval(self) -> int:
+        return self._current.source.get_poll_interval()
+
+    def has_backlog(self, split: str) -> bool:
+        return self._current.source.has_backlog(split.removeprefix(self._current.prefix))
+
+    def pause(self, split: str) -> None:
+        self._current.source.pause(split.removeprefix(self._current.prefix))
+
+    def resume(self, split: str) -> None:
+        self._current.source.resume(split.removeprefix(self._current.prefix))
+
+    def notify_checkpoint_complete(self, checkpoint_id: int, positions: Mapping[str, Any]) -> None:
+        for stage in self._opened:
+            if (own := stage.own(positions)) or stage is self._current:
+                stage.source.notify_checkpoint_complete(checkpoint_id, own)
+
+    def close(self) -> None:
+        with ExitStack() as stack:  # one that raises does not keep the others open
+            for stage in self._opened:
+                stack.callback(stage.source.close)
+
+
+def _without_timestamps(readings: Iterator[Any]) -> Iterator[Any]:
+    with ExitStack() as stack:
+        if close := getattr(readings, "close", None):
+            stack.callback(close)
+        for reading in readings:
+            match reading:
+                case tuple([list() | Packed() as records, *rest]):
+                    yield Stamped(records, None), *rest
+                case _:
+                    yield reading  # for the engine to refuse
+
+
+class HybridSourceBuilder:
+    def __init__(self) -> None:
+        self._sources: list[Source] = []
+
+    def add_source(self, source: Source) -> Self:
+        """Read this source after those so far, which must be bounded."""
+        require_instance("add_source", source, Source)
+        if self._sources and not self._sources[-1].is_bounded():
+            raise InvalidJobError(
+                f"add_source() cannot follow an unbounded {type(self._sources[-1]).__name__}: "
+                "only the last source of a HybridSource may be endless"
+            )
+        self._sources += source._sources if isinstance(source, HybridSource) else [source]
+        return self
+
+    def build(self) -> HybridSource:
+        return HybridSource(self._sources)
