@@ -73,6 +73,7 @@ def test_dead_letters_bypass_the_sources_type_and_watermarks(tmp_path, time):
     ]
 
 
+@pytest.mark.thorough
 def test_dead_letters_come_once_through_a_cancel_and_a_rescale(tmp_path, caplog):
     splits = {name: [f"{name}{n}" if n % 3 else str(n) for n in range(30)] for name in "abc"}
     source = Numbers(tmp_path / "in", splits)

@@ -28,6 +28,7 @@ def test_the_rate_must_be_positive(rate):
         DataGeneratorSource(str, records_per_second=rate)
 
 
+@pytest.mark.thorough
 def test_an_endless_source_repeats_no_index_after_a_rescale(tmp_path):
     ledger, settings = Ledger(tmp_path / "out"), dict(QUICK_CHECKPOINTS)
     for parallelism in (2, 1):

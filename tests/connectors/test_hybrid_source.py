@@ -99,6 +99,7 @@ def test_the_switch_does_not_let_another_input_carry_time_away(tmp_path):
     assert windows.process(Listed()).execute_and_collect(limit=1) == [("key", 0, 10, [1, 2, 3])]
 
 
+@pytest.mark.thorough
 def test_records_come_once_through_failures_stops_and_rescales_in_each_source(tmp_path, journal):
     splits = [{name: [(stage, name, n) for n in range(4)] for name in "abc"} for stage in (0, 1)]
     history, live = (Feed(tmp_path / str(n), splits[n], bounded=n == 0) for n in (0, 1))

@@ -112,7 +112,7 @@ def test_state_is_exact_through_failures_under_the_lock(tmp_path, journal, end, 
     assert sorted(ledger.records()) == all_counts(end)
 
 
-@pytest.mark.parametrize("drain", [False, True])
+@pytest.mark.parametrize("drain", [False, pytest.param(True, marks=pytest.mark.thorough)])
 def test_state_is_exact_through_a_stop_and_a_rescale(tmp_path, drain):
     ledger = Ledger(tmp_path / "out")
 

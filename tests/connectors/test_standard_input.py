@@ -44,6 +44,7 @@ def test_lines_are_read_as_people_save_them(tmp_path):
     assert job.stdout.endswith(b"standard input, line 3: byte 1 is not UTF-8 (input: b'\\xff')\n")
 
 
+@pytest.mark.thorough
 def test_a_line_past_the_limit_is_refused(tmp_path):
     job = run(tmp_path, b"a\n" + b"x" * 200_000, "1")
     assert b"line 2: the line is longer than the limit of 100,000 bytes" in job.stderr

@@ -86,6 +86,7 @@ class Pausing(Feed):
 SPLITS = {"slow": [("slow", 0), ("slow", 900)], "fast": [("fast", n * 100) for n in range(10)]}
 
 
+@pytest.mark.thorough
 def test_a_held_split_is_paused_and_survives_a_savepoint(tmp_path, journal):
     feed, ledger = Pausing(tmp_path / "in", SPLITS), Ledger(tmp_path / "out")
     feed.release(1)
