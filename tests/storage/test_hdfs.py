@@ -7,7 +7,7 @@ import pytest
 
 from headrace._engine.storage.uris import storage_for
 from headrace.errors import InvalidJobError, JobExecutionError
-from support.numbers import read_numbers, write_numbers
+from support.number_files import read_numbers, write_numbers
 
 pytestmark = pytest.mark.hdfs
 

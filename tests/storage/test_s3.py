@@ -14,7 +14,7 @@ from headrace.errors import InvalidJobError, JobExecutionError
 from servers.s3 import ACCESS_KEY, SECRET_KEY
 from support.interrupted import file_source, read
 from support.jobs import file_sink, new_env
-from support.numbers import read_numbers, write_numbers
+from support.number_files import read_numbers, write_numbers
 
 pytestmark = pytest.mark.s3
 
