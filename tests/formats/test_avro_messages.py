@@ -70,7 +70,7 @@ def test_bad_messages_and_misfits():
     records, _, bad = reader._decode_batch([b"\2\4h", b"\2\4hi+", b"\0\0\0\0\1\2\4hi", b"\2\2\xe9"])
     assert records == [Row(id=1, site="hi")]
     assert [index for index, _ in bad] == [0, 2, 3]
-    assert "ends too soon" in bad[0][1] and "ConfluentRegistry" in bad[1][1]
+    assert "ends too soon" in bad[0][1].reason and "ConfluentRegistry" in bad[1][1].reason
     for misfit, reason in (((2**31, "a"), "field 'id'"), ((1, None), "Gauge.site")):
         with pytest.raises(BadRecordError, match=reason):
             writer.serialize(misfit)
@@ -130,7 +130,10 @@ def test_registry_framing_with_a_newer_reader(registry):
     reader = ConfluentRegistryAvroDeserializationSchema(json.dumps(newer), registry.url)
     records, kept, bad = reader._decode_batch([*messages, b"{}", b"\0\0\0\0\7\2"])
     assert (records, kept) == ([Row(unit="m", id=1), Row(unit="m", id=2)], [0, 1])
-    assert "does not start with a zero" in bad[0][1] and "no schema number 7" in bad[1][1]
+    assert (
+        "does not start with a zero" in bad[0][1].reason
+        and "no schema number 7" in bad[1][1].reason
+    )
     assert registry.asked == [
         "/subjects/a%2Fb-value/versions",
         "/schemas/ids/258",

@@ -32,7 +32,11 @@ def column(data_type):
 
 def blocks(builder, data, position=None):
     file = io.BytesIO(data.encode() if isinstance(data, str) else data)
-    return CsvReaderFormat.for_schema(builder.build()).read(file, "in.csv", position)
+    reader = CsvReaderFormat.for_schema(builder.build())
+    for rows, after, *bad in reader.read(file, "in.csv", position):
+        if bad:
+            raise BadRecordError(str(bad[0][0]))
+        yield rows, after
 
 
 def read(builder, data, position=None):
@@ -128,6 +132,19 @@ def test_arrays():
     [
         (INT, [" 3 ", "\u22124", "1e3"], [3, -4, 1000]),
         (INT, ["1.200E+03"], [1200]),
+        (INT, ["(42)", "42-", "-$42", "$ (42)", "(42 €)", "\u201342"], [-42] * 6),
+        (DOUBLE, ["£1,23,456.5", "\uff11\uff12\uff0e\uff15"], [123456.5, 12.5]),
+        (DOUBLE, ["1.234 €", "0,50\u00a0€"], [1234.0, 0.5]),
+        (
+            DATE,
+            ["20240201", "Thursday, February 1st, 2024", "2024年2月1日"],
+            [date(2024, 2, 1)] * 3,
+        ),
+        (
+            DataTypes.TIMESTAMP_LTZ(),
+            ["Thu, 01 Jan 1970 00:00:01 GMT", "1970-01-01 00:00:01 UTC"],
+            [Instant(1, 0)] * 2,
+        ),
         (DOUBLE, ["1,234E+03"], [1234.0]),
         (DataTypes.BIGINT(), ["9223372036854775807.0"], [2**63 - 1]),
         (DOUBLE, ["1.234", "-Infinity"], [1.234, float("-inf")]),
@@ -165,7 +182,10 @@ def test_empty_cells():
         (INT, "2147483648", "out of range"),
         (INT, "NaN", "only a FLOAT or DOUBLE"),
         (DataTypes.DECIMAL(3, 1), "-inf", "only a FLOAT or DOUBLE"),
-        (INT, "(42)", "such as -1234.5"),
+        (INT, "(-42)", "such as -1234.5"),
+        (INT, "4$2", "such as -1234.5"),
+        (DOUBLE, "5%", "percentage"),
+        (DOUBLE, "1.234 €", "could be 1.234 or 1234"),
         (INT, "3.5", "not a whole number"),
         (INT, "1.000", "set_decimal_separator()"),
         (DOUBLE, "1,234", "could be 1234 or 1.234"),

@@ -45,7 +45,7 @@ def decode(schema, *messages):
     """The values of the good rows, and the reasons for the bad ones by index."""
     records, kept, bad = shipped(schema)._decode_batch(list(messages))
     assert len(records) == len(messages if kept is None else kept)
-    return [list(row) for row in records], dict(bad)
+    return [list(row) for row in records], {index: each.reason for index, each in bad}
 
 
 SPELLINGS = [
@@ -241,10 +241,8 @@ def test_csv_that_could_not_be_read_back_is_refused():
 
 
 def test_strings_and_bytes():
-    records, kept, [(index, reason)] = SimpleStringSchema()._decode_batch(
-        [b"", None, b"\xe9", b"a"]
-    )
-    assert (records, kept, index) == (["", "a"], [0, 3], 2) and "not UTF-8" in reason
+    records, kept, [(index, bad)] = SimpleStringSchema()._decode_batch([b"", None, b"\xe9", b"a"])
+    assert (records, kept, index) == (["", "a"], [0, 3], 2) and "not UTF-8" in bad.reason
     latin = SimpleStringSchema("ISO-8859-1")
     assert latin._decode_batch([b"\xe9"]) == (["é"], None, [])
     assert latin._encode_batch(["é", None]) == [b"\xe9", None]
@@ -268,8 +266,8 @@ def test_a_users_schema_marks_bad_records_with_value_errors_only():
         def serialize(self, element):
             return element
 
-    records, kept, [(index, reason)] = Inverse()._decode_batch([b"x", b"2"])
-    assert (records, kept, index) == ([0.5], [1], 0) and "'x'" in reason
+    records, kept, [(index, bad)] = Inverse()._decode_batch([b"x", b"2"])
+    assert (records, kept, index) == ([0.5], [1], 0) and "'x'" in bad.reason and bad.raw == b"x"
     with pytest.raises(ZeroDivisionError):
         Inverse()._decode_batch([b"0"])
     with pytest.raises(BadRecordError, match=r"Inverse.serialize\(\) must return bytes, not str"):

@@ -13,7 +13,6 @@ from headrace.table import DataTypes
         ("table.expressions", "col", "Table API and SQL are out of scope"),
         ("table.udf", "udf", "Table API and SQL are out of scope"),
         ("table.types", "UserDefinedType", "Table API and SQL are out of scope"),
-        ("datastream.formats.csv", "CsvBulkWriters", "connectors.base"),
         ("datastream.formats.avro", "AvroSchema", "connectors.base"),
         ("datastream.formats.orc", "OrcBulkWriters", "connectors.base"),
         ("datastream.formats.parquet", "ParquetBulkWriters", "connectors.base"),

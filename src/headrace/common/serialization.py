@@ -8,12 +8,12 @@ from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from headrace._engine.core.arguments import describe, require_instance, require_int, shorten
+from headrace._engine.core.bulk import BulkWriterFactory
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import Decoded, decode_each
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.row import Row
 from headrace._engine.core.typeinfo import BYTES, TypeInformation, Types
-from headrace._engine.core.unsupported import unsupported_class
 
 if TYPE_CHECKING:
     from headrace.datastream.formats.avro import (
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         JsonRowDeserializationSchema,
         JsonRowSerializationSchema,
     )
+    from headrace.table.types import DataType
 
 __all__ = [
     "AvroRowDeserializationSchema",
@@ -68,16 +69,14 @@ class Encoder:
         return Encoder(_charset("simple_string_encoder", charset_name))
 
 
-def _missing(name: str) -> Any:
-    return unsupported_class(
-        name,
-        "Parse or write each record in map(), or implement the Source or Sink interface in "
-        "headrace.datastream.connectors.base.",
-    )
+class RowDataBulkWriterFactory(BulkWriterFactory):
+    """A file format whose rows have one declared type."""
 
+    def __init__(self, row_type: "DataType") -> None:
+        self._row_type = row_type
 
-BulkWriterFactory = _missing("BulkWriterFactory")
-RowDataBulkWriterFactory = _missing("RowDataBulkWriterFactory")
+    def get_row_type(self) -> "DataType":
+        return self._row_type
 
 
 class DeserializationSchema:
@@ -169,10 +168,14 @@ def _encode_texts(texts: Sequence[str], charset: str = "utf-8") -> list[bytes]:
     try:
         return list(map(str.encode, texts, repeat(charset)))
     except UnicodeEncodeError as error:
-        raise BadRecordError(
-            f"{shorten(error.object)} cannot be written as {charset.upper()}: it holds "
-            f"{error.object[error.start]!r}"
-        ) from None
+        raise _unwritable(error, charset) from None
+
+
+def _unwritable(error: UnicodeEncodeError, charset: str) -> BadRecordError:
+    near = error.object[max(error.start - 40, 0) : error.start + 40]
+    return BadRecordError(
+        f"{near!r} cannot be written as {charset.upper()}: it holds {error.object[error.start]!r}"
+    )
 
 
 class SimpleStringSchema(_BatchSerializationSchema, DeserializationSchema):

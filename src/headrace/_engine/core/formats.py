@@ -1,11 +1,39 @@
 """How the bytes of files and messages become records."""
 
 from abc import ABC, abstractmethod
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
+from headrace._engine.core.bad_records import BadRecord
+from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.sources import Reading
 from headrace._engine.core.typeinfo import TypeInformation
+
+MAX_RECORD_SIZE = 2**24
+"""The default limit of every file format."""
+SKIPPING_BYTES = 2**20
+"""How much of a refused line is read at a time, in search of its end."""
+UTF_16_MARKS = BOM_UTF16_LE, BOM_UTF16_BE
+
+
+class BadValueError(BadRecordError):
+    """One column of a record does not fit its type."""
+
+    column: str | None = None
+    value: Any = None
+
+
+def bad_record_of(error: ValueError, **details: Any) -> BadRecord:
+    if isinstance(error, BadValueError):
+        details.update(column=error.column, value=error.value)
+    return BadRecord(str(error) or type(error).__name__, **details)
+
+
+def is_storage_failure(error: Exception) -> bool:
+    """Libraries also raise OSError for damaged data, but with neither of these details."""
+    return isinstance(error, OSError) and bool(error.errno or error.filename)
 
 
 class Decoded(NamedTuple):
@@ -14,8 +42,8 @@ class Decoded(NamedTuple):
     records: Sequence[Any]
     kept: list[int] | None
     """The index of each record's message, or None if every message gave a record."""
-    bad: list[tuple[int, str]]
-    """The index of each message that could not be read, and the reason."""
+    bad: list[tuple[int, BadRecord]]
+    """The index of each message that could not be read, and what is wrong with it."""
 
 
 def decode_each(decode: Callable[[Any], Any], messages: Sequence[Any]) -> Decoded:
@@ -27,7 +55,7 @@ def decode_each(decode: Callable[[Any], Any], messages: Sequence[Any]) -> Decode
                 records.append(record)
                 kept.append(index)
         except ValueError as error:
-            bad.append((index, str(error) or type(error).__name__))
+            bad.append((index, bad_record_of(error, raw=message)))
     return Decoded(records, None if len(records) == len(messages) else kept, bad)
 
 
@@ -37,14 +65,17 @@ class FileFormat(ABC):
     _parsers: Parsers | None = None
     """May change between two batches."""
 
+    _unpacks_itself = False
+    """Whether compression lies inside the file, whatever its name ends with."""
+
     @abstractmethod
     def get_produced_type(self) -> TypeInformation:
         """The type that every record already has."""
 
     @abstractmethod
-    def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
-        """Yield `(records, position after them)` until the seekable `file` ends.
+    def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
+        """Yield what `Source.read` yields, until the seekable `file` ends.
 
         `position` is None at the start. Positions go into checkpoints, so they are built of plain
-        Python values. `path` is for messages.
+        Python values. `path` is for messages. Raise only for damage that cannot be stepped over.
         """

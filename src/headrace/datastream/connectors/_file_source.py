@@ -1,11 +1,12 @@
 """A source in which each file is a split."""
 
 import os
+import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any, BinaryIO, NoReturn, Self
+from typing import Any, BinaryIO, Self
 
 from headrace._engine.core.arguments import describe, require_instance
 from headrace._engine.core.durations import Duration, to_millis
@@ -15,22 +16,29 @@ from headrace._engine.core.errors import (
     RestoreError,
     UnsupportedError,
 )
-from headrace._engine.core.formats import FileFormat
+from headrace._engine.core.extras import import_extra
+from headrace._engine.core.formats import FileFormat, is_storage_failure
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Parsers
-from headrace._engine.core.sources import Source
+from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
-from headrace._engine.core.unsupported import unsupported_class
 from headrace._engine.storage.uris import absolute, storage_for
 
 _HEAD_BYTES = 4096
-_DECOMPRESSORS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".xz": "lzma"}
-_OTHER_ARCHIVES = ".deflate", ".zip", ".zst"
-_BULK_ADVICE = (
-    "Use for_record_stream_format(), or subclass Source in headrace.datastream.connectors.base."
-)
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_DECOMPRESSORS = {
+    ".gz": "gzip",
+    ".gzip": "gzip",
+    ".bz2": "bz2",
+    ".xz": "lzma",
+    ".zst": _ZSTD,
+    ".zstd": _ZSTD,
+}
+_OTHER_ARCHIVES = ".deflate", ".zip"
 
-BulkFormat = unsupported_class("BulkFormat", _BULK_ADVICE)
+
+class BulkFormat(FileFormat):
+    """A format that reads a file in batches of columns, such as Parquet."""
 
 
 @dataclass
@@ -50,21 +58,13 @@ class FileSource(Source):
     def for_record_stream_format(
         stream_format: FileFormat, *paths: str | os.PathLike[str]
     ) -> "FileSourceBuilder":
-        call = "for_record_stream_format"
-        if not isinstance(stream_format, FileFormat):
-            raise TypeError(
-                f"{call}() needs StreamFormat.text_line_format() or a CsvReaderFormat, "
-                f"not {describe(stream_format)}"
-            )
-        if not paths or not all(
-            os.fspath(require_instance(call, each, str, os.PathLike)) for each in paths
-        ):
-            raise ValueError(f"{call}() needs the path of a file or a folder")
-        return FileSourceBuilder(FileSource(stream_format, tuple(map(absolute, paths))))
+        return _builder("for_record_stream_format", stream_format, paths)
 
     @staticmethod
-    def for_bulk_file_format(bulk_format: object, *paths: str) -> NoReturn:
-        raise UnsupportedError(f"for_bulk_file_format() is not supported. {_BULK_ADVICE}")
+    def for_bulk_file_format(
+        bulk_format: FileFormat, *paths: str | os.PathLike[str]
+    ) -> "FileSourceBuilder":
+        return _builder("for_bulk_file_format", bulk_format, paths)
 
     def _use_parsers(self, parsers: Parsers | None) -> None:
         self._format._parsers = parsers
@@ -90,6 +90,7 @@ class FileSource(Source):
             sizes.update(_files_at(path))
         for path, size in sizes.items():
             _require_readable(path, size)
+            self._decompressor(path)
         if not sizes and self.is_bounded():
             log.warning("%s has no files, other than hidden ones", self.get_location())
         return sizes
@@ -108,25 +109,49 @@ class FileSource(Source):
                 new[0],
             )
 
-    def read(self, split: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
+    def read(self, split: str, position: Any) -> Iterator[Reading]:
         with _open(split, position) as file:
             identity = _identify(file, split, position)
-            for records, after in self._decode(file, split, position and position[0]):
-                yield records, (after, *identity)
+            for reading in self._decode(file, split, position and position[0]):
+                records, after = reading[0], (reading[1], *identity)
+                yield (records, after, reading[2]) if len(reading) == 3 else (records, after)
             # A file that was cut or overwritten meanwhile would seem to have simply ended.
             _identify(file, split, (None, *identity))
 
-    def _decode(self, file: BinaryIO, path: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
+    def _decode(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
         file.seek(0)
-        if _extension(path) not in _DECOMPRESSORS:
+        if (library := self._decompressor(path)) is None:
             yield from self._format.read(file, path, position)
             return
-        library = import_module(_DECOMPRESSORS[_extension(path)])
+        own_errors = (getattr(library, name, OSError) for name in ("LZMAError", "ZstdError"))
+        damage: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, *own_errors)
         try:
             with library.open(file) as unpacked:
                 yield from self._format.read(unpacked, path, position)
-        except (OSError, EOFError, zlib.error, getattr(library, "LZMAError", OSError)) as error:
+        except damage as error:
+            if is_storage_failure(error):
+                raise
             raise BadRecordError(f"{path} cannot be unpacked: {error}") from None
+
+    def _decompressor(self, path: str) -> Any:
+        if self._format._unpacks_itself or not (name := _DECOMPRESSORS.get(_extension(path))):
+            return None
+        return import_extra(name, "zstd", path) if name == _ZSTD else import_module(name)
+
+
+def _builder(
+    call: str, file_format: FileFormat, paths: tuple[str | os.PathLike[str], ...]
+) -> "FileSourceBuilder":
+    if not isinstance(file_format, FileFormat):
+        raise TypeError(
+            f"{call}() needs a format, such as StreamFormat.text_line_format() or a "
+            f"CsvReaderFormat, not {describe(file_format)}"
+        )
+    if not paths or not all(
+        os.fspath(require_instance(call, each, str, os.PathLike)) for each in paths
+    ):
+        raise ValueError(f"{call}() needs the path of a file or a folder")
+    return FileSourceBuilder(FileSource(file_format, tuple(map(absolute, paths))))
 
 
 def _extension(path: str) -> str:
@@ -152,7 +177,7 @@ def _files_in(folder: str) -> Iterator[tuple[str, int]]:
 
 def _require_readable(path: str, size: int) -> None:
     if _extension(path) in _OTHER_ARCHIVES:
-        raise UnsupportedError(f"{path} cannot be read: unpack it, or use gzip, bzip2 or xz")
+        raise UnsupportedError(f"{path} cannot be read: unpack it, or use gzip, zstd, bzip2 or xz")
     if not size and os.path.exists(path) and not os.path.isfile(path):
         raise UnsupportedError(
             f"{path} is a pipe or a device, which cannot be read again after a failure: "

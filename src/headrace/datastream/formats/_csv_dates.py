@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, time
 
+from headrace.datastream.formats._csv_options import AmbiguousError
+
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -13,10 +15,14 @@ _MONTH_NUMBERS = {name[:n]: i for i, name in enumerate(_MONTHS, 1) for n in (3, 
 _YEAR_LAST = re.compile(r"(?P<a>\d\d?)(?P<gap>[-/.]) ?(?P<b>\d\d?)(?P=gap) ?(?P<year>\d{4})")
 _SPELLINGS = (
     re.compile(r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)"),
-    re.compile(r"(?P<day>\d\d?)[-. ]+(?P<month>[A-Za-z]+)[-., ]+(?P<year>\d{4})"),
-    re.compile(r"(?P<month>[A-Za-z]+)[. ]+(?P<day>\d\d?)[, ]+(?P<year>\d{4})"),
+    re.compile(r"(?P<day>\d\d?)(?:st|nd|rd|th)?[-./ ]+(?P<month>[A-Za-z]+)[-.,/ ]+(?P<year>\d{4})"),
+    re.compile(r"(?P<month>[A-Za-z]+)[. ]+(?P<day>\d\d?)(?:st|nd|rd|th)?[, ]+(?P<year>\d{4})"),
     _YEAR_LAST,
+    re.compile(r"(?P<year>\d{4})[年년] ?(?P<month>\d\d?)[月월] ?(?P<day>\d\d?)[日일]"),
+    re.compile(r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)(?!\d)"),
 )
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* +", re.I)
+_UTC = re.compile(r" ?(?:UTC|GMT)$")
 _CLOCK = re.compile(r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*(?:([AP])M)?\s*(Z|[+-][\d:]+)?", re.I)
 
 
@@ -44,6 +50,7 @@ def parse_timestamp(text: str, day_first: bool | None) -> datetime:
     if text[4:5] == "-":
         with suppress(ValueError):
             return datetime.fromisoformat(text)
+    text = _UTC.sub("Z", _WEEKDAY.sub("", text))
     for spelling in _SPELLINGS:
         if match := spelling.match(text):
             clock = text[match.end() :].lstrip("T, ")
@@ -62,7 +69,7 @@ def _date(parts: dict[str, str], day_first: bool | None) -> date:
     first, second = int(parts["a"]), int(parts["b"])
     if day_first is None:
         if parts["gap"] != "." and first != second and max(first, second) <= 12:
-            raise ValueError("the day or the month could come first. Call set_day_first()")
+            raise AmbiguousError("the day or the month could come first. Call set_day_first()")
         day_first = second <= 12
     day, month_number = (first, second) if day_first else (second, first)
     if month_number > 12:

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from heapq import merge
 from itertools import islice
 from typing import BinaryIO, NamedTuple
 
@@ -23,7 +24,7 @@ _SAMPLE_RECORDS = 500
 _SAMPLE_BYTES = 2**18
 
 _Record = tuple[int, list[str]]
-"""A line number and cells."""
+"""A line number and cells. A damaged record has none."""
 
 
 class Layout(NamedTuple):
@@ -57,30 +58,38 @@ def find_layout(file: BinaryIO, path: str, options: Options) -> Layout:
     if options.use_header and first:
         skipped, header = first
         indexes, width = _map_header(header, path, skipped, options)
-    sample = [record for record in _top(file, path, options) if record[0] > skipped]
+    sample = [
+        record for record in _top(file, path, options, _SAMPLE_RECORDS, True) if record[0] > skipped
+    ]
     if options.skip_first_data_row and sample:
         skipped = sample.pop(0)[0]
     whole = [cells for _, cells in sample if len(cells) >= width]
     return Layout(options, indexes, width, skipped, sample[0][0] if sample else None, whole)
 
 
-def _records(file: BinaryIO, path: str, options: Options) -> Iterator[_Record]:
+def _records(file: BinaryIO, path: str, options: Options, past_damage: bool) -> Iterator[_Record]:
     """The records near the top of the file that are not blank."""
     found = 0
     for block in read_blocks(file, path, options, START):
-        for line, cells in zip(block.lines, block.records, strict=True):
-            if not is_blank(cells):
+        damaged = {record.line or 0: record for record in block.damaged}
+        whole = zip(block.lines, block.records, strict=True)
+        for line, cells in merge(whole, [(line, list[str]()) for line in damaged]):
+            if line in damaged and not past_damage:
+                raise BadRecordError(str(replace(damaged[line], file=path)))
+            if line in damaged or not is_blank(cells):
                 found += 1
                 yield line, cells
         if found > _HEADER_SEARCH_RECORDS and block.end[0] > _SAMPLE_BYTES:
             return
 
 
-def _top(file: BinaryIO, path: str, options: Options, n: int = _SAMPLE_RECORDS) -> list[_Record]:
-    """Up to `n` records. Damage ends the list: reading reports it later, if it is real."""
+def _top(
+    file: BinaryIO, path: str, options: Options, n: int, past_damage: bool = False
+) -> list[_Record]:
+    """Up to `n` records. An error ends the list: reading reports it later, if it is real."""
     records: list[_Record] = []
     with suppress(BadRecordError):
-        records.extend(islice(_records(file, path, options), n))
+        records.extend(islice(_records(file, path, options, past_damage), n))
     return records
 
 
@@ -93,16 +102,19 @@ def _find_table(file: BinaryIO, path: str, options: Options) -> tuple[Options, _
     separators = options.separator or [
         separator for separator in _SEPARATORS if separator not in (options.quote, options.escape)
     ]
+    # A damaged header must not be stepped over, or a row of data would be taken for it.
+    past_damage = not options.use_header
     tried, fitting = [], []
     for separator in separators:
         guess = replace(options, separator=separator)
-        top = _top(file, path, guess, _HEADER_SEARCH_RECORDS)
+        top = _top(file, path, guess, _HEADER_SEARCH_RECORDS, past_damage)
         for line, cells in top if titles else top[: int(options.use_header)]:
             if names <= {comparable(cell.strip(f" {options.quote or ''}")) for cell in cells}:
                 return _with_spacing(file, path, guess, (line, cells))
         table = [record for record in top if not (titles and is_title(record[1], count))]
         if options.skip_first_data_row and not options.use_header:
             del table[:1]  # it may be a title, which shows no separator
+        table = [record for record in table if record[1]]
         tried.append((guess, table[0] if table else None))
         if count > 1 and table and fits(table[0][1], count, guess):
             # The wrong separator can take a whole table for titles, or fit only some rows.
@@ -115,7 +127,7 @@ def _find_table(file: BinaryIO, path: str, options: Options) -> tuple[Options, _
     guess, first = max(tried, key=lambda pair: len(pair[1][1]) if pair[1] and count > 1 else 0)
     if first is None:
         # Unlike _top, this reports the damage that may have hidden the table.
-        top = list(islice(_records(file, path, guess), _HEADER_SEARCH_RECORDS))
+        top = list(islice(_records(file, path, guess, past_damage), _HEADER_SEARCH_RECORDS))
         first = top[0] if top else None
     return guess, first
 

@@ -86,7 +86,7 @@ class CsvRowDeserializationSchema(DeserializationSchema):
                 return None
         allow_cells_of(len(message))
         try:
-            records = list(filter(None, cell_reader(iter(lines), self._options)))
+            records = list(filter(None, cell_reader(map(bytes.decode, lines), self._options)))
         except csv.Error as error:
             raise BadRecordError(f"{shorten(text)} is not CSV: {error}") from None
         if len(records) != 1:
@@ -122,7 +122,7 @@ class CsvRowDeserializationSchema(DeserializationSchema):
                     return None
                 if isinstance(error, BadRecordError):
                     raise
-                raise bad_value(f"column {name!r}", info, text, error) from None
+                raise bad_value("column", name, info, text, error) from None
 
         return parse_or_report
 
@@ -131,7 +131,7 @@ class CsvRowDeserializationSchema(DeserializationSchema):
         if b"\xef\xbb\xbf" in joined or (self._options.allow_comments and b"#" in joined):
             raise ValueError
         try:
-            records = list(cell_reader(iter(messages), self._options))
+            records = list(cell_reader(map(bytes.decode, messages), self._options))
         except csv.Error:
             raise ValueError from None
         if len(records) != len(messages) or set(map(len, records)) != {len(self._names)}:

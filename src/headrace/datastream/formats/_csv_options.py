@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 
 from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.formats import MAX_RECORD_SIZE
 from headrace.table.types import DataType
+
+
+class AmbiguousError(ValueError):
+    """A cell has two readings. The cure is a setting, so it is never skipped as a bad record."""
 
 
 def require_character(call: str, char: str) -> str:
@@ -32,7 +37,8 @@ class Options:
     strict_headers: bool = False
     skip_first_data_row: bool = False
     ignore_extra_cells: bool = False
-    max_record_bytes: int = 16 * 2**20
+    max_record_bytes: int = MAX_RECORD_SIZE
+    charset: str = "utf-8"
 
     # For writing only.
     line_separator: str = "\n"

@@ -8,8 +8,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from headrace._engine.core.arguments import shorten
+from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.formats import UTF_16_MARKS
 from headrace.datastream.formats._csv_options import Options
+from headrace.datastream.formats._rows import raw_line
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -29,6 +32,10 @@ class Block(NamedTuple):
     records: list[list[str]]
     lines: Sequence[int]
     """The line on which each record starts."""
+    sources: Sequence[bytes]
+    """Each record as it is in the file."""
+    damaged: list[BadRecord]
+    """What could not be split into cells. It has no file name yet."""
     end: Position
 
 
@@ -46,11 +53,14 @@ def allow_cells_of(size: int) -> None:
 
 
 def read_blocks(file: BinaryIO, path: str, options: Options, start: Position) -> Iterator[Block]:
-    """Every record from `start` on. The ones before a damaged record come before its error."""
+    """Every record from `start` on."""
     offset, line = start
     file.seek(offset)
     if offset == 0:
-        offset = file.seek(len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0)
+        head = file.read(len(BOM_UTF8))
+        if head.startswith(UTF_16_MARKS):
+            raise bad_record(path, line, _undecodable(options, "it starts as UTF-16 does"))
+        offset = file.seek(len(BOM_UTF8) if head == BOM_UTF8 else 0)
     limit = options.max_record_bytes
     size, pending = _FIRST_BLOCK_BYTES, b""
     while True:
@@ -66,20 +76,17 @@ def read_blocks(file: BinaryIO, path: str, options: Options, start: Position) ->
             unfinished = lines.pop()
             if not data:
                 lines.append(unfinished + b"\n")
-        records, starts, used, problem = _parse(lines, line, options)
+        block, used = _parse(lines, line, options, is_last=not data)
         if used:
             length = min(sum(map(len, lines[:used])), len(pending))
             offset, line, pending = offset + length, line + used, pending[length:]
             size = min(2 * size, _FULL_BLOCK_BYTES)
-            yield Block(records, starts, (offset, line))
-        elif problem:
-            raise bad_record(path, line, problem)
-        elif not data:
-            problem = f"the file ends inside a quote or escape in {_excerpt(lines[0])}. {_QUOTING}"
-            raise bad_record(path, line, problem)
+            yield block._replace(end=(offset, line))
         elif len(pending) > limit:
+            # It cannot be skipped, since only reading it whole would show where it ends.
+            excerpt = shorten(pending[:100].decode(errors="replace").rstrip())
             problem = (
-                f"the record {_excerpt(pending)} is longer than the limit of {limit} bytes. "
+                f"the record {excerpt} is longer than the limit of {limit} bytes. "
                 "Look for a quote that is not closed, or call set_max_record_size()"
             )
             raise bad_record(path, line, problem)
@@ -91,45 +98,61 @@ _QUOTING = (
 )
 
 
-def _excerpt(data: bytes) -> str:
-    return shorten(data[:100].decode(errors="replace").rstrip())
+def _undecodable(options: Options, problem: str) -> str:
+    return (
+        f"the text is not {options.charset.upper()}: {problem}. Save the file as UTF-8, or call "
+        "set_charset() with its charset, such as 'windows-1252' or 'UTF-16'"
+    )
 
 
 def _parse(
-    lines: list[bytes], first_line: int, options: Options
-) -> tuple[list[list[str]], Sequence[int], int, str]:
-    """The leading whole records, their line numbers, the lines used and what is wrong after."""
+    lines: list[bytes], first_line: int, options: Options, is_last: bool
+) -> tuple[Block, int]:
+    """The leading whole records, and the number of lines that they take."""
     if not options.allow_comments:
         with suppress(csv.Error, UnicodeDecodeError):
-            records = list(cell_reader(iter(lines), options))
+            records = list(cell_reader(map(bytes.decode, lines), options))
             if len(records) == len(lines):
-                return records, range(first_line, first_line + len(lines)), len(lines), ""
+                numbers = range(first_line, first_line + len(lines))
+                return Block(records, numbers, lines, [], START), len(lines)
 
-    feed = iter(lines)
-    reader = cell_reader(feed, options)
-    records, starts, comments, problem = [], [], 0, ""
-    try:
-        while (used := reader.line_num + comments) < len(lines):
-            if options.allow_comments and lines[used].lstrip(b" ").startswith(b"#"):
-                next(feed)
-                comments += 1
-            else:
-                records.append(next(reader))
-                starts.append(first_line + used)
-    except UnicodeDecodeError as error:
-        problem = (
-            f"{_excerpt(error.object)} is not UTF-8: it holds the byte "
-            f"{error.object[error.start]:#04x}. Save the file as UTF-8"
-        )
-    except csv.Error as error:
-        # Running out of lines only means that the record goes on in the next block.
-        if "end of data" not in str(error):
-            problem = f"{error} in {_excerpt(lines[used])}. {_QUOTING}"
-    return records, starts, used, problem
+    # Wrong bytes must not hide where their record ends.
+    texts = [line.decode(errors="surrogateescape") for line in lines]
+    records, starts, sources, damaged = [], [], [], []
+    used, reader = 0, None
+    while used < len(lines):
+        if options.allow_comments and lines[used].lstrip(b" ").startswith(b"#"):
+            used, reader = used + 1, None
+            continue
+        if reader is None:
+            skipped = used
+            reader = cell_reader(map(texts.__getitem__, range(used, len(texts))), options)
+        try:
+            cells = next(reader)
+            end = skipped + reader.line_num
+            (source := b"".join(lines[used:end])).decode()
+        except UnicodeDecodeError as error:
+            problem = _undecodable(options, f"it holds the byte {source[error.start]:#04x}")
+        except csv.Error as error:
+            if (ran_out := "end of data" in str(error)) and not is_last:
+                break  # the record goes on in the next block
+            # A stray quote swallows the lines after it, so they get another chance.
+            source, end, reader = lines[used], used + 1, None
+            problem = (
+                f"{'the file ends inside a quote or escape' if ran_out else error}. {_QUOTING}"
+            )
+        else:
+            problem = ""
+            records.append(cells)
+            starts.append(first_line + used)
+            sources.append(source)
+        if problem:
+            damaged.append(BadRecord(problem, raw=raw_line(source), line=first_line + used))
+        used = end
+    return Block(records, starts, sources, damaged, START), used
 
 
-def cell_reader(lines: Iterator[bytes], options: Options) -> "Reader":
-    texts: Iterator[str] = map(bytes.decode, lines)
+def cell_reader(texts: Iterator[str], options: Options) -> "Reader":
     escape = None if options.escape == options.quote else options.escape
     if escape:
         texts = map(_control_escapes(escape), texts)

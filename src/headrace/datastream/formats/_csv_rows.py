@@ -2,13 +2,16 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import repeat
-from operator import itemgetter
-from typing import BinaryIO
+from dataclasses import replace
+from operator import attrgetter, itemgetter
+from typing import Any, BinaryIO
 
 from headrace._engine.core.arguments import shorten
+from headrace._engine.core.bad_records import BadRecord
+from headrace._engine.core.formats import bad_record_of
 from headrace._engine.core.log import log
 from headrace._engine.core.row import Row, make_row
+from headrace._engine.core.sources import Reading
 from headrace.datastream.formats._csv_cells import (
     DATE_TYPES,
     NUMBER_TYPES,
@@ -25,21 +28,25 @@ from headrace.datastream.formats._csv_layout import (
     is_title,
 )
 from headrace.datastream.formats._csv_numbers import shown_decimal_mark
-from headrace.datastream.formats._csv_options import Options
+from headrace.datastream.formats._csv_options import AmbiguousError, Options
 from headrace.datastream.formats._csv_records import (
     START,
+    Block,
     Position,
     bad_record,
     is_blank,
     read_blocks,
 )
+from headrace.datastream.formats._rows import bad_value, raw_line, rows_of
+from headrace.datastream.formats._transcoding import in_utf8
 
 _TOTAL_LABELS = "total", "totals", "grandtotal", "sum"
 
 
 def read_rows(
     file: BinaryIO, path: str, options: Options, position: Position | None
-) -> Iterator[tuple[list[Row], Position]]:
+) -> Iterator[Reading]:
+    file = in_utf8(file, path, options.charset)
     layout = find_layout(file, path, options)
     parsers = list(_parsers(layout, options))
     names = [column.name for column in options.columns]
@@ -53,19 +60,23 @@ def read_rows(
     last_record: list[str] = []
     for block in read_blocks(file, path, layout.options, position or START):
         skipped = bisect_right(block.lines, layout.last_skipped_line)
+        bad = [
+            replace(record, file=path)
+            for record in block.damaged
+            if (record.line or 0) > layout.last_skipped_line
+        ]
         try:
-            if not (records := _table_records(block.records[skipped:], layout)):
-                continue
-            cells = list(zip(*records, strict=False))
-            columns = [parser.all(cells[index]) for index, parser in parsers]
+            rows = []
+            if records := _table_records(block.records[skipped:], layout):
+                cells = list(zip(*records, strict=False))
+                rows = rows_of([parser.all(cells[index]) for index, parser in parsers], names)
+                last_record = records[-1]
         except ValueError:
-            for line, record in zip(block.lines[skipped:], block.records[skipped:], strict=True):
-                if problem := _problem(record, layout, parsers):
-                    advice = _how_to_skip(line, record, layout)
-                    raise bad_record(path, line, problem + advice) from None
-            raise
-        last_record = records[-1]
-        yield list(map(make_row, map(list, zip(*columns, strict=True)), repeat(names))), block.end
+            rows, last_record = _sort_out(block, path, layout, parsers, bad), []
+        if bad:
+            yield rows, block.end, sorted(bad, key=attrgetter("line"))
+        elif rows:
+            yield rows, block.end
     if next(filter(None, map(comparable, last_record)), "").rstrip(":") in _TOTAL_LABELS:
         log.warning(
             "%s ends with what looks like a row of totals, which was read as data: %s",
@@ -133,26 +144,47 @@ def _table_records(records: list[list[str]], layout: Layout) -> list[list[str]]:
     return records
 
 
-def _problem(record: list[str], layout: Layout, parsers: Sequence[tuple[int, CellParser]]) -> str:
-    """What is wrong with one record, if anything is."""
+def _sort_out(
+    block: Block,
+    path: str,
+    layout: Layout,
+    parsers: Sequence[tuple[int, CellParser]],
+    bad: list[BadRecord],
+) -> list[Row]:
+    """The good rows of a block. The others are added to `bad`."""
+    names = [column.name for column in layout.options.columns]
+    rows = []
+    for line, record, source in zip(block.lines, block.records, block.sources, strict=True):
+        if line <= layout.last_skipped_line or is_blank(record):
+            continue
+        try:
+            rows.append(make_row(_values(record, layout, parsers), names))
+        except ValueError as error:
+            found = bad_record_of(error, raw=raw_line(source), file=path, line=line)
+            reason = found.reason + _how_to_skip(line, record, layout)
+            if isinstance(error.__cause__, AmbiguousError):
+                raise bad_record(path, line, reason) from None
+            bad.append(replace(found, reason=reason))
+    return rows
+
+
+def _values(
+    record: list[str], layout: Layout, parsers: Sequence[tuple[int, CellParser]]
+) -> list[Any]:
     options = layout.options
-    if is_blank(record):
-        return ""
-    if not fits(record, layout.width, layout.options):
-        return (
+    if not fits(record, layout.width, options):
+        raise ValueError(
             f"expected {layout.width} cells separated by {options.separator!r}, but found "
-            f"{len(record)}: {shorten(record)}. Give every row all of its cells, and quote values "
-            "that hold the separator, or call set_column_separator()"
+            f"{len(record)}. Give every row all of its cells, and quote values that hold the "
+            "separator, or call set_column_separator()"
         )
+    values = []
     for column, (index, parser) in zip(options.columns, parsers, strict=True):
         try:
-            parser.one(text := record[index])
+            values.append(parser.one(text := record[index]))
         except ValueError as error:
             cause = str(error)
             if not options.use_header and comparable(text) == comparable(column.name):
                 cause = "it looks like a header. Call set_use_header()"
-            return (
-                f"column {column.name!r} is declared as {column.data_type}, but holds "
-                f"{shorten(text)}: {cause}"
-            )
-    return ""
+            raise bad_value("column", column.name, column.data_type, text, cause) from error
+    return values

@@ -1,17 +1,20 @@
 """Writes rows as lines of CSV, quoted where Flink would quote them."""
 
+import codecs
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from itertools import repeat
 from operator import call
-from typing import Any
+from typing import Any, BinaryIO
 
 from headrace._engine.core.arguments import shorten
+from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
 from headrace._engine.core.typeinfo import BYTES, RowTypeInfo, TypeInformation, Types
+from headrace.common.serialization import _unwritable
 from headrace.datastream.formats._csv_options import Options
 from headrace.datastream.formats._rows import RowFitter, map_present, parts_of
 from headrace.datastream.formats._scalars import (
@@ -129,6 +132,24 @@ class CsvWriter:
         if isinstance(info, RowTypeInfo):
             return lambda row: separator.join(map(call, parts, row))
         return lambda values: separator.join(map(parts[0], values))
+
+
+class CsvFileWriter(BulkWriter):
+    def __init__(self, stream: BinaryIO, writer: CsvWriter, options: Options) -> None:
+        self._stream, self._writer, self._options = stream, writer, options
+        self._encode = codecs.getincrementalencoder(options.charset)().encode
+        if options.use_header:
+            self._write_lines([writer.header()])
+
+    def write(self, records: list[Any]) -> None:
+        self._write_lines(self._writer.lines(records))
+
+    def _write_lines(self, lines: list[str]) -> None:
+        end = self._options.line_separator
+        try:
+            self._stream.write(self._encode(end.join(lines) + end))
+        except UnicodeEncodeError as error:
+            raise _unwritable(error, self._options.charset) from None
 
 
 def _timestamp(moment: datetime) -> str:

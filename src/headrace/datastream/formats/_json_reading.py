@@ -95,7 +95,7 @@ class JsonReader:
             if limit + 1 in accumulate(memoryview(steps).cast("b")):
                 raise BadRecordError(
                     f"{shorten(document[:60].decode(errors='replace'))} is nested deeper than the "
-                    f"limit of {limit} levels, which set_max_nesting_depth() sets"
+                    f"limit of {limit} levels, which max_nesting_depth sets"
                 )
 
 

@@ -46,7 +46,6 @@ def has_decimals(info: TypeInformation) -> bool:
 def fitter(info: TypeInformation, path: str, rules: Rules) -> Fit:
     """A function that raises BadRecordError with the field's path and value."""
     fit = _present_fitter(info, path, rules)
-    place = f"field {path!r}" if path else "the record"
 
     def fit_or_report(value: Any) -> Any:
         try:
@@ -56,7 +55,7 @@ def fitter(info: TypeInformation, path: str, rules: Rules) -> Fit:
                 return None
             if isinstance(error, BadRecordError):
                 raise
-            raise bad_value(place, info, _with_floats(value), error) from None
+            raise bad_value("field", path, info, _with_floats(value), error) from None
 
     return fit_or_report
 

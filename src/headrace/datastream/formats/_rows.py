@@ -8,6 +8,7 @@ from typing import Any
 from headrace._engine.core.arguments import describe, shorten
 from headrace._engine.core.conversion import converter
 from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.formats import BadValueError
 from headrace._engine.core.row import Row, make_row
 from headrace._engine.core.typeinfo import (
     BYTES,
@@ -54,8 +55,23 @@ def rows_of(columns: Iterable[Iterable[Any]], names: list[str]) -> list[Row]:
     return list(map(make_row, map(list, zip(*columns, strict=True)), repeat(names)))
 
 
-def bad_value(place: str, declared: object, value: object, cause: object) -> BadRecordError:
-    return BadRecordError(f"{place} is declared as {declared}, but holds {shorten(value)}: {cause}")
+def bad_value(
+    noun: str, name: str, declared: object, value: object, cause: object
+) -> BadValueError:
+    """`noun` is what the format calls a part of a record. No `name` means the whole record."""
+    place = f"{noun} {name!r}" if name else "the record"
+    error = BadValueError(f"{place} is declared as {declared}, but holds {shorten(value)}: {cause}")
+    error.column, error.value = name or None, value
+    return error
+
+
+def raw_line(source: bytes) -> str | bytes:
+    """A record for a dead letter, without its line end. It stays bytes if it is not UTF-8."""
+    source = source.rstrip(b"\r\n")
+    try:
+        return source.decode()
+    except UnicodeDecodeError:
+        return source
 
 
 def map_present(function: Callable[[Any], Any], values: Sequence[Any], null: Any) -> list[Any]:

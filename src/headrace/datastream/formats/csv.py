@@ -1,29 +1,33 @@
-"""CSV files as streams of named, typed rows. `docs/csv.md` has the rules."""
+"""CSV files and messages as streams of named, typed rows. `docs/csv.md` has the rules."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
 from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.errors import UnsupportedError
 from headrace._engine.core.formats import FileFormat
+from headrace._engine.core.sources import Reading
 from headrace._engine.core.typeinfo import TypeInformation, Types
+from headrace.common.serialization import BulkWriterFactory, RowDataBulkWriterFactory, _charset
 from headrace.datastream.formats._csv_messages import (
     CsvRowDeserializationSchema,
     CsvRowSerializationSchema,
 )
 from headrace.datastream.formats._csv_options import Column, Options, require_character
-from headrace.datastream.formats._missing import declare_missing
+from headrace.datastream.formats._csv_writing import CsvFileWriter, CsvWriter
+from headrace.datastream.formats._rows import require_row_type
 from headrace.table.types import DataType, DataTypes
 
 __all__ = [
+    "CsvBulkWriters",
     "CsvReaderFormat",
     "CsvRowDeserializationSchema",
     "CsvRowSerializationSchema",
     "CsvSchema",
     "CsvSchemaBuilder",
 ]
-__all__ += declare_missing(__name__, "CsvBulkWriters")
 
 
 class CsvSchema:
@@ -144,12 +148,11 @@ class CsvSchemaBuilder:
         return self._set(escape=None)
 
     def set_line_separator(self, separator: str) -> Self:
-        """As in Flink, this has no effect on reading, which accepts LF, CRLF and CR."""
-        require_instance("set_line_separator", separator, str)
-        return self
+        """End written lines with this. Reading accepts LF, CRLF and CR whatever is set."""
+        return self._set(line_separator=require_instance("set_line_separator", separator, str))
 
     def set_null_value(self, null_value: str) -> Self:
-        """Read cells that hold exactly this text as None."""
+        """Read cells that hold exactly this text as None, and write None as it."""
         return self._set(null_value=require_instance("set_null_value", null_value, str))
 
     def set_any_property_name(self, name: str) -> Self:
@@ -189,20 +192,30 @@ class CsvSchemaBuilder:
         """Refuse a record that is longer than this, 16 MiB by default. Not in PyFlink."""
         return self._set(max_record_bytes=require_int("set_max_record_size", size_bytes, 1))
 
+    def set_charset(self, charset_name: str) -> Self:
+        """Read and write text in this charset, UTF-8 by default. Not in PyFlink."""
+        return self._set(charset=_charset("set_charset", charset_name))
+
+    def set_escape_formulas(self, escape: bool = True) -> Self:
+        """Write `'` before text that a spreadsheet would take for a formula. Not in PyFlink."""
+        return self._set(escape_formulas=require_instance("set_escape_formulas", escape, bool))
+
+
+def _usable_options(call: str, schema: CsvSchema) -> Options:
+    options = require_instance(call, schema, CsvSchema)._options
+    if not options.columns:
+        raise ValueError(f"{call}() needs a schema with at least one column")
+    for column in options.columns:
+        if column.data_type._parts and not (column.element_separator or options.element_separator):
+            raise ValueError(f"{call}() needs a separator for the array {column.name!r}")
+    return options
+
 
 class CsvReaderFormat(FileFormat):
     """Reads CSV files as named rows: pass it to `FileSource.for_record_stream_format`."""
 
     def __init__(self, schema: CsvSchema) -> None:
-        call = "CsvReaderFormat.for_schema"
-        options = self._options = require_instance(call, schema, CsvSchema)._options
-        if not options.columns:
-            raise ValueError(f"{call}() needs a schema with at least one column")
-        for column in options.columns:
-            if column.data_type._parts and not (
-                column.element_separator or options.element_separator
-            ):
-                raise ValueError(f"{call}() needs a separator for the array {column.name!r}")
+        self._options = _usable_options("CsvReaderFormat.for_schema", schema)
 
     @staticmethod
     def for_schema(schema: CsvSchema) -> "CsvReaderFormat":
@@ -212,8 +225,26 @@ class CsvReaderFormat(FileFormat):
         columns = self._options.columns
         return Types.ROW_NAMED([c.name for c in columns], [c.data_type._type_info for c in columns])
 
-    def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[tuple[list[Any], Any]]:
+    def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
         # Imported here because the parsers compile their patterns on import.
         from headrace.datastream.formats._csv_rows import read_rows
 
         return read_rows(file, path, self._options, position)
+
+
+class CsvBulkWriters:
+    @staticmethod
+    def for_schema(schema: CsvSchema) -> BulkWriterFactory:
+        """Writes rows as CSV files: pass it to `FileSink.for_bulk_format`."""
+        return _CsvWriterFactory(_usable_options("CsvBulkWriters.for_schema", schema))
+
+
+class _CsvWriterFactory(RowDataBulkWriterFactory):
+    def __init__(self, options: Options) -> None:
+        fields = [DataTypes.FIELD(column.name, column.data_type) for column in options.columns]
+        super().__init__(DataTypes.ROW(fields))
+        self._writer = CsvWriter(require_row_type("for_schema", self._row_type), options)
+        self._options = options
+
+    def _create(self, stream: BinaryIO, record_type: TypeInformation) -> BulkWriter:
+        return CsvFileWriter(stream, self._writer, self._options)

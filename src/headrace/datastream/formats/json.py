@@ -1,27 +1,33 @@
-"""JSON messages as rows. `docs/formats.md` has the rules."""
+"""JSON messages, and files of JSON lines. `docs/formats.md` has the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import repeat
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.bulk import BulkWriter, BulkWriterFactory
+from headrace._engine.core.formats import MAX_RECORD_SIZE, FileFormat
 from headrace._engine.core.parsing import Parsers
-from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation
+from headrace._engine.core.sources import Reading
+from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation, Types
 from headrace.common.serialization import DeserializationSchema, _BatchSerializationSchema
+from headrace.datastream.formats._json_lines import JsonLinesWriter, read_lines
 from headrace.datastream.formats._json_reading import JsonReader
 from headrace.datastream.formats._json_schema import type_of_schema
 from headrace.datastream.formats._json_values import Rules
 from headrace.datastream.formats._json_writing import JsonWriter
 from headrace.datastream.formats._rows import require_row_type
+from headrace.table.types import DataType
 
-__all__ = ["JsonRowDeserializationSchema", "JsonRowSerializationSchema"]
+__all__ = [
+    "JsonBulkWriters",
+    "JsonLinesFormat",
+    "JsonRowDeserializationSchema",
+    "JsonRowSerializationSchema",
+]
 
 # Deeper values would exhaust Python's stack when they are copied or pickled.
 _DEEPEST = 400
-
-
-def _with_depth(rules: Rules, levels: int) -> Rules:
-    return rules._replace(max_depth=require_int("set_max_nesting_depth", levels, 1, _DEEPEST))
 
 
 class JsonRowDeserializationSchema(DeserializationSchema):
@@ -78,7 +84,8 @@ class JsonRowDeserializationSchema(DeserializationSchema):
 
         def set_max_nesting_depth(self, levels: int) -> Self:
             """Refuse a message that is nested deeper, 128 levels by default. Not in PyFlink."""
-            self._rules = _with_depth(self._rules, levels)
+            levels = require_int("set_max_nesting_depth", levels, 1, _DEEPEST)
+            self._rules = self._rules._replace(max_depth=levels)
             return self
 
         def build(self) -> "JsonRowDeserializationSchema":
@@ -118,3 +125,54 @@ class JsonRowSerializationSchema(_BatchSerializationSchema):
             if self._type is None:
                 raise TypeError("build() needs with_type_info() to be called first")
             return JsonRowSerializationSchema(JsonWriter(self._type))
+
+
+class JsonLinesFormat(FileFormat):
+    """Reads files with a JSON value on each line, for `FileSource`. Not in PyFlink.
+
+    A record is a row of `row_type`, or without one, what `json.loads` gives.
+    """
+
+    def __init__(
+        self,
+        row_type: TypeInformation | DataType | None = None,
+        *,
+        fail_on_missing_field: bool = False,
+        max_record_size: int = MAX_RECORD_SIZE,
+        max_nesting_depth: int = Rules().max_depth,
+    ) -> None:
+        call = "JsonLinesFormat"
+        rules = Rules(
+            fail_on_missing_field=require_instance(call, fail_on_missing_field, bool),
+            max_depth=require_int(call, max_nesting_depth, 1, _DEEPEST),
+        )
+        info = None if row_type is None else require_row_type(call, row_type)
+        self._reader = JsonReader(info, rules)
+        self._limit = require_int(call, max_record_size, 1)
+
+    def get_produced_type(self) -> TypeInformation:
+        return self._reader.row_type or Types.PICKLED_BYTE_ARRAY()
+
+    def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
+        return read_lines(file, path, position, self._reader, self._limit)
+
+
+class JsonBulkWriters:
+    """Writes a JSON value on each line, for `FileSink.for_bulk_format`. Not in PyFlink."""
+
+    @staticmethod
+    def for_row_type(row_type: TypeInformation | DataType) -> BulkWriterFactory:
+        return _JsonWriterFactory(JsonWriter(require_row_type("for_row_type", row_type)))
+
+    @staticmethod
+    def for_values() -> BulkWriterFactory:
+        """Each record as it is: a dict, a list, a row, a dataclass or a scalar."""
+        return _JsonWriterFactory(JsonWriter(None))
+
+
+class _JsonWriterFactory(BulkWriterFactory):
+    def __init__(self, writer: JsonWriter) -> None:
+        self._writer = writer
+
+    def _create(self, stream: BinaryIO, record_type: TypeInformation) -> BulkWriter:
+        return JsonLinesWriter(stream, self._writer)

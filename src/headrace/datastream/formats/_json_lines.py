@@ -1,0 +1,100 @@
+"""Files with a JSON value on each line."""
+
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+from headrace._engine.core.bad_records import BadRecord
+from headrace._engine.core.bulk import BulkWriter
+from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.formats import SKIPPING_BYTES, UTF_16_MARKS, bad_record_of
+from headrace._engine.core.sources import Reading
+from headrace.datastream.formats._json_reading import JsonReader
+from headrace.datastream.formats._json_writing import JsonWriter
+from headrace.datastream.formats._rows import raw_line
+
+# Small at first, so that a reader with many files soon learns which one is furthest behind.
+_FIRST_BLOCK_BYTES = 2**10
+_FULL_BLOCK_BYTES = 2**16
+_SHOWN_OF_LONG_LINE = 1000
+
+
+def read_lines(
+    file: BinaryIO, path: str, position: Any, reader: JsonReader, limit: int
+) -> Iterator[Reading]:
+    """A position is an offset, its line's number, and whether that line was refused as too long."""
+    offset, line, is_refused = position or (_start_of_text(file, path), 1, False)
+    file.seek(offset)
+    size = _FIRST_BLOCK_BYTES
+    while data := file.readline(SKIPPING_BYTES) if is_refused else _block(file, size, limit):
+        offset += len(data)
+        if is_refused:
+            is_refused = not data.endswith(b"\n")
+            line += not is_refused
+            if is_refused:
+                yield [], (offset, line, True)
+            continue
+        size = min(2 * size, _FULL_BLOCK_BYTES)
+        lines = data.removesuffix(b"\n").split(b"\n")
+        is_refused = len(lines[-1]) > limit and not data.endswith(b"\n")
+        first_line, line = line, line + len(lines) - is_refused
+        records, bad = _decode(lines, reader, limit, path, first_line)
+        if bad:
+            yield records, (offset, line, is_refused), bad
+        elif records:
+            yield records, (offset, line, is_refused)
+
+
+def _block(file: BinaryIO, size: int, limit: int) -> bytes:
+    """Whole lines, unless the last is too long."""
+    data = file.read(size)
+    return data if data.endswith(b"\n") else data + file.readline(limit + len(b"\r\n"))
+
+
+def _start_of_text(file: BinaryIO, path: str) -> int:
+    """Refuses a whole file of another kind, pieces of which might pass for records."""
+    file.seek(0)
+    head = file.read(_FIRST_BLOCK_BYTES)
+    if head.startswith(UTF_16_MARKS):
+        raise BadRecordError(f"{path} is not UTF-8: it starts as UTF-16 does. Save it as UTF-8")
+    first, _, rest = head.removeprefix(BOM_UTF8).lstrip().partition(b"\n")
+    if first.rstrip() in (b"[", b"[{") or (first.rstrip() == b"{" and rest.lstrip()[:1] == b'"'):
+        raise BadRecordError(
+            f"{path} is not JSON lines: its first value spans several lines. Save it with one "
+            "record on each line, and no array around them"
+        )
+    return len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
+
+
+def _decode(
+    lines: list[bytes], reader: JsonReader, limit: int, path: str, first_line: int
+) -> tuple[list[Any], list[BadRecord]]:
+    if max(map(len, lines)) <= limit:
+        with suppress(ValueError):
+            return reader.all(list(filter(bytes.strip, lines))), []
+    records, bad = [], []
+    for number, line in enumerate(lines, first_line):
+        if len(line) - line.endswith(b"\r") > limit:
+            reason = (
+                f"the line is longer than the limit of {limit:,} bytes, which max_record_size sets"
+            )
+            start = line[:_SHOWN_OF_LONG_LINE].decode(errors="replace")
+            bad.append(BadRecord(reason, raw=start, file=path, line=number))
+        elif line.strip():
+            try:
+                if (record := reader.one(line.rstrip(b"\r"))) is None:
+                    raise BadRecordError("the record is null")
+                records.append(record)
+            except ValueError as error:
+                bad.append(bad_record_of(error, raw=raw_line(line), file=path, line=number))
+    return records, bad
+
+
+class JsonLinesWriter(BulkWriter):
+    def __init__(self, stream: BinaryIO, writer: JsonWriter) -> None:
+        self._stream, self._writer = stream, writer
+
+    def write(self, records: list[Any]) -> None:
+        text = "\n".join(self._writer.texts(records)) + "\n"
+        self._stream.write(text.encode(errors="backslashreplace"))
