@@ -13,9 +13,7 @@ from headrace.table import DataTypes
         ("table.expressions", "col", "Table API and SQL are out of scope"),
         ("table.udf", "udf", "Table API and SQL are out of scope"),
         ("table.types", "UserDefinedType", "Table API and SQL are out of scope"),
-        ("datastream.formats.avro", "AvroSchema", "connectors.base"),
         ("datastream.formats.orc", "OrcBulkWriters", "connectors.base"),
-        ("datastream.formats.parquet", "ParquetBulkWriters", "connectors.base"),
     ],
 )
 def test_names_import_and_fail_when_used(module, name, advice):

@@ -1,9 +1,14 @@
-"""PyFlink's handle on Java input formats. It imports, and raises UnsupportedError when used."""
+"""What `create_input` takes."""
 
-from headrace._engine.core.unsupported import unsupported_class
+from abc import ABC, abstractmethod
+
+from headrace._engine.core.sources import Source
 
 __all__ = ["InputFormat"]
 
-InputFormat = unsupported_class(
-    "InputFormat", "Subclass Source in headrace.datastream.connectors.base instead."
-)
+
+class InputFormat(ABC):
+    """The base of `AvroInputFormat`. For input of your own, subclass `Source`."""
+
+    @abstractmethod
+    def _create_source(self) -> Source: ...

@@ -1,5 +1,6 @@
 """How the bytes of files and messages become records."""
 
+import sys
 from abc import ABC, abstractmethod
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ MAX_RECORD_SIZE = 2**24
 """The default limit of every file format."""
 SKIPPING_BYTES = 2**20
 """How much of a refused line is read at a time, in search of its end."""
+ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 UTF_16_MARKS = BOM_UTF16_LE, BOM_UTF16_BE
 
 
@@ -25,7 +27,7 @@ class BadValueError(BadRecordError):
     value: Any = None
 
 
-def bad_record_of(error: ValueError, **details: Any) -> BadRecord:
+def bad_record_of(error: Exception, **details: Any) -> BadRecord:
     if isinstance(error, BadValueError):
         details.update(column=error.column, value=error.value)
     return BadRecord(str(error) or type(error).__name__, **details)

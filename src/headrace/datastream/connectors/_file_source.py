@@ -1,7 +1,6 @@
 """A source in which each file is a split."""
 
 import os
-import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +16,7 @@ from headrace._engine.core.errors import (
     UnsupportedError,
 )
 from headrace._engine.core.extras import import_extra
-from headrace._engine.core.formats import FileFormat, is_storage_failure
+from headrace._engine.core.formats import ZSTD_MODULE, FileFormat, is_storage_failure
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading, Source
@@ -25,14 +24,13 @@ from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.storage.uris import absolute, storage_for
 
 _HEAD_BYTES = 4096
-_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _DECOMPRESSORS = {
     ".gz": "gzip",
     ".gzip": "gzip",
     ".bz2": "bz2",
     ".xz": "lzma",
-    ".zst": _ZSTD,
-    ".zstd": _ZSTD,
+    ".zst": ZSTD_MODULE,
+    ".zstd": ZSTD_MODULE,
 }
 _OTHER_ARCHIVES = ".deflate", ".zip"
 
@@ -136,7 +134,7 @@ class FileSource(Source):
     def _decompressor(self, path: str) -> Any:
         if self._format._unpacks_itself or not (name := _DECOMPRESSORS.get(_extension(path))):
             return None
-        return import_extra(name, "zstd", path) if name == _ZSTD else import_module(name)
+        return import_extra(name, "zstd", path) if name == ZSTD_MODULE else import_module(name)
 
 
 def _builder(

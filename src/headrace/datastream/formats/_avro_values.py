@@ -12,6 +12,7 @@ from headrace._engine.core.extras import import_extra
 from headrace._engine.core.row import Row, make_row
 from headrace._engine.core.typeinfo import BYTES, TypeInformation, Types
 from headrace.datastream.formats._scalars import LOCAL_DATE_TIME, LOCAL_TIME, datetime_of, to_utc
+from headrace.table.types import DataType, DataTypes
 
 Change = Callable[[Any], Any]
 
@@ -37,6 +38,22 @@ _TIMESTAMPS = {
     f"long-{local}timestamp-{unit}": info
     for local in ("", "local-")
     for unit, info in (("millis", Types.SQL_TIMESTAMP()), ("micros", LOCAL_DATE_TIME))
+}
+
+
+_COLUMNS = {
+    Types.BOOLEAN(): DataTypes.BOOLEAN(),
+    Types.INT(): DataTypes.INT(),
+    Types.LONG(): DataTypes.BIGINT(),
+    Types.FLOAT(): DataTypes.FLOAT(),
+    Types.DOUBLE(): DataTypes.DOUBLE(),
+    Types.STRING(): DataTypes.STRING(),
+    BYTES: DataTypes.BYTES(),
+    Types.SQL_DATE(): DataTypes.DATE(),
+    Types.SQL_TIME(): DataTypes.TIME(3),
+    Types.SQL_TIMESTAMP(): DataTypes.TIMESTAMP(3),
+    LOCAL_TIME: DataTypes.TIME(6),
+    LOCAL_DATE_TIME: DataTypes.TIMESTAMP(6),
 }
 
 
@@ -108,6 +125,31 @@ class Schema:
 
         produced = Types.ROW_NAMED(names, [shape.produced for shape in shapes])
         return Shape(produced, Types.ROW_NAMED(names, [s.accepted for s in shapes]), read, write)
+
+
+def data_type_of(schema: Schema, node: Any = None) -> DataType:
+    """The columns of a Parquet file that holds the schema's records."""
+    node = node or schema.parsed
+    if isinstance(node, list) and len(choices := [c for c in node if c != "null"]) == 1:
+        inner = data_type_of(schema, choices[0])
+        return inner.nullable() if "null" in node else inner
+    if isinstance(node, str):
+        node = schema._named.get(node, {"type": node})
+    info = schema._shape(node, ()).produced
+    if info == _ANY:
+        raise UnsupportedError(f"a Parquet column cannot have the Avro type {node}")
+    if "fields" in node:
+        fields = [
+            DataTypes.FIELD(f["name"], data_type_of(schema, f["type"])) for f in node["fields"]
+        ]
+        return DataTypes.ROW(fields, False)
+    if "items" in node:
+        return DataTypes.ARRAY(data_type_of(schema, node["items"]), False)
+    if "values" in node:
+        return DataTypes.MAP(DataTypes.STRING(), data_type_of(schema, node["values"]), False)
+    if info == Types.BIG_DEC():
+        return DataTypes.DECIMAL(node["precision"], node.get("scale", 0), False)
+    return _COLUMNS[info].not_null()
 
 
 def _changed(record: dict[str, Any], changes: list[tuple[str, Change]]) -> dict[str, Any]:

@@ -1,19 +1,109 @@
-"""Avro messages as rows. `docs/formats.md` has the rules."""
+"""Avro messages as rows, and Avro files as dicts. `docs/formats.md` has the rules."""
 
+import os
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.bulk import BulkWriter, BulkWriterFactory
+from headrace._engine.core.formats import MAX_RECORD_SIZE
+from headrace._engine.core.sources import Reading
+from headrace._engine.core.typeinfo import PickledBytesTypeInfo, TypeInformation
+from headrace.common.io import InputFormat
+from headrace.datastream.connectors.file_system import FileSource, StreamFormat
+from headrace.datastream.formats._avro_files import AvroFileWriter, read_records
 from headrace.datastream.formats._avro_messages import (
     AvroRowDeserializationSchema,
     AvroRowSerializationSchema,
+    AvroWriter,
     ConfluentRegistryAvroDeserializationSchema,
     ConfluentRegistryAvroSerializationSchema,
+    record_schema,
 )
-from headrace.datastream.formats._missing import declare_missing
 
 __all__ = [
+    "AvroBulkWriters",
+    "AvroFileFormat",
+    "AvroInputFormat",
     "AvroRowDeserializationSchema",
     "AvroRowSerializationSchema",
+    "AvroSchema",
     "ConfluentRegistryAvroDeserializationSchema",
     "ConfluentRegistryAvroSerializationSchema",
+    "GenericRecordAvroTypeInfo",
 ]
-__all__ += declare_missing(
-    __name__, "AvroBulkWriters", "AvroInputFormat", "AvroSchema", "GenericRecordAvroTypeInfo"
-)
+
+
+class AvroSchema:
+    """The schema of an Avro record. `str` gives its JSON."""
+
+    def __init__(self, json_schema: str) -> None:
+        self._parsed = record_schema("AvroSchema", json_schema)
+
+    def __str__(self) -> str:
+        return self._parsed.text
+
+    @staticmethod
+    def parse_string(json_schema: str) -> "AvroSchema":
+        return AvroSchema(json_schema)
+
+    @staticmethod
+    def parse_file(file_path: str | os.PathLike[str]) -> "AvroSchema":
+        with open(file_path, encoding="utf-8-sig") as file:
+            return AvroSchema(file.read())
+
+
+class GenericRecordAvroTypeInfo(PickledBytesTypeInfo):
+    """Dicts of an Avro schema's fields. They are checked against it only when they are written."""
+
+    def __init__(self, schema: AvroSchema) -> None:
+        require_instance("GenericRecordAvroTypeInfo", schema, AvroSchema)
+
+    def __repr__(self) -> str:
+        return "GenericRecordAvroTypeInfo"
+
+
+class AvroFileFormat(StreamFormat):
+    """Reads Avro files as dicts that are resolved to `schema`, for `FileSource`. Not in PyFlink."""
+
+    _unpacks_itself = True
+
+    def __init__(self, schema: AvroSchema, *, max_record_size: int = MAX_RECORD_SIZE) -> None:
+        self._schema = require_instance("AvroFileFormat", schema, AvroSchema)
+        self._limit = require_int("AvroFileFormat", max_record_size, 1)
+
+    def get_produced_type(self) -> TypeInformation:
+        return GenericRecordAvroTypeInfo(self._schema)
+
+    def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
+        return read_records(file, path, position, self._schema._parsed, self._limit)
+
+
+class AvroInputFormat(InputFormat):
+    """An Avro file, or a folder of them, for `create_input`."""
+
+    def __init__(self, path: str | os.PathLike[str], schema: AvroSchema) -> None:
+        self._source = FileSource.for_record_stream_format(AvroFileFormat(schema), path).build()
+
+    def get_produced_type(self) -> TypeInformation:
+        return self._source.get_produced_type()
+
+    def _create_source(self) -> FileSource:
+        return self._source
+
+
+class AvroBulkWriters:
+    @staticmethod
+    def for_generic_record(schema: AvroSchema) -> BulkWriterFactory:
+        """Writes dicts or rows as Avro files: pass it to `FileSink.for_bulk_format`."""
+        return _WriterFactory(require_instance("for_generic_record", schema, AvroSchema))
+
+
+class _WriterFactory(BulkWriterFactory):
+    _compresses_itself = True
+
+    def __init__(self, schema: AvroSchema) -> None:
+        self._writer = AvroWriter(schema._parsed)
+
+    def _create(self, stream: BinaryIO, record_type: TypeInformation) -> BulkWriter:
+        return AvroFileWriter(stream, self._writer)

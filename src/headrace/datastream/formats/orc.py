@@ -1,5 +1,11 @@
 """PyFlink's ORC classes. They import, and raise UnsupportedError when used."""
 
-from headrace.datastream.formats._missing import declare_missing
+from headrace._engine.core.unsupported import unsupported_names
 
-__all__ = declare_missing(__name__, "OrcBulkWriters")
+__all__ = ["OrcBulkWriters"]  # noqa: F822
+
+unsupported_names(
+    __name__,
+    __all__,
+    "Use ParquetBulkWriters, or subclass Sink in headrace.datastream.connectors.base.",
+)

@@ -1,0 +1,135 @@
+"""Avro's container files. fastavro's own reader can neither seek nor bound what it unpacks."""
+
+import zlib
+from collections.abc import Iterator
+from importlib import import_module
+from io import BytesIO
+from typing import Any, BinaryIO
+
+from headrace._engine.core.bad_records import BadRecord
+from headrace._engine.core.bulk import BulkWriter
+from headrace._engine.core.errors import BadRecordError, HeadraceError
+from headrace._engine.core.extras import import_extra
+from headrace._engine.core.formats import ZSTD_MODULE, is_storage_failure
+from headrace._engine.core.sources import Reading
+from headrace.datastream.formats._avro_messages import AvroWriter
+from headrace.datastream.formats._avro_values import Schema, fastavro
+
+_MAGIC = b"Obj\x01"
+_SYNC_BYTES = 16
+_MAX_HEADER_BYTES = 2**20
+_METADATA = {"type": "map", "values": "bytes"}
+
+
+def read_records(
+    file: BinaryIO, path: str, position: Any, schema: Schema, limit: int
+) -> Iterator[Reading]:
+    """A position is the offset of a block, and the number of records before it."""
+    try:
+        yield from _read_blocks(file, path, position, schema, limit)
+    except Exception as error:  # damage shows as any of a dozen errors
+        if isinstance(error, HeadraceError) or is_storage_failure(error):
+            raise
+        cause = "it ends too soon" if isinstance(error, EOFError) else str(error)[:300]
+        raise BadRecordError(f"{path} cannot be read as Avro: {cause}") from None
+
+
+def _read_blocks(
+    file: BinaryIO, path: str, position: Any, schema: Schema, limit: int
+) -> Iterator[Reading]:
+    read = fastavro().schemaless_reader
+    size = file.seek(0, 2)
+    file.seek(0)
+    head = BytesIO(file.read(_MAX_HEADER_BYTES))
+    if not size:
+        return
+    if head.read(len(_MAGIC)) != _MAGIC:
+        raise ValueError("it does not start as an Avro file does")
+    metadata, sync = read(head, _METADATA), head.read(_SYNC_BYTES)
+    written_with = Schema(metadata["avro.schema"].decode())
+    codec = metadata.get("avro.codec", b"null").decode()
+    offset, before = position or (head.tell(), 0)
+    file.seek(offset)
+    while file.tell() < size:
+        count, length = read(file, "long"), read(file, "long")
+        if count < 0 or length < 0:
+            raise ValueError(f"the block after record {before} is damaged")
+        data = None
+        if max(count, length) <= limit:
+            packed = file.read(length)
+            if file.read(_SYNC_BYTES) != sync:
+                raise ValueError(f"the block after record {before} is damaged or cut short")
+            data = _unpack(packed, codec, limit)
+        if data is None or len(data) > limit:
+            raise BadRecordError(
+                f"{path}, row {before + 1}: its block is larger than the limit of {limit:,} bytes, "
+                "which max_record_size sets"
+            )
+        records, bad = _records(BytesIO(data), count, written_with, schema, path, before)
+        before += count
+        yield records, (file.tell(), before), bad
+
+
+def _records(
+    block: BytesIO, count: int, written_with: Schema, schema: Schema, path: str, before: int
+) -> tuple[list[Any], list[BadRecord]]:
+    read, stored = fastavro().schemaless_reader, written_with.parsed
+    wanted = None if stored == schema.parsed else schema.parsed
+    to_row: Any = schema.shape.read
+    records, bad = [], []
+    for row in range(before + 1, before + count + 1):
+        start = block.tell()
+        try:
+            records.append(to_row(read(block, stored, wanted)).as_dict(recursive=True))
+        except Exception as error:
+            # If the record is not damaged but only unfit, this finds where the next one starts.
+            block.seek(start)
+            value = read(block, stored, handle_unicode_errors="replace")
+            reason = f"the record does not fit the Avro schema: {str(error)[:300]}"
+            bad.append(BadRecord(reason, value=value, file=path, row=row))
+    if block.read(1):
+        raise ValueError(f"the block after record {before} is damaged")
+    return records, bad
+
+
+def _unpack(data: bytes, codec: str, limit: int) -> Any:
+    """More than `limit` bytes, or None, if there are more."""
+    if codec == "null":
+        return data
+    if codec == "snappy":
+        arrow = import_extra("pyarrow", "parquet", "An Avro file with Snappy compression")
+        # The data starts with its unpacked size, seven bits to a byte, and ends with a checksum.
+        last = next(i for i, byte in enumerate(data[:5]) if byte < 0x80)
+        if (size := sum((data[i] & 0x7F) << 7 * i for i in range(last + 1))) > limit:
+            return None
+        unpacked = arrow.decompress(data[:-4], size, "snappy", asbytes=True)
+        if zlib.crc32(unpacked) != int.from_bytes(data[-4:]):
+            raise ValueError("a block has the wrong checksum")
+        return unpacked
+    if codec == "deflate":
+        unpacker = zlib.decompressobj(-zlib.MAX_WBITS)
+    elif codec == "bzip2":
+        unpacker = import_module("bz2").BZ2Decompressor()
+    elif codec == "xz":
+        unpacker = import_module("lzma").LZMADecompressor()
+    elif codec == "zstandard":
+        unpacker = import_extra(ZSTD_MODULE, "zstd", "An Avro file with zstd").ZstdDecompressor()
+    else:
+        raise ValueError(f"its codec {codec!r} is not supported")
+    return unpacker.decompress(data, limit + 1)
+
+
+class AvroFileWriter(BulkWriter):
+    def __init__(self, stream: BinaryIO, writer: AvroWriter) -> None:
+        self._writer = writer
+        self._file = fastavro().write.Writer(stream, writer.schema.parsed, codec="deflate")
+
+    def write(self, records: list[Any]) -> None:
+        for datum in self._writer.datums(records):
+            try:
+                self._file.write(datum)
+            except (TypeError, ValueError, AttributeError, ArithmeticError) as error:
+                raise self._writer.misfit(datum, error) from None
+
+    def finish(self) -> None:
+        self._file.flush()

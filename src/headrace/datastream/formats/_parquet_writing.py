@@ -1,0 +1,70 @@
+"""Writes rows as a Parquet file."""
+
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from headrace._engine.core.bulk import BulkWriter
+from headrace._engine.core.row import Row
+from headrace.datastream.formats._arrow import arrow_field, fields_of, to_array
+from headrace.datastream.formats._rows import RowFitter, bad_value
+from headrace.table.types import DataType, RowField
+
+_ROWS_TO_CONVERT = 2048
+
+
+class ParquetFileWriter(BulkWriter):
+    """Rows wait as objects for a batch, and batches wait in Arrow's form for a row group."""
+
+    def __init__(
+        self,
+        stream: BinaryIO,
+        row_type: DataType,
+        fitter: RowFitter,
+        group_bytes: int,
+        options: dict[str, Any],
+    ) -> None:
+        self._fields, self._fitter, self._group_bytes = fields_of(row_type), fitter, group_bytes
+        self._schema = pa.schema([arrow_field(f.name, f.data_type) for f in self._fields])
+        self._writer = pq.ParquetWriter(stream, self._schema, **options)
+        self._rows: list[Row] = []
+        self._batches: list[Any] = []
+        self._held_bytes = 0
+
+    def write(self, records: list[Any]) -> None:
+        self._rows += self._fitter.rows(records)
+        if len(self._rows) >= _ROWS_TO_CONVERT:
+            self._convert()
+            if self._held_bytes >= self._group_bytes:
+                self._write_group()
+
+    def finish(self) -> None:
+        if self._rows:
+            self._convert()
+        if self._batches:
+            self._write_group()
+        self._writer.close()
+
+    def _convert(self) -> None:
+        columns = zip(*[row._values for row in self._rows], strict=True)
+        batch = pa.record_batch(list(map(_array, columns, self._fields)), schema=self._schema)
+        self._batches.append(batch)
+        self._rows, self._held_bytes = [], self._held_bytes + batch.nbytes
+
+    def _write_group(self) -> None:
+        self._writer.write_table(pa.Table.from_batches(self._batches))
+        self._batches, self._held_bytes = [], 0
+
+
+def _array(values: Sequence[Any], field: RowField) -> Any:
+    try:
+        return to_array(values, field.data_type)
+    except ValueError:
+        for value in values:
+            try:
+                to_array([value], field.data_type)
+            except ValueError as error:
+                raise bad_value("column", field.name, field.data_type, value, error) from None
+        raise
