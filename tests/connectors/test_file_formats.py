@@ -93,7 +93,7 @@ def test_output_reads_cleanly_in_duckdb_and_pandas(tmp_path, kind, compression):
         frame = pandas.read_parquet(path)
     assert list(frame.columns) == list(FIELDS)
     assert frame.iloc[:2, :5].to_numpy().tolist() == [list(row[:5]) for row in ROWS[:2]]
-    assert list(frame["at"].dt.tz_localize(None)[:2]) == [row[6] for row in ROWS[:2]]
+    assert list(frame["at"][:2]) == [row[6] for row in ROWS[:2]]
     assert frame.iloc[2, 2:].isna().all()
 
 
@@ -103,7 +103,7 @@ def test_csv_for_a_spreadsheet(tmp_path):
     schema.set_column_separator(";").set_decimal_separator(",").set_line_separator("\r\n")
     texts = ["=1+1", "+a", "-a", "@a", "\ta", " =a", "a=b"]
     path = write(tmp_path, CsvBulkWriters.for_schema(schema.build()), [(t, -1.5) for t in texts])
-    cells = ['"\'' + text + '"' for text in texts[:-1]] + texts[-1:]
+    cells = ["\"'" + text + '"' for text in texts[:-1]] + texts[-1:]
     expected = '\ufeff"\'=a";b\r\n' + "".join(f"{cell};-1,5\r\n" for cell in cells)
     assert path.read_bytes().decode() == expected
 
@@ -156,7 +156,9 @@ def test_a_parquet_file_named_for_its_codec_is_not_unpacked(tmp_path):
     assert collect(read(new_env(), source)) == [Row(id=1, note="a")]
 
 
-@pytest.mark.parametrize(("name", "library"), [("a.gz", gzip), ("a.zst", import_module(ZSTD_MODULE))])
+@pytest.mark.parametrize(
+    ("name", "library"), [("a.gz", gzip), ("a.zst", import_module(ZSTD_MODULE))]
+)
 def test_files_packed_in_several_parts_and_damage_that_cannot_be_skipped(tmp_path, name, library):
     (tmp_path / name).write_bytes(data := library.compress(b"a\nb") + library.compress(b"c\n"))
     source = file_source(tmp_path).build()
@@ -167,7 +169,7 @@ def test_files_packed_in_several_parts_and_damage_that_cannot_be_skipped(tmp_pat
             collect(read(new_env(), source).skip_bad_records())
 
 
-def test_only_bad_records_are_skipped_and_a_functions_error_still_fails_the_job(tmp_path):
+def test_skipping_bad_records_hides_no_error_of_a_function(tmp_path, diagnostics):
     lines = [b'{"id": 1}', b'{"id": 2', b'{"id": 3}', b'{"\xff": 4}', b'{"id": 05}', b'{"id": "x"}']
     (tmp_path / "a.jsonl").write_bytes(b"\n".join(lines))
     reader = JsonLinesFormat(Types.ROW_NAMED(["id"], [Types.INT()]))
@@ -179,9 +181,9 @@ def test_only_bad_records_are_skipped_and_a_functions_error_still_fails_the_job(
         collect(rows(new_env()))
     env = new_env()
     rows(env).skip_bad_records().map(lambda row: row.id).sink_to(file_sink(tmp_path / "out"))
-    result = env.execute()
+    env.execute()
     assert committed_lines(tmp_path / "out") == ["1", "3"]
-    assert COUNT(result) == 4
+    assert "left out 4 bad records" in diagnostics.text
     with pytest.raises(JobExecutionError, match="ValueError: invalid literal"):
         collect(rows(new_env()).skip_bad_records().map(lambda row: int("x")))
 

@@ -48,7 +48,15 @@ CASES = {
     "json": (
         JsonLinesFormat(GAUGE, max_record_size=1500),
         lambda n: (f'{{"id": {n}, "site": "é"}}'.encode(), [n, "é"]),
-        [b'{"id": 1, "si', b'{"id": 07}', b'{"id": 1.5}', b"\xe9", b"null", b"[" * 200, b"1" * 9000],
+        [
+            b'{"id": 1, "si',
+            b'{"id": 07}',
+            b'{"id": 1.5}',
+            b"\xe9",
+            b"null",
+            b"[" * 200,
+            b"1" * 9000,
+        ],
     ),
 }
 
@@ -145,7 +153,7 @@ def test_json_lines_as_people_save_them():
     ids=["text", "json"],
 )
 def test_a_huge_packed_line_is_refused_at_once_and_passed_in_bounded_memory(file_format):
-    file = gzip.open(io.BytesIO(gzip.compress(b"1" * 2**20) * 40 + gzip.compress(b"\n2")))
+    file = gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(b"1" * 2**20) * 40 + gzip.compress(b"\n2")))
     tracemalloc.start()
     try:
         readings = file_format.read(file, "in", None)

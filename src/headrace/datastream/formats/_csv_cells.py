@@ -12,6 +12,7 @@ from headrace._engine.core.durations import Instant
 from headrace._engine.core.typeinfo import BYTES, Types
 from headrace.datastream.formats._csv_dates import parse_time, parse_timestamp
 from headrace.datastream.formats._csv_numbers import parse_number
+from headrace.datastream.formats._csv_options import element_type
 from headrace.table.types import DataType
 
 T = TypeVar("T", time, datetime)
@@ -113,12 +114,6 @@ def _present_parser(data_type: DataType, notation: Notation) -> Parse:
         return lambda text: _local(parse_time(text), precision)
     finish = _local if name == "TIMESTAMP" else _instant
     return lambda text: finish(parse_timestamp(text, notation.day_first), precision)
-
-
-def element_type(data_type: DataType) -> DataType:
-    """The type of an array's elements. Any other type stands for itself."""
-    part = data_type._parts[0] if data_type._name == "ARRAY" else None
-    return part if isinstance(part, DataType) else data_type
 
 
 def _boolean(text: str) -> bool:

@@ -11,6 +11,12 @@ class AmbiguousError(ValueError):
     """A cell has two readings. The cure is a setting, so it is never skipped as a bad record."""
 
 
+def element_type(data_type: DataType) -> DataType:
+    """The type of an array's elements. Any other type stands for itself."""
+    part = data_type._parts[0] if data_type._name == "ARRAY" else None
+    return part if isinstance(part, DataType) else data_type
+
+
 def require_character(call: str, char: str) -> str:
     if len(require_instance(call, char, str)) != 1 or char in "\r\n":
         raise ValueError(f"{call}() needs one character other than a line break, not {char!r}")

@@ -17,7 +17,6 @@ from headrace.datastream.formats._csv_cells import (
     NUMBER_TYPES,
     CellParser,
     Notation,
-    element_type,
 )
 from headrace.datastream.formats._csv_dates import shown_day_first
 from headrace.datastream.formats._csv_layout import (
@@ -28,7 +27,7 @@ from headrace.datastream.formats._csv_layout import (
     is_title,
 )
 from headrace.datastream.formats._csv_numbers import shown_decimal_mark
-from headrace.datastream.formats._csv_options import AmbiguousError, Options
+from headrace.datastream.formats._csv_options import AmbiguousError, Options, element_type
 from headrace.datastream.formats._csv_records import (
     START,
     Block,

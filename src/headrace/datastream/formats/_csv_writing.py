@@ -15,7 +15,7 @@ from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
 from headrace._engine.core.typeinfo import BYTES, RowTypeInfo, TypeInformation, Types
 from headrace.common.serialization import _unwritable
-from headrace.datastream.formats._csv_options import Options
+from headrace.datastream.formats._csv_options import Column, Options, element_type
 from headrace.datastream.formats._rows import RowFitter, map_present, parts_of
 from headrace.datastream.formats._scalars import (
     INTEGER_BOUNDS,
@@ -24,6 +24,7 @@ from headrace.datastream.formats._scalars import (
     base64_text,
     datetime_of,
     fraction,
+    with_decimals,
 )
 
 Spell = Callable[[Any], str]
@@ -46,15 +47,10 @@ class CsvWriter:
         highest = re.escape(max(self._separator, quote, "#"))
         self._wants_quotes = re.compile(rf"[\0-{highest}\\{re.escape(marks)}]").search
         self._bare_numbers = not re.search(rf"[\w+\-{options.decimal_mark or '.'}]", marks)
-        separators = [c.element_separator or options.element_separator for c in options.columns]
+        columns = {column.name: column for column in options.columns}
         self._spells = [
-            self._speller(info, name, separator)
-            for info, name, separator in zip(
-                parts_of(row_type),
-                row_type.get_field_names(),
-                separators or repeat(options.element_separator),
-                strict=False,
-            )
+            self._speller(info, name, columns.get(name))
+            for info, name in zip(parts_of(row_type), row_type.get_field_names(), strict=True)
         ]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -110,7 +106,12 @@ class CsvWriter:
             )
         return text
 
-    def _speller(self, info: TypeInformation, name: str, separator: str) -> Spell:
+    def _speller(self, info: TypeInformation, name: str, column: Column | None) -> Spell:
+        """Only a file has a `column`."""
+        separator = (column and column.element_separator) or self._options.element_separator
+        if column and info in (LOCAL_TIME, LOCAL_DATE_TIME, Types.INSTANT()):
+            [digits] = element_type(column.data_type)._sizes
+            return lambda moment: with_decimals(moment, digits, " ")
         if not parts_of(info):
             spell = _SCALARS.get(info) or java_format(info)
             if info in _FRACTIONAL and self._options.decimal_mark == ",":
@@ -128,7 +129,7 @@ class CsvWriter:
 
             return spell_element
 
-        parts = [element(self._speller(part, name, separator)) for part in parts_of(info)]
+        parts = [element(self._speller(part, name, column)) for part in parts_of(info)]
         if isinstance(info, RowTypeInfo):
             return lambda row: separator.join(map(call, parts, row))
         return lambda values: separator.join(map(parts[0], values))

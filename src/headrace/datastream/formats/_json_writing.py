@@ -32,6 +32,7 @@ from headrace.datastream.formats._scalars import (
     base64_text,
     fraction,
     to_utc,
+    with_decimals,
 )
 
 Spell = Callable[[Any], str]
@@ -42,15 +43,16 @@ _INSTANT_TEXT = java_format(Types.INSTANT())
 class JsonWriter:
     """Without a row type, each value is written by its Python class."""
 
-    def __init__(self, row_type: RowTypeInfo | None) -> None:
-        self._type = row_type
+    def __init__(self, row_type: RowTypeInfo | None, for_files: bool) -> None:
+        self._type, self._for_files = row_type, for_files
         if row_type is not None:
             self._fitter = RowFitter(row_type)
             self._template = _template(row_type.get_field_names())
-            self._spells = list(map(_present, parts_of(row_type)))
+            scalars = _SCALARS | _IN_FILES if for_files else _SCALARS
+            self._spells = [_present(part, scalars) for part in parts_of(row_type)]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return JsonWriter, (self._type,)
+        return JsonWriter, (self._type, self._for_files)
 
     def texts(self, records: Sequence[Any]) -> list[str]:
         """Encode them with `backslashreplace`, which is JSON's own escape for half a surrogate."""
@@ -66,10 +68,10 @@ def _template(names: list[str]) -> str:
     return "{" + ",".join(f"{key}:%s" for key in keys) + "}"
 
 
-def _present(info: TypeInformation) -> Spell:
-    if info in _SCALARS:
-        return _SCALARS[info]
-    parts = [_or_null(_present(part)) for part in parts_of(info)]
+def _present(info: TypeInformation, scalars: dict[TypeInformation, Spell]) -> Spell:
+    if info in scalars:
+        return scalars[info]
+    parts = [_or_null(_present(part, scalars)) for part in parts_of(info)]
     if isinstance(info, RowTypeInfo | TupleTypeInfo):
         row_type = info if isinstance(info, RowTypeInfo) else Types.ROW(parts_of(info))
         template = _template(row_type.get_field_names())
@@ -121,16 +123,28 @@ _SCALARS: dict[TypeInformation, Spell] = {
 }
 
 
+def _exact_instant(instant: Instant) -> str:
+    return with_decimals(instant, 9 if instant.nanos % 1000 else 6)
+
+
+# The Z that Flink adds would make DuckDB and pandas give these values a zone.
+_IN_FILES: dict[TypeInformation, Spell] = {
+    **dict.fromkeys((Types.SQL_TIME(), Types.SQL_TIMESTAMP()), lambda at: f'"{with_decimals(at, 3)}"'),
+    **dict.fromkeys((LOCAL_TIME, LOCAL_DATE_TIME), lambda at: f'"{with_decimals(at, 6)}"'),
+    Types.INSTANT(): lambda instant: f'"{_exact_instant(instant)}"',
+}
+
+
 def _stand_in(value: Any) -> Any:
     """What to write for a value that the json module does not know."""
     if isinstance(value, Row):
         return list(value) if value._fields is None else value.as_dict()
     if isinstance(value, datetime | time):
-        return _clock(value)
+        return value.isoformat(timespec="microseconds")
     if isinstance(value, date | Decimal):
         return str(value)
     if isinstance(value, Instant):
-        return _INSTANT_TEXT(value)
+        return _exact_instant(value)
     if isinstance(value, bytes):
         return base64_text(value)
     if hasattr(value, "tolist"):  # NumPy

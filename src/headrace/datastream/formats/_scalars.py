@@ -49,6 +49,18 @@ def fraction(nanos: int) -> str:
     return f".{nanos:09}".rstrip("0") if nanos else ""
 
 
+def with_decimals(moment: time | datetime | Instant, digits: int, gap: str = "T") -> str:
+    """For files: pandas reads a column as timestamps only if all have the same form."""
+    if isinstance(moment, Instant):
+        whole, nanos, zone = datetime_of(moment).isoformat(gap, "seconds"), moment.nanos, "Z"
+    elif isinstance(moment, datetime):
+        whole, nanos, zone = to_utc(moment).isoformat(gap, "seconds"), moment.microsecond * 1000, ""
+    else:
+        text = moment.isoformat("seconds")
+        whole, nanos, zone = text[:8], moment.microsecond * 1000, text[8:]
+    return whole + f".{nanos:09}"[: digits and digits + 1] + zone
+
+
 def base64_text(data: bytes) -> str:
     return binascii.b2a_base64(data, newline=False).decode()
 

@@ -124,7 +124,7 @@ class JsonRowSerializationSchema(_BatchSerializationSchema):
         def build(self) -> "JsonRowSerializationSchema":
             if self._type is None:
                 raise TypeError("build() needs with_type_info() to be called first")
-            return JsonRowSerializationSchema(JsonWriter(self._type))
+            return JsonRowSerializationSchema(JsonWriter(self._type, for_files=False))
 
 
 class JsonLinesFormat(FileFormat):
@@ -162,12 +162,12 @@ class JsonBulkWriters:
 
     @staticmethod
     def for_row_type(row_type: TypeInformation | DataType) -> BulkWriterFactory:
-        return _JsonWriterFactory(JsonWriter(require_row_type("for_row_type", row_type)))
+        return _JsonWriterFactory(JsonWriter(require_row_type("for_row_type", row_type), for_files=True))
 
     @staticmethod
     def for_values() -> BulkWriterFactory:
         """Each record as it is: a dict, a list, a row, a dataclass or a scalar."""
-        return _JsonWriterFactory(JsonWriter(None))
+        return _JsonWriterFactory(JsonWriter(None, for_files=True))
 
 
 class _JsonWriterFactory(BulkWriterFactory):
