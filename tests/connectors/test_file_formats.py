@@ -88,7 +88,8 @@ def test_output_reads_cleanly_in_duckdb_and_pandas(tmp_path, kind, compression):
     if kind == "csv":
         frame = pandas.read_csv(path, parse_dates=["at"])
     elif kind == "json":
-        frame = pandas.read_json(path, lines=True, convert_dates=["at"])
+        frame = pandas.read_json(path, lines=True)
+        frame["at"] = pandas.to_datetime(frame["at"])
     else:
         frame = pandas.read_parquet(path)
     assert list(frame.columns) == list(FIELDS)

@@ -153,7 +153,9 @@ def test_json_lines_as_people_save_them():
     ids=["text", "json"],
 )
 def test_a_huge_packed_line_is_refused_at_once_and_passed_in_bounded_memory(file_format):
-    file = gzip.GzipFile(fileobj=io.BytesIO(gzip.compress(b"1" * 2**20) * 40 + gzip.compress(b"\n2")))
+    file = gzip.GzipFile(
+        fileobj=io.BytesIO(gzip.compress(b"1" * 2**20) * 40 + gzip.compress(b"\n2"))
+    )
     tracemalloc.start()
     try:
         readings = file_format.read(file, "in", None)

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from pyarrow.parquet import ParquetFile
+
 from support.jobs import committed_lines
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -22,3 +24,10 @@ def test_the_example_for_files_runs(tmp_path):
 def test_the_example_for_csv_runs(tmp_path):
     (tmp_path / "gauges.csv").write_text("site,flow,day\nweir,1.5,2024-01-31\n")
     assert run_first_example("csv.md", tmp_path) == "weir: 1.5\n"
+
+
+def test_the_example_for_formats_runs(tmp_path):
+    (tmp_path / "gauges.jsonl").write_text('{"site": "weir", "flow": 1.5}\n')
+    run_first_example("formats.md", tmp_path)
+    [path] = (tmp_path / "gauges").rglob("part-*")
+    assert ParquetFile(path).read().to_pylist() == [{"site": "weir", "flow": 1.5}]

@@ -1,5 +1,6 @@
 """A source in which each file is a split."""
 
+import errno
 import os
 import zlib
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,7 @@ from headrace._engine.core.arguments import describe, require_instance
 from headrace._engine.core.durations import Duration, to_millis
 from headrace._engine.core.errors import (
     BadRecordError,
+    HeadraceError,
     InvalidJobError,
     RestoreError,
     UnsupportedError,
@@ -21,6 +23,7 @@ from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.storage.base import ObjectStorage
 from headrace._engine.storage.uris import absolute, storage_for
 
 _HEAD_BYTES = 4096
@@ -33,6 +36,10 @@ _DECOMPRESSORS = {
     ".zstd": ZSTD_MODULE,
 }
 _OTHER_ARCHIVES = ".deflate", ".zip"
+
+
+class InputUnavailableError(HeadraceError, OSError):
+    """Unlike a wrong path, this may be over by the time of a restart."""
 
 
 class BulkFormat(FileFormat):
@@ -85,7 +92,7 @@ class FileSource(Source):
     def list_splits(self, parallelism: int) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for path in self._paths:
-            sizes.update(_files_at(path))
+            sizes.update(_files_at(path, is_watched=not self.is_bounded()))
         for path, size in sizes.items():
             _require_readable(path, size)
             self._decompressor(path)
@@ -156,12 +163,16 @@ def _extension(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
-def _files_at(path: str) -> dict[str, int]:
+def _files_at(path: str, is_watched: bool) -> dict[str, int]:
     try:
         if entry := storage_for(path).stat(path):
             return dict(_files_in(path)) if entry.is_folder else {path: entry.size}
     except OSError as error:
-        raise InvalidJobError(f"the input {path} cannot be listed: {error}") from None
+        may_pass = error.errno in (errno.EIO, errno.ETIMEDOUT)
+        kind = InputUnavailableError if may_pass else InvalidJobError
+        raise kind(f"the input {path} cannot be listed: {error}") from None
+    if is_watched and isinstance(storage_for(path), ObjectStorage):
+        return {}  # there, an empty folder does not exist
     advice = ". Patterns are not expanded: name a folder, or pass each file" if "*" in path else ""
     raise InvalidJobError(f"the input {path} does not exist{advice}")
 

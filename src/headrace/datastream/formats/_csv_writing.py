@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from itertools import repeat
 from operator import call
 from typing import Any, BinaryIO
 
@@ -111,7 +110,7 @@ class CsvWriter:
         separator = (column and column.element_separator) or self._options.element_separator
         if column and info in (LOCAL_TIME, LOCAL_DATE_TIME, Types.INSTANT()):
             [digits] = element_type(column.data_type)._sizes
-            return lambda moment: with_decimals(moment, digits, " ")
+            return lambda moment: with_decimals(moment, digits)
         if not parts_of(info):
             spell = _SCALARS.get(info) or java_format(info)
             if info in _FRACTIONAL and self._options.decimal_mark == ",":

@@ -67,7 +67,10 @@ class JsonReader:
 
     def all(self, documents: Sequence[bytes]) -> list[Any]:
         """The same as `one` for each, without a Python call each. Raises if any is not plain."""
-        if max(map(len, documents)) > self.rules.max_depth:
+        limit = self.rules.max_depth
+        if max(map(len, documents)) > limit and limit < sum(
+            max(map(bytes.count, documents, repeat(bracket))) for bracket in b"[{"
+        ):
             for document in documents:
                 self._check_depth(document)
         texts = list(map(bytes.decode, map(bytes.strip, documents, repeat(_SPACE))))

@@ -129,7 +129,9 @@ def _exact_instant(instant: Instant) -> str:
 
 # The Z that Flink adds would make DuckDB and pandas give these values a zone.
 _IN_FILES: dict[TypeInformation, Spell] = {
-    **dict.fromkeys((Types.SQL_TIME(), Types.SQL_TIMESTAMP()), lambda at: f'"{with_decimals(at, 3)}"'),
+    **dict.fromkeys(
+        (Types.SQL_TIME(), Types.SQL_TIMESTAMP()), lambda at: f'"{with_decimals(at, 3)}"'
+    ),
     **dict.fromkeys((LOCAL_TIME, LOCAL_DATE_TIME), lambda at: f'"{with_decimals(at, 6)}"'),
     Types.INSTANT(): lambda instant: f'"{_exact_instant(instant)}"',
 }
@@ -139,7 +141,9 @@ def _stand_in(value: Any) -> Any:
     """What to write for a value that the json module does not know."""
     if isinstance(value, Row):
         return list(value) if value._fields is None else value.as_dict()
-    if isinstance(value, datetime | time):
+    if isinstance(value, datetime):
+        return value.isoformat(" ", "microseconds")
+    if isinstance(value, time):
         return value.isoformat(timespec="microseconds")
     if isinstance(value, date | Decimal):
         return str(value)

@@ -49,12 +49,12 @@ def fraction(nanos: int) -> str:
     return f".{nanos:09}".rstrip("0") if nanos else ""
 
 
-def with_decimals(moment: time | datetime | Instant, digits: int, gap: str = "T") -> str:
-    """For files: pandas reads a column as timestamps only if all have the same form."""
+def with_decimals(moment: time | datetime | Instant, digits: int) -> str:
+    """For files. To see timestamps, pandas needs them all alike, and DuckDB a space in them."""
     if isinstance(moment, Instant):
-        whole, nanos, zone = datetime_of(moment).isoformat(gap, "seconds"), moment.nanos, "Z"
+        whole, nanos, zone = datetime_of(moment).isoformat(" ", "seconds"), moment.nanos, "Z"
     elif isinstance(moment, datetime):
-        whole, nanos, zone = to_utc(moment).isoformat(gap, "seconds"), moment.microsecond * 1000, ""
+        whole, nanos, zone = to_utc(moment).isoformat(" ", "seconds"), moment.microsecond * 1000, ""
     else:
         text = moment.isoformat("seconds")
         whole, nanos, zone = text[:8], moment.microsecond * 1000, text[8:]

@@ -162,7 +162,9 @@ class JsonBulkWriters:
 
     @staticmethod
     def for_row_type(row_type: TypeInformation | DataType) -> BulkWriterFactory:
-        return _JsonWriterFactory(JsonWriter(require_row_type("for_row_type", row_type), for_files=True))
+        return _JsonWriterFactory(
+            JsonWriter(require_row_type("for_row_type", row_type), for_files=True)
+        )
 
     @staticmethod
     def for_values() -> BulkWriterFactory:
