@@ -1,14 +1,15 @@
 """What `create_input` takes."""
 
-from abc import ABC, abstractmethod
-
-from headrace._engine.core.sources import Source
+from headrace._engine.core.errors import UnsupportedError
 
 __all__ = ["InputFormat"]
 
 
-class InputFormat(ABC):
-    """The base of `AvroInputFormat`. For input of your own, subclass `Source`."""
+class InputFormat:
+    """The base of `AvroInputFormat`. In PyFlink it wraps any Java format."""
 
-    @abstractmethod
-    def _create_source(self) -> Source: ...
+    def __init__(self, j_input_format: object = None) -> None:
+        raise UnsupportedError(
+            "headrace does not support a Java InputFormat. Subclass Source in "
+            "headrace.datastream.connectors.base instead."
+        )
