@@ -13,7 +13,7 @@ from headrace.common import Duration
 from headrace.errors import InvalidJobError, JobExecutionError
 from servers.s3 import ACCESS_KEY, SECRET_KEY
 from support.interrupted import file_source, read
-from support.jobs import file_sink, new_env
+from support.jobs import committed_lines, file_sink, new_env, wait_until
 from support.number_files import read_numbers, write_numbers
 
 pytestmark = pytest.mark.s3
@@ -160,3 +160,40 @@ def test_a_resume_aborts_the_uploads_that_no_checkpoint_names(s3, tmp_path, monk
     write_numbers(s3, settings)
     assert uploads() == []
     assert read_numbers(s3) == list(range(100))
+
+
+def test_a_watched_folder_may_be_empty_though_it_then_does_not_exist(s3, tmp_path):
+    env = new_env({"execution.checkpointing.interval": "50 ms"})
+    watched = file_source(s3).monitor_continuously(Duration.of_millis(50)).build()
+    read(env, watched).sink_to(file_sink(tmp_path))
+    client = env.execute_async()
+    try:
+        write_numbers(s3)
+        wait_until(lambda: len(committed_lines(tmp_path)) == 100)
+    finally:
+        client.cancel().result()
+
+
+def test_a_job_that_watches_a_folder_outlasts_an_outage(s3, s3_server, tmp_path, diagnostics):
+    write_numbers(s3)
+    env = new_env(
+        {
+            "execution.checkpointing.interval": "50 ms",
+            "restart-strategy.exponential-delay.initial-backoff": "50 ms",
+            "s3.attempts.maximum": 0,
+        }
+    )
+    watched = file_source(s3).monitor_continuously(Duration.of_millis(50)).build()
+    read(env, watched).sink_to(file_sink(tmp_path))
+    client = env.execute_async()
+    result = client.get_job_execution_result()
+    try:
+        wait_until(lambda: len(committed_lines(tmp_path)) == 100)
+        with s3_server.stopped():
+            wait_until(lambda: diagnostics.text.count("restarting in") > 1 or result.done())
+        assert not result.done(), diagnostics.text
+        write_numbers(s3)
+        wait_until(lambda: len(committed_lines(tmp_path)) >= 200)
+    finally:
+        client.cancel().result()
+    assert sorted(map(int, committed_lines(tmp_path))) == sorted([*range(100)] * 2)
