@@ -99,6 +99,31 @@ def test_the_switch_does_not_let_another_input_carry_time_away(tmp_path):
     assert windows.process(Listed()).execute_and_collect(limit=1) == [("key", 0, 10, [1, 2, 3])]
 
 
+def test_a_subtask_with_no_split_yet_follows_its_own_source_and_no_other(tmp_path, start):
+    history = Feed(tmp_path / "history", [("key", 1), ("key", 15)])
+    live = Feed(tmp_path / "live", {"a": [("key", 21)], "b": [("key", 22)]})
+    ahead = Feed(tmp_path / "ahead", {name: [("key", 1000)] for name in "ab"}, bounded=False)
+    history.release(2)
+    ahead.release(1)
+    env, ledger = new_env(QUICK_CHECKPOINTS, parallelism=2), Ledger(tmp_path / "out")
+    both = env.from_source(ahead, after_each_record(), "ahead").union(
+        env.from_source(hybrid(history, live), after_each_record(), "hybrid")
+    )
+    keyed = both.map(tuple).key_by(first_field)
+    keyed.window(TumblingEventTimeWindows.of(Time.milliseconds(10))).process(Listed()).sink_to(
+        ledger
+    )
+    job = start(env)
+    ledger.wait_for(bool, job)
+    live.release(1, "a")
+    history.end()
+    time.sleep(0.3)  # split a would fire the second window now, if split b did not count
+    assert len(ledger.records()) == 1
+    live.end()
+    ledger.wait_for(lambda windows: len(windows) == 3, job)
+    assert [window[3] for window in ledger.records()] == [[1], [15], [21, 22]]
+
+
 @pytest.mark.thorough
 def test_records_come_once_through_failures_stops_and_rescales_in_each_source(tmp_path, journal):
     splits = [{name: [(stage, name, n) for n in range(4)] for name in "abc"} for stage in (0, 1)]

@@ -55,17 +55,18 @@ class NewSplits:
 
 
 @dataclass(frozen=True)
-class GoOn:
-    """Answers RanOut, behind the next stage's splits if they are due."""
+class LastStage:
+    """This source's last stage has been listed."""
 
     source_id: str
 
 
 @dataclass(frozen=True)
-class EndOfSplits:
-    """The last stage of this source has been read."""
+class Follow:
+    """The watermark for subtasks of this source that wait for its next stage."""
 
     source_id: str
+    watermark: int
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,15 @@ class RanOut:
 
     source_id: str
     subtask: int
+
+
+@dataclass(frozen=True)
+class Reached:
+    """The watermark of a subtask whose source has a stage to come."""
+
+    source_id: str
+    subtask: int
+    watermark: int
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,8 @@ class Pacer:
     def _find_floor(self) -> None:
         times, overdue = self._assigner.times, self._now() - _FIRST_WATERMARK_SECONDS
         self._ours, self._is_floor_fresh = MAX_TIMESTAMP, True
+        if not self._reader.splits:
+            return
         for key, time in times.splits.items():
             if not time.idle and (watermark := times.reach(time)) < self._ours:
                 since = self._first_read.get(key) if watermark == MIN_TIMESTAMP else None

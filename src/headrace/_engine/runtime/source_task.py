@@ -4,7 +4,7 @@ import math
 from collections import deque
 from typing import Any
 
-from headrace._engine.core.clock import MAX_TIMESTAMP
+from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.core.elements import (
     Barrier,
     EndOfData,
@@ -21,15 +21,19 @@ from headrace._engine.runtime.messages import (
     Abort,
     Complete,
     Drain,
-    EndOfSplits,
-    GoOn,
+    Follow,
+    LastStage,
     NewSplits,
     RanOut,
+    Reached,
 )
 from headrace._engine.runtime.pacing import Pacer
 from headrace._engine.runtime.task import Task, TaskParts, Work
 from headrace._engine.time.alignment import LowestFloors
 from headrace._engine.time.splits import PULSE_SECONDS
+
+_NEXT_STAGE = "(of the next source)"
+"""Stands for splits that are yet to be listed, and keeps the subtask from being idle."""
 
 
 class SourceTask(Task):
@@ -43,7 +47,9 @@ class SourceTask(Task):
         self._next_pulse = self._now() + PULSE_SECONDS if sends_pulses else math.inf
         self._unpolled: set[str] = set()
         self._waiting_mail: deque[Any] = deque()
-        self._last_splits: deque[str] = deque()
+        self._has_stage_to_come = bool(reader.source._stages)
+        self._awaits_stage = False
+        self._reached = MIN_TIMESTAMP
         self._assigners = [each for each in self.operators if isinstance(each, WatermarkAssigner)]
         self._pacer: Pacer | None = None
         self.mail.append(NewSplits(0, splits))
@@ -92,10 +98,14 @@ class SourceTask(Task):
                 yield from self._add_splits(message)
             case Drain():
                 yield from self._end_input()
-            case EndOfSplits(source_id) if source_id == our_id:
-                yield from self._end_input()
-            case GoOn(source_id) if source_id == our_id and not self._input_is_over:
-                yield from self._finish_split(self._last_splits.popleft())
+            case LastStage(source_id) if source_id == our_id and not self._input_is_over:
+                self._has_stage_to_come = False
+                yield from self._stop_awaiting_stage()
+                yield from self._check_for_no_splits()
+            case Follow(source_id, watermark) if source_id == our_id and self._awaits_stage:
+                times = self._assigners[0].times.splits
+                if time := times.get(_NEXT_STAGE) or times.get(None):
+                    time.emit_watermark(watermark)
             case LowestFloors() if self._pacer:
                 self._pacer.hear(message)
             case _:
@@ -107,17 +117,27 @@ class SourceTask(Task):
         pickled = message.splits.get(self._reader.context.operator_id)
         added = self._reader.add_splits(self.parts.job.serializer.loads(pickled) if pickled else ())
         self._unpolled.update(added)
-        yield from self._chain.handle(SplitsAdded(added))
+        yield from self._chain.handle(SplitsAdded(added + self._await_stage()))
         if message.listing:
             yield from self._chain.handle(Listing(message.listing))
+        if added:
+            yield from self._stop_awaiting_stage()
         yield from self._check_for_no_splits()
 
-    def _finish_split(self, name: str) -> Work:
-        yield from self._chain.handle(SplitFinished(name))
-        yield from self._check_for_no_splits()
+    def _await_stage(self) -> tuple[str, ...]:
+        """The stand-in split, if it is needed from now on."""
+        if self._reader.splits or self._awaits_stage or not self._has_stage_to_come:
+            return ()
+        self._awaits_stage = True
+        return (_NEXT_STAGE,)
+
+    def _stop_awaiting_stage(self) -> Work:
+        if self._awaits_stage:
+            self._awaits_stage = False
+            yield from self._chain.handle(SplitFinished(_NEXT_STAGE))
 
     def _check_for_no_splits(self) -> Work:
-        if self._reader.splits or self._last_splits:
+        if self._reader.splits or self._awaits_stage:
             return
         if self._ends_with_its_splits:
             yield from self._end_input()
@@ -146,10 +166,17 @@ class SourceTask(Task):
             yield from self._read_split(split)
             if self._must_pause():
                 break
+        if self._has_stage_to_come and self._assigners:
+            self._report_watermark(self._assigners[0].times.watermark)
         if self._pacer and not self._input_is_over:
             # A thread that has the lock gives it up only once its records are taken.
             self._pacer.is_lenient = bool(self._waiting_mail)
             self._pacer.update()
+
+    def _report_watermark(self, watermark: int) -> None:
+        if watermark > self._reached:
+            self._reached, context = watermark, self._reader.context
+            self.parts.job.report(Reached(context.operator_id, context.subtask, watermark))
 
     def _pulse(self) -> Work:
         self._next_pulse = self._now() + PULSE_SECONDS
@@ -158,6 +185,8 @@ class SourceTask(Task):
         self._unpolled.update(splits.keys() - held)
         self._reader.stop_resting(None)
         waiting = frozenset([*held, *filter(self._reader.source.has_backlog, splits)])
+        if self._awaits_stage:
+            waiting |= {_NEXT_STAGE}
         yield from self._chain.handle(Pulse(waiting))
         self._worked = True
 
@@ -180,9 +209,9 @@ class SourceTask(Task):
         if not split.finished:
             return
         self._worked = True
-        if self._reader.source._stages and not self._reader.splits:
-            # It holds event time until the supervisor has had the chance to begin the next stage.
-            self._last_splits.append(split.name)
-            self.parts.job.report(RanOut(self._reader.context.operator_id, self.parts.task_id[1]))
-        else:
-            yield from self._finish_split(split.name)
+        if stand_in := self._await_stage():
+            context = self._reader.context
+            self.parts.job.report(RanOut(context.operator_id, context.subtask))
+            yield from self._chain.handle(SplitsAdded(stand_in))
+        yield from self._chain.handle(SplitFinished(split.name))
+        yield from self._check_for_no_splits()

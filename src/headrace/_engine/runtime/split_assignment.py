@@ -32,7 +32,7 @@ class SplitAssigner:
         self._serializer = serializer
         self._known: set[str] = set()
         self._loads: list[int] = []
-        self._busy: set[int] = set()
+        self.busy: set[int] = set()
         """Subtasks that were given splits, and have not said that they ran out."""
         self._stages_ever_listed = 0
         # Kept for a restart before the split is in a checkpoint: "the latest" would have moved on.
@@ -44,33 +44,20 @@ class SplitAssigner:
 
     @property
     def discovery_seconds(self) -> float:
-        if self._has_next_stage:
+        if self.has_next_stage:
             return _STAGE_CHECK_SECONDS
         interval_ms = None if self._source.is_bounded() else self._source.get_discovery_interval()
         return interval_ms / 1000 if interval_ms else math.inf
 
     @property
-    def _has_next_stage(self) -> bool:
+    def has_next_stage(self) -> bool:
         return self._stage + 1 < len(self._stages)
-
-    @property
-    def is_between_stages(self) -> bool:
-        """Until the next `discover`."""
-        return self._has_next_stage and not self._busy
-
-    @property
-    def has_read_all_stages(self) -> bool:
-        is_last = self._has_stages and not self._has_next_stage
-        return is_last and self._source.is_bounded() and not self._busy
-
-    def on_ran_out(self, subtask: int) -> None:
-        self._busy.discard(subtask)
 
     def start(self, checkpoint: Checkpoint | None) -> Assignment:
         """Each subtask's splits for a new attempt."""
         parallelism = self._operator.parallelism
         self._known, self._loads = set(), [0] * parallelism
-        self._stage, self._busy = 0, set()
+        self._stage, self.busy = 0, set()
         if checkpoint is None:
             return self._skip_spent_stages(self._deal_new())
         state = checkpoint.metadata.operators[self._operator.operator_id]
@@ -92,7 +79,7 @@ class SplitAssigner:
             unfinished = [split for split in splits if not split[3]]
             old = self._deal(sorted(unfinished, key=lambda split: order.get(split[0], -1)), sizes)
             old = [each + finished[index::parallelism] for index, each in enumerate(old)]
-        self._busy = {n for n, ours in enumerate(old) if not all(split[3] for split in ours)}
+        self.busy = {n for n, ours in enumerate(old) if not all(split[3] for split in ours)}
         return [ours + new for ours, new in zip(old, self.discover(), strict=True)]
 
     def discover(self) -> Assignment:
@@ -105,7 +92,7 @@ class SplitAssigner:
         return int(split.partition("/")[0]) if self._has_stages else 0
 
     def _skip_spent_stages(self, assignment: Assignment) -> Assignment:
-        while self.is_between_stages:
+        while self.has_next_stage and not self.busy:
             self._stage += 1
             self._loads = [0] * len(self._loads)
             assignment = self._deal_new()
@@ -143,7 +130,7 @@ class SplitAssigner:
         for name in sorted(weights, key=lambda name: -weights[name]):
             owners[name] = self._loads.index(min(self._loads))
             self._loads[owners[name]] += weights[name]
-        self._busy.update(owners.values())
+        self.busy.update(owners.values())
         assignment: Assignment = [[] for _ in self._loads]
         for split in splits:
             assignment[owners[split[0]]].append(split)

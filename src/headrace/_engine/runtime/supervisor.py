@@ -33,11 +33,10 @@ from headrace._engine.runtime.messages import (
     Decline,
     Done,
     Ended,
-    EndOfSplits,
     Executor,
     Failure,
-    GoOn,
     RanOut,
+    Reached,
     Ready,
     TaskId,
 )
@@ -50,6 +49,7 @@ from headrace._engine.runtime.requests import (
     SavepointRequest,
 )
 from headrace._engine.runtime.restarts import GiveUp, RestartPolicy
+from headrace._engine.runtime.stages import Stages
 from headrace._engine.runtime.start import Starter
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.storage.uris import absolute, storage_for
@@ -155,9 +155,8 @@ class Supervisor:
             case Floor():
                 if warning := self._groups.observe(message, self._clock.monotonic()):
                     log.warning("%s", warning)
-            case RanOut(source_id, subtask):
-                self._ran_out.append(message)
-                self._starter._assigners[source_id].on_ran_out(subtask)
+            case RanOut() | Reached():
+                self._stages[message.source_id].observe(message)
             case Done(worker):
                 self._undone.remove(worker)
                 if not self._undone:
@@ -212,8 +211,11 @@ class Supervisor:
         patience_seconds = self._plan.settings[options.WATERMARK_STALL_WARNING] / 1000
         self._stalls = StallWatch(patience_seconds)
         self._groups = AlignmentGroups(patience_seconds)
-        self._ran_out: list[RanOut] = []
-        self._spent_sources: set[str] = set()
+        self._stages = {
+            source_id: Stages(source_id, self._starter._assigners[source_id])
+            for source_id, source in self._plan.sources.items()
+            if source._stages
+        }
         return attempt
 
     def _discover_splits(self, now: float) -> None:
@@ -225,19 +227,10 @@ class Supervisor:
             self._executor.send(worker, message)
 
     def _steer_readers(self) -> None:
-        to_all: list[Any] = [*self._groups.news()]
-        for source_id in self._plan.sources:
-            assigner = self._starter._assigners[source_id]
-            if assigner.has_read_all_stages and source_id not in self._spent_sources:
-                self._spent_sources.add(source_id)
-                to_all.append(EndOfSplits(source_id))
-        for message in to_all:
+        of_stages = [message for each in self._stages.values() for message in each.news()]
+        for message in [*self._groups.news(), *of_stages]:
             for worker in range(self._plan.workers):
                 self._executor.send(worker, message)
-        for report in list(self._ran_out):
-            if not self._starter._assigners[report.source_id].is_between_stages:
-                self._ran_out.remove(report)
-                self._executor.send(report.subtask, GoOn(report.source_id))
 
     def _stop_attempt(self, reason: str, grace_seconds: float = _GRACE_SECONDS) -> None:
         self._executor.stop(grace_seconds)

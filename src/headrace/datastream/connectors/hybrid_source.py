@@ -74,7 +74,7 @@ class HybridSource(Source):
         return self._sources[-1].is_bounded()
 
     def _ends_with_its_splits(self) -> bool:
-        return False
+        return self._sources[-1]._ends_with_its_splits()
 
     def get_produced_type(self) -> TypeInformation | None:
         first, *others = (source.get_produced_type() for source in self._sources)
