@@ -3,13 +3,21 @@ import tempfile
 
 import pytest
 
+from support.backends import CONFIGURATIONS, backend  # noqa: F401
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", choices=CONFIGURATIONS, help="for tests that choose none")
+
 
 @pytest.fixture(autouse=True)
-def own_run_folder(monkeypatch):
+def own_run_folder(monkeypatch, pytestconfig):
     """`headrace list` sees this test's jobs alone. The path is short, as a socket's must be."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         monkeypatch.setenv("HEADRACE_RUN_DIR", folder)
         monkeypatch.delenv("HEADRACE_CONF", raising=False)
+        if name := pytestconfig.getoption("--backend"):
+            monkeypatch.setenv("HEADRACE_CONF", str(CONFIGURATIONS[name]))
         yield
 
 

@@ -14,7 +14,6 @@ from headrace.datastream.checkpoint_config import CheckpointConfig, Externalized
 from headrace.datastream.checkpointing_mode import CheckpointingMode
 from headrace.datastream.externalized_checkpoint_retention import ExternalizedCheckpointRetention
 from headrace.datastream.slot_sharing_group import MemorySize, SlotSharingGroup
-from headrace.errors import UnsupportedError
 
 
 @pytest.fixture
@@ -100,8 +99,6 @@ def test_state_backends(settings):
     assert settings[options.STATE_BACKEND] == "hashmap"
     assert settings[options.CHECKPOINT_DIR] == "file:///c"
     assert settings[options.SAVEPOINT_DIR] == "file:///s"
-    with pytest.raises(UnsupportedError, match="synchronous"):
-        state_backend.FsStateBackend("file:///c", using_asynchronous_snapshots=False)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 
 from headrace.common import WatermarkStrategy
 from headrace.datastream import CheckpointedFunction, MapFunction
+from support.backends import settings_of
 from support.jobs import new_env
 from support.scripted import QUICK_CHECKPOINTS, Feed, Ledger, after_each_record
 from support.stateful_cases import BOUND, CASES, COUNT, MODELS, RECORDS, Inputs, is_straggler
@@ -42,8 +43,9 @@ class Saboteur(MapFunction, CheckpointedFunction):
 
 
 class Run:
-    def __init__(self, folder):
+    def __init__(self, folder, backend):
         self.folder = folder
+        self.backend = backend
         self.feeds = Feed(folder / "feed", RECORDS), Feed(folder / "feed", SPLITS)
         self.ledger = Ledger(folder / "output")
         (folder / "restores").touch()
@@ -51,6 +53,7 @@ class Run:
     def start(self, parallelism):
         settings = {
             **QUICK_CHECKPOINTS,
+            **settings_of(self.backend),
             "execution.checkpointing.dir": self.folder / "checkpoints",
             "execution.checkpointing.min-pause": "50 ms",
         }
@@ -101,8 +104,8 @@ class Run:
         return len((self.folder / "restores").read_text())
 
 
-def run_in(tmp_path_factory, steps):
-    run = Run(tmp_path_factory.mktemp("recovery"))
+def run_in(tmp_path_factory, steps, backend="filesystem"):
+    run = Run(tmp_path_factory.mktemp("recovery"), backend)
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("HEADRACE_CONF", raising=False)
         try:
@@ -112,6 +115,20 @@ def run_in(tmp_path_factory, steps):
             run.job.cancel().result()
     assert run.restores == restores
     return results
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        "filesystem",
+        *(
+            pytest.param(name, marks=pytest.mark.thorough)
+            for name in ("rocksdb-cramped", "rocksdb", "memory", "filesystem-synchronous")
+        ),
+    ],
+)
+def backend(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +141,7 @@ def unbroken(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def crashed(tmp_path_factory):
+def crashed(tmp_path_factory, backend):
     def steps(run):
         run.start(1)
         run.commit_up_to(40)
@@ -135,11 +152,11 @@ def crashed(tmp_path_factory):
         run.crash_at(200, "raise")
         return 4
 
-    return run_in(tmp_path_factory, steps)
+    return run_in(tmp_path_factory, steps, backend)
 
 
 @pytest.fixture(scope="module")
-def rescaled(tmp_path_factory):
+def rescaled(tmp_path_factory, backend):
     def steps(run):
         run.start(2)
         run.commit_up_to(50)
@@ -152,7 +169,7 @@ def rescaled(tmp_path_factory):
         run.commit_up_to(190)
         return 3
 
-    return run_in(tmp_path_factory, steps)
+    return run_in(tmp_path_factory, steps, backend)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -162,12 +179,12 @@ def test_an_unbroken_run_matches_the_model(unbroken, name):
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("history", ["crashed", "rescaled"])
-def test_results_are_those_of_an_unbroken_run(request, unbroken, history, name):
+def test_results_are_those_of_an_unbroken_run(request, unbroken, backend, history, name):
     assert len(unbroken[name]) > 10
     assert request.getfixturevalue(history)[name] == unbroken[name]
 
 
 @pytest.mark.parametrize("history", ["unbroken", "crashed", "rescaled"])
-def test_a_source_and_a_sink_of_ones_own_pass_each_record_once(request, history):
+def test_a_source_and_a_sink_of_ones_own_pass_each_record_once(request, backend, history):
     expected = sorted(repr(record) for split in SPLITS.values() for record in split)
     assert request.getfixturevalue(history)[OWN_CONNECTORS] == expected

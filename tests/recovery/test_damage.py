@@ -86,9 +86,9 @@ def test_the_command_reports_damage_without_a_traceback_and_fresh_starts_over(co
 
 def test_a_checkpoint_from_a_later_format_asks_for_an_upgrade(counting, monkeypatch):
     with monkeypatch.context() as later_release:
-        later_release.setattr(sealed, "FORMAT_VERSION", 2)
+        later_release.setattr(sealed, "FORMAT_VERSION", 99)
         run_a_while(counting)
-    with pytest.raises(RestoreError, match=r"has format 2, .* upgrade headrace"):
+    with pytest.raises(RestoreError, match=r"has format 99, .* upgrade headrace"):
         finish(counting)
 
 

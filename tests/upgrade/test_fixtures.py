@@ -4,6 +4,7 @@ import json
 import pickle
 import pickletools
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,13 +16,22 @@ HERE = Path(__file__).parent
 FORMATS = [f"format_{number}" for number in range(1, FORMAT_VERSION + 1)]
 
 
-@pytest.mark.parametrize("fixture", FORMATS)
+RESUMING, STARTING = "resuming 'upgrade' from checkpoint", "starting 'upgrade' from"
+ROCKSDB = "-Dstate.backend.type=rocksdb"
+thorough = partial(pytest.param, marks=pytest.mark.thorough)
+
+
 @pytest.mark.parametrize(
-    ("options", "parallelism", "announcement"),
+    ("fixture", "options", "parallelism", "announcement"),
     [
-        ([], 2, "resuming 'upgrade' from checkpoint"),
-        ([], 1, "resuming 'upgrade' from checkpoint"),
-        (["--from", "savepoint"], 3, "starting 'upgrade' from"),
+        ("format_1", [], 2, RESUMING),
+        ("format_1", [], 1, RESUMING),
+        ("format_1", ["--from", "savepoint"], 3, STARTING),
+        thorough("format_1", [ROCKSDB], 3, RESUMING),
+        ("format_2", [ROCKSDB], 1, RESUMING),
+        thorough("format_2", [ROCKSDB], 2, RESUMING),
+        thorough("format_2", [], 3, RESUMING),
+        thorough("format_2", ["--from", "savepoint"], 1, STARTING),
     ],
 )
 def test_a_restore_gives_the_output_of_an_unbroken_run(

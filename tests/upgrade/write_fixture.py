@@ -1,7 +1,8 @@
 """Writes `format_N`, for the format of the installed release. A fixture is never written again.
 
 It holds the job's input, `expected.txt` from an unbroken run, and what a run at parallelism 2 left:
-a savepoint, then a checkpoint, and output that it was killed just before committing.
+a savepoint, then a checkpoint, and output that it was killed just before committing. The run of
+`format_1` was on the heap, and later ones are on RocksDB, whose savepoints are like the heap's.
 Where those fall depends on timing, so run test_fixtures.py before keeping the result.
 """
 
@@ -46,6 +47,7 @@ def unbroken_output():
 
 def run_until_killed(folder):
     settings = "-Dparallelism.default=2", "-Dexecution.checkpointing.interval=3500ms"
+    settings += "-Dstate.backend.type=rocksdb", "-Dexecution.checkpointing.incremental=true"
     job = subprocess.Popen(
         [*HEADRACE, "run", *settings, JOB],
         cwd=folder,

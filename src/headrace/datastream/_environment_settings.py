@@ -1,10 +1,16 @@
 """The setters and getters of an environment."""
 
 import os
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 from headrace._engine.core import options
-from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.arguments import (
+    describe,
+    require_instance,
+    require_int,
+    require_parameters,
+)
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.settings import Settings
 from headrace.common.execution_config import ExecutionConfig
@@ -121,6 +127,22 @@ class EnvironmentSettings:
 
     def get_state_backend(self) -> StateBackend | None:
         return self._state_backend
+
+    def register_state_migration(
+        self, old_class: type | str, function: Callable[[dict[str, Any]], Any]
+    ) -> Self:
+        """Have a restore replace each saved instance of a class that has changed or gone.
+
+        `function` gets the instance's fields by name, and returns what takes its place.
+        """
+        call = "register_state_migration"
+        if not callable(function):
+            raise TypeError(f"{call}() needs a function of (fields), not {describe(function)}")
+        require_parameters(call, function, "fields")
+        if isinstance(old_class, type):
+            old_class = f"{old_class.__module__}:{old_class.__qualname__}"
+        self._settings.migrations[require_instance(call, old_class, str, type)] = function
+        return self
 
     def set_restart_strategy(
         self, restart_strategy_configuration: RestartStrategyConfiguration

@@ -9,9 +9,11 @@ from headrace._engine.core.arguments import require_instance
 from headrace._engine.core.durations import Duration, to_millis
 from headrace._engine.core.options import Option
 from headrace._engine.core.settings import Settings
+from headrace._engine.state.backends import sends_snapshots
 from headrace.datastream.checkpoint_storage import (
     CheckpointStorage,
     FileSystemCheckpointStorage,
+    JobManagerCheckpointStorage,
     _folder,
 )
 from headrace.datastream.checkpointing_mode import CheckpointingMode
@@ -145,7 +147,9 @@ class CheckpointConfig:
         return self._retain("enable_externalized_checkpoints", cleanup_mode)
 
     def get_checkpoint_storage(self) -> CheckpointStorage | None:
-        """The storage for the checkpoint directory, or None if there is no directory."""
+        """None if neither a storage nor a directory has been chosen."""
+        if sends_snapshots(self._settings):
+            return JobManagerCheckpointStorage._read(self._settings)
         return FileSystemCheckpointStorage._read(self._settings)
 
     def set_checkpoint_storage(self, storage: CheckpointStorage) -> Self:

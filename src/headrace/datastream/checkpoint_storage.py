@@ -58,6 +58,7 @@ class FileSystemCheckpointStorage(CheckpointStorage):
 
     def _apply(self, settings: Settings) -> None:
         settings[options.CHECKPOINT_DIR] = self._path
+        settings[options.CHECKPOINT_STORAGE] = "filesystem"
         settings.inert["checkpoint_storage_sizes"] = self._threshold, self._buffer_size
 
     @classmethod
@@ -66,6 +67,47 @@ class FileSystemCheckpointStorage(CheckpointStorage):
             return None
         sizes = settings.inert.get("checkpoint_storage_sizes", ())
         storage = cls(settings[options.CHECKPOINT_DIR], *sizes)
+        storage._savepoint_path = settings[options.SAVEPOINT_DIR] or None
+        return storage
+
+
+class JobManagerCheckpointStorage(CheckpointStorage):
+    """Workers send small snapshots to the supervisor, which also writes them to a given folder."""
+
+    DEFAULT_MAX_STATE_SIZE = options.MAX_STATE_SIZE.default
+
+    def __init__(
+        self,
+        checkpoint_path: str | os.PathLike[str] | None = None,
+        max_state_size: int | None = None,
+    ) -> None:
+        call = "JobManagerCheckpointStorage"
+        self._path = None if checkpoint_path is None else _folder(call, checkpoint_path)
+        self._savepoint_path: str | None = None
+        self._limit = None if max_state_size is None else require_int(call, max_state_size, 1)
+
+    def get_checkpoint_path(self) -> str | None:
+        return self._path
+
+    def get_savepoint_path(self) -> str | None:
+        return self._savepoint_path
+
+    def get_max_state_size(self) -> int:
+        return self._limit or self.DEFAULT_MAX_STATE_SIZE
+
+    def __repr__(self) -> str:
+        return f"JobManagerCheckpointStorage({self._path!r}, {self.get_max_state_size()})"
+
+    def _apply(self, settings: Settings) -> None:
+        settings[options.CHECKPOINT_STORAGE] = "jobmanager"
+        if self._path:
+            settings[options.CHECKPOINT_DIR] = self._path
+        if self._limit:
+            settings[options.MAX_STATE_SIZE] = self._limit
+
+    @classmethod
+    def _read(cls, settings: Settings) -> "JobManagerCheckpointStorage":
+        storage = cls(settings[options.CHECKPOINT_DIR] or None, settings[options.MAX_STATE_SIZE])
         storage._savepoint_path = settings[options.SAVEPOINT_DIR] or None
         return storage
 
@@ -81,10 +123,6 @@ def _size(call: str, size: int | None, default: int) -> int:
     return default if size is None or size == -1 else require_int(call, size, 0)
 
 
-JobManagerCheckpointStorage = unsupported_class(
-    "JobManagerCheckpointStorage",
-    "A job with no checkpoint directory already keeps its checkpoints in memory.",
-)
 CustomCheckpointStorage = unsupported_class(
     "CustomCheckpointStorage", "Use FileSystemCheckpointStorage instead."
 )

@@ -1,12 +1,22 @@
 """What a checkpoint's `_metadata` file says. docs/checkpoint-format.md describes each field."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from headrace._engine.checkpoint.sealed import seal, unseal
+from headrace._engine.state.shapes import Shapes
 from headrace._engine.state.tables import Declaration
 
 METADATA_FILE = "_metadata"
+SHARED_FOLDER = "shared"
+SHARED_PREFIX = f"../{SHARED_FOLDER}/"
+
+
+def path_of(folder: str, name: str) -> str:
+    """Of a file that the checkpoint in `folder` names. Not every file system knows `..`."""
+    if name.startswith(SHARED_PREFIX):
+        return folder.rpartition("/")[0] + name.removeprefix("..")
+    return f"{folder}/{name}"
 
 
 class Block(NamedTuple):
@@ -31,6 +41,9 @@ class SubtaskState:
     operator_states: list[str]
     file: str | None = None
     index: Block | None = None
+    classes: Shapes = field(default_factory=dict)
+    database: dict[str, str] = field(default_factory=dict)
+    """RocksDB's own name for each of its files, and the name that the checkpoint has for it."""
 
 
 @dataclass

@@ -13,6 +13,7 @@ from headrace._engine.checkpoint.metadata import (
     FileSummary,
     Metadata,
     SubtaskState,
+    path_of,
 )
 from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.storage.uris import storage_for
@@ -20,7 +21,7 @@ from headrace._engine.storage.uris import storage_for
 
 @dataclass
 class Checkpoint:
-    """Its files are in `folder` or, for a job without a checkpoint directory, in `held`."""
+    """Its files are in `folder`, if it has one, and in `held` if workers sent them here."""
 
     metadata: Metadata
     folder: str | None
@@ -29,11 +30,9 @@ class Checkpoint:
     @staticmethod
     def load(folder: str) -> "Checkpoint":
         """Read the metadata, and check every file against it."""
-        path = f"{folder}/{METADATA_FILE}"
-        with _open(path) as file:
-            checkpoint = Checkpoint(Metadata.decode(file.read(), path), folder, {})
+        checkpoint = Checkpoint(read_metadata(folder), folder, {})
         for name, summary in checkpoint.metadata.files.items():
-            _verify(f"{folder}/{name}", summary)
+            _verify(path_of(folder, name), summary)
         return checkpoint
 
     def __str__(self) -> str:
@@ -47,9 +46,14 @@ class Checkpoint:
     def copy_to(self, folder: str) -> None:
         """The metadata goes last, so a copy that has it is whole."""
         for name, summary in self.metadata.files.items():
-            with self._open(name) as file:
-                storage_for(folder).write_durably(f"{folder}/{name}", file, summary.size)
+            if folder != self.folder or name in self.held:
+                with self._open(name) as file:
+                    storage_for(folder).write_durably(f"{folder}/{name}", file, summary.size)
         self.write_metadata(folder)
+
+    def download(self, name: str, target: BinaryIO) -> None:
+        assert self.folder
+        _verify(path_of(self.folder, name), self.metadata.files[name], target)
 
     def operator_block(self, subtask: SubtaskState) -> bytes | None:
         return next(self._blocks(subtask, None), None) if subtask.operator_states else None
@@ -67,7 +71,13 @@ class Checkpoint:
                     yield _read_block(file, Block(*block), path)
 
     def _open(self, name: str) -> BinaryIO:
-        return _open(f"{self.folder}/{name}") if self.folder else io.BytesIO(self.held[name])
+        return io.BytesIO(self.held[name]) if name in self.held else _open(f"{self.folder}/{name}")
+
+
+def read_metadata(folder: str) -> Metadata:
+    path = f"{folder}/{METADATA_FILE}"
+    with _open(path) as file:
+        return Metadata.decode(file.read(), path)
 
 
 def _open(path: str) -> BinaryIO:
@@ -77,12 +87,14 @@ def _open(path: str) -> BinaryIO:
         raise DamagedFileError(path, "is missing") from None
 
 
-def _verify(path: str, expected: FileSummary) -> None:
+def _verify(path: str, expected: FileSummary, copy: BinaryIO | None = None) -> None:
     size = checksum = 0
     with _open(path) as file:
         while chunk := file.read(1 << 20):
             size += len(chunk)
             checksum = crc32(chunk, checksum)
+            if copy:
+                copy.write(chunk)
     if size != expected.size:
         raise DamagedFileError(path, f"is damaged: it has {size:,} bytes, not {expected.size:,}")
     if checksum != expected.crc32:

@@ -1,30 +1,39 @@
 """What one subtask takes from a checkpoint, at whatever parallelism it was written."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headrace._engine.checkpoint.metadata import OperatorState, SubtaskState
 from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.core.arguments import describe
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.errors import RestoreError
-from headrace._engine.state.key_groups import groups_by_slot, groups_of, owner_of, slot_of
+from headrace._engine.state.evolution import Evolution
+from headrace._engine.state.key_groups import groups_by_slot, groups_of, owner_of, slot_of, slots_of
 from headrace._engine.state.operator_store import Contents, share_out
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.state.tables import HeapTables
+from headrace._engine.state.tables import Piece, Tables, pieces_of
+
+if TYPE_CHECKING:
+    from headrace._engine.state.disk.tables import DiskTables
 
 
 def operator_contents(
     checkpoint: Checkpoint, state: OperatorState, serializer: Serializer
 ) -> list[Contents]:
     """Each old subtask's operator state."""
-    blocks = [checkpoint.operator_block(subtask) for subtask in state.subtasks]
+    blocks = [(checkpoint.operator_block(each), each.classes) for each in state.subtasks]
     try:
-        return [serializer.loads(block) if block else {} for block in blocks]
+        return [
+            Evolution(serializer, classes).loads(block) if block else {}
+            for block, classes in blocks
+        ]
     except Exception as error:
+        names = sorted({name for each in state.subtasks for name in each.operator_states})
         raise RestoreError(
-            f"the operator state of {state.name!r} cannot be restored: {error}"
+            f"the operator state of {state.name!r} {names} cannot be restored: {error}"
         ) from error
 
 
@@ -60,7 +69,7 @@ class Restore:
         if self.is_drained:
             return [MIN_TIMESTAMP]
         if aligned_by_key:
-            return [subtask.watermark for subtask in self._former_owners()]
+            return [subtask.watermark for subtask, _ in self._former_owners()]
         return [min(subtask.watermark for subtask in self.state.subtasks)]
 
     def watermark_of(self, key: Any) -> int:
@@ -81,19 +90,40 @@ class Restore:
             old = [{} if subtask.closed else contents for contents, subtask in subtasks]
         return share_out(old, self.subtask, self.parallelism)
 
-    def load_keyed_state(self, tables: HeapTables) -> None:
+    def load_keyed_state(self, tables: Tables, disk_tables: Callable[[], "DiskTables"]) -> None:
         for subtask in self.state.subtasks:
             tables.declarations.update(subtask.keyed_states)
-        for subtask in self._former_owners():
+        owners = list(self._former_owners())
+        if any(subtask.database for subtask, _ in owners):
+            from headrace._engine.checkpoint.database_files import restore_databases
+
+            restore_databases(self, tables, disk_tables, self._groups(), owners)
+        for subtask, _ in owners:
+            evolution = Evolution(self.serializer, subtask.classes)
             for block in self.checkpoint.keyed_blocks(subtask, self._groups()):
-                tables.restore_block(block)
+                for piece in pieces_of(block, evolution.loads):
+                    self.restore_piece(tables, piece, evolution)
+
+    def restore_piece(self, tables: Tables, piece: Piece, evolution: Evolution) -> None:
+        if evolution.has_fitted and self.parallelism > 1:
+            is_scoped = tables.declarations[piece.name].scoped
+            keys = [key[0] for key in piece.keys] if is_scoped else piece.keys
+            groups, ours = groups_by_slot(self.state.key_groups), self._groups()
+            for key, slot in zip(keys, slots_of(keys), strict=True):
+                if groups[slot] not in ours:
+                    raise RestoreError(
+                        f"the state {piece.name!r} cannot be restored: the class of its key "
+                        f"{describe(key)} has changed, which moves keys between subtasks. Start "
+                        "once at parallelism 1, and rescale from a savepoint of that run"
+                    )
+        tables.restore_piece(piece)
 
     def _groups(self) -> range:
         return groups_of(self.subtask, self.parallelism, self.state.key_groups)
 
-    def _former_owners(self) -> Iterator[SubtaskState]:
+    def _former_owners(self) -> Iterator[tuple[SubtaskState, range]]:
         ours = self._groups()
         for index, subtask in enumerate(self.state.subtasks):
             theirs = groups_of(index, len(self.state.subtasks), self.state.key_groups)
             if theirs.start < ours.stop and ours.start < theirs.stop:
-                yield subtask
+                yield subtask, theirs

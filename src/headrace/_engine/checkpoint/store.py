@@ -1,5 +1,6 @@
 """Where a job's completed checkpoints are kept, and which one a start resumes from."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Collection
@@ -8,10 +9,11 @@ from dataclasses import dataclass, replace
 from urllib.parse import quote
 from zlib import crc32
 
-from headrace._engine.checkpoint.metadata import METADATA_FILE
+from headrace._engine.checkpoint.metadata import METADATA_FILE, SHARED_FOLDER
 from headrace._engine.checkpoint.ownership import LogEntry, OwnershipLog, describe_this_process
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.sealed import DamagedFileError
+from headrace._engine.checkpoint.shared_files import SharedFiles
 from headrace._engine.core.errors import OwnershipError, RestoreError
 from headrace._engine.storage.uris import storage_for
 
@@ -109,6 +111,7 @@ class FolderStore(CheckpointStore):
         self._retained = retained
         self._storage = storage_for(folder)
         self._log = OwnershipLog(self._storage, folder)
+        self._shared = SharedFiles(self._storage, folder)
         self._unlock: Callable[[], None] | None = None
         self._is_fenced = False
 
@@ -123,7 +126,7 @@ class FolderStore(CheckpointStore):
         while not (unlock := self._storage.try_lock(path, ourselves)):
             if time.monotonic() > deadline:
                 # The log names a new owner only once that has checked its checkpoint.
-                holder = self._storage.read_bytes(path).decode() or self._log.holder()
+                holder = self._storage.lock_holder(path) or self._log.holder()
                 raise OwnershipError(
                     f"the job is already running: {holder} owns {self._folder}. "
                     "Stop that one, or give this job another name or checkpoint directory"
@@ -204,7 +207,7 @@ class FolderStore(CheckpointStore):
     def add(self, checkpoint: Checkpoint, in_progress: Collection[str | None]) -> None:
         assert checkpoint.folder
         try:
-            checkpoint.write_metadata(checkpoint.folder)
+            checkpoint.copy_to(checkpoint.folder)
         except OSError:
             self.discard(checkpoint.folder)
             raise
@@ -217,6 +220,7 @@ class FolderStore(CheckpointStore):
             )
         )
         self.latest = checkpoint
+        self._shared.note(checkpoint.folder, checkpoint.metadata)
         self._sweep(spared=in_progress)
 
     def discard(self, folder: str | None) -> None:
@@ -250,13 +254,16 @@ class FolderStore(CheckpointStore):
         return [match for name in names if (match := _CHECKPOINT_FOLDER.fullmatch(name))]
 
     def _sweep(self, spared: Collection[str | None]) -> None:
+        entry = self.entry
+        kept = [f"{self._folder}/{name}" for name in entry.checkpoints]
+        if entry.origin and entry.origin.rpartition("/")[0] == self._folder:
+            kept.append(entry.origin)
         with suppress(OSError):
-            for match in self._checkpoint_folders():
+            names = [each.name for each in self._storage.list(self._folder)]
+            for match in filter(None, map(_CHECKPOINT_FOLDER.fullmatch, names)):
                 folder = f"{self._folder}/{match[0]}"
-                is_named = match[0] in self.entry.checkpoints or folder == self.entry.origin
-                if (
-                    not is_named
-                    and folder not in spared
-                    and int(match["owner"]) <= self.entry.owner
-                ):
+                if folder not in (*kept, *spared) and int(match["owner"]) <= entry.owner:
                     self.discard(folder)
+            if SHARED_FOLDER in names:
+                last_id = math.inf if entry.ending else entry.last_checkpoint_id
+                self._shared.sweep(kept, entry.owner, last_id)

@@ -28,6 +28,11 @@ _NANOS_BY_UNIT = {"": _MILLISECOND} | {
     )
     for unit in units.split()
 }
+_BYTES_BY_UNIT = {"": 1, "b": 1, "bytes": 1} | {
+    unit: 1024**power
+    for power, name in enumerate(["kibibytes", "mebibytes", "gibibytes", "tebibytes"], start=1)
+    for unit in (name, name[0], f"{name[0]}b", f"{name[0]}ib")
+}
 _ISO_8601 = r"p(?=.)(?:(\d+)d)?(?:t(?=.)(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)(?:\.(\d{1,9}))?s)?)?"
 
 
@@ -88,6 +93,19 @@ def duration(minimum_ms: int) -> Callable[[object], int]:
             raise ValueError(f"a duration{least}, such as '500 ms', '10 s' or '1 min'")
         # Rounded up, since 0 often means "off".
         return -(-nanos // _MILLISECOND)
+
+    return parse
+
+
+def memory_size(minimum: int) -> Callable[[object], int]:
+    """Bytes, from `1024`, `64 kb`, `512m` or `2 gibibytes`. Each unit is 1024 of the one before."""
+
+    def parse(value: object) -> int:
+        match = re.fullmatch(r"(\d+)\s*(\D*)", str(value).strip().lower())
+        if not match or (size := int(match[1]) * _BYTES_BY_UNIT.get(match[2], -1)) < minimum:
+            least = f" of at least {minimum >> 10} kb" if minimum > 1 else ""
+            raise ValueError(f"a size{least}, such as '512 kb', '64 mb' or '2 gb'")
+        return size
 
     return parse
 

@@ -4,7 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from headrace._engine.core.option_values import boolean, choice, duration, number, text, whole
+from headrace._engine.core.option_values import (
+    boolean,
+    choice,
+    duration,
+    memory_size,
+    number,
+    text,
+    whole,
+)
 
 T = TypeVar("T")
 
@@ -30,6 +38,7 @@ def _option(key: str, parse: Callable[[Any], T], default: T, *aliases: str) -> O
 
 UNLIMITED = 2**31 - 1
 _CHECKPOINTING = "execution.checkpointing"
+_ROCKSDB = "state.backend.rocksdb"
 _FIXED = "restart-strategy.fixed-delay"
 _RATE = "restart-strategy.failure-rate"
 _BACKOFF = "restart-strategy.exponential-delay"
@@ -62,6 +71,17 @@ STATE_BACKEND = _option(
     "hashmap",
     "state.backend",
 )
+ASYNCHRONOUS_SNAPSHOTS = _option("state.backend.async", boolean, True)
+INCREMENTAL = _option(f"{_CHECKPOINTING}.incremental", boolean, False, "state.backend.incremental")
+# Empty means that the backend and the directory decide.
+CHECKPOINT_STORAGE = _option(
+    f"{_CHECKPOINTING}.storage", choice("jobmanager", "filesystem"), "", "state.checkpoint-storage"
+)
+MAX_STATE_SIZE = _option(f"{_CHECKPOINTING}.max-state-size", memory_size(1), 5 << 20)
+FRAME_SIZE = _option("pekko.framesize", memory_size(1), 10 << 20, "akka.framesize")
+ROCKSDB_MEMORY = _option(f"{_ROCKSDB}.memory.fixed-per-slot", memory_size(64 << 10), 512 << 20)
+ROCKSDB_FOLDERS = _option(f"{_ROCKSDB}.localdir", text, "")
+ROCKSDB_TIMERS = _option(f"{_ROCKSDB}.timer-service.factory", choice("rocksdb", "heap"), "rocksdb")
 
 CHECKPOINT_DIR = _option(f"{_CHECKPOINTING}.dir", text, "", "state.checkpoints.dir")
 SAVEPOINT_DIR = _option(f"{_CHECKPOINTING}.savepoint-dir", text, "", "state.savepoints.dir")
@@ -137,22 +157,26 @@ STORAGE_KEYS = (
 IGNORED_KEYS = tuple(
     family + name
     for family, names in {
-        "": "akka.* blob.* classloader.* client.* cluster.* env.* high-availability* "
-        "historyserver.* io.tmp.dirs jobmanager.* kubernetes.* metrics.* pekko.* "
+        "": "akka.[!f]* akka.fork* blob.* classloader.* client.* cluster.* env.* "
+        "high-availability* historyserver.* io.tmp.dirs jobmanager.* kubernetes.* metrics.* "
+        "pekko.[!f]* pekko.fork* "
         "resourcemanager.* rest.* security.* slot.* slotmanager.* table.* task.* taskmanager.* "
         "web.* yarn.* heartbeat.interval",
         "execution.": "attached batch* buffer-timeout* shutdown-on-attached-exit target",
         f"{_CHECKPOINTING}.": "checkpoints-after-tasks-finish* cleaner.* create-subdir "
-        "data-inline-threshold file-merging.* incremental interval-during-backlog local-backup.* "
-        "snapshot-compression storage unaligned.interruptible-timers.* unaligned.max-subtasks-* "
+        "data-inline-threshold file-merging.* interval-during-backlog local-backup.* "
+        "snapshot-compression unaligned.interruptible-timers.* unaligned.max-subtasks-* "
         "write-buffer-size",
         "pipeline.": "auto-type-registration classpaths closure-cleaner-level force-* "
         "generic-types jars *kryo* object-reuse registered-* serialization-config vertex-*",
         "python.": "client.executable executable execution-mode fn-execution.arrow.* "
         "fn-execution.bundle.time fn-execution.memory.* map-state.* metric.* operator-chaining.* "
         "profile.* state.* systemenv.*",
-        "state.": "backend.async backend.fs.* backend.incremental backend.local-recovery "
-        "backend.rocksdb.* *changelog.* checkpoint-storage *latency-track.* storage.fs.*",
+        "state.": "backend.fs.* backend.local-recovery *changelog.* *latency-track.* storage.fs.*",
+        f"{_ROCKSDB}.": "block.* bloom-filter.* checkpoint.* compaction.* compression.* files.* "
+        "log.* manual-compaction.* memory.*-filters memory.*-ratio memory.fixed-per-tm "
+        "memory.managed metrics.* options-factory predefined-options rescaling.* *restore-* "
+        "thread.* timer-service.cache-size use-* write*",
     }.items()
     for name in names.split()
 )

@@ -41,6 +41,8 @@ class Settings:
         self._configured: dict[str, Any] = {}
         self.job_parameters: dict[str, str] = {}
         self.storage_keys: dict[str, str] = {}
+        self.migrations: dict[str, Any] = {}
+        """Functions by the name of a class in state. A plan takes them out of its copy."""
         self.inert: dict[str, Any] = {}
         """What setters with no effect were given, kept only for their getters."""
 
@@ -116,7 +118,8 @@ class Settings:
 
     def copy(self) -> Settings:
         """Settings that later changes to these do not reach."""
-        return copy.deepcopy(self)
+        functions = {id(each): each for each in self.migrations.values()}
+        return copy.deepcopy(self, functions)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Settings) and vars(self) == vars(other)

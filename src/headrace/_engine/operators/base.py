@@ -26,10 +26,11 @@ from headrace._engine.operators.context import (
     SnapshotContext,
 )
 from headrace._engine.operators.loop import Emitter, Loop, Record
+from headrace._engine.state.backends import is_on_disk
 from headrace._engine.state.handles import Cursor
 from headrace._engine.state.keyed_store import KeyedStore
 from headrace._engine.state.operator_store import OperatorStore
-from headrace._engine.state.tables import HeapTables
+from headrace._engine.state.tables import Frozen, HeapTables, Tables
 
 EVENT: Any = object()
 LATE_RECORDS = "late records"
@@ -72,16 +73,21 @@ class Operator:
         self.counters: Counter[str] = Counter()
         self.cursor = Cursor()
         self.operator_store = OperatorStore()
-        self.tables = HeapTables(context.key_groups, context.job.serializer)
+        self.tables: Tables = HeapTables(context.key_groups, context.job.serializer)
         self._keyed_stores: list[KeyedStore] = []
+        self._open_functions: list[Function] = []
+        if context.keyed and is_on_disk(context.job.settings):
+            self.tables = context.disk_tables()
         self.keyed_store = self.new_keyed_store(self.cursor) if context.keyed else None
         self.runtime_context = FunctionContext(context, self.keyed_store)
-        self._open_functions: list[Function] = []
         for function in self.functions:
             function._runtime_context = self.runtime_context
 
     def new_keyed_store(self, cursor: Cursor, scope: str = "") -> KeyedStore:
-        store = KeyedStore(self.tables, cursor, self.clock, self.open_function, scope)
+        kind = KeyedStore
+        if not isinstance(self.tables, HeapTables):
+            from headrace._engine.state.disk.keyed_store import DiskKeyedStore as kind
+        store = kind(self.tables, cursor, self.clock, self.open_function, scope)
         self._keyed_stores.append(store)
         return store
 
@@ -93,7 +99,7 @@ class Operator:
         self.has_keys_behind = min(heard) < self.watermark
         self.counters = restore.counters()
         self.operator_store = OperatorStore(restore.operator_state(self.emits_on_close))
-        restore.load_keyed_state(self.tables)
+        restore.load_keyed_state(self.tables, self.context.disk_tables)
 
     def initialization_context(self) -> InitializationContext:
         return InitializationContext(self.is_restored, self.operator_store, self.keyed_store)
@@ -171,6 +177,7 @@ class Operator:
 
     def end_batch(self) -> None:
         """The task is about to turn to other work."""
+        self.tables.check_memory()
 
     # Checkpoints
 
@@ -191,8 +198,16 @@ class Operator:
             self.context.name,
             SubtaskState(self.watermark, self.closed, {**self.counters}, declarations, [*contents]),
             self.context.job.serializer.dumps(contents) if contents else None,
-            self.tables.freeze() if with_keys else None,
+            self._freeze(barrier, not declarations) if with_keys else None,
+            self.context.job.serializer,
         )
+
+    def _freeze(self, barrier: Barrier, is_empty: bool) -> Frozen | None:
+        if isinstance(self.tables, HeapTables):
+            return self.tables.freeze()
+        from headrace._engine.checkpoint.database_files import freeze_database
+
+        return freeze_database(self.tables, is_empty, barrier, self.context.job.settings)
 
     def notify_complete(self, checkpoint_id: int) -> None:
         for function in self.functions:

@@ -1,8 +1,8 @@
 """What an operator knows of where it runs, and the part of that which its functions see."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.elements import Barrier
@@ -18,6 +18,10 @@ from headrace._engine.core.settings import Settings
 from headrace._engine.core.state import OperatorStateStore, StateDescriptor
 from headrace._engine.state.keyed_store import KeyedStore, TypedGetters
 from headrace._engine.state.serializer import Serializer
+
+if TYPE_CHECKING:
+    from headrace._engine.state.disk.home import Home
+    from headrace._engine.state.disk.tables import DiskTables
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,14 @@ class JobContext:
     serializer: Serializer
     report: Callable[[Any], None]
     wake: Callable[[], None]
+    _homes: dict[int, "Home"] = field(default_factory=dict, init=False, compare=False)
+
+    def rocksdb_home(self, worker: int) -> "Home":
+        from headrace._engine.state.disk.home import Home
+
+        if worker not in self._homes:
+            self._homes[worker] = Home(self.settings, worker)
+        return self._homes[worker]
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,11 @@ class OperatorContext:
     key_groups: int
     keyed: bool
     aligned: bool
+
+    def disk_tables(self) -> "DiskTables":
+        from headrace._engine.state.disk.tables import DiskTables
+
+        return DiskTables(self.key_groups, self.job.serializer, self.job.rocksdb_home(self.subtask))
 
 
 def require_keyed(store: KeyedStore | None) -> KeyedStore:

@@ -36,7 +36,10 @@ class _Pair(ProcessJoinFunction.Context):
 
 
 class IntervalJoinOperator(TimedOperator):
-    """A pair joins if `lower <= right - left <= upper`. Each side is a list sorted by time."""
+    """A pair joins if `lower <= right - left <= upper`.
+
+    Each side is a list sorted by time or, in RocksDB, a DiskTimeline.
+    """
 
     kind = "interval join"
     makes_timestamps = True
@@ -79,15 +82,21 @@ class IntervalJoinOperator(TimedOperator):
             self.counters[LATE_RECORDS] += 1
             return None
         key, table = self.cursor.key, self._sides[side]
-        if table.get(key) is MISSING:
-            table.entries[key] = []
-        insort(table.entries[key], (timestamp, value), key=_TIME)
+        if (ours := table.get(key)) is MISSING:
+            table.entries[key] = [(timestamp, value)]
+        elif type(ours) is list:
+            insort(ours, (timestamp, value), key=_TIME)
+        else:
+            ours.insert((timestamp, value))
         self.event_timers.register(key, timestamp + self._lifetime(side), side)
 
-        others = self._sides[1 - side].entries.get(key, [])
+        others: Any = self._sides[1 - side].entries.get(key, [])
         lower, upper = self._partner_bounds[side]
-        first = bisect_left(others, timestamp + lower, key=_TIME)
-        partners = others[first : bisect_right(others, timestamp + upper, key=_TIME)]
+        if type(others) is list:
+            first = bisect_left(others, timestamp + lower, key=_TIME)
+            partners = others[first : bisect_right(others, timestamp + upper, key=_TIME)]
+        else:
+            partners = others.between(timestamp + lower, timestamp + upper)
         return self._join(side, (timestamp, value), partners) if partners else None
 
     def _join(self, side: int, ours: tuple[int, Any], partners: list[Any]) -> Iterator[Output]:
@@ -100,7 +109,11 @@ class IntervalJoinOperator(TimedOperator):
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:
         key, table = self.cursor.key, self._sides[window]
         if (records := table.get(key)) is not MISSING:
-            del records[: bisect_right(records, timestamp - self._lifetime(window), key=_TIME)]
+            last = timestamp - self._lifetime(window)
+            if type(records) is list:
+                del records[: bisect_right(records, last, key=_TIME)]
+            else:
+                records.drop_until(last)
             if not records:
                 del table.entries[key]
         return ()

@@ -12,7 +12,7 @@ from headrace._engine.core.row import Row
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
 from headrace._engine.operators.purity import is_self_contained
-from headrace._engine.state.tables import Declaration
+from headrace._engine.state.tables import Declaration, HeapTables
 
 _STATE = "headrace.reduced"
 
@@ -33,7 +33,8 @@ class ReduceOperator(Operator):
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         reduce, key = self._function.reduce, record.key
         table, entries = loop.bind(self._table, "table"), loop.bind(self._table.entries, "entries")
-        is_checked = not is_self_contained(reduce)
+        # A dict keeps the key that it has, but RocksDB's cache may keep any that it is asked for.
+        is_checked = not (is_self_contained(reduce) and isinstance(self.tables, HeapTables))
         if is_checked:
             loop.check_key(key)
             self.write_cursor(loop, record)

@@ -8,14 +8,24 @@ from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.process_functions import TimeDomain, TimerService
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.context import require_keyed
+from headrace._engine.state.tables import HeapTables
 from headrace._engine.time.timers import TimerQueue
 
 
 class TimedOperator(Operator):
     def initialize_state(self) -> None:
-        self.event_timers = TimerQueue(self.tables, "headrace.event-timers")
-        self.processing_timers = TimerQueue(self.tables, "headrace.processing-timers")
+        self.event_timers = self._timer_queue("headrace.event-timers")
+        self.processing_timers = self._timer_queue("headrace.processing-timers")
         super().initialize_state()
+
+    def _timer_queue(self, name: str) -> TimerQueue:
+        if isinstance(self.tables, HeapTables):
+            return TimerQueue(self.tables, name)
+        from headrace._engine.time.disk_timers import DiskTimerQueue
+
+        return DiskTimerQueue(
+            self.tables, name, self.context.job.rocksdb_home(self.context.subtask)
+        )
 
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:
         """The cursor is at the timer's key."""

@@ -225,6 +225,8 @@ class WindowOperator(TimedOperator):
     def _fire_evicting(
         self, key: Any, window: Any, records: list[Any], evictor: Evictor[Any, Any]
     ) -> Iterator[Output]:
+        if type(records) is not list:  # in RocksDB, but an evictor needs a list to change
+            records = list(records)
         evictor.evict_before(records, len(records), window, self._context)
         stored = MISSING
         for record in records:  # they stay for the next firing, so the functions get copies
@@ -234,7 +236,9 @@ class WindowOperator(TimedOperator):
         elif isinstance(self._contents, AllRecords):
             yield from self._results(key, window, [])
         evictor.evict_after(records, len(records), window, self._context)
-        if not records:
+        if records:
+            self._table.entries[key, window] = records
+        else:
             del self._table.entries[key, window]
 
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterator[Output]:

@@ -48,7 +48,8 @@ class Contents(ABC):
     def elements(self, stored: Any) -> list[Any]:
         """What the window function gets."""
         elements = self._elements(stored)
-        return isolate(elements) if self.is_read_again else elements
+        is_shared = self.is_read_again and type(elements) is list  # lazy items are copies already
+        return isolate(elements) if is_shared else elements
 
     @abstractmethod
     def _elements(self, stored: Any) -> list[Any]: ...
@@ -72,7 +73,8 @@ class AllRecords(Contents):
         return first
 
     def _elements(self, stored: Any) -> list[Any]:
-        return list(stored)
+        elements: list[Any] = stored.copy()
+        return elements
 
 
 class Reduced(Contents):

@@ -1,7 +1,8 @@
 """Window joins, as one window over both streams. Each record is `(side, record)`, side 0 or 1."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from operator import itemgetter
 from typing import Any
 
 from headrace._engine.core.functions import (
@@ -14,6 +15,7 @@ from headrace._engine.core.functions import (
 )
 from headrace._engine.core.window_functions import WindowFunction
 from headrace._engine.state.copying import isolate
+from headrace._engine.state.lazy import LazyItems
 
 
 class _Wrapper(Function):
@@ -38,15 +40,19 @@ class SideKey(_Wrapper, KeySelector):
         return self._inner[value[0]].get_key(value[1])
 
 
+def _side(inputs: Iterable[Any], side: int) -> Sequence[Any]:
+    if isinstance(inputs, LazyItems):
+        return inputs.filtered(lambda each: each[0] == side).mapped(itemgetter(1))
+    return [record for theirs, record in inputs if theirs == side]
+
+
 class BothSides(_Wrapper, WindowFunction[Any, Any, Any, Any]):
     def __init__(self, function: JoinFunction | FlatJoinFunction | CoGroupFunction) -> None:
         super().__init__(function)
 
     def apply(self, key: Any, window: Any, inputs: Iterable[Any]) -> Iterator[Any]:
         function = self._inner[0]
-        sides: tuple[list[Any], list[Any]] = [], []
-        for side, record in inputs:
-            sides[side].append(record)
+        sides = _side(inputs, 0), _side(inputs, 1)
         if isinstance(function, CoGroupFunction):
             yield from function.co_group(*sides) or ()
             return

@@ -3,7 +3,7 @@
 from typing import Any
 
 from headrace._engine.core import options
-from headrace._engine.core.errors import InvalidJobError, UnsupportedError
+from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.sources import Source
 from headrace._engine.operators.assigner import IngestionTimeAssigner, WatermarkAssigner
@@ -20,6 +20,7 @@ from headrace._engine.plan.graph import (
 )
 from headrace._engine.plan.identity import is_stateful, operator_ids
 from headrace._engine.plan.job_plan import ChainPlan, EdgePlan, JobPlan, OperatorPlan
+from headrace._engine.state.backends import check_backend
 from headrace._engine.state.key_groups import DEFAULT_KEY_GROUPS
 from headrace._engine.state.serializer import Serializer, find_unpicklable
 
@@ -33,11 +34,7 @@ def plan_job(name: str, nodes: list[Node], settings: Settings) -> tuple[JobPlan,
         raise InvalidJobError(
             "the job has no operators: add a source and a sink, such as print(), before execute()"
         )
-    if settings[options.STATE_BACKEND] not in ("hashmap", "filesystem"):
-        raise UnsupportedError(
-            f"the state backend {settings[options.STATE_BACKEND]!r} is not supported: "
-            "state is kept on the heap ('hashmap')"
-        )
+    check_backend(settings)
     nodes, settings = with_ancestors(nodes), settings.copy()
     characteristic = settings[options.TIME_CHARACTERISTIC]
     if characteristic == "ingestion-time":
@@ -48,9 +45,22 @@ def plan_job(name: str, nodes: list[Node], settings: Settings) -> tuple[JobPlan,
     return planner.plan(name), planner.serializer
 
 
+def _serializer_with_migrations(settings: Settings) -> Serializer:
+    migrations, settings.migrations = settings.migrations, {}
+    serializer = Serializer(migrations=migrations)
+    for name, function in migrations.items():
+        try:
+            serializer.learn_classes(function)
+        except Exception as error:
+            raise InvalidJobError(
+                f"the migration of {name} cannot be sent to workers: {error}"
+            ) from None
+    return serializer
+
+
 class _Planner:
     def __init__(self, nodes: list[Node], settings: Settings) -> None:
-        self.serializer = Serializer()
+        self.serializer = _serializer_with_migrations(settings)
         self._nodes = nodes
         self._settings = settings
         self._ids = operator_ids(nodes)

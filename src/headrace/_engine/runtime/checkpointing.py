@@ -29,9 +29,14 @@ from headrace._engine.runtime.messages import (
     TaskId,
 )
 from headrace._engine.runtime.requests import SavepointRequest
+from headrace._engine.state.backends import sends_snapshots
 
 _RETRY_SECONDS = 0.5
 _STUCK_WARNING_SECONDS = 5
+
+
+class Oversized(Decline):
+    """The snapshot is past a limit, as it will be again after a restart."""
 
 
 def _schedule(plan: JobPlan) -> Schedule:
@@ -115,7 +120,10 @@ class Checkpointing:
         checkpoint_id = pending.checkpoint_id
         self._drop(replaced)
         self._timestamps[checkpoint_id] = timestamp = self._clock.now_ms()
-        self._broadcast(Barrier(checkpoint_id, purpose, self._folder(checkpoint_id), timestamp))
+        is_savepoint = purpose is Purpose.SAVEPOINT or (purpose is Purpose.STOP and bool(self.stop))
+        is_sent = sends_snapshots(self._plan.settings) and not is_savepoint
+        folder = None if is_sent else self._folder(checkpoint_id)
+        self._broadcast(Barrier(checkpoint_id, purpose, folder, timestamp, is_savepoint))
         return checkpoint_id
 
     def on_acknowledge(self, message: Acknowledge) -> None:
@@ -147,7 +155,11 @@ class Checkpointing:
         self._broadcast(Complete(checkpoint_id, purpose.is_last))
 
     def on_decline(self, message: Decline) -> None:
-        self._give_up(message.checkpoint_id, message.reason)
+        signature = "oversized" if isinstance(message, Oversized) else None
+        now = self._clock.monotonic()
+        self._drop(
+            self.coordinator.fail(message.checkpoint_id, message.reason, now), False, signature
+        )
 
     def abandon(self, reason: str) -> None:
         """The attempt is over: remove what is unfinished, and tell those who wait."""
@@ -191,7 +203,9 @@ class Checkpointing:
             self.coordinator.fail(checkpoint_id, reason, self._clock.monotonic()), keep_files
         )
 
-    def _drop(self, decisions: list[Aborted], keep_files: bool = False) -> None:
+    def _drop(
+        self, decisions: list[Aborted], keep_files: bool = False, signature: str | None = None
+    ) -> None:
         for aborted in decisions:
             checkpoint_id, purpose = aborted.pending.checkpoint_id, aborted.pending.purpose
             self._timestamps.pop(checkpoint_id, None)
@@ -207,14 +221,14 @@ class Checkpointing:
                 why = aborted.reason or "a newer checkpoint overtook it"
                 request.result.set_exception(CheckpointError(f"no savepoint was taken: {why}"))
             if aborted.reason:
-                self._report(aborted, is_fatal=self._is_draining and purpose is Purpose.STOP)
+                self._report(aborted, self._is_draining and purpose is Purpose.STOP, signature)
 
-    def _report(self, aborted: Aborted, is_fatal: bool) -> None:
+    def _report(self, aborted: Aborted, is_fatal: bool, signature: str | None) -> None:
         noun = "savepoint" if aborted.pending.purpose is Purpose.SAVEPOINT else "checkpoint"
         where = f" in {self._store.folder}" if self._store.folder else ""
         text = f"{noun} {aborted.pending.checkpoint_id}{where} failed: {aborted.reason}"
         if aborted.fails_job or is_fatal:  # a drained job cannot simply go on
-            self._fail(Failure(text))
+            self._fail(Failure(text, signature=signature))
         else:
             log.warning("%s. The last good one is %s", text, self._store.latest or "yet to come")
 

@@ -119,6 +119,9 @@ class Starter:
             for n in range(plan.workers)
         ]
 
+    def assigner(self, source_id: str) -> SplitAssigner:
+        return self._assigners[source_id]
+
     def next_discovery(self) -> float:
         return min(self._next_discovery.values())
 

@@ -9,12 +9,21 @@ import sys
 import threading
 import traceback
 from collections import deque
+from contextlib import closing
 from functools import partial
+from operator import call
 from typing import Any
 
-from headrace._engine.checkpoint.writing import OperatorSnapshot, SnapshotWriter, TaskPart
-from headrace._engine.core.elements import Barrier
+from headrace._engine.checkpoint.limits import SizeLimits
+from headrace._engine.checkpoint.writing import (
+    OperatorSnapshot,
+    OversizedError,
+    SnapshotWriter,
+    TaskPart,
+)
+from headrace._engine.core.elements import Barrier, Purpose
 from headrace._engine.core.log import log
+from headrace._engine.runtime.checkpointing import Oversized
 from headrace._engine.runtime.failures import Scene, describe_failure
 from headrace._engine.runtime.messages import (
     Abort,
@@ -31,6 +40,7 @@ from headrace._engine.runtime.messages import (
 )
 from headrace._engine.runtime.task import STEP_SECONDS, Task
 from headrace._engine.runtime.wiring import Wiring
+from headrace._engine.state.backends import is_synchronous, sends_snapshots
 
 _MAX_SNAPSHOT_SLICE_SECONDS = 0.04
 _STUCK_SECONDS = 1
@@ -41,6 +51,7 @@ class Worker:
         self.is_over = False
         self._index = deployment.worker
         self._host = host
+        self._settings = deployment.plan.settings
         self._now = host.clock.monotonic
         self._wiring = Wiring(deployment, host, self._write_snapshot)
         self._tasks: list[Task] = []
@@ -103,7 +114,8 @@ class Worker:
             self._host.report(failures[0] if failures else Done(self._index))
             return 0
         if self._snapshots:
-            return self._write_snapshots(self._now() - began)
+            rest = self._write_snapshots(self._now() - began)
+            return 0 if any(worked) else rest
         if any(worked):
             return 0
         return max(min(task.wakes_at() for task in self._tasks) - self._now(), 0)
@@ -117,20 +129,29 @@ class Worker:
     def _write_snapshot(
         self, task: TaskId, barrier: Barrier, snapshots: list[OperatorSnapshot]
     ) -> None:
+        is_limited = barrier.purpose is Purpose.PERIODIC and sends_snapshots(self._settings)
+        at_once = is_synchronous(self._settings)
         writer = SnapshotWriter(
             snapshots,
             self._index,
             barrier.folder,
             "task-{}-{}".format(*task),
-            self._host.in_background,
+            call if at_once else self._host.in_background,
             partial(self._on_snapshot_written, task, barrier.checkpoint_id),
+            SizeLimits(self._settings) if is_limited else None,
         )
-        self._snapshots.append((barrier.checkpoint_id, writer))
+        if at_once:
+            while writer.advance():
+                pass
+        else:
+            self._snapshots.append((barrier.checkpoint_id, writer))
 
     def _on_snapshot_written(
-        self, task: TaskId, checkpoint_id: int, outcome: TaskPart | OSError
+        self, task: TaskId, checkpoint_id: int, outcome: TaskPart | OSError | OversizedError
     ) -> None:
-        if isinstance(outcome, OSError):
+        if isinstance(outcome, OversizedError):
+            self._host.report(Oversized(checkpoint_id, str(outcome)))
+        elif isinstance(outcome, OSError):
             self._host.report(Decline(checkpoint_id, str(outcome)))
         else:
             self._host.report(Acknowledge(checkpoint_id, task, outcome))
@@ -160,7 +181,8 @@ class Worker:
         operators, self._wiring.operators = self._wiring.operators, []
         for operator in operators:
             try:
-                operator.dispose()
+                with closing(operator.tables):
+                    operator.dispose()
             except Exception as error:
                 failures.append(describe_failure(error))
         return failures

@@ -1,6 +1,8 @@
 """State with a time to live. Each value, list item and map entry is kept as `(value, stamp)`."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import Any
 
 from headrace._engine.core.clock import Clock
@@ -14,6 +16,7 @@ from headrace._engine.state.handles import (
     HeapValueState,
     MapView,
 )
+from headrace._engine.state.lazy import LazyItems
 from headrace._engine.state.tables import MISSING, Table
 
 Stamped = tuple[Any, int]
@@ -23,6 +26,8 @@ _SWEEP_SLICE = 2000
 
 def map_items(kind: str, stored: Any, change: Callable[[Any], Any]) -> Any:
     """Apply `change` to each stamped unit of a stored value. Those it makes MISSING go."""
+    if kind in ("list", "map") and type(stored) not in (list, dict):
+        return stored.changed(change)
     if kind == "list":
         return [new for old in stored if (new := change(old)) is not MISSING] or MISSING
     if kind == "map":
@@ -40,8 +45,8 @@ class Expiry:
         self._table = table
         self._clock = clock
         self._ttl_ms = config.get_ttl().to_milliseconds()
-        self._refreshes = config.get_update_type() is StateTtlConfig.UpdateType.OnReadAndWrite
-        self._shows_expired = (
+        self.refreshes = config.get_update_type() is StateTtlConfig.UpdateType.OnReadAndWrite
+        self.shows_expired = (
             config.get_state_visibility() is not StateTtlConfig.StateVisibility.NeverReturnExpired
         )
         cleanup = config.get_cleanup_strategies()
@@ -60,8 +65,19 @@ class Expiry:
         value, stamp = stamped
         now = self._clock.now_ms()
         if stamp + self._ttl_ms <= now:
-            return value if self._shows_expired else MISSING, MISSING
-        return value, (value, now) if self._refreshes else stamped
+            return value if self.shows_expired else MISSING, MISSING
+        return value, (value, now) if self.refreshes else stamped
+
+    def visible(self) -> Callable[[Stamped], bool]:
+        """Tells, however much later, what a reader may see now."""
+        cutoff = -math.inf if self.shows_expired else self._cutoff()
+        return lambda stamped: stamped[1] > cutoff
+
+    def has_expired(self, stamped: Stamped) -> bool:
+        return stamped[1] <= self._cutoff()
+
+    def _cutoff(self) -> int:
+        return self._clock.now_ms() - self._ttl_ms
 
     def sweep(self) -> None:
         """Look at the next slice of entries."""
@@ -78,7 +94,7 @@ class Expiry:
                 entries.clear()  # a dict gives its memory back only then
 
     def _alive(self, stored: Any) -> Any:
-        cutoff = self._clock.now_ms() - self._ttl_ms
+        cutoff = self._cutoff()
         return map_items(self._kind, stored, lambda unit: unit if unit[1] > cutoff else MISSING)
 
 
@@ -135,14 +151,27 @@ class ExpiringAggregatingState(_ExpiringWhole, HeapAggregatingState):
 
 
 class ExpiringListState(Expiring, HeapListState):
-    def get(self) -> list[Any]:
-        readings = [self.expiry.read(stamped) for stamped in super().get()]
+    def get(self) -> Any:
+        items: Any = super().get()
+        if type(items) is LazyItems:
+            return self._get_lazily(items)
+        readings = [self.expiry.read(stamped) for stamped in items]
         kept = [stamped for _, stamped in readings if stamped is not MISSING]
         _put(self._entries, self._cursor.key, kept or MISSING)
         return [seen for seen, _ in readings if seen is not MISSING]
 
+    def _get_lazily(self, items: LazyItems) -> LazyItems:
+        seen = items.filtered(self.expiry.visible()).mapped(itemgetter(0))
+        if self.expiry.refreshes or self.expiry.has_expired(items[0]):
+            kept = (self.expiry.read(stamped)[1] for stamped in items)
+            super().update(stamped for stamped in kept if stamped is not MISSING)
+        return seen
+
     def add(self, value: Any) -> None:
         super().add(self.expiry.stamp(value))
+
+    def update(self, values: Iterable[Any] | None) -> None:
+        super().update(map(self.expiry.stamp, values or ()))
 
 
 class ExpiringMapState(Expiring, HeapMapState):
@@ -169,6 +198,17 @@ class ExpiringMapState(Expiring, HeapMapState):
     def put(self, key: Any, value: Any) -> None:
         super().put(key, self.expiry.stamp(value))
 
-    def items(self) -> list[tuple[Any, Any]]:
-        readings = ((key, self._read(key)) for key in list(self._map()))
+    def items(self) -> Iterable[tuple[Any, Any]]:
+        items: Any = self._map().items()
+        if type(items) is LazyItems:
+            return self._items_lazily(items)
+        readings = ((key, self._read(key)) for key, _ in list(items))
         return MapView(reading for reading in readings if reading[1] is not MISSING)
+
+    def _items_lazily(self, items: LazyItems) -> LazyItems:
+        is_visible = self.expiry.visible()
+        if self.expiry.refreshes or self.expiry.shows_expired:  # else reading changes nothing seen
+            for key, _ in items:
+                self._read(key)
+        seen = items.filtered(lambda item: is_visible(item[1]))
+        return seen.mapped(lambda item: (item[0], item[1][0]))

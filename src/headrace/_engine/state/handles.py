@@ -1,6 +1,7 @@
 """The state objects that functions hold. Each reads the entry that its cursor points at."""
 
 from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any, NoReturn
 
 from headrace._engine.core.errors import InvalidJobError
@@ -12,6 +13,7 @@ from headrace._engine.core.state import (
     ReducingState,
     ValueState,
 )
+from headrace._engine.state.lazy import LazyItems
 from headrace._engine.state.tables import MISSING, Table
 
 
@@ -117,7 +119,7 @@ class HeapAggregatingState(Handle, AggregatingState[Any, Any]):
 class HeapListState(Handle, ListState[Any]):
     def get(self) -> list[Any]:
         items = self._load()
-        return [] if items is MISSING else list(items)  # a copy, so adding while looping is safe
+        return [] if items is MISSING else items.copy()  # so adding while looping is safe
 
     def add(self, value: Any) -> None:
         items = self._load()
@@ -131,12 +133,14 @@ class HeapListState(Handle, ListState[Any]):
             self.add(value)
 
     def update(self, values: Iterable[Any] | None) -> None:
-        replacement = list(values or ())
-        self.clear()
-        self.add_all(replacement)
+        if replacement := self._table.list_of(self._cursor.key, values or ()):
+            self._store(replacement)
+        else:
+            self.clear()
 
     def _merge(self, ours: Any, theirs: Any) -> Any:
-        return ours + theirs
+        ours.extend(theirs)
+        return ours
 
 
 class MapView(list[Any]):
@@ -182,11 +186,18 @@ class HeapMapState(Handle, MapState[Any, Any]):
         if not entries:
             self.clear()
 
-    def items(self) -> list[tuple[Any, Any]]:
-        return MapView(self._map().items())
+    def items(self) -> Iterable[tuple[Any, Any]]:
+        items: Any = self._map().items()
+        return items if type(items) is LazyItems else MapView(items)
 
-    def keys(self) -> list[Any]:
-        return MapView([key for key, _ in self.items()])
+    def keys(self) -> Iterable[Any]:
+        return self._column(0)
 
-    def values(self) -> list[Any]:
-        return MapView([value for _, value in self.items()])
+    def values(self) -> Iterable[Any]:
+        return self._column(1)
+
+    def _column(self, index: int) -> Iterable[Any]:
+        items = self.items()
+        if type(items) is LazyItems:
+            return items.mapped(itemgetter(index))
+        return MapView(map(itemgetter(index), items))

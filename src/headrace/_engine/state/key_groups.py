@@ -45,7 +45,7 @@ def slot_of(key: Any) -> int:
     if isinstance(key, Row):
         return _combine(key if key._fields is None else (key[n] for n in sorted(key._fields)))
     if isinstance(key, (datetime.date, datetime.time, datetime.timedelta)):
-        return _ordinal(key) % SLOTS
+        return ordinal(key) % SLOTS
     if isinstance(key, Enum):
         return slot_of(key.name)
     if isinstance(key, frozenset):
@@ -79,7 +79,7 @@ def _slot_of_number(key: Any) -> int:
     return slot_of(numerator if denominator == 1 else (numerator, denominator))
 
 
-def _ordinal(key: datetime.date | datetime.time | datetime.timedelta) -> int:
+def ordinal(key: datetime.date | datetime.time | datetime.timedelta) -> int:
     if isinstance(key, datetime.timedelta):
         return key // _MICROSECOND
     if isinstance(key, datetime.time):

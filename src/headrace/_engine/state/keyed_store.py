@@ -1,6 +1,6 @@
 """From state descriptors to handles on an operator's tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import Any
 
@@ -19,7 +19,7 @@ from headrace._engine.core.state import (
 from headrace._engine.state import expiry, handles
 from headrace._engine.state.expiry import Expiring, Expiry, map_items
 from headrace._engine.state.handles import Cursor, Handle
-from headrace._engine.state.tables import Declaration, HeapTables, Table
+from headrace._engine.state.tables import Declaration, Table, Tables
 
 # By descriptor: the kind's name in checkpoints, its handle, and its handle with a time to live.
 _KINDS: dict[type, tuple[str, Callable[..., Handle], Callable[..., Expiring]]] = {
@@ -62,9 +62,11 @@ class TypedGetters(KeyedStateStore):
 class KeyedStore(TypedGetters):
     """States at one cursor. With a `scope`, the cursor's key is `(record key, window)`."""
 
+    _expiry_class = Expiry
+
     def __init__(
         self,
-        tables: HeapTables,
+        tables: Tables,
         cursor: Cursor,
         clock: Clock,
         open_function: Callable[[Function], None],
@@ -89,9 +91,9 @@ class KeyedStore(TypedGetters):
             )
         return handle
 
-    def keys(self, descriptor: StateDescriptor) -> list[Any]:
+    def keys(self, descriptor: StateDescriptor) -> Iterable[Any]:
         """Every key that has this state."""
-        return list(self._tables.table(self._scope + descriptor.name).entries)
+        return self._tables.table(self._scope + descriptor.name).keys()
 
     def _new_handle(self, descriptor: StateDescriptor) -> tuple[type, Handle]:
         descriptor_class = next(kind for kind in _KINDS if isinstance(descriptor, kind))
@@ -110,11 +112,14 @@ class KeyedStore(TypedGetters):
             self._open_function(descriptor.get_agg_function())
             arguments.append(descriptor.get_agg_function())
         if ttl is None:
-            return descriptor_class, plain(*arguments)
+            return descriptor_class, self._plain_handle(plain, arguments)
         handle = expiring(*arguments)
-        handle.expiry = Expiry(kind, table, ttl, self._clock)
+        handle.expiry = self._expiry_class(kind, table, ttl, self._clock)
         self.expiries.append(handle.expiry)
         return descriptor_class, handle
+
+    def _plain_handle(self, handle_class: Callable[..., Handle], arguments: list[Any]) -> Handle:
+        return handle_class(*arguments)
 
     def _declare(self, name: str, declaration: Declaration) -> Table:
         self._tables.declare(name, declaration)

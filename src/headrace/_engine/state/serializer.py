@@ -10,6 +10,7 @@ import io
 import marshal
 import pickle
 import sys
+from collections.abc import Callable
 from functools import cache, reduce
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -19,6 +20,8 @@ import cloudpickle
 from headrace._engine.core.naming import public
 
 PROTOCOL = 5
+
+Migration = Callable[[dict[str, Any]], Any]
 
 
 @public("headrace")
@@ -71,9 +74,11 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 class _Pickler(_CodePickler):
     names: dict[type, str]
+    met: set[type]
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type):
+            self.met.add(value)
             if name := self.names.get(value):
                 return _script_class, (name,)
         elif not isinstance(value, (FunctionType, CodeType)):
@@ -111,18 +116,23 @@ class _Unpickler(pickle.Unpickler):
 class Serializer:
     """Pickles functions, records and state against the job's table of classes."""
 
-    def __init__(self, classes: dict[str, type] | None = None) -> None:
+    def __init__(
+        self, classes: dict[str, type] | None = None, migrations: dict[str, Migration] | None = None
+    ) -> None:
+        self.migrations = migrations or {}
+        """By the name of the class whose saved instances each function replaces."""
+        self._met: set[type] = set()
         self._classes = classes or {}
         self._names = {kind: name for name, kind in self._classes.items()}
 
     @staticmethod
     def from_table(table: bytes) -> "Serializer":
         """A serializer with its own fresh copy of the classes."""
-        return Serializer(pickle.loads(table))
+        return Serializer(*pickle.loads(table))
 
     def table(self) -> bytes:
         buffer = io.BytesIO()
-        _TablePickler(buffer).dump(self._classes)
+        _TablePickler(buffer).dump((self._classes, self.migrations))
         return buffer.getvalue()
 
     def learn_classes(self, value: Any) -> None:
@@ -139,10 +149,28 @@ class Serializer:
 
     def dumps(self, value: Any) -> bytes:
         buffer = io.BytesIO()
-        pickler = _Pickler(buffer, PROTOCOL)
-        pickler.names = self._names
-        pickler.dump(value)
+        self.pickler(buffer).dump(value)
         return buffer.getvalue()
+
+    def pickler(self, buffer: io.BytesIO) -> pickle.Pickler:
+        pickler = _Pickler(buffer, PROTOCOL)
+        pickler.names, pickler.met = self._names, self._met
+        return pickler
+
+    def pickled_classes(self) -> dict[str, type]:
+        """Those that pickles from here have named so far."""
+        return {
+            self.name_of(kind): kind
+            for kind in list(self._met)
+            if _is_made_in_python(kind) and (kind in self._names or _is_importable(kind))
+        }
+
+    def name_of(self, kind: type) -> str:
+        return self._names.get(kind) or f"{kind.__module__}:{kind.__qualname__}"
+
+    def class_named(self, name: str) -> type:
+        """Raises UnpicklingError if there is none."""
+        return self._classes.get(name) or _script_class(name)
 
     def loads(self, data: bytes) -> Any:
         unpickler = _Unpickler(io.BytesIO(data))

@@ -1,4 +1,4 @@
-"""Keyed state on the heap, and its snapshots.
+"""Keyed state as operators see it, and its home on the heap.
 
 Each state is one flat dict, so that a record pays for a single look-up; keys are sorted into key
 groups only when a snapshot is written.
@@ -8,9 +8,10 @@ then shared between the live dict and the frozen one, so whoever takes a value o
 while `frozen` is not empty must call `protect` first, even to read: the user may mutate it.
 """
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 from headrace._engine.core.errors import CheckpointError, RestoreError
 from headrace._engine.state.copying import ATOMS, isolate
@@ -30,6 +31,25 @@ class Declaration(NamedTuple):
     kind: str
     scoped: bool = False
     expiring: bool = False
+
+
+class Piece(NamedTuple):
+    """Entries of one state and pane. If it `continues`, its lists or maps add to earlier ones."""
+
+    name: str
+    pane: Any
+    keys: list[Any]
+    values: list[Any]
+    continues: bool = False
+
+
+class Frozen(Protocol):
+    """Keyed state as of a barrier."""
+
+    def blocks(self) -> Iterator[tuple[int, bytes] | None]:
+        """Yield `(key group, block)`, and None after each slice of work that made no block."""
+
+    def release(self) -> None: ...
 
 
 class Table:
@@ -56,12 +76,21 @@ class Table:
         return self.entries.get(key, MISSING)
 
     def pop(self, key: Any) -> Any:
+        """The value or MISSING, for the caller to store elsewhere. `entries.pop` is to delete."""
         if self.frozen:
             self.protect(key)
         return self.entries.pop(key, MISSING)
 
+    def keys(self) -> Iterable[Any]:
+        """The caller may change or remove each entry as it comes."""
+        return list(self.entries)
 
-class HeapTables:
+    def list_of(self, key: Any, items: Iterable[Any]) -> Any:
+        """A list that can be stored under `key`."""
+        return list(items)
+
+
+class Tables(ABC):
     """The keyed state of one subtask of one operator.
 
     A table is found by the state's name and a pane: None, or a window that all its keys share.
@@ -84,8 +113,11 @@ class HeapTables:
     def table(self, name: str, pane: Any = None) -> Table:
         table = self._tables.get((name, pane))
         if table is None:
-            table = self._tables[name, pane] = Table()
+            table = self._tables[name, pane] = self._new_table(name, pane)
         return table
+
+    @abstractmethod
+    def _new_table(self, name: str, pane: Any) -> Table: ...
 
     def find(self, name: str, pane: Any) -> Table | None:
         return self._tables.get((name, pane))
@@ -106,13 +138,54 @@ class HeapTables:
         names = {name for (name, _), table in self._tables.items() if table.entries}
         return {name: self.declarations[name] for name in sorted(names)}
 
+    def restore_piece(self, piece: Piece) -> None:
+        table = self.table(piece.name, piece.pane)
+        entries = zip(piece.keys, piece.values, strict=True)
+        if not piece.continues:
+            table.entries.update(entries)
+            return
+        for key, more in entries:
+            whole = table.get(key)
+            if isinstance(more, dict):
+                whole.update(more)
+            else:
+                whole.extend(more)
+
+    @abstractmethod
+    def freeze(self) -> Frozen: ...
+
+    def check_memory(self) -> None:
+        """Called between steps."""
+
+    def close(self) -> None:
+        pass
+
+
+def pieces_of(block: bytes, loads: Callable[[bytes], Any]) -> Iterator[Piece]:
+    for name, pane, pickled, *continues in loads(block):
+        try:
+            keys, values = loads(pickled)
+        except Exception as error:
+            raise RestoreError(f"the state {name!r} cannot be restored: {error}") from error
+        yield Piece(name, pane, keys, values, *continues)
+
+
+def unpicklable(name: str, values: list[Any], error: Exception) -> CheckpointError:
+    path, culprit = find_unpicklable(values, "a value")
+    where = "" if path.startswith("a value") else f" in {path}"
+    return CheckpointError(
+        f"the state {name!r} holds a {type(culprit).__name__}{where}, "
+        f"which cannot be pickled: {error}"
+    )
+
+
+class HeapTables(Tables):
+    def _new_table(self, name: str, pane: Any) -> Table:
+        return Table()
+
     def restore_block(self, block: bytes) -> None:
-        for name, pane, pickled in self._serializer.loads(block):
-            try:
-                keys, values = self._serializer.loads(pickled)
-            except Exception as error:
-                raise RestoreError(f"the state {name!r} cannot be restored: {error}") from error
-            self.table(name, pane).entries.update(zip(keys, values, strict=True))
+        for piece in pieces_of(block, self._serializer.loads):
+            self.restore_piece(piece)
 
     def freeze(self) -> "FrozenTables":
         parts = [
@@ -148,7 +221,6 @@ class FrozenTables:
         self._parts = []
 
     def blocks(self) -> Iterator[tuple[int, bytes] | None]:
-        """Yield `(key group, block)`, and None after each slice of work that made no block."""
         members: dict[int, list[tuple[_FrozenTable, list[Any]]]] = defaultdict(list)
         for part in self._parts:
             keys_by_group: dict[int, list[Any]] = defaultdict(list)
@@ -192,12 +264,7 @@ class FrozenTables:
             try:
                 pickled = self._serializer.dumps((chunk, values))
             except Exception as error:
-                path, culprit = find_unpicklable(values, "a value")
-                where = "" if path.startswith("a value") else f" in {path}"
-                raise CheckpointError(
-                    f"the state {part.name!r} holds a {type(culprit).__name__}{where}, "
-                    f"which cannot be pickled: {error}"
-                ) from None
+                raise unpicklable(part.name, values, error) from None
             # Pieces follow the size of the values, so that each takes about as long.
             fitting = max(len(chunk), 1) * _BLOCK_BYTES // len(pickled)
             self._piece_entries[part.name] = max(1, min(fitting, 4 * limit, _MAX_BLOCK_ENTRIES))

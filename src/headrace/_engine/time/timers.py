@@ -15,7 +15,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 from headrace._engine.core.arguments import describe
-from headrace._engine.state.tables import Declaration, HeapTables
+from headrace._engine.state.tables import Declaration, Table, Tables
 
 Timer = tuple[Any, int, Any]
 
@@ -48,10 +48,13 @@ class _Lists:
 
 
 class TimerQueue:
-    def __init__(self, tables: HeapTables, name: str) -> None:
+    def __init__(self, tables: Tables, name: str) -> None:
         tables.declare(name, Declaration("timers", scoped=True))
-        self._live: dict[Timer, None] = tables.table(name).entries
+        self._live: dict[Timer, None] = self._in_memory(tables.table(name))
         self._rebuild()
+
+    def _in_memory(self, table: Table) -> dict[Timer, None]:
+        return table.entries
 
     def _rebuild(self) -> None:
         self._pages, self._buckets = _Lists(), _Lists()
@@ -62,7 +65,7 @@ class TimerQueue:
 
     def register(self, key: Any, timestamp: int, window: Any = None) -> None:
         if type(timestamp) is not int:
-            timestamp = _whole(timestamp)
+            timestamp = whole_time(timestamp)
         timer = key, timestamp, window
         if timer not in self._live:
             self._live[timer] = None
@@ -85,7 +88,7 @@ class TimerQueue:
     def due(self, time: int) -> Iterator[Timer]:
         """Remove and yield the timers up to `time`, with those registered in the meantime."""
         live = self._live
-        while (earliest := self.earliest()) is not None and earliest <= time:
+        while (times := self._buckets.times or self._pages.times) and times[0] <= time:
             buckets = self._buckets
             if not buckets.times:
                 self._open_page()
@@ -107,7 +110,7 @@ class TimerQueue:
             self._buckets.add(timer[1], timer)
 
 
-def _whole(timestamp: Any) -> int:
+def whole_time(timestamp: Any) -> int:
     try:
         if timestamp == int(timestamp):
             return int(timestamp)

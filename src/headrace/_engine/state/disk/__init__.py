@@ -1,0 +1,1 @@
+"""Keyed state in RocksDB, behind a write-back cache of objects."""

@@ -1,0 +1,55 @@
+"""Folders for working databases. A restart never reads one, so each goes with its process."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+from headrace._engine.core.errors import InvalidJobError
+
+_PREFIX = "headrace-rocksdb-"
+_LOCKED = "locked"
+
+
+class Scratch:
+    """A folder that is locked while it is in use."""
+
+    def __init__(self, parent: str | None) -> None:
+        try:
+            if parent:
+                os.makedirs(parent, exist_ok=True)
+            self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        except OSError as error:
+            raise InvalidJobError(
+                f"RocksDB cannot keep its files in {parent or tempfile.gettempdir()}: "
+                f"{error.strerror}. Set state.backend.rocksdb.localdir to a folder that it can"
+            ) from None
+        descriptor = os.open(self.path, os.O_RDONLY)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        (self.path / _LOCKED).touch()
+        self.remove = weakref.finalize(self, _remove, self.path, descriptor)
+        self._names = 0
+
+    def new_path(self) -> Path:
+        self._names += 1
+        return self.path / str(self._names)
+
+    def remove_abandoned(self) -> None:
+        """Those beside this one that killed processes have left."""
+        for folder in self.path.parent.glob(f"{_PREFIX}*"):
+            with suppress(OSError):  # it is in use, or another user's
+                if (folder / _LOCKED).exists() and folder.lstat().st_uid == os.getuid():
+                    descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+                    try:
+                        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        shutil.rmtree(folder)
+                    finally:
+                        os.close(descriptor)
+
+
+def _remove(path: Path, descriptor: int) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    os.close(descriptor)

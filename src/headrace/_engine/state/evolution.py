@@ -1,0 +1,265 @@
+"""Loading state whose classes have changed since it was written.
+
+Pickle would give an instance the attributes that it had, whatever its class has now. So a pickle
+that names a changed class is loaded again by Python's slow unpickler, which lets each instance be
+fitted as it is built, before anything hashes it.
+"""
+
+import dataclasses
+import io
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum
+from functools import cache
+from typing import Any, ClassVar
+
+from headrace._engine.state.serializer import Migration, Serializer
+from headrace._engine.state.shapes import Shapes, is_named_tuple, is_users, shape_of
+
+_SCRIPT_CLASS = "headrace", "_script_class"
+_USUAL: dict[int, Any] = pickle._Unpickler.dispatch
+
+
+class _ChangedError(Exception):
+    pass
+
+
+class _Gone:
+    """Stands for a class that the job no longer defines, until its migration has run."""
+
+
+class Evolution:
+    """`shapes` are those that the checkpoint noted. Format 1 noted none."""
+
+    def __init__(self, serializer: Serializer, shapes: Shapes) -> None:
+        self.has_fitted = False
+        """Whether any pickle so far needed the slow way."""
+        self._serializer = serializer
+        self._shapes = shapes
+        self._names: dict[type, str] = {}
+        self.find = cache(self._find)
+
+    def has_changes(self) -> bool:
+        """Whether some noted class has changed, used in this state or not."""
+        try:
+            return any(self.find(name) in self._names for name in self._shapes)
+        except pickle.UnpicklingError:
+            return True
+
+    def loads(self, data: bytes) -> Any:
+        with suppress(_ChangedError):
+            quick = _QuickUnpickler(io.BytesIO(data))
+            quick.evolution = self
+            return quick.load()
+        self.has_fitted = True
+        fitting = _FittingUnpickler(io.BytesIO(data))
+        fitting.evolution, fitting.places = self, {}
+        return fitting.load()
+
+    def is_changed(self, kind: Any) -> bool:
+        return isinstance(kind, type) and kind in self._names
+
+    def _find(self, name: str) -> Any:
+        try:
+            kind = self._serializer.class_named(name)
+        except pickle.UnpicklingError as error:
+            if not self._migration(name):
+                raise pickle.UnpicklingError(f"{error}. Put it back, or {_advice(name)}") from None
+            kind = type(name, (_Gone,), {})
+        if isinstance(kind, type) and self._has_changed(name, kind):
+            self._names[kind] = name
+        return kind
+
+    def _has_changed(self, name: str, kind: Any) -> bool:
+        if _Gone in kind.__mro__:
+            return True
+        if name not in self._shapes:
+            return dataclasses.is_dataclass(kind) or is_named_tuple(kind)
+        return self._shapes[name] != shape_of(kind) or self._serializer.name_of(kind) != name
+
+    def _migration(self, name: str) -> Migration | None:
+        migrations = self._serializer.migrations
+        return migrations.get(name) or migrations.get(_short(name))
+
+    def old_fields(self, kind: type) -> list[str] | None:
+        shape = self._shapes.get(self._names[kind])
+        return None if shape is None else [field for field, _ in shape]
+
+    def by_name(self, kind: Any, state: Any) -> dict[str, Any] | None:
+        """An instance's pickled state as fields, or None if it has a form of the class's own."""
+        if isinstance(state, dict):
+            return state
+        if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):  # slots
+            return {**(state[0] or {}), **state[1]}
+        return self.by_place(kind, state) if isinstance(state, list) else None
+
+    def by_place(self, kind: Any, values: Any) -> dict[str, Any]:
+        """Without noted fields, only those at the end can have come or gone."""
+        names = self.old_fields(kind)
+        if names is None:
+            names = [] if issubclass(kind, _Gone) else [field for field, _ in shape_of(kind)]
+            names += [f"_{place}" for place in range(len(names), len(values))]
+        return dict(zip(names, values, strict=False))
+
+    def migration_for(self, kind: type, fields: dict[str, Any]) -> Callable[[], Any] | None:
+        name = self._names[kind]
+        is_known = issubclass(kind, _Gone) or name in self._shapes
+        if not is_known and fields.keys() == {field for field, _ in shape_of(kind)}:
+            return None
+        migration = self._migration(name)
+        return migration and (lambda: _migrated(name, migration, fields))
+
+    def fitted(self, kind: Any, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a dataclass or a named tuple, with what it has gained and lost."""
+        defaults = _defaults(kind)
+        old = self.old_fields(kind) or ()
+        has_room = bool(kind.__dictoffset__) and not is_named_tuple(kind)
+        extras = {n: v for n, v in fields.items() if has_room and n not in old}
+        fitted = {}
+        for field, default in defaults.items():
+            if field in fields:
+                fitted[field] = fields[field]
+            elif default:
+                fitted[field] = default()
+            elif field not in old:
+                name = self._names[kind]
+                raise pickle.UnpicklingError(
+                    f"the class {_short(name)} has gained the field {field!r}, which has no "
+                    f"default. Give it one, or {_advice(name)}"
+                )
+        return fitted | extras
+
+
+def _short(name: str) -> str:
+    return name.partition(":")[2]
+
+
+def _advice(name: str) -> str:
+    return f"convert its values with env.register_state_migration({_short(name)!r}, function)"
+
+
+def _migrated(name: str, migration: Migration, fields: dict[str, Any]) -> Any:
+    try:
+        value = migration(fields)
+    except Exception as error:
+        raise pickle.UnpicklingError(
+            f"the migration of the class {_short(name)} raised {type(error).__name__}: {error}"
+        ) from error
+    if value is None:
+        raise pickle.UnpicklingError(f"the migration of the class {_short(name)} returned None")
+    return value
+
+
+def _defaults(kind: Any) -> dict[str, Callable[[], Any] | None]:
+    unset = type(dataclasses.MISSING)  # a class that came by value has its own copy of MISSING
+
+    def constant(value: Any) -> Callable[[], Any] | None:
+        return None if isinstance(value, unset) else lambda: value
+
+    if is_named_tuple(kind):
+        return {n: constant(kind._field_defaults.get(n, dataclasses.MISSING)) for n in kind._fields}
+    return {
+        field.name: constant(field.default)
+        if isinstance(field.default_factory, unset)
+        else field.default_factory
+        for field in dataclasses.fields(kind)
+    }
+
+
+class _QuickUnpickler(pickle.Unpickler):
+    evolution: Evolution
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == _SCRIPT_CLASS:
+            return self._unchanged
+        if is_users(module):
+            return self._unchanged(f"{module}:{name}")
+        return super().find_class(module, name)
+
+    def _unchanged(self, name: str) -> Any:
+        if self.evolution.is_changed(kind := self.evolution.find(name)):
+            raise _ChangedError
+        return kind
+
+
+class _FittingUnpickler(pickle._Unpickler):
+    dispatch: ClassVar[dict[int, Any]] = dict(_USUAL)
+    evolution: Evolution
+    places: dict[int, int]
+    """Where the memo has each instance that is yet to get its state."""
+    stack: list[Any]
+    memo: dict[int, Any]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == _SCRIPT_CLASS:
+            return self.evolution.find
+        if is_users(module):
+            return self.evolution.find(f"{module}:{name}")
+        return super().find_class(module, name)
+
+    def _as_usual(self, opcode: bytes) -> None:
+        _USUAL[opcode[0]](self)
+
+    def _new_instance(self) -> None:
+        kind, arguments = self.stack[-2:]
+        evolution = self.evolution
+        if evolution.is_changed(kind):
+            if is_named_tuple(kind) or (arguments and issubclass(kind, _Gone)):
+                fields = evolution.by_place(kind, arguments)
+                migrate = evolution.migration_for(kind, fields)
+                self.stack[-2:] = [
+                    migrate()
+                    if migrate
+                    else tuple.__new__(kind, evolution.fitted(kind, fields).values())
+                ]
+                return
+            if evolution.old_fields(kind) == [] and dataclasses.is_dataclass(kind):
+                self._as_usual(pickle.NEWOBJ)
+                self._fit({})  # it had no fields, so no state will follow
+                return
+        self._as_usual(pickle.NEWOBJ)
+        if evolution.is_changed(kind):
+            self.places[id(self.stack[-1])] = len(self.memo)
+
+    def _call(self) -> None:
+        """An enum's member is pickled as a call with its value."""
+        kind, arguments = self.stack[-2:]
+        is_member = (
+            self.evolution.is_changed(kind) and issubclass(kind, (Enum, _Gone)) and arguments
+        )
+        if is_member and (migrate := self.evolution.migration_for(kind, {"value": arguments[0]})):
+            self.stack[-2:] = [migrate()]
+        else:
+            self._as_usual(pickle.REDUCE)
+
+    def _set_state(self) -> None:
+        instance, state = self.stack[-2:]
+        kind, evolution = type(instance), self.evolution
+        if (place := self.places.pop(id(instance), None)) is not None:
+            fields = evolution.by_name(kind, state)
+            given = {"state": state} if fields is None else fields
+            if evolution.migration_for(kind, given) or (fields is not None and _is_plain(kind)):
+                self.stack.pop()
+                self._fit(given)
+                self.memo[place] = self.stack[-1]
+                return
+        self._as_usual(pickle.BUILD)
+
+    def _fit(self, fields: dict[str, Any]) -> None:
+        instance = self.stack[-1]
+        if migrate := self.evolution.migration_for(type(instance), fields):
+            self.stack[-1] = migrate()
+            return
+        for name, value in self.evolution.fitted(type(instance), fields).items():
+            object.__setattr__(instance, name, value)
+
+    dispatch[pickle.NEWOBJ[0]] = _new_instance
+    dispatch[pickle.REDUCE[0]] = _call
+    dispatch[pickle.BUILD[0]] = _set_state
+
+
+def _is_plain(kind: type) -> bool:
+    """Whether it is a dataclass that does not set its own state."""
+    setter = getattr(kind, "__setstate__", None)
+    return dataclasses.is_dataclass(kind) and (setter is None or setter.__module__ == "dataclasses")

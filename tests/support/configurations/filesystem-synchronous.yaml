@@ -1,0 +1,2 @@
+state.backend.type: filesystem
+state.backend.async: false

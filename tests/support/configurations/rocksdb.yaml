@@ -1,0 +1,1 @@
+state.backend.type: rocksdb
