@@ -107,12 +107,14 @@ class Worker:
             self._wiring.endpoints[address](element)
         self._frames.clear()
 
-        began = self._now()
+        began, writing = self._now(), len(self._snapshots)
         worked = [task.step() for task in self._tasks]
         if all(task.has_committed_all for task in self._tasks):
             failures = self._dispose()
             self._host.report(failures[0] if failures else Done(self._index))
             return 0
+        if len(self._snapshots) > writing:
+            return 0  # records have just waited for the barrier, so they go first
         if self._snapshots:
             rest = self._write_snapshots(self._now() - began)
             return 0 if any(worked) else rest

@@ -159,11 +159,12 @@ def _defaults(kind: Any) -> dict[str, Callable[[], Any] | None]:
 
     if is_named_tuple(kind):
         return {n: constant(kind._field_defaults.get(n, dataclasses.MISSING)) for n in kind._fields}
+    fields: Any = dataclasses.fields(kind)
     return {
         field.name: constant(field.default)
         if isinstance(field.default_factory, unset)
         else field.default_factory
-        for field in dataclasses.fields(kind)
+        for field in fields
     }
 
 

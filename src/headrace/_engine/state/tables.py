@@ -11,6 +11,7 @@ while `frozen` is not empty must call `protect` first, even to read: the user ma
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 from headrace._engine.core.errors import CheckpointError, RestoreError
@@ -242,9 +243,8 @@ class FrozenTables:
 
     def _sort(self, part: _FrozenTable, keys_by_group: dict[int, list[Any]]) -> Iterator[None]:
         groups = groups_by_slot(self._key_groups)
-        entry_keys = list(part.entries)
-        for start in range(0, len(entry_keys), _SORT_SLICE):
-            chunk = entry_keys[start : start + _SORT_SLICE]
+        entry_keys = iter(part.entries)
+        while chunk := list(islice(entry_keys, _SORT_SLICE)):
             keys = [entry[0] for entry in chunk] if part.scoped else chunk
             for entry, slot in zip(chunk, slots_of(keys), strict=True):
                 keys_by_group[groups[slot]].append(entry)
