@@ -1,11 +1,181 @@
-"""PyFlink's JDBC connector, which headrace lacks: the names import, and fail when used."""
+"""PyFlink's JDBC sink, for Postgres. It needs no driver, and writes at least once."""
 
-# ruff: noqa: F822
+import sys
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-from headrace._engine.core.unsupported import unsupported_names
+from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.extras import import_extra
+from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
+from headrace._engine.core.typeinfo import RowTypeInfo, TupleTypeInfo
 
 __all__ = ["JdbcConnectionOptions", "JdbcExecutionOptions", "JdbcSink"]
 
-unsupported_names(
-    __name__, __all__, "Subclass Sink in headrace.datastream.connectors.base instead."
-)
+
+@dataclass(frozen=True)
+class JdbcConnectionOptions:
+    """Where the database is, and who signs in."""
+
+    _url: str = field(default="", repr=False)
+    _driver_name: str | None = None
+    _user_name: str | None = None
+    _password: str | None = field(default=None, repr=False)
+
+    def get_db_url(self) -> str:
+        return self._url
+
+    def get_driver_name(self) -> str | None:
+        return self._driver_name
+
+    def get_user_name(self) -> str | None:
+        return self._user_name
+
+    def get_password(self) -> str | None:
+        return self._password
+
+    class JdbcConnectionOptionsBuilder:
+        def __init__(self) -> None:
+            self._options = JdbcConnectionOptions()
+
+        def with_url(self, url: str) -> Self:
+            return self._set("with_url", _url=url)
+
+        def with_driver_name(self, driver_name: str) -> Self:
+            """It has no effect: the URL chooses the database."""
+            return self._set("with_driver_name", _driver_name=driver_name)
+
+        def with_user_name(self, user_name: str) -> Self:
+            return self._set("with_user_name", _user_name=user_name)
+
+        def with_password(self, password: str) -> Self:
+            return self._set("with_password", _password=password)
+
+        def _set(self, call: str, **change: str) -> Self:
+            for value in change.values():
+                if not isinstance(value, str):  # the value may be a secret, so it is not shown
+                    raise TypeError(f"{call}() needs a str, not a {type(value).__name__}")
+            self._options = replace(self._options, **change)
+            return self
+
+        def build(self) -> "JdbcConnectionOptions":
+            if not self._options.get_db_url():
+                raise InvalidJobError("JdbcConnectionOptions need a URL: call with_url()")
+            return self._options
+
+
+@dataclass(frozen=True)
+class JdbcExecutionOptions:
+    """When a batch is sent, and how often it is tried again after a lost connection."""
+
+    _batch_size: int = 5000
+    _batch_interval_ms: int = 0
+    _max_retries: int = 3
+
+    def get_batch_interval_ms(self) -> int:
+        return self._batch_interval_ms
+
+    def get_batch_size(self) -> int:
+        return self._batch_size
+
+    def get_max_retries(self) -> int:
+        return self._max_retries
+
+    @staticmethod
+    def defaults() -> "JdbcExecutionOptions":
+        return JdbcExecutionOptions()
+
+    @staticmethod
+    def builder() -> "JdbcExecutionOptions.Builder":
+        return JdbcExecutionOptions.Builder()
+
+    class Builder:
+        def __init__(self) -> None:
+            self._options = JdbcExecutionOptions()
+
+        def with_batch_size(self, size: int) -> Self:
+            """With 0, size sends no batch."""
+            return self._set(_batch_size=require_int("with_batch_size", size, 0))
+
+        def with_batch_interval_ms(self, interval_ms: int) -> Self:
+            """With 0, time sends no batch."""
+            return self._set(
+                _batch_interval_ms=require_int("with_batch_interval_ms", interval_ms, 0)
+            )
+
+        def with_max_retries(self, max_retries: int) -> Self:
+            return self._set(_max_retries=require_int("with_max_retries", max_retries, 0))
+
+        def _set(self, **change: int) -> Self:
+            self._options = replace(self._options, **change)
+            return self
+
+        def build(self) -> "JdbcExecutionOptions":
+            return self._options
+
+
+class JdbcSink(Sink):
+    """Runs one statement for each record. Make one with `JdbcSink.sink`."""
+
+    def __init__(
+        self,
+        sql: str,
+        row_type: RowTypeInfo | TupleTypeInfo,
+        parameters: dict[str, str],
+        execution: JdbcExecutionOptions,
+    ) -> None:
+        self._sql = sql
+        self._row_type = row_type
+        self._parameters = parameters
+        self._execution = execution
+
+    @staticmethod
+    def sink(
+        sql: str,
+        type_info: RowTypeInfo,
+        jdbc_connection_options: JdbcConnectionOptions,
+        jdbc_execution_options: JdbcExecutionOptions | None = None,
+    ) -> "JdbcSink":
+        """`sql` has a `?` for each field of `type_info`, to which the field's value is bound."""
+        import_extra("psycopg", "postgres", "JdbcSink")
+        from headrace.datastream.connectors._postgres.addresses import connection_parameters
+        from headrace.datastream.connectors._postgres.statements import number_placeholders
+
+        require_instance("sink", type_info, RowTypeInfo, TupleTypeInfo)
+        if not isinstance(login := jdbc_connection_options, JdbcConnectionOptions):
+            raise TypeError(f"sink() needs JdbcConnectionOptions, not a {type(login).__name__}")
+        execution = jdbc_execution_options or JdbcExecutionOptions()
+        require_instance("sink", execution, JdbcExecutionOptions)
+        parameters = connection_parameters(
+            login.get_db_url(), login.get_user_name(), login.get_password()
+        )
+        numbered, count = number_placeholders(require_instance("sink", sql, str))
+        if count != len(type_info.get_field_types()):
+            raise InvalidJobError(
+                f"the statement has {count} '?' placeholders, but its type is {type_info}"
+            )
+        return JdbcSink(numbered, type_info, parameters, execution)
+
+    def check(self) -> None:
+        from headrace.datastream.connectors._postgres.session import Session
+
+        session = Session(self._parameters, retries=0)
+        try:
+            session.run("connect to Postgres", lambda connection: None)
+        except ConnectionError as error:
+            raise InvalidJobError(str(error)) from None
+        finally:
+            session.close()
+
+    def create_writer(self, context: SinkContext) -> SinkWriter:
+        from headrace.datastream.connectors._postgres.session import Session
+        from headrace.datastream.connectors._postgres.statements import StatementWriter
+
+        execution = self._execution
+        return StatementWriter(
+            Session(self._parameters, execution.get_max_retries()),
+            self._sql,
+            self._row_type,
+            execution.get_batch_size() or sys.maxsize,
+            execution.get_batch_interval_ms(),
+        )

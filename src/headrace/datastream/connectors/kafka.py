@@ -1,16 +1,39 @@
-"""PyFlink's Kafka connector, which headrace lacks: the names import, and fail when used."""
+"""Reading and writing Kafka. `docs/kafka.md` has the rules."""
 
-# ruff: noqa: F822
-
-from headrace._engine.core.unsupported import unsupported_names
+from headrace._engine.core.sinks import DeliveryGuarantee
+from headrace.datastream.connectors._kafka.legacy import (
+    FlinkKafkaConsumer,
+    FlinkKafkaConsumerBase,
+    FlinkKafkaProducer,
+    FlinkKafkaProducerBase,
+    Semantic,
+)
+from headrace.datastream.connectors._kafka.offsets import (
+    KafkaOffsetResetStrategy,
+    KafkaOffsetsInitializer,
+    KafkaTopicPartition,
+)
+from headrace.datastream.connectors._kafka.records import (
+    KafkaRecord,
+    KafkaRecordDeserializationSchema,
+    KafkaRecordSerializationSchema,
+    KafkaRecordSerializationSchemaBuilder,
+    KafkaTopicSelector,
+)
+from headrace.datastream.connectors._kafka.sink import KafkaSink, KafkaSinkBuilder
+from headrace.datastream.connectors._kafka.source import KafkaSource
+from headrace.datastream.connectors._kafka.source_builder import KafkaSourceBuilder
 
 __all__ = [
+    "DeliveryGuarantee",
     "FlinkKafkaConsumer",
     "FlinkKafkaConsumerBase",
     "FlinkKafkaProducer",
     "FlinkKafkaProducerBase",
     "KafkaOffsetResetStrategy",
     "KafkaOffsetsInitializer",
+    "KafkaRecord",
+    "KafkaRecordDeserializationSchema",
     "KafkaRecordSerializationSchema",
     "KafkaRecordSerializationSchemaBuilder",
     "KafkaSink",
@@ -21,7 +44,3 @@ __all__ = [
     "KafkaTopicSelector",
     "Semantic",
 ]
-
-unsupported_names(
-    __name__, __all__, "Subclass Source or Sink in headrace.datastream.connectors.base instead."
-)

@@ -1,0 +1,221 @@
+"""Whole Kafka messages, and how a stream's records become them or come from them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from headrace._engine.core.arguments import describe, require_instance, require_parameters
+from headrace._engine.core.errors import BadRecordError, InvalidJobError
+from headrace._engine.core.naming import public
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace.common.serialization import DeserializationSchema, SerializationSchema
+
+PUBLIC = "headrace.datastream.connectors.kafka"
+
+Headers = Sequence[tuple[str, bytes | None]]
+HeaderProvider = Callable[[Any], Headers | Mapping[str, bytes | None]]
+
+
+@public(PUBLIC)
+class KafkaRecord(NamedTuple):
+    """A message. One that is read has every field, and a sink ignores the offset."""
+
+    topic: str
+    value: bytes | None
+    key: bytes | None = None
+    headers: Headers = ()
+    partition: int | None = None
+    timestamp: int | None = None
+    offset: int | None = None
+
+
+class Messages(NamedTuple):
+    """A batch to send, by column. A column that holds nothing is None."""
+
+    topics: str | Sequence[str]
+    values: Sequence[bytes | None]
+    keys: Sequence[bytes | None] | None
+    headers: Sequence[Headers] | None
+    partitions: Sequence[int | None] | None
+    timestamps: Sequence[int | None] | None
+
+
+@public(PUBLIC)
+class KafkaRecordDeserializationSchema:
+    """Turns a whole message into a record. To write your own, override `deserialize`."""
+
+    def open(self) -> None:
+        """Called on each subtask before its first message."""
+
+    def deserialize(self, record: KafkaRecord) -> Any:
+        """The stream's record, or None to drop the message. Raise ValueError if it is bad."""
+        raise NotImplementedError(f"{type(self).__name__} must define deserialize(self, record)")
+
+    def get_produced_type(self) -> TypeInformation | None:
+        return None
+
+    @staticmethod
+    def value_only(
+        deserialization_schema: DeserializationSchema,
+    ) -> "KafkaRecordDeserializationSchema":
+        return ValueOnly("value_only", deserialization_schema)
+
+
+class ValueOnly(KafkaRecordDeserializationSchema):
+    def __init__(self, call: str, schema: DeserializationSchema) -> None:
+        self.schema = require_instance(call, schema, DeserializationSchema)
+
+    def open(self) -> None:
+        self.schema.open()
+
+    def deserialize(self, record: KafkaRecord) -> Any:
+        return None if record.value is None else self.schema.deserialize(record.value)
+
+    def get_produced_type(self) -> TypeInformation | None:
+        return self.schema.get_produced_type()
+
+
+@public(PUBLIC)
+class KafkaTopicSelector(ABC):
+    @abstractmethod
+    def apply(self, data: Any) -> str:
+        """The topic that this record goes to."""
+
+
+@public(PUBLIC)
+class KafkaRecordSerializationSchema:
+    """Turns a record into a whole message. Use the builder, or override `serialize`."""
+
+    _topic: str | None = None
+
+    @staticmethod
+    def builder() -> "KafkaRecordSerializationSchemaBuilder":
+        return KafkaRecordSerializationSchemaBuilder()
+
+    def open(self) -> None:
+        """Called on each subtask before its first record."""
+
+    def serialize(self, element: Any, timestamp: int | None) -> KafkaRecord | None:
+        """The message, or None to write nothing."""
+        raise NotImplementedError(
+            f"{type(self).__name__} must define serialize(self, element, timestamp)"
+        )
+
+    def _encode_batch(self, elements: list[Any], timestamps: list[int | None]) -> Messages | None:
+        made = (each for each in map(self.serialize, elements, timestamps) if each is not None)
+        if not (records := [self._checked(each) for each in made]):
+            return None
+        topics, values, keys, headers, partitions, stamps, _ = zip(*records, strict=True)
+        return Messages(topics, values, keys, [*map(_as_headers, headers)], partitions, stamps)
+
+    def _checked(self, record: KafkaRecord) -> KafkaRecord:
+        if not (
+            isinstance(record, KafkaRecord)
+            and isinstance(record.value, bytes | None)
+            and isinstance(record.key, bytes | None)
+            and isinstance(record.partition, int | None)
+            and isinstance(record.timestamp, int | None)
+        ):
+            raise BadRecordError(
+                f"{type(self).__name__}.serialize() must return a KafkaRecord, with bytes for its "
+                f"key and value and whole numbers for its partition and timestamp, "
+                f"not {describe(record)}"
+            )
+        return record
+
+
+def _as_headers(given: Any) -> Headers:
+    pairs = list(given.items() if isinstance(given, Mapping) else given or ())
+    for pair in pairs:
+        is_pair = isinstance(pair, (tuple, list)) and len(pair) == 2
+        if not (is_pair and isinstance(pair[0], str) and isinstance(pair[1], str | bytes | None)):
+            raise BadRecordError(f"a header is a name and its bytes, not {describe(pair)}")
+    return [(name, value.encode() if isinstance(value, str) else value) for name, value in pairs]
+
+
+class _FromParts(KafkaRecordSerializationSchema):
+    def __init__(
+        self,
+        topic: str | Callable[[Any], str],
+        values: SerializationSchema,
+        keys: SerializationSchema | None,
+        headers: HeaderProvider | None,
+    ) -> None:
+        self._topic = topic if isinstance(topic, str) else None
+        self._choice, self._values, self._keys, self._headers = topic, values, keys, headers
+
+    def open(self) -> None:
+        self._values.open()
+        if self._keys and self._keys is not self._values:
+            self._keys.open()
+
+    def serialize(self, element: Any, timestamp: int | None) -> KafkaRecord:
+        topics, values, keys, headers, _, _ = self._encode_batch([element], [timestamp])
+        return KafkaRecord(
+            self._topic or topics[0],
+            values[0],
+            keys[0] if keys else None,
+            headers[0] if headers else (),
+            timestamp=timestamp,
+        )
+
+    def _encode_batch(self, elements: list[Any], timestamps: list[int | None]) -> Messages:
+        return Messages(
+            self._choice if isinstance(self._choice, str) else [*map(self._choice, elements)],
+            self._values._encode_batch(elements),
+            self._keys._encode_batch(elements) if self._keys else None,
+            [_as_headers(self._headers(each)) for each in elements] if self._headers else None,
+            None,
+            timestamps,
+        )
+
+
+@public(PUBLIC)
+class KafkaRecordSerializationSchemaBuilder:
+    def __init__(self) -> None:
+        self._topic: str | Callable[[Any], str] | None = None
+        self._values: SerializationSchema | None = None
+        self._keys: SerializationSchema | None = None
+        self._headers: HeaderProvider | None = None
+
+    def set_topic(self, topic: str) -> Self:
+        self._topic = require_instance("set_topic", topic, str)
+        return self
+
+    def set_topic_selector(self, topic_selector: Callable[[Any], str] | KafkaTopicSelector) -> Self:
+        if isinstance(topic_selector, KafkaTopicSelector):
+            topic_selector = topic_selector.apply
+        self._topic = _function("set_topic_selector", topic_selector)
+        return self
+
+    def set_key_serialization_schema(self, key_serialization_schema: SerializationSchema) -> Self:
+        """It is given the whole record. A key goes to the partition that Java's client picks."""
+        call = "set_key_serialization_schema"
+        self._keys = require_instance(call, key_serialization_schema, SerializationSchema)
+        return self
+
+    def set_value_serialization_schema(
+        self, value_serialization_schema: SerializationSchema
+    ) -> Self:
+        call = "set_value_serialization_schema"
+        self._values = require_instance(call, value_serialization_schema, SerializationSchema)
+        return self
+
+    def set_header_provider(self, header_provider: HeaderProvider) -> Self:
+        """A function from a record to its headers: a dict, or a list of pairs."""
+        self._headers = _function("set_header_provider", header_provider)
+        return self
+
+    def build(self) -> KafkaRecordSerializationSchema:
+        if not self._topic:
+            raise InvalidJobError("the record serializer needs set_topic() or set_topic_selector()")
+        if self._values is None:
+            raise InvalidJobError("the record serializer needs set_value_serialization_schema()")
+        return _FromParts(self._topic, self._values, self._keys, self._headers)
+
+
+def _function(call: str, function: Any) -> Callable[[Any], Any]:
+    if not callable(function):
+        raise TypeError(f"{call}() needs a function of a record, not {describe(function)}")
+    require_parameters(call, function, "record")
+    return function  # type: ignore[no-any-return]

@@ -1,0 +1,205 @@
+"""The Kafka sink, its builder and its writers."""
+
+from typing import Any, Self
+
+from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.naming import public
+from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
+from headrace.datastream.connectors._kafka import transactions
+from headrace.datastream.connectors._kafka.cluster import Cluster
+from headrace.datastream.connectors._kafka.properties import Properties, as_properties
+from headrace.datastream.connectors._kafka.records import (
+    PUBLIC,
+    KafkaRecordSerializationSchema,
+    Messages,
+)
+from headrace.datastream.connectors._kafka.sending import Sender
+from headrace.datastream.connectors._kafka.transactions import MarkerPlace, Publisher
+from headrace.datastream.connectors._pending import (
+    PendingOutput,
+    Prepared,
+    delete_abandoned,
+    release,
+)
+
+
+@public(PUBLIC)
+class KafkaSink(Sink):
+    """Writes records to Kafka. Make one with `KafkaSink.builder()`."""
+
+    _writes_timestamps = True
+    _only_logs_failures = False
+
+    def __init__(
+        self,
+        properties: Properties,
+        serializer: KafkaRecordSerializationSchema,
+        guarantee: DeliveryGuarantee,
+        prefix: str,
+    ) -> None:
+        self._cluster = Cluster(properties)
+        self._serializer = serializer
+        self._guarantee = guarantee
+        self._prefix = prefix
+        self._marker_topic = properties.get("commit.marker.topic", transactions.MARKER_TOPIC)
+        self._publishers: dict[str, Publisher] = {}
+
+    @staticmethod
+    def builder() -> "KafkaSinkBuilder":
+        return KafkaSinkBuilder()
+
+    def get_delivery_guarantee(self) -> DeliveryGuarantee:
+        return self._guarantee
+
+    def get_location(self) -> str | None:
+        topic = self._serializer._topic
+        return f"the Kafka topic {topic}" if topic else "the Kafka topics that its records name"
+
+    def check(self) -> None:
+        sender = Sender(self._cluster, {})
+        try:
+            if topic := self._serializer._topic:
+                sender.count_partitions(topic)
+            if self._guarantee is DeliveryGuarantee.EXACTLY_ONCE:
+                transactions.create_marker_topic(self._cluster, self._marker_topic)
+                transactions.try_transactions(self._cluster, self._prefix, self._marker_topic)
+        except ConnectionError as error:
+            raise InvalidJobError(str(error)) from None
+        finally:
+            sender.close()
+
+    def create_writer(self, context: SinkContext) -> SinkWriter:
+        self._serializer.open()
+        if self._guarantee is DeliveryGuarantee.EXACTLY_ONCE:
+            return _TransactionalWriter(self, context)
+        return _DirectWriter(self)
+
+    def commit(self, committable: Prepared) -> None:
+        # Restored output is published even if the sink has since been given another guarantee.
+        place = MarkerPlace(*committable["target"])
+        if not (publisher := self._publishers.get(place.transactional_id)):
+            publisher = Publisher.for_restored_writer(self._cluster, place)
+            self._publishers[place.transactional_id] = publisher
+        publisher.publish(committable)
+        release(committable)
+
+    def abort_unfinished(self, context: SinkContext) -> None:
+        delete_abandoned(context)
+
+    def _close_publishers(self, but: Sender | None = None) -> None:
+        for key, publisher in list(self._publishers.items()):
+            if publisher.sender is not but:
+                self._publishers.pop(key).sender.close()
+
+
+class _Writer(SinkWriter):
+    """Gathers a batch, which is then encoded in one call."""
+
+    def __init__(self, sink: KafkaSink, sender: Sender) -> None:
+        self._sink = sink
+        self._sender = sender
+        self._records: list[Any] = []
+        self._timestamps: list[int | None] = []
+
+    def write(self, record: Any, timestamp: int | None) -> None:
+        self._records.append(record)
+        self._timestamps.append(timestamp)
+
+    def _take_messages(self) -> Messages | None:
+        if not self._records:
+            return None
+        records, timestamps = self._records, self._timestamps
+        self._records, self._timestamps = [], []
+        messages = self._sink._serializer._encode_batch(records, timestamps)
+        if messages is None:
+            return None
+        self._sender.check_addresses(messages)
+        return messages if self._sink._writes_timestamps else messages._replace(timestamps=None)
+
+
+class _DirectWriter(_Writer):
+    def __init__(self, sink: KafkaSink) -> None:
+        super().__init__(sink, Sender(sink._cluster, {}))
+        self._sender.only_logs_failures = sink._only_logs_failures
+
+    def get_flush_interval(self) -> int:
+        """So that a failed delivery is noticed on a quiet stream too."""
+        return 1000
+
+    def flush(self) -> None:
+        if messages := self._take_messages():
+            self._sender.send(messages)
+        else:
+            self._sender.check_deliveries()
+
+    def prepare_commit(self, checkpoint_id: int, is_last: bool) -> tuple[()]:
+        self._sink._close_publishers()
+        if is_last or self._sink._guarantee is DeliveryGuarantee.AT_LEAST_ONCE:
+            self._sender.wait_for_deliveries()
+        return ()
+
+    def close(self) -> None:
+        self._sink._close_publishers()
+        self._sender.close()
+
+
+class _TransactionalWriter(_Writer):
+    def __init__(self, sink: KafkaSink, context: SinkContext) -> None:
+        self._pending = PendingOutput(context)
+        transactional_id = f"{sink._prefix}-{context.get_writer_id()}"
+        publisher = Publisher.for_new_writer(sink._cluster, transactional_id, sink._marker_topic)
+        sink._publishers[transactional_id] = self._publisher = publisher
+        super().__init__(sink, publisher.sender)
+
+    def flush(self) -> None:
+        if messages := self._take_messages():
+            packed = transactions.pack(messages)
+            self._sender.check_sizes(messages, len(packed))
+            self._pending.add(packed)
+
+    def prepare_commit(self, checkpoint_id: int, is_last: bool) -> list[Prepared]:
+        self._sink._close_publishers(but=self._sender)
+        return self._pending.prepare(tuple(self._publisher.place))
+
+    def close(self) -> None:
+        self._pending.close()
+        self._sink._close_publishers()
+
+
+@public(PUBLIC)
+class KafkaSinkBuilder:
+    def __init__(self) -> None:
+        self._properties: Properties = {}
+        self._serializer: KafkaRecordSerializationSchema | None = None
+        self._guarantee = DeliveryGuarantee.NONE
+        self._prefix = "kafka-sink"
+
+    def set_bootstrap_servers(self, bootstrap_servers: str) -> Self:
+        servers = require_instance("set_bootstrap_servers", bootstrap_servers, str)
+        return self.set_property("bootstrap.servers", servers)
+
+    def set_delivery_guarantee(self, delivery_guarantee: DeliveryGuarantee) -> Self:
+        """The default is `NONE`, as in Flink."""
+        call = "set_delivery_guarantee"
+        self._guarantee = require_instance(call, delivery_guarantee, DeliveryGuarantee)
+        return self
+
+    def set_transactional_id_prefix(self, transactional_id_prefix: str) -> Self:
+        """For access rules. Ids are unique whatever their prefix, so jobs may share one."""
+        self._prefix = require_instance("set_transactional_id_prefix", transactional_id_prefix, str)
+        return self
+
+    def set_record_serializer(self, record_serializer: KafkaRecordSerializationSchema) -> Self:
+        call = "set_record_serializer"
+        self._serializer = require_instance(call, record_serializer, KafkaRecordSerializationSchema)
+        return self
+
+    def set_property(self, key: str, value: str) -> Self:
+        self._properties |= as_properties("set_property", {key: value})
+        return self
+
+    def build(self) -> KafkaSink:
+        if self._serializer is None:
+            raise InvalidJobError("a KafkaSink needs set_record_serializer()")
+        return KafkaSink(self._properties, self._serializer, self._guarantee, self._prefix)

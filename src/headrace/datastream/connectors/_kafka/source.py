@@ -1,0 +1,201 @@
+"""The Kafka source. Each partition is a split."""
+
+import math
+import time
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from headrace._engine.core.errors import InvalidJobError, RestoreError
+from headrace._engine.core.functions import RuntimeContext
+from headrace._engine.core.log import log
+from headrace._engine.core.naming import public
+from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.sources import Reading, Source
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace.datastream.connectors._kafka.cluster import Cluster, library
+from headrace.datastream.connectors._kafka.decoding import Decoder, is_bundled
+from headrace.datastream.connectors._kafka.fetching import Feed, Fetcher
+from headrace.datastream.connectors._kafka.offsets import (
+    BEGINNING,
+    KafkaOffsetsInitializer,
+    Offsets,
+    Partition,
+    Position,
+)
+from headrace.datastream.connectors._kafka.properties import Properties, choice, whole_number
+from headrace.datastream.connectors._kafka.records import PUBLIC, KafkaRecordDeserializationSchema
+from headrace.datastream.connectors._kafka.subscription import NO_TOPIC_ID, Subscription
+
+if TYPE_CHECKING:
+    from headrace.datastream.connectors._kafka.source_builder import KafkaSourceBuilder
+
+# The supervisor does nothing else meanwhile, so a later listing is soon given up.
+_RELISTING_SECONDS = 2
+
+
+@public(PUBLIC)
+class KafkaSource(Source):
+    """Reads records from Kafka. Make one with `KafkaSource.builder()`."""
+
+    provides_timestamps = True
+
+    _fetcher: Fetcher | None = None
+
+    def __init__(
+        self,
+        properties: Properties,
+        subscription: Subscription,
+        schema: KafkaRecordDeserializationSchema,
+        start: KafkaOffsetsInitializer,
+        stop: KafkaOffsetsInitializer | None,
+    ) -> None:
+        self._cluster = Cluster(properties)
+        self._subscription = subscription
+        self._schema = schema
+        self._emits_fresh_records = is_bundled(schema)
+        self._start, self._stop = start, stop
+        self._client_id = properties.get("client.id.prefix") or properties.get("client.id")
+        self._discovery_ms = whole_number(properties, "partition.discovery.interval.ms", 10_000)
+        self._batch_size = max(min(whole_number(properties, "max.poll.records", 2000), 100_000), 1)
+        self._reset = choice(properties, "auto.offset.reset", "none", "earliest", "latest")
+        self._has_group = "group.id" in properties
+        commits = choice(properties, "commit.offsets.on.checkpoint", "true", "false")
+        self._commits_on_checkpoints = commits == "true"
+        self._auto_commits = choice(properties, "enable.auto.commit", "false", "true") == "true"
+        self._auto_commit_ms = whole_number(properties, "auto.commit.interval.ms", 5000)
+        self._listing: dict[Partition, str] | None = None
+
+    @staticmethod
+    def builder() -> "KafkaSourceBuilder":
+        from headrace.datastream.connectors._kafka.source_builder import KafkaSourceBuilder
+
+        return KafkaSourceBuilder()
+
+    def is_bounded(self) -> bool:
+        return self._stop is not None
+
+    def has_finite_splits(self) -> bool:
+        """Even partitions that end take turns, since one consumer fetches them together."""
+        return False
+
+    def get_discovery_interval(self) -> int | None:
+        return self._discovery_ms if self._discovery_ms > 0 else None
+
+    def get_produced_type(self) -> TypeInformation | None:
+        return self._schema.get_produced_type()
+
+    def get_location(self) -> str | None:
+        return str(self._subscription)
+
+    # In the script's process
+
+    def list_splits(self, parallelism: int) -> Iterable[str]:
+        return [partition.split for partition in self._list()]
+
+    def _list(self) -> dict[Partition, str]:
+        seconds = self._cluster.patience if self._listing is None else _RELISTING_SECONDS
+        try:
+            listing = self._subscription.list(self._cluster, seconds)
+        except ConnectionError as error:
+            if self._listing is None:
+                raise InvalidJobError(str(error)) from None
+            return self._listing  # the readers wait for the cluster too
+        if self._listing is None and not listing:
+            log.warning("%s has none of %s", self._cluster.name, self._subscription)
+        self._listing = listing
+        return listing
+
+    def get_start_positions(self, splits: list[str], is_first_listing: bool) -> dict[str, Position]:
+        assert self._listing is not None
+        partitions = [Partition.of_split(split) for split in splits]
+        # All that a later partition holds came after the job's start.
+        starts = dict.fromkeys(partitions, BEGINNING)
+        stops: dict[Partition, int] = {}
+        if partitions and (is_first_listing or self._stop):
+            offsets = Offsets(self._cluster, partitions)
+            starts = offsets.starts(self._start) if is_first_listing else starts
+            stops = offsets.stops(self._stop) if self._stop else stops
+        return {p.split: (starts[p], stops.get(p), self._listing[p]) for p in partitions}
+
+    def check_resume(self, positions: Mapping[str, Position], finished: frozenset[str]) -> None:
+        listing = self._list()
+        for split, (_, stop, topic_id) in positions.items():
+            partition = Partition.of_split(split)
+            now = listing.get(partition, topic_id)
+            if now != topic_id and NO_TOPIC_ID not in (now, topic_id):
+                raise RestoreError(
+                    f"the topic {partition.topic!r} is not the one that the checkpoint read: it "
+                    "was made anew, or this is another cluster. To start it from its starting "
+                    "offsets, give the source a new uid and pass --allow-non-restored-state"
+                )
+            if (stop is None) != (self._stop is None):
+                raise RestoreError(
+                    f"the source of {self._subscription} was "
+                    f"{'unbounded' if stop is None else 'bounded'} when the checkpoint was taken. "
+                    "To change that, give it a new uid and pass --allow-non-restored-state"
+                )
+
+    # In a subtask
+
+    def open(self, runtime_context: RuntimeContext) -> None:
+        self._subtask = runtime_context.get_index_of_this_subtask()
+        self._feeds: dict[str, Feed] = {}
+        self._decoder = Decoder(self._schema)
+        self._schema.open()
+
+    def _use_parsers(self, parsers: Parsers | None) -> None:
+        self._decoder.parsers = parsers
+
+    def _connect(self) -> Fetcher:
+        """A subtask without partitions has no consumer."""
+        if self._fetcher is None:
+            name = self._client_id or self._cluster.config.get("group.id", "headrace")
+            overrides = {"client.id": f"{name}-{self._subtask}"}
+            self._fetcher = Fetcher(
+                self._cluster, overrides, self._batch_size, self._reset, self.wake
+            )
+        return self._fetcher
+
+    def add_splits(self, positions: Mapping[str, Position]) -> None:
+        for split, (offset, _, _) in positions.items():
+            self._feeds[split] = self._connect().add(Partition.of_split(split), offset)
+
+    def has_backlog(self, split: str) -> bool:
+        return split in self._feeds and self._connect().has_backlog(self._feeds[split])
+
+    def read(self, split: str, position: Position) -> Iterator[Reading]:
+        fetcher, feed = self._connect(), self._feeds[split]
+        offset, stop, topic_id = position
+        end = math.inf if stop is None else stop
+        offset_of = library().Message.offset
+        commit_at = time.monotonic() + self._auto_commit_ms / 1000
+        while offset < end:
+            if self._auto_commits and time.monotonic() >= commit_at:
+                commit_at = time.monotonic() + self._auto_commit_ms / 1000
+                self._commit({feed.partition: offset})
+            messages = fetcher.take(feed)
+            after = messages[-1].offset() + 1 if feed.runs else feed.fetched
+            if after > end:
+                del messages[bisect_left(messages, end, key=offset_of) :]
+            offset = after if stop is None else min(after, stop)
+            if messages:
+                records, bad_records = self._decoder.decode(messages)
+                yield records, (offset, stop, topic_id), bad_records
+            else:
+                yield [], (offset, stop, topic_id)
+        fetcher.remove(self._feeds.pop(split))
+
+    def notify_checkpoint_complete(
+        self, checkpoint_id: int, positions: Mapping[str, Position]
+    ) -> None:
+        if self._commits_on_checkpoints:
+            self._commit({Partition.of_split(split): at[0] for split, at in positions.items()})
+
+    def _commit(self, offsets: Mapping[Partition, int]) -> None:
+        if self._has_group and offsets:
+            self._connect().commit(offsets)
+
+    def close(self) -> None:
+        if self._fetcher:
+            self._fetcher.close()

@@ -1,0 +1,196 @@
+"""Publishes one writer's chunks, each exactly once.
+
+A Kafka transaction cannot be taken over after a crash, so none is open across a checkpoint. The
+transaction that publishes chunks also writes the writer's marker to a compacted topic, where it
+never expires as a group's offset would. Whoever commits a restored writer's output takes on that
+writer's transactional id. That fences the writer and aborts what it left open, and only then is the
+marker read, so it is final.
+"""
+
+import io
+import os
+import pickle
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from headrace._engine.core.errors import BadRecordError, InvalidJobError
+from headrace.datastream.connectors._kafka.cluster import NO_GROUP, Cluster, admin_library, library
+from headrace.datastream.connectors._kafka.offsets import Partition, list_offsets
+from headrace.datastream.connectors._kafka.properties import whole_number
+from headrace.datastream.connectors._kafka.records import Messages
+from headrace.datastream.connectors._kafka.sending import Sender
+from headrace.datastream.connectors._pending import Prepared, unpublished
+
+MARKER_TOPIC = "headrace-commit-markers"
+
+# Another job's open transaction hides the markers behind it, but only in its own partition.
+_MARKER_PARTITIONS = 8
+_MARKER_SETTINGS = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20)}
+_MAX_TRANSACTION_SECONDS = 5
+
+
+class MarkerPlace(NamedTuple):
+    """The writer's markers are at `offset` and after it. Compaction keeps only the newest."""
+
+    transactional_id: str
+    topic: str
+    partition: int
+    offset: int
+
+
+def pack(messages: Messages) -> bytes:
+    return pickle.dumps(tuple(messages), protocol=5)
+
+
+def _unpack(chunk: bytes) -> Iterator[Messages]:
+    stream = io.BytesIO(chunk)
+    while stream.tell() < len(chunk):
+        yield Messages(*pickle.load(stream))
+
+
+def create_marker_topic(cluster: Cluster, topic: str) -> None:
+    admin, purpose = cluster.admin(), f"create the topic {topic!r}"
+    options = {"request_timeout": cluster.patience}
+    try:
+        asked = admin.describe_topics(library().TopicCollection([topic]), **options)
+        if not cluster.answers(admin, purpose, asked, ["UNKNOWN_TOPIC_OR_PART"]):
+            new = admin_library().NewTopic(topic, _MARKER_PARTITIONS, config=_MARKER_SETTINGS)
+            created = admin.create_topics([new], **options)
+            cluster.answers(admin, purpose, created, ["TOPIC_ALREADY_EXISTS"])
+    except InvalidJobError as error:
+        raise InvalidJobError(
+            f"{error}. An exactly-once sink must read and write it. Have it created with "
+            "cleanup.policy=compact, or name another in the property commit.marker.topic"
+        ) from None
+
+
+def try_transactions(cluster: Cluster, prefix: str, topic: str) -> None:
+    """The broker checks the timeout and the right to use the prefix."""
+    place = MarkerPlace(f"{prefix}-trial-{os.urandom(8).hex()}", topic, 0, 0)
+    Publisher(cluster, place).sender.close()
+
+
+class Publisher:
+    """Raises if another has taken on its transactional id, and must then be thrown away."""
+
+    def __init__(self, cluster: Cluster, place: MarkerPlace) -> None:
+        self.place = place
+        self._cluster = cluster
+        self._marker: int | None = None
+        self._timeout = whole_number(cluster.config, "transaction.timeout.ms", 60_000) / 1000
+        self.sender = Sender(cluster, {"transactional.id": place.transactional_id})
+        # Unless it knows a broker by then, librdkafka waits half a second to start.
+        cluster.metadata(self.sender.producer, place.topic)
+        self._call("start the transactions of", "init_transactions", cluster.patience)
+
+    @staticmethod
+    def for_new_writer(cluster: Cluster, transactional_id: str, topic: str) -> "Publisher":
+        """The first marker is in no transaction, which a crash could leave open and unknown."""
+        sender = Sender(cluster, {})
+        partition = crc32(transactional_id.encode()) % sender.count_partitions(topic)
+        place = MarkerPlace(
+            transactional_id, topic, partition, _end_offset(cluster, topic, partition)
+        )
+        _write_marker(sender, place, 0)
+        sender.close()
+        publisher = Publisher(cluster, place)
+        publisher._marker = 0
+        return publisher
+
+    @staticmethod
+    def for_restored_writer(cluster: Cluster, place: MarkerPlace) -> "Publisher":
+        publisher = Publisher(cluster, place)
+        if place.partition < publisher.sender.count_partitions(place.topic):
+            publisher._marker = _read_marker(cluster, place)
+        return publisher
+
+    def publish(self, prepared: Prepared) -> None:
+        """In one transaction if that is quick, else in several that stay within the timeout."""
+        longest = min(self._timeout / 4, _MAX_TRANSACTION_SECONDS)
+        began, sent = None, 0
+        try:
+            where = f"the topic {self.place.topic!r}"
+            for sent, chunk in unpublished(prepared, self._marker, where):
+                if began is None:
+                    began = time.monotonic()
+                    self._call("begin a transaction of", "begin_transaction")
+                for messages in _unpack(chunk):
+                    self.sender.send(messages)
+                if time.monotonic() - began > longest:
+                    self._mark_and_commit(sent)
+                    began = None
+            if began is not None:
+                self._mark_and_commit(sent)
+        except Exception as error:
+            self._abort()
+            if isinstance(error, BadRecordError):
+                raise BadRecordError(
+                    f"{error}\nThe checkpoint keeps this output. Change the topic's settings so "
+                    "that it takes it, and run the job again."
+                ) from None
+            raise
+
+    def _mark_and_commit(self, marker: int) -> None:
+        self.sender.wait_for_deliveries()
+        _write_marker(self.sender, self.place, marker)
+        self._commit()
+        self._marker = marker
+
+    def _commit(self) -> None:
+        self._call("commit a transaction of", "commit_transaction", self._timeout)
+
+    def _abort(self) -> None:
+        """Spares readers the wait for the restore, if the broker is there."""
+        with suppress(library().KafkaException):
+            self.sender.producer.abort_transaction(1)
+
+    def _call(self, purpose: str, method: str, *arguments: Any) -> None:
+        try:
+            getattr(self.sender.producer, method)(*arguments)
+        except library().KafkaException as error:
+            purpose = f"{purpose} {self.place.transactional_id!r}"
+            raise self._cluster.failure(purpose, error.args[0]) from None
+
+
+def _write_marker(sender: Sender, place: MarkerPlace, marker: int) -> None:
+    key = place.transactional_id.encode()
+    sender.send(Messages(place.topic, [b"%d" % marker], [key], None, [place.partition], None))
+    sender.wait_for_deliveries()
+
+
+def _end_offset(cluster: Cluster, topic: str, partition: int) -> int:
+    latest = admin_library().OffsetSpec.latest()
+    [end] = list_offsets(cluster, cluster.admin(), [Partition(topic, partition)], latest).values()
+    return end
+
+
+def _read_marker(cluster: Cluster, place: MarkerPlace) -> int | None:
+    end = _end_offset(cluster, place.topic, place.partition)
+    if end <= place.offset:
+        return None
+    overrides = {"auto.offset.reset": "earliest", "isolation.level": "read_committed"}
+    consumer = cluster.consumer({**overrides, "group.id": NO_GROUP, "fetch.wait.max.ms": 10})
+    key, marker, reached = place.transactional_id.encode(), None, place.offset
+    heard_at = time.monotonic()
+    try:
+        consumer.assign([library().TopicPartition(place.topic, place.partition, place.offset)])
+        while reached < end:
+            for message in consumer.consume(1000, 0.01):
+                if (error := message.error()) is None:
+                    marker = int(message.value()) if message.key() == key else marker
+                    reached, heard_at = message.offset() + 1, time.monotonic()
+                elif error.name() == "_PARTITION_EOF":
+                    reached = message.offset()
+                elif error.name() == "TOPIC_AUTHORIZATION_FAILED":
+                    raise cluster.failure(f"read the topic {place.topic!r}", error)
+            if time.monotonic() - heard_at > cluster.patience:
+                raise ConnectionError(
+                    f"could not read the topic {place.topic!r} to its end in {cluster.name}. A "
+                    "transaction that another job left open hides the rest until it times out"
+                )
+        return marker
+    finally:
+        consumer.close()

@@ -1,0 +1,1 @@
+"""The parts of the Postgres sinks. Importing one of them imports psycopg."""

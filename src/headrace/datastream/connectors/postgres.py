@@ -1,0 +1,88 @@
+"""A sink that appends to a Postgres table, or upserts into it, exactly once."""
+
+from collections.abc import Sequence
+
+from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.extras import import_extra
+from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
+from headrace.datastream.connectors._pending import Prepared, delete_abandoned
+
+__all__ = ["PostgresSink"]
+
+
+class PostgresSink(Sink):
+    """Writes each record as a row of an existing table, when its checkpoint completes.
+
+    `url` is a `postgresql://` URL, a libpq connection string or a `jdbc:postgresql:` URL. Without
+    `columns`, a record's field names choose them, or else the table's order. With `upsert_key`, a
+    row replaces the one that has the same values in those columns. A row that the server refuses
+    stops the job, unless `rejects_table` names a table to keep it in.
+    """
+
+    _only_reads_records = True
+
+    def __init__(
+        self,
+        url: str,
+        table: str,
+        columns: Sequence[str] | None = None,
+        *,
+        upsert_key: str | Sequence[str] | None = None,
+        schema: str | None = None,
+        user: str | None = None,
+        password: str | None = None,
+        rejects_table: str | None = None,
+    ) -> None:
+        import_extra("psycopg", "postgres", "PostgresSink")
+        from headrace.datastream.connectors._postgres.addresses import connection_parameters
+        from headrace.datastream.connectors._postgres.writer import Destination
+
+        if not all(isinstance(each, str) for each in (url, user or "", password or "")):
+            raise TypeError("PostgresSink() needs strings for its url, user and password")
+        self._destination = Destination(
+            connection_parameters(url, user, password),
+            None if schema is None else _name(schema),
+            _name(table),
+            None if columns is None else _names(columns),
+            [] if upsert_key is None else _names(upsert_key),
+            None if rejects_table is None else _name(rejects_table),
+        )
+
+    def check(self) -> None:
+        from headrace.datastream.connectors._postgres.writer import check
+
+        try:
+            check(self._destination)
+        except ConnectionError as error:
+            raise InvalidJobError(str(error)) from None
+
+    def get_location(self) -> str:
+        table = ".".join(filter(None, [self._destination.schema, self._destination.table]))
+        return f"the Postgres table {table}"
+
+    def create_writer(self, context: SinkContext) -> SinkWriter:
+        from headrace.datastream.connectors._postgres.writer import PostgresWriter
+
+        self._writer = PostgresWriter(self._destination, context)
+        return self._writer
+
+    def commit(self, committable: Prepared) -> None:
+        self._writer.commit(committable)
+
+    def abort_unfinished(self, context: SinkContext) -> None:
+        delete_abandoned(context)
+
+
+def _name(name: str) -> str:
+    if not require_instance("PostgresSink", name, str) or "\0" in name:
+        raise ValueError(f"PostgresSink() needs the name of a table or column, not {name!r}")
+    return name
+
+
+def _names(names: str | Sequence[str]) -> list[str]:
+    given = [names] if isinstance(names, str) else names
+    listed = [_name(name) for name in require_instance("PostgresSink", given, list, tuple)]
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"PostgresSink() needs one or more different columns, not {listed}")
+    return listed
