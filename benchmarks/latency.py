@@ -1,110 +1,78 @@
-"""Record-to-output latency of a lightly loaded job.
+"""From a record's sending to its result's arrival, Kafka to Kafka, on a lightly loaded job.
 
-A thread outside the job's workers writes the time to a pipe, for each record. The job reads it,
-counts by key behind a shuffle, and notes in a sink that is not transactional how old the record
-is. Checkpoints go to disk every second.
+The job has two workers, a shuffle, keyed state, a checkpoint every second and an at-least-once
+sink. The times include both trips through the broker.
 """
 
 import argparse
-import os
-import random
 import statistics
+import sys
 import tempfile
+import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from headrace.common import WatermarkStrategy
-from headrace.datastream import (
-    RuntimeContext,
-    SinkFunction,
-    SourceFunction,
-    StreamExecutionEnvironment,
-)
-from headrace.datastream.connectors.base import Source
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
-KEYS = 1000
-STAMP_BYTES = 20
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from headrace.datastream import StreamExecutionEnvironment
+from headrace.datastream.connectors.kafka import DeliveryGuarantee
+from servers.kafka import Broker
+from servers.running import running
+from support.kafka_jobs import kafka_sink, source_builder, stream_of
 
 
-def records_in(data: bytes) -> list[tuple[int, int, int]]:
-    return [(int(stamp) % KEYS, 1, int(stamp)) for stamp in data.split()]
+def send(broker: Broker, topic: str, count: int, per_second: int) -> None:
+    producer, began = broker.producer(**{"linger.ms": 0}), time.monotonic()
+    for n in range(count):
+        time.sleep(max(began + n / per_second - time.monotonic(), 0))
+        producer.produce(topic, f"{n % 100},{time.monotonic()}", partition=n % 2)
+        producer.poll(0)
+    producer.flush()
 
 
-class Polled(Source):
-    def __init__(self, pipe: Path) -> None:
-        self.pipe = pipe
-
-    def read(self, split: str, position: Any) -> Iterator[tuple[list[Any], None]]:
-        with self.pipe.open("rb", buffering=0) as pipe:
-            os.set_blocking(pipe.fileno(), False)
-            while (data := pipe.read(1000 * STAMP_BYTES)) != b"":
-                yield records_in(data or b""), None
-
-
-class Blocking(SourceFunction):
-    def __init__(self, pipe: Path) -> None:
-        self.pipe = pipe
-
-    def run(self, ctx: SourceFunction.SourceContext) -> None:
-        with self.pipe.open("rb", buffering=0) as pipe:
-            while data := pipe.read(1000 * STAMP_BYTES):
-                for record in records_in(data):
-                    ctx.collect(record)
-
-
-class Ages(SinkFunction):
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.ages: list[int] = []
-
-    def open(self, runtime_context: RuntimeContext) -> None:
-        self.report = self.folder / f"ages-{runtime_context.get_index_of_this_subtask()}"
-
-    def invoke(self, value: Any, context: SinkFunction.Context) -> None:
-        self.ages.append(time.monotonic_ns() - value[2])
-
-    def finish(self) -> None:
-        self.report.write_text(" ".join(map(str, self.ages)))
-
-
-def measure(folder: Path, kind: str, parallelism: int, rate: int, seconds: float) -> str:
-    os.mkfifo(pipe := folder / "pipe")
-    env = StreamExecutionEnvironment.get_execution_environment().set_parallelism(parallelism)
+def measure(
+    broker: Broker, folder: str, seconds: int, warm_up: int, per_second: int
+) -> list[float]:
+    source, target = broker.new_topic(2), broker.new_topic(2)
+    env = StreamExecutionEnvironment.get_execution_environment().set_parallelism(2)
     env.enable_checkpointing(1000).get_checkpoint_config().set_checkpoint_storage_dir(folder)
-    if kind == "Source":
-        records = env.from_source(Polled(pipe), WatermarkStrategy.no_watermarks(), "pipe")
-    else:
-        records = env.add_source(Blocking(pipe))
-    counts = records.key_by(lambda record: record[0]).reduce(lambda a, b: (a[0], a[1] + 1, b[2]))
-    counts.add_sink(Ages(folder))
-    client = env.execute_async()
-    with pipe.open("wb", buffering=0) as writing:
-        time.sleep(1)  # for the other workers to start
-        ends = time.monotonic() + seconds
-        while time.monotonic() < ends:
-            time.sleep(random.expovariate(rate))
-            writing.write(b"%*d\n" % (STAMP_BYTES - 1, time.monotonic_ns()))
-    client.get_job_execution_result().result()
-    ages = [int(age) / 1e6 for file in folder.glob("ages-*") for age in file.read_text().split()]
-    return (
-        f"{kind}, parallelism {parallelism}: {len(ages):,} records, "
-        f"median {statistics.median(ages):.1f} ms, "
-        f"99th percentile {statistics.quantiles(ages, n=100)[-1]:.1f} ms, worst {max(ages):.1f} ms"
+    (
+        stream_of(env, source_builder(broker.address, source))
+        .map(lambda text: (*text.split(","), 1))
+        .key_by(lambda event: event[0])
+        .reduce(lambda before, event: (event[0], event[1], before[2] + 1))
+        .map(lambda event: event[1])
+        .sink_to(kafka_sink(broker.address, target, DeliveryGuarantee.AT_LEAST_ONCE))
     )
+    job = env.execute_async()
+    consumer = broker.consumer(**{"fetch.wait.max.ms": 500})
+    consumer.assign([TopicPartition(target, n, OFFSET_BEGINNING) for n in range(2)])
+    count, delays_ms = (warm_up + seconds) * per_second, []
+    threading.Thread(target=send, args=[broker, source, count, per_second], daemon=True).start()
+    while len(delays_ms) < count:
+        message = consumer.poll(60)
+        assert message is not None and not message.error(), "the job gives no output"
+        delays_ms.append((time.monotonic() - float(message.value())) * 1000)
+    consumer.close()
+    job.cancel().result()
+    return delays_ms[warm_up * per_second :]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=30)
-    parser.add_argument("--rate", type=int, default=1000, help="records a second, roughly")
-    parser.add_argument("--parallelism", type=int, default=2)
-    asked = parser.parse_args()
-    for kind in ("Source", "SourceFunction"):
-        with tempfile.TemporaryDirectory() as folder:
-            result = measure(Path(folder), kind, asked.parallelism, asked.rate, asked.seconds)
-            print(result, flush=True)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--warm-up", type=int, default=20, help="seconds, for the broker's JIT")
+    parser.add_argument("--per-second", type=int, default=200)
+    arguments = parser.parse_args()
+    with running(Broker) as broker, tempfile.TemporaryDirectory() as folder:
+        delays = measure(broker, folder, arguments.seconds, arguments.warm_up, arguments.per_second)
+    cuts = statistics.quantiles(delays, n=100)
+    print(
+        f"{len(delays):,} records: median {cuts[49]:.1f} ms, 99th percentile {cuts[98]:.1f} ms, "
+        f"longest {max(delays):.1f} ms"
+    )
 
 
 if __name__ == "__main__":
