@@ -141,8 +141,8 @@ def test_csv_in_a_named_charset_resumes(charset):
 
 
 def test_json_lines_as_people_save_them():
-    data = b'\xef\xbb\xbf{"a": 1}\r\n\r\n  \n {"a": [2.5]} '
-    assert read(JsonLinesFormat(), data) == ([{"a": 1}, {"a": [2.5]}], [])
+    data = b'\xef\xbb\xbf{"a": 1}\r\n\r\n  \n {"a": [2.5, Infinity]} '
+    assert read(JsonLinesFormat(), data) == ([{"a": 1}, {"a": [2.5, float("inf")]}], [])
     assert read(JsonLinesFormat(max_record_size=2), b"{}\r\n{}\r\n") == ([{}, {}], [])
     assert read(JsonLinesFormat(), b"") == ([], [])
 

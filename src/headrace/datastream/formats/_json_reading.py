@@ -39,7 +39,8 @@ class JsonReader:
         self.rules = rules
         exact = row_type is not None and has_decimals(row_type)
         self._decoder: Any = json.JSONDecoder(
-            parse_float=_decimal if exact else None, parse_constant=_refuse_constant
+            parse_float=_decimal if exact else None,
+            parse_constant=_refuse_constant if rules.as_in_flink else None,
         )
         if row_type is not None:
             self._fit = fitter(row_type, "", rules)

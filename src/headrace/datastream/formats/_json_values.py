@@ -34,8 +34,8 @@ _LARGEST_DOUBLE = 1.797e308
 class Rules(NamedTuple):
     fail_on_missing_field: bool = False
     ignore_parse_errors: bool = False
-    cut_fractions: bool = False
-    """Whether 1.9 fits a whole number as 1, as it does in Flink."""
+    as_in_flink: bool = False
+    """Whether 1.9 fits a whole number as 1, and a bare NaN, which Python writes, is refused."""
     max_depth: int = 128
 
 
@@ -116,7 +116,7 @@ def _scalar_fitter(info: TypeInformation, rules: Rules) -> Fit:
             return from_text(value)
         if not -_LARGEST_DOUBLE < value < _LARGEST_DOUBLE:
             raise ValueError(OUT_OF_RANGE)
-        if value != int(value) and not rules.cut_fractions:
+        if value != int(value) and not rules.as_in_flink:
             raise ValueError("it is not a whole number")
         return in_range(info, int(value))
 

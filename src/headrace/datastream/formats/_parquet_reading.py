@@ -92,25 +92,18 @@ class ParquetFileReader:
         before = 0
         for index in range(parquet.num_row_groups):
             group = parquet.metadata.row_group(index)
-            if not group.num_rows or before + group.num_rows <= position:
+            if group.num_rows <= 0 or before + group.num_rows <= position:
                 before += group.num_rows
                 continue
-            size = min(self._settings._batch_size, self._rows_that_fit(group, names, before))
+            size = min(self._settings._batch_size, self._rows_that_fit(group, before))
             for batch in parquet.iter_batches(size, [index], sorted(names), use_threads=False):
                 if (skipped := max(position - before, 0)) < len(batch):
                     yield batch.slice(skipped), before + skipped
                 before += len(batch)
 
-    def _rows_that_fit(self, group: Any, names: set[Any], before: int) -> int:
-        chunks = map(group.column, range(group.num_columns))
-        row_bytes: int = (
-            sum(
-                chunk.total_uncompressed_size
-                for chunk in chunks
-                if chunk.path_in_schema in names or chunk.path_in_schema.split(".")[0] in names
-            )
-            // group.num_rows
-        )
+    def _rows_that_fit(self, group: Any, before: int) -> int:
+        # Asking for one column's size would abort the process if its metadata were damaged.
+        row_bytes: int = max(group.total_byte_size, 0) // group.num_rows
         if row_bytes > self._settings._max_record_size:
             raise BadRecordError(
                 f"{self._path}, rows {before + 1} to {before + group.num_rows}: the average row "

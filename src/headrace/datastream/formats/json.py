@@ -59,7 +59,7 @@ class JsonRowDeserializationSchema(DeserializationSchema):
     class Builder:
         def __init__(self) -> None:
             self._type: RowTypeInfo | None = None
-            self._rules = Rules(cut_fractions=True)
+            self._rules = Rules(as_in_flink=True)
 
         def type_info(self, type_info: TypeInformation) -> Self:
             """The row type. Its field names are the keys to read."""
