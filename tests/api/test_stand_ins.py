@@ -14,8 +14,6 @@ from headrace.errors import UnsupportedError
         "cassandra",
         "dynamic_kafka",
         "elasticsearch",
-        "jdbc",
-        "kafka",
         "kinesis",
         "pulsar",
         "rabbitmq",
@@ -34,11 +32,7 @@ def test_a_missing_connector_points_to_the_interfaces(connector):
     [
         (functions.SourceFunction, "Subclass SourceFunction"),
         (functions.SinkFunction, "Subclass SinkFunction"),
-        (state_backend.EmbeddedRocksDBStateBackend, "HashMapStateBackend"),
-        (state_backend.RocksDBStateBackend, "HashMapStateBackend"),
-        (state_backend.MemoryStateBackend, "HashMapStateBackend"),
         (state_backend.CustomStateBackend, "HashMapStateBackend"),
-        (checkpoint_storage.JobManagerCheckpointStorage, "in memory"),
         (checkpoint_storage.CustomCheckpointStorage, "FileSystemCheckpointStorage"),
     ],
 )

@@ -14,8 +14,8 @@ def test_another_error_after_a_refusal_keeps_its_traceback(shell, script):
 
 
 def test_the_command_does_not_say_its_name_twice(shell, script):
-    name = script("from headrace.common.io import InputFormat\nInputFormat()")
-    assert shell.headrace("run", name).ends(1).err.startswith("headrace does not support Input")
+    name = script("from headrace.datastream.connectors import RMQSink\nRMQSink()")
+    assert shell.headrace("run", name).ends(1).err.startswith("headrace does not support RMQSink")
 
 
 def test_a_signal_that_a_functions_thread_takes_stops_the_job(shell, script):

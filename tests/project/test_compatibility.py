@@ -14,9 +14,10 @@ FAKE_PYFLINK = {
     "java_gateway.py": "",
     "metrics/__init__.py": "",
     "datastream/__init__.py": "",
+    "datastream/formats/__init__.py": "",
+    "datastream/formats/orc.py": "class OrcBulkWriters:\n    def for_row_type(self): pass",
     "datastream/gone.py": "class Gone: pass",
     "common/__init__.py": "",
-    "common/io.py": "class InputFormat:\n    def open(self): pass",
     "common/time.py": """
 class Time:
     def __init__(self, j_time): pass
@@ -44,10 +45,10 @@ def compare(tmp_path, monkeypatch):
 
 def test_the_comparison_finds_each_kind_of_difference(compare):
     assert compare().stdout.splitlines()[:-1] == [
-        "pyflink.common.io.InputFormat: raises UnsupportedError",
         "pyflink.common.time.Time.minutes: takes (minutes), not (count)",
         "pyflink.common.time.Time.hours: takes (hours), not (hours=1)",
         "pyflink.common.time.Time.fortnights: missing",
+        "pyflink.datastream.formats.orc.OrcBulkWriters: raises UnsupportedError",
         "pyflink.datastream.gone: missing",
     ]
 
@@ -55,7 +56,7 @@ def test_the_comparison_finds_each_kind_of_difference(compare):
 @pytest.mark.parametrize(("more", "status"), [("", 1), ("`Time.fortnights`", 0)])
 def test_the_check_fails_until_the_page_lists_every_difference(compare, tmp_path, more, status):
     page = tmp_path / "page.md"
-    page.write_text(f"`Time.minutes`, `hours`\n`common.io.*`, `datastream.gone`\n{more}")
+    page.write_text(f"`Time.minutes`, `hours`\n`formats.orc.*`, `datastream.gone`\n{more}")
     result = compare("--check", page)
     assert (result.returncode, "fortnights" in result.stdout) == (status, bool(status))
 

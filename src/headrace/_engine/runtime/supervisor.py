@@ -212,7 +212,7 @@ class Supervisor:
         self._stalls = StallWatch(patience_seconds)
         self._groups = AlignmentGroups(patience_seconds)
         self._stages = {
-            source_id: Stages(source_id, self._starter._assigners[source_id])
+            source_id: Stages(source_id, self._starter.assigner(source_id))
             for source_id, source in self._plan.sources.items()
             if source._stages
         }

@@ -35,7 +35,7 @@ __all__ = [
     "StreamingFileSink",
 ]
 
-# PyFlink also has these here. They import, and fail when used.
+# PyFlink also has these here. Their modules load when first asked for.
 _ELSEWHERE = {
     "dynamic_kafka": """
         DynamicKafkaSource DynamicKafkaSourceBuilder KafkaMetadataService
