@@ -59,8 +59,8 @@ class WatermarkAssigner(Operator):
         if not self.per_split:
             self._times.add(None, min(self._restored.values(), default=MIN_TIMESTAMP))
             self.current = self._times.splits[None]
-        self._is_silent = job.batch_mode or not self.strategy._makes_watermarks
-        interval_ms = 0 if self._is_silent else job.settings[options.WATERMARK_INTERVAL]
+        self.is_silent = job.batch_mode or not self.strategy._makes_watermarks
+        interval_ms = 0 if self.is_silent else job.settings[options.WATERMARK_INTERVAL]
         self._interval = interval_ms / 1000 or math.inf
         self._last_pulse = self._last_report = self.clock.monotonic()
         self._next_watermark = self._last_pulse + self._interval
@@ -97,7 +97,7 @@ class WatermarkAssigner(Operator):
         time = loop.hoist(f"{loop.bind(self, 'assigner')}.current", "time")
         record = self.write_timestamp(loop, record)
         timestamp = record.timestamp
-        if self._is_silent:
+        if self.is_silent:
             emit.record(record)
             return
         loop.line(f"if {timestamp} > {time}.highest:", f"    {time}.highest = {timestamp}")
@@ -123,7 +123,7 @@ class WatermarkAssigner(Operator):
                 previous = loop.assign(f"{previous} if {stamp} is None else {stamp}", "previous")
             record = loop.given_to(extract, record, previous)
             timestamp = loop.call(extract, record.value, previous)
-        elif self._is_silent:
+        elif self.is_silent:
             return record
         else:
             timestamp = loop.assign(record.timestamp)
@@ -163,7 +163,7 @@ class WatermarkAssigner(Operator):
                 elapsed_ms = min(now - self._last_pulse, 2 * PULSE_SECONDS) * 1000
                 self._times.count_silence(elapsed_ms, waiting)
                 self._last_pulse = now
-            case Idleness(idle) if not self._is_silent:
+            case Idleness(idle) if not self.is_silent:
                 if not self.per_split and self._times.splits:
                     self._times.refresh()
                     self.current.idle = idle
@@ -214,14 +214,14 @@ class IngestionTimeAssigner(WatermarkAssigner):
         super().__init__(WatermarkStrategy.for_monotonous_timestamps())
 
     def write_timestamp(self, loop: Loop, record: Record) -> Record:
-        return record._replace(timestamp=loop.assign(f"{loop.bind(self._now)}()", "timestamp"))
+        return record._replace(timestamp=loop.assign(f"{loop.bind(self.now)}()", "timestamp"))
 
-    def _now(self) -> int:
+    def now(self) -> int:
         return max(self.clock.now_ms(), self.current.highest, self.current.watermark + 1)
 
     def on_event(self, event: OperatorEvent) -> Iterator[Output]:
         return iter(()) if isinstance(event, Idleness) else super().on_event(event)
 
     def on_due(self) -> Iterator[Output]:
-        self.current.highest = self._now()
+        self.current.highest = self.now()
         return super().on_due()
