@@ -8,6 +8,7 @@ import pytest
 from headrace.common import Duration, Time, WatermarkStrategy
 from headrace.datastream import KeyedProcessFunction, OutputTag, ProcessWindowFunction, window
 from headrace.datastream.connectors.base import Sink, SinkWriter, Source
+from support.backends import on
 from support.jobs import collect, new_env, wait_until
 from support.scripted import (
     QUICK_CHECKPOINTS,
@@ -182,10 +183,12 @@ class OneOffKeys(Feed):
         self._splits = {"only": [("mark", 0), *keys, ("mark", 1), ("mark", 10**7), ("mark", 2)]}
 
 
+@on("filesystem", thorough=["memory", "rocksdb"])
 @pytest.mark.parametrize("assigner", [window.EventTimeSessionWindows(10), TENS])
 def test_windows_that_are_over_leave_no_state_behind(tmp_path, start, assigner):
     feed, ledger = OneOffKeys(tmp_path / "in", [], bounded=False), Ledger(tmp_path / "out")
     settings = {"execution.checkpointing.min-pause": "200 ms"}
+    settings |= dict.fromkeys(["execution.checkpointing.max-state-size", "pekko.framesize"], "1g")
     job = start(windowed_job(feed, ledger, settings, assigner, Silent()))
 
     def state_after(records, marks):

@@ -11,6 +11,7 @@ from headrace.datastream import (
 )
 from headrace.datastream.connectors.base import Source
 from headrace.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
+from support.backends import on
 from support.jobs import committed_lines, file_sink, new_env, wait_until
 
 KEYS = 1000
@@ -78,6 +79,7 @@ class Tally(KeyedBroadcastProcessFunction):
         yield f"timer {timestamp} {ctx.get_current_key()} {self.count.value()} {rule}"
 
 
+@on("filesystem", thorough=["memory", "rocksdb", "rocksdb-cramped", "filesystem-synchronous"])
 def test_counts_timers_lists_and_broadcast_state_survive_rescaling(tmp_path):
     out, before = tmp_path / "out", 0
     for stage, parallelism in enumerate([3, 2, 5, 1]):

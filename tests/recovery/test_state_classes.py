@@ -1,8 +1,10 @@
 """State that holds a class of the script, when the script changes."""
 
+from support.backends import on
+
 SCRIPT = """\
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from headrace.common import Duration, WatermarkStrategy
 from headrace.datastream import StreamExecutionEnvironment
@@ -36,6 +38,7 @@ job.stop_with_savepoint(False).result()
 """
 
 
+@on("filesystem", thorough=["memory", "rocksdb"])
 def test_a_class_may_gain_a_field_with_a_default_but_a_renamed_one_is_refused(shell, tmp_path):
     def run(script, new_file):
         (tmp_path / "job.py").write_text(script)
@@ -51,5 +54,12 @@ def test_a_class_may_gain_a_field_with_a_default_but_a_renamed_one_is_refused(sh
     assert "cannot be restored: the job no longer defines the class Total" in refused.err
     assert not (tmp_path / "seen").exists()
 
-    run(SCRIPT.replace("# a new field", "unit: str = 'mm'"), "2").ends()
-    assert (tmp_path / "seen").read_text() == "Total(count=2, unit='mm')"
+    grown = SCRIPT.replace("# a new field", "units: list = field(default_factory=list)")
+    with_a_step = grown.replace("ones.key_by", "ones.filter(bool).key_by")
+    run(with_a_step, "2").ends()
+    assert (tmp_path / "seen").read_text() == "Total(count=2, units=[])"
+
+    migration = "env.register_state_migration('Total', lambda old: Sum(old['count'] * 10))"
+    renamed = SCRIPT.replace("Total", "Sum").replace("files = File", f"{migration}\nfiles = File")
+    run(renamed.replace("environment()", "environment().set_parallelism(2)"), "3").ends()
+    assert (tmp_path / "seen").read_text() == "Sum(count=21)"

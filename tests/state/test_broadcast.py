@@ -10,6 +10,7 @@ from headrace.datastream import (
 )
 from headrace.datastream.state import MapStateDescriptor, ValueStateDescriptor
 from headrace.errors import JobExecutionError
+from support.backends import on
 from support.jobs import collect, new_env
 from support.scripted import QUICK_CHECKPOINTS, Feed, Ledger
 
@@ -46,17 +47,20 @@ def read(rules):
     return dict(rules.items()), rules.keys(), rules.values(), "b" in rules, rules.is_empty()
 
 
+@on("filesystem", thorough=["memory", "rocksdb-cramped"])
 def test_events_read_what_the_broadcast_side_wrote():
     expected = {"a": 1, "c": 3}, ["a", "c"], [1, 3], False, False
     assert rule_then_event(Sides(write, read)) == [expected]
 
 
 @pytest.mark.parametrize("change", [lambda rules: rules.put("a", 1), lambda rules: rules.clear()])
+@on("filesystem", thorough=["memory", "rocksdb-cramped"])
 def test_events_cannot_change_it(change):
     with pytest.raises(JobExecutionError, match="only in process_broadcast_element"):
         rule_then_event(Sides(write, change))
 
 
+@on("filesystem", thorough=["memory", "rocksdb-cramped"])
 def test_a_state_that_was_not_broadcast_is_named():
     other = MapStateDescriptor("other", Types.STRING(), Types.INT())
     with pytest.raises(JobExecutionError, match="no broadcast state 'rules'"):
@@ -84,6 +88,7 @@ class Resettable(KeyedBroadcastProcessFunction):
         yield counts
 
 
+@on("filesystem", thorough=["memory", "rocksdb-cramped"])
 def test_the_broadcast_side_reaches_the_state_of_every_key(tmp_path, start):
     env, ledger = new_env(QUICK_CHECKPOINTS), Ledger(tmp_path / "out")
     events, resets = Feed(tmp_path / "events", [*"abaa"]), Feed(tmp_path / "resets", ["reset"])
@@ -97,6 +102,7 @@ def test_the_broadcast_side_reaches_the_state_of_every_key(tmp_path, start):
     assert ledger.records() == [("a", 1), ("b", 1), ("a", 2), {"a": 2, "b": 1}, ("a", 1)]
 
 
+@on("filesystem", thorough=["memory", "rocksdb-cramped"])
 def test_the_broadcast_side_has_no_current_key():
     env = new_env()
     keyed, orders = env.from_collection(["a"]).key_by(str), env.from_collection(["peek"])

@@ -7,13 +7,16 @@ from decimal import Decimal
 
 import pytest
 
+from headrace._engine.state.disk.encoding import canonical
 from headrace._engine.state.key_groups import slot_of, slots_of
 from headrace.common import Row, WatermarkStrategy
 from headrace.errors import JobExecutionError
+from support.backends import on
 from support.jobs import collect, new_env
 from support.scripted import QUICK_CHECKPOINTS, Feed, Ledger, first_field
 
 
+@on("filesystem", thorough=["memory", "rocksdb-cramped"])
 def test_routing_does_not_depend_on_the_interpreters_hash_seed(tmp_path, monkeypatch, start):
     keys = [k for n in range(20) for k in (f"key {n}", b"key %d" % n, (f"key {n}", b"part", n))]
     monkeypatch.setenv("PYTHONHASHSEED", "random")
@@ -64,6 +67,7 @@ EQUAL_KEYS = [
 ]
 
 
+@on("filesystem", thorough=["memory", "rocksdb"])
 @pytest.mark.parametrize("parallelism", [1, 3])
 def test_keys_share_state_exactly_when_python_finds_them_equal(parallelism):
     records = [(key, [group]) for group, keys in enumerate(EQUAL_KEYS) for key in keys]
@@ -73,6 +77,30 @@ def test_keys_share_state_exactly_when_python_finds_them_equal(parallelism):
     ]
 
 
+@pytest.mark.usefixtures("backend")
+def test_keys_are_still_the_same_after_a_restore(tmp_path, start):
+    records = [(keys[n], [group]) for n in (0, -1) for group, keys in enumerate(EQUAL_KEYS)]
+    feed, ledger = Feed(tmp_path / "in", records, bounded=False), Ledger(tmp_path / "out")
+    for count in len(EQUAL_KEYS), len(records):
+        env = new_env({**QUICK_CHECKPOINTS, "execution.checkpointing.dir": tmp_path})
+        source = env.from_source(feed, WatermarkStrategy.no_watermarks(), "keys")
+        source.key_by(first_field).sum(1).sink_to(ledger)
+        job = start(env)
+        feed.release(count)
+        ledger.wait_for(lambda results, count=count: len(results) == count, job)
+        job.stop_with_savepoint(False).result()
+    expected = [[group] * n for n in (1, 2) for group in range(len(EQUAL_KEYS))]
+    assert [groups for _, groups in ledger.records()] == expected
+
+
+def test_keys_have_one_encoding_in_rocksdb_exactly_when_they_are_equal():
+    groups = [*EQUAL_KEYS, [_NOON.replace(tzinfo=None)], [_NOON.date()], [("a", "b")], [("ab",)]]
+    encodings = [set(map(canonical, keys)) for keys in groups]
+    assert [len(each) for each in encodings] == [1] * len(groups)
+    assert len(set().union(*encodings)) == len(groups)
+
+
+@on("filesystem", "rocksdb")
 @pytest.mark.parametrize("key", [float("nan"), [1], {"a": 1}, (1, [2]), object()])
 def test_a_key_whose_identity_could_not_survive_a_restart_is_refused(key):
     with pytest.raises(JobExecutionError, match="cannot be a key"):
@@ -86,6 +114,7 @@ def test_a_snapshot_files_keys_where_routing_sends_them(keys):
     assert slots_of(keys) == [slot_of(key) for key in keys]
 
 
+@on("filesystem", "rocksdb")
 def test_a_key_that_the_selector_changes_later_stays_as_it_was():
     reused = Row(site=None)
 

@@ -6,6 +6,7 @@ from headrace.common import Types
 from headrace.datastream import CheckpointedFunction, MapFunction, ProcessWindowFunction, window
 from headrace.datastream.state import ListStateDescriptor, ValueStateDescriptor
 from headrace.errors import JobExecutionError
+from support.backends import on
 from support.jobs import collect, new_env
 from support.scripted import first_field, timed
 
@@ -48,6 +49,7 @@ class Starting(MapFunction, CheckpointedFunction):
         ),
     ],
 )
+@on("filesystem", "rocksdb", thorough=["memory"])
 def test_a_wrong_use_in_open_is_explained(keyed, action, message):
     stream = new_env().from_collection(["a"])
     with pytest.raises(JobExecutionError, match=message):
@@ -59,6 +61,7 @@ class PerWindow(ProcessWindowFunction):
         yield context.window_state().get_state(VALUE).value()
 
 
+@on("filesystem", "rocksdb", thorough=["memory"])
 def test_windows_that_merge_have_no_state_of_their_own():
     keyed = timed(new_env(), [("k", 1)]).key_by(first_field)
     with pytest.raises(JobExecutionError, match=r"windows that merge.* use global_state\(\)"):

@@ -1,11 +1,16 @@
 """State with a time to live of 100 ms, on a clock that the records set."""
 
 import gc
+import json
+import math
+import random
+from contextlib import suppress
 
 import pytest
 
 from headrace.common import Time, Types, WatermarkStrategy
 from headrace.datastream import state
+from support.backends import on
 from support.controls import set_clock
 from support.jobs import collect, new_env, wait_until
 from support.scripted import QUICK_CHECKPOINTS, Feed, Ledger, Stateful, first_field, saved_size
@@ -72,6 +77,7 @@ def function(kind, builder):
     return Stateful(descriptor, on_record)
 
 
+@on("filesystem", "rocksdb-cramped", thorough=["memory"])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("update", "visibility", "expected"),
@@ -105,6 +111,7 @@ def add_to_map(held, now):
     return list(held)
 
 
+@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize(("kind", "add"), [("list", add_to_list), ("map", add_to_map)])
 def test_items_of_lists_and_maps_expire_one_by_one(kind, add):
     descriptor = KINDS[kind][0]()
@@ -133,6 +140,7 @@ class Payload:
     pass
 
 
+@on("filesystem", thorough=["memory"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_expired_entries_leave_memory_without_being_read(tmp_path, start, kind):
     def payloads():
@@ -148,6 +156,33 @@ def test_expired_entries_leave_memory_without_being_read(tmp_path, start, kind):
     wait_until(lambda: not payloads())
 
 
+@on("filesystem", "rocksdb-cramped", thorough=["memory", "rocksdb"])
+@pytest.mark.parametrize("kind", ["value", "list", "map"])
+def test_a_key_rewritten_before_the_sweep_lives_and_the_rest_leave_checkpoints(
+    tmp_path, start, kind
+):
+    steps = [(key, 0, random.randbytes(500)) for key in range(300)]
+    steps += [(0, 99, "rewritten"), (2, 100, None), (0, 100, None), (1, 100, None)]
+
+    def newest_size():
+        """Of the files that the newest checkpoint names."""
+        with suppress(FileNotFoundError, ValueError):
+            path = max(tmp_path.glob("checkpoints/job/chk-*/_metadata"))
+            return sum(
+                size for size, _ in json.loads(path.read_text())["content"]["files"].values()
+            )
+
+    env, feed, ledger = steered_job(tmp_path, steps, function(kind, ttl()))
+    job = run_until(300, start, env, feed, ledger)
+    wait_until(lambda: (newest_size() or 0) > 150_000)
+    feed.release(302)
+    wait_until(lambda: (newest_size() or math.inf) < 15_000)
+    job.stop_with_savepoint(False).result()
+    run_until(304, start, *steered_job(tmp_path, steps, function(kind, ttl())))
+    assert ledger.records()[-3:] == [None, "rewritten", None]
+
+
+@pytest.mark.usefixtures("backend")
 def test_cleanup_full_snapshot_leaves_expired_entries_out_of_a_savepoint(tmp_path, start):
     stateful = function("map", ttl().disable_cleanup_in_background().cleanup_full_snapshot())
     steps = [(key, 0, f"{key:01000}") for key in range(100)]
@@ -157,6 +192,7 @@ def test_cleanup_full_snapshot_leaves_expired_entries_out_of_a_savepoint(tmp_pat
     assert saved_size(job, tmp_path) < 20_000
 
 
+@on("filesystem", thorough=["memory", "rocksdb-cramped"])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("before", "after", "expected"),

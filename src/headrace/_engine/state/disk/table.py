@@ -9,6 +9,7 @@ its copy of the database, nothing newer may be written: `Store.settle` sees to t
 """
 
 import pickle
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from sys import getsizeof
@@ -25,6 +26,8 @@ from headrace._engine.state.handles import NO_KEY, Cursor
 from headrace._engine.state.key_groups import slot_of, slots_of
 from headrace._engine.state.serializer import PROTOCOL
 from headrace._engine.state.tables import MISSING, Table
+
+ByGroup = dict[bytes, dict[bytes, bytes]]
 
 _UNKNOWN: Any = object()
 _ENTRY_BYTES = 130
@@ -187,7 +190,8 @@ class DiskTable(Table):
             return [b"i%x;" % key for key in keys]
         return list(map(canonical, keys))
 
-    def _write(self, keys: list[Any], values: list[Any]) -> None:
+    def _write(self, keys: list[Any], values: list[Any], later: ByGroup | None = None) -> None:
+        """Rows of plain numbers, which are many and small, may be left for `later`."""
         by_slot, table = self._store.groups_by_slot, self.id
         slots = slots_of([key[0] for key in keys] if self._scoped else keys)
         groups = [by_slot[slot] for slot in slots]
@@ -197,7 +201,11 @@ class DiskTable(Table):
         is_plain = set(map(type, values)) <= _NUMBERS and set(map(type, keys)) <= {int, str}
         if is_plain and not self._digests and max(map(len, places)) < WHOLE_BYTES:
             pickles = [pickle.dumps(entry, PROTOCOL) for entry in zip(keys, values, strict=True)]
-            self.database().write(zip(places, pickles, strict=True))
+            if later is None:
+                self.database().write(zip(places, pickles, strict=True))
+            else:
+                for group, place, data in zip(groups, places, pickles, strict=True):
+                    later[group][place] = data
             return
         rows: Rows = []
         digests, room = self._digests, _BATCH_BYTES
@@ -237,10 +245,15 @@ class DiskTable(Table):
         if keys:
             self.weight()
         count = max(1, min(int(_BATCH_BYTES // (self._value_bytes + 1)), 2048))
+        later: ByGroup = defaultdict(dict)
         for start in range(0, len(keys), count):
             if chunk := [key for key in keys[start : start + count] if key in unwritten]:
-                self._write(chunk, list(map(unwritten.pop, chunk)))
+                self._write(chunk, list(map(unwritten.pop, chunk)), later)
                 yield
+        for rows in later.values():  # RocksDB takes rows several times faster in order
+            places = sorted(rows)
+            self.database().write(zip(places, map(rows.get, places), strict=True))
+            yield
         self.unwritten = {}
 
     # Memory

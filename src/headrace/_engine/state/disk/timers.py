@@ -5,7 +5,7 @@ from heapq import merge
 from typing import Any
 
 from headrace._engine.state.disk.encoding import PREFIX_BYTES, canonical, sortable_time
-from headrace._engine.state.disk.table import DiskTable
+from headrace._engine.state.disk.table import ByGroup, DiskTable
 from headrace._engine.state.tables import MISSING
 
 Timer = tuple[Any, int, Any]
@@ -43,7 +43,7 @@ class TimerTable(DiskTable):
     def _rests(self, keys: list[Any]) -> list[bytes]:
         return list(map(place_of, keys))
 
-    def _write(self, keys: list[Any], values: list[Any]) -> None:
+    def _write(self, keys: list[Any], values: list[Any], later: ByGroup | None = None) -> None:
         super()._write(keys, [value if value is MISSING else None for value in values])
 
     def put(self, key: Any, value: Any) -> None:
