@@ -1,3 +1,4 @@
+import tempfile
 from collections import Counter, defaultdict
 
 import pytest
@@ -7,6 +8,7 @@ from headrace._engine.checkpoint.ownership import OwnershipLog
 from headrace._engine.operators.sink import SinkOperator
 from simulation import job
 from simulation.scenario import Scenario, check, unbroken_output
+from support.backends import on
 
 SEEDS = 300
 SEEDS_PER_TEST = 30
@@ -81,3 +83,12 @@ def test_it_finds_a_fault_that_is_put_in(monkeypatch, owner, method, broken):
         for seed in range(SEEDS):
             check(seed)
     print(found.value)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("first", range(0, 60, 10))
+@on("rocksdb-cramped", "memory", "filesystem-synchronous")
+def test_the_other_backends_stand_the_same_faults(monkeypatch, tmp_path, first):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # killed workers leave their folders
+    for seed in range(first, first + 10):
+        check(seed)

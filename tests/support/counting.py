@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import pytest
 
+from headrace._engine.checkpoint.ownership import OwnershipLog
+from headrace._engine.storage.uris import storage_for
 from support import counting_job
 from support.counting_job import KEYS, RECORDS, WINDOW
 from support.jobs import committed_files, committed_lines, new_env
@@ -38,6 +40,15 @@ class Counting:
         self._shell = shell
         self._published = {}
 
+    def keep_checkpoints_in(self, directory):
+        """Any URI. Those methods that look into `checkpoints` as a path then no longer work."""
+        self.settings["execution.checkpointing.dir"] = directory
+
+    def stored(self, folder=""):
+        """The names in the job's checkpoint folder, or in one inside it."""
+        path = f"{self.settings['execution.checkpointing.dir']}/counting/{folder}".rstrip("/")
+        return [entry.name for entry in storage_for(path).list(path)]
+
     def run(self, *options, parallelism=1, backpressure=False):
         settings = {**self.settings, "parallelism.default": parallelism}
         keys = [f"-D{key}={value}" for key, value in settings.items()]
@@ -57,7 +68,11 @@ class Counting:
         return int((self.folder / f"pid-{subtask}").read_text())
 
     def checkpoint_id(self):
-        return last_log_entry(self.checkpoints).get("last_checkpoint_id", 0)
+        directory = self.settings["execution.checkpointing.dir"]
+        if "://" not in str(directory):
+            return last_log_entry(self.checkpoints).get("last_checkpoint_id", 0)
+        last = OwnershipLog(storage_for(directory), f"{directory}/counting").read_last()
+        return last.last_checkpoint_id if last else 0
 
     def checkpoint_folders(self):
         return sorted(self.checkpoints.glob("chk-*"), key=lambda each: int(each.name.split("-")[1]))
