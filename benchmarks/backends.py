@@ -14,7 +14,7 @@ from pathlib import Path
 
 BACKENDS = {
     "heap": "state.backend.type: hashmap",
-    "RocksDB, incremental": "state.backend.type: rocksdb\nexecution.checkpointing.incremental: true",
+    "RocksDB, incremental": "state.backend.type: rocksdb\nstate.backend.incremental: true",
     "RocksDB, full": "state.backend.type: rocksdb",
 }
 

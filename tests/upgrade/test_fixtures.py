@@ -51,6 +51,21 @@ def test_a_restore_gives_the_output_of_an_unbroken_run(
     assert sorted(published.splitlines()) == (tmp_path / "expected.txt").read_bytes().splitlines()
 
 
+@pytest.mark.parametrize(
+    ("origin", "backend"),
+    [
+        ("checkpoints/large/chk-1-1-0", "rocksdb"),
+        ("savepoint", "hashmap"),
+        thorough("checkpoints/large/chk-1-1-0", "hashmap"),
+        thorough("savepoint", "rocksdb"),
+    ],
+)
+def test_large_lists_maps_and_joins_open(shell, origin, backend):  # noqa: F811
+    options = "--from", HERE / "format_2_large" / origin, f"-Dstate.backend.type={backend}"
+    lines = shell.headrace("run", *options, HERE / "job/large.py").ends().out.splitlines()
+    assert sorted(lines) == sorted(["list 300", "map 300", *(f"joined {n}" for n in range(300))])
+
+
 def snapshots(fixture):
     """Each `_metadata`, with its folder."""
     paths = sorted((HERE / fixture).rglob("_metadata"))

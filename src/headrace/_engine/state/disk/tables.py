@@ -115,6 +115,10 @@ class DiskTables(Tables):
     # Restoring
 
     def restore_piece(self, piece: Piece) -> None:
+        if cast(DiskTable, self.table(piece.name, piece.pane)).layout and not piece.continues:
+            # One from the heap may be of any size, so it grows from empty, as it did at first.
+            super().restore_piece(piece._replace(values=[type(each)() for each in piece.values]))
+            piece = piece._replace(continues=True)
         super().restore_piece(piece)
         self.store.home.charge(256 * len(piece.keys) + (1 << 16))
 
