@@ -35,11 +35,11 @@ class AlignedWindowOperator(Operator):
         late_tag: OutputTag | None,
     ) -> None:
         super().__init__(*contents.functions, *filter(None, [function]))
-        self._assigner = assigner
-        self._contents = contents
-        self._function = function
-        self._lateness_ms = lateness_ms
-        self._late_tag = late_tag
+        self.assigner = assigner
+        self.contents = contents
+        self.function = function
+        self.lateness_ms = lateness_ms
+        self.late_tag = late_tag
 
     def restore(self, restore: Restore) -> None:
         super().restore(restore)
@@ -47,18 +47,24 @@ class AlignedWindowOperator(Operator):
 
     def initialize_state(self) -> None:
         super().initialize_state()
-        self.tables.declare(CONTENTS_STATE, Declaration(self._contents.kind))
-        self._caller = WindowCaller(self, self._function)
+        self.tables.declare(CONTENTS_STATE, Declaration(self.contents.kind))
+        self.caller = WindowCaller(self, self.function)
         self._filling: dict[int, Table] = {}
         """The panes that have not fired, by the window's number since the epoch."""
         self._unfired: list[tuple[int, int]] = []
         self._fired: list[tuple[int, int]] = []
         """Heaps of `(end, start)`."""
+        self.track_panes()
+
+    def track_panes(self) -> None:
+        """Take note of the panes that the tables have, whoever put them there."""
+        for index in (self._filling, self._unfired, self._fired):
+            index.clear()
         for window in self.tables.panes(CONTENTS_STATE):
             self._track(window)
 
     def _number(self, start: int) -> int:
-        return (start - self._assigner.offset) // self._assigner.slide
+        return (start - self.assigner.offset) // self.assigner.slide
 
     def _track(self, window: TimeWindow) -> Table:
         pane = self.tables.table(CONTENTS_STATE, window)
@@ -67,13 +73,13 @@ class AlignedWindowOperator(Operator):
         else:
             heappush(self._unfired, (window.end, window.start))
             # A restored window of another size only waits for its time.
-            if window in self._assigner.assign_windows(None, window.start, None):  # type: ignore[arg-type]
+            if window in self.assigner.assign_windows(None, window.start, None):  # type: ignore[arg-type]
                 self._filling[self._number(window.start)] = pane
         return pane
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
-        size, offset, key = self._assigner.size, self._assigner.offset, record.key
-        if size != self._assigner.slide:
+        size, offset, key = self.assigner.size, self.assigner.offset, record.key
+        if size != self.assigner.slide:
             self.write_call(loop, record, self._add, emit)
             return
         pane = loop.variable("pane")
@@ -90,19 +96,19 @@ class AlignedWindowOperator(Operator):
             loop.line(f"if {pane}.frozen:", f"    {pane}.protect({key})")
             self.write_cursor(loop, record)
             stored = loop.assign(f"{pane}.entries.get({key}, MISSING)", "stored")
-            self._contents.write_add(loop, stored, record)
+            self.contents.write_add(loop, stored, record)
             loop.line(f"{pane}.entries[{key}] = {stored}")
 
     def _add(self, value: Any, timestamp: int) -> Iterator[Output] | list[Output] | None:
-        key, size, add = self.cursor.key, self._assigner.size, self._contents.add
-        starts = self._assigner.starts(timestamp)
+        key, size, add = self.cursor.key, self.assigner.size, self.contents.add
+        starts = self.assigner.starts(timestamp)
         is_mutable = len(starts) > 1 and isolate(value) is not value
         refiring: list[tuple[TimeWindow, Table]] = []
         accepted = False
         for start in starts:
             pane = self._filling.get(self._number(start))
             if pane is None:
-                if start + size - 1 + self._lateness_ms <= self.watermark:
+                if start + size - 1 + self.lateness_ms <= self.watermark:
                     break
                 window = TimeWindow(start, start + size)
                 pane = self.tables.find(CONTENTS_STATE, window) or self._track(window)
@@ -112,23 +118,23 @@ class AlignedWindowOperator(Operator):
             accepted = True
         if refiring:
             return (each for window, pane in refiring for each in self._fire(key, window, pane))
-        if not accepted and timestamp + self._lateness_ms <= self.watermark:
-            if self._late_tag:
-                return [((self._late_tag, value), timestamp)]
+        if not accepted and timestamp + self.lateness_ms <= self.watermark:
+            if self.late_tag:
+                return [((self.late_tag, value), timestamp)]
             self.counters[LATE_RECORDS] += 1
         return None
 
     def _fire(self, key: Any, window: TimeWindow, pane: Table) -> Iterator[Output]:
         self.cursor.key = key
-        elements = self._contents.elements(pane.get(key))
-        return stamped(self._caller.results(key, window, elements), window.end - 1)
+        elements = self.contents.elements(pane.get(key))
+        return stamped(self.caller.results(key, window, elements), window.end - 1)
 
     def _fire_all(self, window: TimeWindow, pane: Table) -> Iterator[Output]:
-        if self._function is not None:
+        if self.function is not None:
             for key in pane.entries:
                 yield from self._fire(key, window, pane)
             return
-        cursor, elements, timestamp = self.cursor, self._contents.elements, window.end - 1
+        cursor, elements, timestamp = self.cursor, self.contents.elements, window.end - 1
         for key in pane.entries:
             cursor.key = key
             for value in elements(pane.get(key)):
@@ -156,10 +162,10 @@ class AlignedWindowOperator(Operator):
             self._drop_expired()
 
     def _drop_expired(self) -> None:
-        while self._fired and self._fired[0][0] - 1 + self._lateness_ms <= self.watermark:
+        while self._fired and self._fired[0][0] - 1 + self.lateness_ms <= self.watermark:
             end, start = heappop(self._fired)
             window = TimeWindow(start, end)
-            if self._caller.clears:
+            if self.caller.clears:
                 for key in self.tables.table(CONTENTS_STATE, window).entries:
-                    self._caller.clear(key, window)
+                    self.caller.clear(key, window)
             self.tables.drop(CONTENTS_STATE, window)

@@ -42,21 +42,21 @@ class ProcessOperator(TimedOperator):
 
     def __init__(self, function: Function, *methods: str) -> None:
         super().__init__(function)
-        self._methods = methods
+        self.methods = methods
         self.makes_timestamps = hasattr(function, "on_timer")
 
     def open(self) -> None:
-        self._contexts = self.new_contexts()
+        self.contexts = self.new_contexts()
         super().open()
 
     def new_contexts(self) -> list[ProcessContext]:
         """One for each input. Timers get the first."""
-        return [ProcessContext(self)] * len(self._methods)
+        return [ProcessContext(self)] * len(self.methods)
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
-        method = getattr(self.functions[0], self._methods[input_index])
-        has_state = self.context.keyed or self.has_operator_state() or len(self._methods) > 1
-        context = loop.bind(self._contexts[input_index], "context")
+        method = getattr(self.functions[0], self.methods[input_index])
+        has_state = self.context.keyed or self.has_operator_state() or len(self.methods) > 1
+        context = loop.bind(self.contexts[input_index], "context")
         record = loop.owned(record) if has_state else loop.given_to(method, record, context)
         self.write_cursor(loop, record)
         stamp = f"{loop.bind(self.cursor, 'cursor')}.timestamp = {record.timestamp}"
@@ -72,8 +72,8 @@ class ProcessOperator(TimedOperator):
 
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:
         function: Any = self.functions[0]
-        self._contexts[0].domain = domain
-        return stamped(function.on_timer(timestamp, self._contexts[0]), self.cursor.timestamp)
+        self.contexts[0].domain = domain
+        return stamped(function.on_timer(timestamp, self.contexts[0]), self.cursor.timestamp)
 
 
 def stamped(results: Iterable[Any] | None, timestamp: int | None) -> Iterator[Output]:

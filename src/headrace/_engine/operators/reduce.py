@@ -14,7 +14,7 @@ from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
 from headrace._engine.operators.purity import is_self_contained
 from headrace._engine.state.tables import Declaration, HeapTables
 
-_STATE = "headrace.reduced"
+REDUCED_STATE = "headrace.reduced"
 
 
 class ReduceOperator(Operator):
@@ -27,8 +27,8 @@ class ReduceOperator(Operator):
 
     def initialize_state(self) -> None:
         super().initialize_state()
-        self.tables.declare(_STATE, Declaration("reducing"))
-        self._table = self.tables.table(_STATE)
+        self.tables.declare(REDUCED_STATE, Declaration("reducing"))
+        self._table = self.tables.table(REDUCED_STATE)
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         reduce, key = self._function.reduce, record.key

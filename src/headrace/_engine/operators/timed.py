@@ -11,11 +11,14 @@ from headrace._engine.operators.context import require_keyed
 from headrace._engine.state.tables import HeapTables
 from headrace._engine.time.timers import TimerQueue
 
+EVENT_TIMERS = "headrace.event-timers"
+PROCESSING_TIMERS = "headrace.processing-timers"
+
 
 class TimedOperator(Operator):
     def initialize_state(self) -> None:
-        self.event_timers = self._timer_queue("headrace.event-timers")
-        self.processing_timers = self._timer_queue("headrace.processing-timers")
+        self.event_timers = self._timer_queue(EVENT_TIMERS)
+        self.processing_timers = self._timer_queue(PROCESSING_TIMERS)
         super().initialize_state()
 
     def _timer_queue(self, name: str) -> TimerQueue:
@@ -35,8 +38,8 @@ class TimedOperator(Operator):
         if self.context.job.batch_mode:
             # A batch's clock stands still until its end, and timers set from then on are dropped.
             timers = list(self.processing_timers.due(MAX_TIMESTAMP))
-            yield from self._fire(timers, TimeDomain.PROCESSING_TIME)
-        yield from self._fire(self.event_timers.due(self.watermark), TimeDomain.EVENT_TIME)
+            yield from self.fire(timers, TimeDomain.PROCESSING_TIME)
+        yield from self.fire(self.event_timers.due(self.watermark), TimeDomain.EVENT_TIME)
 
     def due_at(self) -> float:
         earliest = self.processing_timers.earliest()
@@ -50,9 +53,9 @@ class TimedOperator(Operator):
         yield from super().on_due()
         if not self.closed and not self.context.job.batch_mode:
             timers = self.processing_timers.due(self.clock.now_ms() - 1)
-            yield from self._fire(timers, TimeDomain.PROCESSING_TIME)
+            yield from self.fire(timers, TimeDomain.PROCESSING_TIME)
 
-    def _fire(self, timers: Iterable[tuple[Any, int, Any]], domain: TimeDomain) -> Iterator[Output]:
+    def fire(self, timers: Iterable[tuple[Any, int, Any]], domain: TimeDomain) -> Iterator[Output]:
         cursor = self.cursor
         for cursor.key, cursor.timestamp, window in timers:
             yield from self.on_timer(cursor.timestamp, window, domain)

@@ -35,7 +35,7 @@ from headrace._engine.windows.evictors import Evictor, EvictorContext, Timestamp
 from headrace._engine.windows.merging import Merge, merger_for
 from headrace._engine.windows.triggers import Trigger, TriggerResult
 
-_OPEN_WINDOWS_STATE = "headrace.open-windows"
+OPEN_WINDOWS_STATE = "headrace.open-windows"
 _TRIGGER_SCOPE = "trigger/"
 _CONTINUE = TriggerResult.CONTINUE
 _COUNT_ASSIGNERS = CountTumblingWindowAssigner, CountSlidingWindowAssigner
@@ -103,37 +103,37 @@ class WindowOperator(TimedOperator):
         late_tag: OutputTag | None,
     ) -> None:
         super().__init__(*contents.functions, *filter(None, [function]))
-        self._assigner = assigner
-        self._trigger = trigger or assigner.get_default_trigger(None)
+        self.assigner = assigner
+        self.trigger = trigger or assigner.get_default_trigger(None)
         # No timer ends a count window, but under its own trigger it is over once it has fired.
         self._fires_once = trigger is None and isinstance(assigner, _COUNT_ASSIGNERS)
-        self._evictor = evictor
-        self._contents = contents
+        self.evictor = evictor
+        self.contents = contents
         # An evictor needs every record, so reducing then waits until the window fires.
         self._kept = AllRecords() if evictor else contents
-        self._function = function
+        self.function = function
         self._in_event_time = assigner.is_event_time()
-        self._lateness_ms = lateness_ms if self._in_event_time else 0
-        self._late_tag = late_tag
+        self.lateness_ms = lateness_ms if self._in_event_time else 0
+        self.late_tag = late_tag
 
     def initialize_state(self) -> None:
         super().initialize_state()
-        kind = "timestamped list" if self._evictor else self._kept.kind
+        kind = "timestamped list" if self.evictor else self._kept.kind
         self.tables.declare(CONTENTS_STATE, Declaration(kind, scoped=True))
-        self.tables.declare(_OPEN_WINDOWS_STATE, Declaration("list"))
+        self.tables.declare(OPEN_WINDOWS_STATE, Declaration("list"))
         self._table = self.tables.table(CONTENTS_STATE)
-        self._open_windows = self.tables.table(_OPEN_WINDOWS_STATE)
-        merges = isinstance(self._assigner, MergingWindowAssigner)
-        self._caller = WindowCaller(self, self._function, merges)
+        self._open_windows = self.tables.table(OPEN_WINDOWS_STATE)
+        merges = isinstance(self.assigner, MergingWindowAssigner)
+        self.caller = WindowCaller(self, self.function, merges)
         self._context = _Context(self)
         self._cleanup_timers = self.event_timers if self._in_event_time else self.processing_timers
-        self._merger = merger_for(self._assigner) if merges else None  # type: ignore[arg-type]
+        self._merger = merger_for(self.assigner) if merges else None  # type: ignore[arg-type]
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         self.write_call(loop, record, self._add, emit)
 
     def _cleanup_time(self, window: Any) -> int:
-        time: int = min(window.max_timestamp() + self._lateness_ms, MAX_TIMESTAMP)
+        time: int = min(window.max_timestamp() + self.lateness_ms, MAX_TIMESTAMP)
         return time
 
     def _is_over(self, window: Any) -> bool:
@@ -141,7 +141,7 @@ class WindowOperator(TimedOperator):
 
     def _add(self, value: Any, timestamp: int) -> Iterable[Output] | None:
         key, context = self.cursor.key, self._context
-        windows = list(self._assigner.assign_windows(value, timestamp, context))
+        windows = list(self.assigner.assign_windows(value, timestamp, context))
         decided: list[tuple[Any, TriggerResult]] = []
         accepted = False
         for window in windows:
@@ -152,10 +152,10 @@ class WindowOperator(TimedOperator):
             accepted = True
             entry = context.cursor.key = key, window
             item = isolate(value) if len(windows) > 1 else value
-            if self._evictor:
+            if self.evictor:
                 item = TimestampedValue(item, timestamp)
             self._table.entries[entry] = self._kept.add(self._table.get(entry), item)
-            result = self._trigger.on_element(value, timestamp, window, context)
+            result = self.trigger.on_element(value, timestamp, window, context)
             if (cleanup_time := self._cleanup_time(window)) < MAX_TIMESTAMP:
                 self._cleanup_timers.register(key, cleanup_time, window)
             if result is not _CONTINUE:
@@ -163,9 +163,9 @@ class WindowOperator(TimedOperator):
         if decided:
             self.cursor.timestamp = timestamp
             return (each for window, result in decided for each in self._act(key, window, result))
-        if not accepted and self._in_event_time and timestamp + self._lateness_ms <= self.watermark:
-            if self._late_tag:
-                return [((self._late_tag, value), timestamp)]
+        if not accepted and self._in_event_time and timestamp + self.lateness_ms <= self.watermark:
+            if self.late_tag:
+                return [((self.late_tag, value), timestamp)]
             self.counters[LATE_RECORDS] += 1
         return None
 
@@ -196,7 +196,7 @@ class WindowOperator(TimedOperator):
 
         context.merged = [window for window in sources if window != result]
         context.cursor.key = key, result
-        self._trigger.on_merge(result, context)
+        self.trigger.on_merge(result, context)
         for window in context.merged:
             self._clear_trigger(key, window)
             self._cleanup_timers.delete(key, self._cleanup_time(window), window)
@@ -207,8 +207,8 @@ class WindowOperator(TimedOperator):
 
     def _act(self, key: Any, window: Any, result: TriggerResult) -> Iterator[Output]:
         if result.is_fire() and (stored := self._table.get((key, window))) is not MISSING:
-            if self._evictor:
-                yield from self._fire_evicting(key, window, stored, self._evictor)
+            if self.evictor:
+                yield from self._fire_evicting(key, window, stored, self.evictor)
             else:
                 yield from self._results(key, window, stored)
         if result.is_purge():
@@ -217,7 +217,7 @@ class WindowOperator(TimedOperator):
             self._remove(key, window)
 
     def _results(self, key: Any, window: Any, stored: Any) -> Iterator[Output]:
-        results = self._caller.results(key, window, self._contents.elements(stored))
+        results = self.caller.results(key, window, self.contents.elements(stored))
         end = window.max_timestamp()
         # A count or global window has no end. As in PyFlink, what fired it gives the time.
         return stamped(results, end if end < MAX_TIMESTAMP else self.cursor.timestamp)
@@ -230,10 +230,10 @@ class WindowOperator(TimedOperator):
         evictor.evict_before(records, len(records), window, self._context)
         stored = MISSING
         for record in records:  # they stay for the next firing, so the functions get copies
-            stored = self._contents.add(stored, isolate(record.value))
+            stored = self.contents.add(stored, isolate(record.value))
         if stored is not MISSING:
             yield from self._results(key, window, stored)
-        elif isinstance(self._contents, AllRecords):
+        elif isinstance(self.contents, AllRecords):
             yield from self._results(key, window, [])
         evictor.evict_after(records, len(records), window, self._context)
         if records:
@@ -247,7 +247,7 @@ class WindowOperator(TimedOperator):
             return  # the trigger left it behind when the window merged
         self._context.cursor.key = key, window
         in_event_time = domain is TimeDomain.EVENT_TIME
-        on_time = self._trigger.on_event_time if in_event_time else self._trigger.on_processing_time
+        on_time = self.trigger.on_event_time if in_event_time else self.trigger.on_processing_time
         yield from self._act(key, window, on_time(timestamp, window, self._context))
         if in_event_time == self._in_event_time and timestamp == self._cleanup_time(window):
             self._remove(key, window)
@@ -255,7 +255,7 @@ class WindowOperator(TimedOperator):
     def _remove(self, key: Any, window: Any) -> None:
         self._table.entries.pop((key, window), None)
         self._clear_trigger(key, window)
-        self._caller.clear(key, window)
+        self.caller.clear(key, window)
         if self._merger:
             windows = self._open_windows.get(key)
             self._merger.remove(windows, window)
@@ -264,5 +264,5 @@ class WindowOperator(TimedOperator):
 
     def _clear_trigger(self, key: Any, window: Any) -> None:
         self._context.cursor.key = key, window
-        self._trigger.clear(window, self._context)
+        self.trigger.clear(window, self._context)
         self.tables.forget((key, window), _TRIGGER_SCOPE)

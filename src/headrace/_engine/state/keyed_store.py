@@ -91,6 +91,10 @@ class KeyedStore(TypedGetters):
             )
         return handle
 
+    def handles(self) -> dict[str, Handle]:
+        """Those that have been asked for, by the state's name."""
+        return {self._scope + name: handle for name, (_, handle) in self._handles.items()}
+
     def keys(self, descriptor: StateDescriptor) -> Iterable[Any]:
         """Every key that has this state."""
         return self._tables.table(self._scope + descriptor.name).keys()

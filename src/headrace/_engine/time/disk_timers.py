@@ -34,7 +34,7 @@ class DiskTimerQueue(TimerQueue):
                 self._horizon, self._place = timer[1], place
                 break
             self._live[timer] = None
-        self._rebuild()
+        self.rebuild()
 
     def _let_go(self) -> None:
         """Leave the later half of the queue to the table."""
@@ -43,7 +43,7 @@ class DiskTimerQueue(TimerQueue):
         for timer in [timer for timer in self._live if timer[1] >= horizon]:
             del self._live[timer]
         self._horizon, self._place = horizon, sortable_time(horizon)
-        self._rebuild()
+        self.rebuild()
 
     def register(self, key: Any, timestamp: int, window: Any = None) -> None:
         if type(timestamp) is not int:

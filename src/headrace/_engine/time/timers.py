@@ -51,15 +51,17 @@ class TimerQueue:
     def __init__(self, tables: Tables, name: str) -> None:
         tables.declare(name, Declaration("timers", scoped=True))
         self._live: dict[Timer, None] = self._in_memory(tables.table(name))
-        self._rebuild()
+        self.rebuild()
 
     def _in_memory(self, table: Table) -> dict[Timer, None]:
         return table.entries
 
-    def _rebuild(self) -> None:
+    def rebuild(self) -> None:
         self._pages, self._buckets = _Lists(), _Lists()
         self._pages_start = -math.inf
         self._deleted = 0
+        self._stale: dict[Timer, int] = {}
+        """How many places a timer has in the index from before it was deleted."""
         for timer in self._live:
             self._pages.add(timer[1] - timer[1] % _PAGE_MS, timer)
 
@@ -77,8 +79,10 @@ class TimerQueue:
     def delete(self, key: Any, timestamp: int, window: Any = None) -> None:
         if self._live.pop((key, timestamp, window), True) is None:
             self._deleted += 1
+            timer = key, timestamp, window
+            self._stale[timer] = self._stale.get(timer, 0) + 1
             if self._deleted > 1024 + len(self._live):
-                self._rebuild()
+                self.rebuild()
 
     def earliest(self) -> int | None:
         """No live timer is earlier than this."""
@@ -96,7 +100,10 @@ class TimerQueue:
             timestamp, timers = buckets.pop_earliest()
             rest = iter(timers)
             for timer in rest:
-                if live.pop(timer, True) is None:
+                if self._stale and (stale := self._stale.pop(timer, 0)):
+                    if stale > 1:
+                        self._stale[timer] = stale - 1
+                elif live.pop(timer, True) is None:
                     yield timer
                     if buckets is not self._buckets:  # rebuilt, with the rest in it
                         break
