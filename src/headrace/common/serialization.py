@@ -164,6 +164,15 @@ def _as_text(data: bytes, charset: str = "utf-8") -> str:
         ) from None
 
 
+def _as_lines(messages: Sequence[bytes]) -> bytes | None:
+    """A line for each message, as native parsers take them. Messages may end with LF already."""
+    data = b"".join(messages)
+    if b"\n" not in data:
+        return b"\n".join(messages) + b"\n"
+    has_ends = all(map(bytes.endswith, messages, repeat(b"\n")))
+    return data if has_ends and data.count(b"\n") == len(messages) else None
+
+
 def _encode_texts(texts: Sequence[str], charset: str = "utf-8") -> list[bytes]:
     try:
         return list(map(str.encode, texts, repeat(charset)))

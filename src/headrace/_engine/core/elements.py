@@ -19,12 +19,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.values)
 
-    def rest(self, start: int) -> "Batch":
-        """The records from `start` on."""
+    def part(self, start: int, stop: int | None = None) -> "Batch":
         return Batch(
-            self.values[start:],
-            self.timestamps and self.timestamps[start:],
-            self.keys and self.keys[start:],
+            self.values[start:stop],
+            self.timestamps and self.timestamps[start:stop],
+            self.keys and self.keys[start:stop],
             self.split,
         )
 

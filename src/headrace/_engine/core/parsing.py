@@ -6,15 +6,57 @@ yielded from `Source.read` in place of a list.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from headrace._engine.core.elements import Batch
+from headrace._engine.core.typeinfo import RowTypeInfo
 
 
 class Packed(Sequence[Any]):
     """Records in native memory. Indexing and slicing make objects of them."""
+
+    timestamps: list[int | None] | None = None
+
+    def unpacked(self, start: int, stop: int) -> Batch:
+        """With the timestamps and keys that may be packed beside the records."""
+        return Batch(list(self[start:stop]))
+
+
+class Encoded(ABC):
+    """A batch on its way to another process. It is decoded only when its turn comes."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def decoded(self, loads: Callable[[bytes], Any]) -> Batch: ...
 
 
 class Parsers(ABC):
     @abstractmethod
     def lines(self, data: bytes) -> Packed | None:
         """UTF-8 text in which each line ends with LF or CRLF, as a `str` for each line."""
+
+    @abstractmethod
+    def cells(
+        self,
+        data: bytes,
+        row_type: RowTypeInfo,
+        separator: str,
+        places: Sequence[int],
+        width: int,
+        null: str | None = None,
+    ) -> Packed | None:
+        """Such lines as rows. Each has `width` cells, and field `i` is in cell `places[i]`.
+
+        The text has no quote or escape, and a point is its decimal mark. A cell that equals `null`
+        is None, and so is an empty one but in a string. A line of blank cells is not plain.
+        """
+
+    @abstractmethod
+    def json_rows(self, data: bytes, row_type: RowTypeInfo, max_depth: int) -> Packed | None:
+        """Such lines, each one JSON object, as rows. A missing key is None."""
+
+    @abstractmethod
+    def columns(self, batch: Any, row_type: RowTypeInfo) -> Packed | None:
+        """A `pyarrow.RecordBatch` as rows. It has exactly the fields' types, in their order."""

@@ -11,13 +11,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
 
+from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core.conversion import converter, exact_class
-from headrace._engine.core.elements import Batch, Event, OperatorEvent
+from headrace._engine.core.elements import Barrier, Batch, Event, OperatorEvent
 from headrace._engine.core.functions import KeySelector
+from headrace._engine.core.parsing import Packed
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.operators.base import EVENT, Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Run, Sharing
+from headrace._engine.operators.source import SourceOperator
 
 
 class Outlet(Protocol):
@@ -37,6 +40,13 @@ class Link:
     key_selectors: dict[int, KeySelector]
     routes: list["Route"] = field(default_factory=list)
 
+    def streams(self) -> dict[OutputTag | None, list["Link | Outlet"]]:
+        """The targets of the main output, and of each side output that has any."""
+        streams: dict[OutputTag | None, list[Link | Outlet]] = {None: []}
+        for route in self.routes:
+            streams.setdefault(route.tag, []).append(route.target)
+        return streams
+
 
 @dataclass
 class Route:
@@ -47,15 +57,25 @@ class Route:
 
 
 class Chain:
+    max_lap = 256
+    """The most records that are worth running through it at once."""
+
     def __init__(self, head: Link) -> None:
-        self._head = head
-        self._entries: dict[tuple[int, bool, bool], Run] = {}
+        self.head = head
+        self._entries: dict[tuple[Any, ...], Run] = {}
         self._exits: dict[Link, Run] = {}
 
     def process(self, batch: Batch, input_index: int, start: int, stop: int) -> Iterator[None]:
         """Run part of a batch through the chain."""
+        return self.interpret(self.head, batch, input_index, start, stop)
+
+    def interpret(
+        self, target: Link | Outlet, batch: Batch, input_index: int, start: int, stop: int
+    ) -> Iterator[None]:
+        if isinstance(batch.values, Packed):
+            batch, start, stop = unpacked(batch, start, stop), 0, stop - start
         values, timestamps, keys = batch.values, batch.timestamps, batch.keys
-        shape = input_index, timestamps is not None, keys is not None
+        shape = target, input_index, timestamps is not None, keys is not None
         if shape not in self._entries:
             self._entries[shape] = self._write_entry(*shape)
         if timestamps is None and keys is None:
@@ -64,10 +84,25 @@ class Chain:
         return self._entries[shape](zip(*columns, strict=False))
 
     def handle(self, event: OperatorEvent) -> Iterator[None]:
-        return self.emit(self._head, self._head.operator.on_event(event))
+        return self._on_event(self.head, event)
 
     def emit(self, link: Link, outputs: Iterable[Output]) -> Iterator[None]:
         """Run an operator's outputs through what follows it."""
+        return self._emit(link, outputs)
+
+    def due_at(self, link: Link) -> float:
+        return link.operator.due_at()
+
+    def on_due(self, link: Link) -> Iterator[None]:
+        return self._emit(link, link.operator.on_due())
+
+    def snapshot(self, link: Link, barrier: Barrier) -> OperatorSnapshot:
+        return link.operator.snapshot(barrier)
+
+    def _on_event(self, link: Link, event: OperatorEvent) -> Iterator[None]:
+        return self._emit(link, link.operator.on_event(event))
+
+    def _emit(self, link: Link, outputs: Iterable[Output]) -> Iterator[None]:
         remaining = iter(outputs)
         for value, detail in remaining:
             if value is EVENT:
@@ -80,16 +115,18 @@ class Chain:
     def _forward(self, link: Link, event: OperatorEvent) -> Iterator[None]:
         for route in link.routes:
             if isinstance(route.target, Link):
-                yield from self.emit(route.target, route.target.operator.on_event(event))
+                yield from self._on_event(route.target, event)
             else:
                 route.target.send_event(event)
 
-    def _write_entry(self, input_index: int, timed: bool, keyed: bool) -> Run:
+    def _write_entry(
+        self, target: Link | Outlet, input_index: int, timed: bool, keyed: bool
+    ) -> Run:
         loop = Loop()
         record = Record("value", "timestamp" if timed else "None", key="key" if keyed else None)
         targets = ", ".join(["value", *["timestamp"] * timed, *["key"] * keyed])
         with loop.block(f"for {targets} in records"):
-            self._write_link(loop, self._head, record, input_index)
+            self._write_target(loop, target, record, input_index)
         return loop.compile()
 
     def _write_exit(self, link: Link) -> Run:
@@ -98,54 +135,73 @@ class Chain:
             with loop.block(f"if value is {loop.bind(EVENT, 'event')}"):
                 loop.line(f"yield from {loop.bind(partial(self._forward, link))}(timestamp)")
             with loop.block("else"):
-                self._write_output(loop, link, Record("value", "timestamp", Sharing.HELD))
+                self._write_output(loop, link, True, Record("value", "timestamp", Sharing.HELD))
         return loop.compile()
 
-    def _write_link(self, loop: Loop, link: Link, record: Record, input_index: int) -> None:
+    def _write_target(
+        self, loop: Loop, link: Link | Outlet, record: Record, input_index: int
+    ) -> None:
+        if not isinstance(link, Link):
+            link.write(loop, record)
+            return
         with loop.site(link.operator, record.value):
             if selector := link.key_selectors.get(input_index):
                 record = record._replace(key=loop.key_of(selector.get_key, record))
                 if not link.operator.checks_keys:
                     loop.check_key(record.key)
-            emit = Emitter(
-                partial(self._write_output, loop, link),
-                lambda outputs: loop.line(
-                    f"yield from {loop.bind(partial(self.emit, link), 'emit')}({outputs})"
-                ),
-            )
-            link.operator.write(loop, record, input_index, emit)
+            self._write_operator(loop, link, record, input_index)
 
-    def _write_output(self, loop: Loop, link: Link, record: Record) -> None:
+    def _write_operator(self, loop: Loop, link: Link, record: Record, input_index: int) -> None:
+        emit = Emitter(
+            partial(self._write_output, loop, link, False),
+            lambda outputs: loop.line(
+                f"yield from {loop.bind(partial(self._emit, link), 'emit')}({outputs})"
+            ),
+        )
+        link.operator.write(loop, record, input_index, emit)
+
+    def _write_output(self, loop: Loop, link: Link, is_exit: bool, record: Record) -> None:
         record = record._replace(key=None)
-        write = partial(self._write_stream, loop)
-        main = [route for route in link.routes if route.tag is None]
-        if not link.operator.has_side_outputs and len(main) == len(link.routes):
-            write(main, link.output_type, record)
+        # A source's dead letters are the only side output that no record of its loop leads to.
+        has_tags = len(link.streams()) > 1 and (
+            is_exit or not isinstance(link.operator, SourceOperator)
+        )
+        if not (link.operator.has_side_outputs or has_tags):
+            self._write_stream(loop, link, None, record)
             return
         value, tag_class = record.value, loop.bind(OutputTag, "tag_class")
         is_tagged = (
             f"type({value}) is tuple and len({value}) == 2 and type({value}[0]) is {tag_class}"
         )
         with loop.block(f"if {is_tagged}"):
-            for tag in dict.fromkeys(route.tag for route in link.routes if route.tag):
+            for tag in filter(None, link.streams()):
                 with loop.block(f"if {value}[0].tag_id == {tag.tag_id!r}"):
-                    routes = [route for route in link.routes if route.tag == tag]
-                    write(routes, tag.type_info, record._replace(value=loop.assign(f"{value}[1]")))
+                    untagged = record._replace(value=loop.assign(f"{value}[1]"))
+                    self._write_stream(loop, link, tag, untagged)
         with loop.block("else"):
-            write(main, link.output_type, record)
+            self._write_stream(loop, link, None, record)
 
-    def _write_stream(
-        self, loop: Loop, routes: list[Route], declared: TypeInformation | None, record: Record
-    ) -> None:
+    def _write_stream(self, loop: Loop, link: Link, tag: OutputTag | None, record: Record) -> None:
+        declared = tag.type_info if tag else link.output_type
         if convert := converter(declared):
             record = record._replace(value=_converted(loop, record.value, convert, declared))
-        for route in routes:
+        self._write_routes(loop, link, tag, record)
+
+    def _write_routes(self, loop: Loop, link: Link, tag: OutputTag | None, record: Record) -> None:
+        targets = link.streams()[tag]
+        for number, target in enumerate(targets, start=1):
             # Every branch but the last leaves the record to the ones after it.
-            branch = record if route is routes[-1] else record._replace(sharing=Sharing.HELD)
-            if isinstance(route.target, Link):
-                self._write_link(loop, route.target, branch, 0)
-            else:
-                route.target.write(loop, branch)
+            branch = record if number == len(targets) else record._replace(sharing=Sharing.HELD)
+            self._write_target(loop, target, branch, 0)
+
+
+def unpacked(batch: Batch, start: int, stop: int) -> Batch:
+    """Part of a batch whose records are packed, as objects."""
+    packed: Packed = batch.values  # type: ignore[assignment]
+    part = packed.unpacked(start, stop)
+    if batch.timestamps:
+        part.timestamps = batch.timestamps[start:stop]
+    return part
 
 
 def _converted(

@@ -16,12 +16,12 @@ class _CallsOneMethod(Operator):
 
     def __init__(self, function: Function, *methods: str) -> None:
         super().__init__(function)
-        self._methods = methods
+        self.methods = methods
 
     def _call(self, loop: Loop, record: Record, input_index: int) -> tuple[Record, str]:
         """The record as it was given, with who may hold it now, and the result."""
-        method: Callable[[Any], Any] = getattr(self.functions[0], self._methods[input_index])
-        has_state = self.context.keyed or self.has_operator_state() or len(self._methods) > 1
+        method: Callable[[Any], Any] = getattr(self.functions[0], self.methods[input_index])
+        has_state = self.context.keyed or self.has_operator_state() or len(self.methods) > 1
         if has_state and not is_self_contained(method):
             self.write_cursor(loop, record)
             record = loop.owned(record)
@@ -74,8 +74,8 @@ class ProjectOperator(Operator):
 
     def __init__(self, indexes: tuple[int, ...]) -> None:
         super().__init__()
-        self._indexes = indexes
+        self.indexes = indexes
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
-        fields = "".join(f"{record.value}[{index}], " for index in self._indexes)
+        fields = "".join(f"{record.value}[{index}], " for index in self.indexes)
         emit.record(record._replace(value=loop.assign(f"({fields})")))

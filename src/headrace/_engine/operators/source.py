@@ -273,7 +273,7 @@ class SourceOperator(Operator):
     def _unemitted(self, split: Split) -> list[Any]:
         if not split.has_records:
             return []
-        rest = split.batch.rest(split.emitted)
+        rest = split.batch.part(split.emitted)
         if not self.source.provides_timestamps:
             return rest.values
         return [*zip(rest.values, rest.timestamps or [None] * len(rest), strict=True)]

@@ -12,12 +12,13 @@ from typing import Any
 from headrace._engine.checkpoint.aligner import BarrierAligner
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.elements import Batch
-from headrace._engine.runtime.outlet import FIRST_WINDOW, Credit, EncodedBatch
+from headrace._engine.core.parsing import Encoded
+from headrace._engine.runtime.outlet import FIRST_WINDOW, Credit
 from headrace._engine.state.serializer import Serializer
 
 _QUEUE_SECONDS = 0.1
 _RATE_MEMORY_SECONDS = 0.2
-_MAX_QUEUED_RECORDS = 32768
+_MAX_QUEUED_RECORDS = 262_144
 
 
 class InputChannel:
@@ -49,14 +50,14 @@ class Gate:
             self._turns.rotate(-1)
             if not channel.queue or self.aligner.is_blocked(channel.index):
                 continue
-            if not isinstance(channel.queue[0], (Batch, EncodedBatch)):
+            if not isinstance(channel.queue[0], (Batch, Encoded)):
                 return channel, channel.queue.popleft()
             if not events_only:
                 if self._busy_since is None:
                     self._busy_since = self._clock.monotonic()
                 batch = channel.queue.popleft()
-                if isinstance(batch, EncodedBatch):
-                    batch = Batch(*self._serializer.loads(batch.columns))
+                if isinstance(batch, Encoded):
+                    batch = batch.decoded(self._serializer.loads)
                 return channel, batch
         return None
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.elements import Batch
+from headrace._engine.core.parsing import Packed
 
 
 class HeldInput:
@@ -19,6 +20,8 @@ class HeldInput:
         self._rest: list[tuple[int, Batch]] = []
 
     def add(self, input_index: int, batch: Batch) -> None:
+        if isinstance(batch.values, Packed):
+            batch = batch.values.unpacked(0, len(batch))
         is_broadcast = input_index == self._broadcast_input
         (self._first if is_broadcast else self._rest).append((input_index, batch))
 

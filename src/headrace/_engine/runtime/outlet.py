@@ -15,6 +15,7 @@ from headrace._engine.core.arguments import describe
 from headrace._engine.core.elements import Batch, Event, SplitFinished, SplitsAdded
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.functions import KeySelector, Partitioner
+from headrace._engine.core.parsing import Encoded
 from headrace._engine.operators.base import Operator
 from headrace._engine.operators.loop import Loop, Record
 from headrace._engine.plan.graph import Partitioning
@@ -29,10 +30,11 @@ _BATCHES_PER_SAMPLE = 8
 
 
 @dataclass(slots=True)
-class EncodedBatch:
-    """A batch on its way to another process. It is unpickled only when its turn comes."""
-
+class PickledBatch(Encoded):
     columns: bytes
+
+    def decoded(self, loads: Callable[[bytes], Any]) -> Batch:
+        return Batch(*loads(self.columns))
 
 
 @dataclass(slots=True)
@@ -72,20 +74,20 @@ class EdgeOutlet:
     ) -> None:
         self.channels = channels
         self.split: str | None = None
-        self._edge = edge
-        self._sender = sender
-        self._target = target
+        self.edge = edge
+        self.sender = sender
+        self.target = target
         self._serializer = serializer
         self._stride = 1 + edge.timed + edge.ships_keys
         self._channel_bytes = max(_EDGE_BYTES // len(channels), _MIN_CHANNEL_BYTES)
         self._local_batches = itertools.count()
-        self._key_selector: KeySelector
+        self.key_selector: KeySelector
         self._partitioner: Partitioner
-        self._key_selector, self._partitioner = serializer.loads(edge.pickled)
+        self.key_selector, self._partitioner = serializer.loads(edge.pickled)
 
     def open(self) -> None:
-        for function in filter(None, (self._key_selector, self._partitioner)):
-            self._sender.open_function(function)
+        for function in filter(None, (self.key_selector, self._partitioner)):
+            self.sender.open_function(function)
 
     def room(self) -> int:
         """How many more records the fullest channel takes."""
@@ -98,20 +100,20 @@ class EdgeOutlet:
         record = loop.owned(record)
         lanes = [channel.lane for channel in self.channels]
         lane = loop.variable("lane")
-        with loop.site(self._sender, record.value):
-            if self._edge.partitioning is Partitioning.BROADCAST:
+        with loop.site(self.sender, record.value):
+            if self.edge.partitioning is Partitioning.BROADCAST:
                 with loop.block(f"for {lane} in {loop.bind(lanes, 'lanes')}"):
                     self._write_append(loop, lane, record)
             else:
-                if self._key_selector:
+                if self.key_selector:
                     record = record._replace(key=self._write_key(loop, record))
                 loop.line(f"{lane} = {self._choose_lane(loop, lanes, record.key)}")
                 self._write_append(loop, lane, record)
 
     def _write_key(self, loop: Loop, record: Record) -> str:
-        select = self._key_selector.get_key
+        select = self.key_selector.get_key
         # Routing refuses a bad key by itself, but a key that travels must be a copy too.
-        if not self._edge.ships_keys:
+        if not self.edge.ships_keys:
             return loop.call(select, record.value)
         key = loop.key_of(select, record)
         loop.check_key(key)
@@ -119,19 +121,19 @@ class EdgeOutlet:
 
     def _write_append(self, loop: Loop, lane: str, record: Record) -> None:
         loop.line(f"{lane}.append({record.value})")
-        if self._edge.timed:
+        if self.edge.timed:
             loop.line(f"{lane}.append({record.timestamp})")
-        if self._edge.ships_keys:
+        if self.edge.ships_keys:
             loop.line(f"{lane}.append({record.key})")
 
     def _choose_lane(self, loop: Loop, lanes: list[list[Any]], key: str | None) -> str:
-        partitioning, context = self._edge.partitioning, self._sender.context
+        partitioning, context = self.edge.partitioning, self.sender.context
         if partitioning is Partitioning.CUSTOM:
             return f"{loop.bind(self._custom_lane, 'choose')}({key})"
         if len(lanes) == 1 or partitioning is Partitioning.GLOBAL:
             return loop.bind(lanes[0], "lane")
         if partitioning is Partitioning.HASH:
-            groups = self._target.key_groups
+            groups = self.target.key_groups
             by_group = [lanes[owner_of(group, len(lanes), groups)] for group in range(groups)]
             by_slot = loop.bind([by_group[group] for group in groups_by_slot(groups)], "lanes")
             slot = (
@@ -139,7 +141,7 @@ class EdgeOutlet:
             )
             return f"{by_slot}[{slot}]"
         if partitioning is Partitioning.SHUFFLE:
-            seed = f"{context.job.attempt} {self._edge.number} {context.subtask}"
+            seed = f"{context.job.attempt} {self.edge.number} {context.subtask}"
             return f"{loop.bind(random.Random(seed).choice, 'choose')}({loop.bind(lanes)})"
         first = context.subtask % len(lanes)
         return f"next({loop.bind(itertools.cycle(lanes[first:] + lanes[:first]), 'turns')})"
@@ -158,7 +160,7 @@ class EdgeOutlet:
             if lane := channel.lane:
                 columns: list[Any] = [lane[first :: self._stride] for first in range(self._stride)]
                 lane.clear()
-                if not self._edge.timed:
+                if not self.edge.timed:
                     columns.insert(1, None)
                 self._send(channel, columns)
 
@@ -177,15 +179,25 @@ class EdgeOutlet:
             path, culprit = find_unpicklable(values, "the batch")
             where = "" if path.startswith("the batch") else f" in {path}"
             raise BadRecordError(
-                f"a record of {self._sender.context.name!r} holds a {type(culprit).__name__}"
+                f"a record of {self.sender.context.name!r} holds a {type(culprit).__name__}"
                 f"{where}, which cannot be pickled for another worker: {error}"
             ) from None
         channel.fit(self._channel_bytes * len(values) // len(pickled))
-        channel.deliver(EncodedBatch(pickled))
+        channel.deliver(PickledBatch(pickled))
+
+    def send_packed(
+        self, channel: OutputChannel, batch: Batch | Encoded, records: int, size: int
+    ) -> None:
+        """For the native tier, which has flushed what the interpreter wrote before."""
+        if isinstance(batch, Batch):
+            batch.split = self.split
+        channel.in_flight += records
+        channel.fit(self._channel_bytes * records // size)
+        channel.deliver(batch)
 
     def send_event(self, event: Event) -> None:
         about_splits = isinstance(event, (SplitsAdded, SplitFinished))
-        if self._edge.partitioning is Partitioning.FORWARD or not about_splits:
+        if self.edge.partitioning is Partitioning.FORWARD or not about_splits:
             self.flush()
             for channel in self.channels:
                 channel.deliver(event)

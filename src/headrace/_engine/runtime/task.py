@@ -18,10 +18,10 @@ from headrace._engine.operators.chain import Chain, Link
 from headrace._engine.operators.context import JobContext
 from headrace._engine.runtime.messages import Abort, Complete, Ended, TaskId
 from headrace._engine.runtime.outlet import EdgeOutlet
+from headrace._engine.runtime.tiering import Tiering
 
 STEP_SECONDS = 0.004
 _LAP_SECONDS = 0.001
-_MAX_LAP = 256
 
 Work = Iterator[None]
 
@@ -44,6 +44,7 @@ class Task:
         self.mail: deque[Any] = deque()
         self.has_committed_all = False
         self._chain = Chain(parts.links[0])
+        self._tiering = Tiering(parts.links, parts.job)
         self._outlets = parts.outlets
         self._now = parts.job.clock.monotonic
         self._bundle_size = parts.job.settings[options.BUNDLE_SIZE]
@@ -73,7 +74,8 @@ class Task:
 
     def step(self) -> bool:
         """Do a few milliseconds of work, and say whether there was any."""
-        self._step_ends = self._now() + STEP_SECONDS
+        began = self._now()
+        self._step_ends = began + STEP_SECONDS
         self._allowance = self._bundle_size
         if self._work is None:
             self._work = self._turn()
@@ -88,6 +90,7 @@ class Task:
             self._work = None
         if self._worked:
             self._end_step()
+            self._tiering.count(self._bundle_size - self._allowance, self._now() - began)
         if not self._has_ended and not self._work and all(op.closed for op in self.operators):
             self._has_ended = True
             self.parts.job.report(Ended(self.parts.task_id))
@@ -97,7 +100,7 @@ class Task:
         """When there will be work even if no message comes."""
         if self._stopped_by or self._room() <= 0:
             return math.inf
-        return min(operator.due_at() for operator in self.operators)
+        return min(map(self._chain.due_at, self.parts.links))
 
     def _turn(self) -> Work:
         while self.mail:
@@ -106,8 +109,8 @@ class Task:
         if self._stopped_by or self._room() <= 0:
             return
         for link in self.parts.links:
-            if link.operator.due_at() <= self._now():
-                yield from self._chain.emit(link, link.operator.on_due())
+            if self._chain.due_at(link) <= self._now():
+                yield from self._chain.on_due(link)
                 self._worked = True
         yield from self._read_input()
 
@@ -149,6 +152,7 @@ class Task:
 
     def _run_laps(self, batch: Batch, input_index: int, start: int) -> Generator[None, None, int]:
         """Run at least one lap of the batch, and return how far it got."""
+        self._chain = self._tiering.chain_for(self._chain, batch, input_index)
         now, room = self._now(), self._room()
         while True:
             stop = min(start + min(self._lap, max(self._allowance, 1)), len(batch.values))
@@ -172,7 +176,7 @@ class Task:
         if load > 1:
             self._lap = max(int(records / load), 1)
         elif load < 0.5 and records == self._lap:
-            self._lap = min(2 * records, _MAX_LAP)
+            self._lap = min(2 * records, self._chain.max_lap)
 
     def _end_step(self) -> None:
         for outlet in self._outlets:
@@ -183,7 +187,7 @@ class Task:
     def _take_snapshot(self, barrier: Barrier) -> None:
         for outlet in self._outlets:
             outlet.send_event(barrier)
-        snapshots = [operator.snapshot(barrier) for operator in self.operators]
+        snapshots = [self._chain.snapshot(link, barrier) for link in self.parts.links]
         self.parts.write_snapshot(self.parts.task_id, barrier, snapshots)
         if barrier.purpose is Purpose.STOP:
             self._stopped_by = barrier.checkpoint_id

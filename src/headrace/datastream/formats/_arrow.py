@@ -96,6 +96,16 @@ def reader(stored: Any, declared: DataType, in_local_zone: bool = False) -> Read
     return lambda array: read(_require_values(array, declared))
 
 
+def plain_array(array: Any, declared: DataType) -> Any:
+    """Numbers, booleans or strings in exactly the declared type. Raises for anything else."""
+    if declared._type_info not in _PLAIN or isinstance(array.type, pa.BaseExtensionType):
+        raise TypeError
+    wanted = _PLAIN[declared._type_info]
+    array = _require_values(array if array.type == wanted else array.cast(wanted), declared)
+    array.validate(full=True)  # Parquet's strings need not be UTF-8
+    return array
+
+
 def _to_local(moment: datetime) -> datetime:
     return moment.replace(tzinfo=UTC).astimezone().replace(tzinfo=None)
 

@@ -20,6 +20,7 @@ Parse = Callable[[str], Any]
 
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INT": 32, "BIGINT": 64}
 NUMBER_TYPES = {*_INTEGER_BITS, "FLOAT", "DOUBLE", "DECIMAL"}
+_PLAIN_TYPES = {*_INTEGER_BITS, "FLOAT", "DOUBLE", "BOOLEAN"}
 DATE_TYPES = {"DATE", "TIMESTAMP", "TIMESTAMP_LTZ"}
 
 _TRUTHS = {
@@ -50,6 +51,12 @@ class CellParser:
         self._null = notation.null_value
         self._is_text = data_type._type_info == Types.STRING()
         self._parse = _present_parser(data_type, notation)
+
+    def is_plain(self) -> bool:
+        """Whether a cell that a program wrote means here what it would in any other file."""
+        if self._type._name in ("FLOAT", "DOUBLE") and not _point_is_decimal(self._notation):
+            return False
+        return self._type._nullable and (self._is_text or self._type._name in _PLAIN_TYPES)
 
     def one(self, text: str) -> Any:
         # An array splits first: the null value is then an element, and no text is no elements.

@@ -14,12 +14,13 @@ from headrace._engine.core.row import make_row
 from headrace._engine.core.typeinfo import RowTypeInfo, SequenceTypeInfo, TypeInformation, Types
 from headrace.common.serialization import (
     DeserializationSchema,
+    _as_lines,
     _as_text,
     _BatchSerializationSchema,
     _encode_texts,
 )
 from headrace.datastream.formats._csv_options import Options, require_character
-from headrace.datastream.formats._csv_records import allow_cells_of, cell_reader
+from headrace.datastream.formats._csv_records import allow_cells_of, cell_reader, has_markup
 from headrace.datastream.formats._csv_writing import CsvWriter
 from headrace.datastream.formats._rows import bad_value, parts_of, require_row_type, rows_of
 from headrace.datastream.formats._scalars import INTEGER_BOUNDS, TEXT_PARSERS
@@ -130,6 +131,11 @@ class CsvRowDeserializationSchema(DeserializationSchema):
         joined = b"".join(messages)
         if b"\xef\xbb\xbf" in joined or (self._options.allow_comments and b"#" in joined):
             raise ValueError
+        if parsers and not has_markup(joined, self._options) and (lines := _as_lines(messages)):
+            width, separator = len(self._names), self._options.separator or ","
+            null = self._options.null_value
+            if rows := parsers.cells(lines, self._type, separator, range(width), width, null):
+                return rows
         try:
             records = list(cell_reader(map(bytes.decode, messages), self._options))
         except csv.Error:

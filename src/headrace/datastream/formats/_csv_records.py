@@ -11,6 +11,7 @@ from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import UTF_16_MARKS
+from headrace._engine.core.parsing import Packed
 from headrace.datastream.formats._csv_options import Options
 from headrace.datastream.formats._rows import raw_line
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # Small at first, so that slow functions downstream still meet checkpoints early.
 _FIRST_BLOCK_BYTES = 2**10
 _FULL_BLOCK_BYTES = 2**16
+_FULL_PACKED_BYTES = 2**18
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "0": "\0"}
 
 Position = tuple[int, int]
@@ -37,6 +39,8 @@ class Block(NamedTuple):
     damaged: list[BadRecord]
     """What could not be split into cells. It has no file name yet."""
     end: Position
+    packed: Packed | None = None
+    """Finished rows, in place of all the rest."""
 
 
 def bad_record(path: str, line: int, problem: str) -> BadRecordError:
@@ -52,8 +56,20 @@ def allow_cells_of(size: int) -> None:
         csv.field_size_limit(size)
 
 
-def read_blocks(file: BinaryIO, path: str, options: Options, start: Position) -> Iterator[Block]:
-    """Every record from `start` on."""
+def has_markup(data: bytes, options: Options) -> bool:
+    """Whether splitting at line ends and separators might not be all that there is to do."""
+    marks = options.quote, options.escape, "#" * options.allow_comments
+    return any(mark.encode() in data for mark in marks if mark)
+
+
+def read_blocks(
+    file: BinaryIO,
+    path: str,
+    options: Options,
+    start: Position,
+    pack: Callable[[bytes, int], Packed | None] | None = None,
+) -> Iterator[Block]:
+    """Every record from `start` on. `pack` is offered whole lines first, and the first's number."""
     offset, line = start
     file.seek(offset)
     if offset == 0:
@@ -70,6 +86,12 @@ def read_blocks(file: BinaryIO, path: str, options: Options, start: Position) ->
         pending += data
         if not pending:
             return
+        length = pending.rfind(b"\n") + 1
+        if pack and length and (rows := pack(pending[:length], line)):
+            offset, line, pending = offset + length, line + len(rows), pending[length:]
+            size = min(2 * size, _FULL_PACKED_BYTES)
+            yield Block([], [], [], [], (offset, line), rows)
+            continue
         allow_cells_of(len(pending))
         lines = pending.splitlines(keepends=True)
         if not pending.endswith(b"\n"):

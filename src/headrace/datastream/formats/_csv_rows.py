@@ -1,7 +1,7 @@
 """Reads a CSV file as rows. Blocks are converted a column at a time, which keeps the loops in C."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter, itemgetter
 from typing import Any, BinaryIO
@@ -10,8 +10,10 @@ from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.formats import bad_record_of
 from headrace._engine.core.log import log
+from headrace._engine.core.parsing import Packed, Parsers
 from headrace._engine.core.row import Row, make_row
 from headrace._engine.core.sources import Reading
+from headrace._engine.core.typeinfo import Types
 from headrace.datastream.formats._csv_cells import (
     DATE_TYPES,
     NUMBER_TYPES,
@@ -33,6 +35,7 @@ from headrace.datastream.formats._csv_records import (
     Block,
     Position,
     bad_record,
+    has_markup,
     is_blank,
     read_blocks,
 )
@@ -43,7 +46,11 @@ _TOTAL_LABELS = "total", "totals", "grandtotal", "sum"
 
 
 def read_rows(
-    file: BinaryIO, path: str, options: Options, position: Position | None
+    file: BinaryIO,
+    path: str,
+    options: Options,
+    position: Position | None,
+    native: Callable[[], Parsers | None],
 ) -> Iterator[Reading]:
     file = in_utf8(file, path, options.charset)
     layout = find_layout(file, path, options)
@@ -57,7 +64,13 @@ def read_rows(
             shorten(layout.sample[0]),
         )
     last_record: list[str] = []
-    for block in read_blocks(file, path, layout.options, position or START):
+    is_plain = not layout.options.space_after_separator and all(p.is_plain() for _, p in parsers)
+    pack = _packer(layout, native) if is_plain else None
+    for block in read_blocks(file, path, layout.options, position or START, pack):
+        if block.packed:
+            last_record = [str(value) for value in block.packed[len(block.packed) - 1] if value]
+            yield block.packed, block.end
+            continue
         skipped = bisect_right(block.lines, layout.last_skipped_line)
         bad = [
             replace(record, file=path)
@@ -82,6 +95,22 @@ def read_rows(
             path,
             shorten(last_record),
         )
+
+
+def _packer(
+    layout: Layout, native: Callable[[], Parsers | None]
+) -> Callable[[bytes, int], Packed | None]:
+    options, columns = layout.options, layout.options.columns
+    row_type = Types.ROW_NAMED([c.name for c in columns], [c.data_type._type_info for c in columns])
+
+    def pack(data: bytes, line: int) -> Packed | None:
+        parsers = native()
+        if parsers is None or line <= layout.last_skipped_line or has_markup(data, options):
+            return None
+        cut = options.separator or ",", layout.indexes, layout.width
+        return parsers.cells(data, row_type, *cut, options.null_value)
+
+    return pack
 
 
 def _starts_with_title(layout: Layout) -> bool:

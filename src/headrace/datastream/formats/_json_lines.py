@@ -1,7 +1,7 @@
 """Files with a JSON value on each line."""
 
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -9,6 +9,7 @@ from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import SKIPPING_BYTES, UTF_16_MARKS, bad_record_of
+from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading
 from headrace.datastream.formats._json_reading import JsonReader
 from headrace.datastream.formats._json_writing import JsonWriter
@@ -17,11 +18,17 @@ from headrace.datastream.formats._rows import raw_line
 # Small at first, so that a reader with many files soon learns which one is furthest behind.
 _FIRST_BLOCK_BYTES = 2**10
 _FULL_BLOCK_BYTES = 2**16
+_FULL_PACKED_BYTES = 2**18
 _SHOWN_OF_LONG_LINE = 1000
 
 
 def read_lines(
-    file: BinaryIO, path: str, position: Any, reader: JsonReader, limit: int
+    file: BinaryIO,
+    path: str,
+    position: Any,
+    reader: JsonReader,
+    limit: int,
+    parsers: Callable[[], Parsers | None],
 ) -> Iterator[Reading]:
     """A position is an offset, its line's number, and whether that line was refused as too long."""
     offset, line, is_refused = position or (_start_of_text(file, path), 1, False)
@@ -34,6 +41,10 @@ def read_lines(
             line += not is_refused
             if is_refused:
                 yield [], (offset, line, True)
+            continue
+        if len(data) <= limit and data.endswith(b"\n") and (rows := reader.packed(data, parsers())):
+            size, line = min(2 * size, _FULL_PACKED_BYTES), line + len(rows)
+            yield rows, (offset, line, False)
             continue
         size = min(2 * size, _FULL_BLOCK_BYTES)
         lines = data.removesuffix(b"\n").split(b"\n")

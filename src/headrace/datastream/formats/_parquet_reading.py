@@ -11,10 +11,11 @@ from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import bad_record_of, is_storage_failure
 from headrace._engine.core.log import log
+from headrace._engine.core.parsing import Packed
 from headrace._engine.core.row import Row, make_row
 from headrace._engine.core.sources import Reading
-from headrace.datastream.formats._arrow import Read, fields_of, reader
-from headrace.datastream.formats._rows import bad_value, rows_of
+from headrace.datastream.formats._arrow import Read, fields_of, plain_array, reader
+from headrace.datastream.formats._rows import bad_value, require_row_type, rows_of
 from headrace.datastream.formats.parquet import ParquetColumnarRowInputFormat
 from headrace.table.types import RowField
 
@@ -36,6 +37,7 @@ class ParquetFileReader:
         self._settings, self._path = settings, path
         self._fields = fields_of(settings._row_type)
         self._names = [field.name for field in self._fields]
+        self._row_type = require_row_type("Parquet", settings._row_type)
 
     def read(self, file: BinaryIO, position: int | None) -> Iterator[Reading]:
         if not file.read(1):
@@ -53,6 +55,9 @@ class ParquetFileReader:
                     f"{shorten(parquet.schema_arrow.names)}"
                 )
             for batch, before in self._batches(parquet, stored_names, position or 0):
+                if packed := self._packed(batch, columns):
+                    yield packed, before + len(batch)
+                    continue
                 rows, bad = self._rows(batch, columns, before)
                 yield (rows, before + len(batch), bad) if bad else (rows, before + len(batch))
         except (OSError, pa.ArrowException) as error:
@@ -114,6 +119,16 @@ class ParquetFileReader:
     def _too_large(self) -> str:
         limit = self._settings._max_record_size
         return f"is larger than the limit of {limit:,} bytes, which max_record_size sets"
+
+    def _packed(self, batch: Any, columns: list[_Column]) -> Packed | None:
+        parsers = self._settings._parsers
+        if parsers is None or batch.nbytes > self._settings._max_record_size:
+            return None
+        try:
+            arrays = [plain_array(c.array(batch), c.field.data_type) for c in columns]
+        except (TypeError, ValueError):
+            return None
+        return parsers.columns(pa.record_batch(arrays, names=self._names), self._row_type)
 
     def _rows(
         self, batch: Any, columns: list[_Column], before: int

@@ -229,7 +229,7 @@ class CsvReaderFormat(FileFormat):
         # Imported here because the parsers compile their patterns on import.
         from headrace.datastream.formats._csv_rows import read_rows
 
-        return read_rows(file, path, self._options, position)
+        return read_rows(file, path, self._options, position, lambda: self._parsers)
 
 
 class CsvBulkWriters:

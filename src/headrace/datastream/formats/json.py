@@ -10,7 +10,11 @@ from headrace._engine.core.formats import MAX_RECORD_SIZE, FileFormat
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading
 from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation, Types
-from headrace.common.serialization import DeserializationSchema, _BatchSerializationSchema
+from headrace.common.serialization import (
+    DeserializationSchema,
+    _as_lines,
+    _BatchSerializationSchema,
+)
 from headrace.datastream.formats._json_lines import JsonLinesWriter, read_lines
 from headrace.datastream.formats._json_reading import JsonReader
 from headrace.datastream.formats._json_schema import type_of_schema
@@ -54,6 +58,8 @@ class JsonRowDeserializationSchema(DeserializationSchema):
             raise
 
     def _decode_plain(self, messages: Sequence[bytes], parsers: Parsers | None) -> Sequence[Any]:
+        if parsers and (lines := _as_lines(messages)):
+            return self._reader.packed(lines, parsers) or self._reader.all(messages)
         return self._reader.all(messages)
 
     class Builder:
@@ -154,7 +160,7 @@ class JsonLinesFormat(FileFormat):
         return self._reader.row_type or Types.PICKLED_BYTE_ARRAY()
 
     def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
-        return read_lines(file, path, position, self._reader, self._limit)
+        return read_lines(file, path, position, self._reader, self._limit, lambda: self._parsers)
 
 
 class JsonBulkWriters:

@@ -1,0 +1,191 @@
+"""A chain in which some operators are stages. The interpreter runs the others, and what bails.
+
+Between two calls from the task, every record that has entered has gone all the way.
+"""
+
+from collections.abc import Iterable
+
+from headrace._engine.checkpoint.writing import OperatorSnapshot
+from headrace._engine.core.elements import Barrier, Batch, OperatorEvent
+from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.native import parsers
+from headrace._engine.native.backend import machine
+from headrace._engine.native.library import objects
+from headrace._engine.native.planning import Interpreter, Knowledge, Origin, Part, Plan
+from headrace._engine.native.rows import Rows
+from headrace._engine.native.stages.stage import Stage
+from headrace._engine.native.stages.stream import Stream, Work
+from headrace._engine.operators.base import Output
+from headrace._engine.operators.chain import Chain, Link, unpacked
+from headrace._engine.operators.loop import Loop, Record
+from headrace._engine.operators.source import SourceOperator
+
+_MAX_WAITING = 1024
+
+
+class SamplingChain(Chain):
+    """The interpreter, noting the shapes of all that passes."""
+
+    def __init__(self, head: Link, knowledge: Knowledge) -> None:
+        super().__init__(head)
+        self.knowledge = knowledge
+        self.records = 0
+
+    def process(self, batch: Batch, input_index: int, start: int, stop: int) -> Work:
+        self.records += stop - start
+        return self.knowledge.json.watching(super().process(batch, input_index, start, stop))
+
+    def _write_routes(self, loop: Loop, link: Link, tag: OutputTag | None, record: Record) -> None:
+        if self._is_sampled((link, tag)):
+            add = loop.bind(self.knowledge.sample((link, tag)).add_record, "sample")
+            loop.line(f"{add}({record.value}, {record.timestamp})")
+        super()._write_routes(loop, link, tag, record)
+
+    def _is_sampled(self, origin: Origin) -> bool:
+        return True
+
+
+class NativeChain(SamplingChain):
+    max_lap = 1 << 15
+
+    def __init__(self, head: Link, knowledge: Knowledge, is_forced: bool) -> None:
+        super().__init__(head, knowledge)
+        self.plan = Plan(head, knowledge, Interpreter(self._interpret, self._emit), is_forced)
+        self.stages: dict[Part, Stage] = self.plan.stages
+        self._streams: dict[Origin, Stream] = self.plan.streams
+        self._source = head.operator.source if isinstance(head.operator, SourceOperator) else None
+        self.conversions = 0
+        """Batches that came as rows, but had to become objects to fit."""
+
+    def start(self) -> None:
+        """Compile the stages, which take their state over."""
+        if not self.stages:
+            self.max_lap = Chain.max_lap
+            return
+        functions = {
+            b: text for stage in self.stages.values() for b, text in stage.functions().items()
+        }
+        routines = [each for stage in self.stages.values() for each in stage.routines()]
+        routines += [each for builder in functions for each in builder.routines]
+        takes_rows = (
+            self._source and (self.head, None) in self._streams and not self.head.output_type
+        )
+        if self._source and takes_rows:
+            routines += parsers.routines_for(self._source.get_produced_type())
+        machine.load([objects.box_all, objects.unbox_all, *routines])
+        program = machine.Program(functions)
+        for stream in self._streams.values():
+            stream.open()
+        for stage in self.stages.values():
+            stage.start(program)
+        if self._source and takes_rows:
+            self._source._use_parsers(parsers.NativeParsers())
+
+    def stop(self) -> None:
+        """Give all state back to the interpreter."""
+        for stage in self.stages.values():
+            stage.retire("the chain is planned anew")
+        if self._source:
+            self._source._use_parsers(None)
+
+    def process(self, batch: Batch, input_index: int, start: int, stop: int) -> Work:
+        self.records += stop - start
+        return self._finished(self._process(batch, input_index, start, stop))
+
+    def _process(self, batch: Batch, input_index: int, start: int, stop: int) -> Work:
+        rows = batch.values if isinstance(batch.values, Rows) else None
+        origin: Origin = (self.head, None) if self._source else (None, input_index)
+        stream = self._streams.get(origin)
+        if stream is None or (self._source and (rows is None or self.head.output_type)):
+            if stage := self.stages.get(self.head):  # an input that had sent nothing before
+                self.knowledge.sample(origin).add_batch(batch, start)
+                part = unpacked(batch, start, stop) if rows else batch.part(start, stop)
+                return stage.interpret(part, input_index)
+            return self.interpret(self.head, batch, input_index, start, stop)
+        if rows is None:
+            return stream.add(batch, start, stop)
+        own: Rows | None = rows.part(start, stop)
+        if own and (rows.columns != stream.columns or batch.timestamps):
+            own = own.widened(stream.columns, batch.timestamps and batch.timestamps[start:stop])
+        if own:
+            return stream.send(own)
+        self.conversions += 1
+        self.knowledge.sample(origin).add_batch(batch)
+        return stream.add(unpacked(batch, start, stop), 0, stop - start)
+
+    def handle(self, event: OperatorEvent) -> Work:
+        return self._finished(super().handle(event))
+
+    def emit(self, link: Link, outputs: Iterable[Output]) -> Work:
+        return self._finished(super().emit(link, outputs))
+
+    def due_at(self, link: Link) -> float:
+        stage = self.stages.get(link)
+        return min(link.operator.due_at(), stage.due_at()) if stage else link.operator.due_at()
+
+    def on_due(self, link: Link) -> Work:
+        return self._finished(self._on_due(link))
+
+    def _on_due(self, link: Link) -> Work:
+        if stage := self.stages.get(link):
+            yield from stage.on_due()
+        yield from super().on_due(link)
+
+    def snapshot(self, link: Link, barrier: Barrier) -> OperatorSnapshot:
+        snapshot = super().snapshot(link, barrier)
+        if stage := self.stages.get(link):
+            stage.add_state(snapshot)
+        return snapshot
+
+    def _finished(self, work: Work) -> Work:
+        """The work, and then all that it has left in the streams."""
+        try:
+            for _ in work:
+                for stream in self._streams.values():
+                    if len(stream.values) >= _MAX_WAITING:
+                        yield from stream.settle()
+                yield
+            yield from self._flush(self._streams.values())
+        except Exception:
+            yield from self._flush(self._streams.values())  # the records before it get through
+            raise
+
+    def _flush(self, streams: Iterable[Stream]) -> Work:
+        for stream in streams:
+            if stream.values:
+                yield from stream.settle()
+            if stream.has_rows:
+                yield from stream.drain()
+
+    def _interpret(self, part: Part, batch: Batch, input_index: int, start: int, stop: int) -> Work:
+        work = self.interpret(part, batch, input_index, start, stop)
+        json = self.knowledge.json
+        return json.watching(work) if json.budget > 0 and part in self.stages else work
+
+    def _on_event(self, link: Link, event: OperatorEvent) -> Work:
+        if stage := self.stages.get(link):
+            yield from stage.before_event(event)
+        yield from super()._on_event(link, event)
+
+    def _forward(self, link: Link, event: OperatorEvent) -> Work:
+        yield from self._flush(
+            each for (origin, _), each in self._streams.items() if origin is link
+        )
+        yield from super()._forward(link, event)
+
+    def _write_operator(self, loop: Loop, link: Link, record: Record, input_index: int) -> None:
+        if (stage := self.stages.get(link)) and stage.has_state:
+            if link.operator.checks_keys:
+                loop.check_key(record.key)
+            loop.line(f"{loop.bind(stage.lend, 'lend')}({record.key}, {record.timestamp})")
+        super()._write_operator(loop, link, record, input_index)
+
+    def _is_sampled(self, origin: Origin) -> bool:
+        return origin in self.plan.waiting
+
+    def _write_routes(self, loop: Loop, link: Link, tag: OutputTag | None, record: Record) -> None:
+        if not (stream := self._streams.get((link, tag))):
+            super()._write_routes(loop, link, tag, record)
+            return
+        loop.line(f"{loop.bind(stream.values.append, 'add')}({loop.owned(record).value})")
+        loop.line(f"{loop.bind(stream.timestamps.append, 'add')}({record.timestamp})")

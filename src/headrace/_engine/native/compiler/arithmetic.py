@@ -1,0 +1,220 @@
+"""Operators. An integer that would pass 64 bits, or a float that Python would refuse, bails."""
+
+import ast
+import operator
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import Flag, Word
+from headrace._engine.native.compiler import dates, dicts, formatting, lists
+from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.values import (
+    Items,
+    Known,
+    Outside,
+    Scalar,
+    Value,
+    is_immutable,
+)
+from headrace._engine.native.library import numbers
+from headrace._engine.native.shapes import BOOL, FLOAT, MIN_INT
+
+NUMBERS = int, float, bool
+TOO_LARGE = "has an integer of more than 64 bits"
+_EXACT_IN_FLOAT = 2**53
+
+OPERATORS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
+    ast.Add: ("+", operator.add),
+    ast.Sub: ("-", operator.sub),
+    ast.Mult: ("*", operator.mul),
+    ast.Div: ("/", operator.truediv),
+    ast.FloorDiv: ("//", operator.floordiv),
+    ast.Mod: ("%", operator.mod),
+    ast.Pow: ("**", operator.pow),
+    ast.LShift: ("<<", operator.lshift),
+    ast.RShift: (">>", operator.rshift),
+    ast.BitAnd: ("&", operator.and_),
+    ast.BitOr: ("|", operator.or_),
+    ast.BitXor: ("^", operator.xor),
+    ast.MatMult: ("@", operator.matmul),
+}
+_CHECKED = {"+": "sadd", "-": "ssub", "*": "smul"}
+_BITWISE = {"&": "and", "|": "or", "^": "xor"}
+_ON_FLOATS = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
+
+
+def checked(c: Compiler, symbol: str, left: Word, right: Word) -> Word:
+    name, kind = f"{_CHECKED[symbol]}.with.overflow.i64", "{i64, i1}"
+    result, overflow = c.b.halves(c.b.intrinsic(kind, name, ("i64", left), ("i64", right)), kind)
+    c.expect(c.b.negate(overflow), TOO_LARGE)
+    return result
+
+
+def floor_divmod(c: Compiler, left: Word, right: Word) -> tuple[Word, Word]:
+    b = c.b
+    if not isinstance(right, int) or right <= 0:
+        c.require(b.negate(b.test("eq", right, 0)), ZeroDivisionError)
+        c.expect(b.either(b.test("ne", left, MIN_INT), b.test("ne", right, -1)), TOO_LARGE)
+    quotient, rest = b.op("sdiv", left, right), b.op("srem", left, right)
+    is_off = b.both(b.test("ne", rest, 0), b.test("slt", b.op("xor", rest, right), 0))
+    return b.sub(quotient, b.widen(is_off)), b.add(rest, b.select(is_off, right, 0))
+
+
+def exact_real(c: Compiler, value: Value) -> str:
+    """For where Python takes an integer as it is, and does not round it to a float first."""
+    if c.class_of(value) is int:
+        shifted = c.b.op("add", c.whole(value), _EXACT_IN_FLOAT)
+        c.expect(c.b.test("ule", shifted, 2 * _EXACT_IN_FLOAT), "has a huge integer beside a float")
+    return c.real(value)
+
+
+def is_finite(c: Compiler, real: str) -> Flag:
+    size = c.b.intrinsic("double", "fabs.f64", ("double", real))
+    return c.b.value(f"fcmp olt double {size}, 0x7FF0000000000000")
+
+
+def truncated(c: Compiler, real: str) -> Value:
+    size = c.b.intrinsic("double", "fabs.f64", ("double", real))
+    c.expect(c.b.value(f"fcmp olt double {size}, 9.0e18"), "has a float that is no 64-bit integer")
+    return c.an_int(c.b.value(f"fptosi double {real} to i64"))
+
+
+def binary(c: Compiler, node: ast.operator, left: Value, right: Value) -> Value:
+    symbol, real = OPERATORS[type(node)]
+    return c.split_all([left, right], lambda one, other: _binary(c, symbol, real, one, other))
+
+
+def in_place(c: Compiler, node: ast.operator, left: Value, right: Value) -> Value:
+    def write(target: Value) -> Value:
+        cls = c.class_of(target)
+        if cls is list and isinstance(node, ast.Add):
+            lists.extend(c, target, right)
+        elif cls is dict and isinstance(node, ast.BitOr):
+            dicts.merge(c, target, right)
+        elif cls in (list, dict, set):
+            raise Outside(f"changes a {cls.__name__} with {OPERATORS[type(node)][0]}=")
+        else:
+            return binary(c, node, target, right)
+        return target
+
+    return c.split(left, write)
+
+
+def _binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, right: Value) -> Value:
+    if folded := _fold(symbol, real, left, right):
+        return folded
+    first, second = c.class_of(left), c.class_of(right)
+    if first in NUMBERS and second in NUMBERS:
+        if float in (first, second):
+            return _on_floats(c, symbol, left, right)
+        if first is second is bool and symbol in _BITWISE:
+            return Scalar(BOOL, (c.b.op(_BITWISE[symbol], c.whole(left), c.whole(right)),))
+        return _on_ints(c, symbol, left, right)
+    if {first, second} & {datetime, date, timedelta}:
+        return dates.binary(c, symbol, real, left, right)
+    if first is str and symbol == "%":
+        return formatting.interpolated(c, left, right)
+    if symbol == "+" and first is second and first in (str, bytes):
+        return formatting.concatenate(c, [left, right], first)
+    if symbol == "+" and first is second is list:
+        result = c.call(Known(list), left)
+        lists.extend(c, result, right)
+        return result
+    if symbol == "|" and first is second is dict:
+        result = c.call(Known(dict), left)
+        dicts.merge(c, result, right)
+        return result
+    ours, theirs = c.view(left), c.view(right)
+    if symbol == "+" and first is second is tuple:
+        if isinstance(ours, Items) and isinstance(theirs, Items):
+            return Items(shapes.TUPLE, ours.items + theirs.items)
+    elif symbol == "*" and int in (first, second):
+        if sequence := {first, second} & {str, bytes}:
+            return c.ask_python(real, [left, right], shapes.ATOMS[sequence.pop()])
+        if first in (list, tuple) and isinstance(ours, Items) and c.known(right) <= 64:
+            return c.a_struct(ours.kind, ours.items * c.known(right))
+    elif type(None) in (first, second) and {first, second} <= {type(None), *shapes.ATOMS} - {bytes}:
+        c.fail(TypeError)
+    raise Outside(f"has {c.name_of(left)} {symbol} {c.name_of(right)}")
+
+
+def _fold(symbol: str, real: Callable[..., Any], left: Value, right: Value) -> Value | None:
+    if not (isinstance(left, Known) and isinstance(right, Known)):
+        return None
+    things: tuple[Any, Any] = left.thing, right.thing
+    sizes = [abs(each) for each in things if isinstance(each, int)]
+    is_numeric = all(type(each) in NUMBERS for each in things)
+    could_explode = symbol in ("**", "<<") or (symbol == "*" and not is_numeric)
+    if not is_immutable(things) or (could_explode and max(sizes, default=0) > 4096):
+        return None
+    try:
+        return Known(real(*things))
+    except Exception:
+        return None
+
+
+def _on_ints(c: Compiler, symbol: str, first: Value, second: Value) -> Value:
+    b, left, right = c.b, c.whole(first), c.whole(second)
+    if symbol in _CHECKED:
+        return c.an_int(checked(c, symbol, left, right))
+    if symbol in _BITWISE:
+        return c.an_int(b.op(_BITWISE[symbol], left, right))
+    if symbol in ("//", "%"):
+        return c.an_int(floor_divmod(c, left, right)[symbol == "%"])
+    if symbol == "/":
+        c.require(b.negate(b.test("eq", right, 0)), ZeroDivisionError)
+        return c.a_float(b.value(f"fdiv double {exact_real(c, first)}, {exact_real(c, second)}"))
+    if symbol == "**":
+        if isinstance(right, int) and right < 0:
+            return _on_floats(c, symbol, first, second)
+        power, verdict = b.call_for_pair(numbers.int_power, left, right)
+        c.expect(b.test("eq", verdict, numbers.OK), "has a power that is no 64-bit integer")
+        return c.an_int(power)
+    if symbol in ("<<", ">>"):
+        c.expect(b.test("ult", right, 64), "shifts by more than 63 bits")
+        shifted = b.op("shl" if symbol == "<<" else "ashr", left, right)
+        if symbol == "<<":
+            c.expect(b.test("eq", b.op("ashr", shifted, right), left), TOO_LARGE)
+        return c.an_int(shifted)
+    raise Outside(f"has int {symbol} int")
+
+
+def _on_floats(c: Compiler, symbol: str, first: Value, second: Value) -> Value:
+    b, left, right = c.b, c.real(first), c.real(second)
+    if symbol in ("/", "//", "%"):
+        c.require(b.value(f"fcmp une double {right}, 0.0"), ZeroDivisionError)
+    if symbol in _ON_FLOATS:
+        return c.a_float(b.value(f"{_ON_FLOATS[symbol]} double {left}, {right}"))
+    if symbol not in ("//", "%", "**"):
+        raise Outside(f"has a float beside {symbol}")
+    c.expect(b.both(is_finite(c, left), is_finite(c, right)), "has a float that is not finite")
+    if symbol == "**":
+        power = b.call_c("double", "pow", ("double", left), ("double", right))
+        c.expect(is_finite(c, power), "has a power that is not a finite float")
+        return c.a_float(power)
+    return Scalar(FLOAT, (b.call_for_pair(numbers.float_divmod, left, right)[symbol == "%"],))
+
+
+def unary(c: Compiler, node: ast.unaryop, operand: Value) -> Value:
+    def write(value: Value) -> Value:
+        cls = c.class_of(value)
+        if isinstance(node, ast.Invert):
+            return binary(c, ast.Sub(), Known(-1), c.an_int(c.words(value, int)[0]))
+        if cls is float:
+            if isinstance(node, ast.UAdd):
+                return value
+            if isinstance(value, Known):
+                return Known(-c.known(value))
+            return c.a_float(c.b.value(f"fneg double {c.real(value)}"))
+        zero = Known(timedelta() if cls is timedelta else 0)
+        if cls not in (int, bool, timedelta):
+            raise Outside(f"has a sign before a {c.name_of(value)}")
+        return binary(c, ast.Sub() if isinstance(node, ast.USub) else ast.Add(), zero, value)
+
+    return c.split(operand, write)
+
+
+def divided(c: Compiler, left: Value, right: Value) -> Value:
+    return binary(c, ast.Div(), left, right)

@@ -1,0 +1,428 @@
+"""Python's builtin functions, and those of `operator` and `dataclasses` that act like them."""
+
+import ast
+import dataclasses
+import operator
+import sys
+from functools import partial
+from typing import Any
+
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import Word, float_bits
+from headrace._engine.native.compiler import arithmetic, attributes, calls, dicts, iteration, lists
+from headrace._engine.native.compiler.comparison import compare, flag_of, negated
+from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.paths import Edge, Handler
+from headrace._engine.native.compiler.registry import function
+from headrace._engine.native.compiler.values import (
+    NO,
+    NONE,
+    NOTHING,
+    ONE,
+    ZERO,
+    Consumer,
+    Items,
+    Known,
+    Lazy,
+    Outside,
+    Scalar,
+    Value,
+)
+from headrace._engine.native.library import numbers, text
+from headrace._engine.native.shapes import FLOAT, INT, STR
+
+_SUMS_WITH_COMPENSATION = sys.version_info >= (3, 12)
+
+
+def _parsed(c: Compiler, cls: type, string: Value) -> Value:
+    b, shape = c.b, shapes.ATOMS[cls]
+    routine = numbers.parse_int if cls is int else numbers.parse_float
+    word, verdict = b.call_for_pair(routine, *c.string(string, c.class_of(string)))
+    if c.handler_for(ValueError):
+        c.require(b.test("ne", verdict, numbers.INVALID), ValueError)
+    c.expect(b.test("eq", verdict, numbers.OK), f"has text that is no plain {cls.__name__}")
+    return Scalar(shape, (word,))
+
+
+@function(int)
+def _int(c: Compiler, value: Value = ZERO, /, base: Value | None = None) -> Value:
+    cls = c.class_of(value)
+    if base:
+        return c.ask_python(int, [value, base], INT)
+    if cls in (str, bytes):
+        return _parsed(c, int, value)
+    if cls is type(None):
+        c.fail(TypeError)
+    return arithmetic.truncated(c, c.real(value)) if cls is float else c.an_int(c.whole(value))
+
+
+@function(float)
+def _float(c: Compiler, value: Value = ZERO, /) -> Value:
+    if c.class_of(value) is type(None):
+        c.fail(TypeError)
+    return (
+        _parsed(c, float, value) if c.class_of(value) in (str, bytes) else c.a_float(c.real(value))
+    )
+
+
+@function(bool, operator.truth)
+def _bool(c: Compiler, value: Value = NONE, /) -> Value:
+    return c.a_bool(flag_of(c, value))
+
+
+@function(len)
+def _len(c: Compiler, value: Value, /) -> Value:
+    cls = c.class_of(value)
+    if cls in (str, bytes):
+        start, size = c.string(value, cls)
+        return c.an_int(c.b.call(text.count_characters, start, size) if cls is str else size)
+    if cls in (list, tuple, dict, set) and isinstance(c.view(value), Known):
+        c.assumptions.private(c.known(value))
+        return c.ask_python(c.known(value).__len__, [], INT)
+    if cls is dict:
+        return dicts.length(c, value)
+    if not iteration.is_sequence(cls):
+        raise Outside(f"takes the length of a {c.name_of(value)}")
+    return c.an_int(lists.length(c, value))
+
+
+@function(abs)
+def _abs(c: Compiler, value: Value, /) -> Value:
+    if c.class_of(value) is float:
+        return c.a_float(c.b.intrinsic("double", "fabs.f64", ("double", c.real(value))))
+    if c.class_of(value) not in (int, bool):
+        return c.ask_python(abs, [value], c.shape_of(value))
+    word = c.whole(value)
+    return c.an_int(c.b.select(c.b.test("slt", word, 0), arithmetic.checked(c, "-", 0, word), word))
+
+
+@function(round)
+def _round(c: Compiler, number: Value, ndigits: Value = NONE) -> Value:
+    b = c.b
+    if c.class_of(number) is not float:
+        whole = c.an_int(c.whole(number))
+        is_kept = ndigits == NONE or (isinstance(ndigits, Known) and c.known(ndigits, int) >= 0)
+        return whole if is_kept else c.ask_python(round, [number, ndigits], INT)
+    real = c.real(number)
+    if ndigits == NONE:
+        return arithmetic.truncated(c, b.intrinsic("double", "rint.f64", ("double", real)))
+    in_python = partial(c.ask_python, round, [number, ndigits], FLOAT)
+    if not isinstance(ndigits, Known) or not 0 <= c.known(ndigits, int) <= numbers.MAX_EXACT_POWER:
+        return in_python()
+    digits = b.call(numbers.scaled, real, c.known(ndigits))
+
+    def divided() -> Value:
+        power = b.real(float_bits(float(10 ** c.known(ndigits))))
+        size = b.value(f"fdiv double {c.real(Scalar(INT, (digits,)))}, {power}")
+        return c.a_float(b.call(numbers.with_sign, size, real))
+
+    return c.choose(b.test("sge", digits, 0), divided, in_python)
+
+
+@function(divmod)
+def _divmod(c: Compiler, left: Value, right: Value, /) -> Value:
+    c.real(left)
+    parts = (arithmetic.binary(c, node, left, right) for node in (ast.FloorDiv(), ast.Mod()))
+    return Items(shapes.TUPLE, tuple(parts))
+
+
+@function(ord)
+def _ord(c: Compiler, letter: Value, /) -> Value:
+    start, size = c.string(letter)
+    c.require(c.b.test("eq", c.b.call(text.count_characters, start, size), 1), TypeError)
+    return c.an_int(c.b.call(text.code_point, start))
+
+
+for _real in (chr, hex, bin, oct):
+    function(_real)(lambda c, number, /, _real=_real: c.ask_python(_real, [number], STR))
+
+
+def _extreme(
+    beats: ast.cmpop,
+    c: Compiler,
+    /,
+    *values: Value,
+    key: Value = NONE,
+    default: Value | None = None,
+) -> Value:
+    if not values or (default and len(values) > 1):
+        c.fail(TypeError)
+    best, best_rank = c.temporary(NOTHING), c.temporary(NOTHING)
+
+    def consider(item: Value) -> None:
+        rank = item if key == NONE else c.call(key, item)
+
+        def take() -> None:
+            c.env.places.update({best: item, best_rank: rank})
+
+        def rival(old: Value) -> None:
+            if old == NOTHING:
+                take()
+            else:
+                c.choose(flag_of(c, compare(c, beats, rank, old)), take, lambda: None)
+
+        c.split(c.env.places[best_rank], rival)
+
+    iteration.iterate(c, values[0] if len(values) == 1 else Items(shapes.TUPLE, values), consider)
+    del c.env.places[best_rank]
+    return dicts.present_or(c, c.env.places.pop(best), lambda: default or c.fail(ValueError))
+
+
+function(min, takes_choices=True)(partial(_extreme, ast.Lt()))
+function(max, takes_choices=True)(partial(_extreme, ast.Gt()))
+
+
+@function(sum)
+def _sum(c: Compiler, items: Value, /, start: Value = ZERO) -> Value:
+    c.real(start)
+    if _SUMS_WITH_COMPENSATION:
+        items = lists.copied(c, items)
+        shape = shapes.item_shape(c.shape_of(items))
+        if FLOAT in (*shapes.alternatives(shape), c.shape_of(start)):
+            return _compensated_sum(c, items, shape, start)
+    total = c.temporary(start)
+
+    def add(item: Value) -> None:
+        c.env.places[total] = arithmetic.binary(c, ast.Add(), c.env.places[total], item)
+
+    iteration.iterate(c, items, add)
+    return c.env.places.pop(total)
+
+
+def _compensated_sum(c: Compiler, items: Value, shape: shapes.Shape, start: Value) -> Value:
+    if shape is not FLOAT or (c.class_of(start) is not float and start != Known(0)):
+        return c.ask_python(sum, [items, start], shapes.join(INT, FLOAT))
+    address, count, _ = lists.in_memory(c, items)
+    return c.choose(
+        c.b.test("eq", count, 0),
+        lambda: start,
+        lambda: c.a_float(c.b.call(numbers.compensated_sum, c.real(start), address, count)),
+    )
+
+
+@function(any)
+def _any(c: Compiler, items: Value, /) -> Value:
+    return iteration.any_item(c, items, lambda item: item)
+
+
+@function(all)
+def _all(c: Compiler, items: Value, /) -> Value:
+    return negated(c, iteration.any_item(c, items, lambda item: negated(c, _bool(c, item))))
+
+
+# Iterators
+
+
+@function(range)
+def _range(c: Compiler, first: Value, stop: Value | None = None, step: Value = ONE, /) -> Value:
+    bounds = (c.whole(first), c.whole(stop)) if stop else (0, c.whole(first))
+    stride = c.whole(step)
+    c.require(c.b.negate(c.b.test("eq", stride, 0)), ValueError)
+    return Lazy(range, lambda use: iteration.count(c, *bounds, stride, lambda n: use(c.an_int(n))))
+
+
+@function(iter)
+def _iter(c: Compiler, items: Value, /) -> Value:
+    _require_iterable(c, items)
+    return c.new_object(Lazy(type(iter(())), lambda use: iteration.iterate(c, items, use)))
+
+
+def _require_iterable(c: Compiler, items: Value) -> None:
+    """Python objects as soon as an iterator is made, not when it is used."""
+    if not hasattr(c.class_of(items), "__iter__"):
+        c.give_up("goes through something that has no items")
+
+
+@function(next)
+def _next(c: Compiler, iterator: Value, default: Value | None = None, /) -> Value:
+    if not hasattr(c.class_of(iterator), "__next__"):
+        c.fail(TypeError)
+    found: list[Edge] = []
+
+    def search() -> Value:
+        iteration.iterate(c, iterator, lambda item: c.send(found, item))
+        return default or c.give_up("raises StopIteration")
+
+    return c.join(c.attempt(search) + found)
+
+
+@function(enumerate)
+def _enumerate(c: Compiler, iterable: Value, start: Value = ZERO) -> Value:
+    _require_iterable(c, iterable)
+    first = c.an_int(c.whole(start))
+
+    def run(use: Consumer) -> None:
+        counter = c.temporary(first)
+
+        def number(item: Value) -> None:
+            index = c.env.places[counter]
+            c.env.places[counter] = arithmetic.binary(c, ast.Add(), index, Known(1))
+            use(Items(shapes.TUPLE, (index, item)))
+
+        iteration.iterate(c, iterable, number)
+
+    return c.new_object(Lazy(enumerate, run))
+
+
+def _by_index(c: Compiler, sequences: list[Value], count: Word, use: Any) -> None:
+    """Call `use` with each index below `count`, and make sure that the sequences stay."""
+    before = [c.view(each) for each in sequences]
+
+    def step(index: Word) -> None:
+        use(index)
+        if [c.view(each) for each in sequences] != before:
+            raise Outside("changes a list while it goes through it")
+
+    if isinstance(count, int):
+        for index in range(count):
+            step(index)
+    else:
+        iteration.count(c, 0, count, 1, step)
+
+
+@function(zip)
+def _zip(c: Compiler, /, *iterables: Value, strict: Value = NO) -> Value:
+    for each in iterables:
+        _require_iterable(c, each)
+
+    def run(use: Consumer) -> None:
+        b, columns = c.b, [iteration.gathered(c, each) for each in iterables]
+        lengths = [lists.length(c, each) for each in columns]
+        fixed = [each for each in lengths if isinstance(each, int)]
+        count: Word = min(fixed) if fixed else lengths[0] if lengths else 0
+        for length in lengths:
+            if c.known(strict):
+                c.expect(b.test("eq", length, count), "zips lists of different lengths")
+            elif fixed:
+                c.expect(b.test("sge", length, count), "zips a list that is too short")
+            else:
+                count = b.intrinsic("i64", "smin.i64", ("i64", count), ("i64", length))
+        watched = [each for each in iterables if c.class_of(each) is list]
+        _by_index(
+            c,
+            watched,
+            count,
+            lambda n: use(Items(shapes.TUPLE, tuple(lists.item(c, s, n) for s in columns))),
+        )
+
+    return c.new_object(Lazy(zip, run))
+
+
+@function(reversed)
+def _reversed(c: Compiler, sequence: Value, /) -> Value:
+    if not iteration.is_sequence(c.class_of(sequence)):
+        raise Outside(f"reverses a {c.name_of(sequence)}")
+    contents, count = c.view(sequence), lists.length(c, sequence)
+
+    def run(use: Consumer) -> None:
+        if c.view(sequence) != contents:
+            raise Outside("changes a list while it goes through it")
+
+        last = c.b.sub(count, 1)
+        _by_index(c, [sequence], count, lambda n: use(lists.item(c, contents, c.b.sub(last, n))))
+
+    return c.new_object(Lazy(reversed, run))
+
+
+@function(map)
+def _map(c: Compiler, transform: Value, first: Value, /, *more: Value) -> Value:
+    _require_iterable(c, first)
+    source = _zip(c, first, *more) if more else first
+
+    def apply(item: Value) -> Value:
+        return c.call(transform, *(iteration.fixed_items(c, item) if more else [item]))
+
+    return c.new_object(
+        Lazy(map, lambda use: iteration.iterate(c, source, lambda v: use(apply(v))))
+    )
+
+
+@function(filter)
+def _filter(c: Compiler, condition: Value, items: Value, /) -> Value:
+    _require_iterable(c, items)
+
+    def run(use: Consumer) -> None:
+        def offer(item: Value) -> None:
+            verdict = item if condition == NONE else c.call(condition, item)
+            c.choose(flag_of(c, verdict), lambda: use(item), lambda: None)
+
+        iteration.iterate(c, items, offer)
+
+    return c.new_object(Lazy(filter, run))
+
+
+# Classes and attributes
+
+
+def _classes(c: Compiler, value: Value) -> tuple[Any, ...]:
+    if isinstance(contents := c.view(value), Items):
+        return tuple(cls for item in contents.items for cls in _classes(c, item))
+    return (c.known(value),)
+
+
+@function(isinstance, takes_choices=True)
+def _isinstance(c: Compiler, value: Value, classes: Value, /) -> Value:
+    def answer(each: Value) -> bool:
+        try:
+            return issubclass(c.class_of(each), _classes(c, classes))
+        except TypeError:
+            raise Outside("asks isinstance about something that is no class") from None
+
+    return c.decide(value, answer)
+
+
+@function(type, takes_choices=True)
+def _type(c: Compiler, value: Value, /) -> Value:
+    return c.decide(value, c.class_of)
+
+
+@function(getattr, takes_choices=True)
+def _getattr(c: Compiler, owner: Value, name: Value, default: Value | None = None, /) -> Value:
+    load = partial(attributes.load, c, owner, c.known(name, str))
+    if default is None:
+        return load()
+    handler = Handler(AttributeError, [])
+    with c.inside(c.frame, (handler, *c.handlers)):
+        found = c.attempt(load)
+    return c.join(found + [edge._replace(value=default) for edge in handler.edges])
+
+
+@function(hasattr)
+def _hasattr(c: Compiler, owner: Value, name: Value, /) -> Value:
+    return c.decide(_getattr(c, owner, name, NOTHING), lambda each: each != NOTHING)
+
+
+@function(setattr, takes_choices=True)
+def _setattr(c: Compiler, owner: Value, name: Value, value: Value, /) -> None:
+    attributes.store(c, owner, c.known(name, str), value)
+
+
+@function(dataclasses.replace, takes_choices=True)
+def _replace(c: Compiler, record: Value, /, **changes: Value) -> Value:
+    if not dataclasses.is_dataclass(cls := c.class_of(record)):
+        c.fail(TypeError)
+    kept = [each.name for each in dataclasses.fields(cls) if each.name not in changes]
+    return calls.call(c, Known(cls), [], {n: attributes.load(c, record, n) for n in kept} | changes)
+
+
+@function(dataclasses.asdict)
+def _asdict(c: Compiler, record: Value, /) -> Value:
+    if not dataclasses.is_dataclass(cls := c.class_of(record)):
+        c.fail(TypeError)
+    fields = {each.name: attributes.load(c, record, each.name) for each in dataclasses.fields(cls)}
+    for value in fields.values():
+        if not all(
+            isinstance(s, (shapes.Atom, shapes.Only))
+            for s in shapes.alternatives(c.shape_of(value))
+        ):
+            raise Outside("calls asdict on a dataclass that holds containers")
+    return c.a_struct(shapes.Kind(dict, tuple(fields)), fields.values())
+
+
+for _node, (_, _operate) in arithmetic.OPERATORS.items():
+    function(_operate)(lambda c, x, y, /, _node=_node: arithmetic.binary(c, _node(), x, y))
+for _name in ("Lt", "Gt", "Eq", "LtE", "GtE", "NotEq"):
+    function(
+        getattr(operator, {"LtE": "le", "GtE": "ge", "NotEq": "ne"}.get(_name, _name.lower()))
+    )(lambda c, x, y, /, _name=_name: compare(c, getattr(ast, _name)(), x, y))
+function(pow)(lambda c, x, y, /: arithmetic.binary(c, ast.Pow(), x, y))

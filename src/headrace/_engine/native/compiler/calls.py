@@ -1,0 +1,310 @@
+"""Calls. The user's functions are compiled in place, and builtins by their handlers."""
+
+import ast
+import dataclasses
+import importlib
+import operator
+from collections.abc import Callable
+from functools import cache, partial
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GeneratorType,
+    MethodDescriptorType,
+    MethodType,
+)
+from typing import Any
+
+from headrace._engine.native import shapes
+from headrace._engine.native.compiler import (
+    attributes,
+    expressions,
+    registry,
+    statements,
+    subscripts,
+)
+from headrace._engine.native.compiler.context import Compiler, Frame, is_generated
+from headrace._engine.native.compiler.paths import Edge
+from headrace._engine.native.compiler.source import (
+    Definition,
+    definition_of,
+    has_inner_scope,
+    is_generator,
+    local_names,
+)
+from headrace._engine.native.compiler.survey import is_library
+from headrace._engine.native.compiler.values import (
+    NONE,
+    Consumer,
+    Invocable,
+    Items,
+    Known,
+    Lazy,
+    Outside,
+    Unusable,
+    Value,
+    is_immutable,
+)
+from headrace._engine.native.shapes import Kind
+
+Named = dict[str, Value]
+
+GENERATOR_RESULT = Unusable("reads what a generator returned")
+_NO_DEFAULT = type(dataclasses.MISSING)  # a class that has travelled has a copy of the object
+_HANDLER_MODULES = "builtin_functions dates json_values math_functions patterns string_methods"
+
+
+@cache
+def load_handlers() -> None:
+    for name in _HANDLER_MODULES.split():
+        importlib.import_module(f"{__package__}.{name}")
+
+
+def call(c: Compiler, function: Value, arguments: list[Value], named: Named) -> Value:
+    return c.join(call_paths(c, function, arguments, named))
+
+
+def call_paths(c: Compiler, function: Value, arguments: list[Value], named: Named) -> list[Edge]:
+    """Each way in which the call returns, apart from the others."""
+    load_handlers()
+    function = c.narrowed(function)
+    thing: Any = function.thing if isinstance(function, Known) else None
+    if isinstance(thing, MethodType) and not is_library(thing.__func__):
+        attributes.refuse_engine_object(thing.__self__, thing.__name__)
+        return call_paths(c, Known(thing.__func__), [Known(thing.__self__), *arguments], named)
+    if isinstance(thing, FunctionType) and not (is_library(thing) or registry.builtin_for(thing)):
+        return _call_function(c, thing, arguments, named)
+    return [c.leave(c.split(function, lambda each: _call(c, each, arguments, named)))]
+
+
+def _call(c: Compiler, function: Value, arguments: list[Value], named: Named) -> Value:
+    if isinstance(function, Invocable):
+        return function.call(arguments, named)
+    if not isinstance(function, Known):
+        return call(c, attributes.load(c, function, "__call__"), arguments, named)
+    thing: Any = function.thing
+    if builtin := registry.builtin_for(thing):
+        return call_builtin(c, builtin, arguments, named, thing)
+    if isinstance(thing, MethodDescriptorType) and arguments:  # such as str.strip
+        c.words(arguments[0], thing.__objclass__)
+        return call(c, attributes.load(c, arguments[0], thing.__name__), arguments[1:], named)
+    owner = getattr(thing, "__self__", None)
+    if isinstance(thing, BuiltinFunctionType) and (type(owner), thing.__name__) in registry.METHODS:
+        return call(c, attributes.load(c, Known(owner), thing.__name__), arguments, named)
+    if type(thing) is partial:
+        given = {name: Known(value) for name, value in thing.keywords.items()}
+        return call(c, Known(thing.func), [*map(Known, thing.args), *arguments], {**given, **named})
+    if type(thing) in (operator.itemgetter, operator.attrgetter) and len(arguments) == 1:
+        return _call_getter(c, thing, arguments[0])
+    if isinstance(thing, type) and not is_library(thing):
+        return _instantiate(c, thing, arguments, named)
+    if not is_library(thing) and shapes.is_plain_class(c.class_of(function)):
+        return call(c, attributes.load(c, function, "__call__"), arguments, named)
+    module = getattr(thing, "__module__", None)
+    name = getattr(thing, "__qualname__", type(thing).__name__)
+    raise Outside(f"calls {name if module in (None, 'builtins') else f'{module}.{name}'}")
+
+
+def call_builtin(
+    c: Compiler, builtin: registry.Builtin, arguments: list[Value], named: Named, real: Any
+) -> Value:
+    """`real` is the Python function, which works out constant results."""
+
+    def write(*values: Value) -> Value | None:
+        things = [each.thing for each in values if isinstance(each, Known)]
+        is_constant = len(things) == len(values) and is_immutable(tuple(things))
+        if is_constant and (folded := _fold(real, things, list(named))):
+            return folded
+        positional, keywords = (
+            values[: len(arguments)],
+            dict(zip(named, values[len(arguments) :], strict=True)),
+        )
+        try:
+            registry.signature_of(builtin.write).bind(c, *positional, **keywords)
+        except TypeError:
+            name = getattr(real, "__name__", "a builtin")
+            raise Outside(f"calls {name} with arguments that do not compile") from None
+        return builtin.write(c, *positional, **keywords)
+
+    values = [*arguments, *named.values()]
+    return (write(*values) or NONE) if builtin.takes_choices else c.split_all(values, write)
+
+
+def _fold(real: Any, things: list[Any], names: list[str]) -> Value | None:
+    if real is None or any(
+        type(each) is range or (type(each) is int and abs(each) > 10**4) for each in things
+    ):
+        return None  # it might take for ever, on a path that no record takes
+    count = len(things) - len(names)
+    try:
+        result = real(*things[:count], **dict(zip(names, things[count:], strict=True)))
+    except Exception:
+        return None
+    return Known(result) if is_immutable(result) else None
+
+
+def _call_getter(c: Compiler, getter: Any, record: Value) -> Value:
+    values = []
+    for key in getter.__reduce__()[1]:
+        value = (
+            subscripts.load(c, record, Known(key))
+            if type(getter) is operator.itemgetter
+            else record
+        )
+        for name in key.split(".") if type(getter) is operator.attrgetter else ():
+            value = attributes.load(c, value, name)
+        values.append(value)
+    return values[0] if len(values) == 1 else Items(shapes.TUPLE, tuple(values))
+
+
+def _call_function(
+    c: Compiler, function: FunctionType, arguments: list[Value], named: Named
+) -> list[Edge]:
+    code = function.__code__
+    if not (node := definition_of(code)):
+        c.where = c.where if c.where[0] else (code.co_filename, code.co_firstlineno)
+        raise Outside(f"calls {function.__name__}, whose source is missing or has changed")
+    defaults: list[Value] = [*map(Known, function.__defaults__ or ())]
+    optional: Named = {name: Known(v) for name, v in (function.__kwdefaults__ or {}).items()}
+    return _enter(
+        c, function, node, None, _bind(c, node.args, arguments, named, defaults, optional)
+    )
+
+
+def closure(c: Compiler, node: Definition) -> Value:
+    """A function that is defined inside the one being compiled."""
+    parent = c.frame
+    assert parent
+    defaults = expressions.evaluate_all(c, node.args.defaults)
+    keywords = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
+    optional = {name.arg: expressions.evaluate(c, value) for name, value in keywords if value}
+
+    def write(arguments: list[Value], named: Named) -> Value:
+        bound = _bind(c, node.args, arguments, named, defaults, optional)
+        return c.join(_enter(c, parent.function, node, parent, bound))
+
+    return Invocable(write)
+
+
+def _bind(
+    c: Compiler,
+    spec: ast.arguments,
+    arguments: list[Value],
+    named: Named,
+    defaults: list[Value],
+    optional: Named,
+) -> Named:
+    names = [each.arg for each in (*spec.posonlyargs, *spec.args)]
+    by_name = [each.arg for each in (*spec.args, *spec.kwonlyargs)]
+    bound = dict(zip(names, arguments, strict=False))
+    extra = {name: value for name, value in named.items() if name not in by_name}
+    is_wrong = bound.keys() & named.keys() - extra.keys() or (extra and not spec.kwarg)
+    bound = {**dict(zip(names[::-1], defaults[::-1], strict=False)), **optional, **bound}
+    bound |= {name: value for name, value in named.items() if name in by_name}
+    if (
+        is_wrong
+        or len(bound) < len({*names, *by_name})
+        or (arguments[len(names) :] and not spec.vararg)
+    ):
+        c.give_up("calls a function with the wrong arguments")
+    if spec.vararg:
+        bound[spec.vararg.arg] = Items(shapes.TUPLE, tuple(arguments[len(names) :]))
+    if spec.kwarg:
+        bound[spec.kwarg.arg] = c.a_struct(Kind(dict, tuple(extra)), extra.values())
+    return bound
+
+
+def _enter(
+    c: Compiler, function: FunctionType, node: Definition, parent: Frame | None, bound: Named
+) -> list[Edge]:
+    def run_body(on_yield: Consumer | None) -> list[Edge]:
+        caller = c.frame
+        while caller:
+            if caller.node is node:
+                raise Outside("is recursive")
+            caller = caller.caller
+        frame = Frame(function, node, local_names(node), parent, c.frame, on_yield=on_yield)
+        c.env.places.update({(frame, name): value for name, value in bound.items()})
+        body: list[ast.stmt]
+        if isinstance(node, ast.Lambda):
+            body = [ast.copy_location(ast.Return(node.body), node.body)]
+        else:
+            body = node.body
+        with c.inside(frame):
+            edges = c.attempt(lambda: statements.execute(c, body)) + frame.returns
+        for edge in () if has_inner_scope(node) else edges:
+            for name in frame.names:
+                edge.env.places.pop((frame, name), None)
+        return edges
+
+    def generate(consumer: Consumer) -> None:
+        user, handlers = c.frame, c.handlers
+
+        def on_yield(value: Value) -> None:
+            with c.inside(user, handlers):
+                consumer(value)
+
+        c.join([edge._replace(value=NONE) for edge in run_body(on_yield)])
+
+    return (
+        [c.leave(c.new_object(Lazy(GeneratorType, generate)))]
+        if is_generator(node)
+        else run_body(None)
+    )
+
+
+def _instantiate(c: Compiler, cls: type, arguments: list[Value], named: Named) -> Value:
+    own: Any = cls
+    if shapes.is_named_tuple(cls) and is_generated(cls.__new__) and own.__init__ is object.__init__:
+        defaults = {name: partial(Known, value) for name, value in own._field_defaults.items()}
+        fields = _fields(c, own._fields, own._fields, arguments, named, defaults)
+        return Items(Kind(cls, tuple(own._fields)), tuple(fields[name] for name in own._fields))
+    if not shapes.is_plain_class(cls) or getattr(cls, "__abstractmethods__", None):
+        raise Outside(f"makes a {cls.__name__}")
+    instance = c.a_struct(Kind(cls, ()), ())
+    if dataclasses.is_dataclass(cls) and is_generated(own.__init__):
+        _initialize_dataclass(c, instance, cls, arguments, named)
+    elif own.__init__ is not object.__init__ or arguments or named:
+        result = call(c, attributes.load(c, instance, "__init__"), arguments, named)
+        if result != NONE:
+            raise Outside("has an __init__ that returns something")
+    return instance
+
+
+def _fields(
+    c: Compiler,
+    names: Any,
+    positional: Any,
+    arguments: list[Value],
+    named: Named,
+    defaults: dict[str, Any],
+) -> Named:
+    given = dict(zip(positional, arguments, strict=False))
+    is_wrong = len(arguments) > len(positional) or given.keys() & named.keys()
+    given |= named
+    if is_wrong or given.keys() - set(names) or set(names) - given.keys() - defaults.keys():
+        c.give_up("calls a class with the wrong arguments")
+    return given | {name: make() for name, make in defaults.items() if name not in given}
+
+
+def _initialize_dataclass(
+    c: Compiler, instance: Value, cls: Any, arguments: list[Value], named: Named
+) -> None:
+    owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
+    if not dataclasses.is_dataclass(owner):
+        raise Outside(f"makes a {cls.__name__}")
+    fields, code = dataclasses.fields(owner), owner.__init__.__code__  # type: ignore[misc]
+    names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+    if set(names) != {each.name for each in fields}:
+        raise Outside(f"makes a {cls.__name__}, whose fields are not just its arguments")
+    defaults: dict[str, Callable[[], Value]] = {}
+    for each in fields:
+        if not isinstance(each.default, _NO_DEFAULT):
+            defaults[each.name] = partial(Known, each.default)
+        elif not isinstance(each.default_factory, _NO_DEFAULT):
+            defaults[each.name] = partial(c.call, Known(each.default_factory))
+    values = _fields(c, names, names[: code.co_argcount - 1], arguments, named, defaults)
+    for each in fields:
+        attributes.put(c, instance, each.name, values[each.name])
+    if hasattr(owner, "__post_init__"):
+        c.call(attributes.load(c, instance, "__post_init__"))

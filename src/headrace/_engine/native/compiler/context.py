@@ -1,0 +1,201 @@
+"""The compiler of one kernel: the functions that it is inside, and the basic kinds of value."""
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import FALSE, TRUE, Builder, Flag, Word
+from headrace._engine.native.compiler.assumptions import Assumptions
+from headrace._engine.native.compiler.flow import Flow
+from headrace._engine.native.compiler.paths import Edge, Handler
+from headrace._engine.native.compiler.values import (
+    Consumer,
+    Invocable,
+    Items,
+    Known,
+    Lazy,
+    Mismatch,
+    Outside,
+    Scalar,
+    Value,
+)
+from headrace._engine.native.descriptors import descriptor
+from headrace._engine.native.library import objects
+from headrace._engine.native.shapes import BOOL, FLOAT, INT, Kind, Shape
+
+JsonSite = tuple[str, int]
+Pair = tuple[Word, Word]
+
+
+@dataclass(eq=False)
+class Frame:
+    """One scope. An inner function or a comprehension has the scope around it as its `parent`."""
+
+    function: FunctionType
+    node: ast.AST
+    names: frozenset[str]
+    parent: "Frame | None"
+    caller: "Frame | None"
+    returns: list[Edge] = field(default_factory=list)
+    loops: list[tuple[list[Edge], list[Edge]]] = field(default_factory=list)
+    """For each loop, the paths that break and those that continue."""
+    on_yield: Consumer | None = None
+
+
+class Compiler(Flow):
+    def __init__(
+        self, builder: Builder, assumptions: Assumptions, arena: int, json: dict[JsonSite, Shape]
+    ) -> None:
+        super().__init__(builder, assumptions, arena)
+        self.json_shapes = json
+        self.frame: Frame | None = None
+        self.engine: dict[int, dict[str, Callable[..., Value | None]]] = {}
+        """What the methods of the engine's objects do, such as a state's, by the object's id."""
+
+    @contextmanager
+    def inside(
+        self, frame: Frame | None, handlers: tuple[Handler, ...] | None = None
+    ) -> Iterator[None]:
+        outer = self.frame, self.handlers
+        self.frame, self.handlers = frame, self.handlers if handlers is None else handlers
+        try:
+            yield
+        finally:
+            self.frame, self.handlers = outer
+
+    def call(self, function: Value, *arguments: Value) -> Value:
+        from headrace._engine.native.compiler.calls import call  # it needs all that needs this
+
+        return call(self, function, list(arguments), {})
+
+    def class_of(self, value: Value) -> type:
+        """Of a value that is no choice."""
+        if isinstance(value := self.narrowed(value), Known):
+            return type(value.thing)
+        match self.view(value):
+            case Scalar(shape, _):
+                cls: type = shape.cls  # type: ignore[attr-defined]
+                return cls
+            case Items(kind, _):
+                return kind.cls
+            case Lazy(cls, _):
+                return cls
+            case Invocable():
+                return FunctionType
+        raise Outside("has a value of several types where it needs one")
+
+    def name_of(self, value: Value) -> str:
+        return "None" if (cls := self.class_of(value)) is type(None) else cls.__name__
+
+    def words(self, value: Value, *classes: type) -> tuple[Word, ...]:
+        """Of an atom, which must be of one of these classes."""
+        if self.class_of(value) not in classes:
+            raise Mismatch(f"gets {self.name_of(value)} where it needs {classes[0].__name__}")
+        value = self.narrowed(value)
+        return self.constant_words(value.thing) if isinstance(value, Known) else value.words  # type: ignore[attr-defined]
+
+    def whole(self, value: Value) -> Word:
+        return self.words(value, int, bool)[0]
+
+    def real(self, value: Value) -> str:
+        [word] = self.words(value, float, int, bool)
+        if self.class_of(value) is float:
+            return self.b.real(word)
+        return self.b.value(f"sitofp i64 {word} to double")
+
+    def string(self, value: Value, cls: type = str) -> Pair:
+        start, size = self.words(value, cls)
+        return start, size
+
+    def known(self, value: Value, *classes: type) -> Any:
+        value = self.narrowed(value)
+        if not isinstance(value, Known) or (classes and type(value.thing) not in classes):
+            raise Outside("has an argument that must be a constant to be compiled")
+        return value.thing
+
+    def an_int(self, word: Word) -> Value:
+        return Known(word) if isinstance(word, int) else Scalar(INT, (word,))
+
+    def a_float(self, real: str) -> Value:
+        return Scalar(FLOAT, (self.b.bits(real),))
+
+    def a_bool(self, flag: Flag) -> Value:
+        return Known(flag == TRUE) if flag in (TRUE, FALSE) else Scalar(BOOL, (self.b.widen(flag),))
+
+    def a_string(self, start: Word, size: Word, cls: type = str) -> Value:
+        return Scalar(shapes.ATOMS[cls], (start, size))
+
+    def a_list(self, items: Iterable[Value]) -> Value:
+        return self.new_object(Items(shapes.LIST, tuple(items)))
+
+    def a_struct(self, kind: Kind, items: Iterable[Value]) -> Value:
+        contents = Items(kind, tuple(items))
+        return contents if issubclass(kind.cls, tuple) else self.new_object(contents)
+
+    def temporary(self, value: Value) -> object:
+        """A place for a value that paths and loops are to carry."""
+        self.env.places[place := object()] = value
+        return place
+
+    def on_stack(self, words: Sequence[Word]) -> Word:
+        address = self.b.stack(len(words))
+        self.b.store_all(address, words)
+        return address
+
+    def ask_python(
+        self, function: Callable[..., Any], arguments: Sequence[Value], result: Shape
+    ) -> Value:
+        """Call a function that has no side effect as Python has it, on copies of the arguments."""
+        b, given = self.b, Items(shapes.TUPLE, tuple(arguments))
+        shape = self.shape_of(given)
+        if cls := _class_with_code(shape):
+            raise Outside(f"gives a {cls.__name__}, which has special methods, to a builtin")
+        self.kept.append(function)
+        sources: list[int] = []
+        at, out = self.on_stack(self.flatten(given, shape, sources)), b.stack(result.width)
+        outcome = b.call(
+            objects.call_python,
+            id(function),
+            descriptor(shape),
+            at,
+            descriptor(result),
+            out,
+            self.arena,
+        )
+        b.unless(b.test("ne", outcome, objects.NO_ROOM), self.no_room)
+        self.expect(b.test("eq", outcome, objects.FITS), "raises, or has an unusual result")
+        return self.load(result, out)
+
+
+def _class_with_code(shape: Shape) -> type | None:
+    """A class in the shape through which a builtin could call the user's code."""
+    parts: Sequence[Shape] = ()
+    if isinstance(shape, shapes.Struct):
+        if has_special_methods(shape.cls):
+            return shape.cls
+        parts = shape.items
+    elif isinstance(shape, (shapes.ListOf, shapes.Union)):
+        parts = [shape.item] if isinstance(shape, shapes.ListOf) else shape.alternatives
+    return next(filter(None, map(_class_with_code, parts)), None)
+
+
+def is_generated(method: Any) -> bool:
+    """Whether `dataclasses` or `namedtuple` wrote it, or it is built in."""
+    code = getattr(getattr(method, "__wrapped__", method), "__code__", None)
+    if code is None or code.co_filename == "<string>":
+        return True
+    return str(code.co_filename).endswith(("/dataclasses.py", "/collections/__init__.py"))
+
+
+def has_special_methods(cls: type) -> bool:
+    harmless = "__init__", "__post_init__", "__annotate__", "__annotate_func__"
+    return any(
+        name.startswith("__") and name not in harmless and not is_generated(member)
+        for base in cls.__mro__
+        if not base.__module__.startswith(("headrace.", "typing"))
+        for name, member in vars(base).items()
+    )

@@ -1,0 +1,304 @@
+"""Expressions, and the variables that they read."""
+
+import ast
+import builtins
+from collections.abc import Callable, Sequence
+from types import GeneratorType
+
+from headrace._engine.native import shapes
+from headrace._engine.native.compiler import (
+    arithmetic,
+    attributes,
+    calls,
+    comparison,
+    dicts,
+    formatting,
+    iteration,
+    lists,
+    statements,
+    subscripts,
+)
+from headrace._engine.native.compiler.assumptions import UNSET
+from headrace._engine.native.compiler.context import Compiler, Frame
+from headrace._engine.native.compiler.paths import Edge
+from headrace._engine.native.compiler.source import COMPREHENSIONS, assigned_in, nested_code
+from headrace._engine.native.compiler.values import (
+    NONE,
+    Consumer,
+    Dead,
+    Items,
+    Known,
+    Lazy,
+    Outside,
+    Value,
+)
+
+Verdict = tuple[list[Edge], list[Edge]]
+Comprehension = ast.ListComp | ast.DictComp | ast.GeneratorExp
+
+
+def locate(c: Compiler, node: ast.stmt | ast.expr) -> None:
+    """A bail inside one of the engine's own functions is reported at the line that called it."""
+    assert c.frame
+    if not c.frame.function.__module__.startswith("headrace.") or not c.where[0]:
+        c.where = c.frame.function.__code__.co_filename, node.lineno
+
+
+def inherited_names(frame: Frame) -> set[str]:
+    return set() if frame.parent is None else {*frame.parent.names, *inherited_names(frame.parent)}
+
+
+def _owner(c: Compiler, name: str) -> Frame | None:
+    frame = c.frame
+    while frame and name not in frame.names:
+        frame = frame.parent
+    return frame
+
+
+def mangled(c: Compiler, name: str) -> str:
+    """Inside a class, `__name` is short for `_Class__name`."""
+    if not name.startswith("__") or name.endswith("__") or not c.frame:
+        return name
+    used = [each for code in nested_code(c.frame.function.__code__) for each in code.co_names]
+    found = {each for each in used if each.endswith(name) and each.startswith("_")}
+    if len(found) != 1:
+        raise Outside(f"uses the private name {name}")
+    return found.pop()
+
+
+def load_name(c: Compiler, name: str) -> Value:
+    assert c.frame
+    if frame := _owner(c, name):
+        if (frame, name) not in c.env.places:
+            raise Outside(f"reads {name}, which not every path has set")
+        return c.env.places[frame, name]
+    function = c.frame.function
+    if name in (free := function.__code__.co_freevars):
+        thing = c.assumptions.cell((function.__closure__ or ())[free.index(name)], name)
+    else:
+        for namespace in (function.__globals__, vars(builtins)):
+            if (thing := c.assumptions.entry(namespace, namespace, mangled(c, name))) is not UNSET:
+                break
+    if thing is UNSET:
+        raise Outside(f"reads {name}, which is not defined")
+    return Known(thing)
+
+
+def store_name(c: Compiler, name: str, value: Value) -> None:
+    if not (frame := _owner(c, name)):
+        raise Outside(f"assigns {name}, which outlives the call")
+    c.env.places[frame, name] = value
+
+
+def evaluate_all(c: Compiler, nodes: Sequence[ast.expr]) -> list[Value]:
+    values: list[Value] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            values += iteration.fixed_items(c, evaluate(c, node.value))
+        else:
+            values.append(evaluate(c, node))
+    return values
+
+
+def evaluate(c: Compiler, node: ast.expr) -> Value:
+    match node:
+        case ast.Constant(constant):
+            return Known(constant)
+        case ast.Name(name):
+            return load_name(c, name)
+        case ast.Attribute(owner, name):
+            return attributes.load(c, evaluate(c, owner), mangled(c, name))
+        case ast.Subscript(container, ast.Slice(lower, upper, step)):
+            sequence = evaluate(c, container)
+            bounds = [evaluate(c, each) if each else NONE for each in (lower, upper, step)]
+            return subscripts.load_slice(c, sequence, *bounds)
+        case ast.Subscript(container, index):
+            return subscripts.load(c, evaluate(c, container), evaluate(c, index))
+        case ast.Call(function, arguments, keywords):
+            callee, values = evaluate(c, function), evaluate_all(c, arguments)
+            named = _keywords(c, keywords)
+            locate(c, node)
+            return calls.call(c, callee, values, named)
+        case ast.BinOp(left, operator, right):
+            return arithmetic.binary(c, operator, evaluate(c, left), evaluate(c, right))
+        case ast.Compare(left, [relation], [right]):
+            return comparison.compare(c, relation, evaluate(c, left), _compared(c, relation, right))
+        case ast.UnaryOp(ast.Not()) | ast.Compare():
+            yes, no = test(c, node)
+            return c.join(
+                c.run_all(yes, lambda _: Known(True)) + c.run_all(no, lambda _: Known(False))
+            )
+        case ast.UnaryOp(sign, operand):
+            return arithmetic.unary(c, sign, evaluate(c, operand))
+        case ast.BoolOp(connective, [first, *rest]):
+            yes, no = comparison.truth(c, evaluate(c, first))
+            decided, open_paths = (no, yes) if isinstance(connective, ast.And) else (yes, no)
+            others = ast.BoolOp(connective, rest) if len(rest) > 1 else rest[0]
+            return c.join(decided + _go_on(c, open_paths, others))
+        case ast.IfExp(condition, then, otherwise):
+            yes, no = test(c, condition)
+            return c.join(_go_on(c, yes, then) + _go_on(c, no, otherwise))
+        case ast.Tuple(items):
+            return Items(shapes.TUPLE, tuple(evaluate_all(c, items)))
+        case ast.List(items):
+            return _list(c, items)
+        case ast.Dict(keys, values):
+            return _dict(c, keys, values)
+        case ast.JoinedStr(parts):
+            return formatting.concatenate(c, evaluate_all(c, parts))
+        case ast.FormattedValue(inner, conversion, spec):
+            value = formatting.converted(
+                c, evaluate(c, inner), "" if conversion < 0 else chr(conversion)
+            )
+            return formatting.formatted(c, value, evaluate(c, spec) if spec else Known(""))
+        case ast.NamedExpr(ast.Name(name), inner):
+            store_name(c, name, value := evaluate(c, inner))
+            return value
+        case ast.Lambda():
+            return calls.closure(c, node)
+        case ast.ListComp() | ast.DictComp() | ast.GeneratorExp():
+            return _comprehension(c, node)
+        case ast.Yield(yielded):
+            _yielder(c)(evaluate(c, yielded) if yielded else NONE)
+            return NONE
+        case ast.YieldFrom(iterable):
+            iteration.iterate(c, evaluate(c, iterable), _yielder(c))
+            return calls.GENERATOR_RESULT
+    kind = "a set" if isinstance(node, (ast.Set, *COMPREHENSIONS)) else f"`{ast.unparse(node)}`"
+    raise Outside(f"has {kind}")
+
+
+def _yielder(c: Compiler) -> Consumer:
+    assert c.frame and c.frame.on_yield
+    return c.frame.on_yield
+
+
+def _compared(c: Compiler, relation: ast.cmpop, node: ast.expr) -> Value:
+    if isinstance(node, ast.Set) and isinstance(relation, (ast.In, ast.NotIn)):
+        return Known(frozenset(c.known(item) for item in evaluate_all(c, node.elts)))
+    return evaluate(c, node)
+
+
+def _go_on(c: Compiler, edges: list[Edge], node: ast.expr) -> list[Edge]:
+    return _together(c, edges, lambda: evaluate(c, node))
+
+
+def _together(c: Compiler, edges: list[Edge], action: Callable[[], Value | None]) -> list[Edge]:
+    try:
+        c.join([edge._replace(value=NONE) for edge in edges])
+    except Dead:
+        return []
+    return c.attempt(action)
+
+
+def test(c: Compiler, node: ast.expr) -> Verdict:
+    """The paths on which the expression is true, and those on which it is false."""
+    match node:
+        case ast.UnaryOp(ast.Not(), operand):
+            return test(c, operand)[::-1]
+        case ast.BoolOp(connective, [first, *rest]):
+            others = ast.BoolOp(connective, rest) if len(rest) > 1 else rest[0]
+            is_and = isinstance(connective, ast.And)
+            return _then(c, test(c, first), is_and, lambda: test(c, others))
+        case ast.Compare(left, [_, _, *_] as comparisons, rights):
+            return _chain(c, evaluate(c, left), comparisons, rights)
+    return _without_values(comparison.truth(c, evaluate(c, node)))
+
+
+def _without_values(verdict: Verdict) -> Verdict:
+    yes, no = ([edge._replace(value=NONE) for edge in edges] for edges in verdict)
+    return yes, no
+
+
+def _then(c: Compiler, first: Verdict, is_and: bool, second: Callable[[], Verdict]) -> Verdict:
+    verdict: Verdict = ([], first[1]) if is_and else (first[0], [])
+
+    def decide() -> None:
+        for edges, more in zip(verdict, second(), strict=True):
+            edges += more
+        raise Dead
+
+    _together(c, first[0] if is_and else first[1], decide)
+    return verdict
+
+
+def _chain(
+    c: Compiler, left: Value, comparisons: list[ast.cmpop], rights: list[ast.expr]
+) -> Verdict:
+    right = evaluate(c, rights[0])
+    verdict = _without_values(
+        comparison.truth(c, comparison.compare(c, comparisons[0], left, right))
+    )
+    if len(rights) == 1:
+        return verdict
+    return _then(c, verdict, True, lambda: _chain(c, right, comparisons[1:], rights[1:]))
+
+
+def _keywords(c: Compiler, keywords: list[ast.keyword]) -> dict[str, Value]:
+    named: dict[str, Value] = {}
+    for keyword in keywords:
+        value = evaluate(c, keyword.value)
+        more = {keyword.arg: value} if keyword.arg else dicts.fixed_entries(c, value)
+        if named.keys() & more.keys():
+            raise Outside("gives an argument twice")
+        named |= more
+    return named
+
+
+def _list(c: Compiler, nodes: list[ast.expr]) -> Value:
+    result = c.a_list(())
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            lists.extend(c, result, evaluate(c, node.value))
+        else:
+            lists.append(c, result, evaluate(c, node))
+    return result
+
+
+def _dict(c: Compiler, keys: list[ast.expr | None], values: list[ast.expr]) -> Value:
+    result = dicts.empty(c)
+    for key, value in zip(keys, values, strict=True):
+        if key:
+            dicts.store(c, result, evaluate(c, key), evaluate(c, value))
+        else:
+            dicts.merge(c, result, evaluate(c, value))
+    return result
+
+
+def _comprehension(c: Compiler, node: Comprehension) -> Value:
+    outer = c.frame
+    assert outer
+    first = evaluate(c, node.generators[0].iter)
+    names = frozenset().union(*(assigned_in(each.target) for each in node.generators))
+    element = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
+
+    def run(consumer: Consumer) -> None:
+        frame = Frame(outer.function, node, names, outer, c.frame)
+        user = c.frame
+
+        def clause(depth: int, item: Value) -> None:
+            generator, skipped = node.generators[depth], list[Edge]()
+
+            def passed() -> None:
+                with c.inside(frame):
+                    statements.assign(c, generator.target, item)
+                    for condition in generator.ifs:
+                        yes, no = test(c, condition)
+                        skipped.extend(no)
+                        c.join(yes)
+                    if depth + 1 < len(node.generators):
+                        inner = evaluate(c, node.generators[depth + 1].iter)
+                        iteration.iterate(c, inner, lambda each: clause(depth + 1, each))
+                        return
+                    value = evaluate(c, element)
+                with c.inside(user):
+                    consumer(value)
+
+            c.join(c.attempt(passed) + skipped)
+
+        iteration.iterate(c, first, lambda item: clause(0, item))
+
+    generator = c.new_object(Lazy(GeneratorType, run))
+    if isinstance(node, ast.GeneratorExp):
+        return generator
+    return c.call(Known(list if isinstance(node, ast.ListComp) else dict), generator)

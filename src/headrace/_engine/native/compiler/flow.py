@@ -1,0 +1,244 @@
+"""Where paths meet: after branches, and at the head of a loop.
+
+A plan says how one place differs among the paths. It is None if it does not, a tuple of plans if
+only some items of a struct do, and else a shape that all of them fit, or `Unusable`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import Builder, Flag, Word
+from headrace._engine.native.compiler.assumptions import Assumptions
+from headrace._engine.native.compiler.layout import CONSTANT, Layout
+from headrace._engine.native.compiler.paths import Edge, Env
+from headrace._engine.native.compiler.values import (
+    Choice,
+    Dead,
+    Items,
+    Known,
+    Outside,
+    Unusable,
+    Value,
+)
+from headrace._engine.native.shapes import Shape, Union, Unshapely
+
+Plan = Any
+Action = Callable[[], object]
+
+_RESULT = "result"
+_MAX_PASSES = 12
+_GONE = Unusable("reads a variable that may have been deleted")
+
+
+class Flow(Layout):
+    def __init__(self, builder: Builder, assumptions: Assumptions, arena: int) -> None:
+        super().__init__(builder, assumptions, arena)
+        self.fuel = builder.variable()
+        """Rounds of loops that this call has left. Only the interpreter can be interrupted."""
+
+    def choose(self, flag: Flag, then: Action, otherwise: Action) -> Value:
+        yes, no = self.fork(flag)
+        return self.join(
+            self.run_all(yes, lambda _: then()) + self.run_all(no, lambda _: otherwise())
+        )
+
+    def split(self, value: Value, action: Callable[[Value], Value | None]) -> Value:
+        """Do the action for each thing that the value may be."""
+        if isinstance(value := self.narrowed(value), Choice):
+            return self.join(self.run_all(self.cases(value), action))
+        return action(value) or Known(None)
+
+    def split_all(self, values: Sequence[Value], action: Callable[..., Value | None]) -> Value:
+        if not values:
+            return action() or Known(None)
+        return self.split(
+            values[0], lambda first: self.split_all(values[1:], lambda *rest: action(first, *rest))
+        )
+
+    def decide(self, value: Value, answer: Callable[[Value], object]) -> Value:
+        """A constant that depends only on what kind of thing the value is. Testing it narrows."""
+        if isinstance(value := self.narrowed(value), Choice):
+            live = dict(self.options(value))
+            answers = (
+                self.decide(each, answer) if number in live else Known(None)
+                for number, each in enumerate(value.options)
+            )
+            return Choice(value.tag, tuple(answers))
+        return Known(answer(value))
+
+    def join(self, edges: list[Edge]) -> Value:
+        """Go on from all of these paths at once."""
+        edges = [edge for edge in edges if not edge.block.is_discarded]
+        if not edges:
+            raise Dead
+        if len(edges) == 1:
+            return self.enter(edges[0])
+        envs = [edge.env for edge in edges]
+        for edge in edges:
+            edge.env.places[_RESULT] = edge.value
+        first = envs[0].places
+        shared = [place for place in first if all(place in env.places for env in envs)]
+        plans = {p: self._plan(None, [(env, env.places[p]) for env in envs], p) for p in shared}
+        plans = {place: plan for place, plan in plans.items() if plan is not None}
+
+        meeting, arrivals = self.b.new_block(), []
+        sources: dict[Any, list[list[int]]] = {place: [] for place in plans}
+        for edge in edges:
+            self.enter(edge)
+            words: list[Word] = []
+            for place, plan in plans.items():
+                sources[place].append([])
+                words += self._spill(edge.env.places[place], plan, sources[place][-1])
+            arrivals.append((words, self.b.block))
+            self.b.jump(meeting)
+        self.b.block = meeting
+        merged: list[Word] = []
+        for column in zip(*(words for words, _ in arrivals), strict=True):
+            merged.append(column[0] if len(set(column)) == 1 else self.b.new_name())
+            if len(set(column)) > 1:
+                self.b.phi(
+                    meeting, str(merged[-1]), zip(column, (a[1] for a in arrivals), strict=True)
+                )
+
+        tags = [tag for tag in envs[0].tags if all(tag in env.tags for env in envs)]
+        self.env = Env(
+            {place: first[place] for place in shared},
+            frozenset().union(*(env.frozen for env in envs)),
+            {tag: frozenset().union(*(env.tags[tag] for env in envs)) for tag in tags},
+        )
+        remaining = iter(merged)
+        for place, plan in plans.items():
+            made: list[int] = []
+            self.env.places[place] = self._fill(first[place], plan, remaining, made, place)
+            self._relate(made, sources[place])
+        return self.env.places.pop(_RESULT)
+
+    def _relate(self, made: list[int], sources: list[list[int]]) -> None:
+        for own in sources:
+            is_tangled = len(set(own)) < len(own) or any(self.twins(n) & set(own) for n in own)
+            if is_tangled or CONSTANT in own:
+                self.freeze(made)
+        self.link(made, [number for own in sources for number in own if number != CONSTANT])
+
+    def _plan(self, before: Plan, values: list[tuple[Env, Value]], place: Any = None) -> Plan:
+        """`before` is what an earlier pass over a loop found."""
+        first = values[0][1]
+        if isinstance(before, Unusable) or all(value == first for _, value in values):
+            return before
+        structs = [value for _, value in values if isinstance(value, Items)]
+        forms = {(each.kind, len(each.items)) for each in structs}
+        if len(structs) == len(values) and len(forms) == 1 and not isinstance(before, Shape):
+            columns = zip(*(each.items for each in structs), strict=True)
+            return tuple(
+                self._plan(
+                    before and before[n], [(e, v) for (e, _), v in zip(values, column, strict=True)]
+                )
+                for n, column in enumerate(columns)
+            )
+        ours, shape = self.env, before if isinstance(before, Shape) else shapes.NEVER
+        try:
+            for self.env, value in values:
+                shape = shapes.join(shape, self.shape_of(value))
+        except Outside as error:
+            return Unusable(str(error))
+        except Unshapely as error:
+            return Unusable(f"has {error}")
+        finally:
+            self.env = ours
+        if type(place) is int and isinstance(shape, Union):
+            return Unusable("reads an object whose fields depend on the branch taken")
+        return shape
+
+    def _spill(self, value: Value, plan: Plan, sources: list[int]) -> list[Word]:
+        if isinstance(plan, Shape):
+            return self.flatten(value, plan, sources)
+        if isinstance(plan, tuple):
+            parts = zip(value.items, plan, strict=True)  # type: ignore[attr-defined]
+            return [word for item, each in parts for word in self._spill(item, each, sources)]
+        return []
+
+    def _fill(
+        self, value: Value, plan: Plan, words: Iterator[Word], made: list[int], place: Any = None
+    ) -> Value:
+        if isinstance(plan, Shape):
+            unflatten = self.unflatten_contents if type(place) is int else self.unflatten
+            return unflatten(plan, words, made)
+        if isinstance(plan, tuple):
+            assert isinstance(value, Items)
+            parts = zip(value.items, plan, strict=True)
+            return Items(value.kind, tuple(self._fill(v, each, words, made) for v, each in parts))
+        return plan or value
+
+    def loop(self, one_round: Callable[[], object]) -> None:
+        """Repeat for ever. A round leaves the loop by sending its path elsewhere.
+
+        The round is compiled again until the shapes at its end fit those at its start.
+        """
+        entry = self.leave()
+        plans: dict[Any, Plan] = {}
+        frozen = entry.env.frozen
+        for _ in range(_MAX_PASSES):
+            mark = self.b.mark()
+            self.b.block = start = self.b.new_block()
+            self.env = Env(entry.env.places.copy(), frozen, entry.env.tags.copy())
+            found, now_frozen = self._pass(plans, one_round)
+            now_frozen = frozen | (now_frozen & entry.env.places.keys())
+            if found == plans and now_frozen == frozen:
+                self.b.block = entry.block
+                self.b.jump(start)
+                return
+            plans, frozen = found, now_frozen
+            self.b.discard_since(mark)
+        self.enter(entry)
+        raise Outside("has a loop whose variables keep changing their types")
+
+    def _pass(
+        self, plans: dict[Any, Plan], one_round: Callable[[], object]
+    ) -> tuple[dict[Any, Plan], frozenset[int]]:
+        b, outer = self.b, list(self.env.places)
+        first_words, before, head = self._carry(plans), b.block, b.new_block()
+        b.jump(head)
+        b.block = head
+        names = [b.new_name() for _ in first_words]
+        remaining, made = iter(names), list[int]()
+        for place, plan in plans.items():
+            self.env.places[place] = self._fill(
+                self.env.places[place], plan, remaining, made, place
+            )
+        self.freeze(made)
+        at_head = self.env.copy()
+        self.burn_fuel()
+        arrivals = [(first_words, before)]
+        for edge in self.attempt(one_round):
+            self.enter(edge)
+            found = {}
+            for place in outer:
+                ends = [
+                    (at_head, at_head.places[place]),
+                    (edge.env, edge.env.places.get(place, _GONE)),
+                ]
+                if (plan := self._plan(plans.get(place), ends, place)) is not None:
+                    found[place] = plan
+            if found != plans:
+                return found, self.env.frozen
+            arrivals.append((self._carry(plans), b.block))
+            b.jump(head)
+            at_head = self.env
+        for index, name in enumerate(names):
+            b.phi(head, name, [(words[index], block) for words, block in arrivals])
+        return plans, at_head.frozen
+
+    def _carry(self, plans: dict[Any, Plan]) -> list[Word]:
+        sources: list[int] = []
+        places = self.env.places
+        words = [
+            w for p, plan in plans.items() for w in self._spill(places.get(p, _GONE), plan, sources)
+        ]
+        self.freeze(sources)
+        return words
+
+    def burn_fuel(self) -> None:
+        fuel = self.b.sub(self.b.get(self.fuel), 1)
+        self.b.set(self.fuel, fuel)
+        self.expect(self.b.test("sgt", fuel, 0), "loops for long")

@@ -1,0 +1,186 @@
+"""Values as text: `str`, f-strings, `%` and `str.format`. Python does the rarer formats."""
+
+import operator
+import re
+import string
+from collections.abc import Callable, Sequence
+from enum import Enum
+from types import FunctionType
+
+from headrace._engine.native.backend.ir import Word
+from headrace._engine.native.compiler import attributes, comparison
+from headrace._engine.native.compiler.context import Compiler, is_generated
+from headrace._engine.native.compiler.registry import function, method
+from headrace._engine.native.compiler.values import (
+    NO_TEXT,
+    Items,
+    Known,
+    Outside,
+    Value,
+    is_immutable,
+)
+from headrace._engine.native.library import numbers, text
+from headrace._engine.native.shapes import STR
+
+_FIXED = re.compile(r"\.(\d|1[0-5])([f%])")
+_ZERO_PADDED = re.compile(r"0([1-9]\d?)d?")
+_PLACEHOLDER = re.compile(r"(%(?:[sd%]|\.\d+f|0\d+d))")
+
+
+def concatenate(c: Compiler, parts: Sequence[Value], cls: type = str) -> Value:
+    if all(isinstance(part, Known) for part in parts):
+        return Known(cls().join(c.known(part) for part in parts))
+    strings = [c.string(part, cls) for part in parts if part != Known(cls())]
+    if len(strings) == 1:
+        return c.a_string(*strings[0], cls)
+    total: Word = 0
+    for _, size in strings:
+        total = c.b.add(total, size)
+    start = at = c.allocate(total)
+    for each in strings:
+        at = c.b.call(text.append, at, *each)
+    return c.a_string(start, total, cls)
+
+
+def _written(c: Compiler, routine: Callable[..., int], *arguments: Word) -> Value:
+    start = c.allocate(numbers.NUMBER_BYTES)
+    size = c.b.call(routine, *arguments, start)
+    c.expect(c.b.test("ne", size, 0), "runs out of memory")
+    c.shrink(c.b.add(start, size))
+    return c.a_string(start, size)
+
+
+def _own_method(c: Compiler, value: Value, name: str) -> Value | None:
+    """The result of the user's `__str__` or the like, if the class has one."""
+    member = getattr(c.class_of(value), name)
+    if not isinstance(member, FunctionType) or is_generated(member):
+        return None
+    if member.__module__.startswith(("headrace.", "enum")):
+        return None
+    return c.a_string(*c.string(c.call(attributes.load(c, value, name))))
+
+
+def _in_python(c: Compiler, show: Callable[..., str], value: Value, *more: Value) -> Value:
+    things = [each.thing for each in (value, *more) if isinstance(each, Known)]
+    if len(things) > len(more) and (is_immutable(things[0]) or isinstance(things[0], Enum)):
+        try:
+            return Known(show(*things))
+        except (TypeError, ValueError):
+            c.give_up("has a format that does not fit its value")
+    if c.class_of(value).__repr__ is object.__repr__:  # type: ignore[comparison-overlap]
+        raise Outside("shows an object's address")
+    return c.ask_python(show, [value, *more], STR)
+
+
+@function(repr)
+def _repr(c: Compiler, value: Value, /) -> Value:
+    if c.class_of(value) in (int, float, bool):
+        return shown(c, value)
+    return _own_method(c, value, "__repr__") or _in_python(c, repr, value)
+
+
+@function(str)
+def shown(c: Compiler, value: Value = NO_TEXT, /) -> Value:
+    cls = c.class_of(value)
+    if cls is str:
+        return value
+    if not isinstance(value, Known):
+        if cls is int:
+            return _written(c, numbers.write_int, c.whole(value))
+        if cls is float:
+            return _written(c, numbers.write_float, c.real(value))
+        if cls is bool:
+            return c.choose(
+                comparison.flag_of(c, value), lambda: Known("True"), lambda: Known("False")
+            )
+    if cls.__str__ is object.__str__:  # type: ignore[comparison-overlap]
+        return _own_method(c, value, "__repr__") or _in_python(c, str, value)
+    return _own_method(c, value, "__str__") or _in_python(c, str, value)
+
+
+def converted(c: Compiler, value: Value, conversion: str | None) -> Value:
+    if conversion == "a":
+        return c.split(value, lambda each: _in_python(c, ascii, each))
+    return c.call(Known({"s": str, "r": repr}[conversion]), value) if conversion else value
+
+
+@function(format, takes_choices=True)
+def formatted(c: Compiler, value: Value, spec: Value = NO_TEXT, /) -> Value:
+    return c.split(value, lambda each: _formatted(c, each, spec))
+
+
+def _formatted(c: Compiler, value: Value, spec: Value) -> Value:
+    b, cls = c.b, c.class_of(value)
+    pattern = spec.thing if isinstance(spec, Known) and type(spec.thing) is str else "?"
+    if not pattern and (cls in (str, int, float, bool) or cls.__format__ is object.__format__):  # type: ignore[comparison-overlap]
+        return shown(c, value)
+    if cls is int and pattern == "d":
+        return shown(c, value)
+    if cls is int and (padded := _ZERO_PADDED.fullmatch(pattern)):
+        return c.call(attributes.load(c, shown(c, value), "zfill"), Known(int(padded[1])))
+    if cls in (int, float) and (fixed := _FIXED.fullmatch(pattern)):
+        decimals, real = int(fixed[1]), c.real(value)
+        if fixed[2] == "%":
+            real = b.value(f"fmul double {real}, 100.0")
+        digits, is_negative = b.call(numbers.scaled, real, decimals), b.test("slt", b.bits(real), 0)
+
+        def write() -> Value:
+            number = _written(c, numbers.write_digits, digits, decimals, is_negative)
+            return concatenate(c, [number, Known(fixed[2].strip("f"))])
+
+        return c.choose(b.test("sge", digits, 0), write, lambda: _in_python(c, format, value, spec))
+    return _in_python(c, format, value, spec)
+
+
+def interpolated(c: Compiler, template: Value, operand: Value) -> Value:
+    contents = c.view(operand)
+    is_tuple = issubclass(c.class_of(operand), tuple)
+    values = list(contents.items) if is_tuple and isinstance(contents, Items) else [operand]
+    pieces = _PLACEHOLDER.split(c.known(template) if isinstance(template, Known) else "%")
+    fields = [piece for piece in pieces[1::2] if piece != "%%"]
+    needs = {"s": None, "d": (int,), "f": (int, float)}
+    if (
+        "%" not in "".join(pieces[::2])
+        and len(fields) == len(values)
+        and not isinstance(contents, Known)
+    ):
+        wanted = zip((needs[field[-1]] for field in fields), values, strict=True)
+        if all(not kinds or getattr(c.shape_of(v), "cls", None) in kinds for kinds, v in wanted):
+            parts: list[Value] = []
+            for number, piece in enumerate(pieces):
+                if number % 2 == 0 or piece == "%%":
+                    parts.append(Known(piece[: None if number % 2 == 0 else 1]))
+                elif piece == "%s":
+                    parts.append(converted(c, values.pop(0), "s"))
+                else:
+                    parts.append(formatted(c, values.pop(0), Known(piece[1:])))
+            return concatenate(c, parts)
+    return c.ask_python(operator.mod, [template, operand], STR)
+
+
+@method("format", str, takes_choices=True)
+def _format(c: Compiler, template: Value, /, *given: Value, **named: Value) -> Value:
+    try:
+        fields = list(string.Formatter().parse(c.known(template)))
+    except ValueError:
+        c.give_up("has a malformed format")
+    names = [name for _, name, _, _ in fields if name is not None]
+    is_numbered = any(name.isdigit() for name in names)
+    values = {**named, **{str(number): value for number, value in enumerate(given)}}
+    parts: list[Value] = []
+    count = 0
+    for literal, name, spec, conversion in fields:
+        parts.append(Known(literal))
+        if name == "" and not is_numbered:
+            name, count = str(count), count + 1
+        if name is not None:
+            is_simple = name.isidentifier() or name.isdigit()
+            if (
+                name not in values
+                or not is_simple
+                or "{" in (spec or "")
+                or conversion not in (None, *"sra")
+            ):
+                raise Outside("has a format with a field that is not just a name or a number")
+            parts.append(formatted(c, converted(c, values[name], conversion), Known(spec)))
+    return concatenate(c, parts)

@@ -1,0 +1,181 @@
+"""Going through an iterable. A struct is unrolled, and anything else becomes a loop."""
+
+from collections.abc import Callable, Sequence
+
+from headrace._engine.core.row import Row
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import Flag, Word
+from headrace._engine.native.compiler import comparison, dicts, lists
+from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.paths import Edge
+from headrace._engine.native.compiler.values import (
+    Consumer,
+    Items,
+    Known,
+    Lazy,
+    Outside,
+    Ref,
+    Scalar,
+    Unusable,
+    Value,
+)
+from headrace._engine.native.library import text
+
+_MAX_UNROLLED_RANGE = 8
+
+
+def is_sequence(cls: type) -> bool:
+    return cls in (tuple, list, Row) or (
+        shapes.is_named_tuple(cls) and cls.__iter__ is tuple.__iter__  # type: ignore[attr-defined]
+    )
+
+
+def iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
+    c.split(iterable, lambda each: _iterate(c, each, consumer))
+
+
+def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
+    cls, contents = c.class_of(iterable), c.view(iterable)
+    if isinstance(contents, Lazy):
+        if isinstance(iterable, Ref):
+            c.env.places[iterable.number] = Unusable("goes through an iterator twice")
+        contents.run(consumer)
+    elif cls is dict:
+        dicts.each_entry(c, iterable, lambda key, _: consumer(key))
+    elif isinstance(contents, Items) and is_sequence(cls):
+        for index in range(len(contents.items)):
+            consumer(_same_length(c, iterable, contents).items[index])
+        _same_length(c, iterable, contents)
+    elif isinstance(contents, Scalar) and cls is list:
+        _through_list(c, iterable, consumer)
+    elif cls in (str, bytes):
+        _through_string(c, iterable, cls, consumer)
+    elif isinstance(contents, Known) and isinstance(numbers := contents.thing, range):
+        if len(numbers[: _MAX_UNROLLED_RANGE + 1]) <= _MAX_UNROLLED_RANGE:
+            for number in numbers:
+                consumer(Known(number))
+        else:
+            start, stop, step = (
+                c.whole(Known(n)) for n in (numbers.start, numbers.stop, numbers.step)
+            )
+            count(c, start, stop, step, lambda index: consumer(c.an_int(index)))
+    elif cls in (type(None), int, float, bool):
+        c.fail(TypeError)
+    else:
+        size = "large " if cls in (list, tuple) else ""
+        raise Outside(f"goes through a {size}{cls.__name__}")
+
+
+def _same_length(c: Compiler, sequence: Value, before: Items) -> Items:
+    now = c.view(sequence)
+    if not isinstance(now, Items) or len(now.items) != len(before.items):
+        raise Outside("changes a list while it goes through it")
+    return now
+
+
+def repeat_while(
+    c: Compiler, first: Word, goes_on: Callable[[Word], Flag], step: Callable[[Word], Word]
+) -> None:
+    """`step` does one round with the counter, and returns the next."""
+    counter, ended = c.temporary(Scalar(shapes.INT, (first,))), list[Edge]()
+
+    def one_round() -> None:
+        at = c.whole(c.env.places[counter])
+        yes, no = c.fork(goes_on(at))
+        ended.extend(no)
+        c.join(yes)
+        following = step(at)
+        c.env.places[counter] = Scalar(shapes.INT, (following,))
+
+    c.loop(one_round)
+    c.join(ended)
+    del c.env.places[counter]
+
+
+def count(c: Compiler, start: Word, stop: Word, step: Word, body: Callable[[Word], object]) -> None:
+    b = c.b
+
+    def goes_on(at: Word) -> Flag:
+        if isinstance(step, int):
+            return b.test("slt" if step > 0 else "sgt", at, stop)
+        is_rising = b.test("sgt", step, 0)
+        return b.test("slt", b.select(is_rising, at, stop), b.select(is_rising, stop, at))
+
+    def one_round(at: Word) -> Word:
+        body(at)
+        return b.intrinsic("i64", "sadd.sat.i64", ("i64", at), ("i64", step))
+
+    repeat_while(c, start, goes_on, one_round)
+
+
+def _through_list(c: Compiler, items: Value, consumer: Consumer) -> None:
+    def one_round(index: Word) -> Word:
+        start, _, item = lists.in_memory(c, items)
+        consumer(c.item_at(start, index, item))
+        return c.b.op("add", index, 1)
+
+    if lists.in_memory(c, items)[2] is not shapes.NEVER:
+        repeat_while(c, 0, lambda at: c.b.test("slt", at, lists.in_memory(c, items)[1]), one_round)
+
+
+def _through_string(c: Compiler, string: Value, cls: type, consumer: Consumer) -> None:
+    start, size = c.string(string, cls)
+    end = c.b.add(start, size)
+
+    def one_round(at: Word) -> Word:
+        step = c.b.call(text.character_size, at) if cls is str else 1
+        consumer(c.a_string(at, step) if cls is str else c.an_int(c.b.load_byte(at)))
+        return c.b.op("add", at, step)
+
+    repeat_while(c, start, lambda at: c.b.test("slt", at, end), one_round)
+
+
+def any_item(c: Compiler, iterable: Value, condition: Callable[[Value], Value]) -> Value:
+    found: list[Edge] = []
+
+    def look(item: Value) -> None:
+        yes, no = comparison.truth(c, condition(item))
+        found.extend(edge._replace(value=Known(True)) for edge in yes)
+        c.join([edge._replace(value=Known(False)) for edge in no])
+
+    ended = c.attempt(lambda: iterate(c, iterable, look))
+    return c.join(found + [edge._replace(value=Known(False)) for edge in ended])
+
+
+def gathered(c: Compiler, iterable: Value) -> Value:
+    """The items of a value that is no choice, as `Items` or as a list in memory."""
+    if is_sequence(c.class_of(iterable)) and not isinstance(c.view(iterable), Known):
+        return c.view(iterable)
+    # Python might stop before an item that raises, so no `except` may rely on these.
+    with c.inside(c.frame, ()):
+        return c.view(c.call(Known(list), iterable))
+
+
+def fixed_items(c: Compiler, iterable: Value) -> Sequence[Value]:
+    if isinstance(contents := gathered(c, iterable), Items):
+        return contents.items
+    raise Outside("spreads out a list whose length varies")
+
+
+def unpack(c: Compiler, value: Value, targets: int, star: int | None) -> Sequence[Value]:
+    def write(each: Value) -> Value:
+        if c.class_of(each) is type(None):
+            c.fail(TypeError)
+        contents = gathered(c, each)
+        length = lists.length(c, contents)
+        if star is None:
+            c.require(c.b.test("eq", length, targets), ValueError)
+            return Items(shapes.TUPLE, tuple(lists.item(c, contents, n) for n in range(targets)))
+        after = targets - star - 1
+        if isinstance(length, int) and length < targets - 1:
+            c.fail(ValueError)
+        c.require(c.b.test("sge", length, targets - 1), ValueError)
+        stop = c.b.add(length, -after)
+        items = [lists.item(c, contents, n) for n in range(star)]
+        items.append(c.new_object(lists.part(c, contents, star, stop)))
+        items += [lists.item(c, contents, c.b.add(stop, n)) for n in range(after)]
+        return Items(shapes.TUPLE, tuple(items))
+
+    result = c.split(value, write)
+    assert isinstance(result, Items)
+    return result.items

@@ -1,0 +1,221 @@
+"""From values to the words that their shape lays out, and back."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from headrace._engine.core.row import Row
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import WORD, Builder, Word, float_bits
+from headrace._engine.native.backend.memory import TOP, Region
+from headrace._engine.native.compiler.assumptions import Assumptions
+from headrace._engine.native.compiler.paths import Paths
+from headrace._engine.native.compiler.values import (
+    Choice,
+    Items,
+    Known,
+    Outside,
+    Ref,
+    Scalar,
+    Value,
+)
+from headrace._engine.native.descriptors import CONVERSIONS
+from headrace._engine.native.library import objects
+from headrace._engine.native.shapes import Atom, ListOf, Only, Shape, Struct, Union
+
+MAX_CONSTANT_ITEMS = 64
+CONSTANT = 0
+"""Among the objects that a value was read from, stands for any that outlives the call."""
+
+
+def is_mutable(cls: type) -> bool:
+    return not issubclass(cls, (tuple, re.Match))
+
+
+class Layout(Paths):
+    """`arena` is the address of the scratch memory's header."""
+
+    def __init__(self, builder: Builder, assumptions: Assumptions, arena: Word) -> None:
+        super().__init__(builder)
+        self.assumptions = assumptions
+        self.arena = arena
+        self.no_room = builder.new_block()
+        self.kept: list[object] = []
+        """What the code refers to by address."""
+        self._strings: dict[bytes, Region] = {}
+        self.kept.append(self._strings)
+
+    def allocate(self, size: Word) -> Word:
+        address = self.b.call(objects.allocate, self.arena, size)
+        self.b.unless(self.b.test("ne", address, 0), self.no_room)
+        return address
+
+    def shrink(self, end: Word) -> None:
+        """Give back the rest of the last allocation."""
+        self.b.store(self.arena, TOP, end)
+
+    def repeat(self, count: Word, body: Callable[[Word], None]) -> None:
+        """A loop whose body neither forks nor changes a variable."""
+        b = self.b
+        counter, head, end = b.variable(), b.new_block(), b.new_block()
+        b.set(counter, 0)
+        b.jump(head)
+        b.block = head
+        index = b.get(counter)
+        b.unless(b.test("slt", index, count), end)
+        body(index)
+        b.set(counter, b.add(index, 1))
+        b.jump(head)
+        b.block = end
+
+    def view(self, value: Value) -> Value:
+        """The contents of a mutable object or a small constant. Anything else stays as it is."""
+        value = self.narrowed(value)
+        if isinstance(value, Ref):
+            return self.contents(value)
+        if not isinstance(value, Known):
+            return value
+        thing: Any = value.thing
+        is_small = isinstance(thing, (tuple, list, dict, Row)) and len(thing) <= MAX_CONSTANT_ITEMS
+        if is_small and (parts := shapes.parts_of(thing)):
+            if is_mutable(type(thing)):
+                self.assumptions.contents(thing._values if type(thing) is Row else thing)
+            return Items(parts[0], tuple(map(Known, parts[1])))
+        return value
+
+    def shape_of(self, value: Value) -> Shape:
+        match self.view(value):
+            case Scalar(shape, _):
+                return shape
+            case Items(kind, items):
+                return shapes.struct(kind, map(self.shape_of, items))
+            case Choice() as choice:
+                return shapes.join_all(self.shape_of(each) for _, each in self.options(choice))
+            case Known(thing=thing):
+                if isinstance(shape := shapes.shape_of(thing), (Atom, Only)):
+                    return shape
+                raise Outside(f"passes on a {type(thing).__name__} that outlives the call")
+        raise Outside("passes on a function or an iterator")
+
+    def constant_words(self, thing: Any) -> tuple[Word, ...]:
+        cls = type(thing)
+        shapes.shape_of(thing)
+        if cls is str or cls is bytes:
+            try:
+                data = thing.encode() if cls is str else thing
+            except UnicodeEncodeError:
+                raise Outside("has text with a lone surrogate") from None
+            if data not in self._strings:
+                self._strings[data] = Region.copy_of(data, len(data))
+            return self._strings[data].address, len(data)
+        if cls in CONVERSIONS:
+            words = CONVERSIONS[cls][2](thing)
+            shapes.shape_of(words)
+            return words if isinstance(words, tuple) else (words,)
+        return (float_bits(thing) if cls is float else int(thing),)
+
+    def flatten(self, value: Value, shape: Shape, sources: list[int] | None = None) -> list[Word]:
+        """The value must fit. The numbers of the mutable objects in it are added to `sources`."""
+        sources = [] if sources is None else sources
+        value = self.narrowed(value)
+        if isinstance(value, Choice):
+            return self._flatten_choice(value, shape, sources)
+        if isinstance(shape, Union):
+            own, words = self.shape_of(value), list[Word]()
+            chosen = next(each for each in shape.alternatives if shapes.fits(own, each))
+            for each in shape.alternatives:
+                words += self.flatten(value, each, sources) if each is chosen else [0] * each.width
+            return [shape.alternatives.index(chosen), *words]
+        if isinstance(shape, Only):
+            return []
+        contents = self.view(value)
+        if isinstance(contents, Known):
+            return list(self.constant_words(contents.thing))
+        if isinstance(value, Ref):
+            sources.append(value.number)
+        elif isinstance(value, Known) and is_mutable(type(value.thing)):
+            sources.append(CONSTANT)
+        if isinstance(shape, ListOf):
+            words = self._flatten_list(contents, shape)
+            # Only the list itself may grow into its spare room, and no copy of it.
+            return words if contents is value else [*words[:2], 0]
+        if isinstance(contents, Scalar):
+            return list(contents.words)
+        assert isinstance(contents, Items) and isinstance(shape, Struct)
+        items: Sequence[Value] = contents.items
+        if contents.kind != shape.kind:
+            named = dict(zip(contents.kind.names or (), items, strict=True))
+            items = [named.get(name, Known(objects.ABSENT)) for name in shape.kind.names or ()]
+        parts = zip(items, shape.items, strict=True)
+        return [word for item, each in parts for word in self.flatten(item, each, sources)]
+
+    def _flatten_choice(self, choice: Choice, shape: Shape, sources: list[int]) -> list[Word]:
+        words: list[Word] = [0] * shape.width
+        found: set[int] = set()
+        for place, (number, option) in enumerate(self.options(choice)):
+            own: list[int] = []
+            theirs = self.flatten(option, shape, own)
+            sources += [each for each in own if each not in found]
+            found.update(own)
+            if place:
+                flag = self.b.test("eq", choice.tag, number)
+                theirs = [self.b.select(flag, *pair) for pair in zip(theirs, words, strict=True)]
+            words = theirs
+        return words
+
+    def _flatten_list(self, contents: Value, shape: ListOf) -> list[Word]:
+        b, size = self.b, shape.item.width * WORD
+        if isinstance(contents, Items):
+            rows = [self.flatten_into_memory(item, shape.item) for item in contents.items]
+            start = self.allocate(len(rows) * size)
+            b.store_all(start, [word for row in rows for word in row])
+            return [start, len(rows), 0]
+        assert isinstance(contents, Scalar) and isinstance(contents.shape, ListOf)
+        old = contents.shape
+        if old is shape or old.item is shapes.NEVER:
+            return list(contents.words)
+        source, count, _ = contents.words
+        start = self.allocate(b.mul(count, size))
+
+        def convert(index: Word) -> None:
+            words = self.flatten(self.item_at(source, index, old.item), shape.item)
+            b.store_all(b.add(start, b.mul(index, size)), words)
+
+        self.repeat(count, convert)
+        return [start, count, 0]
+
+    def flatten_into_memory(self, value: Value, shape: Shape) -> list[Word]:
+        """For a copy that this call may read again, so that the original must not change."""
+        sources: list[int] = []
+        words = self.flatten(value, shape, sources)
+        self.freeze(sources)
+        return words
+
+    def item_at(self, start: Word, index: Word, shape: Shape) -> Value:
+        made: list[int] = []
+        address = self.b.add(start, self.b.mul(index, shape.width * WORD))
+        item = self.unflatten(shape, iter(self.b.load_all(address, shape.width)), made)
+        self.freeze(made)
+        return item
+
+    def load(self, shape: Shape, address: Word, first: int = 0) -> Value:
+        return self.unflatten(shape, iter(self.b.load_all(address, shape.width, first)), [])
+
+    def unflatten(self, shape: Shape, words: Iterator[Word], made: list[int]) -> Value:
+        """The numbers of the new mutable objects are added to `made`."""
+        if isinstance(shape, Only):
+            return Known(shape.value)
+        if isinstance(shape, Union):
+            tag = next(words)
+            return Choice(tag, tuple(self.unflatten(s, words, made) for s in shape.alternatives))
+        contents = self.unflatten_contents(shape, words, made)
+        if isinstance(shape, Atom) or not is_mutable(shape.cls):  # type: ignore[attr-defined]
+            return contents
+        made.append((ref := self.new_object(contents)).number)
+        return ref
+
+    def unflatten_contents(self, shape: Shape, words: Iterator[Word], made: list[int]) -> Value:
+        if isinstance(shape, Struct):
+            return Items(shape.kind, tuple(self.unflatten(s, words, made) for s in shape.items))
+        return Scalar(shape, tuple(islice(words, shape.width)))

@@ -1,0 +1,251 @@
+"""Lists. One whose length the compiler knows is a struct, and any other lies in the arena.
+
+A list in memory may share it with a record or with state, so items are never overwritten. Only
+room past the end, which no other list can see, is filled in place.
+"""
+
+from collections.abc import Callable
+
+from headrace._engine.core.row import Row
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import WORD, Word
+from headrace._engine.native.compiler import iteration
+from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.layout import MAX_CONSTANT_ITEMS
+from headrace._engine.native.compiler.registry import function, method
+from headrace._engine.native.compiler.values import (
+    MINUS_ONE,
+    NO,
+    NO_ITEMS,
+    NONE,
+    Items,
+    Known,
+    Outside,
+    Ref,
+    Scalar,
+    Value,
+)
+from headrace._engine.native.shapes import INT, Shape
+
+
+def length(c: Compiler, sequence: Value) -> Word:
+    contents = c.view(sequence)
+    if isinstance(contents, Known):
+        raise Outside(f"uses a large {c.name_of(contents)}")
+    return len(contents.items) if isinstance(contents, Items) else in_memory(c, contents)[1]
+
+
+def _as_memory(c: Compiler, sequence: Value, also: Shape = shapes.NEVER) -> Scalar:
+    """With items wide enough for `also`."""
+    contents = c.view(sequence)
+    if isinstance(contents, Items):
+        contents = Items(shapes.LIST, contents.items)
+    shape = shapes.list_of(shapes.join(shapes.item_shape(c.shape_of(contents)), also))
+    words = c.flatten(contents, shape)
+    if isinstance(contents, Scalar) and contents.shape is not shape:
+        words[2] = 0
+    return Scalar(shape, tuple(words))
+
+
+def in_memory(c: Compiler, sequence: Value) -> tuple[Word, Word, Shape]:
+    """The items' address, their number and their shape."""
+    contents = _as_memory(c, sequence)
+    return contents.words[0], contents.words[1], shapes.item_shape(contents.shape)
+
+
+def item(c: Compiler, sequence: Value, index: Word) -> Value:
+    """The index is in range."""
+    contents = c.view(sequence)
+    if isinstance(contents, Items) and isinstance(index, int):
+        return contents.items[index]
+    start, _, shape = in_memory(c, contents)
+    return c.item_at(start, index, shape)
+
+
+def part(c: Compiler, sequence: Value, start: Word, stop: Word) -> Value:
+    """The contents of a new list. The bounds are in range and in order."""
+    contents = c.view(sequence)
+    if isinstance(contents, Items) and isinstance(start, int) and isinstance(stop, int):
+        return Items(shapes.LIST, contents.items[start:stop])
+    first, _, shape = in_memory(c, contents)
+    address = c.b.add(first, c.b.mul(start, shape.width * WORD))
+    return Scalar(shapes.list_of(shape), (address, c.b.sub(stop, start), 0))
+
+
+def position(c: Compiler, index: Value, size: Word) -> Word:
+    """Counted from the start. Raises IndexError as Python does."""
+    b, word = c.b, c.whole(index)
+    if isinstance(word, int) and isinstance(size, int):
+        if not -size <= word < size:
+            c.fail(IndexError)
+        return word % size
+    if not isinstance(word, int) or word < 0:
+        word = b.op("add", word, b.select(b.test("slt", word, 0), size, 0))
+    c.require(b.test("ult", word, size), IndexError)
+    return word
+
+
+def _moved(c: Compiler, start: Word, count: Word, room: Word, shape: Shape) -> Word:
+    address = c.allocate(c.b.mul(room, shape.width * WORD))
+    size = c.b.mul(count, shape.width * WORD)
+    c.b.call_c("i64", "memmove", ("i64", address), ("i64", start), ("i64", size))
+    return address
+
+
+def replace(c: Compiler, target: Value, index: Value, value: Value) -> None:
+    contents, at = c.view(target), position(c, index, length(c, target))
+    if isinstance(contents, Items) and isinstance(at, int):
+        c.mutate(
+            target, Items(contents.kind, (*contents.items[:at], value, *contents.items[at + 1 :]))
+        )
+        return
+    if c.class_of(target) is not list:
+        raise Outside("assigns a field whose number varies")
+    old = _as_memory(c, target, c.shape_of(value))
+    shape, (start, count, _) = shapes.item_shape(old.shape), old.words
+    words, address = c.flatten_into_memory(value, shape), _moved(c, start, count, count, shape)
+    c.b.store_all(c.b.add(address, c.b.mul(at, shape.width * WORD)), words)
+    c.mutate(target, Scalar(old.shape, (address, count, 0)))
+
+
+@method("append", list, takes_choices=True)
+def append(c: Compiler, target: Value, value: Value, /) -> None:
+    b, contents = c.b, c.view(target)
+    if not isinstance(target, Ref) or (
+        isinstance(contents, Items) and len(contents.items) < MAX_CONSTANT_ITEMS
+    ):
+        c.mutate(target, Items(shapes.LIST, (*getattr(contents, "items", ()), value)))
+        return
+    old = _as_memory(c, target, c.shape_of(value))
+    shape, (start, count, room) = shapes.item_shape(old.shape), old.words
+
+    def grown() -> Value:
+        more = b.add(b.mul(count, 2), 12)
+        return _pair(_moved(c, start, count, more, shape), more)
+
+    words = c.flatten_into_memory(value, shape)
+    place = c.choose(b.test("slt", count, room), lambda: _pair(start, room), grown)
+    start, room = c.flatten(place, shapes.tuple_of(INT, INT))
+    b.store_all(b.add(start, b.mul(count, shape.width * WORD)), words)
+    c.mutate(target, Scalar(old.shape, (start, b.op("add", count, 1), room)))
+
+
+def _pair(first: Word, second: Word) -> Value:
+    return Items(shapes.TUPLE, (Scalar(INT, (first,)), Scalar(INT, (second,))))
+
+
+@method("extend", list)
+def extend(c: Compiler, target: Value, items: Value, /) -> None:
+    source = copied(c, items) if c.narrowed(items) == target else items
+    iteration.iterate(c, source, lambda each: append(c, target, each))
+
+
+@function(list)
+@method("copy", list)
+def copied(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
+    if iteration.is_sequence(c.class_of(items)):
+        return c.new_object(part(c, items, 0, length(c, items)))
+    result = c.a_list(())
+    extend(c, result, items)
+    return result
+
+
+@function(tuple)
+def _tuple(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
+    return Items(shapes.TUPLE, tuple(iteration.fixed_items(c, items)))
+
+
+@function(tuple.__new__)
+def _new_tuple(c: Compiler, cls: Value, items: Value, /) -> Value:
+    kind, values = c.known(cls, type), tuple(iteration.fixed_items(c, items))
+    if kind is not tuple and not (shapes.is_named_tuple(kind) and len(kind._fields) == len(values)):
+        raise Outside(f"makes a {kind.__name__}")
+    return Items(shapes.Kind(kind, getattr(kind, "_fields", None)), values)
+
+
+@function(Row, takes_choices=True)
+def _row(c: Compiler, /, *fields: Value, **named: Value) -> Value:
+    if fields and named:
+        c.fail(ValueError)
+    return c.a_struct(shapes.Kind(Row, tuple(named) or None), fields or named.values())
+
+
+@method("as_dict", Row)
+def _as_dict(c: Compiler, row: Value, /) -> Value:
+    contents = c.view(row)
+    if not isinstance(contents, Items) or contents.kind.names is None:
+        c.fail(TypeError)
+    return c.a_struct(shapes.Kind(dict, contents.kind.names), contents.items)
+
+
+@method("_asdict", tuple)
+def _named_as_dict(c: Compiler, record: Value, /) -> Value:
+    return _as_dict(c, record)
+
+
+@method("_replace", tuple, takes_choices=True)
+def _replaced(c: Compiler, record: Value, /, **changes: Value) -> Value:
+    contents = c.view(record)
+    if not isinstance(contents, Items) or changes.keys() - set(contents.kind.names or ()):
+        raise Outside("replaces a field that is not there")
+    fields = zip(contents.kind.names or (), contents.items, strict=True)
+    return Items(contents.kind, tuple(changes.get(name, old) for name, old in fields))
+
+
+@method("pop", list)
+def _pop(c: Compiler, target: Value, index: Value = MINUS_ONE, /) -> Value:
+    size = length(c, target)
+    at, contents = position(c, index, size), c.view(target)
+    taken = item(c, target, at)
+    if isinstance(contents, Items) and isinstance(at, int):
+        c.mutate(target, Items(shapes.LIST, contents.items[:at] + contents.items[at + 1 :]))
+    elif c.known(index) in (0, -1):
+        c.mutate(target, part(c, target, 0, at) if c.known(index) else part(c, target, 1, size))
+    else:
+        raise Outside("pops from the middle of a list")
+    return taken
+
+
+@method("clear", list)
+def _clear(c: Compiler, target: Value, /) -> None:
+    c.mutate(target, Items(shapes.LIST, ()))
+
+
+def reordered(c: Compiler, items: Value, reorder: Callable[..., object], *more: Value) -> Value:
+    """A new list, which a Python function makes of the same items."""
+    source = copied(c, items)
+    shape = shapes.list_of(in_memory(c, source)[2])
+    return c.ask_python(reorder, [source, *more], shape)
+
+
+@function(sorted)
+def _sorted(c: Compiler, items: Value, /, *, key: Value = NONE, reverse: Value = NO) -> Value:
+    if key == NONE:
+        return reordered(c, items, lambda values, down: sorted(values, reverse=down), reverse)
+    source, keys = copied(c, items), c.a_list(())
+    iteration.iterate(c, source, lambda each: append(c, keys, c.call(key, each)))
+
+    def by_keys(values: list[object], ranks: list[int], down: bool) -> list[object]:
+        return [values[n] for n in sorted(range(len(values)), key=ranks.__getitem__, reverse=down)]
+
+    return reordered(c, source, by_keys, keys, reverse)
+
+
+@method("sort", list)
+def _sort(c: Compiler, target: Value, /, *, key: Value = NONE, reverse: Value = NO) -> None:
+    c.mutate(target, c.view(_sorted(c, target, key=key, reverse=reverse)))
+
+
+@method("reverse", list)
+def _reverse(c: Compiler, target: Value, /) -> None:
+    c.mutate(target, c.view(reordered(c, target, lambda values: values[::-1])))
+
+
+@method("index", list, tuple)
+def _index(c: Compiler, items: Value, wanted: Value, /) -> Value:
+    return c.ask_python(lambda values, value: values.index(value), [items, wanted], INT)
+
+
+@method("count", list, tuple)
+def _count(c: Compiler, items: Value, wanted: Value, /) -> Value:
+    return c.ask_python(lambda values, value: values.count(value), [items, wanted], INT)

@@ -1,0 +1,128 @@
+"""The `math` module, through the same C functions that Python calls, and a few checksums."""
+
+import math
+import zlib
+from functools import partial
+from typing import Any
+
+from headrace._engine.native.compiler import arithmetic, lists
+from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.registry import function
+from headrace._engine.native.compiler.values import Known, Value
+from headrace._engine.native.library import text
+from headrace._engine.native.shapes import BOOL, FLOAT, INT, Shape
+
+
+def _in_c(name: str, count: int, c: Compiler, /, *values: Value) -> Value:
+    """Python has cases of its own for what is not finite, so those bail."""
+    if len(values) != count:
+        c.fail(TypeError)
+    b, reals = c.b, [c.real(value) for value in values]
+    if name == "sqrt":
+        result = b.intrinsic("double", "sqrt.f64", ("double", reals[0]))
+    else:
+        result = b.call_c("double", name, *(("double", real) for real in reals))
+    are_finite = [arithmetic.is_finite(c, real) for real in (*reals, result)]
+    c.expect(b.both(*are_finite), f"has a math.{name} that is not finite")
+    return c.a_float(result)
+
+
+@function(math.log)
+def _log(c: Compiler, number: Value, base: Value | None = None, /) -> Value:
+    result = _in_c("log", 1, c, number)
+    return arithmetic.divided(c, result, _in_c("log", 1, c, base)) if base else result
+
+
+def _to_whole(name: str, c: Compiler, number: Value, /) -> Value:
+    if c.class_of(number) is not float:
+        return c.an_int(c.words(number, int)[0])
+    return arithmetic.truncated(
+        c, c.b.intrinsic("double", f"{name}.f64", ("double", c.real(number)))
+    )
+
+
+def _scaled(factor: float, c: Compiler, number: Value, /) -> Value:
+    return c.a_float(c.b.value(f"fmul double {c.real(number)}, {c.real(Known(factor))}"))
+
+
+@function(math.isnan)
+def _isnan(c: Compiler, number: Value, /) -> Value:
+    return c.a_bool(c.b.value(f"fcmp uno double {c.real(number)}, 0.0"))
+
+
+@function(math.isfinite)
+def _isfinite(c: Compiler, number: Value, /) -> Value:
+    return c.a_bool(arithmetic.is_finite(c, c.real(number)))
+
+
+@function(math.isinf)
+def _isinf(c: Compiler, number: Value, /) -> Value:
+    size = c.b.intrinsic("double", "fabs.f64", ("double", c.real(number)))
+    return c.a_bool(c.b.value(f"fcmp oeq double {size}, 0x7FF0000000000000"))
+
+
+@function(math.fsum)
+def _fsum(c: Compiler, items: Value, /) -> Value:
+    return c.ask_python(math.fsum, [lists.copied(c, items)], FLOAT)
+
+
+@function(zlib.crc32)
+def _crc32(c: Compiler, data: Value, /) -> Value:
+    return c.an_int(c.b.call(text.crc32, *c.string(data, bytes)))
+
+
+def in_python(real: Any, result: Shape) -> None:
+    """Register a function that is called as Python has it."""
+
+    def write(c: Compiler, /, *given: Value, **named: Value) -> Value:
+        def call(*values: Any) -> Any:
+            return real(
+                *values[: len(given)], **dict(zip(named, values[len(given) :], strict=True))
+            )
+
+        return c.ask_python(call if named else real, [*given, *named.values()], result)
+
+    function(real)(write)
+
+
+for _name in [
+    "sqrt",
+    "exp",
+    "log2",
+    "log10",
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "fabs",
+]:
+    function(getattr(math, _name))(partial(_in_c, _name, 1))
+for _name in ("pow", "atan2", "fmod", "copysign"):
+    function(getattr(math, _name))(partial(_in_c, _name, 2))
+for _name in ("floor", "ceil", "trunc"):
+    function(getattr(math, _name))(partial(_to_whole, _name))
+function(math.radians)(partial(_scaled, math.pi / 180))
+function(math.degrees)(partial(_scaled, 180 / math.pi))
+for _name in [
+    "hypot",
+    "dist",
+    "log1p",
+    "expm1",
+    "erf",
+    "erfc",
+    "cbrt",
+    "exp2",
+    "asinh",
+    "acosh",
+    "atanh",
+    "remainder",
+]:
+    in_python(getattr(math, _name), FLOAT)
+for _name in ("gcd", "lcm", "isqrt"):
+    in_python(getattr(math, _name), INT)
+in_python(math.isclose, BOOL)

@@ -1,0 +1,215 @@
+"""One path through the code being compiled: what it knows, and the ways in which it can end.
+
+Leaving a call to the interpreter is always right, since a call's effects wait until it is complete.
+So whatever the compiler does not understand simply ends its path with a bail.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+from headrace._engine.native.backend.ir import FALSE, TRUE, Block, Builder, Flag, Word
+from headrace._engine.native.compiler.values import (
+    NONE,
+    Choice,
+    Dead,
+    Mismatch,
+    Outside,
+    Ref,
+    Unusable,
+    Value,
+)
+from headrace._engine.native.shapes import Unshapely
+
+_MAX_INSTRUCTIONS = 60_000
+
+
+@dataclass
+class Env:
+    """`places` has variables, state, and by their numbers the contents of mutable objects."""
+
+    places: dict[Any, Value] = field(default_factory=dict)
+    frozen: frozenset[int] = frozenset()
+    """Objects that are also somewhere in memory, where a change would not reach."""
+    tags: dict[Word, frozenset[int]] = field(default_factory=dict)
+    """What a choice's tag may still be."""
+
+    def copy(self) -> "Env":
+        return Env(self.places.copy(), self.frozen, self.tags.copy())
+
+
+class Edge(NamedTuple):
+    """A path that is put aside. Its block is still open."""
+
+    block: Block
+    env: Env
+    value: Value
+
+
+class Site(NamedTuple):
+    """A bail. `is_foreseen` if the line is in the subset, but not for every value."""
+
+    file: str
+    line: int
+    reason: str
+    is_foreseen: bool
+
+
+class Handler(NamedTuple):
+    classes: Any
+    edges: list[Edge]
+
+
+class Paths:
+    def __init__(self, builder: Builder) -> None:
+        self.b = builder
+        self.env = Env()
+        self.where = "", 0
+        self.sites: dict[Site, Block] = {}
+        self.handlers: tuple[Handler, ...] = ()
+        """Of the `except` clauses around here, the nearest first."""
+        self._copies: dict[int, set[int]] = {}
+        self._objects = 0
+
+    def leave(self, value: Value = NONE) -> Edge:
+        return Edge(self.b.block, self.env, value)
+
+    def enter(self, edge: Edge) -> Value:
+        self.b.block, self.env = edge.block, edge.env
+        return edge.value
+
+    def send(self, edges: list[Edge], value: Value = NONE) -> NoReturn:
+        edges.append(self.leave(value))
+        raise Dead
+
+    def run(self, edge: Edge, action: Callable[[Value], object]) -> list[Edge]:
+        """Take up a path with its value, and return it again unless it ends."""
+        if edge.block.is_discarded:
+            return []
+        where = self.where
+        try:
+            value = self.enter(edge)
+            if self.b.size() > _MAX_INSTRUCTIONS:
+                raise Outside("makes the function too large to compile")
+            result = action(value)
+            return [self.leave(result if isinstance(result, Value) else NONE)]
+        except Dead:
+            pass
+        except (Outside, Unshapely) as error:
+            reason = str(error) if isinstance(error, Outside) else f"has {error}"
+            self.b.jump(self.bail(reason, isinstance(error, Mismatch)))
+        finally:
+            self.where = where
+        return []
+
+    def run_all(self, edges: list[Edge], action: Callable[[Value], object]) -> list[Edge]:
+        return [each for edge in edges for each in self.run(edge, action)]
+
+    def attempt(self, action: Callable[[], object]) -> list[Edge]:
+        return self.run(self.leave(), lambda _: action())
+
+    def fork(self, flag: Flag, value: Value = NONE) -> tuple[list[Edge], list[Edge]]:
+        if flag in (TRUE, FALSE):
+            return ([self.leave(value)], []) if flag == TRUE else ([], [self.leave(value)])
+        then, otherwise = self.b.new_block(), self.b.new_block()
+        self.b.branch(flag, then, otherwise)
+        return [Edge(then, self.env.copy(), value)], [Edge(otherwise, self.env, value)]
+
+    def options(self, choice: Choice) -> list[tuple[int, Value]]:
+        possible = self.env.tags.get(choice.tag)
+        return [each for each in enumerate(choice.options) if not possible or each[0] in possible]
+
+    def narrowed(self, value: Value) -> Value:
+        while isinstance(value, Choice) and len(options := self.options(value)) == 1:
+            value = options[0][1]
+        if isinstance(value, Unusable):
+            raise Outside(value.reason)
+        return value
+
+    def cases(self, value: Value) -> list[Edge]:
+        """A path for each thing that the value may be."""
+        if not isinstance(value := self.narrowed(value), Choice):
+            return [self.leave(value)]
+        options, env, edges = self.options(value), self.env, []
+        if not options:
+            raise Outside("has an item of a list that has always been empty")
+        blocks = [self.b.new_block() for _ in options]
+        labels = [f"i64 {n}, label %{to.label}" for (n, _), to in zip(options, blocks, strict=True)]
+        self.b.close(f"switch i64 {value.tag}, label %{blocks[0].label} [{' '.join(labels[1:])}]")
+        for (number, option), block in zip(options, blocks, strict=True):
+            self.enter(Edge(block, env.copy(), option))
+            self.env.tags[value.tag] = frozenset([number])
+            edges += self.cases(option)
+        return edges
+
+    # Ending a path
+
+    def bail(self, reason: str, is_foreseen: bool = True) -> Block:
+        site = Site(*self.where, reason, is_foreseen)
+        if site not in self.sites or self.sites[site].is_discarded:
+            self.sites[site] = self.b.new_block()
+        return self.sites[site]
+
+    def give_up(self, reason: str) -> NoReturn:
+        self.b.jump(self.bail(reason))
+        raise Dead
+
+    def expect(self, flag: Flag, otherwise: str) -> None:
+        if flag == FALSE:
+            self.give_up(otherwise)
+        self.b.unless(flag, self.bail(otherwise))
+
+    def handler_for(self, error: type[BaseException]) -> Handler | None:
+        return next((each for each in self.handlers if issubclass(error, each.classes)), None)
+
+    def fail(self, error: type[BaseException]) -> NoReturn:
+        """Python surely raises exactly this here."""
+        if handler := self.handler_for(error):
+            self.send(handler.edges)
+        self.give_up(f"raises {error.__name__}")
+
+    def require(self, flag: Flag, error: type[BaseException]) -> None:
+        """Python surely raises this unless the flag is set."""
+        if flag == FALSE:
+            self.fail(error)
+        if handler := self.handler_for(error):
+            [passed], failed = self.fork(flag)
+            handler.edges.extend(failed)
+            self.enter(passed)
+        else:
+            self.expect(flag, f"raises {error.__name__}")
+
+    # Mutable objects
+
+    def new_object(self, contents: Value) -> Ref:
+        self._objects += 1
+        self.env.places[self._objects] = contents
+        return Ref(self._objects)
+
+    def contents(self, ref: Ref) -> Value:
+        lost = Unusable("uses an object that another branch made")
+        return self.narrowed(self.env.places.get(ref.number, lost))
+
+    def twins(self, number: int) -> set[int]:
+        """The objects that may in truth be this one. A merge of paths makes such copies."""
+        return self._copies.get(number, set())
+
+    def link(self, copies: list[int], originals: list[int]) -> None:
+        related = set(originals).union(*map(self.twins, originals))
+        for number in copies:
+            self._copies.setdefault(number, set()).update(related - {number})
+        for number in related:
+            self._copies.setdefault(number, set()).update(set(copies) - {number})
+
+    def freeze(self, numbers: list[int]) -> None:
+        self.env.frozen = self.env.frozen.union(numbers, *map(self.twins, numbers))
+
+    def mutate(self, target: Value, contents: Value) -> None:
+        if not isinstance(target, Ref):
+            raise Outside("changes an object that outlives the call")
+        twins = self.twins(target.number)
+        if target.number in self.env.frozen or twins & self.env.frozen:
+            raise Outside("changes an object that a list, a loop or a constant also holds")
+        for number in twins & self.env.places.keys():
+            self.env.places[number] = Unusable("reads an object that changed under another name")
+        self.env.places[target.number] = contents

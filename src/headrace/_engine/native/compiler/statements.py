@@ -1,0 +1,243 @@
+"""Statements, and assignment to each kind of target."""
+
+import ast
+import sys
+from functools import partial
+
+from headrace._engine.native.compiler import (
+    arithmetic,
+    attributes,
+    calls,
+    comparison,
+    expressions,
+    iteration,
+    subscripts,
+)
+from headrace._engine.native.compiler.context import Compiler, Frame
+from headrace._engine.native.compiler.paths import Edge, Handler
+from headrace._engine.native.compiler.values import NONE, Dead, Known, Outside, Unusable, Value
+
+
+def execute(c: Compiler, nodes: list[ast.stmt]) -> None:
+    for node in nodes:
+        expressions.locate(c, node)
+        _execute(c, node)
+
+
+def _frame(c: Compiler) -> Frame:
+    assert c.frame
+    return c.frame
+
+
+def _execute(c: Compiler, node: ast.stmt) -> None:
+    evaluate = partial(expressions.evaluate, c)
+    match node:
+        case ast.Expr(value):
+            evaluate(value)
+        case ast.Assign(targets, value):
+            result = evaluate(value)
+            for target in targets:
+                assign(c, target, result)
+        case ast.AnnAssign(target, _, value) if value or isinstance(target, ast.Name):
+            if value:
+                assign(c, target, evaluate(value))
+        case ast.AugAssign():
+            _update(c, node)
+        case ast.Return(value):
+            c.send(_frame(c).returns, evaluate(value) if value else NONE)
+        case ast.If(test, body, orelse):
+            yes, no = expressions.test(c, test)
+            c.join(_go_on(c, yes, body) + _go_on(c, no, orelse))
+        case ast.For(target, items, body, orelse):
+            iterable, broken = evaluate(items), list[Edge]()
+
+            def one_round(item: Value) -> None:
+                assign(c, target, item)
+                _loop_body(c, body, broken)
+
+            ended = c.attempt(lambda: iteration.iterate(c, iterable, one_round))
+            c.join(_go_on(c, ended, orelse) + broken)
+        case ast.While():
+            _while(c, node)
+        case ast.Break() | ast.Continue():
+            c.send(_frame(c).loops[-1][isinstance(node, ast.Continue)])
+        case ast.Try(finalbody=[]):
+            _try(c, node)
+        case ast.Raise(ast.expr() as error, None):
+            c.fail(_raised(c, error))
+        case ast.Raise():
+            c.give_up("raises an exception")
+        case ast.Assert(test, message):
+            if __debug__:
+                yes, no = expressions.test(c, test)
+                c.run_all(no, lambda _: c.give_up("fails") if message else c.fail(AssertionError))
+                c.join(yes)
+        case ast.Match(subject, cases):
+            _match(c, evaluate(subject), cases)
+        case ast.FunctionDef(name, decorator_list=[]):
+            expressions.store_name(c, name, calls.closure(c, node))
+        case ast.Delete([ast.Subscript(container, index)]):
+            subscripts.delete(c, evaluate(container), evaluate(index))
+        case ast.Import() | ast.ImportFrom(level=0):
+            _import(c, node)
+        case ast.Pass() | ast.Nonlocal():
+            pass
+        case ast.Global(names):
+            if set(names) & expressions.inherited_names(_frame(c)):
+                raise Outside("declares a global that hides a variable")
+        case _:
+            raise Outside(f"has a `{_keyword(node)}` statement")
+
+
+def _keyword(node: ast.stmt) -> str:
+    return "finally" if isinstance(node, ast.Try) else ast.unparse(node).split()[0].rstrip(":")
+
+
+def _go_on(c: Compiler, edges: list[Edge], nodes: list[ast.stmt]) -> list[Edge]:
+    """Run the statements once, for all these paths together."""
+    try:
+        c.join(edges)
+    except Dead:
+        return []
+    return c.attempt(lambda: execute(c, nodes))
+
+
+def assign(c: Compiler, target: ast.expr, value: Value) -> None:
+    match target:
+        case ast.Name(name):
+            expressions.store_name(c, name, value)
+        case ast.Attribute(owner, name):
+            attributes.store(c, expressions.evaluate(c, owner), expressions.mangled(c, name), value)
+        case ast.Subscript(container, index) if not isinstance(index, ast.Slice):
+            whole, key = expressions.evaluate_all(c, [container, index])
+            subscripts.store(c, whole, key, value)
+        case ast.Tuple(targets) | ast.List(targets):
+            star = next((n for n, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
+            for each, item in zip(
+                targets, iteration.unpack(c, value, len(targets), star), strict=True
+            ):
+                assign(c, each.value if isinstance(each, ast.Starred) else each, item)
+        case _:
+            raise Outside("assigns to a slice")
+
+
+def _update(c: Compiler, node: ast.AugAssign) -> None:
+    def updated(old: Value) -> Value:
+        return arithmetic.in_place(c, node.op, old, expressions.evaluate(c, node.value))
+
+    match node.target:
+        case ast.Name(name):
+            expressions.store_name(c, name, updated(expressions.load_name(c, name)))
+        case ast.Attribute(holder, name):
+            owner, name = expressions.evaluate(c, holder), expressions.mangled(c, name)
+            attributes.store(c, owner, name, updated(attributes.load(c, owner, name)))
+        case ast.Subscript(holder, key):
+            container, index = expressions.evaluate_all(c, [holder, key])
+            subscripts.store(c, container, index, updated(subscripts.load(c, container, index)))
+
+
+def _loop_body(c: Compiler, body: list[ast.stmt], broken: list[Edge]) -> None:
+    loops, continued = _frame(c).loops, list[Edge]()
+    loops.append((broken, continued))
+    ended = c.attempt(lambda: execute(c, body))
+    loops.pop()
+    c.join(ended + continued)
+
+
+def _while(c: Compiler, node: ast.While) -> None:
+    broken, ended = list[Edge](), list[Edge]()
+
+    def one_round() -> None:
+        yes, no = expressions.test(c, node.test)
+        ended.extend(no)
+        c.join(yes)
+        _loop_body(c, node.body, broken)
+
+    c.loop(one_round)
+    c.join(_go_on(c, ended, node.orelse) + broken)
+
+
+def _try(c: Compiler, node: ast.Try) -> None:
+    handlers = [Handler(_caught(c, each.type), []) for each in node.handlers]
+    with c.inside(c.frame, (*handlers, *c.handlers)):
+        ended = c.attempt(lambda: execute(c, node.body))
+    ended = _go_on(c, ended, node.orelse)
+    for clause, handler in zip(node.handlers, handlers, strict=True):
+        for edge in handler.edges if clause.name else ():
+            edge.env.places[c.frame, clause.name] = Unusable("reads an exception")
+        ended += _go_on(c, handler.edges, clause.body)
+    c.join(ended)
+
+
+def _caught(c: Compiler, node: ast.expr | None) -> tuple[type, ...]:
+    if node is None:
+        return (BaseException,)
+    parts = node.elts if isinstance(node, ast.Tuple) else [node]
+    things = [c.known(each) for each in expressions.evaluate_all(c, parts)]
+    classes = [cls for each in things for cls in (each if type(each) is tuple else [each])]
+    if not all(type(cls) is type and issubclass(cls, BaseException) for cls in classes):
+        raise Outside("catches something that is no exception")
+    return tuple(classes)
+
+
+def _raised(c: Compiler, node: ast.expr) -> type[BaseException]:
+    is_call = isinstance(node, ast.Call) and not node.keywords
+    error, *_ = expressions.evaluate_all(c, [node.func, *node.args] if is_call else [node])  # type: ignore[attr-defined]
+    cls = error.thing if isinstance(error, Known) else None
+    # One with a constructor of its own might do anything, and StopIteration changes in a generator.
+    if type(cls) is type and issubclass(cls, Exception) and not issubclass(cls, StopIteration):
+        own = [base for base in cls.__mro__ if base.__module__ != "builtins"]
+        is_plain = not any("__init__" in vars(base) or "__new__" in vars(base) for base in own)
+        if is_plain and not issubclass(cls, (OSError, UnicodeError, SyntaxError, ExceptionGroup)):
+            return cls
+    c.give_up("raises an exception")
+
+
+def _import(c: Compiler, node: ast.Import | ast.ImportFrom) -> None:
+    """Only of modules that are loaded already, which makes it a look-up."""
+    for alias in node.names:
+        module = getattr(node, "module", None) or alias.name
+        if module not in sys.modules:
+            raise Outside(f"imports {module}")
+        value: Value = Known(sys.modules[module])
+        if isinstance(node, ast.ImportFrom):
+            value = attributes.load(c, value, alias.name)
+        elif not alias.asname:
+            value = Known(sys.modules[module.partition(".")[0]])
+        expressions.store_name(c, alias.asname or alias.name.partition(".")[0], value)
+
+
+def _match(c: Compiler, subject: Value, cases: list[ast.match_case]) -> None:
+    ended, waiting = list[Edge](), [c.leave()]
+    for case in cases:
+        if not waiting:
+            break
+        c.join(waiting)
+        yes, waiting = _fits(c, subject, case.pattern)
+        if case.guard and yes:
+            c.join(yes)
+            yes, no = expressions.test(c, case.guard)
+            waiting += no
+        ended += _go_on(c, yes, case.body)
+    c.join(ended + waiting)
+
+
+def _fits(c: Compiler, subject: Value, pattern: ast.pattern) -> tuple[list[Edge], list[Edge]]:
+    match pattern:
+        case ast.MatchValue(value):
+            return comparison.truth(c, comparison.equal(c, subject, expressions.evaluate(c, value)))
+        case ast.MatchSingleton(constant):
+            return comparison.truth(c, comparison.identical(c, subject, Known(constant)))
+        case ast.MatchAs(None, name):
+            if name:
+                expressions.store_name(c, name, subject)
+            return [c.leave()], []
+        case ast.MatchOr(patterns):
+            yes, no = list[Edge](), [c.leave()]
+            for each in patterns:
+                if no:
+                    c.join(no)
+                    more, no = _fits(c, subject, each)
+                    yes += more
+            return yes, no
+    raise Outside("matches a pattern other than a value")

@@ -1,0 +1,142 @@
+"""Indexing and slicing."""
+
+import re
+from itertools import islice
+
+from headrace._engine.core.row import Row
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import Word
+from headrace._engine.native.compiler import attributes, dicts, iteration, lists
+from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Value
+from headrace._engine.native.library import text
+
+_SAMPLED_ITEMS = 1000
+
+
+def load(c: Compiler, container: Value, index: Value) -> Value:
+    return c.split_all([container, index], lambda whole, key: _load(c, whole, key))
+
+
+def _field(c: Compiler, row: Value, index: Value) -> Value:
+    """A Row takes a field's name for its number."""
+    contents = c.view(row)
+    if (
+        c.class_of(row) is not Row
+        or c.class_of(index) is not str
+        or not isinstance(contents, Items)
+    ):
+        return index
+    if (name := c.known(index)) not in (names := contents.kind.names or ()):
+        c.give_up("names a field that the Row lacks")
+    return Known(names.index(name))
+
+
+def _load(c: Compiler, container: Value, index: Value) -> Value:
+    cls = c.class_of(container)
+    if cls is dict:
+        return dicts.present_or(c, dicts.find(c, container, index), lambda: c.fail(KeyError))
+    if cls is re.Match:
+        return c.call(attributes.load(c, container, "group"), index)
+    if cls is bytes:
+        start, size = c.string(container, bytes)
+        return c.an_int(c.b.load_byte(c.b.add(start, lists.position(c, index, size))))
+    if cls is str:
+        start, size = c.string(container)
+        count = c.b.call(text.count_characters, start, size)
+        at = c.b.add(start, _offset(c, start, size, count, lists.position(c, index, count)))
+        return c.a_string(at, c.b.call(text.character_size, at))
+    if cls in (type(None), int, float, bool):
+        c.fail(TypeError)
+    if not iteration.is_sequence(cls):
+        raise Outside(f"indexes a {cls.__name__}")
+    if isinstance(c.view(container), Known):
+        c.assumptions.private(constant := c.known(container))
+        shape = shapes.join_all(
+            dict.fromkeys(map(shapes.shape_of, islice(constant, _SAMPLED_ITEMS)))
+        )
+        return dicts.read_only(c, c.ask_python(constant.__getitem__, [index], shape))
+    at = lists.position(c, _field(c, container, index), lists.length(c, container))
+    return lists.item(c, container, at)
+
+
+def _offset(c: Compiler, start: Word, size: Word, count: Word, index: Word) -> Word:
+    if index == 0:
+        return 0
+    is_ascii = c.b.test("eq", size, count)
+    found = c.choose(
+        is_ascii, lambda: c.an_int(index), lambda: c.an_int(c.b.call(text.offset_of, start, index))
+    )
+    return c.whole(found)
+
+
+def store(c: Compiler, container: Value, index: Value, value: Value) -> None:
+    def write(whole: Value, key: Value) -> None:
+        cls = c.class_of(whole)
+        if isinstance(whole, Known):
+            raise Outside(f"changes a {cls.__name__} that outlives the call")
+        if cls is dict:
+            dicts.store(c, whole, key, value)
+        elif cls in (list, Row):
+            lists.replace(c, whole, _field(c, whole, key), value)
+        else:
+            raise Outside(f"assigns an item of a {cls.__name__}")
+
+    c.split_all([container, index], write)
+
+
+def delete(c: Compiler, container: Value, index: Value) -> None:
+    if c.class_of(container) not in (dict, list):
+        raise Outside(f"deletes from a {c.name_of(container)}")
+    c.call(attributes.load(c, container, "pop"), index)
+
+
+def load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step: Value) -> Value:
+    return c.split_all([container, lower, upper, step], lambda *values: _load_slice(c, *values))
+
+
+def _load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step: Value) -> Value:
+    b, cls, contents, bounds = c.b, c.class_of(container), c.view(container), (lower, upper, step)
+    if cls not in (str, bytes) and not iteration.is_sequence(cls):
+        raise Outside(f"slices a {c.name_of(container)}")
+    if isinstance(contents, Items) and all(isinstance(each, Known) for each in bounds):
+        window = slice(*(c.known(each, int, type(None)) for each in bounds))
+        if window.step == 0:
+            c.fail(ValueError)
+        return c.a_struct(
+            shapes.TUPLE if issubclass(cls, tuple) else shapes.LIST, contents.items[window]
+        )
+    if issubclass(cls, tuple):
+        raise Outside("slices a tuple at places that vary")
+    if step != NONE:
+        if cls in (str, bytes):
+            return c.ask_python(_sliced, [container, *bounds], shapes.ATOMS[cls])
+        return lists.reordered(c, container, _sliced, *bounds)
+    if cls not in (str, bytes):
+        return c.new_object(
+            lists.part(c, container, *_clamped(c, lower, upper, lists.length(c, container)))
+        )
+    start, size = c.string(container, cls)
+    count = b.call(text.count_characters, start, size) if cls is str else size
+    first, last = _clamped(c, lower, upper, count)
+    if cls is str:
+        first = _offset(c, start, size, count, first)
+        last = size if upper == NONE else _offset(c, start, size, count, last)
+    return c.a_string(b.add(start, first), b.sub(last, first), cls)
+
+
+def _sliced(sequence: str, *bounds: int) -> str:
+    return sequence[slice(*bounds)]
+
+
+def _clamped(c: Compiler, lower: Value, upper: Value, size: Word) -> tuple[Word, Word]:
+    b = c.b
+
+    def clamp(bound: Value, least: Word) -> Word:
+        word = c.whole(bound)
+        word = b.op("add", word, b.select(b.test("slt", word, 0), size, 0))
+        word = b.intrinsic("i64", "smax.i64", ("i64", word), ("i64", least))
+        return b.intrinsic("i64", "smin.i64", ("i64", word), ("i64", size))
+
+    first = 0 if lower == NONE else clamp(lower, 0)
+    return first, size if upper == NONE else clamp(upper, first)

@@ -1,0 +1,310 @@
+"""JSON, read straight into the words that a descriptor lays out.
+
+Each reader returns where it stopped, or 0 if the text is not JSON of that shape. The interpreter
+then has the last word, so nothing here needs to say why.
+"""
+
+# The dialect has no `in` and no `any`.
+# ruff: noqa: SIM109
+
+from headrace._engine.native.backend.primitives import (
+    VECTOR,
+    byte,
+    bytes_below,
+    bytes_equal,
+    copy,
+    fill,
+    inline,
+    load,
+    lowest_bit,
+    set_byte,
+    stack,
+    store,
+)
+from headrace._engine.native.library.numbers import OK, is_digit, parse_float, parse_int
+from headrace._engine.native.library.objects import (
+    A_BOOL,
+    A_DICT,
+    A_FIXED_LIST,
+    A_FLOAT,
+    A_LIST,
+    A_STR,
+    A_UNION,
+    ABSENT,
+    AN_INT,
+    BYTES,
+    CODE,
+    COUNT,
+    MAKER,
+    NAME_SIZE,
+    NAME_TEXT,
+    ONLY,
+    PART,
+    allocate,
+    part,
+)
+from headrace._engine.native.library.text import head, same, write_character
+
+_ABSENT, _NONE = id(ABSENT), id(None)
+_TRUE, _FALSE, _NULL = (int.from_bytes(word, "little") for word in (b"true", b"false", b"null"))
+_QUOTE, _BACKSLASH = ord('"'), ord("\\")
+
+
+@inline
+def skip_space(at: int, end: int) -> int:
+    while at < end and byte(at) <= 32 and 0x100002600 >> byte(at) & 1:  # blank, tab, LF or CR
+        at += 1
+    return at
+
+
+@inline
+def is_at(at: int, end: int, letter: int) -> bool:
+    return at < end and byte(at) == letter
+
+
+@inline
+def _plain_end(at: int, end: int) -> int:
+    """The first quote, backslash or control character."""
+    while at < end:
+        mask = bytes_equal(at, _QUOTE) | bytes_equal(at, _BACKSLASH)
+        mask |= bytes_below(at, 32) ^ bytes_below(at, 0)
+        if mask:
+            return min(at + lowest_bit(mask), end)
+        at += VECTOR
+    return end
+
+
+def _hex(at: int, end: int) -> int:
+    if end - at < 6 or byte(at) != _BACKSLASH or byte(at + 1) != ord("u"):
+        return -1
+    number = 0
+    for n in range(4):
+        letter = byte(at + 2 + n)
+        if is_digit(letter):
+            number = number * 16 + letter - ord("0")
+        elif ord("a") <= letter | 32 <= ord("f"):
+            number = number * 16 + (letter | 32) - ord("a") + 10
+        else:
+            return -1
+    return number
+
+
+def _unescaped(letter: int) -> int:
+    if letter == _QUOTE or letter == _BACKSLASH or letter == ord("/"):
+        return letter
+    if letter == ord("n") or letter == ord("r"):
+        return 10 if letter == ord("n") else 13
+    if letter == ord("b") or letter == ord("f"):
+        return 8 if letter == ord("b") else 12
+    return 9 if letter == ord("t") else 0
+
+
+def _read_escaped(at: int, end: int, out: int, arena: int) -> int:
+    stop = _plain_end(at, end)
+    while is_at(stop, end, _BACKSLASH):
+        stop = _plain_end(stop + 2, end)
+    start = allocate(arena, stop - at) if is_at(stop, end, _QUOTE) else 0
+    if not start:
+        return 0
+    target = start
+    while at < stop:
+        if byte(at) != _BACKSLASH:
+            set_byte(target, byte(at))
+            at, target = at + 1, target + 1
+        elif _unescaped(byte(at + 1)):
+            set_byte(target, _unescaped(byte(at + 1)))
+            at, target = at + 2, target + 1
+        else:
+            point, at = _hex(at, stop), at + 6
+            if 0xD800 <= point < 0xDC00 and 0xDC00 <= _hex(at, stop) < 0xE000:
+                point, at = 0x10000 + (point - 0xD800 << 10) + _hex(at, stop) - 0xDC00, at + 6
+            if point < 0 or 0xD800 <= point < 0xE000:
+                return 0
+            target += write_character(point, target)
+    store(out, 0, start)
+    store(out, 1, target - start)
+    return stop + 1
+
+
+@inline
+def read_string(at: int, end: int, out: int, arena: int) -> int:
+    if not is_at(at, end, _QUOTE):
+        return 0
+    stop = _plain_end(at + 1, end)
+    if not is_at(stop, end, _QUOTE):
+        return _read_escaped(at + 1, end, out, arena)
+    store(out, 0, at + 1)
+    store(out, 1, stop - at - 1)
+    return stop + 1
+
+
+@inline
+def _after_digits(at: int, end: int) -> int:
+    """0 if there is none."""
+    stop = at
+    while stop < end and is_digit(byte(stop)):
+        stop += 1
+    return stop if stop > at else 0
+
+
+def read_number(code: int, at: int, end: int, out: int) -> int:
+    first = at + int(is_at(at, end, ord("-")))
+    whole_end = _after_digits(first, end)
+    if not whole_end or (byte(first) == ord("0") and whole_end > first + 1):
+        return 0
+    stop = whole_end
+    if is_at(stop, end, ord(".")):
+        stop = _after_digits(stop + 1, end)
+    if stop and stop < end and byte(stop) | 32 == ord("e"):
+        has_sign = is_at(stop + 1, end, ord("-")) or is_at(stop + 1, end, ord("+"))
+        stop = _after_digits(stop + 1 + int(has_sign), end)
+    if not stop or (stop == whole_end) != (code == AN_INT):
+        return 0
+    number, verdict = parse_int(at, stop - at) if code == AN_INT else parse_float(at, stop - at)
+    store(out, 0, number)
+    return stop if verdict == OK else 0
+
+
+def _read(descriptor: int, at: int, end: int, out: int, arena: int) -> int:
+    code = load(descriptor, CODE)
+    if code == A_STR:
+        return read_string(at, end, out, arena)
+    if code == AN_INT or code == A_FLOAT:
+        return read_number(code, at, end, out)
+    if code == A_UNION:
+        target = out + 8
+        for n in range(load(descriptor, COUNT)):
+            if load(part(descriptor, n, PART), MAKER) != _ABSENT:
+                _choose(descriptor, n, out)
+                stop = _read(part(descriptor, n, PART), at, end, target, arena)
+                if stop:
+                    return stop
+            target += load(part(descriptor, n, PART), BYTES)
+    elif code == A_DICT and is_at(at, end, ord("{")):
+        return _read_object(descriptor, skip_space(at + 1, end), end, out, arena)
+    elif (code == A_LIST or code == A_FIXED_LIST) and is_at(at, end, ord("[")):
+        return _read_array(descriptor, skip_space(at + 1, end), end, out, arena)
+    elif code == A_BOOL and end - at >= 4:
+        store(out, 0, int(head(at, 4) == _TRUE))
+        if head(at, 4) == _TRUE or (end - at >= 5 and head(at, 5) == _FALSE):
+            return at + 5 - load(out, 0)
+    elif code == ONLY and load(descriptor, MAKER) == _NONE:
+        return at + 4 if end - at >= 4 and head(at, 4) == _NULL else 0
+    return 0
+
+
+@inline
+def _choose(union: int, tag: int, out: int) -> None:
+    fill(out, 0, load(union, BYTES))
+    store(out, 0, tag)
+
+
+def _leave_out(descriptor: int, out: int) -> bool:
+    if load(descriptor, CODE) == A_UNION:
+        for n in range(load(descriptor, COUNT)):
+            if load(part(descriptor, n, PART), MAKER) == _ABSENT:
+                _choose(descriptor, n, out)
+                return True
+    return False
+
+
+def _read_object(descriptor: int, at: int, end: int, out: int, arena: int) -> int:
+    key, has_key = stack(2), not is_at(at, end, ord("}"))
+    needs_key = has_key
+    for n in range(load(descriptor, COUNT)):
+        if needs_key:
+            at, needs_key = read_string(at, end, key, arena), False
+            if not at:
+                return 0
+        field, size = part(descriptor, n, PART), part(descriptor, n, NAME_SIZE)
+        if (
+            has_key
+            and load(key, 1) == size
+            and same(load(key, 0), part(descriptor, n, NAME_TEXT), size)
+        ):
+            at = skip_space(at, end)
+            if not is_at(at, end, ord(":")):
+                return 0
+            at = _read(field, skip_space(at + 1, end), end, out, arena)
+            if not at:
+                return 0
+            at = skip_space(at, end)
+            has_key = is_at(at, end, ord(","))
+            if has_key:
+                at, needs_key = skip_space(at + 1, end), True
+        elif not _leave_out(field, out):
+            return 0
+        out += load(field, BYTES)
+    return at + 1 if not has_key and is_at(at, end, ord("}")) else 0
+
+
+def _read_array(descriptor: int, at: int, end: int, out: int, arena: int) -> int:
+    is_fixed = load(descriptor, CODE) == A_FIXED_LIST
+    room = load(descriptor, COUNT) if is_fixed else 0
+    items, size, count = out if is_fixed else allocate(arena, 0), 0, 0
+    has_item = not is_at(at, end, ord("]"))
+    while has_item:
+        if count == room:
+            room = 2 * room + 4
+            item_bytes = load(part(descriptor, 0, PART), BYTES) if not is_fixed else 0
+            larger = 0 if is_fixed else allocate(arena, room * item_bytes)
+            if not larger:
+                return 0
+            copy(larger, items, size)
+            items = larger
+        item = part(descriptor, count if is_fixed else 0, PART)
+        at = _read(item, at, end, items + size, arena)
+        if not at:
+            return 0
+        at, size, count = skip_space(at, end), size + load(item, BYTES), count + 1
+        has_item = is_at(at, end, ord(","))
+        if has_item:
+            at = skip_space(at + 1, end)
+    if not is_fixed:
+        store(out, 0, items)
+        store(out, 1, count)
+        store(out, 2, 0)
+    return at + 1 if is_at(at, end, ord("]")) and (count == room or not is_fixed) else 0
+
+
+def read_json(descriptor: int, start: int, size: int, out: int, arena: int) -> bool:
+    end = start + size
+    stop = _read(descriptor, skip_space(start, end), end, out, arena)
+    return stop != 0 and skip_space(stop, end) == end
+
+
+def is_cut_short(start: int, size: int) -> bool:
+    """Whether the text is empty, or opens an object that it cannot close. Python refuses those."""
+    at, end = skip_space(start, start + size), start + size
+    while end > at and byte(end - 1) <= 32:
+        end -= 1
+    return at == start + size or (byte(at) == ord("{") and byte(end - 1) != ord("}") and size < 400)
+
+
+def skip_value(at: int, end: int, depth: int, arena: int) -> int:
+    """Any value with at most `depth` levels of brackets."""
+    unused = stack(2)
+    if is_at(at, end, _QUOTE):
+        return read_string(at, end, unused, arena)
+    if not (is_at(at, end, ord("{")) or is_at(at, end, ord("["))):
+        if end - at >= 4 and (head(at, 4) == _TRUE or head(at, 4) == _NULL):
+            return at + 4
+        if end - at >= 5 and head(at, 5) == _FALSE:
+            return at + 5
+        return read_number(AN_INT, at, end, unused) | read_number(A_FLOAT, at, end, unused)
+    closer, at = byte(at) + 2, skip_space(at + 1, end)
+    has_item = not is_at(at, end, closer)
+    while has_item and depth > 0:
+        if closer == ord("}"):
+            at = read_string(at, end, unused, arena)
+            if not at or not is_at(skip_space(at, end), end, ord(":")):
+                return 0
+            at = skip_space(skip_space(at, end) + 1, end)
+        at = skip_value(at, end, depth - 1, arena)
+        if not at:
+            return 0
+        at = skip_space(at, end)
+        has_item = is_at(at, end, ord(","))
+        if has_item:
+            at = skip_space(at + 1, end)
+    return at + 1 if depth > 0 and is_at(at, end, closer) else 0

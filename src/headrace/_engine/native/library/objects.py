@@ -1,0 +1,347 @@
+"""Between words and Python objects, and between arenas. A descriptor says what the words hold.
+
+A descriptor starts with the words named below, and `PART_WORDS` more follow for each of its parts.
+"""
+
+# The dialect has no `in` and no `any`.
+# ruff: noqa: SIM109
+
+from headrace._engine.native.backend.memory import BASE, LIMIT, TOP
+from headrace._engine.native.backend.primitives import (
+    as_bits,
+    as_float,
+    c_float,
+    c_int,
+    c_word,
+    copy,
+    fill,
+    inline,
+    is_below,
+    load,
+    stack,
+    store,
+)
+from headrace._engine.native.library.text import append
+
+CODE, BYTES, HAS_POINTERS, CLASS, MAKER, TAKER, COUNT, FIRST_PART = range(8)
+PART, NAME, NAME_TEXT, NAME_SIZE, PART_WORDS = range(5)
+
+AN_INT, A_FLOAT, A_BOOL, A_STR, A_BYTES, ONLY, A_LIST, A_UNION = range(8)
+A_TUPLE, A_FIXED_LIST, A_DICT, AN_OBJECT, CONVERTED = range(8, 13)
+"""`ONLY` is the one object in `MAKER`. A `CONVERTED` one is made of its part by Python."""
+
+MISFIT, FITS, NO_ROOM = range(3)
+
+
+class _Absent:
+    def __repr__(self) -> str:
+        return "ABSENT"
+
+    def __reduce__(self) -> str:
+        return "ABSENT"
+
+
+ABSENT = _Absent()
+"""Stands for the value of a key that a dict lacks, and of a state that is empty."""
+
+_ABSENT, _TRUE, _STR, _LIST, _EXCEPTION = map(id, (ABSENT, True, str, list, Exception))
+_EQUAL = 2
+
+
+@inline
+def part(descriptor: int, index: int, field: int) -> int:
+    return load(descriptor, FIRST_PART + index * PART_WORDS + field)
+
+
+@inline
+def allocate(arena: int, size: int) -> int:
+    """The address, or 0. The bytes after it may be overwritten until the next call."""
+    start = load(arena, TOP)
+    if size > load(arena, LIMIT) - start:
+        return 0
+    store(arena, TOP, start + size)
+    return start
+
+
+@inline
+def _release(thing: int) -> None:
+    c_word("Py_DecRef", thing)
+
+
+def _call_on(function: int, argument: int) -> int:
+    """Takes the argument's reference over."""
+    result = c_word("PyObject_CallOneArg", function, argument) if argument else 0
+    _release(argument)
+    return result
+
+
+def box(descriptor: int, at: int) -> int:
+    """A new reference, or 0 with an exception set."""
+    code = load(descriptor, CODE)
+    if code == AN_INT:
+        return c_word("PyLong_FromLongLong", load(at, 0))
+    if code == A_STR:
+        return c_word("PyUnicode_DecodeUTF8", load(at, 0), load(at, 1), 0)
+    if code == A_FLOAT:
+        return c_word("PyFloat_FromDouble", as_float(load(at, 0)))
+    if code == A_BOOL:
+        return c_word("PyBool_FromLong", load(at, 0))
+    if code == A_BYTES:
+        return c_word("PyBytes_FromStringAndSize", load(at, 0), load(at, 1))
+    if code == ONLY:
+        return c_word("Py_NewRef", load(descriptor, MAKER))
+    if code == A_UNION:
+        tag = load(at, 0)
+        for n in range(tag):
+            at += load(part(descriptor, n, PART), BYTES)
+        return box(part(descriptor, tag, PART), at + 8)
+    if code == A_LIST:
+        item = part(descriptor, 0, PART)
+        return box_all(item, load(at, 0), load(item, BYTES), load(at, 1))
+    made = box(part(descriptor, 0, PART), at) if code == CONVERTED else _box_parts(descriptor, at)
+    return _call_on(load(descriptor, MAKER), made) if load(descriptor, MAKER) else made
+
+
+def _box_parts(descriptor: int, at: int) -> int:
+    code, count = load(descriptor, CODE), load(descriptor, COUNT)
+    if code == A_TUPLE:
+        whole = c_word("PyTuple_New", count)
+    elif code == A_FIXED_LIST:
+        whole = c_word("PyList_New", count)
+    elif code == A_DICT:
+        whole = c_word("PyDict_New")
+    else:
+        whole = c_word("PyType_GenericAlloc", load(descriptor, CLASS), 0)
+    for n in range(count):
+        item, failed = box(part(descriptor, n, PART), at) if whole else 0, 0
+        at += load(part(descriptor, n, PART), BYTES)
+        if not item:
+            failed = 1
+        elif code == A_TUPLE:
+            c_int("PyTuple_SetItem", whole, n, item)
+        elif code == A_FIXED_LIST:
+            c_int("PyList_SetItem", whole, n, item)
+        else:
+            if code == AN_OBJECT:
+                failed = c_int("PyObject_GenericSetAttr", whole, part(descriptor, n, NAME), item)
+            elif item != _ABSENT:
+                failed = c_int("PyDict_SetItem", whole, part(descriptor, n, NAME), item)
+            _release(item)
+        if failed:
+            _release(whole)
+            return 0
+    return whole
+
+
+def box_all(descriptor: int, at: int, stride: int, count: int) -> int:
+    items = c_word("PyList_New", count)
+    for n in range(count):
+        item = box(descriptor, at + n * stride) if items else 0
+        if not item:
+            _release(items)
+            return 0
+        c_int("PyList_SetItem", items, n, item)
+    return items
+
+
+def _forgive() -> int:
+    """The interpreter will meet the error again. One such as KeyboardInterrupt stays set."""
+    if c_int("PyErr_ExceptionMatches", _EXCEPTION):
+        c_word("PyErr_Clear")
+    return MISFIT
+
+
+def unbox(descriptor: int, thing: int, out: int, arena: int) -> int:
+    code = load(descriptor, CODE)
+    if code == A_UNION:
+        at = out + 8
+        for n in range(load(descriptor, COUNT)):
+            if load(part(descriptor, n, PART), CLASS) == load(thing, 1):
+                fill(out, 0, load(descriptor, BYTES))
+                store(out, 0, n)
+                outcome = unbox(part(descriptor, n, PART), thing, at, arena)
+                if outcome != MISFIT:
+                    return outcome
+            at += load(part(descriptor, n, PART), BYTES)
+        return MISFIT
+    if load(thing, 1) != load(descriptor, CLASS):
+        return MISFIT
+    result = stack(1)
+    if code == AN_INT:
+        store(result, 0, 0)
+        store(out, 0, c_word("PyLong_AsLongLongAndOverflow", thing, result))
+        return MISFIT if load(result, 0) else FITS
+    if code == A_STR or code == A_BYTES:
+        if code == A_STR:
+            start = c_word("PyUnicode_AsUTF8AndSize", thing, result)
+        else:
+            start = c_word("PyBytes_AsString", thing)
+            store(result, 0, c_word("PyBytes_Size", thing))
+        if not start:
+            return _forgive()
+        target = allocate(arena, load(result, 0))
+        if not target:
+            return NO_ROOM
+        copy(target, start, load(result, 0))
+        store(out, 0, target)
+        store(out, 1, load(result, 0))
+    elif code == A_FLOAT:
+        store(out, 0, as_bits(c_float("PyFloat_AsDouble", thing)))
+    elif code == A_BOOL:
+        store(out, 0, int(thing == _TRUE))
+    elif code == ONLY:
+        only = load(descriptor, MAKER)
+        if thing != only and load(thing, 1) == _LIST:  # the names of a Row's fields
+            equal = c_int("PyObject_RichCompareBool", thing, only, _EQUAL)
+            return _forgive() if equal < 0 else equal
+        return int(thing == only)
+    elif code == A_LIST:
+        item, count = part(descriptor, 0, PART), c_word("PyList_Size", thing)
+        items = allocate(arena, count * load(item, BYTES))
+        store(out, 0, items)
+        store(out, 1, count)
+        store(out, 2, 0)
+        for n in range(count if items else 0):
+            at = items + n * load(item, BYTES)
+            outcome = unbox(item, c_word("PyList_GetItem", thing, n), at, arena)
+            if outcome != FITS:
+                return outcome
+        return FITS if items else NO_ROOM
+    elif code == CONVERTED:
+        taken = c_word("PyObject_CallOneArg", load(descriptor, TAKER), thing)
+        return _unbox_new(part(descriptor, 0, PART), taken, out, arena)
+    elif code == A_DICT:
+        return _unbox_dict(descriptor, thing, out, arena)
+    else:
+        return _unbox_parts(descriptor, thing, out, arena)
+    return FITS
+
+
+def _unbox_new(descriptor: int, thing: int, out: int, arena: int) -> int:
+    """For what a call returned."""
+    outcome = unbox(descriptor, thing, out, arena) if thing else _forgive()
+    _release(thing)
+    return outcome
+
+
+def _unbox_parts(descriptor: int, thing: int, out: int, arena: int) -> int:
+    code, count = load(descriptor, CODE), load(descriptor, COUNT)
+    if code != AN_OBJECT and load(thing, 2) != count:  # a tuple's or a list's length
+        return MISFIT
+    for n in range(count):
+        field = part(descriptor, n, PART)
+        if code == A_TUPLE:
+            outcome = unbox(field, c_word("PyTuple_GetItem", thing, n), out, arena)
+        elif code == A_FIXED_LIST:
+            outcome = unbox(field, c_word("PyList_GetItem", thing, n), out, arena)
+        else:
+            item = c_word("PyObject_GenericGetAttr", thing, part(descriptor, n, NAME))
+            outcome = _unbox_new(field, item, out, arena)
+        if outcome != FITS:
+            return outcome
+        out += load(field, BYTES)
+    return FITS
+
+
+def _unbox_dict(descriptor: int, thing: int, out: int, arena: int) -> int:
+    """The keys must come in the descriptor's order, since a dict shows its order."""
+    found = stack(3)
+    store(found, 0, 0)
+    has_key = c_int("PyDict_Next", thing, found, found + 8, found + 16)
+    for n in range(load(descriptor, COUNT)):
+        key, item = load(found, 1), _ABSENT
+        name = part(descriptor, n, NAME)
+        if has_key and load(key, 1) == _STR and c_int("PyUnicode_Compare", key, name) == 0:
+            item = load(found, 2)
+            has_key = c_int("PyDict_Next", thing, found, found + 8, found + 16)
+        outcome = unbox(part(descriptor, n, PART), item, out, arena)
+        if outcome != FITS:
+            return outcome
+        out += load(part(descriptor, n, PART), BYTES)
+    return MISFIT if has_key else FITS
+
+
+def unbox_all(
+    descriptor: int, items: int, start: int, stop: int, out: int, stride: int, arena: int
+) -> int:
+    """Part of a list. Returns the index reached times 4, plus the outcome there."""
+    while start < stop:
+        outcome = unbox(descriptor, c_word("PyList_GetItem", items, start), out, arena)
+        if outcome != FITS:
+            return start * 4 + outcome
+        start, out = start + 1, out + stride
+    return start * 4 + FITS
+
+
+def call_python(function: int, given: int, at: int, wanted: int, out: int, arena: int) -> int:
+    """Call a function that has no side effect, with the tuple of arguments that `given` is for."""
+    arguments = box(given, at)
+    result = c_word("PyObject_CallObject", function, arguments) if arguments else 0
+    _release(arguments)
+    return _unbox_new(wanted, result, out, arena)
+
+
+@inline
+def holds(arena: int, address: int) -> bool:
+    return is_below(address - load(arena, BASE), load(arena, TOP) - load(arena, BASE))
+
+
+@inline
+def keep_string(start: int, size: int, arena: int) -> int:
+    """Its address in the arena, to which it is copied unless it is there. 0 if there is no room."""
+    if size and holds(arena, start):
+        return start
+    target = allocate(arena, size)
+    if target:
+        append(target, start, size)
+    return target
+
+
+def keep(descriptor: int, at: int, arena: int) -> int:
+    """Make the words refer to nothing outside the arena. 0 if there is no room."""
+    code = load(descriptor, CODE)
+    if code == A_STR or code == A_BYTES:
+        store(at, 0, keep_string(load(at, 0), load(at, 1), arena))
+        return load(at, 0)
+    if code == A_LIST:
+        item, count = part(descriptor, 0, PART), load(at, 1)
+        if count and load(item, BYTES) and holds(arena, load(at, 0)):
+            return 1
+        items = allocate(arena, count * load(item, BYTES))
+        if not items:
+            return 0
+        copy(items, load(at, 0), count * load(item, BYTES))
+        store(at, 0, items)
+        store(at, 2, 0)
+        return keep_all(item, items, load(item, BYTES), count, arena)
+    at += 8 * int(code == A_UNION)
+    for n in range(load(descriptor, COUNT)):
+        field = part(descriptor, n, PART)
+        if load(field, HAS_POINTERS) and not keep(field, at, arena):
+            return 0
+        at += load(field, BYTES)
+    return 1
+
+
+def keep_all(descriptor: int, at: int, stride: int, count: int, arena: int) -> int:
+    for n in range(count * load(descriptor, HAS_POINTERS)):
+        if not keep(descriptor, at + n * stride, arena):
+            return 0
+    return 1
+
+
+def rebase_all(descriptor: int, at: int, stride: int, count: int, distance: int) -> None:
+    """The arena in which these were kept has been copied to another address."""
+    code = load(descriptor, CODE)
+    if code == A_STR or code == A_BYTES or code == A_LIST:
+        for n in range(count):
+            words = at + n * stride
+            store(words, 0, load(words, 0) + distance)
+            if code == A_LIST:
+                item = part(descriptor, 0, PART)
+                rebase_all(item, load(words, 0), load(item, BYTES), load(words, 1), distance)
+    else:
+        at += 8 * int(code == A_UNION)
+        for n in range(load(descriptor, COUNT)):
+            rebase_all(part(descriptor, n, PART), at, stride, count, distance)
+            at += load(part(descriptor, n, PART), BYTES)

@@ -1,0 +1,213 @@
+"""Rows of a declared type, from CSV cells, JSON objects and Arrow's columns.
+
+Each field is a tag and then its value, so words of 0 are None. A plan has `FIELD_WORDS` for each.
+The readers return 0 for input that is not plain.
+"""
+
+# The dialect has no `in` and no `any`.
+# ruff: noqa: SIM110
+
+from headrace._engine.native.backend.primitives import (
+    as_bits,
+    as_float,
+    byte,
+    fill,
+    inline,
+    is_below,
+    load,
+    load_half,
+    single,
+    stack,
+    store,
+)
+from headrace._engine.native.library.json_text import (
+    is_at,
+    read_number,
+    read_string,
+    skip_space,
+    skip_value,
+)
+from headrace._engine.native.library.numbers import OK, parse_float, parse_int
+from headrace._engine.native.library.objects import A_FLOAT, AN_INT
+from headrace._engine.native.library.text import head, same, split_at_byte
+
+KIND, BITS, OFFSET, PLACE, NAME, NAME_SIZE, FIELD_WORDS = range(7)
+WHOLE, REAL, TRUTH, TEXT = range(4)
+
+_TRUE, _FALSE, _NULL = (int.from_bytes(word, "little") for word in (b"true", b"false", b"null"))
+
+
+@inline
+def _set_number(field: int, number: int, out: int) -> bool:
+    bits = load(field, BITS)
+    if load(field, KIND) == WHOLE:
+        if bits < 64 and not is_below(number + (1 << bits - 1), 1 << bits):
+            return False
+    elif bits == 32:
+        number = as_bits(single(as_float(number)))
+    store(out, 0, 1)
+    store(out, 1, number)
+    return load(field, KIND) == WHOLE or as_float(number) - as_float(number) == 0.0
+
+
+@inline
+def _read_truth(start: int, size: int, out: int) -> int:
+    """How many bytes it took, or 0."""
+    store(out, 0, 1)
+    store(out, 1, int(head(start, 4) == _TRUE))
+    if size >= 4 and head(start, 4) == _TRUE:
+        return 4
+    return 5 * int(size >= 5 and head(start, 5) == _FALSE)
+
+
+@inline
+def _read_cell(field: int, start: int, size: int, out: int) -> bool:
+    kind = load(field, KIND)
+    if kind == TEXT:
+        store(out, 0, 1)
+        store(out, 1, start)
+        store(out, 2, size)
+        return True
+    if size == 0:
+        return True
+    if kind == TRUTH:
+        return _read_truth(start, size, out) == size
+    number, verdict = parse_int(start, size) if kind == WHOLE else parse_float(start, size)
+    return verdict == OK and _set_number(field, number, out)
+
+
+def read_cells(
+    lines: int, count: int, plan: int, fields: int, out: int, stride: int, layout: int, cells: int
+) -> int:
+    """`layout` has the separator, the number of cells, and the text for None or a size of -1."""
+    null, null_size = load(layout, 2), load(layout, 3)
+    fill(out, 0, count * stride)
+    for n in range(count):
+        start, size = load(lines, 2 * n), load(lines, 2 * n + 1)
+        if split_at_byte(start, size, load(layout, 0), cells) != load(layout, 1):
+            return 0
+        end = start + size
+        while start < end and (byte(start) == load(layout, 0) or not 32 < byte(start) < 0xC2):
+            start += 1
+        if start == end and not _has_letter(load(lines, 2 * n), size):
+            return 0
+        for number in range(fields):
+            field = plan + 8 * FIELD_WORDS * number
+            start, size = (
+                load(cells, 2 * load(field, PLACE)),
+                load(cells, 2 * load(field, PLACE) + 1),
+            )
+            is_null = size == null_size and same(start, null, size)
+            if not is_null and not _read_cell(field, start, size, out + load(field, OFFSET)):
+                return 0
+        out += stride
+    return 1
+
+
+def _has_letter(start: int, size: int) -> bool:
+    """Whether it has a character past ASCII from a range that has no white space."""
+    for n in range(size):
+        if 0xC3 <= byte(start + n) < 0xE1 or byte(start + n) > 0xE3:
+            return True
+    return False
+
+
+def _read_field(field: int, at: int, end: int, out: int, arena: int) -> int:
+    kind = load(field, KIND)
+    if end - at >= 4 and head(at, 4) == _NULL:
+        fill(out, 0, 24 if kind == TEXT else 16)
+        return at + 4
+    if kind == TRUTH:
+        size = _read_truth(at, end - at, out)
+        return at + size if size else 0
+    if kind == TEXT:
+        store(out, 0, 1)
+        return read_string(at, end, out + 8, arena)
+    number = stack(1)
+    stop = read_number(A_FLOAT, at, end, number) if kind == REAL else 0
+    if not stop:
+        stop = read_number(AN_INT, at, end, number)
+        if kind == REAL:
+            store(number, 0, as_bits(float(load(number, 0))))
+    return stop if stop and _set_number(field, load(number, 0), out) else 0
+
+
+def _read_object(
+    at: int, end: int, plan: int, fields: int, out: int, depth: int, arena: int
+) -> int:
+    key, expected = stack(2), 0
+    if not is_at(at, end, ord("{")):
+        return 0
+    at = skip_space(at + 1, end)
+    has_key = not is_at(at, end, ord("}"))
+    while has_key:
+        at = read_string(at, end, key, arena)
+        if not at or not is_at(skip_space(at, end), end, ord(":")):
+            return 0
+        at, found = skip_space(skip_space(at, end) + 1, end), 0
+        for _ in range(fields):
+            field, expected = plan + 8 * FIELD_WORDS * expected, expected + 1
+            if expected == fields:
+                expected = 0
+            if load(field, NAME_SIZE) == load(key, 1) and same(
+                load(field, NAME), load(key, 0), load(key, 1)
+            ):
+                found = field
+                break
+        if found:
+            at = _read_field(found, at, end, out + load(found, OFFSET), arena)
+        else:
+            at = skip_value(at, end, depth - 1, arena)
+        if not at:
+            return 0
+        at = skip_space(at, end)
+        has_key = is_at(at, end, ord(","))
+        if has_key:
+            at = skip_space(at + 1, end)
+    return at + 1 if is_at(at, end, ord("}")) else 0
+
+
+def read_objects(
+    lines: int, count: int, plan: int, fields: int, out: int, stride: int, depth: int, arena: int
+) -> int:
+    fill(out, 0, count * stride)
+    for n in range(count):
+        start = load(lines, 2 * n)
+        end = start + load(lines, 2 * n + 1)
+        stop = _read_object(
+            skip_space(start, end), end, plan, fields, out + n * stride, depth, arena
+        )
+        if not stop or skip_space(stop, end) != end:
+            return 0
+    return 1
+
+
+@inline
+def _bit(bits: int, index: int) -> int:
+    return byte(bits + (index >> 3)) >> (index & 7) & 1
+
+
+def read_column(
+    field: int, valid: int, data: int, text: int, first: int, count: int, out: int, stride: int
+) -> None:
+    """Into rows that are all 0. For text, `data` has the offsets. Floats have 64 bits."""
+    kind, size = load(field, KIND), load(field, BITS) >> 3
+    out += load(field, OFFSET)
+    for n in range(count):
+        index, at = first + n, out + n * stride
+        if valid and not _bit(valid, index):
+            continue
+        store(at, 0, 1)
+        if kind == TEXT:
+            store(at, 1, text + load_half(data, index))
+            store(at, 2, load_half(data, index + 1) - load_half(data, index))
+        elif kind == TRUTH:
+            store(at, 1, _bit(data, index))
+        elif size == 8 or kind == REAL:
+            store(at, 1, load(data, index))
+        else:
+            number = 0
+            for place in range(size):
+                number |= byte(data + index * size + place) << 8 * place
+            sign = 1 << 8 * size - 1
+            store(at, 1, (number ^ sign) - sign)

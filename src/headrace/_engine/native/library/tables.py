@@ -1,0 +1,206 @@
+"""Keyed state: entries in order of arrival, and an index of 32-bit entry numbers to find them.
+
+An entry is its key's hash, a mark, the key, then the value. None is ever removed: `copy_live`
+leaves the dead behind when the table is full.
+
+In a timed table the key ends with a time, and an agenda gives the entries by time, then by arrival.
+The agenda is a heap of runs. A run is a list of entries with one time, linked through their marks,
+so that the many keys of one window cost one place in the heap.
+"""
+
+from headrace._engine.native.backend.primitives import (
+    copy,
+    inline,
+    load,
+    load_half,
+    prefetch,
+    store,
+    store_half,
+)
+from headrace._engine.native.library.text import GOLDEN
+
+ENTRIES, USED, CAPACITY, STRIDE, INDEX, SHIFT, TIME_WORD, AGENDA, RUNS, OPEN_RUNS = range(10)
+HEADER_WORDS = 10
+HASH, MARK, KEY = range(3)
+EMPTY, LIVE, SPENT = range(3)
+"""A timed entry that is spent is not used again, since it has had its place in the order."""
+OPEN_RUN_BITS = 10
+
+
+@inline
+def first_slot(table: int, hashed: int) -> int:
+    return hashed >> load(table, SHIFT)
+
+
+@inline
+def next_slot(table: int, slot: int) -> int:
+    return (slot + 1) & -1 >> load(table, SHIFT)
+
+
+@inline
+def entry_at(table: int, number: int) -> int:
+    """Numbers start at 1."""
+    return load(table, ENTRIES) + (number - 1) * load(table, STRIDE)
+
+
+@inline
+def number_in(table: int, slot: int) -> int:
+    return load_half(load(table, INDEX), slot)
+
+
+@inline
+def prefetch_slot(table: int, hashed: int) -> None:
+    prefetch(load(table, INDEX) + 4 * first_slot(table, hashed))
+
+
+@inline
+def prefetch_entry(table: int, hashed: int) -> None:
+    entry = entry_at(table, number_in(table, first_slot(table, hashed)))
+    prefetch(entry)
+    prefetch(entry + load(table, STRIDE) - 1)
+
+
+@inline
+def add_entry(table: int, slot: int, hashed: int) -> int:
+    """There must be room."""
+    number = load(table, USED) + 1
+    store(table, USED, number)
+    store_half(load(table, INDEX), slot, number)
+    entry = entry_at(table, number)
+    store(entry, HASH, hashed)
+    store(entry, MARK, EMPTY)
+    return entry
+
+
+@inline
+def is_live(entry: int) -> bool:
+    return load(entry, MARK) & 3 == LIVE
+
+
+@inline
+def spend(entry: int) -> None:
+    store(entry, MARK, load(entry, MARK) & -4 | SPENT)
+
+
+@inline
+def _open_run(table: int, time: int) -> int:
+    """Where the last entry of the newest run for this time may be noted."""
+    return load(table, OPEN_RUNS) + 8 * (time * GOLDEN >> 64 - OPEN_RUN_BITS)
+
+
+@inline
+def _comes_before(time: int, entry: int, run: int) -> bool:
+    return time < load(run, 0) or (time == load(run, 0) and entry < load(run, 1))
+
+
+@inline
+def _set_run(run: int, time: int, entry: int) -> None:
+    store(run, 0, time)
+    store(run, 1, entry)
+
+
+def schedule(table: int, entry: int) -> None:
+    """Make an empty entry of a timed table live."""
+    store(entry, MARK, LIVE)
+    time = load(entry, load(table, TIME_WORD))
+    last = load(_open_run(table, time), 0)
+    store(_open_run(table, time), 0, entry)
+    if last and load(last, load(table, TIME_WORD)) == time:
+        store(last, MARK, load(last, MARK) | entry)
+        return
+    agenda, place = load(table, AGENDA), load(table, RUNS)
+    store(table, RUNS, place + 1)
+    while place:
+        parent = agenda + 16 * ((place - 1) >> 1)
+        if not _comes_before(time, entry, parent):
+            break
+        _set_run(agenda + 16 * place, load(parent, 0), load(parent, 1))
+        place = (place - 1) >> 1
+    _set_run(agenda + 16 * place, time, entry)
+
+
+def _drop_first_run(table: int) -> None:
+    agenda, runs = load(table, AGENDA), load(table, RUNS) - 1
+    store(table, RUNS, runs)
+    time, entry, place = load(agenda, 2 * runs), load(agenda, 2 * runs + 1), 0
+    while 2 * place + 1 < runs:
+        child = 2 * place + 1
+        run = agenda + 16 * child
+        if child + 1 < runs and _comes_before(load(run, 2), load(run, 3), run):
+            child, run = child + 1, run + 16
+        if _comes_before(time, entry, run):
+            break
+        _set_run(agenda + 16 * place, load(run, 0), load(run, 1))
+        place = child
+    _set_run(agenda + 16 * place, time, entry)
+
+
+def first_due(table: int, time: int) -> int:
+    """The first live entry up to this time, or 0. It stays the first until it is spent."""
+    agenda = load(table, AGENDA)
+    while load(table, RUNS) and load(agenda, 0) <= time:
+        entry = load(agenda, 1)
+        if is_live(entry):
+            return entry
+        following = load(entry, MARK) & -4
+        if following:
+            store(agenda, 1, following)
+        else:
+            if load(_open_run(table, load(agenda, 0)), 0) == entry:
+                store(_open_run(table, load(agenda, 0)), 0, 0)
+            _drop_first_run(table)
+    return 0
+
+
+def take_due(table: int, time: int, out: int, most: int) -> int:
+    """Copy entries that are due, spend them, and return how many."""
+    for n in range(most):
+        entry = first_due(table, time)
+        if not entry:
+            return n
+        copy(out + n * load(table, STRIDE), entry, load(table, STRIDE))
+        spend(entry)
+    return most
+
+
+def count_live(table: int) -> int:
+    count = 0
+    for n in range(load(table, USED)):
+        count += int(is_live(entry_at(table, n + 1)))
+    return count
+
+
+def copy_live(entries: int, count: int, stride: int, out: int) -> int:
+    """Returns how many there are. Neighbours go together, since most tables have no dead."""
+    at, end, first = entries, entries + count * stride, out
+    while at < end:
+        start = at
+        while at < end and is_live(at):
+            at += stride
+        if at > start:
+            copy(out, start, at - start)
+            out += at - start
+        at += stride
+    return (out - first) // stride
+
+
+def index_all(table: int) -> None:
+    """For entries that `copy_live` has put into a new table."""
+    for n in range(load(table, USED)):
+        entry = entry_at(table, n + 1)
+        if n + 16 < load(table, USED):
+            prefetch_slot(table, load(entry_at(table, n + 17), HASH))
+        slot = first_slot(table, load(entry, HASH))
+        while number_in(table, slot):
+            slot = next_slot(table, slot)
+        store_half(load(table, INDEX), slot, n + 1)
+        if load(table, TIME_WORD):
+            schedule(table, entry)
+
+
+def expire(table: int, word: int, time: int) -> None:
+    """Empty the entries that hold a time up to this one in the given word."""
+    for n in range(load(table, USED)):
+        entry = entry_at(table, n + 1)
+        if load(entry, word) <= time:
+            store(entry, MARK, EMPTY)

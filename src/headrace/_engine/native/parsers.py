@@ -1,0 +1,156 @@
+"""The parsers that sources may offer their bytes to."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from headrace._engine.core.parsing import Packed, Parsers
+from headrace._engine.core.row import Row
+from headrace._engine.core.sources import Source
+from headrace._engine.core.typeinfo import BYTES, RowTypeInfo, TypeInformation, Types
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import WORD
+from headrace._engine.native.backend.machine import compiled
+from headrace._engine.native.backend.memory import Arena, Region, Words
+from headrace._engine.native.library import records, text
+from headrace._engine.native.library.records import REAL, TEXT, TRUTH, WHOLE
+from headrace._engine.native.rows import Columns, Rows
+from headrace._engine.native.shapes import Shape
+
+_FIELDS: dict[TypeInformation, tuple[Shape, int, int]] = {
+    Types.BYTE(): (shapes.INT, WHOLE, 8),
+    Types.SHORT(): (shapes.INT, WHOLE, 16),
+    Types.INT(): (shapes.INT, WHOLE, 32),
+    Types.LONG(): (shapes.INT, WHOLE, 64),
+    Types.FLOAT(): (shapes.FLOAT, REAL, 32),
+    Types.DOUBLE(): (shapes.FLOAT, REAL, 64),
+    Types.BOOLEAN(): (shapes.BOOL, TRUTH, 1),
+    Types.STRING(): (shapes.STR, TEXT, 0),
+    BYTES: (shapes.BYTES, TEXT, 0),
+}
+_LINES = Columns(shapes.STR)
+_MAX_JSON_DEPTH = 32
+_MAX_FIELDS = 128
+
+
+def takes_parsers(source: Source) -> bool:
+    is_offering = type(source)._use_parsers is not Source._use_parsers
+    return is_offering and parsed_shape(source.get_produced_type()) is not None
+
+
+def parsed_shape(info: TypeInformation | None) -> Shape | None:
+    if info == Types.STRING():
+        return shapes.STR
+    if (
+        not isinstance(info, RowTypeInfo)
+        or not 0 < len(types := info.get_field_types()) <= _MAX_FIELDS
+    ):
+        return None
+    if not all(each in _FIELDS for each in types):
+        return None
+    fields = (shapes.join(shapes.NONE, _FIELDS[each][0]) for each in types)
+    return shapes.struct(shapes.Kind(Row, tuple(info.get_field_names())), fields)
+
+
+def routines_for(info: TypeInformation | None) -> list[Callable[..., Any]]:
+    return [text.count_lines, text.cut_lines] if parsed_shape(info) else []
+
+
+class _RowPlan:
+    def __init__(self, info: RowTypeInfo, shape: Shape, places: Sequence[int]) -> None:
+        self.columns, self.types = Columns(shape), info.get_field_types()
+        self._names = [
+            Region.copy_of(name.encode(), len(name.encode())) for name in info.get_field_names()
+        ]
+        words, offset = list[int](), 0
+        for each, name, place in zip(self.types, self._names, places, strict=True):
+            field, kind, bits = _FIELDS[each]
+            words += kind, bits, offset, place, name.address, name.size
+            offset += (1 + field.width) * WORD
+        self.words = Words(words)
+
+
+@cache
+def _plan(info: RowTypeInfo, places: tuple[int, ...] | None = None) -> _RowPlan | None:
+    shape = parsed_shape(info)
+    return _RowPlan(info, shape, places or range(len(info.get_field_types()))) if shape else None
+
+
+class NativeParsers(Parsers):
+    def lines(self, data: bytes) -> Rows | None:
+        if not data.endswith(b"\n") or not (data.isascii() or _is_utf8(data)):
+            return None
+        copy = Region.copy_of(data, len(data))
+        count = compiled(text.count_lines)(copy.address, copy.size)
+        lines = Region(count * _LINES.stride)
+        if not compiled(text.cut_lines)(copy.address, copy.size, lines.address):
+            return None
+        return Rows(_LINES, lines.address, count, copy, lines)
+
+    def _rows(
+        self, data: bytes, plan: _RowPlan | None, read: Callable[..., Any], *more: Any
+    ) -> Rows | None:
+        if not plan or BYTES in plan.types or not (lines := self.lines(data)):
+            return None
+        stride = plan.columns.stride
+        rows = Region(lines.size * stride)
+        given = lines.address, lines.size, plan.words.address, len(plan.types), rows.address, stride
+        if not compiled(read)(*given, *(getattr(each, "address", each) for each in more)):
+            return None
+        return Rows(plan.columns, rows.address, lines.size, rows, lines, more[-1])
+
+    def cells(
+        self,
+        data: bytes,
+        row_type: RowTypeInfo,
+        separator: str,
+        places: Sequence[int],
+        width: int,
+        null: str | None = None,
+    ) -> Packed | None:
+        if not (separator.isascii() and len(separator) == 1 and max(places) < width):
+            return None
+        null_text = Region.copy_of((null or "").encode(), len((null or "").encode()))
+        layout = Words(
+            [ord(separator), width, null_text.address, -1 if null is None else null_text.size]
+        )
+        cells = Region((len(data) + 1) * _LINES.stride)
+        return self._rows(data, _plan(row_type, tuple(places)), records.read_cells, layout, cells)
+
+    def json_rows(self, data: bytes, row_type: RowTypeInfo, max_depth: int) -> Packed | None:
+        depth = min(max_depth, _MAX_JSON_DEPTH)
+        return self._rows(data, _plan(row_type), records.read_objects, depth, Arena(len(data)))
+
+    def columns(self, batch: Any, row_type: RowTypeInfo) -> Packed | None:
+        if not (plan := _plan(row_type)) or not len(batch):
+            return None
+        stride, texts = plan.columns.stride, []
+        rows = Region(len(batch) * stride, zeroed=True)
+        for number, (column, info) in enumerate(zip(batch.columns, plan.types, strict=True)):
+            field = plan.words.address + number * records.FIELD_WORDS * WORD
+            if info == Types.FLOAT():
+                column = column.cast("float64")
+            valid, data, *referred = column.buffers()
+            start = 0
+            if referred:  # Arrow's buffers have no padding to rely on
+                offsets = memoryview(data).cast("B").cast("i")
+                first, last = offsets[column.offset], offsets[column.offset + len(column)]
+                texts.append(
+                    Region.copy_of(
+                        referred[0].address + first if last > first else b"", last - first
+                    )
+                )
+                start = texts[-1].address - first
+            buffers = valid.address if valid else 0, data.address, start
+            compiled(records.read_column)(
+                field, *buffers, column.offset, len(column), rows.address, stride
+            )
+        return Rows(plan.columns, rows.address, len(batch), rows, texts)
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

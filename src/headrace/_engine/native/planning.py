@@ -1,0 +1,308 @@
+"""Which operators of a chain become stages, and the streams between them."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from headrace._engine.core.elements import Batch
+from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.native.compiler.assumptions import Assumptions
+from headrace._engine.native.compiler.paths import Site
+from headrace._engine.native.compiler.survey import Effect, Reach, survey
+from headrace._engine.native.compiler.values import Outside
+from headrace._engine.native.parsers import parsed_shape, takes_parsers
+from headrace._engine.native.rows import Columns, Rows
+from headrace._engine.native.samples import JsonSamples, Sample
+from headrace._engine.native.shapes import NEVER, Shape, Unshapely
+from headrace._engine.native.stages import functions
+from headrace._engine.native.stages.exchange import ExchangeStage
+from headrace._engine.native.stages.reduce import ReduceStage
+from headrace._engine.native.stages.sessions import SessionStage
+from headrace._engine.native.stages.stage import Setting, Stage, Uncompiled
+from headrace._engine.native.stages.stream import Stream, Work
+from headrace._engine.native.stages.timestamps import TimestampStage
+from headrace._engine.native.stages.windows import AlignedStage, PaneStage
+from headrace._engine.operators.aligned_window import AlignedWindowOperator
+from headrace._engine.operators.assigner import WatermarkAssigner
+from headrace._engine.operators.base import Output
+from headrace._engine.operators.chain import Link, Outlet
+from headrace._engine.operators.inlining import as_expression
+from headrace._engine.operators.reduce import ReduceOperator
+from headrace._engine.operators.sink import SinkOperator
+from headrace._engine.operators.source import SourceOperator
+from headrace._engine.operators.window import WindowOperator
+from headrace._engine.windows import assigners, triggers
+
+Part = Link | Outlet
+Origin = tuple[Link | None, OutputTag | int | None]
+"""An operator and the tag of one of its outputs, or None and one of the chain's inputs."""
+
+UNSAMPLED = "has had no records"
+_HOOKS = ["open", "close", "initialize_state", "snapshot_state", "notify_checkpoint_complete"]
+_HOOKS += ["notify_checkpoint_aborted", "get_runtime_context"]
+_DEFAULT_TRIGGERS = triggers.EventTimeTrigger, triggers.ProcessingTimeTrigger
+
+
+@dataclass
+class Knowledge:
+    """What has been learnt of a chain. It outlasts each plan."""
+
+    samples: dict[Origin, Sample] = field(default_factory=dict)
+    json: JsonSamples = field(default_factory=JsonSamples)
+    state: dict[Part, dict[str, Shape]] = field(default_factory=dict)
+    banned: dict[Part, Site] = field(default_factory=dict)
+
+    def sample(self, origin: Origin) -> Sample:
+        return self.samples.setdefault(origin, Sample())
+
+    def renew(self) -> None:
+        """Take more samples, of what does not fit the new plan."""
+        self.json.renew()
+        for sample in self.samples.values():
+            sample.renew()
+
+    @property
+    def version(self) -> int:
+        return self.json.version + sum(sample.version for sample in self.samples.values())
+
+
+class Interpreter(NamedTuple):
+    run: Callable[[Part, Batch, int, int, int], Work]
+    emit: Callable[[Link, Iterable[Output]], Work]
+
+
+class _Interpreted(NamedTuple):
+    """A stream's target that is no stage."""
+
+    run: Callable[[Batch, int, int, int], Work]
+
+    def push(self, rows: Rows) -> Work:
+        for start in range(0, rows.size, 256):  # which keeps the objects few, and the task alert
+            yield from self.interpret(rows.unpacked(start, min(start + 256, rows.size)))
+            yield
+
+    def interpret(self, batch: Batch) -> Work:
+        return self.run(batch, 0, 0, len(batch))
+
+
+class _Input(NamedTuple):
+    stage: Stage
+    number: int
+
+    def push(self, rows: Rows) -> Work:
+        return self.stage.push(rows, self.number)
+
+    def interpret(self, batch: Batch) -> Work:
+        return self.stage.interpret(batch, self.number)
+
+
+def reason(text: str) -> Site:
+    return Site("", 0, text, False)
+
+
+def callables(part: Part) -> Iterator[Any]:
+    """The user's code that runs for records and timers."""
+    operator: Any = getattr(part, "operator", None)
+    objects = [getattr(part, "key_selector", None)]
+    if isinstance(part, Link):
+        objects += [*operator.functions, *part.key_selectors.values()]
+        objects += [
+            getattr(operator, name, None) for name in ("sink", "assigner", "trigger", "evictor")
+        ]
+        if isinstance(operator, WatermarkAssigner):
+            yield from filter(
+                None, [operator.strategy._extract_timestamp, operator.strategy._new_generator]
+            )
+    for each in filter(None, objects):
+        for name in dir(each):
+            member = inspect.getattr_static(each, name)
+            is_adapted = name == getattr(each, "_callable_as", None)
+            if is_adapted or (inspect.isfunction(member) and name[0] != "_" and name not in _HOOKS):
+                yield getattr(each, name)
+
+
+def reach_of(part: Part) -> Reach:
+    reach = survey(callables(part))
+    operator = getattr(part, "operator", None)
+    if isinstance(operator, SinkOperator):
+        is_ours = type(operator.sink).__module__.startswith("headrace.") and not operator.functions
+        reach.effect = None if is_ours else Effect("", 0, "writes to a sink")
+    elif operator and operator.kind == "custom":
+        reach.effect = Effect("", 0, "is an operator of the job's own")
+    return reach
+
+
+def targets_of(part: Part) -> list[Part]:
+    return [route.target for route in part.routes] if isinstance(part, Link) else []
+
+
+def downstream(part: Part) -> list[Part]:
+    return [each for target in targets_of(part) for each in (target, *downstream(target))]
+
+
+class Plan:
+    """`verdicts` says why a part is not among the `stages`. `streams` come in the chain's order."""
+
+    def __init__(
+        self, head: Link, knowledge: Knowledge, interpreter: Interpreter, is_forced: bool
+    ) -> None:
+        self.head, self._knowledge, self._interpreter = head, knowledge, interpreter
+        self.reaches = {part: reach_of(part) for part in (head, *downstream(head))}
+        self.waiting: list[Origin] = []
+        """Streams that may give an operator its first records."""
+        self._ruled_out = dict(knowledge.banned)
+        while True:
+            self.stages: dict[Part, Stage] = {}
+            self.streams: dict[Origin, Stream] = {}
+            self.verdicts: dict[Part, Site] = {}
+            self._add_head()
+            idle = [] if is_forced else self._not_worth_it()
+            if not idle:
+                return
+            self._ruled_out |= dict.fromkeys(
+                idle, reason("does too little to repay making objects into rows")
+            )
+
+    def _new_stream(self, origin: Origin) -> Stream:
+        sample = self._knowledge.sample(origin)
+        return Stream(sample.columns() or Columns(NEVER, NEVER), sample.add_batch)
+
+    def _add_head(self) -> None:
+        head = self.head
+        if isinstance(head.operator, SourceOperator):
+            sample = self._knowledge.sample((head, None))
+            if (shape := parsed_shape(head.operator.source.get_produced_type())) and sample.seen:
+                sample.widen(None, Columns(shape, *(sample.columns() or Columns(shape))[1:]).shape)
+            self._add_after(head, is_behind_effect=False)
+            return
+        origins = [each for each in self._knowledge.samples if each[0] is None]
+        if not self._add_stage(head, origins, False):
+            self._add_after(head, bool(self.reaches[head].effect))
+
+    def _add_after(self, link: Link, is_behind_effect: bool) -> None:
+        """The targets of an operator that the interpreter runs."""
+        for tag, targets in link.streams().items():
+            for target in targets:
+                if isinstance(target, Link) and not self._add_stage(
+                    target, [(link, tag)], is_behind_effect
+                ):
+                    self._add_after(target, is_behind_effect or bool(self.reaches[target].effect))
+            if stream := self.streams.get((link, tag)):
+                stream.targets = [self._target(each) for each in targets]
+
+    def _target(self, part: Part) -> Any:
+        return self.stages.get(part) or _Interpreted(partial(self._interpreter.run, part))
+
+    def _add_stage(self, part: Part, origins: list[Origin], is_behind_effect: bool) -> bool:
+        later_effect = any(self.reaches[each].effect for each in downstream(part))
+        try:
+            if part in self._ruled_out:
+                raise Uncompiled(self._ruled_out[part])
+            make = self._maker(part)
+            if is_behind_effect and (later_effect or self.reaches[part].effect):
+                raise Outside("lies between side effects, whose order must stay")
+            inputs = {
+                origin: self.streams.get(origin) or self._new_stream(origin) for origin in origins
+            }
+            if any(stream.columns.value is NEVER for stream in inputs.values()):
+                self.waiting += origins
+                raise Outside(UNSAMPLED)
+            stage = make(self._setting(part, inputs))
+            stage.write()
+        except Uncompiled as error:
+            self.verdicts[part] = error.args[0]
+        except (Outside, Unshapely) as error:
+            self.verdicts[part] = reason(
+                str(error) if isinstance(error, Outside) else f"gets or keeps {error}"
+            )
+        if part in self.verdicts:
+            return False
+        stage.has_effects = bool(self.reaches[part].effect)
+        stage.keeps_order = stage.has_effects and later_effect
+        self.stages[part] = stage
+        self.streams |= inputs
+        for (link, number), stream in inputs.items():
+            if link is None:
+                stream.targets = [_Input(stage, number)]  # type: ignore[arg-type]
+        for tag, targets in part.streams().items() if isinstance(part, Link) else ():
+            stream = self.streams[part, tag] = stage.streams[tag]  # type: ignore[index]
+            for target in targets:
+                if not self._add_stage(target, [(part, tag)], False) and isinstance(target, Link):  # type: ignore[list-item]
+                    self._add_after(target, bool(self.reaches[target].effect))
+            stream.targets = [self._target(each) for each in targets]
+        return True
+
+    def _setting(self, part: Part, inputs: dict[Origin, Stream]) -> Setting:
+        rivals = Reach()
+        for other, reach in self.reaches.items():
+            if other is not part and reach.effect:
+                rivals |= reach
+        tags = part.streams() if isinstance(part, Link) else {}
+        streams = {}
+        for tag in tags:
+            try:
+                streams[tag] = self._new_stream((part, tag))  # type: ignore[arg-type]
+            except Unshapely:
+                streams[tag] = Stream(Columns(NEVER, NEVER), lambda batch: None)
+        return Setting(
+            {0 if link else number: stream.columns for (link, number), stream in inputs.items()},  # type: ignore[misc]
+            streams,
+            {tag: tag.type_info if tag else part.output_type for tag in tags},  # type: ignore[union-attr]
+            Assumptions(rivals),
+            self._knowledge.json.shapes(),
+            partial(self._interpreter.run, part),
+        )
+
+    def _maker(self, part: Part) -> Callable[[Setting], Stage]:
+        if not isinstance(part, Link):
+            return lambda setting: ExchangeStage(setting, part)  # type: ignore[arg-type]
+        operator, known = part.operator, self._knowledge.state.setdefault(part, {})
+        if isinstance(operator, WatermarkAssigner):
+            return lambda setting: TimestampStage(setting, operator)
+        if type(operator) in functions.OPERATORS:
+            emit = partial(self._interpreter.emit, part)
+            return lambda setting: functions.FunctionStage(setting, part, known, emit)
+        kind: Any = {ReduceOperator: ReduceStage, AlignedWindowOperator: PaneStage}.get(
+            type(operator)
+        )
+        if isinstance(operator, WindowOperator):
+            assigner = operator.assigner
+            is_usual = type(operator.trigger) in _DEFAULT_TRIGGERS and not operator.evictor
+            if not is_usual or type(operator.trigger) is not type(
+                assigner.get_default_trigger(None)
+            ):
+                raise Outside("has an evictor, or a trigger other than its time's")
+            if assigners.is_bundled(assigner) and hasattr(assigner, "gap_ms"):
+                kind = SessionStage
+            elif assigners.is_bundled(assigner) and isinstance(assigner, assigners.AlignedWindows):
+                kind = None if operator.lateness_ms else AlignedStage
+        if kind is None:
+            raise Outside("is of a kind that is not compiled")
+        return lambda setting: kind(setting, part, known)
+
+    def _not_worth_it(self) -> list[Part]:
+        """Stages that get objects, and do only what the interpreter's loop does without a call."""
+        idle: list[Part] = []
+        for link, _ in self.streams:
+            is_parsed = (
+                link
+                and isinstance(link.operator, SourceOperator)
+                and takes_parsers(link.operator.source)
+            )
+            if link not in self.stages and not is_parsed and link is not None:
+                region = [part for part in downstream(link) if part in self.stages]
+                if all(self._is_trivial(part) for part in region):
+                    idle += region
+        return idle
+
+    def _is_trivial(self, part: Part) -> bool:
+        if self.stages[part].has_state or not isinstance(part, Link):
+            return False
+        own = [
+            each
+            for each in callables(part)
+            if not getattr(each, "__module__", "").startswith("headrace.")
+        ]
+        return all(as_expression(each, "a") or as_expression(each, "ab") for each in own)

@@ -1,0 +1,30 @@
+"""Which tier runs an operator, and why, in words."""
+
+import os
+from collections.abc import Iterator
+
+from headrace._engine.native.compiler.paths import Site
+from headrace._engine.native.compiler.survey import Effect
+from headrace._engine.native.planning import Plan
+from headrace._engine.operators.chain import Link
+
+
+def located(site: Site | Effect) -> str:
+    place = f"{os.path.basename(site.file)}, line {site.line}" if site.file else "it"
+    return f"{place} {site.reason}"
+
+
+def verdict(plan: Plan, link: Link) -> str:
+    if link not in plan.stages:
+        site = plan.verdicts.get(link)
+        return f"interpreted: {located(site)}" if site else "interpreted"
+    sites = [site for kernel in plan.stages[link].kernels.values() for site in kernel.sites]
+    first_by_line = {site[:2]: site for site in reversed(sites) if not site.is_foreseen}
+    exceptions = "; ".join(map(located, sorted(first_by_line.values())))
+    return f"native, except where {exceptions}" if exceptions else "native"
+
+
+def verdicts(plan: Plan) -> Iterator[str]:
+    for part in plan.reaches:
+        if isinstance(part, Link):
+            yield f"{part.operator.context.name} is {verdict(plan, part)}"

@@ -1,0 +1,141 @@
+"""Records in native memory: a row of words for each, with its timestamp and perhaps its key."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from headrace._engine.core.elements import Batch
+from headrace._engine.core.parsing import Encoded, Packed
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import WORD, Builder
+from headrace._engine.native.backend.machine import Program, compiled
+from headrace._engine.native.backend.memory import Arena, Region
+from headrace._engine.native.compiler.assumptions import Assumptions
+from headrace._engine.native.compiler.layout import Layout
+from headrace._engine.native.compiler.survey import Reach
+from headrace._engine.native.descriptors import box_all, descriptor, unbox_all
+from headrace._engine.native.library import objects
+from headrace._engine.native.shapes import MISSING, NONE, Shape
+
+
+class Columns(NamedTuple):
+    value: Shape
+    timestamp: Shape = NONE
+    key: Shape = MISSING
+
+    @property
+    def shape(self) -> Shape:
+        return shapes.tuple_of(*self)
+
+    @property
+    def stride(self) -> int:
+        return max(self.value.width + self.timestamp.width + self.key.width, 1) * WORD
+
+    def joined(self, other: "Columns") -> "Columns":
+        return Columns(*map(shapes.join, self, other))
+
+
+class Rows(Packed):
+    """`owners` keep the memory alive, if the rows are to outlast the call that gets them."""
+
+    def __init__(self, columns: Columns, address: int, count: int, *owners: object) -> None:
+        self.columns = columns
+        self.address = address
+        self.size = count
+        self.stride = columns.stride
+        self._owners = owners
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            start, stop, step = index.indices(self.size)
+            return self.unpacked(start, max(start, stop)).values[::step]
+        return self[(start := range(self.size)[index]) : start + 1][0]
+
+    def part(self, start: int, stop: int) -> "Rows":
+        return Rows(self.columns, self.address + start * self.stride, stop - start, self)
+
+    def unpacked(self, start: int, stop: int) -> Batch:
+        value, timestamp, key = self.columns
+        at, stride, count = self.address + start * self.stride, self.stride, stop - start
+        batch = Batch(box_all(value, at, stride, count))
+        if timestamp is not NONE:
+            batch.timestamps = box_all(timestamp, at + value.width * WORD, stride, count)
+        if key is not MISSING:
+            batch.keys = box_all(key, at + (value.width + timestamp.width) * WORD, stride, count)
+        return batch
+
+    def widened(self, columns: Columns, timestamps: list[Any] | None) -> "Rows | None":
+        """A copy in another layout, if they fit it. `timestamps` replace their own."""
+        own = self.columns._replace(timestamp=columns.timestamp) if timestamps else self.columns
+        if not shapes.fits(own.shape, columns.shape):
+            return None
+        target, arena = Region(self.size * columns.stride), Arena(4 * self.size * self.stride)
+        convert = _converter(self.columns, columns, bool(timestamps))
+        if not convert(self.address, self.size, target.address, arena.address):
+            return None
+        if timestamps:
+            out, stride = target.address + columns.value.width * WORD, columns.stride
+            if (
+                unbox_all(columns.timestamp, timestamps, 0, self.size, out, stride, arena)[0]
+                < self.size
+            ):
+                return None
+        return Rows(columns, target.address, self.size, self, target, arena)
+
+
+@cache
+def _converter(old: Columns, new: Columns, skips_timestamp: bool) -> Callable[..., int]:
+    b = Builder("convert", ["i64"] * 4)
+    source, count, target, arena = b.parameters
+    c = Layout(b, Assumptions(Reach()), arena)
+
+    def convert(index: Any) -> None:
+        at, out = b.add(source, b.mul(index, old.stride)), b.add(target, b.mul(index, new.stride))
+        for number, (narrow, wide) in enumerate(zip(old, new, strict=True)):
+            if not (skips_timestamp and number == 1):
+                same = b.load_all(at, narrow.width) if narrow is wide else None
+                b.store_all(out, c.flatten(c.load(narrow, at), wide) if same is None else same)
+            at, out = b.add(at, narrow.width * WORD), b.add(out, wide.width * WORD)
+
+    c.repeat(count, convert)
+    b.close("ret i64 1")
+    b.block = c.no_room
+    b.close("ret i64 0")
+    return Program({b: b.text()}).function(b)
+
+
+@dataclass(slots=True)
+class SentRows(Encoded):
+    """Rows as they lay in the sender's memory, where what they refer to began at `base`."""
+
+    columns: bytes
+    rows: bytes
+    referred: bytes
+    base: int
+
+    @staticmethod
+    def of(columns: bytes, address: int, size: int, base: int, referred: int) -> "SentRows":
+        return SentRows(
+            columns, ctypes.string_at(address, size), ctypes.string_at(base, referred), base
+        )
+
+    def decoded(self, loads: Callable[[bytes], Any]) -> Batch:
+        columns = _columns(self.columns, loads)
+        rows, referred = (Region.copy_of(data, len(data)) for data in (self.rows, self.referred))
+        count = rows.size // columns.stride
+        if columns.shape.has_pointers:
+            place = rows.address, columns.stride, count
+            compiled(objects.rebase_all)(
+                descriptor(columns.shape), *place, referred.address - self.base
+            )
+        return Batch(Rows(columns, rows.address, count, rows, referred))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=256)
+def _columns(pickled: bytes, loads: Callable[[bytes], Any]) -> Columns:
+    return Columns(*loads(pickled))

@@ -1,0 +1,106 @@
+"""The shapes that a chain's records and JSON documents have been seen to have."""
+
+import json
+import sys
+from collections import Counter
+from types import FrameType
+from typing import Any
+
+from headrace._engine.core.elements import Batch
+from headrace._engine.native import shapes
+from headrace._engine.native.compiler.context import JsonSite
+from headrace._engine.native.library.objects import ABSENT
+from headrace._engine.native.rows import Columns, Rows
+from headrace._engine.native.shapes import NEVER, Shape, Unshapely
+from headrace._engine.native.stages.stream import Work
+
+_SAMPLES = 256
+_JSON_SAMPLES = 2048
+
+
+class Sample:
+    """Of one stream, or of one line's JSON. `version` rises whenever its shape gets wider."""
+
+    def __init__(self) -> None:
+        self.shape: Shape = NEVER
+        self.version = self.seen = 0
+        self._budget = _SAMPLES
+        self._misfits: Counter[str] = Counter()
+
+    def add(self, *parts: Any) -> None:
+        self.seen += 1
+        if self._budget > 0:
+            self._budget -= 1
+            self.widen(parts)
+
+    def widen(self, thing: Any, shape: Shape | None = None) -> None:
+        try:
+            wider = shapes.join(self.shape, shape or shapes.shape_of(thing))
+        except Unshapely as error:
+            self._misfits[str(error)] += 1
+        else:
+            self.version += wider is not self.shape
+            self.shape = wider
+
+    def add_record(self, value: Any, timestamp: Any) -> None:
+        self.add(value, timestamp, ABSENT)
+
+    def add_batch(self, batch: Batch, start: int = 0) -> None:
+        if isinstance(batch.values, Rows):
+            columns = batch.values.columns
+            self.widen(
+                None,
+                (columns._replace(timestamp=shapes.INT) if batch.timestamps else columns).shape,
+            )
+            self.seen += len(batch)
+            return
+        for index in range(start, min(len(batch), start + max(self._budget, 0))):
+            timestamp = batch.timestamps[index] if batch.timestamps else None
+            self.add(batch.values[index], timestamp, batch.keys[index] if batch.keys else ABSENT)
+
+    def renew(self) -> None:
+        self._budget = _SAMPLES
+
+    def columns(self) -> Columns | None:
+        """Raises if most records have no shape."""
+        if self._misfits.total() > min(self.seen, _SAMPLES) / 2:
+            raise Unshapely(self._misfits.most_common(1)[0][0])
+        return Columns(*self.shape.items) if isinstance(self.shape, shapes.Struct) else None
+
+
+class JsonSamples:
+    """What `json.loads` returns, by the line that calls it. A profiler's hook sees that."""
+
+    def __init__(self) -> None:
+        self._sites: dict[JsonSite, Sample] = {}
+        self.budget = _JSON_SAMPLES
+
+    def renew(self) -> None:
+        self.budget = _JSON_SAMPLES
+
+    @property
+    def version(self) -> int:
+        return sum(sample.version for sample in self._sites.values())
+
+    def shapes(self) -> dict[JsonSite, Shape]:
+        return {site: each.shape for site, each in self._sites.items() if each.shape is not NEVER}
+
+    def watching(self, work: Work) -> Work:
+        self.budget -= 1
+        done = object()
+        while True:
+            outer = sys.getprofile()
+            sys.setprofile(outer or self._hook)
+            try:
+                if next(work, done) is done:
+                    return
+            finally:
+                sys.setprofile(outer)
+            yield
+
+    def _hook(self, frame: FrameType, event: str, result: Any) -> None:
+        if event == "return" and frame.f_code is json.loads.__code__ and (caller := frame.f_back):
+            self.budget -= 1
+            if result is not None:  # which it also is when the call raises
+                site = caller.f_code.co_filename, caller.f_lineno
+                self._sites.setdefault(site, Sample()).widen(result)

@@ -1,0 +1,293 @@
+"""The types of the native tier. A shape says which Python values fit it, and their layout in words.
+
+A union is a tag, then the words of each alternative, which are 0 for all but one. So every string
+and list lies at a fixed place, and nothing that copies or compares words needs to read a tag.
+"""
+
+import dataclasses
+from abc import ABCMeta
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, timedelta, timezone
+from enum import Enum
+from functools import cache, reduce
+from typing import Any, NamedTuple
+
+from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.core.row import Row, RowKind
+from headrace._engine.native.library.objects import ABSENT
+
+MIN_INT, MAX_INT = -(2**63), 2**63 - 1
+_MAX_WORDS = 512
+_MAX_ALTERNATIVES = 24
+_MAX_DEPTH = 8
+_MAX_FIXED_LIST = 16
+_SPECIAL = "__new__", "__getattr__", "__getattribute__", "__del__", "__deepcopy__", "__reduce__"
+
+
+class Unshapely(Exception):
+    """No shape fits. The argument says what the value is."""
+
+
+class Kind(NamedTuple):
+    """The class of a struct, and the names of its items if they have any."""
+
+    cls: type
+    names: tuple[str, ...] | None = None
+
+
+class Shape:
+    """Equal shapes are one object."""
+
+    width: int
+    has_pointers: bool
+    _arguments: tuple[Any, ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _interned, (type(self), *self._arguments)
+
+
+@cache
+def _interned(cls: type[Shape], *arguments: Any) -> Any:
+    shape = cls(*arguments)
+    shape._arguments = arguments
+    if shape.width > _MAX_WORDS:
+        raise Unshapely(f"a value of more than {_MAX_WORDS} words")
+    return shape
+
+
+class Atom(Shape):
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+        self.has_pointers = cls in (str, bytes)
+        self.width = 2 if cls in (str, bytes, datetime) else 1
+
+    def __repr__(self) -> str:
+        return self.cls.__name__
+
+
+class Only(Shape):
+    """One object, such as None or a member of an enum."""
+
+    width, has_pointers = 0, False
+
+    def __init__(self, cls: type, value: Any) -> None:
+        self.cls, self.value = cls, value
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class Struct(Shape):
+    """A tuple, a Row, an object, a dict with known keys or a list of known length."""
+
+    def __init__(self, kind: Kind, items: tuple[Shape, ...]) -> None:
+        self.kind, self.items, self.cls = kind, items, kind.cls
+        self.width = sum(item.width for item in items)
+        self.has_pointers = any(item.has_pointers for item in items)
+
+    def __repr__(self) -> str:
+        labels = [f"{name}: " for name in self.kind.names or ()] or [""] * len(self.items)
+        return f"{self.cls.__name__}({', '.join(map('{}{}'.format, labels, self.items))})"
+
+
+class ListOf(Shape):
+    """The items' address, their number, and how many there is room for if the list may grow."""
+
+    cls, width, has_pointers = list, 3, True
+
+    def __init__(self, item: Shape) -> None:
+        self.item = item
+
+    def __repr__(self) -> str:
+        return f"list[{self.item}]"
+
+
+class Union(Shape):
+    def __init__(self, alternatives: tuple[Shape, ...]) -> None:
+        self.alternatives = alternatives
+        self.width = 1 + sum(each.width for each in alternatives)
+        self.has_pointers = any(each.has_pointers for each in alternatives)
+
+    def __repr__(self) -> str:
+        return " | ".join(map(repr, self.alternatives)) or "nothing"
+
+
+ATOMS: dict[type, Atom] = {
+    cls: _interned(Atom, cls) for cls in (int, float, bool, str, bytes, datetime, date, timedelta)
+}
+INT, FLOAT, BOOL, STR, BYTES, DATETIME, DATE, TIMEDELTA = ATOMS.values()
+NEVER: Union = _interned(Union, ())
+TUPLE, LIST = Kind(tuple), Kind(list)
+
+
+def only(value: Any) -> Only:
+    cls: Any = type(value)
+    shape: Only = _interned(Only, cls, value)
+    return shape
+
+
+NONE, MISSING = only(None), only(ABSENT)
+
+
+def struct(kind: Kind, items: Iterable[Shape]) -> Struct:
+    shape: Struct = _interned(Struct, kind, tuple(items))
+    return shape
+
+
+def tuple_of(*items: Shape) -> Struct:
+    return struct(TUPLE, items)
+
+
+def list_of(item: Shape) -> ListOf:
+    shape: ListOf = _interned(ListOf, item)
+    return shape
+
+
+def alternatives(shape: Shape) -> tuple[Shape, ...]:
+    return shape.alternatives if isinstance(shape, Union) else (shape,)
+
+
+def fits(narrow: Shape, wide: Shape) -> bool:
+    return narrow is wide or join(narrow, wide) is wide
+
+
+def join_all(shapes: Iterable[Shape]) -> Shape:
+    joined: Shape = NEVER
+    return reduce(join, shapes, joined)
+
+
+@cache
+def join(first: Shape, second: Shape) -> Shape:
+    """The narrowest shape that both fit."""
+    found = list(alternatives(first))
+    for new in alternatives(second):
+        if new not in found:
+            for index, old in enumerate(found):
+                if merged := _merged(old, new):
+                    found[index] = merged
+                    break
+            else:
+                found.append(new)
+    if len(found) > _MAX_ALTERNATIVES:
+        raise Unshapely("a value of too many different types")
+    if len(found) == 1:
+        return found[0]
+    # Sorted, so that workers which met the values in another order agree.
+    union: Union = _interned(Union, tuple(sorted(found, key=repr)))
+    return union
+
+
+def _merged(old: Any, new: Any) -> Shape | None:
+    if old.cls is not new.cls or not isinstance(old, (Struct, ListOf)):
+        return None
+    if isinstance(old, Struct) and isinstance(new, Struct):
+        if old.kind == new.kind and len(old.items) == len(new.items):
+            return struct(old.kind, map(join, old.items, new.items))
+        if old.cls is dict and (names := merged_names(old.kind.names, new.kind.names)):
+            ours, theirs = (dict(zip(s.kind.names or (), s.items, strict=True)) for s in (old, new))
+            items = (join(ours.get(name, MISSING), theirs.get(name, MISSING)) for name in names)
+            return struct(Kind(dict, names), items)
+    return list_of(join(item_shape(old), item_shape(new))) if old.cls is list else None
+
+
+def item_shape(shape: Any) -> Shape:
+    """Of a list."""
+    return shape.item if isinstance(shape, ListOf) else join_all(shape.items)
+
+
+def merged_names(first: Any, second: Any) -> tuple[str, ...] | None:
+    """An order of all the keys in which both dicts keep their own, if there is one."""
+    if [name for name in first if name in second] != [name for name in second if name in first]:
+        return None
+    names, place = list(first), len(first)
+    for name in reversed(second):
+        if name in first:
+            place = names.index(name)
+        else:
+            names.insert(place, name)
+    return tuple(names)
+
+
+def pointers(shape: Shape, first: int = 0) -> Iterator[tuple[int, Shape]]:
+    """The strings and lists in a shape, each with the number of its first word."""
+    if isinstance(shape, (Struct, Union)):
+        first += isinstance(shape, Union)
+        for item in shape.items if isinstance(shape, Struct) else shape.alternatives:
+            yield from pointers(item, first)
+            first += item.width
+    elif shape.has_pointers:
+        yield first, shape
+
+
+def is_named_tuple(cls: type) -> bool:
+    """One that travelled by value has lost its `__slots__`, but a subclass may use its dict."""
+    is_bare = tuple in cls.__bases__ or not cls.__dictoffset__
+    return issubclass(cls, tuple) and hasattr(cls, "_fields") and is_bare
+
+
+@cache
+def slots_of(cls: type) -> tuple[str, ...]:
+    listed = (vars(base).get("__slots__", ()) for base in reversed(cls.__mro__))
+    names = (name for each in listed for name in ([each] if isinstance(each, str) else each))
+    return tuple(name for name in names if name != "__weakref__")
+
+
+@cache
+def is_plain_class(cls: type) -> bool:
+    """Whether an instance is no more than its attributes."""
+    made_in_python = all(base.__flags__ & 0x300 == 0x200 for base in cls.__mro__[:-1])
+    if not made_in_python or cls is object or type(cls) not in (type, ABCMeta):
+        return False
+    if any(name in vars(base) for base in cls.__mro__[:-1] for name in _SPECIAL):
+        return False
+    is_frozen = dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
+    sets_plainly = is_frozen or cls.__setattr__ is object.__setattr__  # type: ignore[comparison-overlap]
+    mixes_storage = bool(cls.__dictoffset__ and slots_of(cls))
+    return sets_plainly and not mixes_storage and not any(n[:2] == "__" for n in slots_of(cls))
+
+
+def is_fixed_offset(zone: Any) -> bool:
+    is_nameless = type(zone) is timezone and len(zone.__getinitargs__()) == 1  # type: ignore[attr-defined]
+    return is_nameless and not zone.utcoffset(None).microseconds
+
+
+def parts_of(value: Any) -> tuple[Kind, list[Any]] | None:
+    """A value's kind and items, if it could be a struct."""
+    cls: Any = type(value)
+    if cls is tuple or cls is list:
+        return Kind(cls), list(value)
+    if cls is dict and all(type(key) is str and key.isprintable() for key in value):
+        return Kind(dict, tuple(value)), list(value.values())
+    if cls is Row and value._row_kind is RowKind.INSERT:
+        names = value._fields
+        if names is None or [*map(type, names)] == [str] * len(value):
+            return Kind(Row, None if names is None else tuple(names)), list(value._values)
+    elif is_named_tuple(cls):
+        return Kind(cls, tuple(cls._fields)), list(value)
+    elif is_plain_class(cls):
+        names = tuple(vars(value)) if cls.__dictoffset__ else slots_of(cls)
+        if all(type(name) is str and hasattr(value, name) for name in names):
+            items = (
+                vars(value).values() if cls.__dictoffset__ else (getattr(value, n) for n in names)
+            )
+            return Kind(cls, names), list(items)
+    return None
+
+
+def shape_of(value: Any, depth: int = 0) -> Shape:
+    cls = type(value)
+    if cls is int and not MIN_INT <= value <= MAX_INT:
+        raise Unshapely("an integer of more than 64 bits")
+    if cls is datetime and (
+        value.fold or not (value.tzinfo is None or is_fixed_offset(value.tzinfo))
+    ):
+        raise Unshapely("a datetime whose time zone is not a fixed offset")
+    if cls in ATOMS:
+        return ATOMS[cls]
+    if value is None or value is ABSENT or isinstance(value, (Enum, OutputTag)):
+        return only(value)
+    if depth < _MAX_DEPTH and (parts := parts_of(value)):
+        if cls is list and len(value) > _MAX_FIXED_LIST:
+            return list_of(join_all(dict.fromkeys(shape_of(item, depth + 1) for item in value)))
+        return struct(parts[0], [shape_of(item, depth + 1) for item in parts[1]])
+    raise Unshapely("a dict whose keys are not all text" if cls is dict else f"a {cls.__name__}")

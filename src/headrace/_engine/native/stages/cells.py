@@ -1,0 +1,237 @@
+"""A function's keyed states and timers, as its compiled call sees them.
+
+Each state is a place that the call reads and changes like a variable, and `commit` stores them all.
+Timers wait in a short list until then.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import WORD, Flag, Word
+from headrace._engine.native.compiler import arithmetic, comparison, dicts, iteration
+from headrace._engine.native.compiler.values import (
+    NONE,
+    NOTHING,
+    Choice,
+    Items,
+    Known,
+    Scalar,
+    Value,
+)
+from headrace._engine.native.library import objects, tables
+from headrace._engine.native.shapes import INT, Shape
+from headrace._engine.native.stages.kernel import Kernel
+from headrace._engine.native.stages.table import Table, write_keep
+from headrace._engine.state import handles
+
+if TYPE_CHECKING:
+    from headrace._engine.native.stages.keyed import KeyedStage
+
+SUPPORTED = (
+    handles.HeapValueState,
+    handles.HeapReducingState,
+    handles.HeapAggregatingState,
+    handles.HeapListState,
+)
+_THREE_INTS = shapes.tuple_of(INT, INT, INT)
+_MAX_TIMER_CHANGES = 16
+
+
+def cell_shape(handle: Any, stored: Shape) -> Shape:
+    """`stored` is that of a list's items. An empty list stands for none."""
+    return shapes.list_of(stored) if type(handle) is handles.HeapListState else stored
+
+
+def appended(
+    stage: "KeyedStage", k: Kernel, table: Table, name: str, items: Sequence[Word], value: Value
+) -> list[Word]:
+    """The words of a list in the table's arena, with one more item. The old ones stay."""
+    b, c, (start, count, room) = k.b, k.c, items
+    c.flatten_into_memory(value, c.shape_of(value))
+    words = stage.kept(k, table, name, value)
+    size = len(words) * WORD
+
+    def grown() -> Value:
+        more = b.add(b.mul(count, 2), 2)
+        address = b.call(objects.allocate, table.arena.address, b.mul(more, size))
+        b.unless(b.test("ne", address, 0), k.stop(table.status))
+        b.call_c("i64", "memmove", ("i64", address), ("i64", start), ("i64", b.mul(count, size)))
+        return _ints(address, count, more)
+
+    place = c.choose(b.test("slt", count, room), lambda: _ints(*items), grown)
+    start, _, room = c.flatten(place, _THREE_INTS)
+    b.store_all(b.add(start, b.mul(count, size)), words)
+    return [start, b.op("add", count, 1), room]
+
+
+def _ints(*words: Word) -> Value:
+    return Items(shapes.TUPLE, tuple(Scalar(INT, (word,)) for word in words))
+
+
+def _swapped(value: Value, old: Value, new: Value) -> Value:
+    if isinstance(value, Choice):
+        return Choice(value.tag, tuple(_swapped(each, old, new) for each in value.options))
+    return new if value == old else value
+
+
+class Cells:
+    def __init__(
+        self, stage: "KeyedStage", k: Kernel, table: Table, states: dict[str, Any], entry: Word
+    ) -> None:
+        self._stage, self._k, self._c = stage, k, k.c
+        self._table, self._states, self._entry = table, states, entry
+        self._shapes = {
+            name: cell_shape(h, stage.shape(f"state {name}")) for name, h in states.items()
+        }
+        b, c, first = k.b, k.c, table.first_value
+        fresh, ready = b.new_block(), b.new_block()
+        b.branch(b.call(tables.is_live, entry), ready, fresh)
+        b.block = fresh
+        for shape in self._shapes.values():
+            empty = [0, 0, 0] if isinstance(shape, shapes.ListOf) else c.flatten(NOTHING, shape)
+            b.store_all(entry, empty, first)
+            first += shape.width
+        b.jump(ready)
+        b.block, first = ready, table.first_value
+        for name, shape in self._shapes.items():
+            c.env.places[self, name] = c.load(
+                _THREE_INTS if isinstance(shape, shapes.ListOf) else shape, entry, first
+            )
+            c.engine[id(states[name])] = self._methods(name, states[name])
+            first += shape.width
+
+    def _methods(self, name: str, handle: Any) -> dict[str, Callable[..., Value | None]]:
+        c, place = self._c, (self, name)
+
+        def get() -> Value:
+            return c.env.places[place]
+
+        def put(value: Value) -> None:
+            c.env.places[place] = value
+
+        def fold(first: Callable[[], Value], add: Callable[[Value], Value]) -> None:
+            put(c.split(get(), lambda old: first() if old == NOTHING else add(old)))
+
+        methods: dict[str, Callable[..., Value | None]] = {"clear": lambda: put(NOTHING)}
+        if type(handle) is handles.HeapListState:
+            return self._list_methods(f"state {name}", get, put)
+        if type(handle) is handles.HeapValueState:
+            methods["value"] = lambda: _swapped(get(), NOTHING, NONE)
+            methods["update"] = lambda value: put(_swapped(value, NONE, NOTHING))
+        elif type(handle) is handles.HeapReducingState:
+            reduce = partial(self._k.call, handle._reduce)
+            methods["get"] = lambda: _swapped(get(), NOTHING, NONE)
+            methods["add"] = lambda value: fold(lambda: value, lambda old: reduce(old, value))
+        else:
+            call, function = self._k.call, handle._function
+            methods["get"] = lambda: c.split(
+                get(), lambda v: NONE if v == NOTHING else call(function.get_result, v)
+            )
+            methods["add"] = lambda value: put(
+                call(
+                    function.add,
+                    value,
+                    dicts.present_or(c, get(), lambda: call(function.create_accumulator)),
+                )
+            )
+        return methods
+
+    def _list_methods(
+        self, name: str, get: Callable[[], Value], put: Callable[[Value], None]
+    ) -> dict[str, Callable[..., Value | None]]:
+        c, shape = self._c, shapes.list_of(self._stage.shape(name))
+
+        def add(value: Value) -> None:
+            items = c.flatten(get(), _THREE_INTS)
+            put(_ints(*appended(self._stage, self._k, self._table, name, items, value)))
+
+        def update(values: Value) -> None:
+            items = c.split(
+                values, lambda each: c.a_list(()) if each == NONE else c.call(Known(list), each)
+            )
+            put(_ints(0, 0, 0))
+            iteration.iterate(c, items, add)
+
+        return {
+            "get": lambda: c.new_object(Scalar(shape, (*c.flatten(get(), _THREE_INTS)[:2], 0))),
+            "add": add,
+            "add_all": lambda values: iteration.iterate(c, values, add),
+            "update": update,
+            "clear": lambda: put(_ints(0, 0, 0)),
+        }
+
+    def prepare(self) -> Callable[[], None]:
+        """Do all that could stop the kernel, and return what stores the states."""
+        b, c, stage = self._k.b, self._c, self._stage
+        words: list[Word] = []
+        are_set: list[Flag] = []
+        values = [c.env.places[self, name] for name in self._shapes]
+        whole = Items(shapes.TUPLE, tuple(values))
+        self._k.flatten_apart(whole, c.shape_of(whole))
+        for (name, shape), value in zip(self._shapes.items(), values, strict=True):
+            if isinstance(shape, shapes.ListOf):
+                words += c.flatten(value, _THREE_INTS)
+                are_set.append(b.negate(b.test("eq", words[-2], 0)))
+            else:
+                words += stage.kept(self._k, self._table, f"state {name}", value)
+                are_set.append(
+                    b.negate(comparison.flag_of(c, comparison.identical(c, value, NOTHING)))
+                )
+
+        def store() -> None:
+            b.store_all(self._entry, words, self._table.first_value)
+            b.store(self._entry, tables.MARK, b.widen(b.either(*are_set)))
+
+        return store
+
+
+class TimerChanges:
+    def __init__(self, k: Kernel, table: Table, key: Sequence[Word]) -> None:
+        self._k, self._table, self._key = k, table, key
+        self._changes, self._count = k.b.stack(2 * _MAX_TIMER_CHANGES), k.b.variable()
+        self._is_used = False
+        k.b.set(self._count, 0)
+
+    def add(self, registers: bool, timestamp: Value) -> None:
+        b, c = self._k.b, self._k.c
+
+        def whole(time: Value) -> Value:
+            return (
+                arithmetic.truncated(c, c.real(time))
+                if c.class_of(time) is float
+                else c.an_int(c.whole(time))
+            )
+
+        time, count = c.whole(c.split(timestamp, whole)), b.get(self._count)
+        c.expect(b.test("slt", count, _MAX_TIMER_CHANGES), "changes many timers")
+        b.store_all(b.add(self._changes, b.mul(count, 2 * WORD)), [int(registers), time])
+        b.set(self._count, b.add(count, 1))
+        self._is_used = True
+
+    def prepare(self) -> Callable[[], None]:
+        b, c, table = self._k.b, self._k.c, self._table
+        if not self._is_used:
+            return lambda: None
+        count, no_room = b.get(self._count), self._k.stop(table.status)
+        table.write_reserve(b, count, no_room)
+        key = list(self._key)
+        for first, _ in shapes.pointers(table.key):  # nothing is kept unless a timer may need it
+            key[first + 1] = b.select(b.test("eq", count, 0), 0, key[first + 1])
+        key = write_keep(b, table.key, [*key, 0], table.arena.address, no_room)[:-1]
+
+        def change(index: Word) -> None:
+            registers, time = b.load_all(b.add(self._changes, b.mul(index, 2 * WORD)), 2)
+            entry = table.write_find(b, [*key, time], table.write_hash(b, [*key, time]), no_room)
+            register, delete, end = (b.new_block() for _ in range(3))
+            b.branch(b.test("ne", registers, 0), register, delete)
+            b.block = register
+            table.write_store(b, entry, [])
+            b.jump(end)
+            b.block = delete
+            b.call(tables.spend, entry)
+            b.jump(end)
+            b.block = end
+
+        return lambda: c.repeat(count, change)

@@ -1,0 +1,351 @@
+"""map, flat_map, filter, project and process, with or without keys, state and timers."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from headrace._engine.core.clock import MIN_TIMESTAMP
+from headrace._engine.core.process_functions import TimeDomain
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import Word
+from headrace._engine.native.compiler import comparison, subscripts
+from headrace._engine.native.compiler.values import NONE, Items, Known, Scalar, Value
+from headrace._engine.native.library import tables as routines
+from headrace._engine.native.library.objects import ABSENT
+from headrace._engine.native.rows import Columns
+from headrace._engine.native.shapes import INT, Shape
+from headrace._engine.native.stages.cells import SUPPORTED, Cells, TimerChanges, cell_shape
+from headrace._engine.native.stages.kernel import DONE, NOW, STATUS, WATERMARK, Kernel, Record
+from headrace._engine.native.stages.keyed import Held, KeyedStage
+from headrace._engine.native.stages.stage import Setting
+from headrace._engine.native.stages.stream import Work
+from headrace._engine.native.stages.table import Entries, Table
+from headrace._engine.operators import mapping
+from headrace._engine.operators.base import Output
+from headrace._engine.operators.chain import Link
+from headrace._engine.operators.process import ProcessOperator
+from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
+from headrace._engine.state.handles import HeapListState
+from headrace._engine.state.tables import HeapTables, Tables
+from headrace._engine.time.timers import whole_time
+
+OPERATORS = (
+    mapping.MapOperator,
+    mapping.CoMapOperator,
+    mapping.FlatMapOperator,
+    mapping.FilterOperator,
+    mapping.ProjectOperator,
+    ProcessOperator,
+)
+_DOMAINS = {
+    TimeDomain.EVENT_TIME: ("event", EVENT_TIMERS),
+    TimeDomain.PROCESSING_TIME: ("processing", PROCESSING_TIMERS),
+}
+
+
+class _TimerNotes:
+    """Stands in for a timer queue during an interpreted call, which can only write to one."""
+
+    def __init__(self) -> None:
+        self.notes: list[tuple[bool, Any, Any]] = []
+
+    def register(self, key: Any, timestamp: Any) -> None:
+        self.notes.append((True, key, whole_time(timestamp)))
+
+    def delete(self, key: Any, timestamp: Any) -> None:
+        hash(timestamp)
+        self.notes.append((False, key, timestamp))
+
+
+class FunctionStage(KeyedStage):
+    def __init__(
+        self,
+        setting: Setting,
+        link: Link,
+        known: dict[str, Shape],
+        emit: Callable[[Iterable[Output]], Work],
+    ) -> None:
+        super().__init__(setting, link, known)
+        self._emit = emit
+        store = self.operator.keyed_store
+        handles = store.handles() if store else {}
+        if handles and not isinstance(self.operator.tables, HeapTables):
+            self.new_table(False)
+        self._states = {name: each for name, each in handles.items() if type(each) in SUPPORTED}
+        for name, handle in self._states.items():
+            if type(handle) is not HeapListState:
+                self.widen(f"state {name}", shapes.MISSING)
+        self._table = self.new_table(False) if self._states else None
+        self._timers: dict[TimeDomain, Table] = {}
+        self._queues: dict[TimeDomain, Any] = {}
+        if (
+            store
+            and isinstance(self.operator, ProcessOperator)
+            and isinstance(self.operator.tables, HeapTables)
+        ):
+            for domain, (name, _) in _DOMAINS.items():
+                self._queues[domain] = getattr(self.operator, f"{name}_timers")
+                if f"{name} timers" in known or self._queues[domain].earliest() is not None:
+                    self._timers[domain] = self.new_table(True)
+
+    # Compiling
+
+    def lay_out(self) -> None:
+        if self._table:
+            cells = (cell_shape(h, self.shape(f"state {name}")) for name, h in self._states.items())
+            self._table.lay_out(self.shape("key"), shapes.tuple_of(*cells))
+        for table in self._timers.values():
+            table.lay_out(self.shape("key"), shapes.NONE)
+
+    def write_kernels(self) -> dict[Any, Kernel]:
+        kernels = super().write_kernels()
+        for domain, table in list(self._timers.items()):
+            kernels[domain] = k = Kernel(self, domain.name.lower())
+            if not self.has_widened:
+                self._write_timers(k, domain, table)
+        return kernels
+
+    def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
+        if not self.operator.context.keyed:
+            k.each_row(columns, lambda record: self._write_call(k, number, record))
+            return
+
+        def call(record: Record, key: list[Word], hashed: Word) -> None:
+            commit = self._open_state(k, key, hashed, record)
+            self._write_call(k, number, record)
+            commit(lambda: None)
+
+        self.each_keyed_row(k, number, columns, self._table, call)
+
+    def _write_call(self, k: Kernel, number: int, record: Record) -> None:
+        c, operator, (value, timestamp, _) = k.c, self.operator, record
+        if isinstance(operator, mapping.ProjectOperator):
+            fields = (subscripts.load(c, value, Known(index)) for index in operator.indexes)
+            k.emit(Items(shapes.TUPLE, tuple(fields)), timestamp)
+            return
+        function = getattr(operator.functions[0], operator.methods[number])  # type: ignore[attr-defined]
+        if isinstance(operator, ProcessOperator):
+            context = operator.contexts[number]
+            self._describe_context(k, context, record)
+            k.emit_all(function, [value, Known(context)], timestamp)
+        elif isinstance(operator, mapping.FlatMapOperator):
+            k.emit_all(function, [value], timestamp)
+        elif isinstance(operator, mapping.MapOperator):
+            k.emit(k.call(function, value), timestamp)
+        else:
+            result = k.call(function, value)
+            if isinstance(operator, mapping.FilterOperator):
+                kept, dropped = comparison.truth(c, result)
+            else:
+                value, (dropped, kept) = (
+                    result,
+                    comparison.truth(c, comparison.identical(c, result, NONE)),
+                )
+            if kept:
+                c.join([edge._replace(value=NONE) for edge in kept])
+                kept = c.attempt(lambda: k.emit(value, timestamp))
+            c.join([edge._replace(value=NONE) for edge in kept + dropped])
+
+    def _describe_context(
+        self, k: Kernel, context: Any, record: Record, domain: Any = None
+    ) -> None:
+        c, service = k.c, context.timer_service()
+        c.engine[id(context)] = {
+            "timestamp": lambda: c.split(
+                record.timestamp, lambda t: Known(MIN_TIMESTAMP) if t == NONE else t
+            ),
+            "timer_service": lambda: Known(service),
+        }
+        if self.operator.context.keyed:
+            c.engine[id(context)]["get_current_key"] = lambda: record.key
+        if domain:
+            c.engine[id(context)]["time_domain"] = lambda: Known(domain)
+        c.engine[id(service)] = {
+            "current_processing_time": lambda: Scalar(INT, (k.frame_word(NOW),)),
+            "current_watermark": lambda: Scalar(INT, (k.frame_word(WATERMARK),)),
+        }
+        for each in self._queues:
+            for verb in ("register", "delete"):
+                change = partial(self._change_timer, each, verb == "register")
+                c.engine[id(service)][f"{verb}_{_DOMAINS[each][0]}_time_timer"] = change
+
+    def _change_timer(self, domain: TimeDomain, registers: bool, timestamp: Value) -> None:
+        if domain in self._changes:
+            self._changes[domain].add(registers, timestamp)
+        elif domain not in self._timers:
+            self.shapes[f"{_DOMAINS[domain][0]} timers"] = shapes.NONE
+            self._timers[domain], self.has_widened = self.new_table(True), True
+
+    def _open_state(
+        self, k: Kernel, key: list[Word], hashed: Word, record: Record
+    ) -> Callable[[Callable[[], object]], None]:
+        """Returns the commit. What that is given happens once nothing can stop the call."""
+        laid_out = [each for each in self._timers.items() if hasattr(each[1], "key")]
+        self._changes = {domain: TimerChanges(k, table, key) for domain, table in laid_out}
+        parts: list[Cells | TimerChanges] = list(self._changes.values())
+        if self._table:
+            entry = self._table.write_find(k.b, key, hashed, k.stop(self._table.status))
+            parts.append(Cells(self, k, self._table, self._states, entry))
+
+        def commit(first: Callable[[], object]) -> None:
+            for step in [first, *[part.prepare() for part in parts]]:
+                step()
+
+        return commit
+
+    def _write_timers(self, k: Kernel, domain: TimeDomain, table: Table) -> None:
+        b, operator = k.b, self.operator
+        assert isinstance(operator, ProcessOperator)
+
+        def fire(entry: Word) -> None:
+            *key, time = b.load_all(entry, table.key.width, routines.KEY)
+            record = Record(
+                NONE, Scalar(INT, (time,)), k.c.unflatten(self.shape("key"), iter(key), [])
+            )
+            commit = self._open_state(
+                k, key, self._table.write_hash(b, key) if self._table else 0, record
+            )
+            self._describe_context(k, operator.contexts[0], record, domain)
+            on_timer = operator.functions[0].on_timer  # type: ignore[attr-defined]
+            k.emit_all(on_timer, [record.timestamp, Known(operator.contexts[0])], record.timestamp)
+            commit(lambda: b.call(routines.spend, entry))
+
+        k.each_due(table.address, fire)
+
+    # The interpreter's view of the state
+
+    def learn(self, held: Held) -> None:
+        for table, (keys, values) in held.items():
+            self.widen_for("key", (key[0] for key in keys) if table.is_timed else keys)
+            if table.is_timed:
+                shapes.shape_of([time for _, time in keys])
+            for (name, handle), cells in (
+                zip(self._states.items(), zip(*values, strict=True), strict=False)
+                if table is self._table
+                else ()
+            ):
+                is_list = type(handle) is HeapListState
+                self.widen_for(
+                    f"state {name}", (v for items in cells for v in items) if is_list else cells
+                )
+
+    def _dicts(self, tables: Tables) -> list[dict[Any, Any]]:
+        return [tables.table(name).entries for name in self._states]
+
+    def collect(self, most: int | None = None) -> Held:
+        held: Held = {}
+        if self._table:
+            dicts = self._dicts(self.operator.tables)
+            keys = list(dict.fromkeys(key for each in dicts for key in islice(each, most)))
+            empties: list[Any] = [
+                [] if type(h) is HeapListState else ABSENT for h in self._states.values()
+            ]
+            columns = [
+                [each.get(key, empty) for key in keys]
+                for each, empty in zip(dicts, empties, strict=True)
+            ]
+            held[self._table] = keys, list(zip(*columns, strict=True))
+        for domain, table in self._timers.items():
+            timers = islice(self.operator.tables.table(_DOMAINS[domain][1]).entries, most)
+            keys = [timer[:2] for timer in timers]
+            held[table] = keys, [None] * len(keys)
+        return held
+
+    def forget(self) -> None:
+        for each in self._dicts(self.operator.tables):
+            each.clear()
+        for domain in self._timers:
+            if timers := self.operator.tables.table(_DOMAINS[domain][1]).entries:
+                timers.clear()
+                self._queues[domain].rebuild()
+
+    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+        keys, values = entries
+        if table is not self._table:
+            [name] = self.state_names(table)
+            target.table(name).entries.update(dict.fromkeys((*key, None) for key in keys))
+            return
+        for each, handle, cells in zip(
+            self._dicts(target), self._states.values(), zip(*values, strict=True), strict=False
+        ):
+            pairs = zip(keys, cells, strict=True)
+            if type(handle) is HeapListState:
+                each.update([pair for pair in pairs if pair[1]])
+            else:
+                each.update([pair for pair in pairs if pair[1] is not ABSENT])
+
+    def reindex(self) -> None:
+        for domain in self._timers if self.retirement else ():
+            self._queues[domain].rebuild()
+
+    def state_names(self, table: Table) -> Iterable[str]:
+        timers = [_DOMAINS[domain][1] for domain, each in self._timers.items() if each is table]
+        return timers or self._states
+
+    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[Table, Any]]:
+        return [(self._table, key)] if self._table else []
+
+    def lend(self, key: Any, timestamp: int | None) -> None:
+        super().lend(key, timestamp)
+        for domain in () if self.retirement else self._timers:
+            setattr(self.operator, f"{_DOMAINS[domain][0]}_timers", _TimerNotes())
+
+    def reclaim(self) -> None:
+        notes = {}
+        for domain, queue in self._queues.items():
+            notes[domain] = getattr(
+                getattr(self.operator, name := f"{_DOMAINS[domain][0]}_timers"), "notes", ()
+            )
+            setattr(self.operator, name, queue)
+        super().reclaim()
+        for domain, changes in notes.items():
+            for registers, key, time in changes:
+                if self.retirement or not self._change(self._timers[domain], registers, key, time):
+                    self.retire_for({}, key)
+                    (self._queues[domain].register if registers else self._queues[domain].delete)(
+                        key, time
+                    )
+        # A domain that only the interpreter has used has no table, and its timers need the state.
+        if any(q.earliest() is not None for d, q in self._queues.items() if d not in self._timers):
+            self.retire("an interpreted call has set a timer")
+
+    def _change(self, table: Table, registers: bool, key: Any, time: Any) -> bool:
+        if registers:
+            return table.store([(key, time)], [None])
+        if entry := table.find((key, time)):
+            table.remove(entry)
+        return entry is not None
+
+    # Timers
+
+    def on_watermark(self, watermark: int) -> Work:
+        if TimeDomain.EVENT_TIME in self._timers:
+            before, self.operator.watermark = self.operator.watermark, watermark
+            yield from self._fire(TimeDomain.EVENT_TIME, watermark)
+            self.operator.watermark = before
+
+    def due_at(self) -> float:
+        table = self._timers.get(TimeDomain.PROCESSING_TIME)
+        return self.due_at_for(table) if table else math.inf
+
+    def on_due(self) -> Work:
+        if self.due_at() <= self.operator.clock.monotonic() and self.check():
+            yield from self._fire(TimeDomain.PROCESSING_TIME, self.operator.clock.now_ms() - 1)
+            yield from self.drain()
+
+    def _fire(self, domain: TimeDomain, time: int) -> Work:
+        table = self._timers[domain]
+        while not self.retirement and table.first_due(time):
+            yield from self.run(self.kernels[domain], 0, time)
+            if self.frame.values[STATUS] != DONE:
+                entry = table.first_due(time)
+                [(key, timestamp)], _ = table.read(entry)
+                table.remove(entry)
+                yield from self.in_interpreter(self._fire_one(key, timestamp, domain))
+
+    def _fire_one(self, key: Any, timestamp: int, domain: TimeDomain) -> Work:
+        assert isinstance(self.operator, ProcessOperator)
+        self.lend(key, timestamp)
+        yield from self._emit(self.operator.fire([(key, timestamp, None)], domain))

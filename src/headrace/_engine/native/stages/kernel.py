@@ -1,0 +1,195 @@
+"""One compiled loop. It makes an operator's calls until its input ends or a call cannot finish.
+
+It returns the address of the row that it stopped at, and leaves the reason in the stage's `STATUS`.
+Whatever that row's call had emitted is taken back.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import Block, Builder, Word
+from headrace._engine.native.backend.memory import TOP
+from headrace._engine.native.compiler import calls, declared, iteration
+from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.paths import Edge, Env, Site
+from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Value
+from headrace._engine.native.descriptors import descriptor
+from headrace._engine.native.library import tables
+from headrace._engine.native.rows import Columns
+from headrace._engine.native.shapes import Shape
+from headrace._engine.native.stages.stream import CURSOR, END, Stream
+
+if TYPE_CHECKING:
+    from headrace._engine.native.stages.stage import Stage
+
+STATUS, WATERMARK, NOW, COUNT = range(4)
+"""The words of a stage's frame. Each kind of stage has its own use for `COUNT`."""
+DONE, NO_ROOM, FIRST_TABLE = range(3)
+FIRST_SITE = 16
+
+_FUEL = 1 << 22
+_MAX_DUE = 1 << 14
+
+
+class Record(NamedTuple):
+    value: Value
+    timestamp: Value
+    key: Value
+
+
+class Kernel:
+    def __init__(self, stage: "Stage", name: str) -> None:
+        self.stage = stage
+        self.b = b = Builder(f"{name}_{id(stage)}", ["i64", "i64"])
+        self.c = Compiler(b, stage.assumptions, stage.arena.address, stage.json_shapes)
+        self.sites: list[Site] = []
+        self.finishes = False
+        """Whether any call can."""
+        self.run: Callable[[int, int], int]
+        self.at = b.variable()
+        self.done = b.new_block()
+        self._stops = {DONE: self.done, NO_ROOM: self.c.no_room}
+        self._cursors = {stream: (b.variable(), b.variable()) for stream in stage.streams.values()}
+        """Where the next row goes, and where it would if this call were taken back."""
+        b.set(self.at, b.parameters[0])
+        for stream, variables in self._cursors.items():
+            for variable in variables:
+                b.set(variable, b.load(stream.header.address, CURSOR))
+
+    def stop(self, status: int) -> Block:
+        if status not in self._stops or self._stops[status].is_discarded:
+            self._stops[status] = self.b.new_block()
+        return self._stops[status]
+
+    def frame_word(self, index: int) -> Word:
+        return self.b.load(self.stage.frame.address, index)
+
+    def record_at(self, row: Word, columns: Columns) -> Record:
+        whole = self.c.load(columns.shape, row)
+        assert isinstance(whole, Items)
+        return Record(*whole.items)
+
+    def one_call(self, body: Callable[[], object], then: Block, step: int = 0) -> None:
+        """Write a call, and go to `then` once it has finished. The scratch memory is its own."""
+        b, c = self.b, self.c
+        c.env = Env()
+        b.set(c.fuel, _FUEL)
+        top = b.load(c.arena, TOP)
+        for edge in c.attempt(body):
+            self.finishes = True
+            c.enter(edge)
+            is_unused = []
+            for stream, (cursor, committed) in self._cursors.items():
+                if stream.columns.shape.has_pointers:
+                    is_unused.append(b.test("eq", b.get(cursor), b.get(committed)))
+                b.set(committed, b.get(cursor))
+            b.store(c.arena, TOP, b.select(b.both(*is_unused), top, b.load(c.arena, TOP)))
+            b.set(self.at, b.add(b.get(self.at), step))
+            b.jump(then)
+
+    def each_row(self, columns: Columns, body: Callable[[Record], object]) -> None:
+        b, head = self.b, self.b.new_block()
+        b.jump(head)
+        b.block = head
+        row = b.get(self.at)
+        b.unless(b.test("slt", row, b.parameters[1]), self.done)
+        self.one_call(lambda: body(self.record_at(row, columns)), head, columns.stride)
+
+    def each_due(self, table: int, body: Callable[[Word], object]) -> None:
+        """For the entries up to the time that the kernel is given. Its rows only count them."""
+        b, head = self.b, self.b.new_block()
+        b.jump(head)
+        b.block = head
+        entry = b.call(tables.first_due, table, b.parameters[1])
+        b.unless(b.test("ne", entry, 0), self.done)
+        # Timers may set timers without end, and the task must still get its turn.
+        b.unless(b.test("slt", b.sub(b.get(self.at), b.parameters[0]), _MAX_DUE), self.c.no_room)
+        self.one_call(lambda: body(entry), head, 1)
+
+    def call(self, function: object, *arguments: Value) -> Value:
+        return self.c.call(Known(function), *arguments)
+
+    def emit_all(self, function: object, arguments: list[Value], timestamp: Value) -> None:
+        """Emit what the function returns or yields, if anything."""
+        c = self.c
+
+        def emit(results: Value) -> None:
+            if results != NONE:
+                iteration.iterate(c, results, lambda value: self.emit(value, timestamp))
+
+        returns: list[Edge] = calls.call_paths(c, Known(function), arguments, {})
+        c.join(c.run_all(returns, lambda results: c.split(results, emit)))
+
+    def emit(self, value: Value, timestamp: Value) -> None:
+        c = self.c
+        if not (self.stage.has_tags and _may_be_tagged(c.shape_of(value))):
+            self.write(None, value, timestamp)
+            return
+
+        def by_tag(each: Value) -> None:
+            pair = c.view(each)
+            if not (c.class_of(each) is tuple and isinstance(pair, Items) and len(pair.items) == 2):
+                self.write(None, each, timestamp)
+                return
+
+            def write(first: Value) -> None:
+                if c.class_of(first) is OutputTag:
+                    self.write(c.known(first), pair.items[1], timestamp)
+                else:
+                    self.write(None, each, timestamp)
+
+            c.split(pair.items[0], write)
+
+        c.split(value, by_tag)
+
+    def write(self, tag: OutputTag | None, value: Value, timestamp: Value) -> None:
+        b, c, stage = self.b, self.c, self.stage
+        if tag not in stage.declared:
+            return
+        row = Items(shapes.TUPLE, (declared.fitted(c, value, stage.declared[tag]), timestamp))
+        stream: Stream = stage.streams[tag]
+        columns = stream.columns.joined(Columns(*map(c.shape_of, row.items)))
+        descriptor(columns.shape)
+        if columns != stream.columns:
+            stream.columns, stage.has_widened = columns, True
+            return
+        words = self.flatten_apart(row, shapes.tuple_of(*columns[:2]))
+        cursor = self._cursors[stream][0]
+        out = b.get(cursor)
+        b.unless(b.test("slt", out, b.load(stream.header.address, END)), c.no_room)
+        b.store_all(out, words)
+        b.set(cursor, b.add(out, columns.stride))
+
+    def flatten_apart(self, value: Value, shape: Shape) -> list[Word]:
+        """Words cannot say that two of their parts are one object."""
+        sources: list[int] = []
+        words = self.c.flatten(value, shape, sources)
+        objects = [number for number in sources if number]
+        if len(set(objects)) < len(objects):
+            raise Outside("puts one mutable object in two places")
+        return words
+
+    def text(self) -> str:
+        b, end = self.b, self.b.new_block()
+        sites = {site: block for site, block in self.c.sites.items() if not block.is_discarded}
+        self.sites = [*sites, Site("", 0, "is not compiled", True)]
+        stops = self._stops | dict(enumerate([*sites.values(), b.new_block()], start=FIRST_SITE))
+        for status, b.block in stops.items():
+            if not b.block.is_discarded:
+                b.store(self.stage.frame.address, STATUS, status)
+                b.jump(end)
+        loose_ends, b.block = b.block, end
+        for stream, (_, committed) in self._cursors.items():
+            b.store(stream.header.address, CURSOR, b.get(committed))
+        b.close(f"ret i64 {b.get(self.at)}")
+        return b.text(loose_ends)
+
+
+def _may_be_tagged(shape: Shape) -> bool:
+    pairs = [
+        s for s in shapes.alternatives(shape) if isinstance(s, shapes.Struct) and len(s.items) == 2
+    ]
+    firsts = [first for pair in pairs for first in shapes.alternatives(pair.items[0])]
+    return any(getattr(first, "cls", None) is OutputTag for first in firsts)

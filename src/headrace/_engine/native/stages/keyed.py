@@ -1,0 +1,365 @@
+"""What stages with keys share: finding each row's key, and state that the interpreter may borrow.
+
+A kernel works out the keys of a few dozen rows before it makes their calls. Meanwhile their entries
+are fetched into the processor's cache, which is most of what a call would wait for.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from headrace._engine.checkpoint.writing import OperatorSnapshot
+from headrace._engine.core.clock import MAX_TIMESTAMP
+from headrace._engine.core.elements import OperatorEvent, Watermark
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
+from headrace._engine.native.backend.machine import Program
+from headrace._engine.native.compiler.paths import Env
+from headrace._engine.native.compiler.values import Known, Outside, Value
+from headrace._engine.native.descriptors import descriptor
+from headrace._engine.native.library import tables as routines
+from headrace._engine.native.rows import Columns
+from headrace._engine.native.shapes import NEVER, Shape
+from headrace._engine.native.stages.kernel import FIRST_TABLE, NOW, WATERMARK, Kernel, Record
+from headrace._engine.native.stages.stage import Setting, Stage
+from headrace._engine.native.stages.stream import Work
+from headrace._engine.native.stages.table import Entries, Table, check_key_shape, write_keep
+from headrace._engine.operators.chain import Link
+from headrace._engine.state.tables import Declaration, Frozen, HeapTables, Tables
+
+Held = dict[Table, Entries]
+
+_ROWS_AHEAD = 32
+_SAMPLED_ENTRIES = 256
+_SLICES_PER_BLOCK_SET = 16
+_MAX_RETRIES = 16
+
+
+class KeyedStage(Stage):
+    """`shapes` has the key's, and those of what the subclass stores. They last across attempts."""
+
+    snapshots_in_parts = True
+
+    def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
+        super().__init__(setting)
+        self.link, self.operator = link, link.operator
+        self.has_tags = link.operator.has_side_outputs
+        self.shapes = known
+        self._current = dict(known)
+        self.tables: list[Table] = []
+        self._lent: list[tuple[Table, Any, int]] = []
+
+    def new_table(self, is_timed: bool) -> Table:
+        if not isinstance(self.operator.tables, HeapTables):
+            raise Outside("keeps its state in RocksDB")
+        self.has_state = True
+        self.tables.append(Table(FIRST_TABLE + len(self.tables), is_timed))
+        return self.tables[-1]
+
+    # What a subclass says of its state
+
+    def lay_out(self) -> None:
+        """Give each table its shapes."""
+
+    def learn(self, held: Held) -> None:
+        """Widen the shapes so that these entries fit."""
+
+    def collect(self, most: int | None = None) -> Held:
+        """The interpreter's entries, as the tables would hold them."""
+        return {}
+
+    def forget(self) -> None:
+        """Remove from the interpreter what `collect` finds."""
+
+    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+        """Write entries as the interpreter keeps them."""
+        raise NotImplementedError
+
+    def reindex(self) -> None:
+        """After `put` into the operator's own tables."""
+
+    def state_names(self, table: Table) -> Iterable[str]:
+        raise NotImplementedError
+
+    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[Table, Any]]:
+        """The keys of the entries that a call may use."""
+        return ()
+
+    def has_moved(self, table: Table, entry: int, value: Any) -> bool:
+        """Whether a borrowed entry that comes back with this value has a new place in the order."""
+        return False
+
+    # Compiling
+
+    def shape(self, name: str) -> Shape:
+        """As it was when this pass over the kernels began."""
+        return self._current.get(name, NEVER)
+
+    def widen(self, name: str, shape: Shape) -> bool:
+        """Whether the shape is now wider. The code written so far is then of no use."""
+        wider = shapes.join(self.shapes.get(name, NEVER), shape)
+        descriptor(wider)
+        if name == "key":
+            check_key_shape(wider)
+        if wider is self.shape(name):
+            return False
+        self.shapes[name], self.has_widened = wider, True
+        return True
+
+    def widen_for(self, name: str, values: Iterable[Any]) -> None:
+        self.widen(name, shapes.join_all(dict.fromkeys(map(shapes.shape_of, values))))
+
+    def write(self) -> None:
+        self.learn(self.collect(_SAMPLED_ENTRIES))
+        super().write()
+        self._texts |= {(b := table.write_loader()): b.text() for table in self.tables}
+
+    def routines(self) -> list[Callable[..., Any]]:
+        return [each for table in self.tables for each in table.routines()]
+
+    def write_kernels(self) -> dict[Any, Kernel]:
+        self._current = dict(self.shapes)
+        self.lay_out()
+        return super().write_kernels()
+
+    def kept(self, k: Kernel, table: Table, name: str, value: Value) -> list[Word]:
+        """The value's words, fit to be stored in the table."""
+        before = self.shape(name)
+        if self.widen(name, k.c.shape_of(value)):
+            return [0] * before.width
+        words = k.flatten_apart(value, before)
+        return write_keep(k.b, before, words, table.arena.address, k.stop(table.status))
+
+    def each_keyed_row(
+        self,
+        k: Kernel,
+        number: int,
+        columns: Columns,
+        table: Table | None,
+        body: Callable[[Record, list[Word], Word], object],
+        time_of: Callable[[Record], Word] | None = None,
+    ) -> None:
+        """`body` gets the record, and the words and the hash of its key in the table."""
+        b, c, shape = k.b, k.c, self.shape("key")
+        width = shape.width + 2
+        keys, ahead, count, index = b.stack(_ROWS_AHEAD * width), *(b.variable() for _ in range(3))
+        start, look, looked, next_call = (b.new_block() for _ in range(4))
+        b.jump(start)
+        b.block = start
+        b.unless(b.test("slt", b.get(k.at), b.parameters[1]), k.done)
+        b.set(ahead, b.get(k.at))
+        b.set(count, 0)
+        b.jump(look)
+
+        def place(variable: str) -> Word:
+            return b.add(keys, b.mul(b.get(variable), width * WORD))
+
+        def find_key() -> None:
+            record = k.record_at(b.get(ahead), columns)
+            key = self._key_of(k, number, record)
+            words: list[Word] = [0] * shape.width
+            if not self.widen("key", c.shape_of(key)):
+                words = c.flatten(key, shape)
+            words.append(time_of(record) if time_of else 0)
+            hashed = table.write_hash(b, words[: table.key.width]) if table else 0
+            b.store_all(place(count), [*words, hashed])
+            if table:
+                b.call(routines.prefetch_slot, table.address, hashed)
+            b.set(count, b.add(b.get(count), 1))
+            b.set(ahead, b.add(b.get(ahead), columns.stride))
+            b.jump(look)
+
+        b.block = look
+        has_more = b.test("slt", b.get(ahead), b.parameters[1])
+        b.unless(b.both(has_more, b.test("slt", b.get(count), _ROWS_AHEAD)), looked)
+        if not self._looking_ahead(k, find_key, count, looked):
+            return
+
+        b.block = looked
+        if table:
+            c.repeat(
+                b.get(count),
+                lambda n: self._prefetch(b, table, b.add(keys, b.mul(n, width * WORD)), width),
+            )
+        b.set(index, 0)
+        b.jump(next_call)
+        b.block = next_call
+        b.unless(b.test("slt", b.get(index), b.get(count)), start)
+        *words, hashed = b.load_all(place(index), width)
+        b.set(index, b.add(b.get(index), 1))
+
+        def call() -> None:
+            record = k.record_at(b.get(k.at), columns)._replace(
+                key=c.unflatten(shape, iter(words), [])
+            )
+            body(record, words[: table.key.width if table else shape.width], hashed)
+
+        k.one_call(call, next_call, columns.stride)
+
+    def _prefetch(self, b: Builder, table: Table, place: Word, width: int) -> None:
+        b.call(routines.prefetch_entry, table.address, b.load(place, width - 1))
+
+    def _looking_ahead(
+        self, k: Kernel, find_key: Callable[[], None], count: str, looked: Block
+    ) -> bool:
+        """A row whose key stops the kernel does so only once the rows before it are done."""
+        b, c, mark = k.b, k.c, k.b.mark()
+        no_room, c.no_room, c.env = c.no_room, b.new_block(), Env()
+        b.set(c.fuel, 1 << 16)
+        finishes = c.attempt(find_key)
+        unfinished, c.no_room, full = b.open_since(mark), no_room, c.no_room
+        sites = {block: site for site, block in c.sites.items()}
+        c.sites.clear()
+        for block in unfinished:
+            if site := sites.get(block):
+                c.sites[site] = b.new_block()
+            b.block = block
+            stop = (
+                c.sites[site] if site else no_room if block is full else c.bail("is not compiled")
+            )
+            b.branch(b.test("eq", b.get(count), 0), stop, looked)
+        return bool(finishes)
+
+    def _key_of(self, k: Kernel, number: int, record: Record) -> Value:
+        if not (selector := self.link.key_selectors.get(number)):
+            return record.key
+        k.c.flatten_into_memory(
+            record.value, k.c.shape_of(record.value)
+        )  # so that it cannot change
+        return k.c.call(Known(selector.get_key), record.value)
+
+    # Running
+
+    def start(self, program: Program) -> None:
+        super().start(program)
+        for table in self.tables:
+            table.start(program)
+        self.reclaim()
+
+    def prepare(self) -> None:
+        frame = self.frame.values
+        frame[WATERMARK] = max(min(self.operator.watermark, shapes.MAX_INT), shapes.MIN_INT)
+        frame[NOW] = self.operator.clock.now_ms()
+
+    def make_room(self, status: int, retries: int) -> bool:
+        """One call may need any number of entries, so each retry asks for twice as much."""
+        table = self.tables[status - FIRST_TABLE]
+        return retries < _MAX_RETRIES and table.rebuild(64 << retries, 4096 << retries)
+
+    def lend(self, key: Any, timestamp: int | None) -> None:
+        if self.retirement:
+            return
+        found = [(table, each, table.find(each)) for table, each in self.borrowed(key, timestamp)]
+        if any(entry is None for _, _, entry in found):
+            self.retire_for({}, key)
+            return
+        self._lent = [(table, each, entry) for table, each, entry in found if entry]
+        for table, _, entry in self._lent:
+            self.put(self.operator.tables, table, table.read(entry))
+        self.reindex()
+
+    def reclaim(self) -> None:
+        if self.retirement or not self.has_state:
+            return
+        held, lent, self._lent = self.collect(), self._lent, []
+        for table, key, entry in lent:
+            keys, values = held[table]
+            if key not in keys or self.has_moved(table, entry, values[keys.index(key)]):
+                table.remove(entry)
+        filled = {table: entries for table, entries in held.items() if entries[0]}
+        if (len(filled) < 2 or all(t.fits(*entries) for t, entries in filled.items())) and all(
+            table.store(*entries) for table, entries in filled.items()
+        ):
+            self.forget()
+        else:
+            self.retire_for(held)
+
+    def retire_for(self, held: Held, *keys: Any) -> None:
+        try:
+            self.widen_for("key", keys)
+            self.learn(held)
+            self.retire("a key or a value of its state has a new type")
+        except (Outside, shapes.Unshapely) as error:
+            self.shapes["impossible"] = NEVER
+            self.retire(str(error) if isinstance(error, Outside) else f"keeps {error}")
+
+    def retire(self, reason: str) -> None:
+        if self.retirement:
+            return
+        self.retirement, newer = reason, self.collect()
+        self.forget()
+        for table in self.tables:
+            entries: dict[Any, Any] = {}
+            for keys, values in table.copy()[1]:
+                entries.update(zip(keys, values, strict=True))
+            entries.update(zip(*newer.get(table, ((), ())), strict=True))
+            self.put(self.operator.tables, table, (list(entries), list(entries.values())))
+        self.tables = []
+        self.reindex()
+
+    def before_event(self, event: OperatorEvent) -> Work:
+        operator = self.operator
+        if isinstance(event, Watermark) and event.timestamp > operator.watermark and self.has_state:
+            if operator.context.job.batch_mode:
+                self.retire("its input has ended")
+            elif self.check():
+                yield from self.on_watermark(min(event.timestamp, MAX_TIMESTAMP))
+                yield from self.drain()
+
+    def on_watermark(self, watermark: int) -> Work:
+        return iter(())
+
+    def due_at_for(self, table: Table) -> float:
+        """As `TimedOperator.due_at`."""
+        operator = self.operator
+        is_still = self.retirement or operator.closed or operator.context.job.batch_mode
+        if is_still or (earliest := table.earliest()) is None:
+            return float("inf")
+        wait = (earliest + 1 - operator.clock.now_ms()) / 1000
+        return operator.clock.monotonic() + wait if wait > 0 else float("-inf")
+
+    def add_state(self, snapshot: OperatorSnapshot) -> None:
+        if snapshot.keyed and self.tables:
+            copies = {table: table.copy() for table in self.tables}
+            declarations = self.operator.tables.declarations
+            names = [
+                n for table, (live, _) in copies.items() if live for n in self.state_names(table)
+            ]
+            snapshot.state.keyed_states.update({name: declarations[name] for name in names})
+            parts = ((table, each) for table, (_, slices) in copies.items() for each in slices)
+            snapshot.keyed = _FrozenNative(self, parts, dict(declarations), snapshot.keyed)
+
+
+class _FrozenNative:
+    """Copied tables, written as the interpreter would write them, and then its own."""
+
+    def __init__(
+        self,
+        stage: KeyedStage,
+        parts: Iterator[tuple[Table, Entries]],
+        declarations: dict[str, Declaration],
+        interpreted: Frozen,
+    ) -> None:
+        self._stage = stage
+        self._parts = parts
+        self._declarations = declarations
+        self._interpreted = interpreted
+
+    def blocks(self) -> Iterator[tuple[int, bytes] | None]:
+        stage, context = self._stage, self._stage.operator.context
+        has_more = True
+        while has_more:
+            has_more, scratch = False, HeapTables(context.key_groups, context.job.serializer)
+            scratch.declarations = self._declarations
+            for table, entries in islice(
+                self._parts, _SLICES_PER_BLOCK_SET if stage.snapshots_in_parts else None
+            ):
+                stage.put(scratch, table, entries)
+                has_more = True
+                yield None
+            yield from scratch.freeze().blocks()
+        yield from self._interpreted.blocks()
+
+    def release(self) -> None:
+        self._parts = iter(())
+        self._interpreted.release()

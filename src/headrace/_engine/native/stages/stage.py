@@ -1,0 +1,211 @@
+"""An operator in native code, with the interpreter for each call that a kernel cannot finish."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any
+
+from headrace._engine.checkpoint.writing import OperatorSnapshot
+from headrace._engine.core.elements import Batch, OperatorEvent
+from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.core.typeinfo import TypeInformation
+from headrace._engine.native.backend.ir import Builder
+from headrace._engine.native.backend.machine import Program
+from headrace._engine.native.backend.memory import Arena, Words
+from headrace._engine.native.compiler.assumptions import Assumptions
+from headrace._engine.native.compiler.context import JsonSite
+from headrace._engine.native.compiler.paths import Site
+from headrace._engine.native.compiler.values import Outside
+from headrace._engine.native.rows import Columns, Rows
+from headrace._engine.native.shapes import Shape
+from headrace._engine.native.stages.kernel import DONE, FIRST_SITE, NO_ROOM, STATUS, Kernel
+from headrace._engine.native.stages.stream import Stream, Work
+
+_ARENA_BYTES = 4 << 20
+_MAX_PASSES = 8
+
+
+class Uncompiled(Exception):
+    """No call of the operator could finish natively. The argument is a `Site`."""
+
+
+@dataclass
+class Setting:
+    """What a stage is told of its surroundings. `interpret` runs part of a batch of one input."""
+
+    inputs: dict[int, Columns]
+    streams: dict[OutputTag | None, Stream]
+    declared: dict[OutputTag | None, TypeInformation | None]
+    assumptions: Assumptions
+    json_shapes: dict[JsonSite, Shape]
+    interpret: Callable[[Batch, int, int, int], Work]
+
+
+class Stage:
+    has_tags = False
+    has_state = False
+
+    def __init__(self, setting: Setting) -> None:
+        self.inputs, self.streams, self.declared = setting.inputs, setting.streams, setting.declared
+        self.assumptions, self.json_shapes = setting.assumptions, setting.json_shapes
+        self._interpret = setting.interpret
+        self.arena = Arena(_ARENA_BYTES)
+        self.frame = Words([0] * 4)
+        self.kernels: dict[Any, Kernel] = {}
+        self.has_widened = False
+        self.has_effects = False
+        self.keeps_order = False
+        """Whether its effects must stay in order with those of an operator that follows."""
+        self.retirement: str | None = None
+        """Why the interpreter has taken it back."""
+        self.calls = self.interpreted = 0
+        self.bails: Counter[Site] = Counter()
+        self.bail_seconds = 0.0
+
+    # Compiling
+
+    def write(self) -> None:
+        """Write the kernels, again and again until all that they store fits where it goes."""
+        for _ in range(_MAX_PASSES):
+            self.has_widened = False
+            self.kernels = self.write_kernels()
+            if not self.has_widened:
+                break
+        else:
+            raise Outside("has values whose types keep changing")
+        self._texts = {kernel.b: kernel.text() for kernel in self.kernels.values()}
+        entries = [self.kernels[each] for each in self.inputs]
+        if not any(kernel.finishes for kernel in entries):
+            raise Uncompiled(min(entries[0].sites, key=lambda site: site.is_foreseen))
+
+    def write_kernels(self) -> dict[Any, Kernel]:
+        """One for each input, by its number, and perhaps others."""
+        kernels = {}
+        for number, columns in self.inputs.items():
+            kernels[number] = Kernel(self, f"input_{number}")
+            self.write_input(kernels[number], number, columns)
+        return kernels
+
+    def write_input(self, kernel: Kernel, number: int, columns: Columns) -> None:
+        raise NotImplementedError
+
+    def functions(self) -> dict[Builder, str]:
+        return self._texts
+
+    def routines(self) -> list[Callable[..., Any]]:
+        """Those of the library that Python will call for it."""
+        return []
+
+    def start(self, program: Program) -> None:
+        for kernel in self.kernels.values():
+            kernel.run = program.function(kernel.b)
+
+    # Running
+
+    def check(self) -> bool:
+        """Whether native code may run now."""
+        if not self.retirement and not self.assumptions.hold():
+            self.retire("a global, an attribute or a constant that it reads has changed")
+        return not self.retirement
+
+    def push(self, rows: Rows, number: int = 0) -> Work:
+        kernel, stride = self.kernels[number], rows.stride
+        at, end = rows.address, rows.address + rows.size * stride
+        self.calls += rows.size
+        self.check()
+        while at < end and not self.retirement:
+            at = yield from self.run(kernel, at, end)
+            if at < end:
+                index = (at - rows.address) // stride
+                yield from self.interpret(rows.unpacked(index, index + 1), number, drains=False)
+                at += stride
+        if at < end:
+            yield from self.interpret(
+                rows.unpacked((at - rows.address) // stride, rows.size), number
+            )
+        yield from self.drain()
+
+    def run(self, kernel: Kernel, at: int, end: int) -> Generator[None, None, int]:
+        """Returns where the kernel is done or needs the interpreter, having seen to all else."""
+        retries = 0
+        while True:
+            self.prepare()
+            at, before = kernel.run(at, end), at
+            status = self.frame.values[STATUS]
+            self.conclude()
+            if status == DONE:
+                return at
+            if status >= FIRST_SITE:
+                self.bails[kernel.sites[status - FIRST_SITE]] += 1
+                return at
+            retries = retries + 1 if at == before else 0
+            if status == NO_ROOM and retries > 1:
+                return at
+            yield from self.drain()
+            if status != NO_ROOM and not self.make_room(status, retries):
+                return at
+            yield
+
+    def prepare(self) -> None:
+        """Fill in the frame."""
+
+    def conclude(self) -> None:
+        """Take from the frame what the kernel has left there."""
+
+    def make_room(self, status: int, retries: int) -> bool:
+        raise NotImplementedError
+
+    def drain(self) -> Work:
+        for stream in self.streams.values():
+            yield from stream.drain()
+        self.arena.reset()
+
+    def interpret(self, batch: Batch, number: int = 0, drains: bool = True) -> Work:
+        start = 0
+        while start < len(batch):
+            stop = len(batch) if self.retirement else start + 1
+            yield from self.in_interpreter(self._interpret(batch, number, start, stop))
+            start = stop
+        if drains:
+            yield from self.drain()
+
+    def in_interpreter(self, call: Work) -> Work:
+        """Let the interpreter make a call, in its place among the native ones."""
+        if self.keeps_order:
+            yield from self.drain()
+        began = time.perf_counter()
+        yield from call
+        self.reclaim()
+        if self.has_effects:
+            self.check()
+        self.interpreted += 1
+        self.bail_seconds += time.perf_counter() - began
+        for stream in self.streams.values():
+            if stream.values:
+                yield from stream.settle()
+
+    # For stages with state
+
+    def lend(self, key: Any, timestamp: int | None) -> None:
+        """Give the interpreter the state that one call may use, until `reclaim`."""
+
+    def reclaim(self) -> None:
+        pass
+
+    def retire(self, reason: str) -> None:
+        self.retirement = self.retirement or reason
+
+    def before_event(self, event: OperatorEvent) -> Work:
+        """Do what the operator would, if it had its state. It gets the event afterwards."""
+        return iter(())
+
+    def due_at(self) -> float:
+        return math.inf
+
+    def on_due(self) -> Work:
+        return iter(())
+
+    def add_state(self, snapshot: OperatorSnapshot) -> None:
+        pass

@@ -1,0 +1,103 @@
+"""One output of an operator, as rows on their way to native stages, or to the interpreter."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+from headrace._engine.core.elements import Batch
+from headrace._engine.native.backend.ir import WORD
+from headrace._engine.native.backend.memory import Arena, Region, Words
+from headrace._engine.native.descriptors import unbox_all
+from headrace._engine.native.library import objects
+from headrace._engine.native.rows import Columns, Rows
+from headrace._engine.native.shapes import MISSING, NONE
+from headrace._engine.state.copying import isolate
+
+Work = Iterator[None]
+CURSOR, END = range(2)
+
+_BUFFER_BYTES = 192 << 10
+_MIN_ROWS = 256
+_ARENA_BYTES = 1 << 20
+
+
+class Target(Protocol):
+    def push(self, rows: Rows) -> Work: ...
+
+    def interpret(self, batch: Batch) -> Work: ...
+
+
+class Stream:
+    """Kernels write rows at its cursor. The interpreter adds to `values` and `timestamps`."""
+
+    def __init__(self, columns: Columns, on_misfit: Callable[[Batch], None]) -> None:
+        self.columns = columns
+        self.targets: list[Target] = []
+        self.values: list[Any] = []
+        self.timestamps: list[Any] = []
+        self.header = Words([0, 0])
+        self._on_misfit = on_misfit
+
+    def open(self) -> None:
+        """The columns are final."""
+        self._stride = self.columns.stride
+        self._buffer = Region(max(_BUFFER_BYTES // self._stride, _MIN_ROWS) * self._stride)
+        self._arena = Arena(_ARENA_BYTES)
+        self.header.values[:2] = self._buffer.address, self._buffer.address + self._buffer.size
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.header.values[CURSOR] != self._buffer.address)
+
+    def drain(self) -> Work:
+        """Pass the rows on, all the way. Nothing refers to their memory afterwards."""
+        start = self._buffer.address
+        if size := self.header.values[CURSOR] - start:
+            self.header.values[CURSOR] = start
+            yield from self.send(Rows(self.columns, start, size // self._stride))
+            self._arena.reset()
+
+    def send(self, rows: Rows) -> Work:
+        for target in self.targets:
+            yield from target.push(rows)
+
+    def settle(self) -> Work:
+        """Make rows of what the interpreter has added."""
+        if self.values:
+            batch = Batch(self.values.copy(), self.timestamps.copy() or None)
+            self.values.clear()
+            self.timestamps.clear()
+            yield from self.add(batch, 0, len(batch))
+
+    def add(self, batch: Batch, start: int, stop: int) -> Work:
+        while start < stop:
+            cursor = self.header.values[CURSOR]
+            room = (self.header.values[END] - cursor) // self._stride
+            reached, outcome = self._unbox(batch, start, min(stop, start + room), cursor)
+            self.header.values[CURSOR] = cursor + (reached - start) * self._stride
+            start = reached
+            if start < stop:
+                is_too_large = outcome == objects.NO_ROOM and not self.has_rows
+                yield from self.drain()
+                self._arena.reset()
+                if outcome == objects.MISFIT or is_too_large:
+                    yield from self._interpret(batch, start)
+                    start += 1
+
+    def _unbox(self, batch: Batch, start: int, stop: int, out: int) -> tuple[int, int]:
+        outcome = objects.FITS
+        given = batch.values, batch.timestamps, batch.keys
+        for shape, items, absent in zip(self.columns, given, (None, NONE, MISSING), strict=True):
+            if items is None and shape is not absent:
+                items = [None if absent is NONE else objects.ABSENT] * stop
+            if items is not None:
+                reached, why = unbox_all(shape, items, start, stop, out, self._stride, self._arena)
+                if reached < stop:
+                    stop, outcome = reached, why
+            out += shape.width * WORD
+        return stop, outcome
+
+    def _interpret(self, batch: Batch, index: int) -> Work:
+        record = batch.part(index, index + 1)
+        self._on_misfit(record)
+        for target in self.targets:
+            yield from target.interpret(record if target is self.targets[-1] else isolate(record))

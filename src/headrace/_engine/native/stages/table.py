@@ -1,0 +1,294 @@
+"""A table of keyed state: the code that kernels use on it, and Python's way in and out.
+
+What entries refer to lies in the table's own arena, which only grows. So a snapshot is a copy of
+the entries and a hold on that arena.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date
+from typing import Any
+
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
+from headrace._engine.native.backend.machine import Program, compiled
+from headrace._engine.native.backend.memory import Arena, Region, Words, words_at
+from headrace._engine.native.compiler.values import Outside
+from headrace._engine.native.descriptors import box_all, descriptor, packed
+from headrace._engine.native.library import objects, tables, text
+from headrace._engine.native.library.tables import KEY, MARK
+from headrace._engine.native.shapes import INT, MAX_INT, Shape
+
+Entries = tuple[list[Any], list[Any]]
+"""Keys and their values. In a timed table a key is a pair of the record's key and a time."""
+
+_GOLDEN = text.GOLDEN - 2**64
+_MIN_ENTRIES = 1024
+_MAX_ENTRIES = 1 << 30
+_MIN_ARENA_BYTES = 64 << 10
+_SLOTS_PER_ENTRY = 2
+_SLICE = 4096
+
+
+def check_key_shape(shape: Shape) -> None:
+    """Keys that are equal in Python must have equal words."""
+    found = shapes.alternatives(shape)
+    tuples = [each for each in found if isinstance(each, shapes.Struct)]
+    lengths = [len(each.items) for each in tuples]
+    for each in found:
+        cls: type = each.cls  # type: ignore[attr-defined]
+        is_plain = cls in (int, bool, str, bytes, date, type(None), tuple) or shapes.is_named_tuple(
+            cls
+        )
+        if not is_plain:
+            raise Outside(f"has keys that hold a {cls.__name__}")
+    if (INT in found and shapes.BOOL in found) or len(set(lengths)) < len(lengths):
+        raise Outside("has keys of different types that may be equal")
+    for each in tuples:
+        for item in each.items:
+            check_key_shape(item)
+
+
+def write_keep(
+    b: Builder, shape: Shape, words: Sequence[Word], arena: Word, no_room: Block
+) -> list[Word]:
+    """The words, once what they refer to is in the arena."""
+    kept = list(words)
+    for first, part in shapes.pointers(shape):
+        if isinstance(part, shapes.ListOf):
+            b.store_all(at := b.stack(3), words[first : first + 3])
+            b.unless(b.test("ne", b.call(objects.keep, descriptor(part), at, arena), 0), no_room)
+            kept[first : first + 3] = b.load_all(at, 3)
+        else:
+            kept[first] = b.call(objects.keep_string, *words[first : first + 2], arena)
+            b.unless(b.test("ne", kept[first], 0), no_room)
+    return kept
+
+
+class Table:
+    """`status` is what a kernel stops with when the table has no room."""
+
+    def __init__(self, status: int, is_timed: bool) -> None:
+        self.status = status
+        self.is_timed = is_timed
+        self.arena = Arena(0)
+        self._header = Words([0] * tables.HEADER_WORDS)
+        self.address = self._header.address
+        self._finder: Callable[..., int] | None = None
+
+    def lay_out(self, key: Shape, value: Shape) -> None:
+        self.key = shapes.tuple_of(key, INT) if self.is_timed else key
+        self.value = value
+        self.first_value = KEY + self.key.width
+        self.stride = (self.first_value + value.width) * WORD
+        self._pair = shapes.tuple_of(self.key, value)
+
+    # For kernels
+
+    def write_hash(self, b: Builder, key: Sequence[Word]) -> Word:
+        strings = {first for first, _ in shapes.pointers(self.key)}
+        hashed: Word = 0
+        for number, word in enumerate(key):
+            if number - 1 not in strings:
+                part = b.call(text.hash_of, word, key[number + 1]) if number in strings else word
+                if number:
+                    part = b.op("xor", b.op("xor", hashed, b.op("lshr", hashed, 32)), part)
+                hashed = b.mul(part, _GOLDEN)
+        return hashed
+
+    def write_find(
+        self, b: Builder, key: Sequence[Word], hashed: Word, no_room: Block | None
+    ) -> Word:
+        """The entry. If there is none, an empty one is added, or without `no_room` 0 is given."""
+        table, strings = self.address, [first for first, _ in shapes.pointers(self.key)]
+        slot, result = b.variable(), b.variable()
+        probe, other, absent, end = (b.new_block() for _ in range(4))
+        b.set(slot, b.call(tables.first_slot, table, hashed))
+        b.jump(probe)
+        b.block = probe
+        number = b.call(tables.number_in, table, b.get(slot))
+        b.unless(b.test("ne", number, 0), absent)
+        entry = b.add(b.load(table, tables.ENTRIES), b.mul(b.sub(number, 1), self.stride))
+        same = [
+            b.test("eq", b.load(entry, KEY + n), w) for n, w in enumerate(key) if n not in strings
+        ]
+        if strings:
+            same.append(b.test("eq", b.load(entry, tables.HASH), hashed))
+        b.unless(b.both(*same), other)
+        for first in strings:
+            size, checked = key[first + 1], b.new_block()
+            if len(strings) == 1:  # all else being equal, short strings with one hash are equal
+                b.branch(b.test("sle", size, text.SHORT), checked, long := b.new_block())
+                b.block = long
+            b.branch(
+                b.call(text.same, b.load(entry, KEY + first), key[first], size), checked, other
+            )
+            b.block = checked
+        if self.is_timed:
+            b.unless(b.test("ne", b.op("and", b.load(entry, MARK), 3), tables.SPENT), absent)
+        b.set(result, entry)
+        b.jump(end)
+
+        b.block = other
+        b.set(slot, b.call(tables.next_slot, table, b.get(slot)))
+        b.jump(probe)
+        b.block = absent
+        b.set(result, 0)
+        if no_room:
+            self.write_reserve(b, 1, no_room)
+            kept = write_keep(b, self.key, key, self.arena.address, no_room)
+            b.set(result, entry := b.call(tables.add_entry, table, b.get(slot), hashed))
+            b.store_all(entry, kept, KEY)
+        b.jump(end)
+        b.block = end
+        return b.get(result)
+
+    def write_reserve(self, b: Builder, count: Word, no_room: Block) -> None:
+        wanted = b.add(b.load(self.address, tables.USED), count)
+        b.unless(b.test("sle", wanted, b.load(self.address, tables.CAPACITY)), no_room)
+
+    def write_store(self, b: Builder, entry: Word, value: Sequence[Word]) -> None:
+        """Of words that are kept already. The entry becomes live."""
+        b.store_all(entry, value, self.first_value)
+        if not self.is_timed:
+            b.store(entry, MARK, tables.LIVE)
+            return
+        empty, end = b.new_block(), b.new_block()
+        b.branch(b.call(tables.is_live, entry), end, empty)
+        b.block = empty
+        b.call(tables.schedule, self.address, entry)
+        b.jump(end)
+        b.block = end
+
+    def write_loader(self) -> Builder:
+        """A function that stores pairs of a key and a value, and returns where it stopped."""
+        b = self._loader = Builder(f"load_{id(self)}", ["i64", "i64"])
+        at, head, end = b.variable(), b.new_block(), b.new_block()
+        b.set(at, b.parameters[0])
+        b.jump(head)
+        b.block = head
+        b.unless(b.test("slt", row := b.get(at), b.parameters[1]), end)
+        key, value = (
+            b.load_all(row, self.key.width, KEY),
+            b.load_all(row, self.value.width, self.first_value),
+        )
+        kept = write_keep(b, self.value, value, self.arena.address, end)
+        self.write_store(b, self.write_find(b, key, self.write_hash(b, key), end), kept)
+        b.set(at, b.add(row, self.stride))
+        b.jump(head)
+        b.block = end
+        b.close(f"ret i64 {b.get(at)}")
+        return b
+
+    def routines(self) -> list[Callable[..., Any]]:
+        """Those that Python will call."""
+        needed: list[Any] = [tables.count_live, tables.copy_live, tables.index_all]
+        needed += [objects.keep_all] * self._pair.has_pointers
+        return needed + [tables.first_due] * self.is_timed
+
+    # For Python
+
+    def start(self, program: Program) -> None:
+        self._load = program.function(self._loader)
+        self._entries = Region(0)
+        self.rebuild(0)
+
+    def rebuild(self, more: int, more_bytes: int = 0) -> bool:
+        """Leave the dead behind, and make room for as much again as is live, and for `more`."""
+        header = self._header.values
+        live = compiled(tables.count_live)(self.address)
+        capacity = 1 << (max(live + live // 2 + more, _MIN_ENTRIES) - 1).bit_length()
+        if capacity > _MAX_ENTRIES:
+            return False
+        entries = Region(capacity * self.stride)
+        compiled(tables.copy_live)(
+            self._entries.address, header[tables.USED], self.stride, entries.address
+        )
+        if self._pair.has_pointers:
+            self._move_referred(entries, live, more_bytes)
+        slots = capacity * _SLOTS_PER_ENTRY
+        self._entries, self._index = entries, Region(4 * slots, zeroed=True)
+        self._agenda = Region(2 * WORD * capacity * self.is_timed)
+        self._open_runs = Region(WORD << tables.OPEN_RUN_BITS, zeroed=True)
+        header[: tables.HEADER_WORDS] = (
+            *(entries.address, live, capacity, self.stride),
+            *(self._index.address, 65 - slots.bit_length()),
+            (self.first_value - 1) * self.is_timed,
+            *(self._agenda.address, 0, self._open_runs.address),
+        )
+        compiled(tables.index_all)(self.address)
+        return True
+
+    def _move_referred(self, entries: Region, live: int, more_bytes: int) -> None:
+        old, needed = [], self.arena.used
+        place = descriptor(self._pair), entries.address + KEY * WORD, self.stride, live
+        while True:  # what several entries shared becomes a copy for each, so it may not fit
+            old.append(self.arena.region)
+            spare = more_bytes + _MIN_ARENA_BYTES + live * self.stride // 2
+            self.arena.renew(3 * needed + spare)
+            if compiled(objects.keep_all)(*place, self.arena.address):
+                self.arena.limit_to(3 * self.arena.used + spare)
+                return
+            needed = self.arena.region.size
+
+    def store(self, keys: list[Any], values: list[Any]) -> bool:
+        """Add or replace all of them. False, with nothing changed, if one does not fit."""
+        if not keys:
+            return True
+        if not (rows := packed(self._pair, list(zip(keys, values, strict=True)), KEY)):
+            return False
+        at, end = rows[0].address, rows[0].address + rows[0].size
+        while (at := self._load(at, end)) < end:
+            if not self.rebuild((end - at) // self.stride, rows[1].size):
+                raise MemoryError(f"a native table holds at most {_MAX_ENTRIES:,} entries")
+        return True
+
+    def fits(self, keys: list[Any], values: list[Any]) -> bool:
+        return packed(self._pair, list(zip(keys, values, strict=True))) is not None
+
+    def find(self, key: Any) -> int | None:
+        """The address of its live entry, or 0. None if the key does not fit."""
+        if not self._finder:
+            b = Builder("find", ["i64"])
+            words = b.load_all(b.parameters[0], self.key.width)
+            b.close(f"ret i64 {self.write_find(b, words, self.write_hash(b, words), None)}")
+            self._finder = Program({b: b.text()}).function(b)
+        if not (rows := packed(self.key, [key])):
+            return None
+        entry = self._finder(rows[0].address)
+        return entry if entry and words_at(entry)[MARK] & 3 == tables.LIVE else 0
+
+    def read(self, entry: int, count: int = 1) -> Entries:
+        keys = box_all(self.key, entry + KEY * WORD, self.stride, count)
+        return keys, box_all(self.value, entry + self.first_value * WORD, self.stride, count)
+
+    def remove(self, entry: int) -> None:
+        words = words_at(entry)
+        words[MARK] = words[MARK] & ~3 | tables.SPENT if self.is_timed else tables.EMPTY
+
+    def first_due(self, time: int = MAX_INT) -> int:
+        entry: int = compiled(tables.first_due)(self.address, time)
+        return entry
+
+    def earliest(self) -> int | None:
+        entry = self.first_due()
+        return words_at(entry)[self.first_value - 1] if entry else None
+
+    def take_due(self, time: int) -> Iterator[Entries]:
+        if self.first_due(time):
+            due = Region(_SLICE * self.stride)
+            while count := compiled(tables.take_due)(self.address, time, due.address, _SLICE):
+                yield self.read(due.address, count)
+
+    def copy(self) -> tuple[int, Iterator[Entries]]:
+        """How many entries are live now, and those in slices, whatever happens to the table."""
+        used = self._header.values[tables.USED]
+        entries, referred = Region(used * self.stride), self.arena.region
+        live = compiled(tables.copy_live)(self._entries.address, used, self.stride, entries.address)
+
+        def slices(*owners: Region) -> Iterator[Entries]:
+            # Large values go in smaller slices, so that each takes about as long.
+            size = max(min(_SLICE, live * (1 << 20) // max(referred.size, 1)), 1)
+            for first in range(0, live, size):
+                yield self.read(entries.address + first * self.stride, min(size, live - first))
+
+        return live, slices(entries, referred)

@@ -1,0 +1,394 @@
+"""Tumbling and sliding windows, and what sessions share with them.
+
+One timed table holds every window of every key, under the key and the window's last millisecond.
+The interpreter fires windows that may fire again, and those whose function does not compile.
+"""
+
+import math
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from headrace._engine.core import window_functions
+from headrace._engine.core.clock import Clock
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import WORD, Word
+from headrace._engine.native.compiler import arithmetic, iteration
+from headrace._engine.native.compiler.values import Items, Known, Outside, Scalar, Value
+from headrace._engine.native.library import tables as routines
+from headrace._engine.native.rows import Columns
+from headrace._engine.native.shapes import INT, Shape
+from headrace._engine.native.stages.cells import appended
+from headrace._engine.native.stages.kernel import COUNT, NOW, WATERMARK, Kernel, Record
+from headrace._engine.native.stages.keyed import Held, KeyedStage
+from headrace._engine.native.stages.stage import Setting
+from headrace._engine.native.stages.stream import Work
+from headrace._engine.native.stages.table import Entries, Table
+from headrace._engine.operators.base import LATE_RECORDS
+from headrace._engine.operators.chain import Link
+from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
+from headrace._engine.operators.window_contents import CONTENTS_STATE, Aggregated, AllRecords
+from headrace._engine.state.tables import Tables
+from headrace._engine.windows.window import TimeWindow
+
+_LATE = COUNT
+_FAR = 2**62
+_MAX_WINDOWS_PER_RECORD = 1 << 14
+_WINDOW = shapes.parts_of(TimeWindow(0, 0))[0]  # type: ignore[index]
+
+
+class _StillClock(Clock):
+    """During an interpreted call, so that it picks the windows that it has been lent."""
+
+    def __init__(self, now_ms: int) -> None:
+        self._now_ms = now_ms
+
+    def now_ms(self) -> int:
+        return self._now_ms
+
+
+class WindowStage(KeyedStage):
+    """The interpreter's side is the general operator's: entries and timers by key and window."""
+
+    windows: Any
+
+    def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
+        super().__init__(setting, link, known)
+        self.windows = link.operator
+        self.assigner = self.windows.assigner
+        self.in_event_time: bool = self.assigner.is_event_time()
+        self.table = self.new_table(True)
+        self._clock = self.operator.clock
+        self._timers_state = EVENT_TIMERS if self.in_event_time else PROCESSING_TIMERS
+        self._keeps_all = isinstance(self.windows.contents, AllRecords)
+        if not 0 <= self.windows.lateness_ms < _FAR:
+            raise Outside("allows records to be very late")
+
+    # Contents
+
+    @property
+    def contents_shape(self) -> Shape:
+        return shapes.list_of(self.shape("contents")) if self._keeps_all else self.shape("contents")
+
+    def learn_contents(self, contents: Iterable[Any]) -> None:
+        self.widen_for(
+            "contents", (v for each in contents for v in each) if self._keeps_all else contents
+        )
+
+    def added(self, k: Kernel, stored: list[Word] | Value | None, value: Value) -> Value:
+        """The contents after one more record. `stored` is None for an empty window."""
+        if self._keeps_all:
+            assert not isinstance(stored, Value)
+            words = appended(self, k, self.table, "contents", stored or [0, 0, 0], value)
+            return Items(shapes.TUPLE, tuple(Scalar(INT, (word,)) for word in words))
+        if isinstance(stored, list):
+            stored = k.c.unflatten(self.shape("contents"), iter(stored), [])
+        function = self.windows.contents.functions[0]
+        if isinstance(self.windows.contents, Aggregated):
+            return k.call(function.add, value, stored or k.call(function.create_accumulator))
+        return k.call(function.reduce, stored, value) if stored else value
+
+    def contents_words(self, k: Kernel, contents: Value) -> list[Word]:
+        if self._keeps_all:
+            return k.c.flatten(contents, shapes.tuple_of(INT, INT, INT))
+        return self.kept(k, self.table, "contents", contents)
+
+    def time_of(self, k: Kernel, record: Record) -> Word:
+        if not self.in_event_time:
+            return k.frame_word(NOW)
+        time = k.c.whole(k.c.split(record.timestamp, lambda each: k.c.an_int(k.c.whole(each))))
+        k.c.expect(k.b.test("ult", k.b.op("add", time, _FAR // 2), _FAR), "has no usual timestamp")
+        return time
+
+    def write_late(self, k: Kernel, record: Record) -> None:
+        if tag := self.windows.late_tag:
+            k.write(tag, record.value, record.timestamp)
+        else:
+            k.b.store(self.frame.address, _LATE, k.b.add(k.frame_word(_LATE), 1))
+
+    def conclude(self) -> None:
+        if late := self.frame.values[_LATE]:
+            self.operator.counters[LATE_RECORDS] += late
+            self.frame.values[_LATE] = 0
+
+    # Firing
+
+    def write_kernels(self) -> dict[Any, Kernel]:
+        kernels = super().write_kernels()
+        kernels["fire"] = k = Kernel(self, "fire")
+        function = self.windows.function
+        clears = self.windows.caller.clears and not type(function).clear.__module__.startswith(
+            "headrace."
+        )
+        if not (self.has_widened or clears or self.windows.lateness_ms):
+            k.each_due(self.table.address, lambda entry: self._write_firing(k, entry))
+        return kernels
+
+    def window_words(self, k: Kernel, entry: Word, last: Word) -> tuple[Word, int]:
+        """The window's start, and the word of the entry at which its contents begin."""
+        return k.b.sub(last, self.assigner.size - 1), self.table.first_value
+
+    def _write_firing(self, k: Kernel, entry: Word) -> None:
+        b, c, function = k.b, k.c, self.windows.function
+        *key_words, last = b.load_all(entry, self.table.key.width, routines.KEY)
+        start, first = self.window_words(k, entry, last)
+        timestamp = Scalar(INT, (last,))
+        if self._keeps_all:
+            elements: Value = c.new_object(
+                Scalar(self.contents_shape, (*b.load_all(entry, 2, first), 0))
+            )
+        else:
+            result = c.load(self.contents_shape, entry, first)
+            if isinstance(self.windows.contents, Aggregated):
+                aggregate: Any = self.windows.contents.functions[0]
+                result = k.call(aggregate.get_result, result)
+            elements = c.a_list([result])
+        bounds = {"start": start, "end": b.add(last, 1)}
+        window = c.a_struct(_WINDOW, (Scalar(INT, (bounds[name],)) for name in _WINDOW.names or ()))
+        c.flatten_into_memory(window, c.shape_of(window))
+        key, context = c.unflatten(self.shape("key"), iter(key_words), []), self.windows.caller
+        c.engine[id(context)] = {
+            "window": lambda: window,
+            "current_watermark": lambda: Scalar(INT, (k.frame_word(WATERMARK),)),
+            "current_processing_time": lambda: Scalar(INT, (k.frame_word(NOW),)),
+        }
+        if isinstance(function, window_functions.ProcessWindowFunction):
+            k.emit_all(function.process, [key, Known(context), elements], timestamp)
+        elif isinstance(function, window_functions.ProcessAllWindowFunction):
+            k.emit_all(function.process, [Known(context), elements], timestamp)
+        elif isinstance(function, window_functions.WindowFunction):
+            k.emit_all(function.apply, [key, window, elements], timestamp)
+        elif function:
+            k.emit_all(function.apply, [window, elements], timestamp)
+        else:
+            iteration.iterate(c, elements, lambda value: k.emit(value, timestamp))
+        b.call(routines.spend, entry)
+
+    def _fire(self, time: int) -> Work:
+        """What is left, the operator fires next."""
+        if self.kernels["fire"].finishes and self.table.first_due(time):
+            yield from self.run(self.kernels["fire"], 0, time)
+        yield from self.drain()
+
+    def _hand_over(self, time: int) -> None:
+        has_any = False
+        for entries in self.table.take_due(time):
+            self.put(self.operator.tables, self.table, entries)
+            has_any = True
+        if has_any:
+            self.reindex()
+
+    def on_watermark(self, watermark: int) -> Work:
+        if self.in_event_time:
+            before, self.operator.watermark = self.operator.watermark, watermark
+            yield from self._fire(watermark)
+            self.operator.watermark = before
+            self._hand_over(watermark)
+
+    def due_at(self) -> float:
+        return math.inf if self.in_event_time else self.due_at_for(self.table)
+
+    def on_due(self) -> Work:
+        if self.due_at() <= self.operator.clock.monotonic() and self.check():
+            time = self.operator.clock.now_ms() - 1
+            yield from self._fire(time)
+            self._hand_over(time)
+
+    # The interpreter's view of the state
+
+    def lend(self, key: Any, timestamp: int | None) -> None:
+        if not self.in_event_time and not self.retirement:
+            timestamp = self._clock.now_ms()
+            self.operator.clock = _StillClock(timestamp)
+        super().lend(key, timestamp)
+
+    def reclaim(self) -> None:
+        self.operator.clock = self._clock
+        super().reclaim()
+
+    def open_windows(self, most: int | None) -> Iterable[tuple[Any, TimeWindow, Any]]:
+        """The interpreter's, with their keys and contents, in the order of their timers."""
+        contents = self.operator.tables.table(CONTENTS_STATE).entries
+        for key, _, window in islice(self.operator.tables.table(self._timers_state).entries, most):
+            yield key, window, contents[key, window]
+
+    def forget(self) -> None:
+        for name in self.state_names(self.table):
+            self.operator.tables.table(name).entries.clear()
+        self.reindex()
+
+    def put_windows(self, target: Tables, windows: Iterable[tuple[Any, TimeWindow, Any]]) -> None:
+        contents, timers = (
+            target.table(name).entries for name in (CONTENTS_STATE, self._timers_state)
+        )
+        for key, window, stored in windows:
+            contents[key, window] = stored
+            timers[key, window.end - 1, window] = None
+
+    def reindex(self) -> None:
+        (
+            self.windows.event_timers if self.in_event_time else self.windows.processing_timers
+        ).rebuild()
+
+    def state_names(self, table: Table) -> Iterable[str]:
+        return CONTENTS_STATE, self._timers_state
+
+
+class AlignedStage(WindowStage):
+    def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
+        super().__init__(setting, link, known)
+        self._most = -(-self.assigner.size // self.assigner.slide)
+        if (
+            self._most > _MAX_WINDOWS_PER_RECORD
+            or self.assigner.size + self.assigner.slide > _FAR // 4
+        ):
+            raise Outside("has very many windows, or very long ones")
+
+    def lay_out(self) -> None:
+        self.table.lay_out(self.shape("key"), self.contents_shape)
+
+    def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
+        b, size, slide = k.b, self.assigner.size, self.assigner.slide
+
+        def latest(record: Record) -> Word:
+            time = self.time_of(k, record)
+            since_start = arithmetic.floor_divmod(k.c, b.sub(time, self.assigner.offset), slide)[1]
+            return b.add(b.sub(time, since_start), size - 1)
+
+        def add(record: Record, key: list[Word], hashed: Word) -> None:
+            if size == slide:
+                k.c.choose(
+                    self._is_open(k, key[-1]),
+                    lambda: self.table.write_store(
+                        b, *self._write_add(k, record.value, key, hashed)
+                    ),
+                    lambda: self._write_closed(k, record, key[-1], 0),
+                )
+            else:
+                self._write_sliding(k, columns, record, key)
+
+        self.each_keyed_row(k, number, columns, self.table, add, latest)
+
+    def _is_open(self, k: Kernel, last: Word) -> str:
+        return k.b.test("sgt", last, k.frame_word(WATERMARK)) if self.in_event_time else "true"
+
+    def _write_add(
+        self, k: Kernel, value: Value, key: list[Word], hashed: Word
+    ) -> tuple[Word, list[Word]]:
+        b, table = k.b, self.table
+        entry = table.write_find(b, key, hashed, k.stop(table.status))
+        contents = k.c.choose(
+            b.call(routines.is_live, entry),
+            lambda: self.added(
+                k, list(b.load_all(entry, table.value.width, table.first_value)), value
+            ),
+            lambda: self.added(k, None, value),
+        )
+        return entry, self.contents_words(k, contents)
+
+    def _write_closed(self, k: Kernel, record: Record, last: Word, accepted: Word) -> None:
+        """`last` ends the latest of the record's windows that has fired."""
+        b, time, lateness = k.b, self.time_of(k, record), self.windows.lateness_ms
+        watermark = k.frame_word(WATERMARK)
+        if lateness:
+            is_over = b.either(
+                b.test("sle", b.add(last, lateness), watermark), b.test("slt", last, time)
+            )
+            k.c.expect(is_over, "fires a window again")
+        is_late = b.both(b.test("eq", accepted, 0), b.test("sle", b.add(time, lateness), watermark))
+        k.c.choose(is_late, lambda: self.write_late(k, record), lambda: None)
+
+    def _write_sliding(self, k: Kernel, columns: Columns, record: Record, key: list[Word]) -> None:
+        """The new contents wait in scratch memory, since a later window's call may not finish."""
+        b, c, table, slide = k.b, k.c, self.table, self.assigner.slide
+        size = (1 + table.value.width) * WORD
+        waiting, count, time = c.allocate(self._most * size), b.variable(), self.time_of(k, record)
+        b.set(count, 0)
+
+        def add(last: Word) -> Word:
+            own, value = [*key[:-1], last], k.record_at(b.get(k.at), columns).value
+            entry, words = self._write_add(k, value, own, table.write_hash(b, own))
+            b.store_all(b.add(waiting, b.mul(b.get(count), size)), [entry, *words])
+            b.set(count, b.add(b.get(count), 1))
+            return b.sub(last, slide)
+
+        def store(index: Word) -> None:
+            entry, *words = b.load_all(b.add(waiting, b.mul(index, size)), size // WORD)
+            table.write_store(b, entry, words)
+
+        iteration.repeat_while(
+            c, key[-1], lambda last: b.both(b.test("sge", last, time), self._is_open(k, last)), add
+        )
+        if self.in_event_time:
+            self._write_closed(k, record, b.sub(key[-1], b.mul(b.get(count), slide)), b.get(count))
+        c.repeat(b.get(count), store)
+
+    def learn(self, held: Held) -> None:
+        for keys, contents in held.values():
+            self.widen_for("key", (key for key, _ in keys))
+            shapes.shape_of([last for _, last in keys])
+            self.learn_contents(contents)
+
+    def collect(self, most: int | None = None) -> Held:
+        keys, values = [], []
+        for key, window, stored in self.open_windows(most):
+            keys.append((key, window.end - 1))
+            values.append(stored)
+        return {self.table: (keys, values)}
+
+    def write(self) -> None:
+        if any(
+            window.end - window.start != self.assigner.size
+            for _, window, _ in self.open_windows(None)
+        ):
+            raise Outside("has restored windows of another size")
+        super().write()
+
+    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+        size, pairs = self.assigner.size, zip(*entries, strict=True)
+        self.put_windows(
+            target, ((key, TimeWindow(last + 1 - size, last + 1), v) for (key, last), v in pairs)
+        )
+
+    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[Table, Any]]:
+        starts = (
+            self.assigner.starts(timestamp)
+            if (timestamp and timestamp > -_FAR) or timestamp == 0
+            else ()
+        )
+        return [(self.table, (key, start + self.assigner.size - 1)) for start in starts]
+
+
+class PaneStage(AlignedStage):
+    """In event time the interpreter keeps a table for each window, and no timers."""
+
+    def _unfired(self) -> list[TimeWindow]:
+        panes = self.operator.tables.panes(CONTENTS_STATE)
+        return [window for window in panes if window.end - 1 > self.operator.watermark]
+
+    def open_windows(self, most: int | None) -> Iterable[tuple[Any, TimeWindow, Any]]:
+        for window in self._unfired()[:most]:
+            for key, stored in islice(
+                self.operator.tables.table(CONTENTS_STATE, window).entries.items(), most
+            ):
+                yield key, window, stored
+
+    def forget(self) -> None:
+        for window in self._unfired():
+            self.operator.tables.drop(CONTENTS_STATE, window)
+        self.reindex()
+
+    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+        size, panes = self.assigner.size, dict[int, dict[Any, Any]]()
+        for (key, last), stored in zip(*entries, strict=True):
+            if (pane := panes.get(last)) is None:
+                pane = panes[last] = target.table(
+                    CONTENTS_STATE, TimeWindow(last + 1 - size, last + 1)
+                ).entries
+            pane[key] = stored
+
+    def reindex(self) -> None:
+        self.windows.track_panes()
+
+    def state_names(self, table: Table) -> Iterable[str]:
+        return [CONTENTS_STATE]
