@@ -72,7 +72,7 @@ def bare_produce(broker: Broker, topic: str, count: int) -> None:
     producer.flush()
 
 
-def bare_consume(broker: Broker, topic: str, count: int) -> None:
+def bare_consume(broker: Broker, topic: str, count: int, reads_time: bool = False) -> None:
     from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
     consumer = Cluster({"bootstrap.servers": broker.address}).consumer({})
@@ -80,7 +80,10 @@ def bare_consume(broker: Broker, topic: str, count: int) -> None:
     while count:
         for message in consumer.consume(2000, 0.005):
             if not message.error():
-                count -= bool(message.value().decode())
+                count -= 1
+                message.value().decode()
+                if reads_time:
+                    message.timestamp()
     consumer.close()
 
 
@@ -122,8 +125,12 @@ def measure_source(broker: Broker, count: int, rounds: int) -> None:
     def job(env: StreamExecutionEnvironment) -> None:
         stream_of(env, builder).filter(lambda text: not text).print()
 
-    ways = {"bare consumer": lambda: bare_consume(broker, topic, count)}
-    compare(count, rounds, ways | {"KafkaSource": lambda: run_job(job)})
+    ways = {
+        "bare consumer": lambda: bare_consume(broker, topic, count),
+        "bare, with timestamps": lambda: bare_consume(broker, topic, count, reads_time=True),
+        "KafkaSource": lambda: run_job(job),
+    }
+    compare(count, rounds, ways)
     broker.delete(topic)
 
 

@@ -93,7 +93,8 @@ class WindowedRun:
         """The job goes on by itself after the server has crashed and come back."""
         job = self.start(parallelism)
         self.wait_for_progress(job)
-        # A batch that is in flight when the broker dies can reach the input twice.
+        # A restarted broker forgets a producer whose timestamps are old, unless it is in a
+        # transaction. So a batch in flight could reach the input twice.
         with self._sending:
             self._producer.flush(60)
             server.stop()

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 from headrace._engine.core.bad_records import BadRecord
@@ -30,7 +29,7 @@ class Decoder:
     def decode(self, messages: list[Any]) -> tuple[Stamped, list[BadRecord]]:
         records, kept, bad = self._decode(messages)
         sources = messages if kept is None else [messages[index] for index in kept]
-        timestamps = list(map(itemgetter(1), map(self._message.timestamp, sources)))
+        timestamps = [message.timestamp()[1] for message in sources]
         if -1 in timestamps:
             timestamps = [None if each == -1 else each for each in timestamps]
         return Stamped(records, timestamps), [_placed(each, messages[index]) for index, each in bad]

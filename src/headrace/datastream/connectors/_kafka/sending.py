@@ -36,7 +36,7 @@ class Sender:
         self.producer = cluster.producer({**reports, **overrides})
         self._is_transactional = "transactional.id" in overrides
         self._partition_counts: dict[str, int] = {}
-        self._max_bytes = cluster.max_message_bytes - _FRAMING_BYTES
+        self.max_bytes = cluster.max_message_bytes - _FRAMING_BYTES
 
     def count_partitions(self, topic: str) -> int:
         if not (isinstance(topic, str) and _TOPIC.fullmatch(topic)):
@@ -54,25 +54,28 @@ class Sender:
             if not (0 <= needed < known or 0 <= needed < self.count_partitions(topic)):
                 raise BadRecordError(f"the topic {topic!r} has no partition {partition}")
 
-    def check_sizes(self, messages: Messages, total_bytes: float) -> None:
-        if total_bytes <= self._max_bytes:
+    def check_sizes(self, messages: Messages) -> None:
+        longest = _longest(messages.values) + _longest(messages.keys or ())
+        if longest <= self.max_bytes and not any(messages.headers or ()):
             return
         keys, headers = messages.keys or repeat(None), messages.headers or repeat(())
         for value, key, pairs in zip(messages.values, keys, headers, strict=False):
             size = len(value or b"") + len(key or b"")
             size += sum(len(name.encode()) + len(data or b"") + 8 for name, data in pairs)
-            if size > self._max_bytes:
+            if size > self.max_bytes:
                 raise BadRecordError(
                     f"a message of {size:,} bytes is too large for max.request.size, which allows "
-                    f"{self._max_bytes:,}: {shorten((value or b'')[:200])}"
+                    f"{self.max_bytes:,}: {shorten((value or b'')[:200])}"
                 )
 
     def send(self, messages: Messages) -> None:
         """Queue the messages, and wait only if the queue is full."""
         topics, values, keys, headers, partitions, timestamps = messages
-        columns: list[Iterable[Any]] = [repeat(topics) if isinstance(topics, str) else topics]
-        columns.append(values)
-        stamps = _sendable(timestamps)
+        columns: list[Iterable[Any]] = [
+            repeat(topics) if isinstance(topics, str) else topics,
+            values,
+        ]
+        stamps = timestamps and _sendable(timestamps)
         if keys or headers or partitions or stamps:
             columns.append(keys or repeat(None))
         if headers or partitions or stamps:
@@ -80,7 +83,7 @@ class Sender:
             columns += [chosen or repeat(-1), repeat(None), repeat(None), stamps or repeat(0)]
         if headers:
             columns.append(headers)
-        # Arguments by position, since keywords take half as long again.
+        # Arguments by position, which is faster than by keyword.
         produce = self.producer.produce
         try:
             for arguments in zip(*columns, strict=False):
@@ -90,7 +93,7 @@ class Sender:
                     self._send_when_room(arguments)
         except library().KafkaException as error:
             self.check_deliveries()
-            self.check_sizes(messages, float("inf"))
+            self.check_sizes(messages)
             raise self.failure(error.args[0], arguments[0]) from None
         self.check_deliveries()
 
@@ -140,10 +143,12 @@ class Sender:
         del self.producer
 
 
+def _longest(column: Iterable[bytes | None]) -> int:
+    return max(map(len, filter(None, column)), default=0)
+
+
 def _sendable(timestamps: Any) -> Any:
     """Kafka takes 0 for the time of sending, which suits a record with no real timestamp."""
-    if not timestamps or timestamps.count(None) == len(timestamps):
-        return None
     if None not in timestamps and min(timestamps) >= 0 and max(timestamps) <= _LAST_TIMESTAMP:
         return timestamps
     return [each if each and 0 < each <= _LAST_TIMESTAMP else 0 for each in timestamps]

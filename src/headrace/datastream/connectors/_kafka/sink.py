@@ -115,7 +115,9 @@ class _Writer(SinkWriter):
         if messages is None:
             return None
         self._sender.check_addresses(messages)
-        return messages if self._sink._writes_timestamps else messages._replace(timestamps=None)
+        stamps = messages.timestamps if self._sink._writes_timestamps else None
+        has_stamps = stamps and stamps.count(None) < len(stamps)
+        return messages if has_stamps else messages._replace(timestamps=None)
 
 
 class _DirectWriter(_Writer):
@@ -155,7 +157,8 @@ class _TransactionalWriter(_Writer):
     def flush(self) -> None:
         if messages := self._take_messages():
             packed = transactions.pack(messages)
-            self._sender.check_sizes(messages, len(packed))
+            if len(packed) > self._sender.max_bytes:
+                self._sender.check_sizes(messages)
             self._pending.add(packed)
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> list[Prepared]:

@@ -42,7 +42,11 @@ class MarkerPlace(NamedTuple):
 
 
 def pack(messages: Messages) -> bytes:
-    return pickle.dumps(tuple(messages), protocol=5)
+    packed = io.BytesIO()
+    pickler = pickle.Pickler(packed, protocol=5)
+    pickler.fast = True  # nothing here refers to itself, so no object need be remembered
+    pickler.dump(tuple(messages))
+    return packed.getvalue()
 
 
 def _unpack(chunk: bytes) -> Iterator[Messages]:
