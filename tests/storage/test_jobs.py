@@ -165,6 +165,24 @@ def test_a_savepoint_moves_a_job_from_the_disk_to_the_server(shell, remote):
     assert f"starting 'counting' from {savepoint}" in job.err
 
 
+def test_a_live_owner_is_refused_and_a_silent_one_is_replaced(counting, elsewhere):
+    counting.settings["execution.checkpointing.lease-duration"] = "4 s"
+    first = counting.advance(counting.run())
+    for environment in ({}, elsewhere):
+        refusal = counting.run(**environment).ends(1).err
+        assert f"already running: process {first.pid} on" in refusal
+        assert ("waiting up to 4 s" in refusal) == bool(environment)
+
+    os.kill(first.pid, signal.SIGSTOP)
+    second = counting.run(**elsewhere)
+    second.says("resuming")
+    counting.advance(second)
+    os.kill(first.pid, signal.SIGCONT)
+    assert f"process {second.pid} on" in first.ends(1).err
+    assert "has taken over" in first.err
+    counting.finish(second)
+
+
 def test_checkpoints_fail_by_name_while_the_server_is_away_and_the_job_goes_on(
     shell, remote, server
 ):
