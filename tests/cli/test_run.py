@@ -141,7 +141,7 @@ def test_explain_prints_the_guarantee_at_each_sink_and_runs_nothing(shell, scrip
     out = shell.headrace("explain", "-Dstate.checkpoints.dir=kept", name).ends().out
     assert "Checkpoints: every 1000 ms, to kept\n" in out
     assert "barriers counted\n  quick" in out
-    assert out.endswith(
+    assert out.partition("\nTiers\n")[0].endswith(
         "Guarantees\n"
         "  A: exactly once\n"
         "  B: at least once (quick only counts barriers)\n"

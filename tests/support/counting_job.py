@@ -4,6 +4,7 @@ Its input trickles in, and cannot end until the file `finish` exists. A file nam
 FAULTS makes one worker suffer that, once. Each worker leaves its process id in `pid-SUBTASK`.
 """
 
+import logging
 import os
 import sys
 import time
@@ -104,5 +105,7 @@ def build(env, folder, backpressure=False):
 
 
 if __name__ == "__main__":
+    if os.environ.get("VERBOSE"):
+        logging.getLogger("headrace").setLevel(logging.DEBUG)
     env = StreamExecutionEnvironment.get_execution_environment()
     build(env, Path.cwd(), "--backpressure" in sys.argv).execute("counting")

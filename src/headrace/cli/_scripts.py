@@ -40,7 +40,9 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "--fresh", action="store_true", help="do not resume from the job's checkpoints"
     )
     run.set_defaults(action=_run)
-    explain = add_parser("explain", help="print a job's plan and guarantees, without running it")
+    explain = add_parser(
+        "explain", help="print a job's plan, guarantees and tiers, without running it"
+    )
     explain.set_defaults(action=_explain)
     for parser in (run, explain):
         parser.add_argument(

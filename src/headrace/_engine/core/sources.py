@@ -45,6 +45,9 @@ class Source(ABC):
     # The bundled sources keep no hold on what they emit, which spares a defensive copy.
     _emits_fresh_records = False
 
+    # Whether `explain` may read a few records, which then leaves no trace and waits for nothing.
+    _may_be_sampled = False
+
     _stages: Sequence["Source"] = ()
     """Sources that list this one's splits in turn, each once all splits before it have ended.
 
@@ -54,6 +57,10 @@ class Source(ABC):
     def _ends_with_its_splits(self) -> bool:
         """Whether a subtask's input is over once the splits that it started with are."""
         return self.is_bounded()
+
+    def _can_replay(self) -> bool:
+        """Whether what was read after a checkpoint comes again after a restore."""
+        return True
 
     def _use_parsers(self, parsers: Parsers | None) -> None:
         """Called between two batches, when native code starts or stops taking the records."""

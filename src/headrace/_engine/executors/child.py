@@ -1,6 +1,7 @@
 """A worker in a process of its own. It does not run the user's script, and dies with its parent."""
 
 import io
+import linecache
 import os
 import signal
 import socket
@@ -34,6 +35,8 @@ class Setup:
     logging: LoggingSetup
     aliases_pyflink: bool
     heartbeat_seconds: float
+    cells: dict[str, Any]
+    """The entries of `linecache` that no file stands behind, such as a notebook's cells."""
 
 
 @dataclass
@@ -80,6 +83,7 @@ def _die_with_parent() -> None:
 
 def _follow_parent(setup: Setup, host: _Host) -> None:
     sys.argv = setup.argv
+    linecache.cache.update(setup.cells)
     if setup.aliases_pyflink:
         alias_pyflink()
     setup.logging.mirror(host.report)

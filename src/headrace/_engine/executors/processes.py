@@ -1,5 +1,6 @@
 """Workers as child processes of the script's."""
 
+import linecache
 import os
 import pickle
 import queue
@@ -137,6 +138,7 @@ class ProcessExecutor:
         timeout = deployments[0].plan.settings[options.HEARTBEAT_TIMEOUT] / 1000
         report = partial(self._report, deployments[0].attempt.number)
         secret = os.urandom(32)
+        cells = {name: e for name, e in linecache.cache.copy().items() if e[1:2] == (None,)}
         for deployment, address in zip(deployments, addresses, strict=True):
             with socket.socket(socket.AF_UNIX) as listener:
                 listener.bind(address)
@@ -151,6 +153,7 @@ class ProcessExecutor:
                     LoggingSetup(),
                     is_aliased(),
                     _heartbeat_seconds(timeout),
+                    cells,
                 )
             self._children[-1].send(setup)
 

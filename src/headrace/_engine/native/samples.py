@@ -13,6 +13,7 @@ from headrace._engine.native.library.objects import ABSENT
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.shapes import NEVER, Shape, Unshapely
 from headrace._engine.native.stages.stream import Work
+from headrace._engine.operators import loop
 
 _SAMPLES = 256
 _JSON_SAMPLES = 2048
@@ -103,4 +104,6 @@ class JsonSamples:
             self.budget -= 1
             if result is not None:  # which it also is when the call raises
                 site = caller.f_code.co_filename, caller.f_lineno
+                if site[0] == loop.FILE_NAME:  # it is an operator's function itself
+                    site = "", 0
                 self._sites.setdefault(site, Sample()).widen(result)

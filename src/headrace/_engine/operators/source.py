@@ -121,7 +121,7 @@ class SourceOperator(Operator):
             if finished:
                 self._finish(name, position)
             else:
-                self.splits[name] = Split(name, position, self._batch(records), next(self._order))
+                self.splits[name] = Split(name, position, self.as_batch(records), next(self._order))
                 added.append(name)
         if added:
             self.source.add_splits({name: self.splits[name].position for name in added})
@@ -182,7 +182,7 @@ class SourceOperator(Operator):
                 f"not {describe(result)}"
             )
         split.position_before_batch, split.position = split.position, result[1]
-        split.batch, split.emitted = self._batch(result[0]), 0
+        split.batch, split.emitted = self.as_batch(result[0]), 0
         if len(result) == 3 and result[2]:
             split.outputs = self._dead_letters(split, result[2])
             return True
@@ -239,7 +239,7 @@ class SourceOperator(Operator):
         )
         heapq.heappush(self._ready, (*rank, split))
 
-    def _batch(self, records: Any) -> Batch:
+    def as_batch(self, records: Any) -> Batch:
         if isinstance(records, Stamped):
             return Batch(*records)  # type: ignore[arg-type]
         if not self.source.provides_timestamps:

@@ -17,6 +17,7 @@ from headrace._engine.core.elements import (
     OperatorEvent,
     Watermark,
 )
+from headrace._engine.core.functions import CheckpointedFunction
 from headrace._engine.core.io_functions import SourceFunction
 from headrace._engine.core.log import log
 from headrace._engine.core.sources import Reading, Source
@@ -32,6 +33,12 @@ _CANCEL_SECONDS = 1
 class _OneSplitEach(Source):
     provides_timestamps = True
     _emits_fresh_records = True
+
+    def __init__(self, has_state: bool) -> None:
+        self._has_state = has_state
+
+    def _can_replay(self) -> bool:
+        return self._has_state
 
     def list_splits(self, parallelism: int) -> list[str]:
         return [str(subtask) for subtask in range(parallelism)]
@@ -54,7 +61,7 @@ class SourceFunctionOperator(SourceOperator):
     has_thread = True
 
     def __init__(self, function: SourceFunction) -> None:
-        super().__init__(_OneSplitEach())
+        super().__init__(_OneSplitEach(isinstance(function, CheckpointedFunction)))
         self.functions = (function,)
         self._function = function
         self._thread: threading.Thread | None = None

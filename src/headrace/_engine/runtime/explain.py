@@ -6,6 +6,7 @@ from typing import Any
 from headrace._engine.core import options
 from headrace._engine.core.sinks import DeliveryGuarantee
 from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.runtime.tier_report import tiers
 
 
 def explain(plan: JobPlan) -> str:
@@ -30,6 +31,7 @@ def explain(plan: JobPlan) -> str:
             previous = operator.operator_id
     lines += ["", "Guarantees"]
     lines += [f"  {plan.operators[each].name}: {_guarantee(plan, each)}" for each in plan.sinks]
+    lines += ["", "Tiers", *(f"  {line}" for line in tiers(plan))]
     return "\n".join(lines)
 
 
@@ -45,7 +47,11 @@ def _guarantee(plan: JobPlan, sink_id: str) -> str:
     own = plan.sinks[sink_id].get_delivery_guarantee()
     if own is DeliveryGuarantee.NONE:
         return "none (the sink promises nothing)"
-    if plan.is_checkpointing and (cause := _first_counting(plan, sink_id)):
+    upstream = _upstream(plan, sink_id)
+    for source_id, source in plan.sources.items():
+        if source_id in upstream and not source._can_replay():
+            return f"none ({plan.operators[source_id].name} cannot go back to a checkpoint)"
+    if plan.is_checkpointing and (cause := _first_counting(plan, upstream)):
         return f"at least once ({cause} only counts barriers)"
     if own is DeliveryGuarantee.AT_LEAST_ONCE:
         return "at least once (the sink has no commit, so a restore repeats output)"
@@ -56,12 +62,16 @@ def _guarantee(plan: JobPlan, sink_id: str) -> str:
     return "exactly once"
 
 
-def _first_counting(plan: JobPlan, sink_id: str) -> str | None:
-    """The name of the first operator on the way to the sink that does not align barriers."""
+def _upstream(plan: JobPlan, sink_id: str) -> set[str]:
     upstream = {sink_id}
     for edge in reversed(plan.edges):
         if edge.target in upstream:
             upstream.add(edge.source)
+    return upstream
+
+
+def _first_counting(plan: JobPlan, upstream: set[str]) -> str | None:
+    """The name of the first of these operators that does not align barriers."""
     heads = [chain.head for chain in plan.chains if not chain.exactly_once]
     # A source has no barriers to align.
     counting = [head for head in heads if head in upstream and head not in plan.sources]

@@ -16,6 +16,7 @@ _BLOCK_RECORDS = 1024
 
 class CollectionSource(Source):
     _emits_fresh_records = True  # each attempt unpickles its own copy of the source
+    _may_be_sampled = True
 
     def __init__(self, collection: Iterable[Any], type_info: TypeInformation | None) -> None:
         if not isinstance(collection, Iterable) or isinstance(collection, (str, bytes)):

@@ -58,6 +58,7 @@ class FileSource(Source):
     _discovery_ms: int | None = None
     splits_in_time_order: bool = False
     _emits_fresh_records = True
+    _may_be_sampled = True
 
     @staticmethod
     def for_record_stream_format(

@@ -18,6 +18,7 @@ class NumberSequenceSource(Source):
     """The numbers from `start` to `end`, both included. Each subtask counts through one stretch."""
 
     _emits_fresh_records = True
+    _may_be_sampled = True
 
     def __init__(self, start: int, end: int) -> None:
         self._start = require_int("NumberSequenceSource", start, MIN_LONG_VALUE, MAX_LONG_VALUE)

@@ -47,6 +47,9 @@ class StandardInputSource(Source):
     def _ends_with_its_splits(self) -> bool:
         return True
 
+    def _can_replay(self) -> bool:
+        return not self._is_live
+
     def get_produced_type(self) -> TypeInformation:
         return Types.STRING()
 

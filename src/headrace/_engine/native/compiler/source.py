@@ -12,9 +12,6 @@ from typing import Any
 
 Definition = ast.FunctionDef | ast.Lambda
 
-SHIPPED: dict[str, str] = {}
-"""Texts by file name, for files that this process cannot read, such as a notebook's cells."""
-
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef
 COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 
@@ -22,8 +19,6 @@ COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 def definition_of(code: CodeType) -> Definition | None:
     name = code.co_filename
     flags = code.co_flags & __future__.annotations.compiler_flag
-    if name in SHIPPED and (found := _find(code, SHIPPED[name], flags)):
-        return found
     return _find(code, "".join(linecache.getlines(name)), flags)
 
 
