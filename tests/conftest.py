@@ -10,6 +10,13 @@ def pytest_addoption(parser):
     parser.addoption("--backend", choices=CONFIGURATIONS, help="for tests that choose none")
 
 
+def pytest_collection_modifyitems(items):
+    """The first test of a run may have to fetch its server."""
+    for item in items:
+        if any(map(item.get_closest_marker, ("hdfs", "kafka", "postgres", "s3"))):
+            item.add_marker(pytest.mark.timeout(600))
+
+
 @pytest.fixture(autouse=True)
 def own_run_folder(monkeypatch, pytestconfig):
     """`headrace list` sees this test's jobs alone. The path is short, as a socket's must be."""

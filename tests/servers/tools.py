@@ -36,9 +36,9 @@ def java_classpath(*artifacts):
         if not (listing.exists() and all(map(os.path.exists, listing.read_text().split(":")))):
             (folder / "pom.xml").write_text(pom)
             goal = "dependency:build-classpath"
-            subprocess.run(
-                ["mvn", "-B", "-q", goal, f"-Dmdep.outputFile={listing}"], cwd=folder, check=True
-            )
+            command = "mvn", "-B", "-q", goal, f"-Dmdep.outputFile={listing}"
+            with cache_folder("maven"):  # two at once can damage Maven's own repository
+                subprocess.run(command, cwd=folder, check=True)
         return listing.read_text()
 
 

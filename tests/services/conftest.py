@@ -5,10 +5,3 @@ pytest.register_assert_rewrite("support.kafka_windows", "support.processes")
 from servers.fixtures import broker, database, postgres  # noqa: E402, F401
 from support.controls import journal, start  # noqa: E402, F401
 from support.processes import shell  # noqa: E402, F401
-
-
-def pytest_collection_modifyitems(items):
-    """The first test of a run may have to fetch the broker."""
-    for item in items:
-        if item.get_closest_marker("kafka"):
-            item.add_marker(pytest.mark.timeout(600))
