@@ -93,7 +93,8 @@ def test_a_batch_is_sent_when_full_when_due_or_at_a_checkpoint(
 def test_a_batch_is_sent_again_over_a_new_connection(database):
     database.run("CREATE TABLE t (site text, n int)")
     execution = JdbcExecutionOptions.builder().with_batch_size(10)
-    env = new_env()
+    # In one bundle, all records could pass the map before the sink has a connection to lose.
+    env = new_env({"python.fn-execution.bundle.size": 100})
     rows = env.from_collection(range(1000)).map(
         lambda n: ((n == 900 and database.drop_connections() and "dropped") or "", n)
     )
