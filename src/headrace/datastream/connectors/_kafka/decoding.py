@@ -19,28 +19,28 @@ from headrace.datastream.connectors._kafka.records import (
 
 
 class Decoder:
-    parsers: Parsers | None = None
-
     def __init__(self, schema: KafkaRecordDeserializationSchema) -> None:
         self._schema = schema
         self._convert = None if is_bundled(schema) else converter(schema.get_produced_type())
         self._message = library().Message
 
-    def decode(self, messages: list[Any]) -> tuple[Stamped, list[BadRecord]]:
-        records, kept, bad = self._decode(messages)
+    def decode(
+        self, messages: list[Any], parsers: Parsers | None
+    ) -> tuple[Stamped, list[BadRecord]]:
+        records, kept, bad = self._decode(messages, parsers)
         sources = messages if kept is None else [messages[index] for index in kept]
         timestamps = [message.timestamp()[1] for message in sources]
         if -1 in timestamps:
             timestamps = [None if each == -1 else each for each in timestamps]
         return Stamped(records, timestamps), [_placed(each, messages[index]) for index, each in bad]
 
-    def _decode(self, messages: list[Any]) -> Decoded:
+    def _decode(self, messages: list[Any], parsers: Parsers | None) -> Decoded:
         if not isinstance(self._schema, ValueOnly):
             return self._decode_each(self._schema.deserialize, [*map(_whole, messages)])
         values = list(map(self._message.value, messages))
         if self._convert:
             return self._decode_each(self._schema.schema.deserialize, values)
-        return self._schema.schema._decode_batch(values, self.parsers)
+        return self._schema.schema._decode_batch(values, parsers)
 
     def _decode_each(self, deserialize: Callable[[Any], Any], inputs: Sequence[Any]) -> Decoded:
         if not (convert := self._convert):

@@ -41,6 +41,7 @@ class KafkaSource(Source):
     provides_timestamps = True
 
     _fetcher: Fetcher | None = None
+    _parsers: Parsers | None = None
 
     def __init__(
         self,
@@ -145,7 +146,7 @@ class KafkaSource(Source):
         self._schema.open()
 
     def _use_parsers(self, parsers: Parsers | None) -> None:
-        self._decoder.parsers = parsers
+        self._parsers = parsers  # in a HybridSource, this may come before `open`
 
     def _connect(self) -> Fetcher:
         """A subtask without partitions has no consumer."""
@@ -180,7 +181,7 @@ class KafkaSource(Source):
                 del messages[bisect_left(messages, end, key=offset_of) :]
             offset = after if stop is None else min(after, stop)
             if messages:
-                records, bad_records = self._decoder.decode(messages)
+                records, bad_records = self._decoder.decode(messages, self._parsers)
                 yield records, (offset, stop, topic_id), bad_records
             else:
                 yield [], (offset, stop, topic_id)
