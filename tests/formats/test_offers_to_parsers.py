@@ -32,6 +32,7 @@ class Naive(Parsers):
 
     def cells(self, data, row_type, separator, places, width, null):
         lines = [line.split(separator) for line in data.decode().splitlines()]
+        lines = [[None if cell == null else cell for cell in cells] for cells in lines]
         return self.rows([cells[place] for place in places] for cells in lines)
 
     def json_rows(self, data, row_type, max_depth):
