@@ -87,7 +87,7 @@ def read_cells(
         if split_at_byte(start, size, load(layout, 0), cells) != load(layout, 1):
             return 0
         end = start + size
-        while start < end and (byte(start) == load(layout, 0) or not 32 < byte(start) < 0xC2):
+        while start < end and (byte(start) == load(layout, 0) or not 32 < byte(start) < 0x80):
             start += 1
         if start == end and not _has_letter(load(lines, 2 * n), size):
             return 0
