@@ -1,6 +1,7 @@
 """Shapes as the library's routines read them, and the calls that make and take apart objects."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta, timezone
 from functools import cache, partial
@@ -85,6 +86,8 @@ def descriptor(shape: Shape) -> int:
     """Its address."""
     if isinstance(shape, Only):
         return _describe_only(shape.value)
+    if isinstance(shape, ListOf) and shape.cls is not list:
+        return _describe_pairs(shape)
     if isinstance(shape, ListOf):
         return _describe(objects.A_LIST, shape, list, [descriptor(shape.item)])
     if isinstance(shape, Union):
@@ -97,6 +100,17 @@ def descriptor(shape: Shape) -> int:
     inner, make, take = CONVERSIONS[shape.cls]
     return _describe(
         objects.CONVERTED, shape, shape.cls, [descriptor(inner)], None, _id(make), _id(take)
+    )
+
+
+def _describe_pairs(shape: ListOf) -> int:
+    if shape.cls is set:
+        raise shapes.Unshapely("a set that outlives its function")
+    makers: dict[type, Any] = {Counter: lambda pairs: Counter(dict(pairs))}
+    makers[defaultdict] = partial(defaultdict, int)
+    make, pairs = makers.get(shape.cls, dict), [descriptor(shapes.list_of(shape.item))]
+    return _describe(
+        objects.CONVERTED, shape, shape.cls, pairs, None, _id(make), _id(shapes.listed_pairs)
     )
 
 

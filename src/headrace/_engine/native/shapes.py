@@ -6,6 +6,7 @@ and list lies at a fixed place, and nothing that copies or compares words needs 
 
 import dataclasses
 from abc import ABCMeta
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta, timezone
 from enum import Enum
@@ -17,6 +18,8 @@ from headrace._engine.core.row import Row, RowKind
 from headrace._engine.native.library.objects import ABSENT
 
 MIN_INT, MAX_INT = -(2**63), 2**63 - 1
+DICTS = dict, Counter, defaultdict
+MAX_PAIRS = 256
 _MAX_WORDS = 512
 _MAX_ALTERNATIVES = 24
 _MAX_DEPTH = 8
@@ -91,15 +94,18 @@ class Struct(Shape):
 
 
 class ListOf(Shape):
-    """The items' address, their number, and how many there is room for if the list may grow."""
+    """The items' address, their number, and how many there is room for if the list may grow.
 
-    cls, width, has_pointers = list, 3, True
+    A dict whose keys vary, or a set, is a list of at most `MAX_PAIRS` pairs with another `cls`.
+    """
 
-    def __init__(self, item: Shape) -> None:
-        self.item = item
+    width, has_pointers = 3, True
+
+    def __init__(self, item: Shape, cls: type) -> None:
+        self.item, self.cls = item, cls
 
     def __repr__(self) -> str:
-        return f"list[{self.item}]"
+        return f"{self.cls.__name__}[{self.item}]"
 
 
 class Union(Shape):
@@ -139,7 +145,11 @@ def tuple_of(*items: Shape) -> Struct:
 
 
 def list_of(item: Shape) -> ListOf:
-    shape: ListOf = _interned(ListOf, item)
+    return pairs_of(item, list)
+
+
+def pairs_of(pair: Shape, cls: Any) -> ListOf:
+    shape: ListOf = _interned(ListOf, pair, cls)
     return shape
 
 
@@ -168,6 +178,10 @@ def join(first: Shape, second: Shape) -> Shape:
                     break
             else:
                 found.append(new)
+    dicts = [each for each in found if getattr(each, "cls", None) is dict]
+    if dicts and (len(found) > _MAX_ALTERNATIVES or ListOf in map(type, dicts)):
+        found = [each for each in found if each not in dicts]
+        found.append(pairs_of(join_all(map(item_shape, dicts)), dict))
     if len(found) > _MAX_ALTERNATIVES:
         raise Unshapely("a value of too many different types")
     if len(found) == 1:
@@ -187,12 +201,19 @@ def _merged(old: Any, new: Any) -> Shape | None:
             ours, theirs = (dict(zip(s.kind.names or (), s.items, strict=True)) for s in (old, new))
             items = (join(ours.get(name, MISSING), theirs.get(name, MISSING)) for name in names)
             return struct(Kind(dict, names), items)
-    return list_of(join(item_shape(old), item_shape(new))) if old.cls is list else None
+        if old.cls is not list:
+            return None
+    return pairs_of(join(item_shape(old), item_shape(new)), old.cls)
 
 
 def item_shape(shape: Any) -> Shape:
-    """Of a list."""
-    return shape.item if isinstance(shape, ListOf) else join_all(shape.items)
+    """Of a list, or of the pairs of a dict."""
+    if isinstance(shape, ListOf):
+        return shape.item
+    if shape.cls is not dict:
+        return join_all(shape.items)
+    values = join_all(s for item in shape.items for s in alternatives(item) if s is not MISSING)
+    return NEVER if values is NEVER else tuple_of(STR, values)
 
 
 def merged_names(first: Any, second: Any) -> tuple[str, ...] | None:
@@ -217,6 +238,16 @@ def pointers(shape: Shape, first: int = 0) -> Iterator[tuple[int, Shape]]:
             first += item.width
     elif shape.has_pointers:
         yield first, shape
+
+
+def is_unchanging(shape: Shape) -> bool:
+    """Whether it has only atoms, single objects and tuples of these."""
+    return all(
+        issubclass(each.cls, tuple) and all(map(is_unchanging, each.items))
+        if isinstance(each, Struct)
+        else not isinstance(each, ListOf)
+        for each in alternatives(shape)
+    )
 
 
 def is_named_tuple(cls: type) -> bool:
@@ -256,7 +287,9 @@ def parts_of(value: Any) -> tuple[Kind, list[Any]] | None:
     cls: Any = type(value)
     if cls is tuple or cls is list:
         return Kind(cls), list(value)
-    if cls is dict and all(type(key) is str and key.isprintable() for key in value):
+    if cls is dict:
+        if len(value) > MAX_PAIRS or not all(type(k) is str and k.isprintable() for k in value):
+            return None
         return Kind(dict, tuple(value)), list(value.values())
     if cls is Row and value._row_kind is RowKind.INSERT:
         names = value._fields
@@ -290,4 +323,15 @@ def shape_of(value: Any, depth: int = 0) -> Shape:
         if cls is list and len(value) > _MAX_FIXED_LIST:
             return list_of(join_all(dict.fromkeys(shape_of(item, depth + 1) for item in value)))
         return struct(parts[0], [shape_of(item, depth + 1) for item in parts[1]])
-    raise Unshapely("a dict whose keys are not all text" if cls is dict else f"a {cls.__name__}")
+    if depth < _MAX_DEPTH and cls in DICTS:
+        pairs = dict.fromkeys(shape_of(pair, depth + 1) for pair in listed_pairs(value))
+        return pairs_of(join_all(pairs), cls)
+    raise Unshapely(f"a {cls.__name__}")
+
+
+def listed_pairs(mapping: Any) -> list[tuple[Any, Any]]:
+    if len(mapping) > MAX_PAIRS:
+        raise Unshapely(f"a dict of more than {MAX_PAIRS} keys")
+    if getattr(mapping, "default_factory", int) is not int or getattr(mapping, "__dict__", None):
+        raise Unshapely(f"a {type(mapping).__name__}")
+    return list(mapping.items())

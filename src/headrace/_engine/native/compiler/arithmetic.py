@@ -4,11 +4,12 @@ import ast
 import operator
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
+from types import UnionType
 from typing import Any
 
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import Flag, Word
-from headrace._engine.native.compiler import dates, dicts, formatting, lists
+from headrace._engine.native.compiler import dates, dicts, formatting, lists, mappings
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.values import (
     Items,
@@ -93,7 +94,7 @@ def in_place(c: Compiler, node: ast.operator, left: Value, right: Value) -> Valu
             lists.extend(c, target, right)
         elif cls is dict and isinstance(node, ast.BitOr):
             dicts.merge(c, target, right)
-        elif cls in (list, dict, set):
+        elif cls in (list, set, *shapes.DICTS):
             raise Outside(f"changes a {cls.__name__} with {OPERATORS[type(node)][0]}=")
         else:
             return binary(c, node, target, right)
@@ -112,10 +113,12 @@ def _binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, rig
         if first is second is bool and symbol in _BITWISE:
             return Scalar(BOOL, (c.b.op(_BITWISE[symbol], c.whole(left), c.whole(right)),))
         return _on_ints(c, symbol, left, right)
-    if {first, second} & {datetime, date, timedelta}:
-        return dates.binary(c, symbol, real, left, right)
     if first is str and symbol == "%":
         return formatting.interpolated(c, left, right)
+    if {first, second} & {datetime, date, timedelta}:
+        return dates.binary(c, symbol, real, left, right)
+    if symbol in ("|", "&", "-") and first is set and second in (set, frozenset):
+        return mappings.combined(c, symbol, left, right)
     if symbol == "+" and first is second and first in (str, bytes):
         return formatting.concatenate(c, [left, right], first)
     if symbol == "+" and first is second is list:
@@ -133,8 +136,8 @@ def _binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, rig
     elif symbol == "*" and int in (first, second):
         if sequence := {first, second} & {str, bytes}:
             return c.ask_python(real, [left, right], shapes.ATOMS[sequence.pop()])
-        if first in (list, tuple) and isinstance(ours, Items) and c.known(right) <= 64:
-            return c.a_struct(ours.kind, ours.items * c.known(right))
+        if {first, second} & {list, tuple}:
+            return lists.repeated(c, *((right, left) if first is int else (left, right)))
     elif type(None) in (first, second) and {first, second} <= {type(None), *shapes.ATOMS} - {bytes}:
         c.fail(TypeError)
     raise Outside(f"has {c.name_of(left)} {symbol} {c.name_of(right)}")
@@ -147,6 +150,8 @@ def _fold(symbol: str, real: Callable[..., Any], left: Value, right: Value) -> V
     sizes = [abs(each) for each in things if isinstance(each, int)]
     is_numeric = all(type(each) in NUMBERS for each in things)
     could_explode = symbol in ("**", "<<") or (symbol == "*" and not is_numeric)
+    if symbol == "|" and all(each is None or type(each) in (type, UnionType) for each in things):
+        return None if things == (None, None) else Known(real(*things))
     if not is_immutable(things) or (could_explode and max(sizes, default=0) > 4096):
         return None
     try:

@@ -13,10 +13,12 @@ from headrace._engine.core.row import Row
 from headrace._engine.native import shapes
 from headrace._engine.native.compiler import calls, registry
 from headrace._engine.native.compiler.assumptions import UNSET
-from headrace._engine.native.compiler.context import Compiler, is_generated
+from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.source import is_generated
 from headrace._engine.native.compiler.survey import is_library
 from headrace._engine.native.compiler.values import (
     NONE,
+    Choice,
     Invocable,
     Items,
     Known,
@@ -42,7 +44,18 @@ def refuse_engine_object(thing: object, name: str) -> None:
 
 def load(c: Compiler, owner: Value, name: str) -> Value:
     calls.load_handlers()
-    return c.split(owner, lambda each: _load(c, each, name))
+    if not isinstance(c.narrowed(owner), Choice):
+        return _load(c, c.narrowed(owner), name)
+    edges = c.run_all(c.cases(owner), lambda each: _load(c, each, name))
+    if len(edges) < 2 or not all(isinstance(edge.value, Invocable) for edge in edges):
+        return c.join(edges)
+
+    # Methods cannot be joined, so the call looks again at what the owner is.
+    def write(given: list[Value], named: dict[str, Value]) -> Value:
+        return c.split(owner, lambda each: calls.call(c, _load(c, each, name), given, named))
+
+    c.join([edge._replace(value=NONE) for edge in edges])
+    return Invocable(write)
 
 
 def _load(c: Compiler, owner: Value, name: str) -> Value:
@@ -61,7 +74,7 @@ def _load(c: Compiler, owner: Value, name: str) -> Value:
     if read := registry.ATTRIBUTES.get((cls, name)):
         return read(c, owner) or NONE
     contents = c.view(owner)
-    if isinstance(contents, Items) and not is_library(cls):
+    if isinstance(contents, Items) and (is_field or not is_library(cls)):
         names = contents.kind.names or ()
         if cls is Row:
             if hasattr(Row, name) or name.startswith("_"):
@@ -69,9 +82,9 @@ def _load(c: Compiler, owner: Value, name: str) -> Value:
             if name not in names:
                 c.fail(AttributeError)
             return contents.items[names.index(name)]
-        member = _member(c, cls, name)
-        if name in names and not isinstance(member, property):
+        if name in names and not isinstance(_static_member(cls, name), property):
             return contents.items[names.index(name)]
+        member = _member(c, cls, name)
         if member is UNSET or isinstance(member, MemberDescriptorType):
             c.fail(AttributeError)
         return _bound(c, member, owner, cls, name)
@@ -88,6 +101,11 @@ def _call_engine(
     except TypeError:
         c.give_up("calls a method with the wrong arguments")
     return write(*given, **named) or NONE
+
+
+def _static_member(cls: type, name: str) -> Any:
+    """For a field, which hides whatever value anyone may assign to the class."""
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), UNSET)
 
 
 def _member(c: Compiler, cls: type, name: str) -> Any:
@@ -171,7 +189,7 @@ def put(c: Compiler, instance: Value, name: str, value: Value) -> None:
     contents = c.view(instance)
     assert isinstance(contents, Items)
     cls = contents.kind.cls
-    member, slots = _member(c, cls, name), shapes.slots_of(cls)
+    member, slots = _static_member(cls, name), shapes.slots_of(cls)
     is_stored = name in slots or (cls.__dictoffset__ and not hasattr(type(member), "__set__"))
     if not is_stored:
         raise Outside(f"assigns {cls.__name__}.{name}, which is no plain attribute")

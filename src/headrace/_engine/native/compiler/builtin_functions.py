@@ -11,7 +11,7 @@ from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import Word, float_bits
 from headrace._engine.native.compiler import arithmetic, attributes, calls, dicts, iteration, lists
 from headrace._engine.native.compiler.comparison import compare, flag_of, negated
-from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge, Handler
 from headrace._engine.native.compiler.registry import function
 from headrace._engine.native.compiler.values import (
@@ -25,6 +25,7 @@ from headrace._engine.native.compiler.values import (
     Known,
     Lazy,
     Outside,
+    Ref,
     Scalar,
     Value,
 )
@@ -79,7 +80,7 @@ def _len(c: Compiler, value: Value, /) -> Value:
     if cls in (list, tuple, dict, set) and isinstance(c.view(value), Known):
         c.assumptions.private(c.known(value))
         return c.ask_python(c.known(value).__len__, [], INT)
-    if cls is dict:
+    if cls in (*shapes.DICTS, set):
         return dicts.length(c, value)
     if not iteration.is_sequence(cls):
         raise Outside(f"takes the length of a {c.name_of(value)}")
@@ -223,14 +224,8 @@ def _range(c: Compiler, first: Value, stop: Value | None = None, step: Value = O
 
 @function(iter)
 def _iter(c: Compiler, items: Value, /) -> Value:
-    _require_iterable(c, items)
+    iteration.require_iterable(c, items)
     return c.new_object(Lazy(type(iter(())), lambda use: iteration.iterate(c, items, use)))
-
-
-def _require_iterable(c: Compiler, items: Value) -> None:
-    """Python objects as soon as an iterator is made, not when it is used."""
-    if not hasattr(c.class_of(items), "__iter__"):
-        c.give_up("goes through something that has no items")
 
 
 @function(next)
@@ -248,7 +243,7 @@ def _next(c: Compiler, iterator: Value, default: Value | None = None, /) -> Valu
 
 @function(enumerate)
 def _enumerate(c: Compiler, iterable: Value, start: Value = ZERO) -> Value:
-    _require_iterable(c, iterable)
+    iteration.require_iterable(c, iterable)
     first = c.an_int(c.whole(start))
 
     def run(use: Consumer) -> None:
@@ -264,14 +259,17 @@ def _enumerate(c: Compiler, iterable: Value, start: Value = ZERO) -> Value:
     return c.new_object(Lazy(enumerate, run))
 
 
-def _by_index(c: Compiler, sequences: list[Value], count: Word, use: Any) -> None:
-    """Call `use` with each index below `count`, and make sure that the sequences stay."""
-    before = [c.view(each) for each in sequences]
+def _require_unchanged(c: Compiler, watched: dict[Any, Value]) -> None:
+    if any(c.env.places.get(place) != value for place, value in watched.items()):
+        raise Outside("changes what it is going through")
+
+
+def _by_index(c: Compiler, watched: dict[Any, Value], count: Word, use: Any) -> None:
+    """Call `use` with each index below `count`."""
 
     def step(index: Word) -> None:
         use(index)
-        if [c.view(each) for each in sequences] != before:
-            raise Outside("changes a list while it goes through it")
+        _require_unchanged(c, watched)
 
     if isinstance(count, int):
         for index in range(count):
@@ -283,10 +281,19 @@ def _by_index(c: Compiler, sequences: list[Value], count: Word, use: Any) -> Non
 @function(zip)
 def _zip(c: Compiler, /, *iterables: Value, strict: Value = NO) -> Value:
     for each in iterables:
-        _require_iterable(c, each)
+        iteration.require_iterable(c, each)
 
     def run(use: Consumer) -> None:
-        b, columns = c.b, [iteration.gathered(c, each) for each in iterables]
+        # Iterators are used up at once, which is the same only while all that they read stays.
+        before, outer, c.reads = c.env.places.copy(), c.reads, set()
+        try:
+            b, columns = c.b, [iteration.gathered(c, each) for each in iterables]
+        finally:
+            reads, c.reads = c.reads, outer | c.reads
+        if any(isinstance(before.get(place), Lazy) for place in reads):  # which may read state
+            reads |= {p for p in before if type(p) is tuple and not isinstance(p[0], Frame)}
+        watched = {p: v for p, v in before.items() if p in reads and not isinstance(v, Lazy)}
+        _require_unchanged(c, watched)
         lengths = [lists.length(c, each) for each in columns]
         fixed = [each for each in lengths if isinstance(each, int)]
         count: Word = min(fixed) if fixed else lengths[0] if lengths else 0
@@ -297,7 +304,6 @@ def _zip(c: Compiler, /, *iterables: Value, strict: Value = NO) -> Value:
                 c.expect(b.test("sge", length, count), "zips a list that is too short")
             else:
                 count = b.intrinsic("i64", "smin.i64", ("i64", count), ("i64", length))
-        watched = [each for each in iterables if c.class_of(each) is list]
         _by_index(
             c,
             watched,
@@ -315,18 +321,17 @@ def _reversed(c: Compiler, sequence: Value, /) -> Value:
     contents, count = c.view(sequence), lists.length(c, sequence)
 
     def run(use: Consumer) -> None:
-        if c.view(sequence) != contents:
-            raise Outside("changes a list while it goes through it")
-
+        watched = {sequence.number: contents} if isinstance(sequence, Ref) else {}
+        _require_unchanged(c, watched)
         last = c.b.sub(count, 1)
-        _by_index(c, [sequence], count, lambda n: use(lists.item(c, contents, c.b.sub(last, n))))
+        _by_index(c, watched, count, lambda n: use(lists.item(c, contents, c.b.sub(last, n))))
 
     return c.new_object(Lazy(reversed, run))
 
 
 @function(map)
 def _map(c: Compiler, transform: Value, first: Value, /, *more: Value) -> Value:
-    _require_iterable(c, first)
+    iteration.require_iterable(c, first)
     source = _zip(c, first, *more) if more else first
 
     def apply(item: Value) -> Value:
@@ -339,7 +344,7 @@ def _map(c: Compiler, transform: Value, first: Value, /, *more: Value) -> Value:
 
 @function(filter)
 def _filter(c: Compiler, condition: Value, items: Value, /) -> Value:
-    _require_iterable(c, items)
+    iteration.require_iterable(c, items)
 
     def run(use: Consumer) -> None:
         def offer(item: Value) -> None:
@@ -407,16 +412,27 @@ def _replace(c: Compiler, record: Value, /, **changes: Value) -> Value:
 
 @function(dataclasses.asdict)
 def _asdict(c: Compiler, record: Value, /) -> Value:
-    if not dataclasses.is_dataclass(cls := c.class_of(record)):
+    if not dataclasses.is_dataclass(c.class_of(record)):
         c.fail(TypeError)
-    fields = {each.name: attributes.load(c, record, each.name) for each in dataclasses.fields(cls)}
-    for value in fields.values():
-        if not all(
-            isinstance(s, (shapes.Atom, shapes.Only))
-            for s in shapes.alternatives(c.shape_of(value))
-        ):
-            raise Outside("calls asdict on a dataclass that holds containers")
-    return c.a_struct(shapes.Kind(dict, tuple(fields)), fields.values())
+    return _as_plain(c, record)
+
+
+def _as_plain(c: Compiler, value: Value) -> Value:
+    def write(each: Value) -> Value:
+        if dataclasses.is_dataclass(cls := c.class_of(each)):
+            names = tuple(field.name for field in dataclasses.fields(cls))
+            c.shape_of(each)  # which refuses one that holds itself
+            fields = [_as_plain(c, attributes.load(c, each, name)) for name in names]
+            return c.a_struct(shapes.Kind(dict, names), fields)
+        if cls in (list, tuple):
+            items = c.a_list(())
+            iteration.iterate(c, each, lambda item: lists.append(c, items, _as_plain(c, item)))
+            return items if cls is list else c.call(Known(tuple), items)
+        if not isinstance(c.shape_of(each), (shapes.Atom, shapes.Only)):
+            raise Outside(f"calls asdict on a dataclass that holds a {cls.__name__}")
+        return each
+
+    return c.split(value, write)
 
 
 for _node, (_, _operate) in arithmetic.OPERATORS.items():

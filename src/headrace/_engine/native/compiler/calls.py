@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import operator
 from collections.abc import Callable
+from enum import EnumType
 from functools import cache, partial
 from types import (
     BuiltinFunctionType,
@@ -18,28 +19,33 @@ from typing import Any
 from headrace._engine.native import shapes
 from headrace._engine.native.compiler import (
     attributes,
+    dicts,
     expressions,
     registry,
     statements,
     subscripts,
 )
-from headrace._engine.native.compiler.context import Compiler, Frame, is_generated
+from headrace._engine.native.compiler.binding import maybe_unset
+from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.source import (
     Definition,
     definition_of,
     has_inner_scope,
+    is_generated,
     is_generator,
     local_names,
 )
 from headrace._engine.native.compiler.survey import is_library
 from headrace._engine.native.compiler.values import (
     NONE,
+    NOTHING,
     Consumer,
     Invocable,
     Items,
     Known,
     Lazy,
+    Mismatch,
     Outside,
     Unusable,
     Value,
@@ -51,7 +57,7 @@ Named = dict[str, Value]
 
 GENERATOR_RESULT = Unusable("reads what a generator returned")
 _NO_DEFAULT = type(dataclasses.MISSING)  # a class that has travelled has a copy of the object
-_HANDLER_MODULES = "builtin_functions dates json_values math_functions patterns string_methods"
+_HANDLER_MODULES = "builtin_functions dates json_values math_functions patterns string_methods urls"
 
 
 @cache
@@ -86,8 +92,7 @@ def _call(c: Compiler, function: Value, arguments: list[Value], named: Named) ->
     if builtin := registry.builtin_for(thing):
         return call_builtin(c, builtin, arguments, named, thing)
     if isinstance(thing, MethodDescriptorType) and arguments:  # such as str.strip
-        c.words(arguments[0], thing.__objclass__)
-        return call(c, attributes.load(c, arguments[0], thing.__name__), arguments[1:], named)
+        return c.split(arguments[0], lambda own: _call_unbound(c, thing, own, arguments[1:], named))
     owner = getattr(thing, "__self__", None)
     if isinstance(thing, BuiltinFunctionType) and (type(owner), thing.__name__) in registry.METHODS:
         return call(c, attributes.load(c, Known(owner), thing.__name__), arguments, named)
@@ -96,6 +101,8 @@ def _call(c: Compiler, function: Value, arguments: list[Value], named: Named) ->
         return call(c, Known(thing.func), [*map(Known, thing.args), *arguments], {**given, **named})
     if type(thing) in (operator.itemgetter, operator.attrgetter) and len(arguments) == 1:
         return _call_getter(c, thing, arguments[0])
+    if type(thing) is EnumType and len(arguments) == 1 and not named:
+        return dicts.member(c, vars(thing)["_value2member_map_"], arguments[0])
     if isinstance(thing, type) and not is_library(thing):
         return _instantiate(c, thing, arguments, named)
     if not is_library(thing) and shapes.is_plain_class(c.class_of(function)):
@@ -103,6 +110,14 @@ def _call(c: Compiler, function: Value, arguments: list[Value], named: Named) ->
     module = getattr(thing, "__module__", None)
     name = getattr(thing, "__qualname__", type(thing).__name__)
     raise Outside(f"calls {name if module in (None, 'builtins') else f'{module}.{name}'}")
+
+
+def _call_unbound(
+    c: Compiler, method: Any, owner: Value, arguments: list[Value], named: Named
+) -> Value:
+    if c.class_of(owner) is not method.__objclass__:
+        raise Mismatch(f"gives {method.__qualname__} a {c.name_of(owner)}")
+    return call(c, attributes.load(c, owner, method.__name__), arguments, named)
 
 
 def call_builtin(
@@ -224,7 +239,8 @@ def _enter(
                 raise Outside("is recursive")
             caller = caller.caller
         frame = Frame(function, node, local_names(node), parent, c.frame, on_yield=on_yield)
-        c.env.places.update({(frame, name): value for name, value in bound.items()})
+        variables = dict.fromkeys(sorted(maybe_unset(node)), NOTHING) | bound
+        c.env.places.update({(frame, name): value for name, value in variables.items()})
         body: list[ast.stmt]
         if isinstance(node, ast.Lambda):
             body = [ast.copy_location(ast.Return(node.body), node.body)]

@@ -13,8 +13,9 @@ from headrace._engine.core.row import Row
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import FALSE, TRUE, Flag, Word
 from headrace._engine.native.compiler import arithmetic, dates, dicts, iteration
-from headrace._engine.native.compiler.context import Compiler, Pair, is_generated
+from headrace._engine.native.compiler.context import Compiler, Pair
 from headrace._engine.native.compiler.paths import Edge
+from headrace._engine.native.compiler.source import is_generated
 from headrace._engine.native.compiler.values import (
     Dead,
     Items,
@@ -60,7 +61,7 @@ def flag_of(c: Compiler, value: Value) -> Flag:
 
 def _is_true(c: Compiler, value: Value) -> Flag:
     b, cls = c.b, c.class_of(value)
-    if cls is dict and not isinstance(value, Known):
+    if cls in (*shapes.DICTS, set) and not isinstance(value, Known):
         return _is_true(c, dicts.length(c, value))
     if isinstance(value, Known) and cls in (list, dict, set):
         return _is_true(c, c.call(Known(len), value))
@@ -73,6 +74,9 @@ def _is_true(c: Compiler, value: Value) -> Flag:
     tests = [getattr(cls, name, None) for name in ("__bool__", "__len__")]
     if isinstance(contents, Items) and (cls is Row or all(map(is_generated, tests))):
         return TRUE if contents.items or not any(tests) else FALSE
+    if isinstance(value, Known) and issubclass(cls, Enum):  # whose class has a length too
+        tests = [vars(base).get(name) for base in cls.__mro__ for name in ("__bool__", "__len__")]
+        tests = [each for each in tests if not is_generated(each)]
     if isinstance(value, Known) and (is_immutable(value.thing) or not any(tests)):
         return TRUE if value.thing else FALSE
     raise Outside(f"asks whether a {cls.__name__} is true")
@@ -163,7 +167,7 @@ def _equal(c: Compiler, left: Value, right: Value, as_items: bool) -> Value:
     if first is second or are_tuples:
         if first.__eq__ is object.__eq__:  # type: ignore[comparison-overlap]
             return identical(c, left, right)
-        return c.ask_python(operator.eq, [left, right], BOOL)
+        return c.compare_in_python(operator.eq, [left, right], BOOL)
     if all(_is_choosy(cls) for cls in (first, second)):
         return Known(False)
     raise Outside(f"compares a {c.name_of(left)} with a {c.name_of(right)}")
@@ -244,7 +248,7 @@ def _ordered(c: Compiler, kind: type, left: Value, right: Value) -> Value:
         )
     if first is not second and {first, second} <= {*_NUMBERS, str, type(None)}:
         c.fail(TypeError)
-    return c.ask_python(real, [left, right], BOOL)
+    return c.compare_in_python(real, [left, right], BOOL)
 
 
 def contains(c: Compiler, container: Value, item: Value) -> Value:
@@ -257,9 +261,11 @@ def _contains(c: Compiler, container: Value, item: Value) -> Value:
         return c.split(
             item, lambda part: _has_part(c, c.string(container, cls), c.string(part, cls))
         )
-    if cls in (dict, set, frozenset):
+    if cls in (*shapes.DICTS, set, frozenset):
         return dicts.contains(c, container, item)
     contents = c.view(container)
+    if cls is range and not isinstance(contents, Known):
+        return iteration.any_item(c, container, lambda each: equal(c, each, item))
     if isinstance(contents, Known) and cls in (list, tuple, range):
         c.assumptions.private(contents.thing)
         return c.ask_python(c.known(contents).__contains__, [item], BOOL)

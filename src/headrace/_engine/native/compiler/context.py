@@ -12,6 +12,7 @@ from headrace._engine.native.backend.ir import FALSE, TRUE, Builder, Flag, Word
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.flow import Flow
 from headrace._engine.native.compiler.paths import Edge, Handler
+from headrace._engine.native.compiler.source import is_generated
 from headrace._engine.native.compiler.values import (
     Consumer,
     Invocable,
@@ -53,6 +54,8 @@ class Compiler(Flow):
         super().__init__(builder, assumptions, arena)
         self.json_shapes = json
         self.frame: Frame | None = None
+        self.removals = 0
+        """How often code has been written that takes a key out of a dict."""
         self.engine: dict[int, dict[str, Callable[..., Value | None]]] = {}
         """What the methods of the engine's objects do, such as a state's, by the object's id."""
 
@@ -170,25 +173,40 @@ class Compiler(Flow):
         self.expect(b.test("eq", outcome, objects.FITS), "raises, or has an unusual result")
         return self.load(result, out)
 
+    def compare_in_python(
+        self, function: Callable[..., Any], arguments: Sequence[Value], result: Shape
+    ) -> Value:
+        """A container takes a NaN for equal to itself, but not to a copy. So NaNs bail."""
+
+        def without_nan(*things: Any) -> Any:
+            if _has_nan(things):
+                raise ValueError
+            return function(*things)
+
+        has_floats = FLOAT in _shapes_in(self.shape_of(Items(shapes.TUPLE, tuple(arguments))))
+        return self.ask_python(without_nan if has_floats else function, arguments, result)
+
+
+def _has_nan(thing: Any) -> bool:
+    if type(thing) in shapes.ATOMS:
+        return bool(thing != thing)
+    if isinstance(thing, dict):
+        thing = list(thing.items())
+    parts = shapes.parts_of(thing)
+    return bool(parts and any(map(_has_nan, parts[1])))
+
+
+def _shapes_in(shape: Shape) -> Iterator[Shape]:
+    yield shape
+    parts: Sequence[Shape] = getattr(shape, "items", ()) or getattr(shape, "alternatives", ())
+    for part in [shape.item] if isinstance(shape, shapes.ListOf) else parts:
+        yield from _shapes_in(part)
+
 
 def _class_with_code(shape: Shape) -> type | None:
     """A class in the shape through which a builtin could call the user's code."""
-    parts: Sequence[Shape] = ()
-    if isinstance(shape, shapes.Struct):
-        if has_special_methods(shape.cls):
-            return shape.cls
-        parts = shape.items
-    elif isinstance(shape, (shapes.ListOf, shapes.Union)):
-        parts = [shape.item] if isinstance(shape, shapes.ListOf) else shape.alternatives
-    return next(filter(None, map(_class_with_code, parts)), None)
-
-
-def is_generated(method: Any) -> bool:
-    """Whether `dataclasses` or `namedtuple` wrote it, or it is built in."""
-    code = getattr(getattr(method, "__wrapped__", method), "__code__", None)
-    if code is None or code.co_filename == "<string>":
-        return True
-    return str(code.co_filename).endswith(("/dataclasses.py", "/collections/__init__.py"))
+    classes = (each.cls for each in _shapes_in(shape) if isinstance(each, shapes.Struct))
+    return next(filter(has_special_methods, classes), None)
 
 
 def has_special_methods(cls: type) -> bool:

@@ -1,12 +1,13 @@
 """Dicts whose keys are text that the compiler knows, and look-ups in constant dicts and sets."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from typing import Any
 
 from headrace._engine.native import shapes
-from headrace._engine.native.compiler import comparison, iteration
+from headrace._engine.native.compiler import comparison, iteration, mappings
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.registry import function, method
@@ -25,11 +26,12 @@ from headrace._engine.native.shapes import Kind
 
 _MAX_COMPARED_KEYS = 24
 _SAMPLED_VALUES = 1000
+_EMPTY = Items(Kind(dict, ()), ())
 _HASHABLE = (*shapes.ATOMS, type(None))
 
 
 def empty(c: Compiler) -> Value:
-    return c.a_struct(Kind(dict, ()), ())
+    return c.new_object(_EMPTY)
 
 
 def _entries(c: Compiler, mapping: Value) -> dict[str, Value]:
@@ -57,6 +59,14 @@ def present_or(c: Compiler, value: Value, otherwise: Callable[[], Value | None])
     return c.split(value, lambda each: otherwise() if each == NOTHING else each)
 
 
+def presence(c: Compiler, value: Value) -> tuple[list[Edge], list[Edge]]:
+    """The paths on which it is something, and those on which it is NOTHING."""
+    if not _may_lack(c, value):
+        return [c.leave()], []
+    lacking, present = comparison.truth(c, comparison.identical(c, value, NOTHING))
+    return [e._replace(value=NONE) for e in present], [e._replace(value=NONE) for e in lacking]
+
+
 def fixed_entries(c: Compiler, mapping: Value) -> dict[str, Value]:
     entries = {k: v for k, v in _entries(c, mapping).items() if c.narrowed(v) != NOTHING}
     if any(_may_lack(c, value) for value in entries.values()):
@@ -65,32 +75,42 @@ def fixed_entries(c: Compiler, mapping: Value) -> dict[str, Value]:
 
 
 def each_entry(c: Compiler, mapping: Value, consumer: Callable[[Value, Value], object]) -> None:
-    names = list(_entries(c, mapping))
-    for name in names:
-        value = _entries(c, mapping)[name]
-        lacking, present = comparison.truth(c, comparison.identical(c, value, NOTHING))
-        ended = [edge._replace(value=NONE) for edge in lacking]
-        if present:
-            c.join(present)
-            ended += c.attempt(partial(_visit, consumer, Known(name), value))
-        c.join(ended)
-        if list(_entries(c, mapping)) != names:
-            raise Outside("changes a dict's keys while it goes through it")
+    if mappings.is_listed(c, mapping):
+        mappings.each_entry(c, mapping, consumer)
+        return
 
+    def visit(name: str) -> None:
+        before, size, removals = _entries(c, mapping), c.whole(length(c, mapping)), c.removals
+        consumer(Known(name), before[name])
+        if (now := _entries(c, mapping)) != before:
+            if list(now) != list(before) or c.removals != removals:
+                raise Outside("changes a dict's keys while it goes through it")
+            is_kept = c.b.test("eq", c.whole(length(c, mapping)), size)
+            c.expect(is_kept, "adds a key to a dict while it goes through it")
 
-def _visit(consumer: Callable[[Value, Value], object], key: Value, value: Value) -> None:
-    consumer(key, value)
+    for name in _entries(c, mapping):
+        present, lacking = presence(c, _entries(c, mapping)[name])
+        c.join(lacking + c.together(present, partial(visit, name)))
 
 
 def find(c: Compiler, mapping: Value, key: Value) -> Value:
     """The value, or NOTHING."""
+    if mappings.is_listed(c, mapping):
+        return mappings.find(c, mapping, key)
     return c.split(key, lambda each: _find(c, mapping, each))
+
+
+def member(c: Compiler, members: dict[Any, Any], key: Value) -> Value:
+    """Of an enum."""
+    return present_or(c, find(c, Known(members), key), lambda: c.give_up("names no member"))
 
 
 def _find(c: Compiler, mapping: Value, key: Value) -> Value:
     table: dict[Any, Value]
     if isinstance(mapping, Known):
         constant: Any = mapping.thing
+        if type(constant) not in (dict, set, frozenset):
+            raise Outside(f"uses a {c.name_of(mapping)} that outlives the call")
         is_hashable = isinstance(key, Known) or c.class_of(key) in _HASHABLE
         if len(constant) > _MAX_COMPARED_KEYS or not is_hashable:
             return _find_live(c, constant, key)
@@ -101,8 +121,7 @@ def _find(c: Compiler, mapping: Value, key: Value) -> Value:
         table = _entries(c, mapping)
     if isinstance(key, Known) and type(key.thing) in _HASHABLE:
         return table.get(c.known(key), NOTHING)
-    if c.class_of(key).__hash__ is None:
-        raise Outside(f"has a {c.name_of(key)} as a key")
+    mappings.check_key(c, key)
     found: list[Edge] = []
 
     def search() -> Value:
@@ -137,6 +156,8 @@ def contains(c: Compiler, mapping: Value, key: Value) -> Value:
 
 
 def length(c: Compiler, mapping: Value) -> Value:
+    if mappings.is_listed(c, mapping):
+        return mappings.length(c, mapping)
     total: Any = 0
     for value in _entries(c, mapping).values():
         lacks = comparison.flag_of(c, comparison.identical(c, value, NOTHING))
@@ -144,21 +165,25 @@ def length(c: Compiler, mapping: Value) -> Value:
     return c.an_int(total)
 
 
-def _name(c: Compiler, key: Value) -> str:
+def _name(c: Compiler, mapping: Value, key: Value) -> str | None:
+    """The key, if it and all the others are text that the compiler knows."""
     key = c.narrowed(key)
-    if not (isinstance(key, Known) and type(key.thing) is str and key.thing.isprintable()):
-        raise Outside("gives a dict a key that is not constant text")
-    return key.thing
+    if isinstance(key, Known) and type(key.thing) is str and key.thing.isprintable():
+        return None if mappings.is_listed(c, mapping) else key.thing
+    return None
 
 
-def store(c: Compiler, mapping: Value, key: Value, value: Value) -> None:
+def store(c: Compiler, mapping: Value, key: Value, value: Value, is_there: bool = False) -> None:
+    """`is_there` if the key has just been read, so that the dict can keep its fixed keys."""
     if isinstance(mapping, Known):
         raise Outside("changes a dict that outlives the call")
-    entries = _entries(c, mapping)
-    if not isinstance(c.narrowed(key), Known) and c.class_of(key) is str and entries:
-        _store_under_any(c, mapping, key, value)
+    if (name := _name(c, mapping, key)) is None:
+        if is_there and not mappings.is_listed(c, mapping) and c.class_of(key) is str:
+            _store_under_any(c, mapping, key, value)
+        else:
+            mappings.store(c, mapping, key, value)
         return
-    name = _name(c, key)
+    entries = _entries(c, mapping)
     later = list(entries.values())[[*entries, name].index(name) + 1 :]
     if later and c.narrowed(entries[name]) == NOTHING:
         del entries[name]
@@ -186,21 +211,23 @@ def _store_as(c: Compiler, mapping: Value, name: str, value: Value, _: Value) ->
     store(c, mapping, Known(name), value)
 
 
-@method("pop", dict, takes_choices=True)
+@method("pop", *shapes.DICTS, takes_choices=True)
 def pop(c: Compiler, mapping: Value, key: Value, default: Value | None = None, /) -> Value:
     value = present_or(c, find(c, mapping, key), lambda: default or c.fail(KeyError))
-    entries = _entries(c, mapping)
-    entries.pop(_name(c, key), None)
-    _put_entries(c, mapping, entries)
+    if (name := _name(c, mapping, key)) is None:
+        mappings.discard(c, mapping, key)
+    else:
+        c.removals += 1
+        _put_entries(c, mapping, {k: v for k, v in _entries(c, mapping).items() if k != name})
     return value
 
 
-@method("get", dict, takes_choices=True)
+@method("get", *shapes.DICTS, takes_choices=True)
 def _get(c: Compiler, mapping: Value, key: Value, default: Value = NONE, /) -> Value:
     return present_or(c, find(c, mapping, key), lambda: default)
 
 
-@method("setdefault", dict, takes_choices=True)
+@method("setdefault", dict, defaultdict, takes_choices=True)
 def _setdefault(c: Compiler, mapping: Value, key: Value, default: Value = NONE, /) -> Value:
     store(c, mapping, key, value := _get(c, mapping, key, default))
     return value
@@ -208,7 +235,9 @@ def _setdefault(c: Compiler, mapping: Value, key: Value, default: Value = NONE, 
 
 def merge(c: Compiler, mapping: Value, other: Value) -> None:
     def write(source: Value) -> None:
-        if not _entries(c, mapping):
+        if c.class_of(source) not in shapes.DICTS:
+            raise Outside(f"takes a {c.name_of(source)} for a dict")
+        if c.view(mapping) == _EMPTY and not mappings.is_listed(c, source):
             _put_entries(c, mapping, _entries(c, source))
         else:
             each_entry(c, source, partial(store, c, mapping))
@@ -219,12 +248,14 @@ def merge(c: Compiler, mapping: Value, other: Value) -> None:
 @method("update", dict, takes_choices=True)
 def _update(c: Compiler, mapping: Value, other: Value | None = None, /, **named: Value) -> None:
     def write(source: Value) -> None:
-        if c.class_of(source) is dict:
+        if c.class_of(source) in shapes.DICTS:
             merge(c, mapping, source)
         else:
-            iteration.iterate(
-                c, source, lambda pair: store(c, mapping, *iteration.unpack(c, pair, 2, None))
-            )
+            iteration.iterate(c, source, store_pair)
+
+    def store_pair(pair: Value) -> None:
+        key, value = iteration.unpack(c, pair, 2, None)
+        store(c, mapping, key, value)
 
     if other:
         c.split(other, write)
@@ -239,17 +270,17 @@ def _dict(c: Compiler, other: Value | None = None, /, **named: Value) -> Value:
     return result
 
 
-@method("keys", dict)
+@method("keys", *shapes.DICTS)
 def _keys(c: Compiler, mapping: Value, /) -> Value:
     return Lazy(type({}.keys()), lambda use: each_entry(c, mapping, lambda key, _: use(key)))
 
 
-@method("values", dict)
+@method("values", *shapes.DICTS)
 def _values(c: Compiler, mapping: Value, /) -> Value:
     return Lazy(type({}.values()), lambda use: each_entry(c, mapping, lambda _, value: use(value)))
 
 
-@method("items", dict)
+@method("items", *shapes.DICTS)
 def _items(c: Compiler, mapping: Value, /) -> Value:
     def run(use: Callable[[Value], object]) -> None:
         each_entry(c, mapping, lambda *pair: use(Items(shapes.TUPLE, pair)))

@@ -3,6 +3,7 @@
 import ast
 import builtins
 from collections.abc import Callable, Sequence
+from enum import Enum
 from types import GeneratorType
 
 from headrace._engine.native import shapes
@@ -15,13 +16,15 @@ from headrace._engine.native.compiler import (
     formatting,
     iteration,
     lists,
+    mappings,
     statements,
     subscripts,
 )
 from headrace._engine.native.compiler.assumptions import UNSET
+from headrace._engine.native.compiler.binding import maybe_unset
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge
-from headrace._engine.native.compiler.source import COMPREHENSIONS, assigned_in, nested_code
+from headrace._engine.native.compiler.source import Definition, assigned_in, nested_code
 from headrace._engine.native.compiler.values import (
     NONE,
     Consumer,
@@ -31,10 +34,11 @@ from headrace._engine.native.compiler.values import (
     Lazy,
     Outside,
     Value,
+    is_immutable,
 )
 
 Verdict = tuple[list[Edge], list[Edge]]
-Comprehension = ast.ListComp | ast.DictComp | ast.GeneratorExp
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def locate(c: Compiler, node: ast.stmt | ast.expr) -> None:
@@ -71,7 +75,13 @@ def load_name(c: Compiler, name: str) -> Value:
     if frame := _owner(c, name):
         if (frame, name) not in c.env.places:
             raise Outside(f"reads {name}, which not every path has set")
-        return c.env.places[frame, name]
+        c.reads.add((frame, name))
+        value = c.env.places[frame, name]
+        if isinstance(frame.node, Definition) and name in maybe_unset(frame.node):
+            present, lacking = dicts.presence(c, value)
+            c.run_all(lacking, lambda _: c.give_up(f"reads {name} before it is set"))
+            c.join(present)
+        return value
     function = c.frame.function
     if name in (free := function.__code__.co_freevars):
         thing = c.assumptions.cell((function.__closure__ or ())[free.index(name)], name)
@@ -156,7 +166,9 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
             return value
         case ast.Lambda():
             return calls.closure(c, node)
-        case ast.ListComp() | ast.DictComp() | ast.GeneratorExp():
+        case ast.Set(items):
+            return mappings.set_of(c, Items(shapes.TUPLE, tuple(evaluate_all(c, items))))
+        case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
             return _comprehension(c, node)
         case ast.Yield(yielded):
             _yielder(c)(evaluate(c, yielded) if yielded else NONE)
@@ -164,8 +176,7 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
         case ast.YieldFrom(iterable):
             iteration.iterate(c, evaluate(c, iterable), _yielder(c))
             return calls.GENERATOR_RESULT
-    kind = "a set" if isinstance(node, (ast.Set, *COMPREHENSIONS)) else f"`{ast.unparse(node)}`"
-    raise Outside(f"has {kind}")
+    raise Outside(f"has `{ast.unparse(node)}`")
 
 
 def _yielder(c: Compiler) -> Consumer:
@@ -175,20 +186,16 @@ def _yielder(c: Compiler) -> Consumer:
 
 def _compared(c: Compiler, relation: ast.cmpop, node: ast.expr) -> Value:
     if isinstance(node, ast.Set) and isinstance(relation, (ast.In, ast.NotIn)):
-        return Known(frozenset(c.known(item) for item in evaluate_all(c, node.elts)))
+        items = tuple(evaluate_all(c, node.elts))
+        things = [each.thing for each in items if isinstance(each, Known)]
+        if sum(is_immutable(each) or isinstance(each, Enum) for each in things) == len(items):
+            return Known(frozenset(things))
+        return mappings.set_of(c, Items(shapes.TUPLE, items))
     return evaluate(c, node)
 
 
 def _go_on(c: Compiler, edges: list[Edge], node: ast.expr) -> list[Edge]:
-    return _together(c, edges, lambda: evaluate(c, node))
-
-
-def _together(c: Compiler, edges: list[Edge], action: Callable[[], Value | None]) -> list[Edge]:
-    try:
-        c.join([edge._replace(value=NONE) for edge in edges])
-    except Dead:
-        return []
-    return c.attempt(action)
+    return c.together(edges, lambda: evaluate(c, node))
 
 
 def test(c: Compiler, node: ast.expr) -> Verdict:
@@ -218,7 +225,7 @@ def _then(c: Compiler, first: Verdict, is_and: bool, second: Callable[[], Verdic
             edges += more
         raise Dead
 
-    _together(c, first[0] if is_and else first[1], decide)
+    c.together(first[0] if is_and else first[1], decide)
     return verdict
 
 
@@ -300,5 +307,7 @@ def _comprehension(c: Compiler, node: Comprehension) -> Value:
 
     generator = c.new_object(Lazy(GeneratorType, run))
     if isinstance(node, ast.GeneratorExp):
+        c.split(first, lambda each: iteration.require_iterable(c, each))
         return generator
-    return c.call(Known(list if isinstance(node, ast.ListComp) else dict), generator)
+    cls = {ast.ListComp: list, ast.SetComp: set}.get(type(node), dict)
+    return c.call(Known(cls), generator)

@@ -43,6 +43,14 @@ class Flow(Layout):
             self.run_all(yes, lambda _: then()) + self.run_all(no, lambda _: otherwise())
         )
 
+    def together(self, edges: list[Edge], action: Action) -> list[Edge]:
+        """Do the action once, for all these paths, of which there may be none."""
+        try:
+            self.join([edge._replace(value=Known(None)) for edge in edges])
+        except Dead:
+            return []
+        return self.attempt(action)
+
     def split(self, value: Value, action: Callable[[Value], Value | None]) -> Value:
         """Do the action for each thing that the value may be."""
         if isinstance(value := self.narrowed(value), Choice):

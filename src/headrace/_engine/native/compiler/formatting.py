@@ -9,8 +9,9 @@ from types import FunctionType
 
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.compiler import attributes, comparison
-from headrace._engine.native.compiler.context import Compiler, is_generated
+from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function, method
+from headrace._engine.native.compiler.source import is_generated
 from headrace._engine.native.compiler.values import (
     NO_TEXT,
     Items,
@@ -65,7 +66,7 @@ def _in_python(c: Compiler, show: Callable[..., str], value: Value, *more: Value
     if len(things) > len(more) and (is_immutable(things[0]) or isinstance(things[0], Enum)):
         try:
             return Known(show(*things))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             c.give_up("has a format that does not fit its value")
     if c.class_of(value).__repr__ is object.__repr__:  # type: ignore[comparison-overlap]
         raise Outside("shows an object's address")

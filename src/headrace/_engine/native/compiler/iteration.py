@@ -30,6 +30,12 @@ def is_sequence(cls: type) -> bool:
     )
 
 
+def require_iterable(c: Compiler, items: Value) -> None:
+    """Python objects as soon as an iterator is made, not when it is used."""
+    if not hasattr(c.class_of(items), "__iter__"):
+        c.give_up("goes through something that has no items")
+
+
 def iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
     c.split(iterable, lambda each: _iterate(c, each, consumer))
 
@@ -40,7 +46,7 @@ def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
         if isinstance(iterable, Ref):
             c.env.places[iterable.number] = Unusable("goes through an iterator twice")
         contents.run(consumer)
-    elif cls is dict:
+    elif cls in shapes.DICTS:
         dicts.each_entry(c, iterable, lambda key, _: consumer(key))
     elif isinstance(contents, Items) and is_sequence(cls):
         for index in range(len(contents.items)):
@@ -161,9 +167,11 @@ def unpack(c: Compiler, value: Value, targets: int, star: int | None) -> Sequenc
     def write(each: Value) -> Value:
         if c.class_of(each) is type(None):
             c.fail(TypeError)
-        contents = gathered(c, each)
+        is_lazy, contents = isinstance(c.view(each), Lazy), gathered(c, each)
         length = lists.length(c, contents)
         if star is None:
+            if is_lazy:  # Python would have stopped at the first item too many
+                c.expect(c.b.test("sle", length, targets), "has too many items to unpack")
             c.require(c.b.test("eq", length, targets), ValueError)
             return Items(shapes.TUPLE, tuple(lists.item(c, contents, n) for n in range(targets)))
         after = targets - star - 1

@@ -12,6 +12,7 @@ from headrace._engine.native.backend.memory import TOP, Region
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.paths import Paths
 from headrace._engine.native.compiler.values import (
+    NOTHING,
     Choice,
     Items,
     Known,
@@ -166,6 +167,8 @@ class Layout(Paths):
 
     def _flatten_list(self, contents: Value, shape: ListOf) -> list[Word]:
         b, size = self.b, shape.item.width * WORD
+        if isinstance(contents, Items) and shape.cls is dict:
+            return self._flatten_entries(contents, shape)
         if isinstance(contents, Items):
             rows = [self.flatten_into_memory(item, shape.item) for item in contents.items]
             start = self.allocate(len(rows) * size)
@@ -184,6 +187,37 @@ class Layout(Paths):
 
         self.repeat(count, convert)
         return [start, count, 0]
+
+    def _flatten_entries(self, entries: Items, shape: ListOf) -> list[Word]:
+        """A pair that is lacking is written all the same, and the next one covers it."""
+        b, size = self.b, shape.item.width * WORD
+        if len(entries.items) > shapes.MAX_PAIRS:
+            raise Outside("has a dict with very many keys")
+        start = self.allocate(len(entries.items) * size)
+        count: Word = 0
+        for name, entry in zip(entries.kind.names or (), entries.items, strict=True):
+            value, is_there = self._if_there(entry)
+            if value:
+                pair = Items(shapes.TUPLE, (Known(name), value))
+                words = self.flatten_into_memory(pair, shape.item)
+                b.store_all(b.add(start, b.mul(count, size)), words)
+                count = b.add(count, is_there)
+        return [start, count, 0]
+
+    def _if_there(self, value: Value) -> tuple[Value | None, Word]:
+        """The value with something else in the place of NOTHING, and 0 if it was that, else 1."""
+        if not isinstance(value := self.narrowed(value), Choice):
+            return (None, 0) if value == NOTHING else (value, 1)
+        found = {number: self._if_there(each) for number, each in self.options(value)}
+        is_there: Word = 0
+        for number, (_, word) in found.items():
+            is_there = self.b.select(self.b.test("eq", value.tag, number), word, is_there)
+        present = {number: each for number, (each, _) in found.items() if each}
+        if not present:
+            return None, 0
+        filler = next(iter(present.values()))
+        options = (present.get(number, filler) for number in range(len(value.options)))
+        return Choice(value.tag, tuple(options)), is_there
 
     def flatten_into_memory(self, value: Value, shape: Shape) -> list[Word]:
         """For a copy that this call may read again, so that the original must not change."""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from headrace._engine.core.row import Row
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Word
-from headrace._engine.native.compiler import iteration
+from headrace._engine.native.compiler import iteration, mappings
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.layout import MAX_CONSTANT_ITEMS
 from headrace._engine.native.compiler.registry import function, method
@@ -18,6 +18,7 @@ from headrace._engine.native.compiler.values import (
     NO,
     NO_ITEMS,
     NONE,
+    ZERO,
     Items,
     Known,
     Outside,
@@ -35,7 +36,7 @@ def length(c: Compiler, sequence: Value) -> Word:
     return len(contents.items) if isinstance(contents, Items) else in_memory(c, contents)[1]
 
 
-def _as_memory(c: Compiler, sequence: Value, also: Shape = shapes.NEVER) -> Scalar:
+def as_memory(c: Compiler, sequence: Value, also: Shape = shapes.NEVER) -> Scalar:
     """With items wide enough for `also`."""
     contents = c.view(sequence)
     if isinstance(contents, Items):
@@ -49,7 +50,7 @@ def _as_memory(c: Compiler, sequence: Value, also: Shape = shapes.NEVER) -> Scal
 
 def in_memory(c: Compiler, sequence: Value) -> tuple[Word, Word, Shape]:
     """The items' address, their number and their shape."""
-    contents = _as_memory(c, sequence)
+    contents = as_memory(c, sequence)
     return contents.words[0], contents.words[1], shapes.item_shape(contents.shape)
 
 
@@ -101,7 +102,7 @@ def replace(c: Compiler, target: Value, index: Value, value: Value) -> None:
         return
     if c.class_of(target) is not list:
         raise Outside("assigns a field whose number varies")
-    old = _as_memory(c, target, c.shape_of(value))
+    old = as_memory(c, target, c.shape_of(value))
     shape, (start, count, _) = shapes.item_shape(old.shape), old.words
     words, address = c.flatten_into_memory(value, shape), _moved(c, start, count, count, shape)
     c.b.store_all(c.b.add(address, c.b.mul(at, shape.width * WORD)), words)
@@ -116,7 +117,7 @@ def append(c: Compiler, target: Value, value: Value, /) -> None:
     ):
         c.mutate(target, Items(shapes.LIST, (*getattr(contents, "items", ()), value)))
         return
-    old = _as_memory(c, target, c.shape_of(value))
+    old = as_memory(c, target, c.shape_of(value))
     shape, (start, count, room) = shapes.item_shape(old.shape), old.words
 
     def grown() -> Value:
@@ -199,11 +200,55 @@ def _pop(c: Compiler, target: Value, index: Value = MINUS_ONE, /) -> Value:
     taken = item(c, target, at)
     if isinstance(contents, Items) and isinstance(at, int):
         c.mutate(target, Items(shapes.LIST, contents.items[:at] + contents.items[at + 1 :]))
-    elif c.known(index) in (0, -1):
-        c.mutate(target, part(c, target, 0, at) if c.known(index) else part(c, target, 1, size))
+    elif index in (ZERO, MINUS_ONE):
+        c.mutate(target, part(c, target, 1, size) if index == ZERO else part(c, target, 0, at))
     else:
-        raise Outside("pops from the middle of a list")
+        cut_out(c, target, at)
     return taken
+
+
+def _splice(c: Compiler, target: Value, start: Word, stop: Word, *new: Value) -> None:
+    """Put the new items in the place of those from `start` to `stop`."""
+    result = c.new_object(part(c, target, 0, start))
+    extend(c, result, Items(shapes.TUPLE, new))
+    extend(c, result, part(c, target, stop, length(c, target)))
+    c.mutate(target, c.view(result))
+
+
+def cut_out(c: Compiler, target: Value, index: Word) -> None:
+    _splice(c, target, index, c.b.add(index, 1))
+
+
+@method("remove", list)
+def _remove(c: Compiler, target: Value, wanted: Value, /) -> None:
+    cut_out(c, target, c.whole(_index(c, target, wanted)))
+
+
+@method("insert", list)
+def _insert(c: Compiler, target: Value, index: Value, value: Value, /) -> None:
+    at = c.whole(index) if index == ZERO else clamped(c, index, 0, length(c, target))
+    _splice(c, target, at, at, value)
+
+
+def clamped(c: Compiler, bound: Value, least: Word, size: Word) -> Word:
+    """As a slice takes it."""
+    b, word = c.b, c.whole(bound)
+    word = b.op("add", word, b.select(b.test("slt", word, 0), size, 0))
+    word = b.intrinsic("i64", "smax.i64", ("i64", word), ("i64", least))
+    return b.intrinsic("i64", "smin.i64", ("i64", word), ("i64", size))
+
+
+def repeated(c: Compiler, sequence: Value, times: Value) -> Value:
+    contents, count = c.view(sequence), c.whole(times)
+    if isinstance(contents, Items) and isinstance(count, int) and count <= MAX_CONSTANT_ITEMS:
+        return c.a_struct(contents.kind, contents.items * count)
+    if c.class_of(sequence) is tuple:
+        raise Outside("makes a tuple whose length varies")
+    if not shapes.is_unchanging(shapes.item_shape(c.shape_of(sequence))):
+        raise Outside("puts one mutable object in many places")
+    result = c.a_list(())
+    iteration.count(c, 0, count, 1, lambda _: extend(c, result, sequence))
+    return result
 
 
 @method("clear", list)
@@ -215,12 +260,16 @@ def reordered(c: Compiler, items: Value, reorder: Callable[..., object], *more: 
     """A new list, which a Python function makes of the same items."""
     source = copied(c, items)
     shape = shapes.list_of(in_memory(c, source)[2])
-    return c.ask_python(reorder, [source, *more], shape)
+    # Floats alone are only ever ordered, but within tuples they are first tested for equality.
+    compared = shapes.item_shape(c.shape_of(more[0])) if len(more) == 2 else shape.item
+    is_flat = all(isinstance(each, shapes.Atom) for each in shapes.alternatives(compared))
+    return (c.ask_python if is_flat else c.compare_in_python)(reorder, [source, *more], shape)
 
 
 @function(sorted)
 def _sorted(c: Compiler, items: Value, /, *, key: Value = NONE, reverse: Value = NO) -> Value:
     if key == NONE:
+        items = mappings.in_any_order(c, items) if c.class_of(items) is set else items
         return reordered(c, items, lambda values, down: sorted(values, reverse=down), reverse)
     source, keys = copied(c, items), c.a_list(())
     iteration.iterate(c, source, lambda each: append(c, keys, c.call(key, each)))
@@ -243,9 +292,9 @@ def _reverse(c: Compiler, target: Value, /) -> None:
 
 @method("index", list, tuple)
 def _index(c: Compiler, items: Value, wanted: Value, /) -> Value:
-    return c.ask_python(lambda values, value: values.index(value), [items, wanted], INT)
+    return c.compare_in_python(lambda values, value: values.index(value), [items, wanted], INT)
 
 
 @method("count", list, tuple)
 def _count(c: Compiler, items: Value, wanted: Value, /) -> Value:
-    return c.ask_python(lambda values, value: values.count(value), [items, wanted], INT)
+    return c.compare_in_python(lambda values, value: values.count(value), [items, wanted], INT)

@@ -1,6 +1,7 @@
 """The `math` module, through the same C functions that Python calls, and a few checksums."""
 
 import math
+import statistics
 import zlib
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function
 from headrace._engine.native.compiler.values import Known, Value
 from headrace._engine.native.library import text
-from headrace._engine.native.shapes import BOOL, FLOAT, INT, Shape
+from headrace._engine.native.shapes import BOOL, FLOAT, INT, Shape, join
 
 
 def _in_c(name: str, count: int, c: Compiler, /, *values: Value) -> Value:
@@ -61,9 +62,15 @@ def _isinf(c: Compiler, number: Value, /) -> Value:
     return c.a_bool(c.b.value(f"fcmp oeq double {size}, 0x7FF0000000000000"))
 
 
-@function(math.fsum)
-def _fsum(c: Compiler, items: Value, /) -> Value:
-    return c.ask_python(math.fsum, [lists.copied(c, items)], FLOAT)
+def _of_all(real: Any, c: Compiler, items: Value, /) -> Value:
+    values = lists.copied(c, items)
+    is_float = real in (math.fsum, statistics.fmean) or lists.in_memory(c, values)[2] is FLOAT
+    return c.ask_python(real, [values], FLOAT if is_float else join(INT, FLOAT))
+
+
+function(math.fsum)(partial(_of_all, math.fsum))
+for _name in ("mean", "fmean", "median", "stdev", "pstdev", "variance", "pvariance"):
+    function(getattr(statistics, _name))(partial(_of_all, getattr(statistics, _name)))
 
 
 @function(zlib.crc32)

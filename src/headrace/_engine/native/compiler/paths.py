@@ -68,6 +68,8 @@ class Paths:
         self.sites: dict[Site, Block] = {}
         self.handlers: tuple[Handler, ...] = ()
         """Of the `except` clauses around here, the nearest first."""
+        self.reads: set[Any] = set()
+        """The places whose values the code written so far has used."""
         self._copies: dict[int, set[int]] = {}
         self._objects = 0
 
@@ -187,6 +189,7 @@ class Paths:
         return Ref(self._objects)
 
     def contents(self, ref: Ref) -> Value:
+        self.reads.add(ref.number)
         lost = Unusable("uses an object that another branch made")
         return self.narrowed(self.env.places.get(ref.number, lost))
 

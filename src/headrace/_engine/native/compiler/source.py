@@ -13,7 +13,6 @@ from typing import Any
 Definition = ast.FunctionDef | ast.Lambda
 
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef
-COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 
 
 def definition_of(code: CodeType) -> Definition | None:
@@ -117,6 +116,10 @@ def local_names(definition: Definition) -> frozenset[str]:
     return frozenset(names - foreign)
 
 
+def yields(statement: ast.stmt) -> bool:
+    return any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in ast.walk(statement))
+
+
 @cache
 def is_generator(definition: Definition) -> bool:
     return any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in own_nodes(definition))
@@ -125,3 +128,11 @@ def is_generator(definition: Definition) -> bool:
 @cache
 def has_inner_scope(definition: Definition) -> bool:
     return any(isinstance(n, (*_SCOPES, ast.GeneratorExp)) for n in own_nodes(definition))
+
+
+def is_generated(method: Any) -> bool:
+    """Whether `dataclasses` or `namedtuple` wrote it, or it is built in."""
+    code = getattr(getattr(method, "__wrapped__", method), "__code__", None)
+    if code is None or code.co_filename == "<string>":
+        return True
+    return str(code.co_filename).endswith(("/dataclasses.py", "/collections/__init__.py"))

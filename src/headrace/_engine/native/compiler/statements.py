@@ -2,19 +2,21 @@
 
 import ast
 import sys
+from contextlib import suppress
 from functools import partial
 
 from headrace._engine.native.compiler import (
     arithmetic,
     attributes,
     calls,
-    comparison,
     expressions,
     iteration,
+    matching,
     subscripts,
 )
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge, Handler
+from headrace._engine.native.compiler.source import yields
 from headrace._engine.native.compiler.values import NONE, Dead, Known, Outside, Unusable, Value
 
 
@@ -63,6 +65,8 @@ def _execute(c: Compiler, node: ast.stmt) -> None:
             c.send(_frame(c).loops[-1][isinstance(node, ast.Continue)])
         case ast.Try(finalbody=[]):
             _try(c, node)
+        case ast.Try():
+            _try_finally(c, node)
         case ast.Raise(ast.expr() as error, None):
             c.fail(_raised(c, error))
         case ast.Raise():
@@ -86,20 +90,11 @@ def _execute(c: Compiler, node: ast.stmt) -> None:
             if set(names) & expressions.inherited_names(_frame(c)):
                 raise Outside("declares a global that hides a variable")
         case _:
-            raise Outside(f"has a `{_keyword(node)}` statement")
-
-
-def _keyword(node: ast.stmt) -> str:
-    return "finally" if isinstance(node, ast.Try) else ast.unparse(node).split()[0].rstrip(":")
+            raise Outside(f"has a `{ast.unparse(node).split()[0].rstrip(':')}` statement")
 
 
 def _go_on(c: Compiler, edges: list[Edge], nodes: list[ast.stmt]) -> list[Edge]:
-    """Run the statements once, for all these paths together."""
-    try:
-        c.join(edges)
-    except Dead:
-        return []
-    return c.attempt(lambda: execute(c, nodes))
+    return c.together(edges, lambda: execute(c, nodes))
 
 
 def assign(c: Compiler, target: ast.expr, value: Value) -> None:
@@ -133,7 +128,8 @@ def _update(c: Compiler, node: ast.AugAssign) -> None:
             attributes.store(c, owner, name, updated(attributes.load(c, owner, name)))
         case ast.Subscript(holder, key):
             container, index = expressions.evaluate_all(c, [holder, key])
-            subscripts.store(c, container, index, updated(subscripts.load(c, container, index)))
+            value = updated(subscripts.load(c, container, index))
+            subscripts.store(c, container, index, value, is_there=True)
 
 
 def _loop_body(c: Compiler, body: list[ast.stmt], broken: list[Edge]) -> None:
@@ -159,6 +155,8 @@ def _while(c: Compiler, node: ast.While) -> None:
 
 def _try(c: Compiler, node: ast.Try) -> None:
     handlers = [Handler(_caught(c, each.type), []) for each in node.handlers]
+    if any(issubclass(GeneratorExit, each.classes) for each in handlers):
+        _refuse_if_closable(c, node)
     with c.inside(c.frame, (*handlers, *c.handlers)):
         ended = c.attempt(lambda: execute(c, node.body))
     ended = _go_on(c, ended, node.orelse)
@@ -167,6 +165,36 @@ def _try(c: Compiler, node: ast.Try) -> None:
             edge.env.places[c.frame, clause.name] = Unusable("reads an exception")
         ended += _go_on(c, handler.edges, clause.body)
     c.join(ended)
+
+
+def _refuse_if_closable(c: Compiler, node: ast.Try) -> None:
+    """Python runs more of a generator that its user drops halfway. The engine drops none."""
+    if _frame(c).caller and yields(node):
+        raise Outside("yields inside a `try` that would notice the generator being closed")
+
+
+def _try_finally(c: Compiler, node: ast.Try) -> None:
+    """Each way out is diverted through the last clause. An error that nothing catches bails."""
+    _refuse_if_closable(c, node)
+    frame, handlers = _frame(c), tuple(Handler(each.classes, []) for each in c.handlers)
+    returns, loops = frame.returns, frame.loops
+    frame.returns, frame.loops = [], [([], []) for _ in loops[-1:]]
+    with c.inside(frame, handlers):
+        ended = c.attempt(lambda: _try(c, node))
+    diverted = [(frame.returns, returns)]
+    diverted += zip(frame.loops[-1], loops[-1], strict=True) if loops else ()
+    diverted += [(own.edges, each.edges) for own, each in zip(handlers, c.handlers, strict=True)]
+    frame.returns, frame.loops = returns, loops
+
+    def finish(target: list[Edge], value: Value) -> None:
+        execute(c, node.finalbody)
+        c.send(target, value)
+
+    for edges, target in diverted:
+        with suppress(Dead):
+            value = c.join(edges)
+            c.run(c.leave(value), partial(finish, target))
+    c.join(_go_on(c, ended, node.finalbody))
 
 
 def _caught(c: Compiler, node: ast.expr | None) -> tuple[type, ...]:
@@ -208,36 +236,16 @@ def _import(c: Compiler, node: ast.Import | ast.ImportFrom) -> None:
 
 
 def _match(c: Compiler, subject: Value, cases: list[ast.match_case]) -> None:
+    def one_case(case: ast.match_case, failed: list[Edge]) -> None:
+        matching.fit(c, subject, case.pattern, failed)
+        if case.guard:
+            yes, no = expressions.test(c, case.guard)
+            failed += no
+            c.join(yes)
+        execute(c, case.body)
+
     ended, waiting = list[Edge](), [c.leave()]
     for case in cases:
-        if not waiting:
-            break
-        c.join(waiting)
-        yes, waiting = _fits(c, subject, case.pattern)
-        if case.guard and yes:
-            c.join(yes)
-            yes, no = expressions.test(c, case.guard)
-            waiting += no
-        ended += _go_on(c, yes, case.body)
+        before, waiting = waiting, []
+        ended += c.together(before, partial(one_case, case, waiting))
     c.join(ended + waiting)
-
-
-def _fits(c: Compiler, subject: Value, pattern: ast.pattern) -> tuple[list[Edge], list[Edge]]:
-    match pattern:
-        case ast.MatchValue(value):
-            return comparison.truth(c, comparison.equal(c, subject, expressions.evaluate(c, value)))
-        case ast.MatchSingleton(constant):
-            return comparison.truth(c, comparison.identical(c, subject, Known(constant)))
-        case ast.MatchAs(None, name):
-            if name:
-                expressions.store_name(c, name, subject)
-            return [c.leave()], []
-        case ast.MatchOr(patterns):
-            yes, no = list[Edge](), [c.leave()]
-            for each in patterns:
-                if no:
-                    c.join(no)
-                    more, no = _fits(c, subject, each)
-                    yes += more
-            return yes, no
-    raise Outside("matches a pattern other than a value")

@@ -122,7 +122,8 @@ def _split(c: Compiler, string: Value, /, sep: Value = NONE, maxsplit: Value = _
     elif part is None:
         count = b.call(text.split_at_any_space, start, size, cuts, out)
     elif part[1] == 1 and cuts == -1:
-        count = b.call(text.split_at_byte, start, size, ord(c.known(sep)), out)
+        separator = ord(c.known(sep)) if isinstance(sep, Known) else b.load_byte(part[0])
+        count = b.call(text.split_at_byte, start, size, separator, out)
     else:
         count = b.call(text.split_at, start, size, *part, cuts, out)
     c.shrink(b.add(out, b.mul(count, _STRING_BYTES)))

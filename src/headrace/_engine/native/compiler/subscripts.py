@@ -1,14 +1,16 @@
 """Indexing and slicing."""
 
 import re
+from collections import Counter, defaultdict
+from enum import EnumType
 from itertools import islice
 
 from headrace._engine.core.row import Row
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import Word
-from headrace._engine.native.compiler import attributes, dicts, iteration, lists
+from headrace._engine.native.compiler import attributes, dicts, iteration, lists, mappings
 from headrace._engine.native.compiler.context import Compiler
-from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Value
+from headrace._engine.native.compiler.values import NONE, ZERO, Items, Known, Outside, Value
 from headrace._engine.native.library import text
 
 _SAMPLED_ITEMS = 1000
@@ -36,6 +38,16 @@ def _load(c: Compiler, container: Value, index: Value) -> Value:
     cls = c.class_of(container)
     if cls is dict:
         return dicts.present_or(c, dicts.find(c, container, index), lambda: c.fail(KeyError))
+    if cls in (Counter, defaultdict):
+
+        def lacking() -> Value:
+            if cls is defaultdict:
+                mappings.store(c, container, index, ZERO)
+            return ZERO
+
+        return dicts.present_or(c, dicts.find(c, container, index), lacking)
+    if cls is EnumType:
+        return dicts.member(c, vars(c.known(container))["_member_map_"], index)
     if cls is re.Match:
         return c.call(attributes.load(c, container, "group"), index)
     if cls is bytes:
@@ -70,13 +82,15 @@ def _offset(c: Compiler, start: Word, size: Word, count: Word, index: Word) -> W
     return c.whole(found)
 
 
-def store(c: Compiler, container: Value, index: Value, value: Value) -> None:
+def store(
+    c: Compiler, container: Value, index: Value, value: Value, is_there: bool = False
+) -> None:
     def write(whole: Value, key: Value) -> None:
         cls = c.class_of(whole)
         if isinstance(whole, Known):
             raise Outside(f"changes a {cls.__name__} that outlives the call")
-        if cls is dict:
-            dicts.store(c, whole, key, value)
+        if cls in shapes.DICTS:
+            dicts.store(c, whole, key, value, is_there)
         elif cls in (list, Row):
             lists.replace(c, whole, _field(c, whole, key), value)
         else:
@@ -86,9 +100,12 @@ def store(c: Compiler, container: Value, index: Value, value: Value) -> None:
 
 
 def delete(c: Compiler, container: Value, index: Value) -> None:
-    if c.class_of(container) not in (dict, list):
-        raise Outside(f"deletes from a {c.name_of(container)}")
-    c.call(attributes.load(c, container, "pop"), index)
+    def write(whole: Value) -> None:
+        if c.class_of(whole) not in (dict, list):
+            raise Outside(f"deletes from a {c.name_of(whole)}")
+        c.call(attributes.load(c, whole, "pop"), index)
+
+    c.split(container, write)
 
 
 def load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step: Value) -> Value:
@@ -130,13 +147,5 @@ def _sliced(sequence: str, *bounds: int) -> str:
 
 
 def _clamped(c: Compiler, lower: Value, upper: Value, size: Word) -> tuple[Word, Word]:
-    b = c.b
-
-    def clamp(bound: Value, least: Word) -> Word:
-        word = c.whole(bound)
-        word = b.op("add", word, b.select(b.test("slt", word, 0), size, 0))
-        word = b.intrinsic("i64", "smax.i64", ("i64", word), ("i64", least))
-        return b.intrinsic("i64", "smin.i64", ("i64", word), ("i64", size))
-
-    first = 0 if lower == NONE else clamp(lower, 0)
-    return first, size if upper == NONE else clamp(upper, first)
+    first = 0 if lower == NONE else lists.clamped(c, lower, 0, size)
+    return first, size if upper == NONE else lists.clamped(c, upper, first, size)

@@ -15,7 +15,7 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from headrace._engine.native.compiler.source import nested_code
+from headrace._engine.native.compiler.source import is_generated, nested_code
 
 # fmt: off
 _PURE_MODULES = {
@@ -123,6 +123,8 @@ class _Surveyor:
             for base in cls.__mro__:
                 if _package(base) not in (*sys.stdlib_module_names, "headrace"):
                     for member, value in vars(base).items():
+                        if member == "__repr__" and is_generated(value):
+                            continue  # a dataclass's asks which thread it is in
                         if isinstance(value, (FunctionType, property, classmethod, staticmethod)):
                             self.visit(value, member, _NOTHING if thing is cls else thing)
 

@@ -78,11 +78,15 @@ def parse_int(start: int, size: int) -> tuple[int, int]:
 
 def _verdict(start: int, size: int, low: int, high: int) -> int:
     """For text that is not plain. The two words hold the ASCII characters that might be valid."""
+    hope = 0  # a number has a digit, or the f of "inf", or both ends of "nan"
     for n in range(size):
         letter = byte(start + n)
         if letter < 0x80 and (low if letter < 64 else high) >> (letter & 63) & 1 == 0:
             return INVALID
-    return UNSURE if size else INVALID
+        if letter >= 0x80 or is_digit(letter) or letter | 32 == ord("f"):
+            hope = 2
+        hope += int(letter | 32 == ord("n"))
+    return UNSURE if hope >= 2 else INVALID
 
 
 def _without_blanks(start: int, end: int) -> tuple[int, int]:
