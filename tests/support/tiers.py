@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from unittest import mock
 
 from headrace._engine.native.chain import NativeChain
+from headrace._engine.native.planning import Knowledge
 from headrace._engine.native.report import verdicts
-from headrace.datastream.connectors.base import Sink, SinkWriter
+from headrace._engine.native.tier import Tier
+from headrace.common import WatermarkStrategy
+from headrace.datastream.connectors.base import Sink, SinkWriter, Source
 from headrace.errors import JobExecutionError
 from support.jobs import new_env
 
@@ -69,6 +72,37 @@ def native_chains():
         yield chains
 
 
+class _InTwoBatches(Source):
+    def __init__(self, *batches):
+        self.batches = batches
+
+    def read(self, split, position):
+        for batch in self.batches:
+            yield batch, None
+
+
+def sampled(env, records, count):
+    """A stream for `compiling_once`, whose first records are its samples."""
+    source = _InTwoBatches(records[:count], records[count:])
+    return env.from_source(source, WatermarkStrategy.no_watermarks(), "records")
+
+
+@contextmanager
+def compiling_once(count):
+    """After so many records, as a job that is not forced does, and not again for new shapes."""
+    plan = Tier._plan
+
+    def plan_if_sampled(tier):
+        if isinstance(tier._chain, NativeChain) or tier._chain.records >= count:
+            plan(tier)
+
+    with (
+        mock.patch.object(Tier, "_plan", plan_if_sampled),
+        mock.patch.object(Knowledge, "version", 0),
+    ):
+        yield
+
+
 def run_on(tier, build, settings=None):
     """`build` takes an environment and returns a stream."""
     env = new_env({"execution.native-tier": tier, **(settings or {})})
@@ -99,3 +133,9 @@ def wholly_native(build, settings=None):
     assert [each for each in run.verdicts[1:-1] if "is native" not in each] == []
     assert run.native_calls
     return run
+
+
+def after_sampling(records, build, count=60):
+    """`on_both_tiers`, where `build` takes the stream of these records."""
+    with compiling_once(count):
+        return on_both_tiers(lambda env: build(sampled(env, records, count)))
