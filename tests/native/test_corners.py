@@ -81,7 +81,7 @@ def adds_a_key_while_iterating(n, numbers, word, x):
 
 
 def swaps_a_key_while_iterating(n, numbers, word, x):
-    counts = dict.fromkeys(numbers, 1)
+    counts = {each: each for each in numbers}
     for key in counts:
         if key < 9:
             del counts[key]
@@ -144,7 +144,7 @@ def outgrows_a_dict(n, numbers, word, x):
 
 
 def repeats_beyond_any_memory(n, numbers, word, x):
-    return len(word * (n == 4) * 2**62), [] * 2**62
+    return len(word * (2**62 if n == 4 else 2)), [] * (2**62 if n == 3 else 2)
 
 
 def loops_for_long(n, numbers, word, x):
@@ -156,14 +156,8 @@ def loops_for_long(n, numbers, word, x):
 
 def indexes_at_the_edges(n, numbers, word, x):
     far = n * 2**61 - (n > 0)
-    return (
-        word[far:],
-        word[:far],
-        numbers[far:],
-        numbers[-far - 1 :],
-        word.split("w", far),
-        word[far],
-    )
+    parts = word[far:], word[:far], numbers[far:], numbers[-far - 1 :], word.split("w", far)
+    return parts, word[far] if n == 2 else ""
 
 
 def nests_json_deeply(n, numbers, word, x):

@@ -109,7 +109,9 @@ def compare(seed, tally):
             if hasattr(part, "operator"):
                 tally.native += max(stage.calls - stage.interpreted, 0)
                 tally.refusals.update(site.reason for site in stage.bails.elements())
-        tally.refusals.update(site.reason for site in chain.plan.verdicts.values())
+        for part, site in chain.plan.verdicts.items():
+            if hasattr(part, "operator") and part.operator.context.name in texts:
+                tally.refusals[f"never compiled: {site.reason}"] += chain.records
     for name, text in texts.items():
         ours, theirs = expected.get(name, []), found.get(name, [])
         tally.errors += sum(each.endswith(("Error'", "Exception'")) for each in ours)

@@ -10,7 +10,7 @@ from textwrap import indent
 from support import awkward
 
 PRELUDE = r"""
-import dataclasses, enum, json, math, operator, re, zlib
+import bisect, dataclasses, enum, functools, json, math, operator, re, zlib
 from collections import Counter, defaultdict, namedtuple
 from datetime import date, datetime, timedelta, timezone
 from headrace.common import Row, Types
@@ -90,7 +90,9 @@ abs(<int>) ¦ int(<float>) ¦ int(numeral) ¦ int(<bool>) ¦ int(<str>, 16) ¦ r
 round(<int>, <small>) ¦ min(<int>, <int>) ¦ max(<int>, <int>, <int>) ¦ max(<ints>, default=<int>)
 min(<ints>) ¦ sum(<ints>) ¦ sum(<bool> for <int:> in <ints>) ¦ divmod(<int>, <int>)[<small> % 2]
 len(<str>) ¦ len(<ints>) ¦ len(<strs>) ¦ len(<dict>) ¦ len(<bytes>) ¦ len(<set>) ¦ len(<counts>)
-<ints>[<small>] ¦ <ints>[-1] ¦ <bytes>[<small>] ¦ <ints>.count(<int>) ¦ <ints>.index(<int>)
+<ints>[<small>] ¦ <ints>[-1] ¦ <bytes>[<small>] ¦ <ints>.count(<int>)
+bisect.bisect(PRIMES, <number>)
+functools.reduce(operator.sub, <ints>) ¦ <ints>.index(<int>)
 <str>.find(<str>) ¦ <str>.rfind(<str>) ¦ <str>.index(<str>) ¦ <str>.count(<str>) ¦ ord(<str>[:1])
 <str>.find(<str>, <small>) ¦ math.floor(<float>) ¦ math.ceil(<float>) ¦ math.gcd(<int>, <int>)
 zlib.crc32(<bytes>) ¦ clamp(<int>) ¦ clamp(<int>, high=<int>) ¦ positive(<int>) ¦ <maybe> or <int>
@@ -183,6 +185,7 @@ ws ¦ ws ¦ [s, t] ¦ s.split()
 <str>.split() ¦ <str>.split(",") ¦ <str>.split(<str>) ¦ <str>.split(None, <small>) ¦ list(<str>[:4])
 <str>.split(" ", <small>) ¦ <str>.rsplit(",", 1) ¦ <str>.splitlines() ¦ <strs>[<small>:<small>]
 <str>.split("," if <bool> else " ") ¦ [<str> for <str:> in <strs> if <bool>] ¦ sorted(<strs>)
+list(dict.fromkeys(<strs>))
 list(<dict>) ¦ <json>["tags"] ¦ re.findall(r"\w+", <str>) ¦ sorted(<set>) ¦ list(<counts>)
 """,
     "dict": r"""
@@ -209,6 +212,7 @@ dataclasses.replace(<item>, count=<int>) ¦ max(<item>, <item>, key=lambda each:
 """,
     "pair": r"""
 Pair(s, i) ¦ (t, j)
+Pair(*<strs>) ¦ Pair._make(<ints>)
 Pair(<str>, count=<int>) ¦ (<str>, <int>) ¦ Pair(*<pair>)._replace(count=<int>) ¦ <pair>[:2]
 min(<pair>, <pair>) ¦ tuple(<row>) ¦ max(<counts>.items(), key=lambda kv: kv[1])
 """,
@@ -260,6 +264,30 @@ CHANGES = r"""
 <counts=>.pop(<str>, None) ¦ <counts=>.setdefault(<str>, <int>) ¦ <counts=>.update(<counts>)
 <item=>.tags += <ints>
 """
+# Few objects under several names, and little that raises.
+TANGLES = (
+    r"""
+<ints=> = <ints=> ¦ <ints=> = <ints=> if <bool> else <ints=> ¦ <ints=> = <ints=> or [<int>]
+<ints=> = <ints=>[1:] ¦ <ints=> = list(<ints=>) ¦ <ints=>, <ints=> = <ints=>, <ints=> ¦ <ints=> = []
+<ints=>.append(<int>) ¦ <ints=>.append(len(<ints=>)) ¦ <ints=> += <ints=>[:2] ¦ pushed(<ints=>, 4)
+<ints=> and <ints=>.pop() ¦ <ints=>.insert(0, 9) ¦ <ints=>.reverse() ¦ <int=> += sum(<ints=>)
+<ints=> = <item=>.tags ¦ <item=>.tags = <ints=> ¦ <item=>.tags.append(<int>) ¦ <item=>.bump()
+<item=> = <item=> ¦ <item=> = <item=> if <bool> else Item(<int>, tags=<ints=>) ¦ <ints=>[0] = <int>
+<item=> = max(<item=>, <item=>, key=lambda each: each.count) ¦ <ints=> = [<ints=>, <ints=>][i % 2]
+<ints=> = {"a": <ints=>, "": <ints=>}.get(s[:1], <ints=>) ¦ <ints=> = {s: <ints=>}[s]
+<ints=> = (<ints=>, 1)[0] ¦ <item=> = dataclasses.replace(<item=>) ¦ <int=> = <item=>.count
+<ints=> = [each for each in [<ints=>, <ints=>] if each or flag][-1] ¦ <ints=> = sorted(<ints=>)
+""",
+    r"""
+<dict=> = <dict=> ¦ <dict=> = <dict=> if <bool> else <dict=> ¦ <dict=> = dict(<dict=>)
+<dict=>["n"] += 1 ¦ <dict=>["extra"] = <int> ¦ <dict=>.pop("extra", 0) ¦ <dict=>["other"] = <str>
+<dict=>[<str>] = <int> ¦ <dict=>.update(<dict=>) ¦ <dict=>.setdefault("other", []) ¦ <dict=> = {}
+<dict=>.pop("name", 0) ¦ <dict=>["name"] = <str> ¦ <int=> += len(<dict=>) ¦ <dict=> |= <counts=>
+<counts=> = <counts=> ¦ <counts=>[<str>] = <int> ¦ <counts=>.pop(<str>, 0) ¦ <counts=>[<int>] = 1
+<counts=> = <counts=> or {"a": 1} ¦ <counts=> = dict(<counts=>) ¦ <any=> = <dict=>.get(<str>)
+<set=>.add(<str>) ¦ <set=> = <set=> ¦ <set=>.discard(<str>) ¦ <set=>.update(<strs>)
+""",
+)
 STATE_CHANGES = r"""
 self.number.update(<int>) ¦ self.number.update((self.number.value() or 0) + <small>)
 self.number.clear() ¦ <maybe=> = self.number.value() ¦ self.text.update(<str>[:20])
@@ -327,8 +355,18 @@ class _Writer:
         self.chance, self.has_state = chance, has_state
         self.changes = _listed(CHANGES) + _listed(STATE_CHANGES) * 5 * has_state
         self.stored = chance.choice(["pair", "dict", "item", "ints", "row", "counts"])
+        self.is_tangled = chance.random() < 0.35
+        if self.is_tangled:
+            self.stored, tangles = chance.choice(
+                [("ints", 0), ("item", 0), ("dict", 1), ("counts", 1)]
+            )
+            kept = [each for each in _listed(STATE_CHANGES) if "record" in each]
+            self.changes = _listed(TANGLES[tangles]) + kept * 4 * has_state
         self.variables, self.bound, self.openings = [], [], []
         self.count = self.loops = self.nesting = 0
+
+    def depth(self, choices):
+        return 0 if self.is_tangled else self.chance.choice(choices)
 
     def new_name(self):
         self.count += 1
@@ -337,10 +375,10 @@ class _Writer:
     def variable(self, kind):
         """One that is set at the start of the function."""
         names = [name for each, name in self.variables if each == kind]
-        if names and self.chance.random() < 0.85:
+        if len(names) > self.is_tangled and self.chance.random() < 0.9:
             return self.chance.choice(names)
         bound, self.bound, name = self.bound, [], self.new_name()
-        value = self.expression(kind, self.chance.choice([0, 0, 1]))
+        value = self.expression(kind, self.depth([0, 0, 1]))
         self.openings.append(f"{name} = {value}")
         self.bound = bound
         self.variables.append((kind, name))
@@ -384,7 +422,7 @@ class _Writer:
         return text
 
     def change(self):
-        return self.filled(self.chance.choice(self.changes), self.chance.choice([0, 1, 1, 2]))
+        return self.filled(self.chance.choice(self.changes), self.depth([0, 1, 1, 2]))
 
     def exit(self):
         ending = "return" if self.has_state else "return <any>"
@@ -393,7 +431,7 @@ class _Writer:
 
     def statement(self):
         if self.nesting < 2 and self.chance.random() < 0.4:
-            return self.filled(self.chance.choice(COMPOUNDS), 1)
+            return self.filled(self.chance.choice(COMPOUNDS), self.depth([1]))
         if self.chance.random() < 0.25:
             return f"try:\n    {self.change()}\nexcept (LookupError, ValueError):\n    pass"
         return self.change()
@@ -407,14 +445,18 @@ class _Writer:
     def body(self):
         """Errors become results, so that one does not end the job."""
         chance, give = self.chance, "yield" if self.has_state else "return"
-        if self.has_state or chance.random() < 0.55:
-            lines = [self.statement() for _ in range(chance.randint(2, 4))]
+        if self.has_state or self.is_tangled or chance.random() < 0.45:
+            lines = [self.statement() for _ in range(chance.randint(2, 4) + 2 * self.is_tangled)]
             # Objects are shown as text, or two names for one would keep the call from compiling.
             results = [
-                f"sorted({name})" if kind == "set" else name if n % 2 else f"repr({name})"
+                f"sorted({name})"
+                if kind == "set"
+                else name
+                if n % 2 and not self.is_tangled
+                else f"repr({name})"
                 for n, (kind, name) in enumerate(self.variables, chance.randrange(2))
             ]
-            results += [_ALL_STATE] * self.has_state
+            results += [_ALL_STATE, "repr(self.record.value())"] * self.has_state
         else:
             kinds = [kind for kind in chance.choices(_VARIABLES, k=3) if kind != "set"]
             lines, results = [], [self.expression(kind, chance.randint(1, 3)) for kind in kinds]

@@ -19,6 +19,7 @@ from headrace._engine.native.compiler.survey import is_library
 from headrace._engine.native.compiler.values import (
     NONE,
     Choice,
+    Inherited,
     Invocable,
     Items,
     Known,
@@ -59,6 +60,8 @@ def load(c: Compiler, owner: Value, name: str) -> Value:
 
 
 def _load(c: Compiler, owner: Value, name: str) -> Value:
+    if isinstance(owner, Inherited):
+        return _inherited(c, owner, name)
     cls = c.class_of(owner)
     if isinstance(owner, Known) and (write := c.engine.get(id(owner.thing), {}).get(name)):
         return Invocable(lambda given, named: _call_engine(c, write, given, named))
@@ -109,7 +112,11 @@ def _static_member(cls: type, name: str) -> Any:
 
 
 def _member(c: Compiler, cls: type, name: str) -> Any:
-    for base in cls.__mro__:
+    return _first_member(c, cls.__mro__, name)
+
+
+def _first_member(c: Compiler, bases: tuple[type, ...], name: str) -> Any:
+    for base in bases:
         namespace = vars(base)
         member = (
             namespace.get(name, UNSET)
@@ -171,6 +178,29 @@ def _of_constant(c: Compiler, thing: Any, name: str) -> Value:
         if member is not UNSET:
             return _bound(c, member, Known(thing), cls, name)
     raise Outside(f"uses {getattr(thing, '__name__', cls.__name__)}.{name}")
+
+
+@registry.function(super)
+def _super(c: Compiler, /) -> Value:
+    frame = c.frame
+    assert frame
+    code, cells = frame.function.__code__, frame.function.__closure__ or ()
+    if frame.parent or "__class__" not in code.co_freevars or not code.co_argcount:
+        raise Outside("calls super() outside a method's own body")
+    own = c.assumptions.cell(cells[code.co_freevars.index("__class__")], "__class__")
+    instance = c.narrowed(c.env.places[frame, code.co_varnames[0]])
+    if own not in (bases := c.class_of(instance).__mro__):
+        raise Outside("calls super() on a class")
+    return Inherited(instance, bases[bases.index(own) + 1 :])
+
+
+def _inherited(c: Compiler, proxy: Inherited, name: str) -> Value:
+    member = _first_member(c, proxy.bases, name)
+    if member is object.__init__:
+        return Invocable(lambda given, named: c.fail(TypeError) if given or named else NONE)
+    if member is UNSET or is_generated(member):
+        raise Outside(f"uses super().{name}")
+    return _bound(c, member, proxy.instance, c.class_of(proxy.instance), name)
 
 
 def store(c: Compiler, owner: Value, name: str, value: Value) -> None:

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import operator
 import sys
 from functools import partial
@@ -199,6 +200,19 @@ def _compensated_sum(c: Compiler, items: Value, shape: shapes.Shape, start: Valu
         lambda: start,
         lambda: c.a_float(c.b.call(numbers.compensated_sum, c.real(start), address, count)),
     )
+
+
+@function(functools.reduce)
+def _reduce(c: Compiler, combine: Value, items: Value, initial: Value = NOTHING, /) -> Value:
+    total = c.temporary(initial)
+
+    def add(item: Value) -> None:
+        c.env.places[total] = c.split(
+            c.env.places[total], lambda old: item if old == NOTHING else c.call(combine, old, item)
+        )
+
+    iteration.iterate(c, items, add)
+    return dicts.present_or(c, c.env.places.pop(total), lambda: c.fail(TypeError))
 
 
 @function(any)

@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import importlib
+import inspect
 import operator
 from collections.abc import Callable
 from enum import EnumType
@@ -70,6 +71,18 @@ def call(c: Compiler, function: Value, arguments: list[Value], named: Named) -> 
     return c.join(call_paths(c, function, arguments, named))
 
 
+def parameter_count(function: Value) -> int | None:
+    """Of a function or a class of the user's that takes only so many arguments."""
+    thing: Any = function.thing if isinstance(function, Known) else None
+    if not isinstance(thing, (type, FunctionType, MethodType)) or is_library(thing):
+        return None
+    try:
+        kinds = [each.kind for each in inspect.signature(thing).parameters.values()]
+    except (TypeError, ValueError):
+        return None
+    return None if inspect.Parameter.VAR_POSITIONAL in kinds else len(kinds)
+
+
 def call_paths(c: Compiler, function: Value, arguments: list[Value], named: Named) -> list[Edge]:
     """Each way in which the call returns, apart from the others."""
     load_handlers()
@@ -96,6 +109,8 @@ def _call(c: Compiler, function: Value, arguments: list[Value], named: Named) ->
     owner = getattr(thing, "__self__", None)
     if isinstance(thing, BuiltinFunctionType) and (type(owner), thing.__name__) in registry.METHODS:
         return call(c, attributes.load(c, Known(owner), thing.__name__), arguments, named)
+    if isinstance(owner, type) and shapes.is_named_tuple(owner) and thing.__name__ == "_make":
+        return call(c, Known(tuple.__new__), [Known(owner), *arguments], named)
     if type(thing) is partial:
         given = {name: Known(value) for name, value in thing.keywords.items()}
         return call(c, Known(thing.func), [*map(Known, thing.args), *arguments], {**given, **named})
@@ -128,7 +143,7 @@ def call_builtin(
     def write(*values: Value) -> Value | None:
         things = [each.thing for each in values if isinstance(each, Known)]
         is_constant = len(things) == len(values) and is_immutable(tuple(things))
-        if is_constant and (folded := _fold(real, things, list(named))):
+        if is_constant and real is not super and (folded := _fold(real, things, list(named))):
             return folded
         positional, keywords = (
             values[: len(arguments)],

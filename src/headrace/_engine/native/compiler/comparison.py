@@ -106,11 +106,17 @@ def compare(c: Compiler, node: ast.cmpop, left: Value, right: Value) -> Value:
     return c.split_all([left, right], lambda one, other: _ordered(c, type(node), one, other))
 
 
+def _is_one_object(value: Value) -> bool:
+    """Whether nothing that is made or read at run time could be, or could stand for, this one."""
+    has_copies = (*shapes.ATOMS.keys() - {bool}, tuple)
+    return isinstance(value, Known) and type(value.thing) not in has_copies
+
+
 def identical(c: Compiler, left: Value, right: Value) -> Value:
-    if isinstance(c.narrowed(left), Known):
+    left, right = c.narrowed(left), c.narrowed(right)
+    if not _is_one_object(right):
         left, right = right, left
-    right = c.narrowed(right)
-    if not isinstance(right, Known) or type(right.thing) in (*shapes.ATOMS.keys() - {bool}, tuple):
+    if not (isinstance(right, Known) and _is_one_object(right)):
         if isinstance(right, Ref) and c.narrowed(left) == right:
             return Known(True)
         raise Outside("has `is` between values that need not be one object")

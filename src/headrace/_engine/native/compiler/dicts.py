@@ -270,6 +270,15 @@ def _dict(c: Compiler, other: Value | None = None, /, **named: Value) -> Value:
     return result
 
 
+@function(dict.fromkeys, takes_choices=True)
+def _fromkeys(c: Compiler, keys: Value, value: Value = NONE, /) -> Value:
+    if not shapes.is_unchanging(c.shape_of(value)):
+        raise Outside("puts one mutable object in many places")
+    result = empty(c)
+    iteration.iterate(c, keys, lambda key: store(c, result, key, value))
+    return result
+
+
 @method("keys", *shapes.DICTS)
 def _keys(c: Compiler, mapping: Value, /) -> Value:
     return Lazy(type({}.keys()), lambda use: each_entry(c, mapping, lambda key, _: use(key)))

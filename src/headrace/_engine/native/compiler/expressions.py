@@ -125,7 +125,8 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
         case ast.Subscript(container, index):
             return subscripts.load(c, evaluate(c, container), evaluate(c, index))
         case ast.Call(function, arguments, keywords):
-            callee, values = evaluate(c, function), evaluate_all(c, arguments)
+            callee = evaluate(c, function)
+            values = _arguments(c, callee, arguments, len(keywords))
             named = _keywords(c, keywords)
             locate(c, node)
             return calls.call(c, callee, values, named)
@@ -239,6 +240,15 @@ def _chain(
     if len(rights) == 1:
         return verdict
     return _then(c, verdict, True, lambda: _chain(c, right, comparisons[1:], rights[1:]))
+
+
+def _arguments(c: Compiler, callee: Value, nodes: list[ast.expr], named: int) -> list[Value]:
+    """A list that is spread out last must have as many items as there are parameters left."""
+    if not (nodes and isinstance(last := nodes[-1], ast.Starred)):
+        return evaluate_all(c, nodes)
+    values, count = evaluate_all(c, nodes[:-1]), calls.parameter_count(callee)
+    wanted = None if count is None else max(count - len(values) - named, 0)
+    return [*values, *iteration.fixed_items(c, evaluate(c, last.value), wanted)]
 
 
 def _keywords(c: Compiler, keywords: list[ast.keyword]) -> dict[str, Value]:

@@ -81,7 +81,14 @@ def _repr(c: Compiler, value: Value, /) -> Value:
 
 
 @function(str)
-def shown(c: Compiler, value: Value = NO_TEXT, /) -> Value:
+def _str(c: Compiler, value: Value = NO_TEXT, /, encoding: Value | None = None) -> Value:
+    if encoding is None:
+        return shown(c, value)
+    c.string(value, bytes)
+    return c.call(attributes.load(c, value, "decode"), encoding)
+
+
+def shown(c: Compiler, value: Value) -> Value:
     cls = c.class_of(value)
     if cls is str:
         return value

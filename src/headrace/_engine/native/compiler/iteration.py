@@ -157,10 +157,14 @@ def gathered(c: Compiler, iterable: Value) -> Value:
         return c.view(c.call(Known(list), iterable))
 
 
-def fixed_items(c: Compiler, iterable: Value) -> Sequence[Value]:
+def fixed_items(c: Compiler, iterable: Value, likely: int | None = None) -> Sequence[Value]:
+    """If their number varies, any other than the `likely` one bails."""
     if isinstance(contents := gathered(c, iterable), Items):
         return contents.items
-    raise Outside("spreads out a list whose length varies")
+    if likely is None:
+        raise Outside("spreads out a list whose length varies")
+    c.expect(c.b.test("eq", lists.length(c, contents), likely), "spreads out too few or too many")
+    return [lists.item(c, contents, index) for index in range(likely)]
 
 
 def unpack(c: Compiler, value: Value, targets: int, star: int | None) -> Sequence[Value]:

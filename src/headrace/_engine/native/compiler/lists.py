@@ -158,7 +158,8 @@ def _tuple(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
 
 @function(tuple.__new__)
 def _new_tuple(c: Compiler, cls: Value, items: Value, /) -> Value:
-    kind, values = c.known(cls, type), tuple(iteration.fixed_items(c, items))
+    kind = c.known(cls, type)
+    values = tuple(iteration.fixed_items(c, items, len(getattr(kind, "_fields", ())) or None))
     if kind is not tuple and not (shapes.is_named_tuple(kind) and len(kind._fields) == len(values)):
         raise Outside(f"makes a {kind.__name__}")
     return Items(shapes.Kind(kind, getattr(kind, "_fields", None)), values)

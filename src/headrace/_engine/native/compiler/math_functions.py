@@ -1,15 +1,17 @@
 """The `math` module, through the same C functions that Python calls, and a few checksums."""
 
+import ast
+import bisect
 import math
 import statistics
 import zlib
 from functools import partial
 from typing import Any
 
-from headrace._engine.native.compiler import arithmetic, lists
+from headrace._engine.native.compiler import arithmetic, comparison, iteration, lists
 from headrace._engine.native.compiler.context import Compiler
-from headrace._engine.native.compiler.registry import function
-from headrace._engine.native.compiler.values import Known, Value
+from headrace._engine.native.compiler.registry import function, method
+from headrace._engine.native.compiler.values import Known, Outside, Value
 from headrace._engine.native.library import text
 from headrace._engine.native.shapes import BOOL, FLOAT, INT, Shape, join
 
@@ -71,6 +73,36 @@ def _of_all(real: Any, c: Compiler, items: Value, /) -> Value:
 function(math.fsum)(partial(_of_all, math.fsum))
 for _name in ("mean", "fmean", "median", "stdev", "pstdev", "variance", "pvariance"):
     function(getattr(statistics, _name))(partial(_of_all, getattr(statistics, _name)))
+
+
+@method("is_integer", float)
+def _is_integer(c: Compiler, number: Value, /) -> Value:
+    real = c.real(number)
+    whole = c.b.intrinsic("double", "floor.f64", ("double", real))
+    is_whole = c.b.value(f"fcmp oeq double {whole}, {real}")
+    return c.a_bool(c.b.both(is_whole, arithmetic.is_finite(c, real)))
+
+
+def _bisect(is_left: bool, c: Compiler, items: Value, item: Value, /) -> Value:
+    """Step for step as Python does it, which shows if the items are not in order."""
+
+    def search(low: int, high: int) -> Value:
+        if low == high:
+            return Known(low)
+        middle = (low + high) // 2
+        pair = (fixed[middle], item) if is_left else (item, fixed[middle])
+        halves = [partial(search, low, middle), partial(search, middle + 1, high)]
+        is_less = comparison.flag_of(c, comparison.compare(c, ast.Lt(), *pair))
+        return c.choose(is_less, *(halves[::-1] if is_left else halves))
+
+    if c.class_of(items) not in (list, tuple):
+        raise Outside(f"bisects a {c.name_of(items)}")
+    fixed = iteration.fixed_items(c, items)
+    return search(0, len(fixed))
+
+
+function(bisect.bisect_left)(partial(_bisect, True))
+function(bisect.bisect_right)(partial(_bisect, False))
 
 
 @function(zlib.crc32)

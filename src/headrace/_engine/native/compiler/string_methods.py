@@ -8,7 +8,7 @@ from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import FALSE, WORD, Flag, Word
 from headrace._engine.native.compiler import formatting, iteration, lists
 from headrace._engine.native.compiler.context import Compiler, Pair
-from headrace._engine.native.compiler.registry import method
+from headrace._engine.native.compiler.registry import function, method
 from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Scalar, Value
 from headrace._engine.native.library import text
 from headrace._engine.native.shapes import BOOL, BYTES, INT, STR, Shape
@@ -241,6 +241,12 @@ def _zfill(c: Compiler, string: Value, width: Value, /) -> Value:
     zeros = c.a_string(c.string(Known("0" * c.known(width)))[0], lacking)
     rest = c.a_string(b.add(start, sign), b.sub(size, sign))
     return formatting.concatenate(c, [c.a_string(start, sign), zeros, rest])
+
+
+@function(bytes)
+def _bytes(c: Compiler, source: Value, encoding: Value) -> Value:
+    c.string(source)
+    return _encode(c, source, encoding)
 
 
 def _is_utf8(encoding: Value) -> bool:

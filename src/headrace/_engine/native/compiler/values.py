@@ -114,3 +114,11 @@ class Invocable(Value):
     """A function that is no constant, such as a lambda or a bound method. `call` writes a call."""
 
     call: Callable[[list[Value], dict[str, Value]], Value]
+
+
+@dataclass(frozen=True)
+class Inherited(Value):
+    """What `super()` returns."""
+
+    instance: Value
+    bases: tuple[type, ...]
