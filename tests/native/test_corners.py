@@ -10,7 +10,7 @@ import pytest
 
 from headrace._engine.native.compiler.survey import survey
 from headrace.common import Types
-from headrace.datastream import KeyedProcessFunction
+from headrace.datastream import KeyedProcessFunction, MapFunction
 from headrace.datastream.state import ValueStateDescriptor
 from support.tiers import after_sampling
 
@@ -221,3 +221,36 @@ def test_a_dict_in_state_may_gain_any_number_of_keys(new_counts, keys):
     run = after_sampling(list(range(1500)), lambda s: s.key_by(lambda n: n % 2).process(Counts()))
     assert run.error is None
     assert run.native_calls > 400
+
+
+class Settings(MapFunction):
+    def __init__(self, change):
+        self.change, self.seen, self.limit, self.factors = change, [0], 0, [1]
+
+    def map(self, number):
+        if number == 19:
+            self.change(self)
+        return len(self.seen), self.limit, number * self.factors[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda settings: settings.seen.append(1),
+        lambda settings: setattr(settings, "limit", 1),
+        lambda settings: settings.factors.__setitem__(0, 1.0),
+    ],
+)
+def test_a_constant_that_an_interpreted_call_changes_is_noticed_at_once(change):
+    run = after_sampling(list(range(60)), lambda stream: stream.map(Settings(change)), count=3)
+    assert run.native_calls
+
+
+def test_a_change_through_a_variable_is_a_side_effect():
+    shared = set()
+
+    def note(word):
+        seen = shared
+        seen.add(word)
+
+    assert survey([note]).effect

@@ -321,3 +321,15 @@ class Totals(WithState):
 @pytest.mark.parametrize("function", [Jumps, Histogram, MovingAverage, Totals])
 def test_process_functions(function):
     assert_compiles(READINGS, lambda stream: stream.key_by(lambda r: r[0]).process(function()))
+
+
+def test_json_objects_whose_keys_vary():
+    def largest(text):
+        event = json.loads(text)
+        return event["id"], max(event["scores"].items(), key=lambda p: p[1], default=None), event
+
+    documents = [
+        json.dumps({"id": n, "scores": {f"é{n}-{k}": k / 2 or None for k in range(1, n % 5)}})
+        for n in range(600)
+    ]
+    assert_compiles(documents, lambda stream: stream.map(largest))

@@ -91,6 +91,13 @@ def document_text(chance):
     return sometimes(chance, a_document(chance), JSON_PIECES)
 
 
+def mapping_text(chance):
+    values = [an_int(chance), a_text(chance), None, [a_float(chance)] * chance.randrange(3)]
+    pairs = [(a_text(chance), chance.choice(values)) for _ in range(chance.randrange(6))]
+    members = (f"{json.dumps(key)} :{json.dumps(value)}" for key, value in pairs)
+    return sometimes(chance, "{" + ", ".join(members) + "}", JSON_PIECES)
+
+
 def two_texts(chance):
     text = a_text(chance) + a_text(chance)
     start = chance.randint(0, len(text))
@@ -176,6 +183,7 @@ def decode(data):
         (read_timestamp, a_moment, 0.6),
         (read_log_time, log_time, 0.6),
         (read_document, document_text, 0.5),
+        (read_document, mapping_text, 0.4),
         (cut_text, two_texts, 0.9),
         (decode, some_bytes, 0.9),
     ],
@@ -185,7 +193,7 @@ def test_functions(function, make, least, chance):
     inputs = [make(chance) for _ in range(2500 * SCALE)]
     run = after_sampling(inputs, lambda stream: stream.map(function), count=30)
     assert run.error is None
-    assert_share(function.__name__, run.native_calls, len(inputs), least)
+    assert_share(f"{function.__name__}({make.__name__})", run.native_calls, len(inputs), least)
 
 
 def a_pattern(chance, depth=2):

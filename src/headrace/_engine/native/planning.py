@@ -219,8 +219,7 @@ class Plan:
             )
         if part in self.verdicts:
             return False
-        stage.has_effects = bool(self.reaches[part].effect)
-        stage.keeps_order = stage.has_effects and later_effect
+        stage.keeps_order = bool(self.reaches[part].effect) and later_effect
         self.stages[part] = stage
         self.streams |= inputs
         for (link, number), stream in inputs.items():

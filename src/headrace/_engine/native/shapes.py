@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.row import Row, RowKind
-from headrace._engine.native.library.objects import ABSENT
+from headrace._engine.native.library.objects import ABSENT, MAX_PAIRS
 
 MIN_INT, MAX_INT = -(2**63), 2**63 - 1
 DICTS = dict, Counter, defaultdict
-MAX_PAIRS = 256
 _MAX_WORDS = 512
 _MAX_ALTERNATIVES = 24
+_MANY_KEYS = 48
 _MAX_DEPTH = 8
 _MAX_FIXED_LIST = 16
 _SPECIAL = "__new__", "__getattr__", "__getattribute__", "__del__", "__deepcopy__", "__reduce__"
@@ -198,6 +198,9 @@ def _merged(old: Any, new: Any) -> Shape | None:
         if old.kind == new.kind and len(old.items) == len(new.items):
             return struct(old.kind, map(join, old.items, new.items))
         if old.cls is dict and (names := merged_names(old.kind.names, new.kind.names)):
+            fewer, more = sorted([len(old.items), len(new.items)])
+            if len(names) > max(more, 4 * fewer, _MANY_KEYS):  # so its keys are data, not fields
+                return pairs_of(join(item_shape(old), item_shape(new)), dict)
             ours, theirs = (dict(zip(s.kind.names or (), s.items, strict=True)) for s in (old, new))
             items = (join(ours.get(name, MISSING), theirs.get(name, MISSING)) for name in names)
             return struct(Kind(dict, names), items)

@@ -1,5 +1,6 @@
 """What compiled code took for constant: globals, attributes, closures and small containers."""
 
+import operator
 from collections.abc import Callable, Mapping
 from types import CellType
 from typing import Any
@@ -53,7 +54,7 @@ class Assumptions:
     def contents(self, container: Any) -> None:
         self.private(container)
         copy = container.copy()
-        self._checks[id(container)] = lambda: bool(container == copy)
+        self._checks[id(container)] = lambda: _is_same(container, copy)
 
     def private(self, container: object) -> None:
         """For one that compiled code reads as it is at the time."""
@@ -64,3 +65,13 @@ class Assumptions:
     def _refuse_if_rebound(self, owner: object, name: str) -> None:
         if name in self._rivals.assigned and id(owner) in self._rivals.objects:
             raise Outside(f"reads {name}, which an interpreted operator could change")
+
+
+def _is_same(container: Any, copy: Any) -> bool:
+    """Equal is not enough: 1.0 is not 1, and a dict shows its order."""
+    if type(copy) is set:
+        return bool(container == copy)
+    is_same = len(container) == len(copy) and all(map(operator.is_, container, copy))
+    if is_same and type(copy) is dict:
+        return all(map(operator.is_, container.values(), copy.values()))
+    return is_same

@@ -191,7 +191,7 @@ class Layout(Paths):
     def _flatten_entries(self, entries: Items, shape: ListOf) -> list[Word]:
         """A pair that is lacking is written all the same, and the next one covers it."""
         b, size = self.b, shape.item.width * WORD
-        if len(entries.items) > shapes.MAX_PAIRS:
+        if len(entries.items) > objects.MAX_PAIRS:
             raise Outside("has a dict with very many keys")
         start = self.allocate(len(entries.items) * size)
         count: Word = 0

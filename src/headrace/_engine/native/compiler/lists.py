@@ -257,12 +257,14 @@ def _clear(c: Compiler, target: Value, /) -> None:
     c.mutate(target, Items(shapes.LIST, ()))
 
 
-def reordered(c: Compiler, items: Value, reorder: Callable[..., object], *more: Value) -> Value:
-    """A new list, which a Python function makes of the same items."""
+def reordered(
+    c: Compiler, items: Value, reorder: Callable[..., object], *more: Value, by: Value | None = None
+) -> Value:
+    """A new list, which a Python function makes of the same items. It compares those of `by`."""
     source = copied(c, items)
     shape = shapes.list_of(in_memory(c, source)[2])
     # Floats alone are only ever ordered, but within tuples they are first tested for equality.
-    compared = shapes.item_shape(c.shape_of(more[0])) if len(more) == 2 else shape.item
+    compared = shapes.item_shape(c.shape_of(by)) if by else shapes.NEVER
     is_flat = all(isinstance(each, shapes.Atom) for each in shapes.alternatives(compared))
     return (c.ask_python if is_flat else c.compare_in_python)(reorder, [source, *more], shape)
 
@@ -270,15 +272,15 @@ def reordered(c: Compiler, items: Value, reorder: Callable[..., object], *more: 
 @function(sorted)
 def _sorted(c: Compiler, items: Value, /, *, key: Value = NONE, reverse: Value = NO) -> Value:
     if key == NONE:
-        items = mappings.in_any_order(c, items) if c.class_of(items) is set else items
-        return reordered(c, items, lambda values, down: sorted(values, reverse=down), reverse)
+        items = mappings.in_any_order(c, items) if c.class_of(items) is set else copied(c, items)
+        return reordered(c, items, lambda v, down: sorted(v, reverse=down), reverse, by=items)
     source, keys = copied(c, items), c.a_list(())
     iteration.iterate(c, source, lambda each: append(c, keys, c.call(key, each)))
 
     def by_keys(values: list[object], ranks: list[int], down: bool) -> list[object]:
         return [values[n] for n in sorted(range(len(values)), key=ranks.__getitem__, reverse=down)]
 
-    return reordered(c, source, by_keys, keys, reverse)
+    return reordered(c, source, by_keys, keys, reverse, by=keys)
 
 
 @method("sort", list)

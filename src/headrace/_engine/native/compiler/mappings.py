@@ -27,6 +27,7 @@ from headrace._engine.native.compiler.values import (
     Scalar,
     Value,
 )
+from headrace._engine.native.library import objects
 from headrace._engine.native.shapes import NEVER
 
 Use = Callable[[Value, Value], object]
@@ -103,8 +104,8 @@ def store(c: Compiler, mapping: Value, key: Value, value: Value) -> None:
         at = _place(c, lists.as_memory(c, pairs), key)
 
         def add() -> None:
-            has_room = c.b.test("slt", lists.length(c, pairs), shapes.MAX_PAIRS)
-            c.expect(has_room, f"has a dict or a set of more than {shapes.MAX_PAIRS} keys")
+            has_room = c.b.test("slt", lists.length(c, pairs), objects.MAX_PAIRS)
+            c.expect(has_room, f"has a dict or a set of more than {objects.MAX_PAIRS} keys")
             lists.append(c, pairs, Items(shapes.TUPLE, (key, value)))
 
         def overwrite() -> None:

@@ -183,6 +183,8 @@ class _Surveyor:
                 "headrace",
             }:
                 self._note(f"imports {name}")
+            if kind == "STORE_FAST" and isinstance(held, _CONTAINERS):
+                outside[name] = held
             if held is not _NOTHING and held is not owner:
                 self.visit(held, path)
             held, path = _NOTHING, name[-1] if isinstance(name, tuple) and name else name

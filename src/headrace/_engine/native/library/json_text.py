@@ -29,13 +29,17 @@ from headrace._engine.native.library.objects import (
     A_FLOAT,
     A_LIST,
     A_STR,
+    A_TUPLE,
     A_UNION,
     ABSENT,
     AN_INT,
     BYTES,
+    CLASS,
     CODE,
+    CONVERTED,
     COUNT,
     MAKER,
+    MAX_PAIRS,
     NAME_SIZE,
     NAME_TEXT,
     ONLY,
@@ -45,7 +49,7 @@ from headrace._engine.native.library.objects import (
 )
 from headrace._engine.native.library.text import head, same, write_character
 
-_ABSENT, _NONE = id(ABSENT), id(None)
+_ABSENT, _NONE, _DICT = id(ABSENT), id(None), id(dict)
 _TRUE, _FALSE, _NULL = (int.from_bytes(word, "little") for word in (b"true", b"false", b"null"))
 _QUOTE, _BACKSLASH = ord('"'), ord("\\")
 
@@ -184,6 +188,9 @@ def _read(descriptor: int, at: int, end: int, out: int, arena: int) -> int:
         return _read_object(descriptor, skip_space(at + 1, end), end, out, arena)
     elif (code == A_LIST or code == A_FIXED_LIST) and is_at(at, end, ord("[")):
         return _read_array(descriptor, skip_space(at + 1, end), end, out, arena)
+    elif code == CONVERTED and load(descriptor, CLASS) == _DICT and is_at(at, end, ord("{")):
+        pair = part(part(descriptor, 0, PART), 0, PART)
+        return _read_pairs(pair, skip_space(at + 1, end), end, out, arena)
     elif code == A_BOOL and end - at >= 4:
         store(out, 0, int(head(at, 4) == _TRUE))
         if head(at, 4) == _TRUE or (end - at >= 5 and head(at, 5) == _FALSE):
@@ -236,6 +243,42 @@ def _read_object(descriptor: int, at: int, end: int, out: int, arena: int) -> in
             return 0
         out += load(field, BYTES)
     return at + 1 if not has_key and is_at(at, end, ord("}")) else 0
+
+
+def _read_pairs(pair: int, at: int, end: int, out: int, arena: int) -> int:
+    """An object whose keys vary. One that repeats a key is left to Python."""
+    size, items, count, room = load(pair, BYTES), allocate(arena, 0), 0, 0
+    has_item = not is_at(at, end, ord("}"))
+    while has_item:
+        if count == MAX_PAIRS or load(pair, CODE) != A_TUPLE:
+            return 0
+        if count == room:
+            room = 2 * room + 4
+            larger = allocate(arena, room * size)
+            if not larger:
+                return 0
+            copy(larger, items, count * size)
+            items = larger
+        new = items + count * size
+        at = read_string(at, end, new, arena) if load(part(pair, 0, PART), CODE) == A_STR else 0
+        if not at or not is_at(skip_space(at, end), end, ord(":")):
+            return 0
+        for n in range(count):
+            old = items + n * size
+            if load(old, 1) == load(new, 1) and same(load(old, 0), load(new, 0), load(new, 1)):
+                return 0
+        at = skip_space(skip_space(at, end) + 1, end)
+        at = _read(part(pair, 1, PART), at, end, new + 16, arena)
+        if not at:
+            return 0
+        at, count = skip_space(at, end), count + 1
+        has_item = is_at(at, end, ord(","))
+        if has_item:
+            at = skip_space(at + 1, end)
+    store(out, 0, items)
+    store(out, 1, count)
+    store(out, 2, 0)
+    return at + 1 if is_at(at, end, ord("}")) else 0
 
 
 def _read_array(descriptor: int, at: int, end: int, out: int, arena: int) -> int:

@@ -31,6 +31,8 @@ A_TUPLE, A_FIXED_LIST, A_DICT, AN_OBJECT, CONVERTED = range(8, 13)
 """`ONLY` is the one object in `MAKER`. A `CONVERTED` one is made of its part by Python."""
 
 MISFIT, FITS, NO_ROOM = range(3)
+MAX_PAIRS = 256
+"""The most keys in a dict that is a list of pairs."""
 
 
 class _Absent:

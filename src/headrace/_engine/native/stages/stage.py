@@ -55,7 +55,6 @@ class Stage:
         self.frame = Words([0] * 4)
         self.kernels: dict[Any, Kernel] = {}
         self.has_widened = False
-        self.has_effects = False
         self.keeps_order = False
         """Whether its effects must stay in order with those of an operator that follows."""
         self.retirement: str | None = None
@@ -178,8 +177,7 @@ class Stage:
         began = time.perf_counter()
         yield from call
         self.reclaim()
-        if self.has_effects:
-            self.check()
+        self.check()  # the survey does not see every way in which a constant can change
         self.interpreted += 1
         self.bail_seconds += time.perf_counter() - began
         for stream in self.streams.values():
