@@ -187,7 +187,9 @@ def test_results_and_errors_are_pythons(function):
 
 
 def test_a_dataclass_is_no_side_effect():
+    origin = Point(0.0)
     assert survey([lambda x: Point(x)]).effect is None
+    assert survey([lambda x: x == origin]).effect is None
 
 
 def test_a_method_is_called_on_whatever_its_owner_is():

@@ -123,9 +123,7 @@ class _Surveyor:
             for base in cls.__mro__:
                 if _package(base) not in (*sys.stdlib_module_names, "headrace"):
                     for member, value in vars(base).items():
-                        if member == "__repr__" and is_generated(value):
-                            continue  # a dataclass's asks which thread it is in
-                        if isinstance(value, (FunctionType, property, classmethod, staticmethod)):
+                        if _may_run(member, value, is_instance=thing is not cls):
                             self.visit(value, member, _NOTHING if thing is cls else thing)
 
     def _read(self, function: FunctionType, owner: Any) -> None:
@@ -205,6 +203,15 @@ class _Surveyor:
             name in getattr(each, "__dict__", ()) or (each is owner and hasattr(type(owner), name))
             for each in holders
         )
+
+
+def _may_run(name: str, member: Any, is_instance: bool) -> bool:
+    """Whether a class's member could be called for a record, and do something of the user's."""
+    if name == "__repr__" and is_generated(member):  # a dataclass's asks which thread it is in
+        return False
+    if name.startswith("__annotate") or (is_instance and name in ("__init__", "__post_init__")):
+        return False
+    return isinstance(member, (FunctionType, property, classmethod, staticmethod))
 
 
 def _closure(function: FunctionType) -> Iterator[tuple[str, Any]]:
