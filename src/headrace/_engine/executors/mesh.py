@@ -1,6 +1,7 @@
 """The sockets between workers. All channels of a pair share one, and no call here blocks on it.
 
-Flow control is by credit, above this layer, so whatever arrives is read at once.
+Flow control is by credit, above this layer, so whatever arrives is read at once. A frame is
+a pickle, led by its out-of-band buffers. Each of these chunks follows its length.
 """
 
 import os
@@ -8,15 +9,19 @@ import pickle
 import selectors
 import socket
 import struct
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
 from typing import Any
 
-_LENGTH = struct.Struct("<Q")
+_HEADER = struct.Struct("<Q?")
+"""A chunk's length, and whether it ends its frame."""
 _SOCKET_BYTES = 4 << 20
-_READ_BYTES = 256 << 10
+_READ_BYTES = 16 << 10
+_CHUNKS_PER_WRITE = 256
 _MAX_SLEEP_SECONDS = 3600
 
 
@@ -27,9 +32,28 @@ class _Peer:
         self.socket.setblocking(False)
         with suppress(OSError):  # the system's limit will do
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
-        self.unsent = bytearray()
+        self.unsent = deque[bytes | memoryview]()
         self.unread = bytearray()
+        self.chunks: list[bytearray] = []
+        self.unfilled = memoryview(b"")
+        """The rest of the last chunk, which is read straight into its place."""
+        self.is_last_chunk = False
         self.is_lost = False
+
+    def frames(self) -> Iterator[list[bytearray]]:
+        """The chunks of each that is now whole."""
+        while not self.unfilled:
+            if self.is_last_chunk:
+                yield self.chunks
+                self.chunks, self.is_last_chunk = [], False
+            if len(self.unread) < _HEADER.size:
+                return
+            size, self.is_last_chunk = _HEADER.unpack_from(self.unread)
+            start = self.unread[_HEADER.size : _HEADER.size + size]
+            del self.unread[: _HEADER.size + size]
+            self.chunks.append(chunk := bytearray(size))
+            chunk[: len(start)] = start
+            self.unfilled = memoryview(chunk)[len(start) :]
 
 
 class Mesh:
@@ -79,9 +103,11 @@ class Mesh:
         if peer.is_lost:
             return
         was_waiting = bool(peer.unsent)
-        data = pickle.dumps(frame, pickle.HIGHEST_PROTOCOL)
-        peer.unsent += _LENGTH.pack(len(data))
-        peer.unsent += data
+        buffers: list[pickle.PickleBuffer] = []
+        data = pickle.dumps(frame, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
+        for chunk in map(pickle.PickleBuffer.raw, buffers):
+            peer.unsent += _HEADER.pack(len(chunk), False), chunk
+        peer.unsent += _HEADER.pack(len(data), True), data
         if not was_waiting:
             self._write(peer)
             if peer.unsent:
@@ -103,31 +129,39 @@ class Mesh:
                 self._read(peer, receive)
 
     def _write(self, peer: _Peer) -> None:
+        unsent = peer.unsent
         try:
-            del peer.unsent[: peer.socket.send(peer.unsent)]
+            while unsent:
+                sent = peer.socket.sendmsg(islice(unsent, _CHUNKS_PER_WRITE))
+                while unsent and len(unsent[0]) <= sent:
+                    sent -= len(unsent.popleft())
+                if sent:
+                    unsent[0] = memoryview(unsent[0])[sent:]
         except BlockingIOError:
             pass
         except ConnectionError:
             self._lose(peer)
 
     def _read(self, peer: _Peer, receive: Callable[[Any], None]) -> None:
-        size = _READ_BYTES
-        while size == _READ_BYTES:
+        is_dry = False
+        while not is_dry:
+            room = peer.unfilled or self._buffer
             try:
-                size = peer.socket.recv_into(self._buffer)
+                size = peer.socket.recv_into(room)
             except BlockingIOError:
-                break
+                return
             except ConnectionError:
                 size = 0
             if not size:
                 self._lose(peer)
-            peer.unread += self._buffer[:size]
-        while len(peer.unread) >= _LENGTH.size:
-            end = _LENGTH.size + _LENGTH.unpack_from(peer.unread)[0]
-            if len(peer.unread) < end:
-                break
-            receive(pickle.loads(peer.unread[_LENGTH.size : end]))
-            del peer.unread[:end]
+                return
+            if peer.unfilled:
+                peer.unfilled = room[size:]
+            else:
+                peer.unread += room[:size]
+            for *buffers, data in peer.frames():
+                receive(pickle.loads(data, buffers=buffers))
+            is_dry = size < len(room)
 
     def _lose(self, peer: _Peer) -> None:
         """The supervisor sees the death too, and knows more about its cause."""

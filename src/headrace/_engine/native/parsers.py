@@ -78,12 +78,15 @@ def _plan(info: RowTypeInfo, places: tuple[int, ...] | None = None) -> _RowPlan 
 
 class NativeParsers(Parsers):
     def lines(self, data: bytes) -> Rows | None:
-        if not data.endswith(b"\n") or not (data.isascii() or _is_utf8(data)):
+        if not data.endswith(b"\n"):
             return None
         copy = Region.copy_of(data, len(data))
-        count = compiled(text.count_lines)(copy.address, copy.size)
+        count, oddities = divmod(compiled(text.count_lines)(copy.address, copy.size), 4)
+        if oddities & 1 and not _is_utf8(data):
+            return None
         lines = Region(count * _LINES.stride)
-        if not compiled(text.cut_lines)(copy.address, copy.size, lines.address):
+        compiled(text.cut_lines)(copy.address, copy.size, lines.address)
+        if oddities & 2 and not compiled(text.drop_returns)(lines.address, count):
             return None
         return Rows(_LINES, lines.address, count, copy, lines)
 

@@ -1,6 +1,5 @@
 """Records in native memory: a row of words for each, with its timestamp and perhaps its key."""
 
-import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -11,7 +10,8 @@ from headrace._engine.core.parsing import Encoded, Packed
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Builder
 from headrace._engine.native.backend.machine import Program, compiled
-from headrace._engine.native.backend.memory import Arena, Region
+from headrace._engine.native.backend.memory import Arena, Region, address_of
+from headrace._engine.native.backend.primitives import PADDING
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.layout import Layout
 from headrace._engine.native.compiler.survey import Reach
@@ -31,7 +31,8 @@ class Columns(NamedTuple):
 
     @property
     def stride(self) -> int:
-        return max(self.value.width + self.timestamp.width + self.key.width, 1) * WORD
+        value, timestamp, key = self
+        return (value.width + timestamp.width + key.width or 1) * WORD
 
     def joined(self, other: "Columns") -> "Columns":
         return Columns(*map(shapes.join, self, other))
@@ -111,29 +112,23 @@ def _converter(old: Columns, new: Columns, skips_timestamp: bool) -> Callable[..
 
 @dataclass(slots=True)
 class SentRows(Encoded):
-    """Rows as they lay in the sender's memory, where what they refer to began at `base`."""
+    """Rows as they lay in the sender's memory, where what they refer to began at `base`.
+
+    Both buffers end with padding.
+    """
 
     columns: bytes
-    rows: bytes
-    referred: bytes
+    rows: Any
+    referred: Any
     base: int
 
-    @staticmethod
-    def of(columns: bytes, address: int, size: int, base: int, referred: int) -> "SentRows":
-        return SentRows(
-            columns, ctypes.string_at(address, size), ctypes.string_at(base, referred), base
-        )
-
     def decoded(self, loads: Callable[[bytes], Any]) -> Batch:
-        columns = _columns(self.columns, loads)
-        rows, referred = (Region.copy_of(data, len(data)) for data in (self.rows, self.referred))
-        count = rows.size // columns.stride
-        if columns.shape.has_pointers:
-            place = rows.address, columns.stride, count
-            compiled(objects.rebase_all)(
-                descriptor(columns.shape), *place, referred.address - self.base
-            )
-        return Batch(Rows(columns, rows.address, count, rows, referred))  # type: ignore[arg-type]
+        columns, address = _columns(self.columns, loads), address_of(self.rows)
+        count = (len(self.rows) - PADDING) // columns.stride
+        if self.referred:
+            place = descriptor(columns.shape), address, columns.stride, count
+            compiled(objects.rebase_all)(*place, address_of(self.referred) - self.base)
+        return Batch(Rows(columns, address, count, self))  # type: ignore[arg-type]
 
 
 @lru_cache(maxsize=256)

@@ -74,6 +74,8 @@ class EdgeOutlet:
     ) -> None:
         self.channels = channels
         self.split: str | None = None
+        self.flush_packed: Callable[[], None] = lambda: None
+        """Sends what the native tier holds, which is older than what the lanes do."""
         self.edge = edge
         self.sender = sender
         self.target = target
@@ -156,6 +158,7 @@ class EdgeOutlet:
         return self.channels[index].lane
 
     def flush(self) -> None:
+        self.flush_packed()
         for channel in self.channels:
             if lane := channel.lane:
                 columns: list[Any] = [lane[first :: self._stride] for first in range(self._stride)]
@@ -188,10 +191,9 @@ class EdgeOutlet:
     def send_packed(
         self, channel: OutputChannel, batch: Batch | Encoded, records: int, size: int
     ) -> None:
-        """For the native tier, which has flushed what the interpreter wrote before."""
+        """For the native tier, which has already counted them as in flight."""
         if isinstance(batch, Batch):
             batch.split = self.split
-        channel.in_flight += records
         channel.fit(self._channel_bytes * records // size)
         channel.deliver(batch)
 

@@ -188,6 +188,10 @@ class HeapTables(Tables):
         for piece in pieces_of(block, self._serializer.loads):
             self.restore_piece(piece)
 
+    def filled(self) -> Iterator[tuple[str, Any, dict[Any, Any]]]:
+        """The state's name, the pane and the entries, for each table that has any."""
+        return ((*place, table.entries) for place, table in self._tables.items() if table.entries)
+
     def freeze(self) -> "FrozenTables":
         parts = [
             _FrozenTable(name, pane, table, table.entries.copy(), self.declarations[name].scoped)

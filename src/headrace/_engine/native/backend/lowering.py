@@ -298,4 +298,4 @@ def _compare_bytes(b: Builder, relation: str, address: Word, number: Word) -> Wo
         f"shufflevector {_VECTOR} {one}, {_VECTOR} poison, <{size} x i32> zeroinitializer"
     )
     flags = b.value(f"icmp {relation} {_VECTOR} {vector}, {spread}")
-    return b.value(f"zext i{size} {b.value(f'bitcast <{size} x i1> {flags} to i{size}')} to i64")
+    return b.value(f"bitcast <{size} x i1> {flags} to i64")

@@ -39,6 +39,8 @@ class Program:
     """Compiled functions, given with their text. They last as long as this object."""
 
     def __init__(self, functions: dict[Builder, str], passes: list[str] = _PASSES) -> None:
+        self.owners: list[object] = []
+        """Of the memory whose addresses are in the code."""
         with _lock:
             llvm = _llvm()
             module = llvm.parse_assembly(_module_text(functions))

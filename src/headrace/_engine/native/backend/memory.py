@@ -1,7 +1,10 @@
 """Memory for compiled code. Python objects own all of it, and compiled code never asks for more."""
 
 import ctypes
+import mmap
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from headrace._engine.native.backend.ir import WORD, c_address
@@ -14,6 +17,7 @@ _free = ctypes.PYFUNCTYPE(None, _ADDRESS)(c_address("PyMem_RawFree"))
 # Unlike ctypes.memmove it keeps the GIL, which another thread could take for milliseconds.
 move = ctypes.PYFUNCTYPE(_ADDRESS, _ADDRESS, _ADDRESS, _SIZE)(c_address("memmove"))
 _ANY_WORDS = ctypes.c_int64 * (1 << 40)
+_HUGE_PAGE = 2 << 20
 
 TOP, LIMIT, BASE = range(3)
 """The words of an arena's header."""
@@ -36,8 +40,43 @@ class Region:
         move(region.address, source, size)
         return region
 
+    def view(self) -> memoryview:
+        """Of the bytes and their padding, which it keeps alive."""
+        cells = _chars(self.size + PADDING).from_address(self.address)
+        cells.owner = self  # type: ignore[attr-defined]
+        return memoryview(cells).cast("B")
+
     def __del__(self, free: Any = _free) -> None:
         free(self.address)
+
+
+@lru_cache
+def _chars(size: int) -> Any:
+    return ctypes.c_char * size
+
+
+class _HugeRegion(Region):
+    __slots__ = ("_pages",)
+
+    def __init__(self, size: int) -> None:
+        pages = -(-(size + PADDING) // _HUGE_PAGE)
+        self._pages = mmap.mmap(-1, pages * _HUGE_PAGE, mmap.MAP_PRIVATE)
+        with suppress(OSError):  # the kernel may have no such pages
+            self._pages.madvise(mmap.MADV_HUGEPAGE)
+        self.size, self.address = size, address_of(self._pages)
+
+    def __del__(self, free: Any = None) -> None:
+        pass
+
+
+def scattered(size: int) -> Region:
+    """Zeroed memory that will be used in no order, for which huge pages are quicker."""
+    is_huge = size >= _HUGE_PAGE // 4 and hasattr(mmap, "MADV_HUGEPAGE")
+    return _HugeRegion(size) if is_huge else Region(size, zeroed=True)
+
+
+def address_of(buffer: Any) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(buffer))
 
 
 class Words:

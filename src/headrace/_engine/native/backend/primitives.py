@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 F = TypeVar("F", bound=Callable[..., Any])
 
 PADDING = 64
-VECTOR = 16
+VECTOR = 64
 INLINE: set[Callable[..., Any]] = set()
 
 

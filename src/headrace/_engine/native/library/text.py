@@ -1,8 +1,8 @@
 """Strings, as an address and a size in bytes. Those that are text are valid UTF-8."""
 
+from array import array
 from zlib import crc32 as _crc32
 
-from headrace._engine.native.backend.memory import Words
 from headrace._engine.native.backend.primitives import (
     VECTOR,
     byte,
@@ -13,14 +13,18 @@ from headrace._engine.native.backend.primitives import (
     count_bits,
     inline,
     load,
+    load_half,
     lowest_bit,
     set_byte,
     store,
 )
 
 _ALL_ONES = 0xFFFFFFFF
-_crc_table = Words([_crc32(bytes([n]), _ALL_ONES) ^ _ALL_ONES for n in range(256)])
-_CRC_TABLE = _crc_table.address
+_crc_tables = array(
+    "I", (_crc32(bytes([n, *[0] * k]), _ALL_ONES) ^ _ALL_ONES for k in range(8) for n in range(256))
+)
+"""What a byte adds to the checksum if `k` more follow it."""
+_CRC_TABLES = _crc_tables.buffer_info()[0]
 GOLDEN = 0x9E3779B97F4A7C15
 SHORT = 7
 """Strings up to this size never share a hash."""
@@ -28,8 +32,8 @@ SHORT = 7
 
 @inline
 def within(mask: int, size: int) -> int:
-    """The bits of a vector's mask that belong to the next `size` bytes."""
-    return mask & ((1 << min(size, VECTOR)) - 1)
+    """The bits of a vector's mask that belong to the next `size` bytes, one at least."""
+    return mask & -1 >> VECTOR - min(size, VECTOR)
 
 
 @inline
@@ -142,10 +146,21 @@ def hash_of(start: int, size: int) -> int:
 
 
 @inline
+def _crc_of_half(half: int, following: int) -> int:
+    tables = _CRC_TABLES + 1024 * following
+    first = load_half(tables, 768 + (half & 255)) ^ load_half(tables, 512 + (half >> 8 & 255))
+    return first ^ load_half(tables, 256 + (half >> 16 & 255)) ^ load_half(tables, half >> 24 & 255)
+
+
+@inline
 def crc32(start: int, size: int) -> int:
+    """Up to eight bytes at once. Fewer are moved up, since zeros before them add nothing."""
     checksum = _ALL_ONES
-    for n in range(size):
-        checksum = load(_CRC_TABLE, (checksum ^ byte(start + n)) & 0xFF) ^ checksum >> 8
+    while size > 0:
+        bits = 8 * min(size, 8)
+        word = (load(start, 0) ^ checksum) << 64 - bits
+        checksum = checksum >> min(bits, 32) ^ _crc_of_half(word, 4) ^ _crc_of_half(word >> 32, 0)
+        start, size = start + 8, size - 8
     return checksum ^ _ALL_ONES
 
 
@@ -345,25 +360,47 @@ def append(out: int, start: int, size: int) -> int:
 
 
 def count_lines(start: int, size: int) -> int:
-    count = 0
+    """Their number times 4, plus 2 if there is a CR, plus 1 if a byte is past ASCII."""
+    count, returns, high = 0, 0, 0
     while size > 0:
         count += count_bits(within(bytes_equal(start, 10), size))
+        returns |= within(bytes_equal(start, 13), size)
+        high |= within(bytes_below(start, 0), size)
         start, size = start + VECTOR, size - VECTOR
-    return count
+    return 4 * count + 2 * int(returns != 0) + int(high != 0)
 
 
-def cut_lines(start: int, size: int, out: int) -> int:
-    """The last line ends with LF, as all do. Returns 0 if a CR stands anywhere but before one."""
-    at, end, returns = start, start + size, 0
+@inline
+def _cut_line(out: int, start: int, at: int, mask: int) -> int:
+    _put(out, 0, start, at + lowest_bit(mask))
+    return at + lowest_bit(mask) + 1 if mask else start
+
+
+def cut_lines(start: int, size: int, out: int) -> None:
+    """The last line ends with LF, as all do.
+
+    Three lines are written whether or not the vector has them, which spares the processor a guess.
+    """
+    at, end = start, start + size
     while at < end:
-        returns += count_bits(within(bytes_equal(at, 13), end - at))
         mask = within(bytes_equal(at, 10), end - at)
+        following = out + 16 * count_bits(mask)
         while mask:
-            found = at + lowest_bit(mask)
-            stop = found
-            if returns and found > start and byte(found - 1) == 13:
-                stop, returns = found - 1, returns - 1
-            _put(out, 0, start, stop)
-            start, out, mask = found + 1, out + 16, mask & (mask - 1)
-        at += VECTOR
-    return int(returns == 0)
+            second = mask & (mask - 1)
+            third = second & (second - 1)
+            start = _cut_line(out + 16, _cut_line(out, start, at, mask), at, second)
+            start = _cut_line(out + 32, start, at, third)
+            out, mask = out + 48, third & (third - 1)
+        at, out = at + VECTOR, following
+
+
+def drop_returns(lines: int, count: int) -> int:
+    """Take the CR off each line that ends with one. Returns 0 if one stands anywhere else."""
+    for n in range(count):
+        start = load(lines, 2 * n)
+        end = start + load(lines, 2 * n + 1)
+        found = find_byte(start, end, 13)
+        if found < end - 1:
+            return 0
+        _put(lines, n, start, found)
+    return 1

@@ -1,31 +1,30 @@
 """Dealing rows out to channels. They travel as they are, with what they refer to beside them."""
 
-from array import array
-from collections.abc import Sequence
-from datetime import date
+from collections.abc import Callable, Sequence
+from pickle import PickleBuffer
 from typing import Any, Protocol
 
+from headrace._engine.core.elements import Batch
 from headrace._engine.native import shapes
-from headrace._engine.native.backend.ir import WORD, Word
-from headrace._engine.native.backend.memory import BASE, TOP, Region, Words
-from headrace._engine.native.compiler import arithmetic
-from headrace._engine.native.compiler.context import Compiler
-from headrace._engine.native.compiler.values import NONE, NOTHING, Items, Outside, Scalar, Value
-from headrace._engine.native.library import text
-from headrace._engine.native.rows import Columns, SentRows
-from headrace._engine.native.stages.kernel import COUNT, Kernel, Record
+from headrace._engine.native.backend.ir import WORD
+from headrace._engine.native.backend.memory import BASE, LIMIT, TOP, Region, Words, words_at
+from headrace._engine.native.backend.primitives import PADDING
+from headrace._engine.native.compiler.values import NONE, NOTHING, Items, Outside, Value
+from headrace._engine.native.rows import Columns, Rows, SentRows
+from headrace._engine.native.stages.kernel import COUNT, NO_ROOM, STATUS, Kernel, Record
+from headrace._engine.native.stages.slots import BySlot
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.stages.table import check_key_shape, write_keep
 from headrace._engine.operators.base import Operator
 from headrace._engine.plan.graph import Partitioning
 from headrace._engine.plan.job_plan import EdgePlan, OperatorPlan
-from headrace._engine.state.key_groups import SLOTS, groups_by_slot, owner_of
+from headrace._engine.state.key_groups import groups_by_slot, owner_of
 
 _CURSOR, _END, _LANE_WORDS = 3, 4, 5
 """A lane's header is that of an arena, and then these."""
 _TURN = COUNT
-_EDGE_BYTES = 2 << 20
+_EDGE_BYTES = 1 << 20
 _MIN_LANE_BYTES = 64 << 10
 
 
@@ -35,6 +34,7 @@ class Outlet(Protocol):
     target: OperatorPlan
     key_selector: Any
     channels: Sequence[Any]
+    flush_packed: Callable[[], None]
 
     def flush(self) -> None: ...
 
@@ -52,14 +52,13 @@ class ExchangeStage(Stage):
             [channels] if self._how is Partitioning.BROADCAST else [[each] for each in channels]
         )
         self._headers = Words([0] * _LANE_WORDS * len(self._lanes))
-        self._memory: list[tuple[Region, Region]] = []
+        self._open: list[_Lane] = []
         self._columns = Columns(shapes.NEVER)
         self.frame.values[_TURN] = outlet.sender.context.subtask % len(self._lanes)
         if self._how is Partitioning.HASH:
             groups = outlet.target.key_groups
             owners = [owner_of(group, len(self._lanes), groups) for group in range(groups)]
-            by_slot = array("H", map(owners.__getitem__, groups_by_slot(groups))).tobytes()
-            self._lane_by_slot = Region.copy_of(by_slot, len(by_slot))
+            self._lane_by_slot = BySlot(map(owners.__getitem__, groups_by_slot(groups)))
 
     def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
         b, c, edge = k.b, k.c, self._outlet.edge
@@ -71,8 +70,7 @@ class ExchangeStage(Stage):
                 c.flatten_into_memory(record.value, columns.value)  # so that it cannot change
                 key = k.call(self._outlet.key_selector.get_key, record.value)
                 check_key_shape(c.shape_of(key))
-                place = b.add(b.mul(c.whole(_slot(c, key)), 2), self._lane_by_slot.address)
-                lane = b.op("and", b.load(place), 0xFFFF)
+                lane = self._lane_by_slot.write_find(c, key)
             row = (
                 record.value,
                 record.timestamp if edge.timed else NONE,
@@ -99,64 +97,94 @@ class ExchangeStage(Stage):
 
     def start(self, program: Any) -> None:
         super().start(program)
-        serializer = self._outlet.sender.context.job.serializer
-        self._pickled_columns, self._loads = (
-            serializer.dumps(tuple(self._columns)),
-            serializer.loads,
-        )
-        size, stride = max(_EDGE_BYTES // len(self._lanes), _MIN_LANE_BYTES), self._columns.stride
-        for number in range(len(self._lanes)):
-            self._memory.append((Region(-(-size // stride) * stride), Region(size)))
-            self._empty(number)
+        size = max(_EDGE_BYTES // len(self._lanes), _MIN_LANE_BYTES)
+        for number, channels in enumerate(self._lanes):
+            header = self._headers.address + number * _LANE_WORDS * WORD
+            self._open.append(_Lane(self._outlet, channels, self._columns, header, size))
+        self._outlet.flush_packed = self._send
 
-    def _empty(self, number: int) -> None:
-        rows, referred = self._memory[number]
-        self._headers.values[number * _LANE_WORDS : (number + 1) * _LANE_WORDS] = (
+    def retire(self, reason: str) -> None:
+        self._send()
+        super().retire(reason)
+
+    def in_interpreter(self, call: Work) -> Work:
+        self._send()
+        yield from super().in_interpreter(call)
+        self._outlet.flush()
+
+    def conclude(self) -> None:
+        is_full = self.frame.values[STATUS] == NO_ROOM
+        for lane in self._open:
+            lane.count()
+            if is_full:
+                lane.make_room()
+
+    def _send(self) -> None:
+        for lane in self._open:
+            lane.send()
+
+
+class _Lane:
+    """What has been sent is never written again, so it needs no copy."""
+
+    def __init__(
+        self, outlet: Outlet, channels: Sequence[Any], columns: Columns, header: int, size: int
+    ) -> None:
+        self._outlet, self._channels, self._columns = outlet, channels, columns
+        self._header, self._size = words_at(header), size
+        self._pickled_columns = outlet.sender.context.job.serializer.dumps(tuple(columns))
+        self._renew()
+
+    def _renew(self) -> None:
+        stride, has_pointers = self._columns.stride, self._columns.shape.has_pointers
+        rows, referred = (
+            Region(-(-self._size // stride) * stride),
+            Region(self._size * has_pointers),
+        )
+        self._views = rows.view(), referred.view()
+        self._starts = rows.address, referred.address
+        self._sent = self._counted = rows.address
+        self._header[:_LANE_WORDS] = (
             *(referred.address, referred.address + referred.size, referred.address),
             *(rows.address, rows.address + rows.size),
         )
 
-    def in_interpreter(self, call: Work) -> Work:
-        yield from self.drain()
-        yield from super().in_interpreter(call)
-        self._outlet.flush()
+    def count(self) -> None:
+        """Rows use up credit from when they are written."""
+        cursor = self._header[_CURSOR]
+        for channel in self._channels:
+            channel.in_flight += (cursor - self._counted) // self._columns.stride
+        self._counted = cursor
 
-    def drain(self) -> Work:
-        for number, channels in enumerate(self._lanes):
-            header, start = (
-                self._headers.values[number * _LANE_WORDS : (number + 1) * _LANE_WORDS],
-                self._memory[number][0].address,
-            )
-            if size := header[_CURSOR] - start:
-                referred = header[TOP] - header[BASE]
-                sent = SentRows.of(self._pickled_columns, start, size, header[BASE], referred)
-                for channel in channels:
-                    batch = sent.decoded(self._loads) if channel.is_local else sent
-                    self._outlet.send_packed(
-                        channel, batch, size // self._columns.stride, size + referred
-                    )
-            self._empty(number)
-        return super().drain()
+    def make_room(self) -> None:
+        header = self._header
+        if min(header[_END] - header[_CURSOR], self._free_bytes()) < self._size // 2:
+            self.send()
+            self._renew()
 
+    def _free_bytes(self) -> int:
+        header = self._header
+        return header[LIMIT] - header[TOP] if self._columns.shape.has_pointers else self._size
 
-def _slot(c: Compiler, key: Value) -> Value:
-    """As `key_groups.slot_of`."""
-    b = c.b
+    def send(self) -> None:
+        header, start = self._header, self._sent
+        if not (size := header[_CURSOR] - start):
+            return
+        count, base, referred = (
+            size // self._columns.stride,
+            header[BASE],
+            header[TOP] - header[BASE],
+        )
+        self._sent, header[BASE] = header[_CURSOR], header[TOP]
+        for channel in self._channels:
+            batch: Any = Batch(Rows(self._columns, start, count, self._views))  # type: ignore[arg-type]
+            if not channel.is_local:
+                strings = (
+                    self._part(1, base, referred) if self._columns.shape.has_pointers else None
+                )
+                batch = SentRows(self._pickled_columns, self._part(0, start, size), strings, base)
+            self._outlet.send_packed(channel, batch, count, size + referred)
 
-    def of(each: Value) -> Value:
-        cls, contents = c.class_of(each), c.view(each)
-        if each == NONE:
-            return c.an_int(0)
-        word: Word
-        if isinstance(contents, Items):
-            word = 1
-            for item in contents.items:
-                word = b.op("urem", b.add(b.mul(word, 1009), c.whole(_slot(c, item))), SLOTS)
-            return c.an_int(word)
-        if cls in (str, bytes):
-            word = b.call(text.crc32, *c.string(each, cls))
-        else:
-            word = b.add(c.words(each, cls)[0], date(1970, 1, 1).toordinal() if cls is date else 0)
-        return Scalar(shapes.INT, (arithmetic.floor_divmod(c, word, SLOTS)[1],))
-
-    return c.split(key, of)
+    def _part(self, which: int, address: int, size: int) -> PickleBuffer:
+        first = address - self._starts[which]
+        return PickleBuffer(self._views[which][first : first + size + PADDING])

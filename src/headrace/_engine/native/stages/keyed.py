@@ -4,8 +4,7 @@ A kernel works out the keys of a few dozen rows before it makes their calls. Mea
 are fetched into the processor's cache, which is most of what a call would wait for.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from headrace._engine.checkpoint.writing import OperatorSnapshot
@@ -21,17 +20,17 @@ from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.shapes import NEVER, Shape
 from headrace._engine.native.stages.kernel import FIRST_TABLE, NOW, WATERMARK, Kernel, Record
+from headrace._engine.native.stages.snapshots import FrozenNative
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.stages.table import Entries, Table, check_key_shape, write_keep
 from headrace._engine.operators.chain import Link
-from headrace._engine.state.tables import Declaration, Frozen, HeapTables, Tables
+from headrace._engine.state.tables import HeapTables, Tables
 
 Held = dict[Table, Entries]
 
-_ROWS_AHEAD = 32
+_ROWS_AHEAD = 64
 _SAMPLED_ENTRIES = 256
-_SLICES_PER_BLOCK_SET = 16
 _MAX_RETRIES = 16
 
 
@@ -39,6 +38,8 @@ class KeyedStage(Stage):
     """`shapes` has the key's, and those of what the subclass stores. They last across attempts."""
 
     snapshots_in_parts = True
+    puts_windows = False
+    """Whether `put` adds objects of a class to what the tables hold."""
 
     def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
         super().__init__(setting)
@@ -290,7 +291,7 @@ class KeyedStage(Stage):
         self.forget()
         for table in self.tables:
             entries: dict[Any, Any] = {}
-            for keys, values in table.copy()[1]:
+            for keys, values in table.copy().slices():
                 entries.update(zip(keys, values, strict=True))
             entries.update(zip(*newer.get(table, ((), ())), strict=True))
             self.put(self.operator.tables, table, (list(entries), list(entries.values())))
@@ -320,46 +321,10 @@ class KeyedStage(Stage):
 
     def add_state(self, snapshot: OperatorSnapshot) -> None:
         if snapshot.keyed and self.tables:
-            copies = {table: table.copy() for table in self.tables}
+            copies = {table: table.copy() for table in self.tables if self.state_names(table)}
             declarations = self.operator.tables.declarations
             names = [
-                n for table, (live, _) in copies.items() if live for n in self.state_names(table)
+                n for table, copy in copies.items() if copy.count for n in self.state_names(table)
             ]
             snapshot.state.keyed_states.update({name: declarations[name] for name in names})
-            parts = ((table, each) for table, (_, slices) in copies.items() for each in slices)
-            snapshot.keyed = _FrozenNative(self, parts, dict(declarations), snapshot.keyed)
-
-
-class _FrozenNative:
-    """Copied tables, written as the interpreter would write them, and then its own."""
-
-    def __init__(
-        self,
-        stage: KeyedStage,
-        parts: Iterator[tuple[Table, Entries]],
-        declarations: dict[str, Declaration],
-        interpreted: Frozen,
-    ) -> None:
-        self._stage = stage
-        self._parts = parts
-        self._declarations = declarations
-        self._interpreted = interpreted
-
-    def blocks(self) -> Iterator[tuple[int, bytes] | None]:
-        stage, context = self._stage, self._stage.operator.context
-        has_more = True
-        while has_more:
-            has_more, scratch = False, HeapTables(context.key_groups, context.job.serializer)
-            scratch.declarations = self._declarations
-            for table, entries in islice(
-                self._parts, _SLICES_PER_BLOCK_SET if stage.snapshots_in_parts else None
-            ):
-                stage.put(scratch, table, entries)
-                has_more = True
-                yield None
-            yield from scratch.freeze().blocks()
-        yield from self._interpreted.blocks()
-
-    def release(self) -> None:
-        self._parts = iter(())
-        self._interpreted.release()
+            snapshot.keyed = FrozenNative(self, copies, dict(declarations), snapshot.keyed)

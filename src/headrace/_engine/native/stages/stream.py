@@ -15,7 +15,7 @@ from headrace._engine.state.copying import isolate
 Work = Iterator[None]
 CURSOR, END = range(2)
 
-_BUFFER_BYTES = 192 << 10
+_BUFFER_BYTES = 384 << 10
 _MIN_ROWS = 256
 _ARENA_BYTES = 1 << 20
 

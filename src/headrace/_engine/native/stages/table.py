@@ -6,12 +6,12 @@ the entries and a hold on that arena.
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.machine import Program, compiled
-from headrace._engine.native.backend.memory import Arena, Region, Words, words_at
+from headrace._engine.native.backend.memory import Arena, Region, Words, scattered, words_at
 from headrace._engine.native.compiler.values import Outside
 from headrace._engine.native.descriptors import box_all, descriptor, packed
 from headrace._engine.native.library import objects, tables, text
@@ -25,7 +25,7 @@ _GOLDEN = text.GOLDEN - 2**64
 _MIN_ENTRIES = 1024
 _MAX_ENTRIES = 1 << 30
 _MIN_ARENA_BYTES = 64 << 10
-_SLOTS_PER_ENTRY = 2
+_SLOTS_PER_ENTRY = 4
 _SLICE = 4096
 
 
@@ -77,7 +77,7 @@ class Table:
 
     def lay_out(self, key: Shape, value: Shape) -> None:
         self.key = shapes.tuple_of(key, INT) if self.is_timed else key
-        self.value = value
+        self.record_key, self.value = key, value
         self.first_value = KEY + self.key.width
         self.stride = (self.first_value + value.width) * WORD
         self._pair = shapes.tuple_of(self.key, value)
@@ -199,14 +199,14 @@ class Table:
         capacity = 1 << (max(live + live // 2 + more, _MIN_ENTRIES) - 1).bit_length()
         if capacity > _MAX_ENTRIES:
             return False
-        entries = Region(capacity * self.stride)
+        entries = scattered(capacity * self.stride)
         compiled(tables.copy_live)(
             self._entries.address, header[tables.USED], self.stride, entries.address
         )
         if self._pair.has_pointers:
             self._move_referred(entries, live, more_bytes)
         slots = capacity * _SLOTS_PER_ENTRY
-        self._entries, self._index = entries, Region(4 * slots, zeroed=True)
+        self._entries, self._index = entries, scattered(4 * slots)
         self._agenda = Region(2 * WORD * capacity * self.is_timed)
         self._open_runs = Region(WORD << tables.OPEN_RUN_BITS, zeroed=True)
         header[: tables.HEADER_WORDS] = (
@@ -279,16 +279,25 @@ class Table:
             while count := compiled(tables.take_due)(self.address, time, due.address, _SLICE):
                 yield self.read(due.address, count)
 
-    def copy(self) -> tuple[int, Iterator[Entries]]:
-        """How many entries are live now, and those in slices, whatever happens to the table."""
+    def copy(self) -> "Copy":
         used = self._header.values[tables.USED]
-        entries, referred = Region(used * self.stride), self.arena.region
+        entries = Region(used * self.stride)
         live = compiled(tables.copy_live)(self._entries.address, used, self.stride, entries.address)
+        return Copy(self, entries, live, self.arena.region)
 
-        def slices(*owners: Region) -> Iterator[Entries]:
-            # Large values go in smaller slices, so that each takes about as long.
-            size = max(min(_SLICE, live * (1 << 20) // max(referred.size, 1)), 1)
-            for first in range(0, live, size):
-                yield self.read(entries.address + first * self.stride, min(size, live - first))
 
-        return live, slices(entries, referred)
+class Copy(NamedTuple):
+    """A table's live entries, whatever happens to the table."""
+
+    table: Table
+    entries: Region
+    count: int  # type: ignore[assignment]
+    referred: Region
+
+    def slices(self, start: int = 0, stop: int | None = None) -> Iterator[Entries]:
+        # Large values go in smaller slices, so that each takes about as long.
+        size = max(min(_SLICE, self.count * (1 << 20) // max(self.referred.size, 1)), 1)
+        stop = self.count if stop is None else stop
+        for first in range(start, stop, size):
+            at = self.entries.address + first * self.table.stride
+            yield self.table.read(at, min(size, stop - first))

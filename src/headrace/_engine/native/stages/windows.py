@@ -51,6 +51,7 @@ class WindowStage(KeyedStage):
     """The interpreter's side is the general operator's: entries and timers by key and window."""
 
     windows: Any
+    puts_windows = True
 
     def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
         super().__init__(setting, link, known)
@@ -361,6 +362,8 @@ class AlignedStage(WindowStage):
 
 class PaneStage(AlignedStage):
     """In event time the interpreter keeps a table for each window, and no timers."""
+
+    puts_windows = False
 
     def _unfired(self) -> list[TimeWindow]:
         panes = self.operator.tables.panes(CONTENTS_STATE)
