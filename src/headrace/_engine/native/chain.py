@@ -93,7 +93,7 @@ class NativeChain(SamplingChain):
         return self._finished(self._process(batch, input_index, start, stop))
 
     def _process(self, batch: Batch, input_index: int, start: int, stop: int) -> Work:
-        rows = batch.values if type(batch.values) is Rows else None
+        rows = batch.values if isinstance(batch.values, Rows) else None
         origin: Origin = (self.head, None) if self._source else (None, input_index)
         stream = self._streams.get(origin)
         if stream is None or (self._source and (rows is None or self.head.output_type)):

@@ -43,7 +43,7 @@ class Region:
     def view(self) -> memoryview:
         """Of the bytes and their padding, which it keeps alive."""
         cells = _chars(self.size + PADDING).from_address(self.address)
-        cells.owner = self  # type: ignore[attr-defined]
+        cells.owner = self
         return memoryview(cells).cast("B")
 
     def __del__(self, free: Any = _free) -> None:
