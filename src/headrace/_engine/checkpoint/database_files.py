@@ -46,6 +46,7 @@ def freeze_database(
     assert isinstance(tables, DiskTables)
     if is_empty:
         tables.uploads = {}  # this checkpoint names none of them, so they will be deleted
+        tables.shed()
         return None
     is_incremental = settings[options.INCREMENTAL]
     must_trim = not is_incremental and tables.trims_snapshots()

@@ -73,7 +73,7 @@ class DiskSnapshot:
     def release(self) -> None:
         """The cut is no longer wanted. What the cache held must still be written."""
         with self._lock:
-            self._is_cut, self._reader = True, None
+            self._is_cut, self._reader, self._catalog = True, None, []
             if self._store.finish_snapshot == self._finish:
                 self._store.finish_snapshot = self._finish_writing
 

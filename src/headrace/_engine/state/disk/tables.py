@@ -21,6 +21,8 @@ from headrace._engine.state.serializer import Serializer
 from headrace._engine.state.shapes import Shapes
 from headrace._engine.state.tables import MISSING, Declaration, Piece, Tables
 
+_TABLES_WEIGHED_A_BATCH = 256
+"""On average. Each open window may be a table, and a check of memory weighs them all."""
 _LAYOUTS_BY_KIND: dict[str, type[Collection]] = {
     "list": DiskList,
     "timestamped list": DiskList,
@@ -44,6 +46,7 @@ class DiskTables(Tables):
         """For the checkpoint's writer: where each of the database's files already is."""
         self._snapshot: DiskSnapshot | None = None
         self._catalog_row = b""
+        self._unweighed_batches = 0
         home.enter(self)
 
     def _new_table(self, name: str, pane: Any) -> DiskTable:
@@ -73,7 +76,10 @@ class DiskTables(Tables):
             database.delete_prefix(group + table.id)
 
     def check_memory(self) -> None:
-        self.store.home.check_memory(self)
+        self._unweighed_batches += 1
+        if self._unweighed_batches > len(self._tables) // _TABLES_WEIGHED_A_BATCH:
+            self._unweighed_batches = 0
+            self.store.home.check_memory(self)
         if self.store.garbage and not self.is_frozen:
             self.store.settle()
 
@@ -100,6 +106,12 @@ class DiskTables(Tables):
             self.store, catalog, self._write_frozen(catalog), self._serializer, as_files
         )
         return self._snapshot
+
+    def shed(self) -> None:
+        """For empty state, which is never frozen: write its deletions, and keep nothing of it."""
+        for table in self.caches():
+            while table.evict():
+                pass
 
     def trims_snapshots(self) -> bool:
         return any(table.trim for table in self.caches())
