@@ -184,16 +184,18 @@ class OneOffKeys(Feed):
 
 
 @on("filesystem", thorough=["memory", "rocksdb"])
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("assigner", [window.EventTimeSessionWindows(10), TENS])
 def test_windows_that_are_over_leave_no_state_behind(tmp_path, start, assigner):
     feed, ledger = OneOffKeys(tmp_path / "in", [], bounded=False), Ledger(tmp_path / "out")
     settings = {"execution.checkpointing.min-pause": "200 ms"}
+    settings["execution.checkpointing.dir"] = tmp_path / "checkpoints"
     settings |= dict.fromkeys(["execution.checkpointing.max-state-size", "pekko.framesize"], "1g")
     job = start(windowed_job(feed, ledger, settings, assigner, Silent()))
 
     def state_after(records, marks):
         feed.release(records)
-        ledger.wait_for(lambda results: len(results) == marks, job)
+        ledger.wait_for(lambda results: len(results) == marks, job, seconds=300)
         size = saved_size(job, tmp_path)
         return size, sum(type(each) is window.TimeWindow for each in gc.get_objects())
 

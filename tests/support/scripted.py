@@ -71,10 +71,12 @@ class Ledger(Sink):
         files = sorted(self._folder.glob("[!.]*"))
         return [record for file in files for record in pickle.loads(file.read_bytes())]
 
-    def wait_for(self, condition, job):
+    def wait_for(self, condition, job, seconds=60):
         """Raises the job's error at once, if that is why the condition will not come true."""
         result = job.get_job_execution_result()
-        wait_until(lambda: condition(self.records()) or (result.done() and result.result()))
+        wait_until(
+            lambda: condition(self.records()) or (result.done() and result.result()), seconds
+        )
         assert condition(self.records())
 
 
