@@ -47,15 +47,23 @@ def run_engine(style, engine, path):
         env.execute(style)
 
 
+def cut_some(path, share):
+    damage = random.Random(1)
+    with open(path) as file:
+        for line in file:
+            yield line[: damage.randrange(len(line) // 2) if damage.random() < share else -1]
+
+
 def input_file(style, records, malformed):
     path = Path(tempfile.gettempdir(), "headrace-styles", f"{style}-{records}-{malformed}")
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
-        damage = random.Random(1)
+        if malformed:
+            lines = cut_some(input_file(style, records, 0), malformed)
+        else:
+            lines = load(style)["lines"](records, random.Random(0))
         with open(draft := path.with_name("draft"), "w") as file:
-            for line in load(style)["lines"](records, random.Random(0)):
-                is_cut = damage.random() < malformed
-                print(line[: damage.randrange(len(line) // 2)] if is_cut else line, file=file)
+            file.writelines(f"{line}\n" for line in lines)
         draft.rename(path)
     return path
 

@@ -420,3 +420,14 @@ def test_one_record_may_become_more_than_any_buffer_holds():
         return many.filter(lambda text: text.endswith("999") or len(text) == 1)
 
     wholly_native(build)
+
+
+def test_two_parts_of_a_record_that_are_one_list_stay_one():
+    def lengths(pair):
+        pair[0].append(0)
+        return len(pair[0]), len(pair[1])
+
+    pairs = [(each := [n], each if n % 9 == 0 else [n]) for n in range(200)]
+    run = on_both_tiers(lambda env: env.from_collection(pairs).map(lengths))
+    assert {record for record, _ in run.records} == {"tuple(2, 2)", "tuple(2, 1)"}
+    assert run.native_calls > 100

@@ -6,7 +6,7 @@ A descriptor starts with the words named below, and `PART_WORDS` more follow for
 # The dialect has no `in` and no `any`.
 # ruff: noqa: SIM109
 
-from headrace._engine.native.backend.memory import BASE, LIMIT, TOP
+from headrace._engine.native.backend.memory import BASE, LIMIT, TOP, Words
 from headrace._engine.native.backend.primitives import (
     as_bits,
     as_float,
@@ -48,6 +48,10 @@ ABSENT = _Absent()
 
 _ABSENT, _TRUE, _STR, _LIST, _EXCEPTION = map(id, (ABSENT, True, str, list, Exception))
 _EQUAL = 2
+_MAX_MET = 255
+_met = Words([0] * (1 + _MAX_MET))
+"""A count, and then the mutable objects of one record to which something else refers too."""
+_MET = _met.address
 
 
 @inline
@@ -153,20 +157,36 @@ def _forgive() -> int:
     return MISFIT
 
 
+def _is_met_again(thing: int) -> bool:
+    """Words cannot say that two of their parts are one object."""
+    count = load(_MET, 0)
+    for n in range(count):
+        if load(_MET, 1 + n) == thing:
+            return True
+    if count < _MAX_MET:
+        store(_MET, 1 + count, thing)
+        store(_MET, 0, count + 1)
+    return False
+
+
 def unbox(descriptor: int, thing: int, out: int, arena: int) -> int:
     code = load(descriptor, CODE)
     if code == A_UNION:
-        at = out + 8
+        at, met = out + 8, load(_MET, 0)
         for n in range(load(descriptor, COUNT)):
             if load(part(descriptor, n, PART), CLASS) == load(thing, 1):
                 fill(out, 0, load(descriptor, BYTES))
                 store(out, 0, n)
+                store(_MET, 0, met)
                 outcome = unbox(part(descriptor, n, PART), thing, at, arena)
                 if outcome != MISFIT:
                     return outcome
             at += load(part(descriptor, n, PART), BYTES)
         return MISFIT
     if load(thing, 1) != load(descriptor, CLASS):
+        return MISFIT
+    is_mutable = code == A_LIST or A_FIXED_LIST <= code <= AN_OBJECT
+    if is_mutable and load(thing, 0) > 1 and _is_met_again(thing):
         return MISFIT
     result = stack(1)
     if code == AN_INT:
@@ -268,6 +288,7 @@ def unbox_all(
 ) -> int:
     """Part of a list. Returns the index reached times 4, plus the outcome there."""
     while start < stop:
+        store(_MET, 0, 0)
         outcome = unbox(descriptor, c_word("PyList_GetItem", items, start), out, arena)
         if outcome != FITS:
             return start * 4 + outcome
@@ -280,6 +301,7 @@ def call_python(function: int, given: int, at: int, wanted: int, out: int, arena
     arguments = box(given, at)
     result = c_word("PyObject_CallObject", function, arguments) if arguments else 0
     _release(arguments)
+    store(_MET, 0, 0)
     return _unbox_new(wanted, result, out, arena)
 
 
