@@ -43,7 +43,8 @@ def run_engine(style, engine, path):
         env.enable_checkpointing(1000)
         file_format = parts.get("FORMAT") or StreamFormat.text_line_format()
         source = FileSource.for_record_stream_format(file_format, path).build()
-        parts["job"](env.from_source(source, WatermarkStrategy.no_watermarks(), "input")).print()
+        records = env.from_source(source, WatermarkStrategy.no_watermarks(), "input")
+        parts["job"](records.skip_bad_records()).print()
         env.execute(style)
 
 

@@ -23,19 +23,21 @@ TABLE = DataTypes.ROW(
 
 
 class Naive(Parsers):
-    """Knows nothing of quotes or headers, so it misreads what should not have been offered."""
+    """Knows nothing of headers, so it misreads what should not have been offered."""
 
     taken = 0
 
     def lines(self, data):
         return None
 
-    def cells(self, data, row_type, separator, places, width, null):
+    def cells(self, data, row_type, separator, places, width, null, quote=None, read_odd=None):
+        if quote and quote.encode() in data:
+            return None
         lines = [line.split(separator) for line in data.decode().splitlines()]
         lines = [[None if cell == null else cell for cell in cells] for cells in lines]
         return self.rows([cells[place] for place in places] for cells in lines)
 
-    def json_rows(self, data, row_type, max_depth):
+    def json_rows(self, data, row_type, max_depth, read_odd=None):
         return self.rows(map(json.loads(line).get, NAMES) for line in data.splitlines())
 
     def columns(self, batch, row_type):

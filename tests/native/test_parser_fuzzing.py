@@ -331,3 +331,57 @@ def test_files(new_format, plain, make, chance):
 @pytest.mark.parametrize("blank", ["\xa0", "\u2003", "\u3000"])
 def test_a_csv_line_of_blanks_past_ascii_is_left_to_python(blank):
     assert NativeParsers().cells(f",,,,,{blank}\n".encode(), ROW, ",", range(6), 6) is None
+
+
+def readings(file_format, data, parsers):
+    """Rows and bad records in the file's order, and where the reading ends."""
+    file_format._parsers = parsers
+    found = list(file_format.read(io.BytesIO(data), "in", None))
+    packed = sum(len(each[0]) for each in found if not isinstance(each[0], list))
+    rows = [repr(row) for each in found for row in each[0]]
+    return (
+        rows,
+        [bad for each in found if len(each) == 3 for bad in each[2]],
+        found[-1][1],
+    ), packed
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", ["csv", "json"])
+def test_odd_lines_are_read_by_python_in_their_place_among_native_ones(kind, seed):
+    rng = random.Random(seed)
+    if kind == "csv":
+        schema = CsvSchema.builder().add_number_column("id").add_string_column("site")
+        file_format = CsvReaderFormat.for_schema(schema.set_null_value("NA").build())
+        plain = ["7,weir", '8,"a,b"', '"9",""', "NA,é", '1,"NA"', "2,"]
+        odd = [
+            "",
+            " ,",
+            '"",""',
+            "x,y",
+            "1",
+            "1,2,3",
+            '1,"a""b"',
+            '1,a"b',
+            '1,"a"b',
+            " 1 ,c",
+            "1e2,c",
+        ]
+        rare = ['1,"two\nlines"', '1,"open', '"']
+    else:
+        file_format = JsonLinesFormat(
+            Types.ROW_NAMED(["id", "site"], [Types.LONG(), Types.STRING()])
+        )
+        plain = ['{"id": 7, "site": "weir"}', '{"site": "é"}', "{}"]
+        odd = ["", " ", "null", '{"id": "8"}', '{"id": 1', '{"id": 1.5}', '{"site": 3}', "[]"]
+        rare = ['{"site": "\\ud800"}']
+    lines = [plain[0]] * 300
+    for _ in range(12_000):
+        draw = rng.random()
+        lines.append(rng.choice(plain if draw > 0.03 else odd if draw > 0.0001 else rare))
+    data = "".join(line + ["\n", "\r\n"][seed % 2] for line in lines).encode()
+    (expected, _), (native, packed) = (
+        readings(file_format, data, p) for p in (None, NativeParsers())
+    )
+    assert native == expected
+    assert len(expected[1]) > 50 and packed > 500

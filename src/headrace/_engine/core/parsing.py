@@ -32,6 +32,17 @@ class Encoded(ABC):
     def decoded(self, loads: Callable[[bytes], Any]) -> Batch: ...
 
 
+class NotPlainError(Exception):
+    """The parser is to leave all of its input to the source."""
+
+
+ReadOdd = Callable[[int, bytes], Any]
+"""Gets the index and the bytes of a line that is not plain, and returns its row, or None.
+
+What it has noted is void if the parser then returns None, as it does when such lines are many.
+"""
+
+
 class Parsers(ABC):
     @abstractmethod
     def lines(self, data: bytes) -> Packed | None:
@@ -46,15 +57,20 @@ class Parsers(ABC):
         places: Sequence[int],
         width: int,
         null: str | None = None,
+        quote: str | None = None,
+        read_odd: ReadOdd | None = None,
     ) -> Packed | None:
         """Such lines as rows. Each has `width` cells, and field `i` is in cell `places[i]`.
 
-        The text has no quote or escape, and a point is its decimal mark. A cell that equals `null`
-        is None, and so is an empty one but in a string. A line of blank cells is not plain.
+        The text has no escape, and a point is its decimal mark. A cell that equals `null` is None,
+        and so is an empty one but in a string. A line of blank cells is not plain, nor is one with
+        a `quote` anywhere but around a whole cell.
         """
 
     @abstractmethod
-    def json_rows(self, data: bytes, row_type: RowTypeInfo, max_depth: int) -> Packed | None:
+    def json_rows(
+        self, data: bytes, row_type: RowTypeInfo, max_depth: int, read_odd: ReadOdd | None = None
+    ) -> Packed | None:
         """Such lines, each one JSON object, as rows. A missing key is None."""
 
     @abstractmethod

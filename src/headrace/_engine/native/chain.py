@@ -3,16 +3,18 @@
 Between two calls from the task, every record that has entered has gone all the way.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core.elements import Barrier, Batch, OperatorEvent
 from headrace._engine.core.process_functions import OutputTag
-from headrace._engine.native import parsers
+from headrace._engine.native import parsers, shapes
 from headrace._engine.native.backend import machine
+from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import objects
 from headrace._engine.native.planning import Interpreter, Knowledge, Origin, Part, Plan
-from headrace._engine.native.rows import Rows
+from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.stage import Stage
 from headrace._engine.native.stages.stream import Stream, Work
 from headrace._engine.operators.base import Output
@@ -50,7 +52,8 @@ class NativeChain(SamplingChain):
 
     def __init__(self, head: Link, knowledge: Knowledge, is_forced: bool) -> None:
         super().__init__(head, knowledge)
-        self.plan = Plan(head, knowledge, Interpreter(self._interpret, self._emit), is_forced)
+        interpreter = Interpreter(self._interpret, self._row_caller, self._emit)
+        self.plan = Plan(head, knowledge, interpreter, is_forced)
         self.stages: dict[Part, Stage] = self.plan.stages
         self._streams: dict[Origin, Stream] = self.plan.streams
         self._source = head.operator.source if isinstance(head.operator, SourceOperator) else None
@@ -159,6 +162,17 @@ class NativeChain(SamplingChain):
 
     def _interpret(self, part: Part, batch: Batch, input_index: int, start: int, stop: int) -> Work:
         work = self.interpret(part, batch, input_index, start, stop)
+        return self._watched(part, work)
+
+    def _row_caller(self, part: Part, columns: Columns, input_index: int) -> Callable[[int], Work]:
+        given = [columns.value, *([columns.timestamp] * (columns.timestamp is not shapes.NONE))]
+        timed, keyed = len(given) > 1, columns.key is not shapes.MISSING
+        shape = shapes.tuple_of(*given, *[columns.key] * keyed) if timed or keyed else given[0]
+        box = partial(machine.compiled(objects.box_all, True), descriptor(shape))
+        run, watched = self.entry(part, input_index, timed, keyed), self._watched
+        return lambda row: watched(part, run(box(row, 0, 1)))
+
+    def _watched(self, part: Part, work: Work) -> Work:
         json = self.knowledge.json
         return json.watching(work) if json.budget > 0 and part in self.stages else work
 

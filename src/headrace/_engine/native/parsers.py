@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from headrace._engine.core.parsing import Packed, Parsers
+from headrace._engine.core.parsing import NotPlainError, Packed, Parsers, ReadOdd
 from headrace._engine.core.row import Row
 from headrace._engine.core.sources import Source
 from headrace._engine.core.typeinfo import BYTES, RowTypeInfo, TypeInformation, Types
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.machine import compiled
-from headrace._engine.native.backend.memory import Arena, Region, Words
+from headrace._engine.native.backend.memory import Arena, Region, Words, words_at
+from headrace._engine.native.descriptors import unbox_all
 from headrace._engine.native.library import records, text
 from headrace._engine.native.library.records import REAL, TEXT, TRUTH, WHOLE
 from headrace._engine.native.rows import Columns, Rows
@@ -31,6 +32,7 @@ _FIELDS: dict[TypeInformation, tuple[Shape, int, int]] = {
 _LINES = Columns(shapes.STR)
 _MAX_JSON_DEPTH = 32
 _MAX_FIELDS = 128
+_FEW_ODD_LINES, _LINES_PER_ODD_ONE = 8, 8
 
 
 def takes_parsers(source: Source) -> bool:
@@ -91,16 +93,39 @@ class NativeParsers(Parsers):
         return Rows(_LINES, lines.address, count, copy, lines)
 
     def _rows(
-        self, data: bytes, plan: _RowPlan | None, read: Callable[..., Any], *more: Any
+        self,
+        data: bytes,
+        plan: _RowPlan | None,
+        read_odd: ReadOdd | None,
+        read: Callable[..., Any],
+        *more: Any,
     ) -> Rows | None:
         if not plan or BYTES in plan.types or not (lines := self.lines(data)):
             return None
-        stride = plan.columns.stride
-        rows = Region(lines.size * stride)
-        given = lines.address, lines.size, plan.words.address, len(plan.types), rows.address, stride
-        if not compiled(read)(*given, *(getattr(each, "address", each) for each in more)):
-            return None
-        return Rows(plan.columns, rows.address, lines.size, rows, lines, more[-1])
+        stride, words = plan.columns.stride, words_at(lines.address)
+        rows, arena = Region(lines.size * stride), Arena(len(data) if read_odd else 0)
+        fields, run = (plan.words.address, len(plan.types)), compiled(read)
+        addresses = [getattr(each, "address", each) for each in more]
+        line = count = odd = 0
+        while True:
+            rest = lines.address + line * _LINES.stride, lines.size - line
+            taken = run(*rest, *fields, rows.address + count * stride, stride, *addresses)
+            line, count, odd = line + taken, count + taken, odd + 1
+            if line == lines.size:
+                return Rows(plan.columns, rows.address, count, rows, lines, arena, more[-1])
+            if not read_odd or odd > _FEW_ODD_LINES + line // _LINES_PER_ODD_ONE:
+                return None
+            start = words[2 * line] - words[0]
+            try:
+                row = read_odd(line, data[start : start + words[2 * line + 1]])
+            except NotPlainError:
+                return None
+            if row is not None:
+                out = rows.address + count * stride
+                if not unbox_all(plan.columns.value, [row], 0, 1, out, stride, arena)[0]:
+                    return None
+                count += 1
+            line += 1
 
     def cells(
         self,
@@ -110,19 +135,32 @@ class NativeParsers(Parsers):
         places: Sequence[int],
         width: int,
         null: str | None = None,
+        quote: str | None = None,
+        read_odd: ReadOdd | None = None,
     ) -> Packed | None:
-        if not (separator.isascii() and len(separator) == 1 and max(places) < width):
+        if not all(len(each.encode()) == 1 for each in (separator, quote or separator)):
+            return None
+        if max(places) >= width:
             return None
         null_text = Region.copy_of((null or "").encode(), len((null or "").encode()))
         layout = Words(
-            [ord(separator), width, null_text.address, -1 if null is None else null_text.size]
+            [
+                *(ord(separator), width),
+                *(null_text.address, -1 if null is None else null_text.size),
+                ord(quote) if quote and quote.encode() in data else -1,
+            ]
         )
         cells = Region((len(data) + 1) * _LINES.stride)
-        return self._rows(data, _plan(row_type, tuple(places)), records.read_cells, layout, cells)
+        plan = _plan(row_type, tuple(places))
+        return self._rows(data, plan, read_odd, records.read_cells, layout, cells)
 
-    def json_rows(self, data: bytes, row_type: RowTypeInfo, max_depth: int) -> Packed | None:
+    def json_rows(
+        self, data: bytes, row_type: RowTypeInfo, max_depth: int, read_odd: ReadOdd | None = None
+    ) -> Packed | None:
         depth = min(max_depth, _MAX_JSON_DEPTH)
-        return self._rows(data, _plan(row_type), records.read_objects, depth, Arena(len(data)))
+        return self._rows(
+            data, _plan(row_type), read_odd, records.read_objects, depth, Arena(len(data))
+        )
 
     def columns(self, batch: Any, row_type: RowTypeInfo) -> Packed | None:
         if not (plan := _plan(row_type)) or not len(batch):

@@ -70,6 +70,7 @@ class Knowledge:
 
 class Interpreter(NamedTuple):
     run: Callable[[Part, Batch, int, int, int], Work]
+    row_caller: Callable[[Part, Columns, int], Callable[[int], Work]]
     emit: Callable[[Link, Iterable[Output]], Work]
 
 
@@ -252,6 +253,7 @@ class Plan:
             Assumptions(rivals),
             self._knowledge.json.shapes(),
             partial(self._interpreter.run, part),
+            partial(self._interpreter.row_caller, part),
         )
 
     def _maker(self, part: Part) -> Callable[[Setting], Stage]:

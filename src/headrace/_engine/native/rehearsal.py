@@ -9,13 +9,11 @@ from headrace._engine.native import planning
 from headrace._engine.native.chain import NativeChain, SamplingChain
 from headrace._engine.native.compiler import json_values
 from headrace._engine.native.compiler.survey import survey
-from headrace._engine.native.parsers import takes_parsers
 from headrace._engine.native.planning import Knowledge, reach_of, reason
 from headrace._engine.native.report import located, verdict
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.loop import Loop, Record
-from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
 
 _MAX_STEPS = 1000
@@ -70,13 +68,8 @@ class Rehearsal(SamplingChain):
     def verdicts(self, is_forced: bool) -> Iterable[tuple[Link, str]]:
         plan = NativeChain(self.head, self.knowledge, is_forced).plan
         for link in self._links:
-            operator, site = link.operator, plan.verdicts.get(link)
-            if isinstance(operator, SourceOperator):
-                is_parsed = takes_parsers(operator.source) and (link, None) in plan.streams
-                yield link, "parsed natively" if is_parsed else "read by the interpreter"
-            elif isinstance(operator, SinkOperator):
-                yield link, "interpreted, as every sink is"
-            elif link in self._unopened:
+            site = plan.verdicts.get(link)
+            if link in self._unopened:
                 yield link, f"{_UNDECIDED}: {self._unopened[link]}"
             elif site and site.reason in (planning.UNSAMPLED, json_values.UNSAMPLED):
                 effect = reach_of(link).effect

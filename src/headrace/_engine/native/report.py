@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 from headrace._engine.native.compiler.paths import Site
 from headrace._engine.native.compiler.survey import Effect
+from headrace._engine.native.parsers import takes_parsers
 from headrace._engine.native.planning import Plan
 from headrace._engine.operators.chain import Link
+from headrace._engine.operators.sink import SinkOperator
+from headrace._engine.operators.source import SourceOperator
 
 
 def located(site: Site | Effect) -> str:
@@ -15,6 +18,11 @@ def located(site: Site | Effect) -> str:
 
 
 def verdict(plan: Plan, link: Link) -> str:
+    if isinstance(link.operator, SourceOperator):
+        is_parsed = takes_parsers(link.operator.source) and (link, None) in plan.streams
+        return "parsed natively" if is_parsed else "read by the interpreter"
+    if isinstance(link.operator, SinkOperator):
+        return "interpreted, as every sink is"
     if link not in plan.stages:
         site = plan.verdicts.get(link)
         return f"interpreted: {located(site)}" if site else "interpreted"

@@ -75,13 +75,18 @@ class Chain:
         if isinstance(batch.values, Packed):
             batch, start, stop = unpacked(batch, start, stop), 0, stop - start
         values, timestamps, keys = batch.values, batch.timestamps, batch.keys
-        shape = target, input_index, timestamps is not None, keys is not None
+        run = self.entry(target, input_index, timestamps is not None, keys is not None)
+        if timestamps is None and keys is None:
+            return run(values[start:stop])
+        columns = [each[start:stop] for each in (values, timestamps, keys) if each is not None]
+        return run(zip(*columns, strict=False))
+
+    def entry(self, target: Link | Outlet, input_index: int, timed: bool, keyed: bool) -> Run:
+        """The loop for values, or for tuples of a value and whichever of the others they have."""
+        shape = target, input_index, timed, keyed
         if shape not in self._entries:
             self._entries[shape] = self._write_entry(*shape)
-        if timestamps is None and keys is None:
-            return self._entries[shape](values[start:stop])
-        columns = [each[start:stop] for each in (values, timestamps, keys) if each is not None]
-        return self._entries[shape](zip(*columns, strict=False))
+        return self._entries[shape]
 
     def handle(self, event: OperatorEvent) -> Iterator[None]:
         return self._on_event(self.head, event)

@@ -40,7 +40,7 @@ class Block(NamedTuple):
     """What could not be split into cells. It has no file name yet."""
     end: Position
     packed: Packed | None = None
-    """Finished rows, in place of all the rest."""
+    """Finished rows, in place of `records`. `damaged` is then all that is bad."""
 
 
 def bad_record(path: str, line: int, problem: str) -> BadRecordError:
@@ -58,7 +58,15 @@ def allow_cells_of(size: int) -> None:
 
 def has_markup(data: bytes, options: Options) -> bool:
     """Whether splitting at line ends and separators might not be all that there is to do."""
-    marks = options.quote, options.escape, "#" * options.allow_comments
+    has_quote = bool(options.quote and options.quote.encode() in data)
+    return has_quote or has_escapes_or_comments(data, options)
+
+
+def has_escapes_or_comments(data: bytes, options: Options) -> bool:
+    marks = (
+        None if options.escape == options.quote else options.escape,
+        "#" * options.allow_comments,
+    )
     return any(mark.encode() in data for mark in marks if mark)
 
 
@@ -67,9 +75,9 @@ def read_blocks(
     path: str,
     options: Options,
     start: Position,
-    pack: Callable[[bytes, int], Packed | None] | None = None,
+    pack: Callable[[bytes, Position], Block | None] | None = None,
 ) -> Iterator[Block]:
-    """Every record from `start` on. `pack` is offered whole lines first, and the first's number."""
+    """Every record from `start` on. `pack` is offered whole lines first, and where they start."""
     offset, line = start
     file.seek(offset)
     if offset == 0:
@@ -87,10 +95,10 @@ def read_blocks(
         if not pending:
             return
         length = pending.rfind(b"\n") + 1
-        if pack and length and (rows := pack(pending[:length], line)):
-            offset, line, pending = offset + length, line + len(rows), pending[length:]
+        if pack and length and (packed := pack(pending[:length], (offset, line))):
+            (offset, line), pending = packed.end, pending[length:]
             size = min(2 * size, _FULL_PACKED_BYTES)
-            yield Block([], [], [], [], (offset, line), rows)
+            yield packed
             continue
         allow_cells_of(len(pending))
         lines = pending.splitlines(keepends=True)
@@ -98,7 +106,7 @@ def read_blocks(
             unfinished = lines.pop()
             if not data:
                 lines.append(unfinished + b"\n")
-        block, used = _parse(lines, line, options, is_last=not data)
+        block, used = leading_records(lines, line, options, is_last=not data)
         if used:
             length = min(sum(map(len, lines[:used])), len(pending))
             offset, line, pending = offset + length, line + used, pending[length:]
@@ -127,7 +135,7 @@ def _undecodable(options: Options, problem: str) -> str:
     )
 
 
-def _parse(
+def leading_records(
     lines: list[bytes], first_line: int, options: Options, is_last: bool
 ) -> tuple[Block, int]:
     """The leading whole records, and the number of lines that they take."""

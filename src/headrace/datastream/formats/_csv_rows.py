@@ -10,7 +10,7 @@ from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.formats import bad_record_of
 from headrace._engine.core.log import log
-from headrace._engine.core.parsing import Packed, Parsers
+from headrace._engine.core.parsing import NotPlainError, Parsers
 from headrace._engine.core.row import Row, make_row
 from headrace._engine.core.sources import Reading
 from headrace._engine.core.typeinfo import Types
@@ -35,8 +35,9 @@ from headrace.datastream.formats._csv_records import (
     Block,
     Position,
     bad_record,
-    has_markup,
+    has_escapes_or_comments,
     is_blank,
+    leading_records,
     read_blocks,
 )
 from headrace.datastream.formats._rows import bad_value, raw_line, rows_of
@@ -65,11 +66,11 @@ def read_rows(
         )
     last_record: list[str] = []
     is_plain = not layout.options.space_after_separator and all(p.is_plain() for _, p in parsers)
-    pack = _packer(layout, native) if is_plain else None
+    pack = _packer(layout, native, path, parsers) if is_plain else None
     for block in read_blocks(file, path, layout.options, position or START, pack):
         if block.packed:
             last_record = [str(value) for value in block.packed[len(block.packed) - 1] if value]
-            yield block.packed, block.end
+            yield (block.packed, block.end, block.damaged)[: 3 if block.damaged else 2]  # type: ignore[misc]
             continue
         skipped = bisect_right(block.lines, layout.last_skipped_line)
         bad = [
@@ -98,17 +99,37 @@ def read_rows(
 
 
 def _packer(
-    layout: Layout, native: Callable[[], Parsers | None]
-) -> Callable[[bytes, int], Packed | None]:
+    layout: Layout,
+    native: Callable[[], Parsers | None],
+    path: str,
+    cell_parsers: Sequence[tuple[int, CellParser]],
+) -> Callable[[bytes, Position], Block | None]:
     options, columns = layout.options, layout.options.columns
     row_type = Types.ROW_NAMED([c.name for c in columns], [c.data_type._type_info for c in columns])
+    cut = options.separator or ",", layout.indexes, layout.width, options.null_value, options.quote
 
-    def pack(data: bytes, line: int) -> Packed | None:
-        parsers = native()
-        if parsers is None or line <= layout.last_skipped_line or has_markup(data, options):
+    def pack(data: bytes, start: Position) -> Block | None:
+        parsers, (offset, line) = native(), start
+        if (
+            not parsers
+            or line <= layout.last_skipped_line
+            or has_escapes_or_comments(data, options)
+        ):
             return None
-        cut = options.separator or ",", layout.indexes, layout.width
-        return parsers.cells(data, row_type, *cut, options.null_value)
+        bad: list[BadRecord] = []
+        dropped: list[int] = []
+
+        def read_odd(index: int, text: bytes) -> Any:
+            block, is_whole = leading_records([text + b"\n"], line + index, options, is_last=False)
+            if not is_whole:
+                raise NotPlainError
+            bad.extend(replace(record, file=path) for record in block.damaged)
+            rows = _sort_out(block, path, layout, cell_parsers, bad)
+            return rows[0] if rows else dropped.append(index)
+
+        if not (rows := parsers.cells(data, row_type, *cut, read_odd)):
+            return None
+        return Block([], [], [], bad, (offset + len(data), line + len(rows) + len(dropped)), rows)
 
     return pack
 

@@ -9,7 +9,7 @@ from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import SKIPPING_BYTES, UTF_16_MARKS, bad_record_of
-from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.parsing import Packed, Parsers
 from headrace._engine.core.sources import Reading
 from headrace.datastream.formats._json_reading import JsonReader
 from headrace.datastream.formats._json_writing import JsonWriter
@@ -42,10 +42,12 @@ def read_lines(
             if is_refused:
                 yield [], (offset, line, True)
             continue
-        if len(data) <= limit and data.endswith(b"\n") and (rows := reader.packed(data, parsers())):
-            size, line = min(2 * size, _FULL_PACKED_BYTES), line + len(rows)
-            yield rows, (offset, line, False)
-            continue
+        if len(data) <= limit and data.endswith(b"\n"):
+            rows, count, bad = _packed(data, reader, parsers(), path, line)
+            if rows:
+                size, line = min(2 * size, _FULL_PACKED_BYTES), line + count
+                yield (rows, (offset, line, False), bad) if bad else (rows, (offset, line, False))
+                continue
         size = min(2 * size, _FULL_BLOCK_BYTES)
         lines = data.removesuffix(b"\n").split(b"\n")
         is_refused = len(lines[-1]) > limit and not data.endswith(b"\n")
@@ -55,6 +57,21 @@ def read_lines(
             yield records, (offset, line, is_refused), bad
         elif records:
             yield records, (offset, line, is_refused)
+
+
+def _packed(
+    data: bytes, reader: JsonReader, parsers: Parsers | None, path: str, first_line: int
+) -> tuple[Packed | None, int, list[BadRecord]]:
+    """The rows in native memory, the number of lines, and the bad records."""
+    bad: list[BadRecord] = []
+    dropped: list[int] = []
+
+    def read_odd(index: int, line: bytes) -> Any:
+        records = _sort_out([line], reader, len(data), path, first_line + index, bad)
+        return records[0] if records else dropped.append(index)
+
+    rows = reader.packed(data, parsers, read_odd)
+    return rows, len(rows or ()) + len(dropped), bad
 
 
 def _block(file: BinaryIO, size: int, limit: int) -> bytes:
@@ -84,7 +101,20 @@ def _decode(
     if max(map(len, lines)) <= limit:
         with suppress(ValueError):
             return reader.all(list(filter(bytes.strip, lines))), []
-    records, bad = [], []
+    bad: list[BadRecord] = []
+    return _sort_out(lines, reader, limit, path, first_line, bad), bad
+
+
+def _sort_out(
+    lines: list[bytes],
+    reader: JsonReader,
+    limit: int,
+    path: str,
+    first_line: int,
+    bad: list[BadRecord],
+) -> list[Any]:
+    """The good records. The others are added to `bad`."""
+    records = []
     for number, line in enumerate(lines, first_line):
         if len(line) - line.endswith(b"\r") > limit:
             reason = (
@@ -99,7 +129,7 @@ def _decode(
                 records.append(record)
             except ValueError as error:
                 bad.append(bad_record_of(error, raw=raw_line(line), file=path, line=number))
-    return records, bad
+    return records
 
 
 class JsonLinesWriter(BulkWriter):

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.errors import BadRecordError
-from headrace._engine.core.parsing import Packed, Parsers
+from headrace._engine.core.parsing import Packed, Parsers, ReadOdd
 from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation, Types
 from headrace.common.serialization import _as_text
 from headrace.datastream.formats._json_values import Fit, Rules, fitter, has_decimals
@@ -67,11 +67,13 @@ class JsonReader:
             raise BadRecordError(f"{shorten(text)} cannot be read: {error}") from None
         return value if self.row_type is None else self._fit(value)
 
-    def packed(self, lines: bytes, parsers: Parsers | None) -> Packed | None:
+    def packed(
+        self, lines: bytes, parsers: Parsers | None, read_odd: ReadOdd | None = None
+    ) -> Packed | None:
         """The rows of whole lines in native memory, if they are plain."""
         if parsers is None or self.row_type is None or self.rules.fail_on_missing_field:
             return None
-        return parsers.json_rows(lines, self.row_type, self.rules.max_depth)
+        return parsers.json_rows(lines, self.row_type, self.rules.max_depth, read_odd)
 
     def all(self, documents: Sequence[bytes]) -> list[Any]:
         """The same as `one` for each, without a Python call each. Raises if any is not plain."""

@@ -27,7 +27,7 @@ class Assumptions:
         for namespace, name, value in self._entries.values():
             if namespace.get(name, UNSET) is not value:
                 return False
-        return all(check() for check in self._checks.values())
+        return not self._checks or all(map(operator.call, self._checks.values()))
 
     def entry(self, owner: object, namespace: Mapping[str, Any], name: str) -> Any:
         """A global or an attribute, or UNSET."""

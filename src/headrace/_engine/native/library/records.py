@@ -1,7 +1,7 @@
 """Rows of a declared type, from CSV cells, JSON objects and Arrow's columns.
 
 Each field is a tag and then its value, so words of 0 are None. A plan has `FIELD_WORDS` for each.
-The readers return 0 for input that is not plain.
+The readers of lines return how many they have read, which is up to the first that is not plain.
 """
 
 # The dialect has no `in` and no `any`.
@@ -29,7 +29,7 @@ from headrace._engine.native.library.json_text import (
 )
 from headrace._engine.native.library.numbers import OK, parse_float, parse_int
 from headrace._engine.native.library.objects import A_FLOAT, AN_INT
-from headrace._engine.native.library.text import head, same, split_at_byte
+from headrace._engine.native.library.text import find_byte, head, same, split_at_byte
 
 KIND, BITS, OFFSET, PLACE, NAME, NAME_SIZE, FIELD_WORDS = range(7)
 WHOLE, REAL, TRUTH, TEXT = range(4)
@@ -76,32 +76,68 @@ def _read_cell(field: int, start: int, size: int, out: int) -> bool:
     return verdict == OK and _set_number(field, number, out)
 
 
+def _split_quoted(start: int, size: int, separator: int, quote: int, out: int) -> int:
+    """0 unless each quote opens or closes a whole cell."""
+    end, count = start + size, 0
+    while start <= end:
+        if start < end and byte(start) == quote:
+            start += 1
+            stop = find_byte(start, end, quote)
+            after = stop + 1
+            if after > end or (after < end and byte(after) != separator):
+                return 0
+        else:
+            stop = find_byte(start, end, separator)
+            after = stop
+            if find_byte(start, stop, quote) < stop:
+                return 0
+        store(out, 2 * count, start)
+        store(out, 2 * count + 1, stop - start)
+        start, count = after + 1, count + 1
+    return count
+
+
+@inline
+def _is_blank(start: int, size: int, separator: int, quote: int) -> bool:
+    """Or might be."""
+    for n in range(size):
+        letter = byte(start + n)
+        if 32 < letter < 0x80 and letter != separator and letter != quote:
+            return False
+    return not _has_letter(start, size)
+
+
 def read_cells(
     lines: int, count: int, plan: int, fields: int, out: int, stride: int, layout: int, cells: int
 ) -> int:
-    """`layout` has the separator, the number of cells, and the text for None or a size of -1."""
-    null, null_size = load(layout, 2), load(layout, 3)
-    fill(out, 0, count * stride)
+    """`layout` has the separator, the number of cells, the text for None, and the quote.
+
+    The size of that text is -1 if there is none, and so is the quote.
+    """
+    separator, null, null_size, quote = (
+        load(layout, 0),
+        load(layout, 2),
+        load(layout, 3),
+        load(layout, 4),
+    )
     for n in range(count):
         start, size = load(lines, 2 * n), load(lines, 2 * n + 1)
-        if split_at_byte(start, size, load(layout, 0), cells) != load(layout, 1):
-            return 0
-        end = start + size
-        while start < end and (byte(start) == load(layout, 0) or not 32 < byte(start) < 0x80):
-            start += 1
-        if start == end and not _has_letter(load(lines, 2 * n), size):
-            return 0
+        if quote < 0:
+            width = split_at_byte(start, size, separator, cells)
+        else:
+            width = _split_quoted(start, size, separator, quote, cells)
+        if width != load(layout, 1) or _is_blank(start, size, separator, quote):
+            return n
+        fill(out, 0, stride)
         for number in range(fields):
             field = plan + 8 * FIELD_WORDS * number
-            start, size = (
-                load(cells, 2 * load(field, PLACE)),
-                load(cells, 2 * load(field, PLACE) + 1),
-            )
+            cell = cells + 16 * load(field, PLACE)
+            start, size = load(cell, 0), load(cell, 1)
             is_null = size == null_size and same(start, null, size)
             if not is_null and not _read_cell(field, start, size, out + load(field, OFFSET)):
-                return 0
+                return n
         out += stride
-    return 1
+    return count
 
 
 def _has_letter(start: int, size: int) -> bool:
@@ -170,16 +206,16 @@ def _read_object(
 def read_objects(
     lines: int, count: int, plan: int, fields: int, out: int, stride: int, depth: int, arena: int
 ) -> int:
-    fill(out, 0, count * stride)
     for n in range(count):
+        fill(out + n * stride, 0, stride)
         start = load(lines, 2 * n)
         end = start + load(lines, 2 * n + 1)
         stop = _read_object(
             skip_space(start, end), end, plan, fields, out + n * stride, depth, arena
         )
         if not stop or skip_space(stop, end) != end:
-            return 0
-    return 1
+            return n
+    return count
 
 
 @inline

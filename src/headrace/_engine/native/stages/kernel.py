@@ -45,6 +45,8 @@ class Kernel:
         self.b = b = Builder(f"{name}_{id(stage)}", ["i64", "i64"])
         self.c = Compiler(b, stage.assumptions, stage.arena.address, stage.json_shapes)
         self.sites: list[Site] = []
+        self.bails: list[int] = []
+        """How many calls have stopped at each site."""
         self.finishes = False
         """Whether any call can."""
         self.run: Callable[[int, int], int]
@@ -175,6 +177,7 @@ class Kernel:
         b, end = self.b, self.b.new_block()
         sites = {site: block for site, block in self.c.sites.items() if not block.is_discarded}
         self.sites = [*sites, Site("", 0, "is not compiled", True)]
+        self.bails = [0] * len(self.sites)
         stops = self._stops | dict(enumerate([*sites.values(), b.new_block()], start=FIRST_SITE))
         for status, b.block in stops.items():
             if not b.block.is_discarded:

@@ -45,6 +45,8 @@ class KeyedStage(Stage):
         super().__init__(setting)
         self.link, self.operator = link, link.operator
         self.has_tags = link.operator.has_side_outputs
+        self.lends = self.operator.context.keyed
+        self.uses_frame = self.lends or self.has_tags
         self.shapes = known
         self._current = dict(known)
         self.tables: list[Table] = []

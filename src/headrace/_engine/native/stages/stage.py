@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from headrace._engine.checkpoint.writing import OperatorSnapshot
@@ -41,16 +42,22 @@ class Setting:
     assumptions: Assumptions
     json_shapes: dict[JsonSite, Shape]
     interpret: Callable[[Batch, int, int, int], Work]
+    row_caller: Callable[[Columns, int], Callable[[int], Work]]
+    """Gives what has the interpreter run the row at an address, for one input."""
 
 
 class Stage:
     has_tags = False
+    uses_frame = True
     has_state = False
+    lends = False
+    """Whether an interpreted call may leave anything to `reclaim`."""
 
     def __init__(self, setting: Setting) -> None:
         self.inputs, self.streams, self.declared = setting.inputs, setting.streams, setting.declared
         self.assumptions, self.json_shapes = setting.assumptions, setting.json_shapes
         self._interpret = setting.interpret
+        self._row_caller = cache(lambda number: setting.row_caller(self.inputs[number], number))
         self.arena = Arena(_ARENA_BYTES)
         self.frame = Words([0] * 4)
         self.kernels: dict[Any, Kernel] = {}
@@ -60,8 +67,15 @@ class Stage:
         self.retirement: str | None = None
         """Why the interpreter has taken it back."""
         self.calls = self.interpreted = 0
-        self.bails: Counter[Site] = Counter()
         self.bail_seconds = 0.0
+
+    @property
+    def bails(self) -> Counter[Site]:
+        counts = Counter[Site]()
+        for kernel in self.kernels.values():
+            for site, count in zip(kernel.sites, kernel.bails, strict=True):
+                counts[site] += count
+        return +counts
 
     # Compiling
 
@@ -117,8 +131,7 @@ class Stage:
         while at < end and not self.retirement:
             at = yield from self.run(kernel, at, end)
             if at < end:
-                index = (at - rows.address) // stride
-                yield from self.interpret(rows.unpacked(index, index + 1), number, drains=False)
+                yield from self.in_interpreter(self._row_caller(number)(at))
                 at += stride
         if at < end:
             yield from self.interpret(
@@ -130,14 +143,15 @@ class Stage:
         """Returns where the kernel is done or needs the interpreter, having seen to all else."""
         retries = 0
         while True:
-            self.prepare()
+            if self.uses_frame:
+                self.prepare()
             at, before = kernel.run(at, end), at
             status = self.frame.values[STATUS]
             self.conclude()
             if status == DONE:
                 return at
             if status >= FIRST_SITE:
-                self.bails[kernel.sites[status - FIRST_SITE]] += 1
+                kernel.bails[status - FIRST_SITE] += 1
                 return at
             retries = retries + 1 if at == before else 0
             if status == NO_ROOM and retries > 1:
@@ -161,14 +175,13 @@ class Stage:
             yield from stream.drain()
         self.arena.reset()
 
-    def interpret(self, batch: Batch, number: int = 0, drains: bool = True) -> Work:
+    def interpret(self, batch: Batch, number: int = 0) -> Work:
         start = 0
         while start < len(batch):
             stop = len(batch) if self.retirement else start + 1
             yield from self.in_interpreter(self._interpret(batch, number, start, stop))
             start = stop
-        if drains:
-            yield from self.drain()
+        yield from self.drain()
 
     def in_interpreter(self, call: Work) -> Work:
         """Let the interpreter make a call, in its place among the native ones."""
@@ -176,7 +189,8 @@ class Stage:
             yield from self.drain()
         began = time.perf_counter()
         yield from call
-        self.reclaim()
+        if self.lends:
+            self.reclaim()
         self.check()  # the survey does not see every way in which a constant can change
         self.interpreted += 1
         self.bail_seconds += time.perf_counter() - began
