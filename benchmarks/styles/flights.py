@@ -42,7 +42,11 @@ def loop(text):
     days = {}
     rows = csv.reader(text)
     next(rows)
-    for year, month, day, _, delay, _, _, origin, _, _, hour, minute in rows:
+    for row in rows:
+        try:
+            year, month, day, _, delay, _, _, origin, _, _, hour, minute = row
+        except ValueError:
+            continue
         when = datetime(int(year), int(month), int(day), int(hour), int(minute), 0, 0, UTC)
         totals = days.setdefault((origin, int(when.timestamp()) // 86_400), [0, 0, 0])
         totals[0] += 1
