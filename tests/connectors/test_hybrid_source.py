@@ -9,6 +9,7 @@ from headrace.datastream.connectors.base import BadRecord, Source
 from headrace.datastream.connectors.file_system import FileSource, StreamFormat
 from headrace.datastream.connectors.hybrid_source import HybridSource
 from headrace.datastream.connectors.number_seq import NumberSequenceSource
+from headrace.datastream.connectors.standard_input import StandardInputSource
 from headrace.datastream.window import Time, TumblingEventTimeWindows
 from headrace.errors import InvalidJobError
 from support.controls import note, noted
@@ -155,3 +156,9 @@ def test_records_come_once_through_failures_stops_and_rescales_in_each_source(tm
     run_until(24, parallelism=2)
     assert sorted(ledger.records()) == [r for each in splits for rs in each.values() for r in rs]
     assert journal == ["failed"]
+
+
+def test_it_can_go_back_to_a_checkpoint_only_if_each_of_its_sources_can():
+    for live in True, False:
+        builder = HybridSource.builder(NumberSequenceSource(1, 2))
+        assert builder.add_source(StandardInputSource(live=live)).build()._can_replay() != live

@@ -76,6 +76,9 @@ class HybridSource(Source):
     def _ends_with_its_splits(self) -> bool:
         return self._sources[-1]._ends_with_its_splits()
 
+    def _can_replay(self) -> bool:
+        return all(source._can_replay() for source in self._sources)
+
     def get_produced_type(self) -> TypeInformation | None:
         first, *others = (source.get_produced_type() for source in self._sources)
         return first if all(repr(each) == repr(first) for each in others) else None
