@@ -5,6 +5,8 @@ import pytest
 
 from support.backends import CONFIGURATIONS, backend  # noqa: F401
 
+pytest.register_assert_rewrite("support.tiers")
+
 
 def pytest_addoption(parser):
     parser.addoption("--backend", choices=CONFIGURATIONS, help="for tests that choose none")
