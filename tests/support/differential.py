@@ -138,6 +138,8 @@ def main():
         for difference in tally.differences[known:]:
             print(difference, end="\n\n", flush=True)
         seed += 1
+        if seed % 10 == 0:
+            print(f"before job {seed}: {tally}", file=sys.stderr)
     for reason, count in tally.refusals.most_common(options.reasons):
         print(f"{count:8,} {reason}")
     print(tally)
