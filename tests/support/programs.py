@@ -36,7 +36,7 @@ class Item:
 
     @property
     def total(self):
-        return self.count * self.price
+        return +self.count * +self.price
 
     def bump(self, by=1):
         self.count += by
@@ -80,10 +80,11 @@ def pushed(numbers, number):
 FIELDS = "key, i, j, x, y, s, t, raw, flag, maybe, some, ns, ws, fs, d, numeral, iso, doc"
 
 # Those of one kind are divided by " ¦ " or by lines. The first line has the simplest.
+# A sign before a factor refuses text or a list, which a huge integer would repeat.
 _FORMS = {
     "int": r"""
 i ¦ j ¦ i ¦ j ¦ 0 ¦ 1 ¦ 2 ¦ -3 ¦ 10 ¦ LIMIT ¦ d["n"] ¦ len(s)
-<int> + <int> ¦ <int> - <int> ¦ <int> * <int> ¦ <int> // <int> ¦ <int> % <int> ¦ -<int> ¦ ~<int>
+<int> + <int> ¦ <int> - <int> ¦ +<int> * +<int> ¦ <int> // <int> ¦ <int> % <int> ¦ -<int> ¦ ~<int>
 <int> & <int> ¦ <int> | <int> ¦ <int> ^ <int> ¦ <int> << <small> ¦ <int> >> <small> ¦ <int> // 7
 i ** <small> ¦ j << (i % 70) ¦ i >> (j % 70) ¦ <int> % -4 ¦ <bool> + <bool> ¦ <int> + 2**62
 abs(<int>) ¦ int(<float>) ¦ int(numeral) ¦ int(<bool>) ¦ int(<str>, 16) ¦ round(<float>)
@@ -109,7 +110,7 @@ CODES.get(<str>, <int>) ¦ CODES[<str>] ¦ SQUARES.get(<int>, -1) ¦ PRIMES[<sma
 """,
     "float": r"""
 x ¦ y ¦ x ¦ y ¦ 0.0 ¦ -0.0 ¦ 0.1 ¦ 2.5 ¦ 1e300 ¦ RATE
-<float> + <number> ¦ <number> - <float> ¦ <float> * <number> ¦ <number> / <number> ¦ -<float>
+<float> + <number> ¦ <number> - <float> ¦ +<float> * +<number> ¦ <number> / <number> ¦ -<float>
 <float> // <number> ¦ <number> % <float> ¦ <float> ** <small> ¦ abs(<float>) ** 0.5 ¦ abs(<float>)
 float(<int>) ¦ float(numeral) ¦ round(<float>, 2) ¦ round(<float>, 0) ¦ round(<float>, <small>)
 min(<float>, <float>) ¦ max(<float>, <number>) ¦ sum(<floats>) ¦ max(<floats>) ¦ <floats>[<small>]
@@ -171,7 +172,7 @@ ns ¦ ns ¦ [] ¦ [i, j] ¦ [1, 2, 3]
 sorted(<ints>, key=lambda n: n % 3, reverse=<bool>) ¦ list(range(<small>)) ¦ list(evens(<ints>))
 list(range(<small>, <small>, <small>)) ¦ [<int> for <int:> in <ints>] ¦ [<int>] * 2 ¦ PRIMES[1:]
 [<int> for <int:> in <ints> if <bool>] ¦ [<int> for <str:> in <strs>] ¦ list(<bytes>[:5])
-[a * b for a, b in zip(<ints>, <ints>)] ¦ [a + b for a, b in enumerate(<ints>, <int>)]
+[+a * +b for a, b in zip(<ints>, <ints>)] ¦ [a + b for a, b in enumerate(<ints>, <int>)]
 [a - b for a, b in zip(drained(<ints>), <ints>)] ¦ [a for a, _ in zip(<ints>, drained(<ints>))]
 [a + b for a in <ints>[:3] for b in <ints>[:2]] ¦ list(filter(None, <ints>)) ¦ [<int>] * <small>
 list(map(len, <strs>)) ¦ list(<counts>.values())
