@@ -1,6 +1,6 @@
 """The native readers and writers of numbers, dates, text, CSV and JSON, against Python's.
 
-For a long run:  FUZZ_SCALE=50 FUZZ_SEED=7 pytest -s --timeout 0 tests/native/test_parser_fuzzing.py
+For a long run:  FUZZ_SCALE=40 FUZZ_SEED=7 pytest -s --timeout 0 tests/native/test_parser_fuzzing.py
 """
 
 import io
