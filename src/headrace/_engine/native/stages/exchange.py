@@ -101,6 +101,7 @@ class ExchangeStage(Stage):
         for number, channels in enumerate(self._lanes):
             header = self._headers.address + number * _LANE_WORDS * WORD
             self._open.append(_Lane(self._outlet, channels, self._columns, header, size))
+        self._outlet.flush()  # what the interpreter has left there is older than any row
         self._outlet.flush_packed = self._send
 
     def retire(self, reason: str) -> None:
