@@ -249,6 +249,13 @@ class KeyedStage(Stage):
         table = self.tables[status - FIRST_TABLE]
         return retries < _MAX_RETRIES and table.rebuild(64 << retries, 4096 << retries)
 
+    def in_interpreter(self, call: Work) -> Work:
+        yield from super().in_interpreter(call)
+        for table in self.tables:
+            if table.outgrown:
+                yield from self.drain()
+                table.outgrown.clear()
+
     def lend(self, key: Any, timestamp: int | None) -> None:
         if self.retirement:
             return

@@ -71,6 +71,8 @@ class Table:
         self.status = status
         self.is_timed = is_timed
         self.arena = Arena(0)
+        self.outgrown: list[Region] = []
+        """Arenas that `store` has left, to which rows that wait in a stream may still refer."""
         self._header = Words([0] * tables.HEADER_WORDS)
         self.address = self._header.address
         self._finder: Callable[..., int] | None = None
@@ -238,6 +240,7 @@ class Table:
             return False
         at, end = rows[0].address, rows[0].address + rows[0].size
         while (at := self._load(at, end)) < end:
+            self.outgrown.append(self.arena.region)
             if not self.rebuild((end - at) // self.stride, rows[1].size):
                 raise MemoryError(f"a native table holds at most {_MAX_ENTRIES:,} entries")
         return True
