@@ -1,0 +1,123 @@
+"""Records and state on their way between the interpreter and native code."""
+
+import ctypes
+from decimal import Decimal
+
+import pytest
+
+from headrace._engine.native import tier
+from headrace._engine.native.backend.memory import Region
+from headrace._engine.native.stages.exchange import ExchangeStage
+from headrace._engine.runtime import task
+from headrace.common import Time, Types, WatermarkStrategy
+from headrace.common.watermark_strategy import WatermarkGenerator
+from headrace.datastream import KeyedProcessFunction
+from headrace.datastream.connectors.base import Source
+from headrace.datastream.state import ListStateDescriptor, ValueStateDescriptor
+from headrace.datastream.window import (
+    EventTimeSessionWindows,
+    SlidingEventTimeWindows,
+    TumblingEventTimeWindows,
+)
+from support.tiers import after_sampling, compiling_once, on_both_tiers
+
+
+@pytest.fixture
+def spoiling_freed_memory(monkeypatch):
+    free = Region.__del__
+
+    def spoil(region):
+        ctypes.memset(region.address, ord("?"), region.size)
+        free(region)
+
+    monkeypatch.setattr(Region, "__del__", spoil)
+
+
+def test_rows_do_not_overtake_what_the_interpreter_left_in_a_lane(monkeypatch):
+    monkeypatch.setattr(task, "STEP_SECONDS", 60)
+    run = after_sampling(
+        list(range(50)), lambda s: s.map(lambda n: n + 1).map(str).start_new_chain(), count=2
+    )
+    assert any(isinstance(stage, ExchangeStage) and stage.calls for stage in run.stages)
+
+
+class Previous(KeyedProcessFunction):
+    def open(self, runtime_context):
+        self.last = runtime_context.get_state(ValueStateDescriptor("last", Types.STRING()))
+
+    def process_element(self, n, ctx):
+        yield (self.last.value() or "")[:8]
+        self.last.update(str(Decimal(n)) * 200_000 if n == 150 else f"after {n}")
+
+
+@pytest.mark.usefixtures("spoiling_freed_memory")
+def test_rows_outlive_a_table_that_an_interpreted_call_makes_grow():
+    run = after_sampling(list(range(200)), lambda s: s.key_by(lambda n: n % 3).process(Previous()))
+    assert run.native_calls
+    assert run.bails
+
+
+class Punctual(WatermarkGenerator):
+    def on_event(self, event, event_timestamp, output):
+        if event[2] % 7 == 0:
+            output.emit_watermark(event_timestamp - 25)
+
+
+class Timeouts(KeyedProcessFunction):
+    def open(self, runtime_context):
+        self.seen = runtime_context.get_list_state(ListStateDescriptor("seen", Types.LONG()))
+
+    def process_element(self, event, ctx):
+        self.seen.add(odd_out(event[2]))
+        ctx.timer_service().register_event_time_timer(ctx.timestamp() // 20 * 20)
+        if event[2] % 5 == 0:
+            ctx.timer_service().delete_event_time_timer(ctx.timestamp() // 20 * 20 - 20)
+
+    def on_timer(self, timestamp, ctx):
+        yield ctx.get_current_key(), odd_out(timestamp), list(self.seen.get())
+        self.seen.clear()
+
+
+def odd_out(n):
+    return int(Decimal(n)) if n % 11 == 0 else n
+
+
+def added(a, b):
+    return a[0], a[1], a[2] + odd_out(b[2])
+
+
+def ms(count):
+    return Time.milliseconds(count)
+
+
+KEEPERS = {
+    "timers": lambda s: s.process(Timeouts()),
+    "sliding": lambda s: s.window(SlidingEventTimeWindows.of(ms(40), ms(20))).reduce(added),
+    "lateness": lambda s: (
+        s.window(TumblingEventTimeWindows.of(ms(30))).allowed_lateness(15).reduce(added)
+    ),
+    "sessions": lambda s: s.window(EventTimeSessionWindows.with_gap(ms(12))).reduce(added),
+}
+
+
+class InBatches(Source):
+    def read(self, split, position):
+        for first in range(0, 600, 100):
+            numbers = range(first, first + 100)
+            yield [(f"k{n * n % 5}", 2 * n + n * 37 % 61, n) for n in numbers], None
+
+
+@pytest.mark.parametrize("keeper", KEEPERS)
+def test_state_lasts_through_a_new_plan_and_the_way_back(monkeypatch, keeper):
+    def build(env):
+        strategy = WatermarkStrategy.for_generator(Punctual)
+        strategy = strategy.with_timestamp_assigner(lambda event, _: event[1])
+        return KEEPERS[keeper](env.from_source(InBatches(), strategy, "in").key_by(lambda e: e[0]))
+
+    monkeypatch.setattr(tier, "_MAX_PLANS", 2)
+    monkeypatch.setattr(tier.Tier, "_needs_new_plan", lambda self, chain: chain.records >= 150)
+    with compiling_once(100):
+        run = on_both_tiers(build)
+    assert run.error is None
+    assert [stage.has_state and bool(stage.retirement) for stage in run.stages].count(True) == 2
+    assert run.native_calls
