@@ -6,6 +6,7 @@ import pytest
 
 from headrace.common import Types
 from headrace.datastream import MapFunction
+from headrace.datastream.state import ValueStateDescriptor
 from support.backends import settings_of
 from support.controls import note
 from support.tiers import on_both_tiers, run_on
@@ -215,3 +216,19 @@ def test_an_error_has_the_same_report_and_the_records_before_it_get_through():
     assert "ZeroDivisionError" in run.error
     assert len(run.records) == 1499
     assert run.native_calls > 1500
+
+
+def test_close_sees_the_state_of_the_last_key(journal):
+    class Count(MapFunction):
+        def open(self, runtime_context):
+            self.count = runtime_context.get_state(ValueStateDescriptor("count", Types.LONG()))
+
+        def map(self, n):
+            self.count.update((self.count.value() or 0) + 1)
+            return n
+
+        def close(self):
+            note(self.count.value())
+
+    on_both_tiers(lambda env: env.from_collection(range(900)).key_by(lambda n: n % 3).map(Count()))
+    assert journal == [300, 300]

@@ -60,8 +60,8 @@ class NativeChain(SamplingChain):
         self.conversions = 0
         """Batches that came as rows, but had to become objects to fit."""
 
-    def start(self) -> None:
-        """Compile the stages, which take their state over."""
+    def compile(self) -> None:
+        """Nothing has changed yet if this raises."""
         if not self.stages:
             self.max_lap = Chain.max_lap
             return
@@ -70,18 +70,21 @@ class NativeChain(SamplingChain):
         }
         routines = [each for stage in self.stages.values() for each in stage.routines()]
         routines += [each for builder in functions for each in builder.routines]
-        takes_rows = (
-            self._source and (self.head, None) in self._streams and not self.head.output_type
-        )
-        if self._source and takes_rows:
+        if self._source and self._takes_rows():
             routines += parsers.routines_for(self._source.get_produced_type())
         machine.load([objects.box_all, objects.unbox_all, *routines])
-        program = machine.Program(functions)
+        self._program = machine.Program(functions)
+
+    def _takes_rows(self) -> bool:
+        return (self.head, None) in self._streams and not self.head.output_type
+
+    def start(self) -> None:
+        """The stages take their state over."""
         for stream in self._streams.values():
             stream.open()
         for stage in self.stages.values():
-            stage.start(program)
-        if self._source and takes_rows:
+            stage.start(self._program)
+        if self._source and self._takes_rows():
             self._source._use_parsers(parsers.NativeParsers())
 
     def stop(self) -> None:

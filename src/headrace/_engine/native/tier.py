@@ -64,15 +64,16 @@ class Tier:
             return
         try:
             chain = NativeChain(self._head, self._knowledge, self._is_forced)
+            lacks_json = any(site.reason == UNSAMPLED for site in chain.plan.verdicts.values())
+            if lacks_json and self._is_forced and self._plans == 1:
+                self._chain = SamplingChain(self._head, self._knowledge)
+                return
+            chain.compile()
         except Exception as error:
             if self._is_forced:
                 raise
             log.warning("the job stays interpreted, since the compiler has a bug: %r", error)
             self._chain = self._plain
-            return
-        lacks_json = any(site.reason == UNSAMPLED for site in chain.plan.verdicts.values())
-        if lacks_json and self._is_forced and self._plans == 1:
-            self._chain = SamplingChain(self._head, self._knowledge)
             return
         chain.start()
         self._chain = chain if chain.stages or chain.plan.waiting else self._plain

@@ -106,6 +106,7 @@ class ExchangeStage(Stage):
 
     def retire(self, reason: str) -> None:
         self._send()
+        self._outlet.flush_packed = lambda: None
         super().retire(reason)
 
     def in_interpreter(self, call: Work) -> Work:

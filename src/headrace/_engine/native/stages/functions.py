@@ -11,7 +11,8 @@ from headrace._engine.core.process_functions import TimeDomain
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.compiler import comparison, subscripts
-from headrace._engine.native.compiler.values import NONE, Items, Known, Scalar, Value
+from headrace._engine.native.compiler.survey import survey
+from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Scalar, Value
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.library.objects import ABSENT
 from headrace._engine.native.rows import Columns
@@ -39,6 +40,13 @@ OPERATORS = (
     mapping.ProjectOperator,
     ProcessOperator,
 )
+# These would see the state of whichever key came last.
+_KEYLESS_HOOKS = (
+    "close",
+    "snapshot_state",
+    "notify_checkpoint_complete",
+    "notify_checkpoint_aborted",
+)
 _DOMAINS = {
     TimeDomain.EVENT_TIME: ("event", EVENT_TIMERS),
     TimeDomain.PROCESSING_TIME: ("processing", PROCESSING_TIMERS),
@@ -58,6 +66,9 @@ class _TimerNotes:
         hash(timestamp)
         self.notes.append((False, key, timestamp))
 
+    def earliest(self) -> None:
+        return None
+
 
 class FunctionStage(KeyedStage):
     def __init__(
@@ -74,6 +85,9 @@ class FunctionStage(KeyedStage):
         if handles and not isinstance(self.operator.tables, HeapTables):
             self.new_table(False)
         self._states = {name: each for name, each in handles.items() if type(each) in SUPPORTED}
+        hooks = (getattr(f, name, None) for f in self.operator.functions for name in _KEYLESS_HOOKS)
+        if self._states and survey(filter(None, hooks)).objects & {*map(id, handles.values())}:
+            raise Outside("uses keyed state in close() or in a checkpoint's hook")
         for name, handle in self._states.items():
             if type(handle) is not HeapListState:
                 self.widen(f"state {name}", shapes.MISSING)
