@@ -70,7 +70,7 @@ class _HugeRegion(Region):
 
 
 def scattered(size: int) -> Region:
-    """Zeroed memory that will be used in no order, for which huge pages are quicker."""
+    """Zeroed memory of which much will be used, in any order. Huge pages are quicker for that."""
     is_huge = size >= _HUGE_PAGE // 4 and hasattr(mmap, "MADV_HUGEPAGE")
     return _HugeRegion(size) if is_huge else Region(size, zeroed=True)
 

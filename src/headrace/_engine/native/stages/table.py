@@ -284,7 +284,7 @@ class Table:
 
     def copy(self) -> "Copy":
         used = self._header.values[tables.USED]
-        entries = Region(used * self.stride)
+        entries = scattered(used * self.stride)
         live = compiled(tables.copy_live)(self._entries.address, used, self.stride, entries.address)
         return Copy(self, entries, live, self.arena.region)
 
