@@ -56,19 +56,33 @@ class Checkpoint:
         _verify(path_of(self.folder, name), self.metadata.files[name], target)
 
     def operator_block(self, subtask: SubtaskState) -> bytes | None:
-        return next(self._blocks(subtask, None), None) if subtask.operator_states else None
+        blocks = (block for _, block in self.grouped_blocks(subtask, None))
+        return next(blocks, None) if subtask.operator_states else None
 
     def keyed_blocks(self, subtask: SubtaskState, groups: range) -> Iterator[bytes]:
-        return self._blocks(subtask, groups)
+        return (block for _, block in self.grouped_blocks(subtask, groups))
 
-    def _blocks(self, subtask: SubtaskState, groups: range | None) -> Iterator[bytes]:
+    def grouped_blocks(
+        self, subtask: SubtaskState, groups: range | None
+    ) -> Iterator[tuple[int, bytes]]:
         if subtask.file is None or subtask.index is None:
             return
         path = f"{self.folder}/{subtask.file}"
         with self._open(subtask.file) as file:
             for group, *block in json.loads(_read_block(file, subtask.index, path)):
                 if group is None if groups is None else group in groups:
-                    yield _read_block(file, Block(*block), path)
+                    yield group, _read_block(file, Block(*block), path)
+
+    def block_bytes(self, subtask: SubtaskState) -> int:
+        if subtask.file is None or subtask.index is None:
+            return 0
+        with self._open(subtask.file) as file:
+            index = _read_block(file, subtask.index, f"{self.folder}/{subtask.file}")
+        return sum(length for _, _, length, _ in json.loads(index))
+
+    def verify(self, name: str) -> None:
+        if self.folder and name not in self.held:
+            _verify(path_of(self.folder, name), self.metadata.files[name])
 
     def _open(self, name: str) -> BinaryIO:
         return io.BytesIO(self.held[name]) if name in self.held else _open(f"{self.folder}/{name}")

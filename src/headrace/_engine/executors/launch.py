@@ -208,6 +208,7 @@ class Job:
             "started": round(self._started * 1000),
             "restarts": max(self._supervisor.attempts - 1, 0),
             "checkpoint": latest.metadata.checkpoint_id if latest else None,
+            "checkpoint_folder": latest.folder if latest else None,
         }
 
 

@@ -35,6 +35,10 @@ _KINDS: dict[type, tuple[str, Callable[..., Handle], Callable[..., Expiring]]] =
 }
 
 
+def kind_of(descriptor: StateDescriptor) -> str:
+    return next(kind for each, (kind, _, _) in _KINDS.items() if isinstance(descriptor, each))
+
+
 class TypedGetters(KeyedStateStore):
     """The five getters, as checks on the descriptor around one `state` method."""
 

@@ -36,6 +36,10 @@ _LAYOUTS_BY_NAME: dict[str, type[Collection] | None] = {
 }
 
 
+def layout_of(name: str, kind: str) -> type[Collection] | None:
+    return _LAYOUTS_BY_NAME.get(name, _LAYOUTS_BY_KIND.get(kind))
+
+
 class DiskTables(Tables):
     def __init__(self, key_groups: int, serializer: Serializer, home: Home) -> None:
         super().__init__(key_groups, serializer)
@@ -52,7 +56,7 @@ class DiskTables(Tables):
     def _new_table(self, name: str, pane: Any) -> DiskTable:
         kind, scoped, _ = self.declarations[name]
         table = (TimerTable if kind == "timers" else DiskTable)(self.store, name, pane, scoped)
-        table.layout = _LAYOUTS_BY_NAME.get(name, _LAYOUTS_BY_KIND.get(kind))
+        table.layout = layout_of(name, kind)
         return table
 
     def caches(self) -> Iterable[DiskTable]:
