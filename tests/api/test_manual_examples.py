@@ -9,9 +9,13 @@ import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
+PAGES = (
+    *("time-and-windows.md", "state.md", "extending.md", "other-sources.md"),
+    *("inspecting-state.md", "testing.md"),
+)
 EXAMPLES = [
     pytest.param(code, output, id=f"{page}-{number}")
-    for page in ("time-and-windows.md", "state.md", "extending.md", "other-sources.md")
+    for page in PAGES
     for number, (code, output) in enumerate(EXAMPLE.findall((DOCS / page).read_text()), start=1)
 ]
 

@@ -91,7 +91,7 @@ def test_a_key_is_found_by_what_equals_it_or_by_its_fields(tmp_path):
     assert saved.lookup("keep", "absent") == []
 
 
-@pytest.mark.parametrize("origin", ["checkpoints/large", "savepoint"])
+@pytest.mark.parametrize("origin", ["checkpoints/large/chk-1-1-0", "savepoint"])
 def test_large_lists_and_maps_come_whole(origin):
     saved = Savepoint(FIXTURES / "format_2_large" / origin)
     large = [each for each in saved.entries() if each.kind in ("list", "map")]
@@ -151,7 +151,11 @@ def test_both_formats_export_the_same_rows(tmp_path):
     for row in rows:
         row.update({name: json.loads(row[name] or "null") for name in ("key", "window", "value")})
     assert rows == lines
-    assert next(filter(None, (row["window"] for row in rows))).keys() == {"__class__", "start", "end"}
+    assert next(filter(None, (row["window"] for row in rows))).keys() == {
+        "__class__",
+        "start",
+        "end",
+    }
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from headrace.common import Time, Types
 from headrace.datastream import KeyedProcessFunction
 from headrace.datastream.state import ListStateDescriptor, MapStateDescriptor
 from headrace.datastream.window import TimeWindow, TumblingEventTimeWindows
-from headrace.errors import BadRecordError, CheckpointError, InvalidJobError
+from headrace.errors import BadRecordError, CheckpointError, InvalidJobError, RestoreError
 from headrace.savepoint import SavedObject, Savepoint, SavepointWriter
 from headrace.testing import Harness
 from support.backends import on
@@ -157,6 +157,7 @@ LIST = ListStateDescriptor("items", Types.INT())
             InvalidJobError,
             "holds value state",
         ),
+        (lambda w, p: w.put("a", KEPT, 1, [threading.Lock()]), CheckpointError, "holds a lock"),
         (lambda w, p: [w.write(p) for _ in "ab"], CheckpointError, "not empty"),
     ],
 )
@@ -169,11 +170,8 @@ def test_misuse_is_named(tmp_path, misuse, error, message):
 
 
 def test_a_write_that_fails_leaves_nothing(tmp_path):
-    writer = SavepointWriter()
-    writer.add_operator("a")
-    writer.put("a", KEPT, 0, 0)
-    writer.add_operator("b")
-    writer.put("b", KEPT, 0, [threading.Lock()])
-    with pytest.raises(CheckpointError, match="'kept' holds a lock"):
-        writer.write(tmp_path / "new")
+    shutil.copytree(FIXTURES / "format_2/savepoint", tmp_path / "old")
+    (tmp_path / "old/task-9-1").unlink()
+    with pytest.raises(RestoreError, match="task-9-1 is missing"):
+        SavepointWriter(Savepoint(tmp_path / "old")).write(tmp_path / "new")
     assert not (tmp_path / "new").exists()

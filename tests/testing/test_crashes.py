@@ -25,6 +25,7 @@ def test_a_sound_job_passes_quietly(capsys):
     assert capsys.readouterr().err == ""
 
 
+@pytest.mark.thorough
 def test_a_job_with_several_workers_passes():
     assert len(assert_survives_crashes(lambda env: totals(env.set_parallelism(2)), crashes=1)) == 60
 

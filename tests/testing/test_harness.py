@@ -116,7 +116,9 @@ def test_windows_fill_and_fire_and_late_records_go_to_their_output():
     late = OutputTag("late")
 
     def build(stream):
-        windows = stream.key_by(lambda n: n % 2).window(TumblingEventTimeWindows.of(Time.seconds(1)))
+        windows = stream.key_by(lambda n: n % 2).window(
+            TumblingEventTimeWindows.of(Time.seconds(1))
+        )
         sums = windows.side_output_late_data(late).reduce(lambda a, b: a + b)
         return {"sums": sums, "late": sums.get_side_output(late)}
 

@@ -66,7 +66,9 @@ def _on_newest(asked: argparse.Namespace) -> _Report:
             saved = Savepoint(folder)
             made = _REPORTS[asked.report](saved, asked)
         except (RestoreError, FileNotFoundError):
-            if _is_replaced(asked.source, saved.path if saved else folder, is_running or bool(saved)):
+            if _is_replaced(
+                asked.source, saved.path if saved else folder, is_running or bool(saved)
+            ):
                 continue
             raise
         if made.status and _is_replaced(asked.source, saved.path, True):

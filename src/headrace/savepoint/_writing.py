@@ -23,7 +23,7 @@ from headrace._engine.state.expiry import map_items
 from headrace._engine.state.key_groups import DEFAULT_KEY_GROUPS
 from headrace._engine.state.keyed_store import kind_of
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.state.tables import Declaration
+from headrace._engine.state.tables import Declaration, unpicklable
 from headrace._engine.time.timers import whole_time
 from headrace.savepoint._reading import Path, Savepoint, located
 
@@ -75,7 +75,7 @@ class SavepointWriter:
         if value is None or (kind in ("list", "map") and not value):
             raise InvalidJobError(f"the state {name!r} cannot hold {value!r}: use remove()")
         group_of(key, saved.key_groups)  # refuses what cannot be a key
-        value, now = isolate(value), Clock().now_ms()
+        value, now = _copied(name, value), Clock().now_ms()
         if expiring:
             value = map_items(kind, value, lambda item: (item, now))
         changes.declarations[name] = declaration
@@ -109,7 +109,7 @@ class SavepointWriter:
         require_instance("put_operator_state", state, str)
         require_instance("put_operator_state", contents, list, Mapping)
         held = contents if isinstance(contents, list) else dict(contents)
-        self._find(operator)[1].operator_states[state] = isolate(held)
+        self._find(operator)[1].operator_states[state] = _copied(state, held)
 
     def write(self, path: Path, configuration: Configuration | None = None) -> Savepoint:
         """Into a folder that is new or empty."""
@@ -142,3 +142,10 @@ class SavepointWriter:
                 f"with a {type(state).__name__}"
             )
         return state.name, declaration
+
+
+def _copied(state: str, value: Any) -> Any:
+    try:
+        return isolate(value)
+    except TypeError as error:
+        raise unpicklable(state, [value], error) from None

@@ -25,7 +25,6 @@ from headrace._engine.plan.planner import plan_job
 from headrace.datastream import DataStream, StreamExecutionEnvironment
 from headrace.savepoint import Savepoint
 
-
 _BOOKKEEPING = EVENT_TIMERS, PROCESSING_TIMERS, OPEN_WINDOWS_STATE
 
 
@@ -122,7 +121,9 @@ class Harness:
     def take_output(self, name: str | None = None, *, timestamps: bool = False) -> list[Any]:
         """The records since the last call, or `(record, timestamp)` pairs."""
         if name not in self._outputs:
-            known = " or ".join(f"take_output({'' if n is None else repr(n)})" for n in self._outputs)
+            known = " or ".join(
+                f"take_output({'' if n is None else repr(n)})" for n in self._outputs
+            )
             raise InvalidJobError(f"the harness has no such output: call {known}")
         outputs = self._outputs[name].copy()
         self._outputs[name].clear()
@@ -164,7 +165,9 @@ class Harness:
         return self._job
 
     def _input(self, call: str, number: int) -> str:
-        return self._inputs[require_int(f"{call}, for its input,", number, 0, len(self._inputs) - 1)]
+        return self._inputs[
+            require_int(f"{call}, for its input,", number, 0, len(self._inputs) - 1)
+        ]
 
     def _entries(self, key: Any) -> Iterator[Entry]:
         return (entry for entry in self._job.keyed_state() if entry.key == key)

@@ -135,7 +135,9 @@ class HandDriven:
             if checkpoint and operator_id in restored:
                 state = checkpoint.metadata.operators[operator_id]
                 is_rescaled = len(state.subtasks) > 1
-                operator.restore(Restore(checkpoint, state, 0, 1, is_rescaled, self._job.serializer))
+                operator.restore(
+                    Restore(checkpoint, state, 0, 1, is_rescaled, self._job.serializer)
+                )
             operator.initialize_state()
             operator.open()
             for selector in stage.link.key_selectors.values():

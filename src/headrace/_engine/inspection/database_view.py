@@ -38,7 +38,9 @@ class DatabaseView(Reader):
         self._fetched: dict[str, list[range]] = {}
         self._faults: Counter[str] = Counter()
         with ExitStack() as stack:
-            self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="headrace-")))
+            self._folder = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="headrace-"))
+            )
             for local in self._names:
                 self._lay_out(local)
             self._db = self._retrying(self._open)

@@ -116,7 +116,9 @@ def measure_states(checkpoint: Checkpoint, operator: str) -> list[StateInfo]:
             kinds[piece.name] = reader.subtask.keyed_states[piece.name].kind
             entries[piece.name] += 0 if piece.continues else len(piece.keys)
             sizes[piece.name] += size
-    return [StateInfo(name=n, kind=kinds[n], entries=entries[n], size=sizes[n]) for n in sorted(kinds)]
+    return [
+        StateInfo(name=n, kind=kinds[n], entries=entries[n], size=sizes[n]) for n in sorted(kinds)
+    ]
 
 
 def look_up(
@@ -152,7 +154,9 @@ def read_entries(
     names = sorted({name for each in ids for name in operators[each].state_names})
     if state is not None and state not in names:
         known = ", ".join(map(repr, names)) or "none"
-        raise InvalidJobError(f"there is no state {state!r}, or it is empty. The states are: {known}")
+        raise InvalidJobError(
+            f"there is no state {state!r}, or it is empty. The states are: {known}"
+        )
     return (
         entry
         for operator_id in ids

@@ -34,7 +34,11 @@ def entry_as_json(entry: Entry) -> dict[str, Any]:
 def as_json(value: Any, outer: tuple[int, ...] = ()) -> Any:
     """What `json.dumps` takes. `outer` has the containers that this value is inside."""
     if isinstance(value, Enum):
-        return {"__class__": type(value).__name__, "name": value.name, "value": as_json(value.value)}
+        return {
+            "__class__": type(value).__name__,
+            "name": value.name,
+            "value": as_json(value.value),
+        }
     if value is None or isinstance(value, (str, int)):
         return value
     if isinstance(value, float):

@@ -47,7 +47,9 @@ def plain(key: Any) -> Any:
     if isinstance(key, tuple):
         return tuple(map(plain, key))
     if isinstance(key, Row):
-        return plain(tuple(key if key._fields is None else map(key.__getitem__, sorted(key._fields))))
+        return plain(
+            tuple(key if key._fields is None else map(key.__getitem__, sorted(key._fields)))
+        )
     if isinstance(key, SavedObject):
         if key._was_called and "name" in key.fields:
             return key.fields["name"]

@@ -12,7 +12,13 @@ from headrace._engine.inspection.database_view import DatabaseView
 from headrace._engine.inspection.keys import is_match, may_hold, plain
 from headrace._engine.inspection.stand_ins import Loader
 from headrace._engine.state.disk.database import Row
-from headrace._engine.state.disk.encoding import CATALOG_KEY, canonical, group_prefix, sortable_time, table_id
+from headrace._engine.state.disk.encoding import (
+    CATALOG_KEY,
+    canonical,
+    group_prefix,
+    sortable_time,
+    table_id,
+)
 from headrace._engine.state.disk.tables import layout_of
 from headrace._engine.state.key_groups import groups_by_slot, groups_of, slot_of
 from headrace._engine.state.serializer import Serializer
@@ -104,7 +110,11 @@ class SubtaskReader:
             return view.rows(table)
         if declaration.kind == "timers":  # they sort by time, and then by key
             starts = tuple(b"(" + start for start in _starts_of(key))
-            return (row for row in view.rows(table) if row[0].startswith(starts, len(table) + _TIME_BYTES))
+            return (
+                row
+                for row in view.rows(table)
+                if row[0].startswith(starts, len(table) + _TIME_BYTES)
+            )
         table += b"(" * declaration.scoped
         return chain.from_iterable(view.starting_with(table + start) for start in _starts_of(key))
 

@@ -19,7 +19,13 @@ from headrace._engine.inspection.pieces import SubtaskReader, group_of, narrowed
 from headrace._engine.inspection.stand_ins import SavedObject
 from headrace._engine.state.key_groups import owner_of
 from headrace._engine.state.operator_store import BROADCAST, SPLIT
-from headrace._engine.state.serializer import PROTOCOL, Serializer, _is_importable, _is_made_in_python, _script_class
+from headrace._engine.state.serializer import (
+    PROTOCOL,
+    Serializer,
+    _is_importable,
+    _is_made_in_python,
+    _script_class,
+)
 from headrace._engine.state.shapes import Shape, Shapes, is_users, shape_of
 from headrace._engine.state.tables import Declaration, Piece, unpicklable
 from headrace._engine.storage.uris import storage_for
@@ -166,7 +172,9 @@ class _Rewrite:
     def _block(self, piece: Piece, declaration: Declaration) -> bytes:
         self.filled[piece.name] = declaration
         pickled = self.dumps(piece.name, (piece.keys, piece.values))
-        return self.dumps(piece.name, [(piece.name, piece.pane, pickled, *[True] * piece.continues)])
+        return self.dumps(
+            piece.name, [(piece.name, piece.pane, pickled, *[True] * piece.continues)]
+        )
 
     def dumps(self, state: str, value: Any) -> bytes:
         buffer = io.BytesIO()

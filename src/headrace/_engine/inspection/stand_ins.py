@@ -63,8 +63,8 @@ class SavedObject:
 
     # Pickle fills subclasses of list and dict through these.
 
-    def extend(self, items: Any) -> None:
-        self.fields.setdefault("_items", []).extend(items)
+    def append(self, item: Any) -> None:
+        self.fields.setdefault("_items", []).append(item)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.fields.setdefault("_entries", {})[key] = value
@@ -133,7 +133,9 @@ class Loader:
     def _unchanged(self, name: str) -> Any:
         try:
             kind = self._serializer.class_named(name)
-            return kind if name not in self._shapes or self._shapes[name] == shape_of(kind) else None
+            return (
+                kind if name not in self._shapes or self._shapes[name] == shape_of(kind) else None
+            )
         except Exception:  # importing a module can raise anything
             return None
 
