@@ -11,7 +11,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
 PAGES = (
     *("time-and-windows.md", "state.md", "extending.md", "other-sources.md"),
-    *("inspecting-state.md", "testing.md"),
+    *("errors.md", "inspecting-state.md", "testing.md"),
 )
 EXAMPLES = [
     pytest.param(code, output, id=f"{page}-{number}")

@@ -50,7 +50,7 @@ def test_an_error_in_a_function_gives_a_short_report(shell, tmp_path, parallelis
         rf"headrace: job 'job-1' failed: in operator 'the third'{subtask}, {headline}\n"
         rf'  File "{tmp_path}/job.py", line 15, in third\n'
         rf"    raise {re.escape(error)}\n"
-        r"Record: 7\n",
+        r"Record: 7\nFrom: the collection, item 7\n",
         job.err,
     )
 
@@ -61,14 +61,14 @@ def test_under_plain_python_the_report_ends_the_traceback(shell, tmp_path):
     assert (
         "headrace.errors.JobExecutionError: job 'job-1' failed: in operator 'the third'" in job.err
     )
-    assert job.err.endswith("Record: 7\n")
+    assert job.err.endswith("Record: 7\nFrom: the collection, item 7\n")
     assert len(job.err.splitlines()) < 20
 
 
 def test_an_error_in_a_builtin_shows_no_frame_of_the_engine():
     with pytest.raises(JobExecutionError) as caught:
         collect(new_env().from_collection(["x"]).map(int))
-    assert str(caught.value).splitlines()[1:] == ["Record: 'x'"]
+    assert str(caught.value).splitlines()[1:] == ["Record: 'x'", "From: the collection, item 0"]
 
 
 def test_a_worker_that_crashes_is_reported(shell, tmp_path):

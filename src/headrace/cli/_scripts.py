@@ -39,6 +39,10 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     run.add_argument(
         "--fresh", action="store_true", help="do not resume from the job's checkpoints"
     )
+    run.add_argument(
+        "--traceback", action="store_true", help="report a failure with its full traceback"
+    )
+    run.add_argument("--pdb", action="store_true", help="open pdb where a function fails")
     run.set_defaults(action=_run)
     explain = add_parser(
         "explain", help="print a job's plan, guarantees and tiers, without running it"
@@ -89,6 +93,8 @@ def _run(asked: argparse.Namespace) -> int:
         options.RECOVERY_PATH.key: asked.origin,
         options.ALLOW_NON_RESTORED_STATE.key: asked.allow_non_restored_state,
         options.START_FRESH.key: asked.fresh,
+        options.FULL_TRACEBACK.key: asked.traceback,
+        options.POST_MORTEM.key: asked.pdb,
     }
     COMMAND_LINE.update({key: str(value) for key, value in flags.items() if value})
     if not _run_script(asked):

@@ -178,7 +178,7 @@ def _unique(pairs: Iterator[tuple[Any, Any]]) -> dict[Any, Any]:
     for name, value in pairs:
         if name in found:
             raise InvalidJobError(
-                f"several operators have {name!r} for this key: use snapshot().lookup(operator, key)"
+                f"several operators have {name!r} for this key: use snapshot().lookup()"
             )
         found[name] = value
     return found

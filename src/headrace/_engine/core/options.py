@@ -65,6 +65,9 @@ BUNDLE_SIZE = _option("python.fn-execution.bundle.size", whole(1), 100_000)
 HEARTBEAT_TIMEOUT = _option("heartbeat.timeout", duration(100), 50_000)
 STOP_TIMEOUT = _option("execution.stop.timeout", duration(10), 7_000)
 NATIVE_TIER = _option("execution.native-tier", choice("auto", "off", "always"), "auto")
+FULL_TRACEBACK = _option("execution.errors.full-traceback", boolean, False)
+POST_MORTEM = _option("execution.errors.pdb", boolean, False)
+HIDE_RECORDS = _option("execution.errors.hide-records", boolean, False)
 STATE_BACKEND = _option(
     "state.backend.type",
     choice("hashmap", "filesystem", "jobmanager", "rocksdb", "forst"),

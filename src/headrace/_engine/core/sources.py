@@ -8,6 +8,7 @@ from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.places import Spot
 from headrace._engine.core.typeinfo import TypeInformation
 
 
@@ -61,6 +62,10 @@ class Source(ABC):
     def _can_replay(self) -> bool:
         """Whether what was read after a checkpoint comes again after a restore."""
         return True
+
+    def _place_of(self, spot: Spot) -> str | None:
+        """Where a record is in the input, in words."""
+        return None if spot.split == "0" else f"split {spot.split!r}"
 
     def _use_parsers(self, parsers: Parsers | None) -> None:
         """Called between two batches, when native code starts or stops taking the records."""

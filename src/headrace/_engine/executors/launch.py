@@ -11,8 +11,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from headrace._engine.core import options
 from headrace._engine.core.clock import Clock
-from headrace._engine.core.errors import CheckpointError
+from headrace._engine.core.errors import CheckpointError, InvalidJobError
 from headrace._engine.core.log import log
 from headrace._engine.executors.collecting import CollectedChunks
 from headrace._engine.executors.in_process import InProcessExecutor, OwnThread, WorkerThread
@@ -99,6 +100,11 @@ class Job:
     def _choose_executor(self, thread: WorkerThread) -> Executor:
         if self.plan.workers == 1:
             return InProcessExecutor(self._report, thread)
+        if self.plan.settings[options.POST_MORTEM]:
+            raise InvalidJobError(
+                f"--pdb ({options.POST_MORTEM.key}) needs parallelism 1, since other workers have "
+                f"no terminal, but the job has {self.plan.workers}"
+            )
         from headrace._engine.executors.processes import ProcessExecutor
 
         return ProcessExecutor(self._report)

@@ -73,7 +73,7 @@ def _fields_of(value: Any) -> Mapping[str, Any] | None:
         return None if names is None else dict(zip(names, value, strict=True))
     if isinstance(value, (Mapping, list, set, frozenset, deque)) or callable(value):
         return None
-    has_own_text = type(value).__str__ is not object.__str__
+    has_own_text = type(value).__str__ is not object.__str__  # type: ignore[comparison-overlap]
     if has_own_text and not dataclasses.is_dataclass(value):
         return None
     state: Any = object.__getstate__(value) if _has_attributes(value) else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from operator import call
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 
@@ -209,6 +209,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return _script_class, (value.class_name,)
             name = f"{value.__module__}:{value.__qualname__}"
             if is_users(name) and _is_made_in_python(value):
-                self.shapes.append((name, shape_of(value)))
+                self.shapes.append((name, shape_of(cast(Any, value))))
                 return NotImplemented if _is_importable(value) else (_script_class, (name,))
         return super().reducer_override(value)

@@ -154,6 +154,7 @@ class Chain:
                 record = record._replace(key=loop.key_of(selector.get_key, record))
                 if not link.operator.checks_keys:
                     loop.check_key(record.key)
+        with loop.site(link.operator, record.value, record.key):
             self._write_operator(loop, link, record, input_index)
 
     def _write_operator(self, loop: Loop, link: Link, record: Record, input_index: int) -> None:

@@ -63,6 +63,7 @@ class Site(NamedTuple):
 
     operator: Any
     value: str | None
+    key: str | None = None
 
 
 def site_of(frame: FrameType, line: int) -> Site | None:
@@ -130,8 +131,8 @@ class Loop:
             )
 
     @contextmanager
-    def site(self, operator: Any, value: str | None) -> Iterator[None]:
-        outer, self._site = self._site, Site(operator, value)
+    def site(self, operator: Any, value: str | None, key: str | None = None) -> Iterator[None]:
+        outer, self._site = self._site, Site(operator, value, key)
         yield
         self._site = outer
 

@@ -200,10 +200,12 @@ class SourceOperator(Operator):
             )
         bad_records = [replace(each, split=split.name) for each in given]
         if not self._goes_on_after_bad_records():
-            raise BadRecordError(
+            error = BadRecordError(
                 f"{bad_records[0]}\nTo go on without such records, call skip_bad_records() or "
                 "get_bad_records() on the source's stream."
             )
+            vars(error)["place"] = bad_records[0].place  # for a report that hides the message
+            raise error
         before = self.counters[BAD_RECORDS]
         total = self.counters[BAD_RECORDS] = before + len(bad_records)
         if self.has_dead_letters:
@@ -211,7 +213,8 @@ class SourceOperator(Operator):
         for each in bad_records[: _LOGGED_BAD_RECORDS - self._logged]:
             self._logged += 1
             rest = ". Further ones are only counted" * (self._logged == _LOGGED_BAD_RECORDS)
-            log.warning("%r skips a bad record: %s%s", self.context.name, each, rest)
+            shown = each.place if self.context.job.settings[options.HIDE_RECORDS] else each
+            log.warning("%r skips a bad record: %s%s", self.context.name, shown, rest)
         if total >= 100 and len(str(total)) > len(str(before)):
             so_far = count_of(total, "bad record")
             log.warning("a subtask of %r has skipped %s so far", self.context.name, so_far)

@@ -4,11 +4,13 @@ import os
 import re
 import traceback
 from collections.abc import Iterable
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 from zlib import crc32
 
 import headrace
+from headrace._engine.core import options
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.errors import (
     HeadraceError,
@@ -16,10 +18,13 @@ from headrace._engine.core.errors import (
     RestoreError,
     UnsupportedError,
 )
+from headrace._engine.core.log import log
+from headrace._engine.core.settings import Settings
 from headrace._engine.operators.base import Operator
 from headrace._engine.operators.client_sinks import PrintSink
 from headrace._engine.operators.loop import site_of
 from headrace._engine.runtime.messages import Failure
+from headrace._engine.runtime.origins import trail_of
 from headrace._engine.state.handles import NO_KEY
 
 _PACKAGE = os.path.dirname(headrace.__file__) + os.sep
@@ -36,6 +41,7 @@ class Scene:
     def __init__(self, frames: Frames) -> None:
         self.operator: Operator | None = None
         self.record: Any = _NOTHING
+        self.key: Any = _NOTHING
         self.user_frames: list[tuple[FrameType, int]] = []
         self.all_frames = list(frames)
         for frame, line in self.all_frames:
@@ -43,6 +49,7 @@ class Scene:
             if site := site_of(frame, line):
                 self.operator = site.operator
                 self.record = frame.f_locals.get(site.value or "", _NOTHING)
+                self.key = frame.f_locals.get(site.key or "", _NOTHING)
             elif file_name.startswith(_PACKAGE):
                 self._look_for_operator(frame.f_locals)
             elif not file_name.startswith("<headrace") and module not in _PLUMBING:
@@ -52,7 +59,7 @@ class Scene:
         operator = variables.get("self")
         if isinstance(operator, Operator) and hasattr(operator, "context"):
             if operator is not self.operator:
-                self.operator, self.record = operator, _NOTHING
+                self.operator, self.record, self.key = operator, _NOTHING, _NOTHING
             if self.record is _NOTHING:
                 self.record = variables.get("value", _NOTHING)
 
@@ -72,7 +79,8 @@ class Scene:
     def subject(self) -> str:
         """What was being processed."""
         if self.record is not _NOTHING:
-            return f"Record: {shorten(self.record)}"
+            key = "" if self.key is _NOTHING else f"Key: {shorten(self.key)}\n"
+            return f"{key}Record: {shorten(self.record)}"
         if self.operator and self.operator.cursor.key is not NO_KEY and self._is_on_timer():
             return f"Key: {shorten(self.operator.cursor.key)}"
         return ""
@@ -83,8 +91,13 @@ class Scene:
         )
 
 
-def describe_failure(error: BaseException, activity: str | None = None) -> Failure:
+def describe_failure(
+    error: BaseException, activity: str | None = None, settings: Settings | None = None
+) -> Failure:
     """`activity` says what was going on, if it was not an operator's work."""
+    hides = bool(settings and settings[options.HIDE_RECORDS])
+    headline = _bare_headline if hides else _headline
+    whole = error
     frames = list(traceback.walk_tb(error.__traceback__))
     if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
         error = error.__cause__  # the generated loop turned it into this
@@ -99,7 +112,13 @@ def describe_failure(error: BaseException, activity: str | None = None) -> Failu
         shown = shown[: _MAX_FRAMES // 2] + shown[-_MAX_FRAMES // 2 :]
     lines = "".join(traceback.StackSummary.extract(shown).format()).splitlines()
     if error.__cause__ and not ours:
-        lines.append(f"Caused by {_headline(error.__cause__)}")
+        lines.append(f"Caused by {headline(error.__cause__)}")
+    if settings and settings[options.FULL_TRACEBACK]:
+        # Messages may quote a record, and frames do not.
+        parts = (
+            traceback.format_tb(whole.__traceback__) if hides else traceback.format_exception(whole)
+        )
+        lines = "".join(parts).splitlines()
     subject = scene.subject()
 
     # An I/O error with no record behind it may well pass, so it is never "the same again".
@@ -109,14 +128,29 @@ def describe_failure(error: BaseException, activity: str | None = None) -> Failu
         signature = (
             f"{type(error).__name__} {scene.line()} {crc32(stable.encode(errors='replace'))}"
         )
+    trail = None
+    if scene.operator and scene.record is not _NOTHING:
+        trail = trail_of([frame for frame, _ in frames], scene.operator, scene.record)
+    if hides:
+        subject = f"Records, keys and messages are hidden by {options.HIDE_RECORDS.key}."
     return Failure(
-        f"{f'while {activity}' if activity else f'in {scene.place()}'}, {_headline(error)}",
+        f"{f'while {activity}' if activity else f'in {scene.place()}'}, {headline(error)}",
         "\n".join(filter(None, [*lines, subject])),
         scene.place(),
         signature,
         _may_pass(error, scene),
         scene.line(),
+        trail,
     )
+
+
+def debugged(error: BaseException, failure: Failure) -> Failure:
+    """Open pdb where the error was raised. Whoever has looked at it wants no restart."""
+    import pdb
+
+    log.error("%s\n%s", failure.summary, failure.details)
+    pdb.post_mortem(error.__traceback__)
+    return replace(failure, can_restart=False)
 
 
 def _may_pass(error: BaseException, scene: Scene) -> bool:
@@ -134,6 +168,12 @@ def _whole_subject(scene: Scene) -> str:
         return "" if scene.record is _NOTHING else repr(scene.record)
     except Exception:
         return ""
+
+
+def _bare_headline(error: BaseException) -> str:
+    """Without the message, which may quote a record."""
+    place = getattr(error, "place", None) if isinstance(error, HeadraceError) else None
+    return f"{type(error).__name__} at {place}" if place else type(error).__name__
 
 
 def _headline(error: BaseException) -> str:

@@ -134,6 +134,19 @@ class Done:
 
 
 @dataclass(frozen=True)
+class Trail:
+    """What a worker knows of where a failed record came from.
+
+    With `operator_id`, a search can say more. `pickled` has the record, and where to look.
+    """
+
+    place: str | None
+    operator_id: str | None = None
+    pickled: bytes = b""
+    source_id: str | None = None
+
+
+@dataclass(frozen=True)
 class Failure:
     """`summary` is one line. Failures with one `culprit` and `signature` are the same failure."""
 
@@ -143,6 +156,7 @@ class Failure:
     signature: str | None = None
     can_restart: bool = True
     line: str = ""
+    trail: Trail | None = None
 
     @property
     def brief(self) -> str:

@@ -40,6 +40,7 @@ from headrace._engine.runtime.messages import (
     Ready,
     TaskId,
 )
+from headrace._engine.runtime.origins import origin_of
 from headrace._engine.runtime.requests import (
     Abandon,
     Cancel,
@@ -83,6 +84,7 @@ class Supervisor:
         self.attempts = 0
         self.accumulators: dict[str, int] = {}
         self._plan = plan
+        self._serializer = serializer
         self._executor = executor
         self._clock = clock
         self._starter = Starter(plan, serializer)
@@ -364,12 +366,15 @@ class Supervisor:
             log.info("cancelled. %s", self._next_run())
 
     def _fail(self, failure: Failure, why_no_restart: str) -> None:
+        newest = self.store.latest
+        origin = failure.trail and origin_of(failure.trail, self._plan, self._serializer, newest)
         if self._plan.settings[options.CHECKPOINT_RETENTION] == "no-externalized-checkpoints":
             with suppress(OSError):
                 self.store.end_run(Ending.FAILED.value)
         lines = [
             f"job {self._plan.name!r} failed: {failure.summary}",
             failure.details,
+            origin and f"From: {origin}",
             why_no_restart,
         ]
         if self.store.folder and (latest := self.store.latest):

@@ -21,10 +21,11 @@ from headrace._engine.checkpoint.writing import (
     SnapshotWriter,
     TaskPart,
 )
+from headrace._engine.core import options
 from headrace._engine.core.elements import Barrier, Purpose
 from headrace._engine.core.log import log
 from headrace._engine.runtime.checkpointing import Oversized
-from headrace._engine.runtime.failures import Scene, describe_failure
+from headrace._engine.runtime.failures import Scene, debugged, describe_failure
 from headrace._engine.runtime.messages import (
     Abort,
     Acknowledge,
@@ -73,7 +74,11 @@ class Worker:
         try:
             return self._step()
         except BaseException as error:
-            self._host.report(describe_failure(error))
+            failure = describe_failure(error, None, self._settings)
+            if self._settings[options.POST_MORTEM] and isinstance(error, Exception):
+                self._busy = None  # it is not stuck
+                failure = debugged(error, failure)
+            self._host.report(failure)
             self._dispose_quietly()
             if not isinstance(error, (Exception, SystemExit)):
                 raise
@@ -186,7 +191,7 @@ class Worker:
                 with closing(operator.tables):
                     operator.dispose()
             except Exception as error:
-                failures.append(describe_failure(error))
+                failures.append(describe_failure(error, None, self._settings))
         return failures
 
     def _dispose_quietly(self) -> None:

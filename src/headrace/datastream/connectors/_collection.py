@@ -7,6 +7,7 @@ from headrace._engine.core.arguments import describe, require_instance
 from headrace._engine.core.conversion import converter
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import count_of
+from headrace._engine.core.places import Spot
 from headrace._engine.core.sources import Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.state.copying import isolate
@@ -39,6 +40,11 @@ class CollectionSource(Source):
 
     def get_location(self) -> str:
         return f"a collection of {count_of(len(self._records), 'record')}"
+
+    def _place_of(self, spot: Spot) -> str:
+        start = spot.after - spot.count_read
+        items = spot._replace(is_remainder=False).among("item", start, spot.after)
+        return f"the collection, {items}"
 
     def read(self, split: str, position: int | None) -> Iterator[tuple[list[Any], int]]:
         for start in range(position or 0, len(self._records), _BLOCK_RECORDS):

@@ -62,6 +62,9 @@ class _TextLines(StreamFormat):
     def get_produced_type(self) -> TypeInformation:
         return Types.STRING()
 
+    def _line_at(self, position: Any) -> int:
+        return int(position[3])
+
     def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
         codec = codecs.getincrementaldecoder(self._charset)()
         decoder = io.IncrementalNewlineDecoder(codec, True)

@@ -46,6 +46,10 @@ from headrace.datastream.formats._transcoding import in_utf8
 _TOTAL_LABELS = "total", "totals", "grandtotal", "sum"
 
 
+def first_line(file: BinaryIO, path: str, options: Options) -> int:
+    return find_layout(in_utf8(file, path, options.charset), path, options).last_skipped_line + 1
+
+
 def read_rows(
     file: BinaryIO,
     path: str,

@@ -11,6 +11,7 @@ from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.log import log
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.places import Spot
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace.datastream.connectors._kafka.cluster import Cluster, library
@@ -186,6 +187,10 @@ class KafkaSource(Source):
             else:
                 yield [], (offset, stop, topic_id)
         fetcher.remove(self._feeds.pop(split))
+
+    def _place_of(self, spot: Spot) -> str:
+        offsets = spot.among("offset", spot.before[0] if spot.before else 0, spot.after[0])
+        return f"{Partition.of_split(spot.split)}, {offsets}"
 
     def notify_checkpoint_complete(
         self, checkpoint_id: int, positions: Mapping[str, Position]
