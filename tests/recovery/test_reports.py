@@ -1,6 +1,7 @@
 """The key and the origin in a failure's report, and the settings that change it."""
 
 import io
+import re
 
 import pytest
 
@@ -9,7 +10,7 @@ from headrace.datastream.formats.csv import CsvReaderFormat, CsvSchema
 from headrace.datastream.formats.json import JsonLinesFormat
 from headrace.errors import InvalidJobError, JobExecutionError
 from headrace.table import DataTypes
-from support.interrupted import file_source, read
+from support.interrupted import Tripwire, file_source, read
 from support.jobs import new_env
 
 
@@ -62,6 +63,19 @@ def test_with_restarts_the_report_stays_short(flows, tmp_path, capsys):
     text = report(flows(settings).map(share))
     assert f"From: {tmp_path}/flows, line 2501\nThe same error came 3 times" in text
     assert len((capsys.readouterr().err + text).splitlines()) <= 15
+
+
+def test_the_search_starts_at_the_last_good_checkpoint(tmp_path):
+    settings = {
+        "execution.checkpointing.dir": tmp_path,
+        "execution.checkpointing.interval": "20 ms",
+        "restart-strategy.type": "none",
+    }
+    numbers = new_env(settings).from_collection(range(3000)).map(lambda n: -n)
+    text = report(numbers.map(Tripwire(after=5)).start_new_chain())
+    assert re.search(
+        r"Record: -(\d+)\nFrom: the collection, item \1\nThe last good checkpoint", text
+    )
 
 
 def test_a_function_with_a_side_effect_is_not_called_again(flows, capsys):

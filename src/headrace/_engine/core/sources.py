@@ -67,6 +67,14 @@ class Source(ABC):
         """Where a record is in the input, in words."""
         return None if spot.split == "0" else f"split {spot.split!r}"
 
+    def _can_be_searched(self) -> bool:
+        """Whether a failure's report may use `_read_again`, on a copy that has not been opened."""
+        return False
+
+    def _read_again(self, split: str, position: Any) -> Iterator[Reading]:
+        """What is there by now. It leaves no trace."""
+        return self.read(split, position)
+
     def _use_parsers(self, parsers: Parsers | None) -> None:
         """Called between two batches, when native code starts or stops taking the records."""
 

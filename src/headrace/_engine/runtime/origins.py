@@ -8,7 +8,7 @@ way until one record gives the one that failed.
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import chain, islice
 from types import FrameType
 from typing import Any
 
@@ -17,7 +17,7 @@ from headrace._engine.checkpoint.restoring import operator_contents
 from headrace._engine.core.conversion import converter
 from headrace._engine.core.functions import Function
 from headrace._engine.core.places import Spot
-from headrace._engine.core.sources import Source
+from headrace._engine.core.sources import Source, Stamped
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.base import Operator
 from headrace._engine.operators.loop import FILE_NAME
@@ -27,14 +27,17 @@ from headrace._engine.operators.mapping import (
     MapOperator,
     ProjectOperator,
 )
-from headrace._engine.operators.source import SPLITS_STATE, SourceOperator
+from headrace._engine.operators.source import SPLITS_STATE, SourceOperator, SplitState
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.runtime.messages import Trail
 from headrace._engine.runtime.source_task import SourceTask
+from headrace._engine.runtime.split_assignment import SplitAssigner
 from headrace._engine.runtime.task import Task
 from headrace._engine.state.serializer import Serializer
 
-_SEARCH_SECONDS = 1.0
+_SEARCH_SECONDS = 2
+_MAX_RESULTS = 100_000
+"""Of one record, since a `flat_map` may never end."""
 
 Step = Callable[[Any], Iterable[Any]]
 
@@ -47,7 +50,7 @@ def trail_of(frames: list[FrameType], operator: Operator, record: Any) -> Trail 
         if found := _spot_in(frames):
             reader, spot = found
             source_id, place = reader.context.operator_id, reader.source._place_of(spot)
-            if spot.first == spot.last or spot.is_remainder or not _can_search(reader.source):
+            if spot.first == spot.last or spot.is_remainder or not reader.source._can_be_searched():
                 return Trail(place)
         with suppress(Exception):
             pickled = context.job.serializer.dumps((record, spot and tuple(spot)))
@@ -74,52 +77,53 @@ def _spot_in(frames: list[FrameType]) -> tuple[SourceOperator, Spot] | None:
     return reading["self"].operators[0], spot
 
 
-def _can_search(source: Source) -> bool:
-    return source._may_be_sampled and type(source)._place_of is not Source._place_of
+class Search:
+    """For the supervisor, once the workers have stopped. `checkpoint` is the newest."""
 
-
-def origin_of(
-    trail: Trail, plan: JobPlan, serializer: Serializer, checkpoint: Checkpoint | None
-) -> str | None:
-    """In the supervisor, once the workers have stopped. `checkpoint` is the newest."""
-    places: list[str | None] = []
-    if trail.operator_id:
-        search = _Search(plan, serializer, checkpoint)
-        try:
-            places += islice(search.places(trail), 2)
-        except Exception:  # the report must go out, whatever has become of the input
-            search.is_whole = False
-        if places:
-            is_sure = search.is_whole and len(places) == 1
-            return places[0] if is_sure else f"{places[0]}, or another record like it"
-    return trail.place
-
-
-class _Search:
     def __init__(
-        self, plan: JobPlan, serializer: Serializer, checkpoint: Checkpoint | None
+        self,
+        plan: JobPlan,
+        serializer: Serializer,
+        checkpoint: Checkpoint | None,
+        assigner: Callable[[str], SplitAssigner],
     ) -> None:
-        self.is_whole = True
-        """Whether it has tried every record that could be the one."""
         self._plan = plan
         self._serializer = serializer
         self._checkpoint = checkpoint
+        self._assigner = assigner
+        self._ends = 0.0
+        self._is_whole = True
+        """Whether it has tried every record that could be the one."""
 
-    def places(self, trail: Trail) -> Iterator[str | None]:
-        assert trail.operator_id
+    def origin_of(self, trail: Trail) -> str | None:
+        places: list[str | None] = []
+        try:
+            for place in islice(self._places(trail), 2):
+                places.append(place)
+        except Exception:  # the report must go out, whatever has become of the input
+            self._is_whole = False
+        if not places:
+            return trail.place
+        is_sure = self._is_whole and len(places) == 1
+        return places[0] if is_sure else f"{places[0]}, or another record like it"
+
+    def _places(self, trail: Trail) -> Iterator[str | None]:
+        if trail.operator_id is None:
+            return
         failed, hint = self._serializer.loads(trail.pickled)
         routes = list(self._routes_to(trail.operator_id))
-        ends = time.monotonic() + _SEARCH_SECONDS
+        self._ends = time.monotonic() + _SEARCH_SECONDS
         for source_id, source, steps in routes:
-            if trail.source_id not in (None, source_id):
-                continue
-            with closing(source):
-                for record, spot in self._records(source_id, source, hint and Spot(*hint)):
-                    if self._leads_to(record, steps, failed):
-                        yield source._place_of(spot)
-                    if time.monotonic() > ends:
-                        self.is_whole = False
-                        return
+            if trail.source_id in (None, source_id):
+                with closing(source):
+                    for record, spot in self._records(source_id, source, hint and Spot(*hint)):
+                        self._check_time()
+                        if self._leads_to(record, steps, failed):
+                            yield source._place_of(spot)
+
+    def _check_time(self) -> None:
+        if time.monotonic() > self._ends:
+            raise TimeoutError
 
     def _routes_to(self, operator_id: str) -> Iterator[tuple[str, Source, list[Step]]]:
         for edge in self._plan.edges:
@@ -130,37 +134,39 @@ class _Search:
             convert = converter(output_type)
             last: list[Step] = [_mapping(convert)] if convert else []
             if edge.tag or upstream.keyed:
-                self.is_whole = False
-            elif isinstance(operator, SourceOperator) and _can_search(operator.source):
+                self._is_whole = False
+            elif isinstance(operator, SourceOperator) and operator.source._can_be_searched():
                 yield edge.source, operator.source, last
             elif step := _step_of(operator):
                 for source_id, source, steps in self._routes_to(edge.source):
                     yield source_id, source, [*steps, step, *last]
             else:
-                self.is_whole = False
+                self._is_whole = False
 
     def _records(
         self, source_id: str, source: Source, hint: Spot | None
     ) -> Iterator[tuple[Any, Spot]]:
         if hint:
-            yield from islice(_read(source, hint.split, hint.before), hint.first, hint.last + 1)
+            records = self._read(source, hint.split, hint.before)
+            yield from islice(records, hint.first, hint.last + 1)
             return
-        saved = {}
+        starts = self._assigner(source_id).start_positions
+        saved: dict[str, SplitState] = {name: (name, at, [], False) for name, at in starts.items()}
         if self._checkpoint and (state := self._checkpoint.metadata.operators.get(source_id)):
             for contents in operator_contents(self._checkpoint, state, self._serializer):
                 saved |= {split[0]: split for split in contents.get(SPLITS_STATE, ("", ()))[1]}
-        for split in source.list_splits(self._plan.operators[source_id].parallelism):
-            _, position, remainder, is_finished = saved.get(split, (split, None, [], False))
-            for index, record in enumerate(remainder):
+        for split, position, remainder, is_finished in saved.values():
+            for index, held in enumerate(remainder):
+                record = held[0] if source.provides_timestamps else held
                 yield record, Spot(split, None, position, len(remainder), index, index, True)
             if not is_finished:
-                yield from _read(source, split, position)
+                yield from self._read(source, split, position)
 
     def _leads_to(self, record: Any, steps: list[Step], failed: Any) -> bool:
         try:
             records = [record]
             for step in steps:
-                records = [result for each in records for result in step(each)]
+                records = [*islice(chain.from_iterable(map(step, records)), _MAX_RESULTS)]
             if type(failed).__eq__ is object.__eq__:  # type: ignore[comparison-overlap]
                 dumps = self._serializer.dumps
                 return dumps(failed) in map(dumps, records)
@@ -168,12 +174,13 @@ class _Search:
         except Exception:  # a record that fails earlier on is not the one that got through
             return False
 
-
-def _read(source: Source, split: str, position: Any) -> Iterator[tuple[Any, Spot]]:
-    for records, after, *_ in source.read(split, position):
-        for index, record in enumerate(records):
-            yield record, Spot(split, position, after, len(records), index, index)
-        position = after
+    def _read(self, source: Source, split: str, position: Any) -> Iterator[tuple[Any, Spot]]:
+        for read, after, *_ in source._read_again(split, position):
+            self._check_time()
+            records = read.records if isinstance(read, Stamped) else read
+            for index, record in enumerate(records):
+                yield record, Spot(split, position, after, len(records), index, index)
+            position = after
 
 
 def _mapping(function: Callable[[Any], Any]) -> Step:

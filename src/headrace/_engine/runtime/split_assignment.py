@@ -43,6 +43,11 @@ class SplitAssigner:
         return self._stages[self._stage]
 
     @property
+    def start_positions(self) -> Mapping[str, Any]:
+        """Of the splits that this process was the first to list."""
+        return self._start_positions
+
+    @property
     def discovery_seconds(self) -> float:
         if self.has_next_stage:
             return _STAGE_CHECK_SECONDS

@@ -40,7 +40,7 @@ from headrace._engine.runtime.messages import (
     Ready,
     TaskId,
 )
-from headrace._engine.runtime.origins import origin_of
+from headrace._engine.runtime.origins import Search
 from headrace._engine.runtime.requests import (
     Abandon,
     Cancel,
@@ -366,8 +366,8 @@ class Supervisor:
             log.info("cancelled. %s", self._next_run())
 
     def _fail(self, failure: Failure, why_no_restart: str) -> None:
-        newest = self.store.latest
-        origin = failure.trail and origin_of(failure.trail, self._plan, self._serializer, newest)
+        search = Search(self._plan, self._serializer, self.store.latest, self._starter.assigner)
+        origin = failure.trail and search.origin_of(failure.trail)
         if self._plan.settings[options.CHECKPOINT_RETENTION] == "no-externalized-checkpoints":
             with suppress(OSError):
                 self.store.end_run(Ending.FAILED.value)

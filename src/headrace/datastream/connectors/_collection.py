@@ -41,6 +41,9 @@ class CollectionSource(Source):
     def get_location(self) -> str:
         return f"a collection of {count_of(len(self._records), 'record')}"
 
+    def _can_be_searched(self) -> bool:
+        return True
+
     def _place_of(self, spot: Spot) -> str:
         start = spot.after - spot.count_read
         items = spot._replace(is_remainder=False).among("item", start, spot.after)

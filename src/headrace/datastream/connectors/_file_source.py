@@ -125,6 +125,9 @@ class FileSource(Source):
             # A file that was cut or overwritten meanwhile would seem to have simply ended.
             _identify(file, split, (None, *identity))
 
+    def _can_be_searched(self) -> bool:
+        return True
+
     def _place_of(self, spot: Spot) -> str:
         if (stop := self._format._line_at(spot.after[0])) is None:
             return spot.split

@@ -188,8 +188,25 @@ class KafkaSource(Source):
                 yield [], (offset, stop, topic_id)
         fetcher.remove(self._feeds.pop(split))
 
+    def _can_be_searched(self) -> bool:
+        return is_bundled(self._schema)
+
+    def _read_again(self, split: str, position: Position) -> Iterator[Reading]:
+        if self._fetcher is None:
+            self._subtask, self._feeds, self._auto_commits = 0, {}, False
+            self._decoder = Decoder(self._schema)
+            self._schema.open()
+        self.add_splits({split: position})
+        for reading in self.read(split, position):
+            yield reading
+            if not self.has_backlog(split):
+                self._connect().remove(self._feeds.pop(split))
+                return
+            if len(reading) == 2:  # nothing has come yet
+                time.sleep(self.get_poll_interval() / 1000)
+
     def _place_of(self, spot: Spot) -> str:
-        offsets = spot.among("offset", spot.before[0] if spot.before else 0, spot.after[0])
+        offsets = spot.among("offset", max(spot.before[0], 0) if spot.before else 0, spot.after[0])
         return f"{Partition.of_split(spot.split)}, {offsets}"
 
     def notify_checkpoint_complete(
