@@ -82,6 +82,16 @@ def test_a_repair_changes_only_what_it_names(tmp_path):
     assert Savepoint(tmp_path).verify() == []
 
 
+def test_a_key_without_its_class_is_put_only_where_it_is_found(tmp_path):
+    base = Savepoint(FIXTURES / "format_2/savepoint")
+    entry = next(each for each in base.entries("Reduce") if isinstance(each.key, SavedObject))
+    writer = SavepointWriter(base)
+    writer.put("Reduce", entry.state, entry.key, "new")
+    assert [each.value for each in writer.write(tmp_path).lookup("Reduce", entry.key)] == ["new"]
+    with pytest.raises(InvalidJobError, match="cannot be placed without its class"):
+        writer.put("states", "list", entry.key, [1])
+
+
 def test_a_windows_contents_are_replaced(tmp_path):
     def build(stream):
         windows = stream.key_by(lambda n: 0).window(TumblingEventTimeWindows.of(Time.seconds(1)))

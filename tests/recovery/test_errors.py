@@ -65,6 +65,13 @@ def test_under_plain_python_the_report_ends_the_traceback(shell, tmp_path):
     assert len(job.err.splitlines()) < 20
 
 
+def test_flags_give_the_full_traceback_and_pdb(shell, tmp_path):
+    (tmp_path / "job.py").write_text(CHAIN.replace("ERROR", 'KeyError("k")'))
+    job = shell.headrace("run", "--traceback", "--pdb", "job.py", 1).ends(1)
+    assert "Traceback (most recent call last)" in job.err
+    assert f"> {tmp_path}/job.py(15)third()" in job.out
+
+
 def test_an_error_in_a_builtin_shows_no_frame_of_the_engine():
     with pytest.raises(JobExecutionError) as caught:
         collect(new_env().from_collection(["x"]).map(int))

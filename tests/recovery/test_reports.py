@@ -44,7 +44,12 @@ def flows(tmp_path):
 
 @pytest.mark.parametrize(
     ("tier", "is_chained", "parallelism"),
-    [("off", True, 1), ("always", True, 1), ("off", False, 1), ("off", True, 2)],
+    [
+        ("off", True, 1),
+        ("always", True, 1),
+        ("off", False, 1),
+        pytest.param("off", True, 2, marks=pytest.mark.thorough),
+    ],
 )
 def test_the_key_and_the_line_are_named(flows, tmp_path, tier, is_chained, parallelism):
     settings = {"execution.native-tier": tier, "pipeline.operator-chaining": is_chained}

@@ -6,14 +6,15 @@ from typing import Any
 
 from headrace._engine.checkpoint.metadata import Metadata, OperatorState, SubtaskState
 from headrace._engine.checkpoint.reading import Checkpoint
-from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.arguments import require_instance, require_int, shorten
 from headrace._engine.core.clock import MIN_TIMESTAMP, Clock
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.naming import public
 from headrace._engine.core.process_functions import TimeDomain
 from headrace._engine.core.state import StateDescriptor
-from headrace._engine.inspection.entries import find_operator
+from headrace._engine.inspection.entries import find_operator, look_up
+from headrace._engine.inspection.keys import has_stand_in
 from headrace._engine.inspection.pieces import group_of
 from headrace._engine.inspection.rewriting import Changes, write_savepoint
 from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
@@ -74,7 +75,7 @@ class SavepointWriter:
             require_instance(f"put, for {kind} state,", value, list if kind == "list" else dict)
         if value is None or (kind in ("list", "map") and not value):
             raise InvalidJobError(f"the state {name!r} cannot hold {value!r}: use remove()")
-        group_of(key, saved.key_groups)  # refuses what cannot be a key
+        self._check_key(operator, key)
         value, now = _copied(name, value), Clock().now_ms()
         if expiring:
             value = map_items(kind, value, lambda item: (item, now))
@@ -90,7 +91,7 @@ class SavepointWriter:
         name = EVENT_TIMERS if is_event_time else PROCESSING_TIMERS
         if saved.kind.endswith("window"):
             raise InvalidJobError(f"{saved.name!r} is a window, whose timers are its trigger's")
-        group_of(key, saved.key_groups)
+        self._check_key(operator, key)
         changes.declarations[name] = Declaration("timers", scoped=True)
         changes.puts.setdefault((name, None), {})[key, whole_time(timestamp), None] = None
 
@@ -120,6 +121,14 @@ class SavepointWriter:
     def _find(self, operator: str) -> tuple[OperatorState, Changes]:
         operator_id = find_operator(self._base.metadata, operator)
         return self._operators[operator_id], self._changes.setdefault(operator_id, Changes())
+
+    def _check_key(self, operator: str, key: Any) -> None:
+        group_of(key, self._find(operator)[0].key_groups)
+        # Without its class, a key's group is only a guess, until the key is found there.
+        if has_stand_in(key) and not look_up(self._base, operator, key, self._serializer):
+            raise InvalidJobError(
+                f"the key {shorten(key)} cannot be placed without its class: make that importable"
+            )
 
     def _declare(
         self, saved: OperatorState, changes: Changes, state: str | StateDescriptor

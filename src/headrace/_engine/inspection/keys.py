@@ -61,6 +61,12 @@ def plain(key: Any) -> Any:
     return key
 
 
+def has_stand_in(key: Any) -> bool:
+    if isinstance(key, (tuple, frozenset, Row)):
+        return any(map(has_stand_in, key))
+    return isinstance(key, SavedObject)
+
+
 def is_match(saved: Any, wanted: Any) -> bool:
     """A plain key stands for any class with those fields. A key with a class is exact."""
     if saved == wanted:

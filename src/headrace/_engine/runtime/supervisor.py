@@ -367,7 +367,7 @@ class Supervisor:
 
     def _fail(self, failure: Failure, why_no_restart: str) -> None:
         search = Search(self._plan, self._serializer, self.store.latest, self._starter.assigner)
-        origin = failure.trail and search.origin_of(failure.trail)
+        origin = search.origin_of(failure.trail) if failure.trail else None
         if self._plan.settings[options.CHECKPOINT_RETENTION] == "no-externalized-checkpoints":
             with suppress(OSError):
                 self.store.end_run(Ending.FAILED.value)
