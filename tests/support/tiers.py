@@ -1,5 +1,6 @@
 """Running one job on both tiers, and seeing what the native one did."""
 
+import re
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from unittest import mock
@@ -113,7 +114,7 @@ def run_on(tier, build, settings=None):
         try:
             env.execute("tiers")
         except JobExecutionError as failure:
-            error = str(failure)
+            error = re.sub(r"\nFrom: .*", "", str(failure))  # native code may know only a range
     return Run(list(_WRITTEN), error, chains)
 
 
