@@ -9,7 +9,7 @@ demo: .venv/.has-headrace
 
 test: .venv/.has-dev-tools
 	$(BIN)/python -m pytest -q -n auto --dist worksteal \
-		-m "not (hdfs or kafka or postgres or s3 or thorough)"
+		-m "not (browser or hdfs or kafka or postgres or s3 or thorough)"
 
 lint: .venv/.has-dev-tools
 	$(BIN)/ruff check .

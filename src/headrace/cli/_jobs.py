@@ -1,6 +1,8 @@
-"""`headrace list`, `savepoint`, `stop` and `cancel`, which talk to this user's running jobs."""
+"""`headrace list`, `why`, `savepoint`, `stop` and `cancel`, which talk to this user's running jobs."""
 
 import argparse
+import json
+import textwrap
 from collections.abc import Callable
 from datetime import datetime
 
@@ -12,7 +14,10 @@ _COLUMNS = "id", "status", "pid", "parallelism", "restarts", "checkpoint", "star
 
 
 def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    add_parser("list", help="list the jobs that run on this machine").set_defaults(action=_list)
+    listing = add_parser("list", help="list the jobs that run on this machine")
+    listing.set_defaults(action=_list)
+    why = add_parser("why", help="say what holds a running job back, and how to mend it")
+    why.set_defaults(action=_why)
     savepoint = add_parser(
         "savepoint", help="write a savepoint and print its path; the job goes on"
     )
@@ -24,7 +29,9 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     stop.set_defaults(action=_savepoint, stop=True)
     cancel = add_parser("cancel", help="end a job at once, without a last checkpoint")
     cancel.set_defaults(action=_cancel)
-    for parser in (savepoint, stop, cancel):
+    for parser in (listing, why, savepoint, stop):
+        parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+    for parser in (why, savepoint, stop, cancel):
         parser.add_argument("job", help="the job's name, or the start of its id")
     for parser in (savepoint, stop):
         parser.add_argument("directory", nargs="?", help="where the savepoint's folder goes")
@@ -32,6 +39,10 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
 
 def _list(asked: argparse.Namespace) -> None:
     jobs = _jobs()
+    if asked.json:
+        fields = *_COLUMNS, "dashboard"
+        print(json.dumps([{name: job.get(name) for name in fields} for job in jobs], indent=2))
+        return
     if not jobs:
         print("No job is running.")
         return
@@ -62,7 +73,29 @@ def _savepoint(asked: argparse.Namespace) -> None:
         "stop": asked.stop,
         "drain": asked.drain,
     }
-    print(_ask(asked.job, request)["path"])
+    path = _ask(asked.job, request)["path"]
+    print(json.dumps({"path": path}) if asked.json else path)
+
+
+def _why(asked: argparse.Namespace) -> None:
+    answer = _ask(asked.job, {"command": "why"})
+    if "findings" not in answer:
+        raise HeadraceError(f"the job {asked.job!r} runs on a headrace too old to say why")
+    if asked.json:
+        print(json.dumps(answer, indent=2))
+    elif answer["findings"]:
+        print("\n\n".join(map(_paragraph, answer["findings"])))
+    else:
+        print(f"Nothing holds {answer['name']!r} back.")
+
+
+def _paragraph(finding: Answer) -> str:
+    """Names and keys come from the job's data, and must not steer the terminal."""
+    message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in finding["message"])
+    fix = textwrap.fill(
+        finding["fix"], 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+    )
+    return f"{finding['kind']}: {message}\n{fix}"
 
 
 def _cancel(asked: argparse.Namespace) -> None:

@@ -43,10 +43,14 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "--traceback", action="store_true", help="report a failure with its full traceback"
     )
     run.add_argument("--pdb", action="store_true", help="open pdb where a function fails")
+    run.add_argument(
+        "--web", action="store_true", help="serve a dashboard, on rest.port or else a free port"
+    )
     run.set_defaults(action=_run)
     explain = add_parser(
         "explain", help="print a job's plan, guarantees and tiers, without running it"
     )
+    explain.add_argument("--json", action="store_true", help="print JSON, for programs")
     explain.set_defaults(action=_explain)
     for parser in (run, explain):
         parser.add_argument(
@@ -87,7 +91,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _run(asked: argparse.Namespace) -> int:
-    from headrace._engine.executors.launch import LIVE_JOBS, UNHEARD_FAILURES
+    from headrace._engine.executors.launch import BEFORE_START, LIVE_JOBS, UNHEARD_FAILURES
 
     flags = {
         options.RECOVERY_PATH.key: asked.origin,
@@ -97,6 +101,8 @@ def _run(asked: argparse.Namespace) -> int:
         options.POST_MORTEM.key: asked.pdb,
     }
     COMMAND_LINE.update({key: str(value) for key, value in flags.items() if value})
+    if asked.web:
+        BEFORE_START.append(_open_port)
     if not _run_script(asked):
         return 1
     for job in list(LIVE_JOBS):
@@ -105,12 +111,16 @@ def _run(asked: argparse.Namespace) -> int:
     return 1 if UNHEARD_FAILURES else 0
 
 
+def _open_port(plan: "JobPlan") -> None:
+    plan.settings[options.REST_PORT] = max(plan.settings[options.REST_PORT], 0)
+
+
 def _explain(asked: argparse.Namespace) -> int:
     from headrace._engine.executors.launch import BEFORE_START
-    from headrace._engine.runtime.explain import explain
+    from headrace._engine.runtime.explain import explain, explain_as_json
 
     def show(plan: "JobPlan") -> None:
-        print(explain(plan))
+        print(explain_as_json(plan) if asked.json else explain(plan))
         raise _Explained
 
     BEFORE_START.append(show)

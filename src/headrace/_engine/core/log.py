@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from typing import TextIO
 
 
 class _StandardError(logging.Handler):
@@ -22,6 +23,13 @@ log.addHandler(_StandardError())
 log.propagate = False
 if log.level == logging.NOTSET:
     log.setLevel(logging.INFO)
+
+
+def is_terminal(stream: TextIO) -> bool:
+    try:
+        return stream.isatty()
+    except (AttributeError, ValueError):  # it is a script's stand-in, or closed
+        return False
 
 
 def count_of(number: int, noun: str) -> str:

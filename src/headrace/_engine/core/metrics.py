@@ -175,6 +175,10 @@ class Metrics(MetricGroup):
             if name.startswith(self._prefix)
         }
 
+    def readers(self) -> list[tuple[str, Callable[[], object]]]:
+        """Every metric of the function, by its dotted name."""
+        return [(name, metric.read) for name, metric in list(self._registry.items())]
+
     def _register(self, call: str, name: str, new: R) -> R:
         path = self._prefix + require_instance(call, name, str)
         metric = self._registry.setdefault(path, new)

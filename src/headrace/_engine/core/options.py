@@ -56,6 +56,7 @@ CHAINING = _option(
 AUTO_UIDS = _option("pipeline.auto-generate-uids", boolean, True)
 WATERMARK_INTERVAL = _option("pipeline.auto-watermark-interval", duration(0), 200)
 WATERMARK_STALL_WARNING = _option("pipeline.watermark-stall-warning", duration(0), 5_000)
+WATERMARK_ADVANCE = _option("pipeline.watermark-advance-when-idle", boolean, False)
 TIME_CHARACTERISTIC = _option(
     "pipeline.time-characteristic",
     choice("event-time", "processing-time", "ingestion-time"),
@@ -85,6 +86,10 @@ FRAME_SIZE = _option("pekko.framesize", memory_size(1), 10 << 20, "akka.framesiz
 ROCKSDB_MEMORY = _option(f"{_ROCKSDB}.memory.fixed-per-slot", memory_size(64 << 10), 512 << 20)
 ROCKSDB_FOLDERS = _option(f"{_ROCKSDB}.localdir", text, "")
 ROCKSDB_TIMERS = _option(f"{_ROCKSDB}.timer-service.factory", choice("rocksdb", "heap"), "rocksdb")
+
+REST_PORT = _option("rest.port", whole(0, 65535, unset=-1), -1)
+REST_ADDRESS = _option("rest.bind-address", text, "127.0.0.1")
+REST_TOKEN = _option("rest.token", text, "")
 
 CHECKPOINT_DIR = _option(f"{_CHECKPOINTING}.dir", text, "", "state.checkpoints.dir")
 SAVEPOINT_DIR = _option(f"{_CHECKPOINTING}.savepoint-dir", text, "", "state.savepoints.dir")

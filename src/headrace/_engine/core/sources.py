@@ -75,6 +75,10 @@ class Source(ABC):
         """What is there by now. It leaves no trace."""
         return self.read(split, position)
 
+    def _share_read(self, split: str, position: Any) -> float:
+        """How much of an unfinished split lies before the position, as far as is known."""
+        return 0
+
     def _use_parsers(self, parsers: Parsers | None) -> None:
         """Called between two batches, when native code starts or stops taking the records."""
 

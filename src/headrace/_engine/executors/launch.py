@@ -1,6 +1,7 @@
 """A job in the script's process: the supervisor's thread, and the ways to reach it."""
 
 import atexit
+import math
 import os
 import queue
 import random
@@ -13,15 +14,17 @@ from typing import Any
 
 from headrace._engine.core import options
 from headrace._engine.core.clock import Clock
-from headrace._engine.core.errors import CheckpointError, InvalidJobError
+from headrace._engine.core.errors import CheckpointError, HeadraceError, InvalidJobError
 from headrace._engine.core.log import log
 from headrace._engine.executors.collecting import CollectedChunks
 from headrace._engine.executors.in_process import InProcessExecutor, OwnThread, WorkerThread
 from headrace._engine.executors.refusals import starting
 from headrace._engine.executors.signals import CallingThread, Signals, deaf_threads
+from headrace._engine.executors.watching import Watching
 from headrace._engine.monitor.control import Answer, ControlServer
 from headrace._engine.operators.client_sinks import Collected
 from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.runtime.inquiries import Inquiry, Situation
 from headrace._engine.runtime.messages import Executor
 from headrace._engine.runtime.requests import (
     Abandon,
@@ -42,6 +45,8 @@ BEFORE_START: list[Callable[[JobPlan], None]] = []
 """Each sees a plan before it runs, and may raise so that it does not."""
 
 _MAX_SLEEP_SECONDS = 3600
+_SUPERVISOR_PATIENCE_SECONDS = 10
+_HAS_ENDED = "the job has ended"
 _FINAL_STATUSES = {Ending.CANCELLED: "CANCELED", Ending.FAILED: "FAILED"}
 
 
@@ -60,6 +65,7 @@ class Job:
         self._takes_requests = True
         self._is_awaited = plan.collects
         self._started = time.time()
+        self.watching = Watching(plan, self._describe, self._inquire)
 
     def run(self) -> None:
         """Run the job to its end, with a single worker on this thread."""
@@ -92,6 +98,8 @@ class Job:
                 self._control = ControlServer(self.job_id, self._answer)
         except OSError as error:
             log.warning("the headrace command will not find this job: %s", error)
+        with deaf_threads():
+            self.watching.start(self._savepoint_now, is_foreground=thread is not None)
         LIVE_JOBS.append(self)
         self._thread = threading.Thread(target=self._supervise, name="headrace", daemon=True)
         with deaf_threads():
@@ -144,6 +152,19 @@ class Job:
                 _refuse(request)
         return request.result
 
+    def _savepoint_now(self, directory: str | None, stop: bool) -> str:
+        return self.savepoint(directory, stop, drain=False).result()
+
+    def _inquire(self, inquiry: Inquiry) -> Situation:
+        with self._requests_lock:
+            if not self._takes_requests:
+                raise HeadraceError(_HAS_ENDED)
+            self._events.put(inquiry)
+        try:
+            return inquiry.result.result(inquiry.patience_seconds + _SUPERVISOR_PATIENCE_SECONDS)
+        except TimeoutError:
+            raise HeadraceError("the job's supervisor is busy, perhaps with slow storage") from None
+
     def cancel(self, quietly: bool = False) -> None:
         self.is_cancelled = True
         self.collected.close()
@@ -169,7 +190,7 @@ class Job:
                     event = self._events.get(timeout=min(max(seconds, 0), _MAX_SLEEP_SECONDS))
                 except queue.Empty:
                     continue
-                if isinstance(event, SavepointRequest) and supervisor.outcome:
+                if isinstance(event, (SavepointRequest, Inquiry)) and supervisor.outcome:
                     _refuse(event)
                 supervisor.handle(event)
             outcome = supervisor.outcome
@@ -184,9 +205,14 @@ class Job:
         with self._requests_lock:
             self._takes_requests = False
         while not self._events.empty():
-            if isinstance(event := self._events.get(), SavepointRequest):
+            if isinstance(event := self._events.get(), (SavepointRequest, Inquiry)):
                 _refuse(event)
         self.runtime_ms = round((time.time() - self._started) * 1000)
+        inquiries = self._supervisor.inquiries
+        inquiries.expire(math.inf)
+        self.watching.say_last_words(
+            outcome.ending, inquiries.situation({}), self.runtime_ms / 1000
+        )
         if outcome.ending is Ending.FAILED and not self._is_awaited:
             UNHEARD_FAILURES.add(self.job_id)
             log.error("%s", outcome.error)
@@ -194,6 +220,7 @@ class Job:
         self.collected.close()
         if self._control:
             self._control.close()
+        self.watching.close()
         LIVE_JOBS.remove(self)
 
     def _answer(self, request: Answer) -> Answer:
@@ -204,6 +231,11 @@ class Job:
             case "cancel":
                 self.cancel()
                 self.outcome.result()
+            case "why":
+                return self.watching.why()
+        return self._describe()
+
+    def _describe(self) -> Answer:
         latest = self._supervisor.store.latest
         return {
             "id": self.job_id,
@@ -215,11 +247,15 @@ class Job:
             "restarts": max(self._supervisor.attempts - 1, 0),
             "checkpoint": latest.metadata.checkpoint_id if latest else None,
             "checkpoint_folder": latest.folder if latest else None,
+            "dashboard": self.watching.url,
         }
 
 
-def _refuse(request: SavepointRequest) -> None:
-    request.result.set_exception(CheckpointError("no savepoint was taken: the job has ended"))
+def _refuse(request: SavepointRequest | Inquiry) -> None:
+    if isinstance(request, Inquiry):
+        request.result.set_exception(HeadraceError(_HAS_ENDED))
+    else:
+        request.result.set_exception(CheckpointError(f"no savepoint was taken: {_HAS_ENDED}"))
 
 
 @atexit.register

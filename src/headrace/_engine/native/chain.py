@@ -82,6 +82,9 @@ class NativeChain(SamplingChain):
         """The stages take their state over."""
         for stream in self._streams.values():
             stream.open()
+        for (link, tag), stream in self._streams.items():
+            if link:
+                stream.tally = link.probe.tally(tag.tag_id if isinstance(tag, OutputTag) else None)
         for stage in self.stages.values():
             stage.start(self._program)
         if self._source and self._takes_rows():

@@ -34,6 +34,10 @@ class Tier:
         self._records, self._seconds, self._reviewed = 0, 0.0, 0.0
         self._is_first_step = False
 
+    @property
+    def chain(self) -> Chain:
+        return self._chain
+
     def count(self, records: int, seconds: float) -> None:
         if not self._is_first_step:  # which has the compiling in it
             self._records += records

@@ -64,6 +64,16 @@ class WatermarkAssigner(Operator):
         self._interval = interval_ms / 1000 or math.inf
         self._last_pulse = self._last_report = self.clock.monotonic()
         self._next_watermark = self._last_pulse + self._interval
+        self.moved_at, self._moved_to = self._last_pulse, MIN_TIMESTAMP
+        self._drifts = job.settings[options.WATERMARK_ADVANCE] and not self.is_silent
+        if self._drifts and not self.strategy._idle_timeout_ms:
+            self._drifts = False
+            if self.context.subtask == 0 and not isinstance(self, IngestionTimeAssigner):
+                log.warning(
+                    "%s has no effect on %r, whose watermark strategy lacks with_idleness()",
+                    options.WATERMARK_ADVANCE.key,
+                    self.context.name,
+                )
         if self.alignment and not self.paces_reader and self.context.subtask == 0:
             log.warning(
                 "%r cannot hold its input back, so with_watermark_alignment() has no effect "
@@ -162,6 +172,8 @@ class WatermarkAssigner(Operator):
                 now = self.clock.monotonic()
                 elapsed_ms = min(now - self._last_pulse, 2 * PULSE_SECONDS) * 1000
                 self._times.count_silence(elapsed_ms, waiting)
+                if self._drifts:
+                    self._times.drift(int(elapsed_ms))
                 self._last_pulse = now
             case Idleness(idle) if not self.is_silent:
                 if not self.per_split and self._times.splits:
@@ -186,6 +198,8 @@ class WatermarkAssigner(Operator):
         if now >= self._last_report + _REPORT_SECONDS:
             self._last_report = now
             self._report()
+        if self._times.watermark > self._moved_to:
+            self.moved_at, self._moved_to = now, self._times.watermark
         return self._changes()
 
     def _changes(self) -> Iterator[Output]:

@@ -20,6 +20,7 @@ from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.operators.base import EVENT, Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Run, Sharing
+from headrace._engine.operators.probes import Probe
 from headrace._engine.operators.source import SourceOperator
 
 
@@ -39,6 +40,7 @@ class Link:
     output_type: TypeInformation | None
     key_selectors: dict[int, KeySelector]
     routes: list["Route"] = field(default_factory=list)
+    probe: Probe = field(default_factory=Probe)
 
     def streams(self) -> dict[OutputTag | None, list["Link | Outlet"]]:
         """The targets of the main output, and of each side output that has any."""
@@ -63,7 +65,7 @@ class Chain:
     def __init__(self, head: Link) -> None:
         self.head = head
         self._entries: dict[tuple[Any, ...], Run] = {}
-        self._exits: dict[Link, Run] = {}
+        self._exits: dict[tuple[Link, bool], Run] = {}
 
     def process(self, batch: Batch, input_index: int, start: int, stop: int) -> Iterator[None]:
         """Run part of a batch through the chain."""
@@ -84,9 +86,10 @@ class Chain:
     def entry(self, target: Link | Outlet, input_index: int, timed: bool, keyed: bool) -> Run:
         """The loop for values, or for tuples of a value and whichever of the others they have."""
         shape = target, input_index, timed, keyed
-        if shape not in self._entries:
-            self._entries[shape] = self._write_entry(*shape)
-        return self._entries[shape]
+        variant = shape, self.head.probe.sampler.is_on
+        if variant not in self._entries:
+            self._entries[variant] = self._write_entry(*shape)
+        return self._entries[variant]
 
     def handle(self, event: OperatorEvent) -> Iterator[None]:
         return self._on_event(self.head, event)
@@ -113,9 +116,10 @@ class Chain:
             if value is EVENT:
                 yield from self._forward(link, detail)
             else:
-                if link not in self._exits:
-                    self._exits[link] = self._write_exit(link)
-                yield from self._exits[link](itertools.chain([(value, detail)], remaining))
+                variant = link, link.probe.sampler.is_on
+                if variant not in self._exits:
+                    self._exits[variant] = self._write_exit(link)
+                yield from self._exits[variant](itertools.chain([(value, detail)], remaining))
 
     def _forward(self, link: Link, event: OperatorEvent) -> Iterator[None]:
         for route in link.routes:
@@ -132,6 +136,7 @@ class Chain:
         targets = ", ".join(["value", *["timestamp"] * timed, *["key"] * keyed])
         with loop.block(f"for {targets} in records"):
             self._write_target(loop, target, record, input_index)
+        self._write_switch(loop, None)
         return loop.compile()
 
     def _write_exit(self, link: Link) -> Run:
@@ -149,13 +154,21 @@ class Chain:
         if not isinstance(link, Link):
             link.write(loop, record)
             return
+        self._write_switch(loop, link)
         with loop.site(link.operator, record.value):
             if selector := link.key_selectors.get(input_index):
                 record = record._replace(key=loop.key_of(selector.get_key, record))
                 if not link.operator.checks_keys:
                     loop.check_key(record.key)
         with loop.site(link.operator, record.value, record.key):
+            if record.key and link.probe.sampler.is_on:
+                loop.line(f"{loop.bind(link.probe.note_key, 'note')}({record.key})")
             self._write_operator(loop, link, record, input_index)
+
+    def _write_switch(self, loop: Loop, link: Link | None) -> None:
+        """In a loop that samples, the time from here on is this operator's."""
+        if (sampler := self.head.probe.sampler).is_on:
+            loop.line(f"{loop.bind(sampler.switch, 'switch')}({loop.bind(link and link.probe)})")
 
     def _write_operator(self, loop: Loop, link: Link, record: Record, input_index: int) -> None:
         emit = Emitter(
@@ -195,10 +208,13 @@ class Chain:
 
     def _write_routes(self, loop: Loop, link: Link, tag: OutputTag | None, record: Record) -> None:
         targets = link.streams()[tag]
+        if link.probe.counts:
+            loop.count(link.probe.tally(tag.tag_id if tag else None))
         for number, target in enumerate(targets, start=1):
             # Every branch but the last leaves the record to the ones after it.
             branch = record if number == len(targets) else record._replace(sharing=Sharing.HELD)
             self._write_target(loop, target, branch, 0)
+        self._write_switch(loop, link)
 
 
 def unpacked(batch: Batch, start: int, stop: int) -> Batch:

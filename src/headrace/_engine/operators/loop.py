@@ -77,6 +77,7 @@ class Loop:
     def __init__(self) -> None:
         self._prologue: list[tuple[str, Site | None]] = []
         self._lines: list[tuple[str, Site | None]] = []
+        self._epilogue: list[tuple[str, Site | None]] = []
         self._depth = 1
         self._site: Site | None = None
         self._names = 0
@@ -102,6 +103,12 @@ class Loop:
         name = self.variable(hint)
         self._prologue.append((f"    {name} = {expression}", self._site))
         return name
+
+    def count(self, tally: Any) -> None:
+        """Count a record, in a local variable until the loop ends."""
+        passed = self.hoist("0", "passed")
+        self.line(f"{passed} += 1")
+        self._epilogue.append((f"    {self.bind(tally, 'tally')}.records += {passed}", None))
 
     def line(self, *lines: str) -> None:
         self._lines += [("    " * self._depth + text, self._site) for text in lines]
@@ -215,6 +222,7 @@ class Loop:
             (f"    fuel = {_RECORDS_BETWEEN_YIELDS}", None),
             *self._prologue,
             *self._lines,
+            *self._epilogue,
             ("    yield from ()", None),
         ]
         self._namespace["__sites__"] = {n: site for n, (_, site) in enumerate(lines, start=1)}

@@ -220,6 +220,13 @@ class SourceOperator(Operator):
             log.warning("a subtask of %r has skipped %s so far", self.context.name, so_far)
         return []
 
+    def progress(self) -> tuple[float, int] | None:
+        """Of a bounded source: how many splits are read, in parts too, and how many it has."""
+        if not self.source.is_bounded():
+            return None
+        parts = (self.source._share_read(split.name, split.position) for split in self._open)
+        return len(self._finished) + sum(parts), len(self._finished) + len(self.splits)
+
     def is_overtaking(self, split: Split) -> bool:
         """Whether the split has run ahead of one that waits, in event time."""
         return (

@@ -78,6 +78,8 @@ class JobPlan:
     # The script's own objects, for the supervisor. They do not travel to workers.
     sources: dict[str, Source] = field(default_factory=dict)
     sinks: dict[str, Sink] = field(default_factory=dict)
+    is_counted: bool = False
+    """Whether each operator's records are counted, for somebody who watches."""
 
     @property
     def workers(self) -> int:

@@ -18,6 +18,7 @@ from headrace._engine.core.errors import CheckpointError
 from headrace._engine.core.log import log
 from headrace._engine.operators.context import Attempt
 from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.runtime.history import History
 from headrace._engine.runtime.messages import (
     Abort,
     Acknowledge,
@@ -62,6 +63,7 @@ class Checkpointing:
         executor: Executor,
         clock: Clock,
         fail: Callable[[Failure], None],
+        history: History,
     ) -> None:
         self.coordinator = Coordinator(_schedule(plan), plan.tasks(), next_id, clock.monotonic())
         self.last: tuple[Purpose, Checkpoint] | None = None
@@ -74,6 +76,7 @@ class Checkpointing:
         self._executor = executor
         self._clock = clock
         self._fail = fail
+        self._history = history
         self._savepoints: dict[int, SavepointRequest] = {}
         self._timestamps: dict[int, int] = {}
         self._is_draining = False
@@ -123,10 +126,12 @@ class Checkpointing:
         is_savepoint = purpose is Purpose.SAVEPOINT or (purpose is Purpose.STOP and bool(self.stop))
         is_sent = sends_snapshots(self._plan.settings) and not is_savepoint
         folder = None if is_sent else self._folder(checkpoint_id)
+        self._history.on_start(checkpoint_id, is_savepoint, timestamp)
         self._broadcast(Barrier(checkpoint_id, purpose, folder, timestamp, is_savepoint))
         return checkpoint_id
 
     def on_acknowledge(self, message: Acknowledge) -> None:
+        self._history.on_acknowledge(message)
         pending = self.coordinator.acknowledge(message.checkpoint_id, message.task, message.part)
         if pending is None:
             return
@@ -141,6 +146,7 @@ class Checkpointing:
         if purpose is Purpose.SAVEPOINT:
             self.coordinator.complete(checkpoint_id, self._clock.monotonic())
             self._store.discard(checkpoint.folder)
+            self._history.on_complete(checkpoint_id, savepoint)
             self._savepoints.pop(checkpoint_id).result.set_result(savepoint or "")
             return
         try:
@@ -149,6 +155,7 @@ class Checkpointing:
             # The log may name it all the same, so its files stay.
             self._give_up(checkpoint_id, str(error), keep_files=True)
             return
+        self._history.on_complete(checkpoint_id, savepoint or checkpoint.folder)
         self._drop(self.coordinator.complete(checkpoint_id, self._clock.monotonic()))
         if purpose.is_last:
             self.last, self.stop_savepoint = (purpose, checkpoint), savepoint
@@ -164,6 +171,7 @@ class Checkpointing:
     def abandon(self, reason: str) -> None:
         """The attempt is over: remove what is unfinished, and tell those who wait."""
         for checkpoint_id in self.coordinator.pending:
+            self._history.on_abort(checkpoint_id, reason)
             self._store.discard(self._folder(checkpoint_id))
         for request in filter(None, [*self._savepoints.values(), self.stop]):
             if not request.result.done():
@@ -209,6 +217,7 @@ class Checkpointing:
         for aborted in decisions:
             checkpoint_id, purpose = aborted.pending.checkpoint_id, aborted.pending.purpose
             self._timestamps.pop(checkpoint_id, None)
+            self._history.on_abort(checkpoint_id, aborted.reason)
             self._broadcast(Abort(checkpoint_id))
             if not keep_files:
                 self._store.discard(self._folder(checkpoint_id))

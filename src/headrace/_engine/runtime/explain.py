@@ -6,7 +6,7 @@ from typing import Any
 from headrace._engine.core import options
 from headrace._engine.core.sinks import DeliveryGuarantee
 from headrace._engine.plan.job_plan import JobPlan
-from headrace._engine.runtime.tier_report import tiers
+from headrace._engine.runtime.tier_report import tiers, tiers_by_operator
 
 
 def explain(plan: JobPlan) -> str:
@@ -33,6 +33,30 @@ def explain(plan: JobPlan) -> str:
     lines += [f"  {plan.operators[each].name}: {_guarantee(plan, each)}" for each in plan.sinks]
     lines += ["", "Tiers", *(f"  {line}" for line in tiers(plan))]
     return "\n".join(lines)
+
+
+def explain_as_json(plan: JobPlan) -> str:
+    chain_of = {each: n for n, chain in enumerate(plan.chains) for each in chain.operators}
+    verdicts = tiers_by_operator(plan)
+    operators = [
+        {
+            "id": key,
+            "name": operator.name,
+            "chain": chain_of[key],
+            "parallelism": operator.parallelism,
+            "keyed": operator.keyed,
+            "inputs": [
+                {"id": edge.source, "partitioning": edge.partitioning.value}
+                for edge in plan.edges
+                if edge.target == key
+            ],
+            "tier": verdicts.get(key),
+            "guarantee": _guarantee(plan, key) if key in plan.sinks else None,
+        }
+        for key, operator in plan.operators.items()
+    ]
+    mode = "batch" if plan.batch_mode else "streaming"
+    return json.dumps({"name": plan.name, "mode": mode, "operators": operators}, indent=2)
 
 
 def _checkpoints(plan: JobPlan) -> str:

@@ -23,6 +23,8 @@ _MAX_QUEUED_RECORDS = 262_144
 
 class InputChannel:
     def __init__(self, index: int, input_index: int, give: Callable[[Credit], None]) -> None:
+        self.sender = ""
+        """Who is at the other end, in words."""
         self.index = index
         self.input_index = input_index
         self.give = give

@@ -30,6 +30,11 @@ class GateTask(Task):
         self._merger = WatermarkMerger(len(gate.channels))
         self._open_channels = len(gate.channels)
         self._unfinished: tuple[InputChannel, Batch, int] | None = None
+        self._first_barriers: dict[int, float] = {}
+
+    def input_times(self) -> list[tuple[str, int, bool]]:
+        pairs = zip(self._gate.channels, self._merger.inputs(), strict=True)
+        return [(channel.sender, *time) for channel, time in pairs]
 
     def _open_mail(self, message: Any) -> Work:
         if isinstance(message, Abort):
@@ -70,6 +75,7 @@ class GateTask(Task):
         events: list[OperatorEvent] = []
         match event:
             case Barrier():
+                self._first_barriers.setdefault(event.checkpoint_id, self._now())
                 self._act(self._gate.aligner.on_barrier(channel.index, event))
             case CancelMarker(checkpoint_id):
                 self._act(self._gate.aligner.on_cancel(checkpoint_id))
@@ -94,6 +100,9 @@ class GateTask(Task):
 
     def _act(self, decisions: list[Decision]) -> None:
         for decision in decisions:
+            decided, now = decision.checkpoint_id, self._now()
+            self.meter.alignment_seconds = now - self._first_barriers.get(decided, now)
+            self._first_barriers = {n: t for n, t in self._first_barriers.items() if n > decided}
             if isinstance(decision, Barrier):
                 self._take_snapshot(decision)
             else:

@@ -118,6 +118,7 @@ class Acknowledge:
     checkpoint_id: int
     task: TaskId
     part: TaskPart
+    alignment_ms: int = 0
 
 
 @dataclass(frozen=True)

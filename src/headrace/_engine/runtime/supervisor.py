@@ -28,6 +28,8 @@ from headrace._engine.operators.source import BAD_RECORDS
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.runtime.checkpointing import Checkpointing
 from headrace._engine.runtime.failures import describe_failure
+from headrace._engine.runtime.history import History
+from headrace._engine.runtime.inquiries import Inquiries, Inquiry
 from headrace._engine.runtime.messages import (
     Acknowledge,
     Decline,
@@ -52,6 +54,7 @@ from headrace._engine.runtime.requests import (
 from headrace._engine.runtime.restarts import GiveUp, RestartPolicy
 from headrace._engine.runtime.stages import Stages
 from headrace._engine.runtime.start import Starter
+from headrace._engine.runtime.statistics import Reply
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.storage.uris import absolute, storage_for
 from headrace._engine.time.alignment import AlignmentGroups, Floor
@@ -87,6 +90,8 @@ class Supervisor:
         self._serializer = serializer
         self._executor = executor
         self._clock = clock
+        self._history = History(clock)
+        self.inquiries = Inquiries(executor, self._history)
         self._starter = Starter(plan, serializer)
         self._starter.open(rng)
         self.store = self._starter.store
@@ -114,7 +119,8 @@ class Supervisor:
     def tick(self) -> float:
         """Do what is due, and return when to be called next, on the monotonic clock."""
         next_time = self._guarded(self._tick)
-        return -math.inf if next_time is None else float(next_time)
+        next_answer = self.inquiries.expire(self._clock.monotonic())
+        return -math.inf if next_time is None else min(float(next_time), next_answer)
 
     def _guarded(self, action: Any) -> Any:
         try:
@@ -132,6 +138,8 @@ class Supervisor:
                 self._on_report(message)
             case SavepointRequest():
                 self._on_savepoint_request(event)
+            case Inquiry():
+                self.inquiries.ask(event, self._clock.monotonic(), bool(self._attempt))
             case Interrupt():
                 self._on_interrupt()
             case Abandon():
@@ -151,6 +159,8 @@ class Supervisor:
                 self._checkpointing.on_acknowledge(message)
             case Decline() if self._checkpointing:
                 self._checkpointing.on_decline(message)
+            case Reply():
+                self.inquiries.on_reply(message)
             case WatermarkHold():
                 if warning := self._stalls.observe(message, self._clock.monotonic()):
                     log.warning("%s", warning)
@@ -184,6 +194,7 @@ class Supervisor:
                 self._executor,
                 self._clock,
                 _fail_attempt,
+                self._history,
             )
         next_time = self._checkpointing.tick(
             self._requests, self._running, self._leave_by < math.inf
@@ -197,6 +208,7 @@ class Supervisor:
     def _start_attempt(self) -> Attempt:
         entry, number = self.store.entry, self.attempts
         self.attempts += 1
+        self.inquiries.on_attempt(number)
         is_first = number == 0 and not self.store.continues_run
         attempt = Attempt(entry.run_id, entry.owner, number, is_first)
         try:
@@ -246,6 +258,7 @@ class Supervisor:
             self._checkpointing and self._checkpointing.last and self._checkpointing.stop
         )
         self._stop_attempt(failure.summary)
+        self._history.on_failure(failure)
         resume_point = self.store.latest or "the beginning"
         try:
             if was_stopping or self._leave_by < math.inf:

@@ -17,6 +17,7 @@ from headrace._engine.core.elements import Barrier, Batch, Purpose
 from headrace._engine.operators.chain import Chain, Link
 from headrace._engine.operators.context import JobContext
 from headrace._engine.runtime.messages import Abort, Complete, Ended, TaskId
+from headrace._engine.runtime.meter import Meter
 from headrace._engine.runtime.outlet import EdgeOutlet
 from headrace._engine.runtime.tiering import Tiering
 
@@ -44,9 +45,10 @@ class Task:
         self.mail: deque[Any] = deque()
         self.has_committed_all = False
         self._chain = Chain(parts.links[0])
-        self._tiering = Tiering(parts.links, parts.job)
+        self.tiering = Tiering(parts.links, parts.job)
         self._outlets = parts.outlets
         self._now = parts.job.clock.monotonic
+        self.meter = Meter(parts.links, self._now())
         self._bundle_size = parts.job.settings[options.BUNDLE_SIZE]
         self._work: Work | None = None
         self._lap = 1
@@ -80,6 +82,7 @@ class Task:
         if self._work is None:
             self._work = self._turn()
         elif self._room() <= 0:
+            self.meter.on_pause(began, True)
             return False
         self._worked = False
         for _ in self._work:
@@ -90,7 +93,11 @@ class Task:
             self._work = None
         if self._worked:
             self._end_step()
-            self._tiering.count(self._bundle_size - self._allowance, self._now() - began)
+            ended, records = self._now(), self._bundle_size - self._allowance
+            self.tiering.count(records, ended - began)
+            self.meter.on_step(began, ended, records, self._room() <= 0)
+        else:
+            self.meter.on_pause(began, self._room() <= 0)
         if not self._has_ended and not self._work and all(op.closed for op in self.operators):
             self._has_ended = True
             self.parts.job.report(Ended(self.parts.task_id))
@@ -152,15 +159,18 @@ class Task:
 
     def _run_laps(self, batch: Batch, input_index: int, start: int) -> Generator[None, None, int]:
         """Run at least one lap of the batch, and return how far it got."""
-        self._chain = self._tiering.chain_for(self._chain, batch, input_index)
+        self._chain = self.tiering.chain_for(self._chain, batch, input_index)
         now, room = self._now(), self._room()
         while True:
             stop = min(start + min(self._lap, max(self._allowance, 1)), len(batch.values))
+            if now >= self.meter.next_sample:
+                self.meter.sampler.start()
             yield from self._chain.process(batch, input_index, start, stop)
             self._worked = True
             self._allowance -= stop - start
             before, room_before = now, room
             now, room = self._now(), self._room()
+            self.meter.end_sample(now)
             self._adapt_lap(stop - start, now - before, room_before - room if self._outlets else 0)
             start = stop
             over = self._allowance <= 0 or now >= self._step_ends or room <= 0

@@ -2,15 +2,18 @@
 
 import sys
 import sysconfig
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from headrace._engine.core import options
 from headrace._engine.core.elements import Batch
 from headrace._engine.core.parsing import Packed
 from headrace._engine.operators.chain import Chain, Link
 from headrace._engine.operators.context import JobContext
+from headrace._engine.state.tables import Tables
 
 if TYPE_CHECKING:
+    from headrace._engine.native.chain import NativeChain
     from headrace._engine.native.tier import Tier
 
 # About a third of what compiling takes. A job that has had this much work mostly has more.
@@ -43,6 +46,36 @@ class Tiering:
             self._seconds += seconds
             if self._tier:
                 self._tier.count(records, seconds)
+
+    def _native_chain(self) -> "NativeChain | None":
+        if not self._tier:
+            return None
+        from headrace._engine.native.chain import NativeChain
+
+        return self._tier.chain if isinstance(self._tier.chain, NativeChain) else None
+
+    def tier_of(self, link: Link) -> str:
+        """`native` or `interpreted`, and perhaps why."""
+        if not (chain := self._native_chain()):
+            return "interpreted"
+        from headrace._engine.native.report import verdict
+
+        stage = chain.stages.get(link)
+        if stage and stage.retirement:
+            return f"interpreted: {stage.retirement}"
+        return verdict(chain.plan, link)
+
+    def copy_key(self, link: Link, key: Any, target: Tables, most: int) -> Iterable[str]:
+        """What native code holds for the key. Returns the states too large to search."""
+        if not (chain := self._native_chain()):
+            return ()
+        from headrace._engine.native.stages.keyed import KeyedStage
+        from headrace._engine.native.watching import copy_key
+
+        stage = chain.stages.get(link)
+        if not isinstance(stage, KeyedStage) or stage.retirement:
+            return ()
+        return copy_key(stage, key, target, most)
 
     def chain_for(self, chain: Chain, batch: Batch, input_index: int) -> Chain:
         """The chain to run the batch through. No other work of the task is under way."""

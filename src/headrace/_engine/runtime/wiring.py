@@ -19,6 +19,7 @@ from headrace._engine.runtime.held_input import HeldInput
 from headrace._engine.runtime.messages import Deployment, Host, TaskId
 from headrace._engine.runtime.outlet import EdgeOutlet, OutputChannel
 from headrace._engine.runtime.source_task import SourceTask
+from headrace._engine.runtime.surveying import start_counting
 from headrace._engine.runtime.task import Task, TaskParts
 from headrace._engine.state.serializer import Serializer
 
@@ -69,6 +70,8 @@ class Wiring:
                 link.routes.append(
                     Route(edge.tag, links[edge.target] if edge.chained else outlets[-1])
                 )
+        if self._plan.is_counted:
+            start_counting([*links.values()])
         task_id = number, self._worker
         parts = TaskParts(task_id, list(links.values()), outlets, self._job, self._write_snapshot)
         inputs = [edge for edge in self._plan.edges if edge.target == chain.head]
@@ -140,6 +143,8 @@ class Wiring:
                 if self._worker in self._receivers(edge, sender):
                     give = partial(self._deliver, sender, (edge.number, sender, self._worker, True))
                     channels.append(InputChannel(len(channels), edge.input_index, give))
+                    source = self._plan.operators[edge.source].name
+                    channels[-1].sender = f"{source}, subtask {sender + 1}"
                     self.endpoints[edge.number, sender, self._worker, False] = channels[
                         -1
                     ].queue.append

@@ -26,6 +26,7 @@ from headrace._engine.core.elements import Barrier, Purpose
 from headrace._engine.core.log import log
 from headrace._engine.runtime.checkpointing import Oversized
 from headrace._engine.runtime.failures import Scene, debugged, describe_failure
+from headrace._engine.runtime.key_state import look_up
 from headrace._engine.runtime.messages import (
     Abort,
     Acknowledge,
@@ -39,6 +40,8 @@ from headrace._engine.runtime.messages import (
     Stuck,
     TaskId,
 )
+from headrace._engine.runtime.statistics import LookUp, Question, Reply, Survey
+from headrace._engine.runtime.surveying import survey
 from headrace._engine.runtime.task import STEP_SECONDS, Task
 from headrace._engine.runtime.wiring import Wiring
 from headrace._engine.state.backends import is_synchronous, sends_snapshots
@@ -53,6 +56,7 @@ class Worker:
         self._index = deployment.worker
         self._host = host
         self._settings = deployment.plan.settings
+        self._is_counted = deployment.plan.is_counted
         self._now = host.clock.monotonic
         self._wiring = Wiring(deployment, host, self._write_snapshot)
         self._tasks: list[Task] = []
@@ -104,6 +108,9 @@ class Worker:
             if isinstance(message, Shutdown):
                 self._dispose_quietly()
                 return 0
+            if isinstance(message, Question):
+                self._reply(message.number, message.subject)
+                continue
             if isinstance(message, Abort):
                 self._abort_snapshots(message.checkpoint_id)
             for task in self._tasks:
@@ -115,6 +122,8 @@ class Worker:
         began, writing = self._now(), len(self._snapshots)
         worked = [task.step() for task in self._tasks]
         if all(task.has_committed_all for task in self._tasks):
+            if self._is_counted:
+                self._reply(None, Survey(samples=False))
             failures = self._dispose()
             self._host.report(failures[0] if failures else Done(self._index))
             return 0
@@ -133,18 +142,41 @@ class Worker:
             task.open()
         self._host.report(Ready(self._index))
 
+    def _reply(self, number: int | None, subject: Survey | LookUp) -> None:
+        try:
+            content = self._survey(subject) if isinstance(subject, Survey) else self._find(subject)
+        except Exception as error:  # as from a user's __eq__: a question must not fail the job
+            content = describe_failure(error, "answering")
+        self._host.report(Reply(number, self._index, content))
+
+    def _survey(self, asked: Survey) -> Any:
+        now = self._now()
+        for task in self._tasks if asked.samples else ():
+            task.meter.keep_sampling(now)
+        return [survey(task, now, self._is_counted) for task in self._tasks]
+
+    def _find(self, asked: LookUp) -> Any:
+        return next(
+            look_up(link, task.tiering, asked.key)
+            for task in self._tasks
+            for link in task.parts.links
+            if link.operator.context.operator_id == asked.operator_id
+        )
+
     def _write_snapshot(
         self, task: TaskId, barrier: Barrier, snapshots: list[OperatorSnapshot]
     ) -> None:
         is_limited = barrier.purpose is Purpose.PERIODIC and sends_snapshots(self._settings)
         at_once = is_synchronous(self._settings)
+        meter = next(each.meter for each in self._tasks if each.parts.task_id == task)
+        alignment_ms = round(meter.alignment_seconds * 1000)
         writer = SnapshotWriter(
             snapshots,
             self._index,
             barrier.folder,
             "task-{}-{}".format(*task),
             call if at_once else self._host.in_background,
-            partial(self._on_snapshot_written, task, barrier.checkpoint_id),
+            partial(self._on_snapshot_written, task, barrier.checkpoint_id, alignment_ms),
             SizeLimits(self._settings) if is_limited else None,
         )
         if at_once:
@@ -154,14 +186,18 @@ class Worker:
             self._snapshots.append((barrier.checkpoint_id, writer))
 
     def _on_snapshot_written(
-        self, task: TaskId, checkpoint_id: int, outcome: TaskPart | OSError | OversizedError
+        self,
+        task: TaskId,
+        checkpoint_id: int,
+        alignment_ms: int,
+        outcome: TaskPart | OSError | OversizedError,
     ) -> None:
         if isinstance(outcome, OversizedError):
             self._host.report(Oversized(checkpoint_id, str(outcome)))
         elif isinstance(outcome, OSError):
             self._host.report(Decline(checkpoint_id, str(outcome)))
         else:
-            self._host.report(Acknowledge(checkpoint_id, task, outcome))
+            self._host.report(Acknowledge(checkpoint_id, task, outcome, alignment_ms))
 
     def _write_snapshots(self, seconds_of_records: float) -> float:
         """Snapshots get as much time as records just had, so that neither starves."""

@@ -54,6 +54,10 @@ class WatermarkMerger:
                     out.append(event)
         return out + self._decide()
 
+    def inputs(self) -> list[tuple[int, bool]]:
+        """Each one's watermark, and whether it is idle."""
+        return [(state.watermark, state.idle) for state in self._inputs]
+
     def _running(self) -> list[_Input]:
         return [state for state in self._inputs if state.watermark < MAX_TIMESTAMP]
 

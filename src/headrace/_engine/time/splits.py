@@ -44,6 +44,7 @@ class SplitWatermarks:
         self.idle = False
         self._strategy = strategy
         self._finished_watermark = MIN_TIMESTAMP
+        self._drifted = MIN_TIMESTAMP
 
     def add(self, split: str | None, watermark: int) -> None:
         new_generator = self._strategy._new_generator
@@ -62,6 +63,11 @@ class SplitWatermarks:
                 elif time.quiet_ms >= timeout_ms:
                     time.idle = True
                 time.quiet_ms += elapsed_ms
+
+    def drift(self, elapsed_ms: int) -> None:
+        """While every split is idle, time goes on from where the records left it."""
+        if self.idle and self.watermark > MIN_TIMESTAMP and not self.slowest():
+            self._drifted = max(self._drifted, self.watermark) + elapsed_ms
 
     def refresh(self) -> None:
         """Ask each split for its periodic watermark."""
@@ -92,7 +98,10 @@ class SplitWatermarks:
         slowest = self.slowest()
         idle = slowest is None
         # Only the end of the input may send the last watermark.
-        candidate = min(slowest[1].watermark if slowest else self.highest(), MAX_TIMESTAMP - 1)
+        candidate = min(
+            slowest[1].watermark if slowest else max(self.highest(), self._drifted),
+            MAX_TIMESTAMP - 1,
+        )
         out: list[OperatorEvent] = []
         if self.idle and not idle:
             out.append(Idleness(False))

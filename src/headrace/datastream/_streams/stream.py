@@ -86,6 +86,12 @@ class DataStream(OperatorSettings):
         self._type = record_type
         self._node = node
 
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the operators that lead to this stream."""
+        from headrace._engine.plan.drawing import as_svg
+
+        return as_svg([origin.node for origin in self._origins])
+
     def get_name(self) -> str:
         return (self._node or self._origins[0].node).name
 

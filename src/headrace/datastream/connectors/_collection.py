@@ -49,6 +49,9 @@ class CollectionSource(Source):
         items = spot._replace(is_remainder=False).among("item", start, spot.after)
         return f"the collection, {items}"
 
+    def _share_read(self, split: str, position: int | None) -> float:
+        return position / len(self._records) if position else 0
+
     def read(self, split: str, position: int | None) -> Iterator[tuple[list[Any], int]]:
         for start in range(position or 0, len(self._records), _BLOCK_RECORDS):
             block = self._records[start : start + _BLOCK_RECORDS]

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
+from functools import cached_property
 from typing import Any, BinaryIO, Self
 
 from headrace._engine.core.arguments import describe, require_instance
@@ -116,12 +117,23 @@ class FileSource(Source):
                 new[0],
             )
 
+    def _share_read(self, split: str, position: Any) -> float:
+        return self._shares.get(split, 0)
+
+    @cached_property
+    def _shares(self) -> dict[str, float]:
+        """How far each open file has been read."""
+        return {}
+
     def read(self, split: str, position: Any) -> Iterator[Reading]:
         with _open(split, position) as file:
             identity = _identify(file, split, position)
             for reading in self._decode(file, split, position and position[0]):
                 records, after = reading[0], (reading[1], *identity)
+                if not file.closed:
+                    self._shares[split] = min(file.tell() / max(identity[0], 1), 1)
                 yield (records, after, reading[2]) if len(reading) == 3 else (records, after)
+            self._shares.pop(split, None)
             # A file that was cut or overwritten meanwhile would seem to have simply ended.
             _identify(file, split, (None, *identity))
 

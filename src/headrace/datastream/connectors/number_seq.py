@@ -37,6 +37,10 @@ class NumberSequenceSource(Source):
         edges = [self._start + n * each + min(n, extra) for n in range(parallelism + 1)]
         return [f"{first}..{end - 1}" for first, end in pairwise(edges) if first < end]
 
+    def _share_read(self, split: str, position: int | None) -> float:
+        first, last = map(int, split.split(".."))
+        return 0 if position is None else (position - first) / (last + 1 - first)
+
     def read(self, split: str, position: int | None) -> Iterator[tuple[list[Any], int]]:
         first, last = map(int, split.split(".."))
         for start in range(first if position is None else position, last + 1, _BLOCK_RECORDS):

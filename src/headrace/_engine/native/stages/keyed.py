@@ -24,6 +24,9 @@ from headrace._engine.native.stages.snapshots import FrozenNative
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.stages.table import Entries, Table, check_key_shape, write_keep
+from headrace._engine.native.rows import Rows
+from headrace._engine.native.stages.stream import Work
+from headrace._engine.native.watching import sample_keys
 from headrace._engine.operators.chain import Link
 from headrace._engine.state.tables import HeapTables, Tables
 
@@ -238,6 +241,11 @@ class KeyedStage(Stage):
         for table in self.tables:
             table.start(program)
         self.reclaim()
+
+    def push(self, rows: Rows, number: int = 0) -> Work:
+        if self.link.probe.sampler.is_on:
+            sample_keys(self.link, rows, number)
+        return super().push(rows, number)
 
     def prepare(self) -> None:
         frame = self.frame.values

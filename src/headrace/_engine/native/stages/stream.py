@@ -10,6 +10,7 @@ from headrace._engine.native.descriptors import unbox_all
 from headrace._engine.native.library import objects
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.shapes import MISSING, NONE
+from headrace._engine.operators.probes import Tally
 from headrace._engine.state.copying import isolate
 
 Work = Iterator[None]
@@ -35,6 +36,7 @@ class Stream:
         self.values: list[Any] = []
         self.timestamps: list[Any] = []
         self.header = Words([0, 0])
+        self.tally = Tally()
         self._on_misfit = on_misfit
 
     def open(self) -> None:
@@ -57,6 +59,7 @@ class Stream:
             self._arena.reset()
 
     def send(self, rows: Rows) -> Work:
+        self.tally.records += rows.size
         for target in self.targets:
             yield from target.push(rows)
 
@@ -99,5 +102,6 @@ class Stream:
     def _interpret(self, batch: Batch, index: int) -> Work:
         record = batch.part(index, index + 1)
         self._on_misfit(record)
+        self.tally.records += 1
         for target in self.targets:
             yield from target.interpret(record if target is self.targets[-1] else isolate(record))

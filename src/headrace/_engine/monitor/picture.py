@@ -1,0 +1,127 @@
+"""A job at one moment, with rates and shares of time since an earlier one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
+from headrace._engine.monitor.control import Answer
+from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.runtime.inquiries import Situation
+from headrace._engine.runtime.statistics import OperatorStatistics, TaskStatistics
+
+
+def known_time(watermark: int) -> int | None:
+    """None before the first watermark, and after the last."""
+    return watermark if MIN_TIMESTAMP < watermark < MAX_TIMESTAMP else None
+
+
+@dataclass
+class Subtask:
+    """Without a `before`, rates are those since it started."""
+
+    now: TaskStatistics
+    before: TaskStatistics | None
+
+    @property
+    def index(self) -> int:
+        return self.now.task[1]
+
+    def gain(self, total: Callable[[TaskStatistics], float | None]) -> float:
+        return (total(self.now) or 0) - ((total(self.before) or 0) if self.before else 0)
+
+    def rate(self, total: Callable[[TaskStatistics], float | None]) -> float:
+        seconds = self.gain(lambda task: task.seconds)
+        return self.gain(total) / seconds if seconds > 0 else 0
+
+    @property
+    def busy(self) -> float:
+        return min(self.rate(lambda task: task.busy_seconds), 1)
+
+    @property
+    def back_pressured(self) -> float:
+        return min(self.rate(lambda task: task.blocked_seconds), 1)
+
+    @property
+    def records_per_second(self) -> float:
+        return self.rate(lambda task: task.records)
+
+    def rate_in(self, operator_id: str) -> float:
+        return self.rate(lambda task: task.operators[operator_id].records_in)
+
+    def rate_out(self, operator_id: str) -> float:
+        return self.rate(lambda task: task.operators[operator_id].records_out)
+
+    def share_of(self, operator_id: str) -> float:
+        """The operator's part of the time that was sampled."""
+        sampled = self.gain(lambda task: task.sampled_seconds)
+        own = self.gain(lambda task: task.operators[operator_id].sampled_seconds)
+        return own / sampled if sampled > 0 else 0
+
+
+class Picture:
+    def __init__(
+        self, plan: JobPlan, job: Answer, situation: Situation, before: Situation | None = None
+    ) -> None:
+        self.plan = plan
+        self.job = job
+        self.past = situation.past
+        self.stuck = situation.stuck
+        self.chain_of = {each: n for n, chain in enumerate(plan.chains) for each in chain.operators}
+        self.chains: list[list[Subtask]] = [[] for _ in plan.chains]
+        for task_id, task in sorted(situation.tasks.items()):
+            # A worker that has not answered since is compared with itself, and so has no rates.
+            self.chains[task_id[0]].append(Subtask(task, before and before.tasks.get(task_id)))
+
+    def subtasks(self, operator_id: str) -> list[Subtask]:
+        return self.chains[self.chain_of[operator_id]]
+
+    def parts(self, operator_id: str) -> list[OperatorStatistics]:
+        return [each.now.operators[operator_id] for each in self.subtasks(operator_id)]
+
+    def chain_name(self, number: int) -> str:
+        return self.plan.chain_name(self.plan.chains[number])
+
+    def records_in(self, operator_id: str) -> int:
+        return sum(part.records_in or 0 for part in self.parts(operator_id))
+
+    def records_out(self, operator_id: str) -> int:
+        return sum(part.records_out or 0 for part in self.parts(operator_id))
+
+    def counter(self, name: str, *operator_ids: str) -> int:
+        """Of these operators, or of all."""
+        parts = (part for each in operator_ids or self.plan.operators for part in self.parts(each))
+        return sum(part.counters.get(name, 0) for part in parts)
+
+    def watermark(self, operator_id: str) -> int:
+        """The lowest among the subtasks, leaving out an assigner's idle ones."""
+        parts = self.parts(operator_id)
+        active = [
+            part.watermark
+            for part in parts
+            if not (part.clockwork and all(split.is_idle for split in part.clockwork.splits))
+        ]
+        return min(active, default=max((p.watermark for p in parts), default=MIN_TIMESTAMP))
+
+    def commonest_keys(self, operator_id: str) -> list[dict[str, Any]]:
+        """With each one's share of the records. A subtask's sample counts as its records do."""
+        weights: list[tuple[float, str, int]] = []
+        total = 0.0
+        for subtask in self.subtasks(operator_id):
+            total += (rate := subtask.records_per_second)
+            if rate and (sample := subtask.now.operators[operator_id].keys):
+                for key, count in sample.commonest:
+                    weights.append((rate * count / sample.size, key, subtask.index))
+        return [
+            {"key": key, "subtask": index, "share": weight / total}
+            for weight, key, index in sorted(weights, reverse=True)[:5]
+        ]
+
+    def progress(self) -> float | None:
+        """The share of its splits that a job with bounded input has read."""
+        tasks = [each.now for source in self.plan.sources for each in self.subtasks(source)]
+        known = [task.progress for task in tasks if task.progress]
+        splits = sum(count for _, count in known)
+        return (
+            sum(read for read, _ in known) / splits if splits and len(known) == len(tasks) else None
+        )

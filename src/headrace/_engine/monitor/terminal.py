@@ -1,0 +1,112 @@
+"""What a job shows on a terminal: a live line while it runs, and its totals at the end."""
+
+import os
+import sys
+import threading
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from headrace._engine.core.errors import HeadraceError
+from headrace._engine.core.log import count_of, is_terminal
+from headrace._engine.monitor.observer import Observer
+from headrace._engine.monitor.picture import Picture
+from headrace._engine.operators.base import LATE_RECORDS
+from headrace._engine.operators.client_sinks import PrintSink
+from headrace._engine.operators.source import BAD_RECORDS
+from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.runtime.history import COMPLETED
+
+_REFRESH_SECONDS = 0.5
+"""Also the wait for the first line, so that a small job never loads the library."""
+
+
+def _has_the_screen(plan: JobPlan) -> bool:
+    """Not if a pager, a prompt or the job's own records would run into the line."""
+    if is_terminal(sys.stdout) and any(isinstance(s, PrintSink) for s in plan.sinks.values()):
+        return False
+    kinds = {type(source).__name__ for source in plan.sources.values()}
+    if "StandardInputSource" in kinds and is_terminal(sys.stdin):
+        return False
+    with suppress(OSError, ValueError):
+        if os.tcgetpgrp(sys.stderr.fileno()) != os.getpgrp():
+            return False
+    return "pdb" not in sys.modules
+
+
+def _read(picture: Picture) -> int:
+    return sum(map(picture.records_in, picture.plan.sources))
+
+
+def _written(picture: Picture) -> int:
+    operators = picture.plan.operators.items()
+    return sum(picture.records_in(key) for key, each in operators if each.kind.startswith("sink"))
+
+
+def closing_lines(picture: Picture, ending: str, seconds: float) -> str:
+    restarts = picture.job["restarts"]
+    history = [count_of(picture.past.counts[COMPLETED], "checkpoint")]
+    history += [count_of(restarts, "restart")] * bool(restarts)
+    return (
+        f"job {picture.plan.name!r} {ending} after {seconds:.1f} s, with {' and '.join(history)}\n"
+        f"  records: {_read(picture):,} in, {_written(picture):,} out"
+        f"{' since the last restart' * bool(restarts)}, "
+        f"{picture.counter(LATE_RECORDS):,} late, {picture.counter(BAD_RECORDS):,} skipped"
+    )
+
+
+class LiveLine:
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+        self._is_over = threading.Event()
+        self._thread = threading.Thread(target=self._show, name="headrace-terminal", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._is_over.set()
+        self._thread.join()
+
+    def _show(self) -> None:
+        plan = self._observer.plan
+        if self._is_over.wait(_REFRESH_SECONDS) or not _has_the_screen(plan):
+            return
+        from rich.console import Console
+        from rich.live import Live
+
+        console = Console(file=sys.stderr, soft_wrap=True, markup=False, highlight=False)
+        # Output that goes to the same screen is printed above the line.
+        shares_screen = is_terminal(sys.stdout)
+        live = Live(
+            console=console, auto_refresh=False, transient=True, redirect_stdout=shares_screen
+        )
+        with suppress(OSError), live:
+            console.show_cursor()  # a job that is killed could not bring it back
+            while _has_the_screen(plan):
+                with suppress(HeadraceError):
+                    live.update(_line(self._observer.picture()), refresh=True)
+                if self._is_over.wait(_REFRESH_SECONDS):
+                    return
+
+
+def _line(picture: Picture) -> Any:
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    subtasks = [each for source in picture.plan.sources for each in picture.subtasks(source)]
+    rate = sum(each.records_per_second for each in subtasks)
+    age = timedelta(seconds=int(max((each.now.seconds for each in subtasks), default=0)))
+    facts = [f"{_read(picture):,} in", f"{rate:,.0f}/s", f"{_written(picture):,} out", str(age)]
+    if late := picture.counter(LATE_RECORDS):
+        facts.append(f"{late:,} late")
+    if checkpoint := picture.job["checkpoint"]:
+        facts.append(f"checkpoint {checkpoint}")
+    name = picture.plan.name
+    cells: list[Any] = [Text(name if name.isprintable() else repr(name), "bold")]
+    if (share := picture.progress()) is not None and picture.job["status"] == "RUNNING":
+        cells += [ProgressBar(1, share, width=20), Text(f"{share:.0%}")]
+    else:
+        cells.append(Text(picture.job["status"].lower(), "cyan"))
+    grid = Table.grid(padding=(0, 1))
+    grid.add_row(*cells, Text(", ".join(facts), overflow="ellipsis", no_wrap=True))
+    return grid

@@ -1,0 +1,84 @@
+"""A job's web server: a thread for each request, and an end that lets answers get out."""
+
+import socket
+import threading
+from contextlib import suppress
+from socketserver import TCPServer
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
+
+from headrace._engine.core import options
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.log import log
+from headrace._engine.monitor.access import is_loopback
+from headrace._engine.monitor.observer import Observer
+from headrace._engine.monitor.routes import Routes, Savepoint
+
+_MIN_TOKEN_LENGTH = 16
+_MAX_CONNECTIONS = 64
+_CLOSING_SECONDS = 0.5
+
+
+class _Handler(WSGIRequestHandler):
+    timeout = 10
+
+    def log_message(self, format: str, *args: Any) -> None:
+        log.debug(format, *args)
+
+
+class WebServer(WSGIServer):
+    """Raises `InvalidJobError` if its settings are unsafe, and `OSError` if it cannot listen."""
+
+    request_queue_size = _MAX_CONNECTIONS
+
+    def __init__(self, observer: Observer, savepoint: Savepoint) -> None:
+        settings = observer.plan.settings
+        host, token = settings[options.REST_ADDRESS], settings[options.REST_TOKEN]
+        if not token and not is_loopback(host):
+            raise InvalidJobError(f"rest.bind-address is {host!r}, not loopback, so set rest.token")
+        if token and not (len(token) >= _MIN_TOKEN_LENGTH and all("!" <= c <= "~" for c in token)):
+            raise InvalidJobError(
+                f"rest.token must have at least {_MIN_TOKEN_LENGTH} ASCII characters, and no spaces"
+            )
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        super().__init__((host, settings[options.REST_PORT]), _Handler)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}/"
+        self.set_app(Routes(observer, savepoint, token))
+        self._clients: list[threading.Thread] = []
+        self._is_closed = False
+        self._thread = threading.Thread(target=self._accept, name="headrace-web", daemon=True)
+        self._thread.start()
+
+    def server_bind(self) -> None:
+        """Without the base class's look-up of the host's name, which can take seconds."""
+        TCPServer.server_bind(self)
+        self.server_name, self.server_port = self.socket.getsockname()[:2]
+        self.setup_environ()
+
+    def _accept(self) -> None:
+        while not self._is_closed:
+            self.handle_request()
+        self.server_close()
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        self._clients = [*filter(threading.Thread.is_alive, self._clients)]
+        if self._is_closed or len(self._clients) >= _MAX_CONNECTIONS:
+            self.shutdown_request(request)
+            return
+        client = threading.Thread(target=self._serve, args=[request, client_address], daemon=True)
+        client.start()
+        self._clients.append(client)
+
+    def _serve(self, request: Any, client_address: Any) -> None:
+        with suppress(OSError), request:  # a client that goes away is no news
+            self.finish_request(request, client_address)
+
+    def close(self) -> None:
+        """Whoever has asked the job to stop gets the answer first."""
+        self._is_closed = True
+        with suppress(OSError), socket.socket(self.address_family) as knock:
+            knock.settimeout(_CLOSING_SECONDS)
+            knock.connect(self.socket.getsockname())  # the portable way to end an accept
+        self._thread.join(_CLOSING_SECONDS)
+        for client in self._clients:
+            client.join(_CLOSING_SECONDS / len(self._clients))

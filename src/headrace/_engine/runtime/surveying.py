@@ -1,0 +1,117 @@
+"""Reads a task's statistics, on the worker's thread and between two steps."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from headrace._engine.core.arguments import shorten
+from headrace._engine.core.metrics import Metrics
+from headrace._engine.operators.assigner import WatermarkAssigner
+from headrace._engine.operators.base import Operator
+from headrace._engine.operators.chain import Link
+from headrace._engine.operators.source import SourceOperator
+from headrace._engine.runtime.gate_task import GateTask
+from headrace._engine.runtime.statistics import (
+    Clockwork,
+    InputTime,
+    KeySample,
+    OperatorStatistics,
+    TaskStatistics,
+)
+from headrace._engine.runtime.task import Task
+
+_MAX_SPLITS = 16
+_MAX_KEYS = 5
+
+
+def start_counting(links: list[Link]) -> None:
+    for link in links:
+        link.probe.counts = not _is_one_for_one(link)
+
+
+def _is_one_for_one(link: Link) -> bool:
+    """Then its output need not be counted."""
+    kind, is_batch = link.operator.kind, link.operator.context.job.batch_mode
+    has_tags = len(link.streams()) > 1
+    is_rolling = kind == "reduce" and not is_batch
+    return not has_tags and (is_rolling or kind in ("source", "map", "watermarks"))
+
+
+def survey(task: Task, now: float, is_counted: bool) -> TaskStatistics:
+    meter, head = task.meter, task.parts.links[0]
+    received = {head: meter.records}
+    operators = {}
+    for link in task.parts.links:
+        operator, probe = link.operator, link.probe
+        sent = {tag: tally.records for tag, tally in probe.tallies.items()}
+        if _is_one_for_one(link):
+            sent = {None: received[link]}
+        for route in link.routes:
+            if isinstance(route.target, Link):
+                received[route.target] = sent.get(route.tag.tag_id if route.tag else None, 0)
+        operators[operator.context.operator_id] = OperatorStatistics(
+            received[link] if is_counted else None,
+            sum(sent.values()) if is_counted else None,
+            _watermark(operator),
+            task.tiering.tier_of(link),
+            {**operator.counters},
+            probe.seconds,
+            _key_sample(link),
+            _clockwork(operator, now) if isinstance(operator, WatermarkAssigner) else None,
+            dict(_numbers(operator.runtime_context.get_metrics_group())),
+        )
+    return TaskStatistics(
+        task.parts.task_id,
+        now - meter.started,
+        meter.records,
+        meter.busy_seconds,
+        meter.blocked_seconds(now),
+        meter.sampler.seconds,
+        operators,
+        [InputTime(*each) for each in task.input_times()] if isinstance(task, GateTask) else [],
+        head.operator.progress() if isinstance(head.operator, SourceOperator) else None,
+    )
+
+
+def _key_sample(link: Link) -> KeySample | None:
+    if not (counts := Counter(link.probe.keys)):
+        return None
+    commonest = [(shorten(key), count) for key, count in counts.most_common(_MAX_KEYS)]
+    return KeySample(counts.total(), len(counts), commonest)
+
+
+def _clockwork(assigner: WatermarkAssigner, now: float) -> Clockwork | None:
+    if assigner.is_silent:
+        return None
+    times = assigner.times
+    own = f"subtask {assigner.context.subtask + 1}"
+    slowest = heapq.nsmallest(
+        _MAX_SPLITS, times.splits.items(), key=lambda item: (item[1].idle, item[1].watermark)
+    )
+    splits = [
+        InputTime(own if name is None else f"split {name}", time.watermark, time.idle)
+        for name, time in slowest
+    ]
+    has_timeout = bool(assigner.strategy._idle_timeout_ms)
+    return Clockwork(splits, times.highest(), now - assigner.moved_at, has_timeout)
+
+
+def _numbers(metrics: Any) -> Iterator[tuple[str, float]]:
+    """A gauge that raises, or gives no number, is left out: watching must not fail a job."""
+    assert isinstance(metrics, Metrics)
+    for name, read in metrics.readers():
+        with suppress(Exception):
+            value: Any = read()
+            if isinstance(value, dict):
+                yield from (
+                    (f"{name}.{part}", float(n)) for part, n in value.items() if n is not None
+                )
+            elif not isinstance(value, str):
+                yield name, float(value)
+
+
+def _watermark(operator: Operator) -> int:
+    own = [operator.times.watermark] if isinstance(operator, WatermarkAssigner) else []
+    return max([operator.watermark, *own])
