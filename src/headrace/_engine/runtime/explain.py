@@ -50,7 +50,7 @@ def explain_as_json(plan: JobPlan) -> str:
                 for edge in plan.edges
                 if edge.target == key
             ],
-            "tier": verdicts.get(key),
+            "tier": verdicts[key],
             "guarantee": _guarantee(plan, key) if key in plan.sinks else None,
         }
         for key, operator in plan.operators.items()

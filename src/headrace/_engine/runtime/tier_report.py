@@ -35,10 +35,24 @@ class _NoHost:
     def wake(self) -> None: ...
 
 
+Verdict = tuple[str | None, str]
+"""An operator's id and its tier, or without an id a remark."""
+
+
 def tiers(plan: JobPlan) -> Iterator[str]:
+    for operator_id, text in _verdicts(plan):
+        yield f"{plan.operators[operator_id].name}: {text}" if operator_id else text
+
+
+def tiers_by_operator(plan: JobPlan) -> dict[str, str]:
+    known = {operator_id: text for operator_id, text in _verdicts(plan) if operator_id}
+    return dict.fromkeys(plan.operators, "interpreted") | known
+
+
+def _verdicts(plan: JobPlan) -> Iterator[Verdict]:
     mode = plan.settings[options.NATIVE_TIER]
     if why := f"{options.NATIVE_TIER.key} is off" if mode == "off" else obstacle():
-        yield f"All is interpreted: {why}"
+        yield None, f"All is interpreted: {why}"
         return
     deployment = Deployment(plan, 0, Attempt("explain", 0, 0, True), None, frozenset(), {})
     wiring = Wiring(deployment, _NoHost(), lambda *_: None)
@@ -53,7 +67,7 @@ def tiers(plan: JobPlan) -> Iterator[str]:
 
 def _rehearse(
     parts: TaskParts, sent: dict[str, list[tuple[Batch, int]]], is_forced: bool
-) -> Iterator[str]:
+) -> Iterator[Verdict]:
     """`sent` has each chain's input, by its head, and gets this one's output."""
     from headrace._engine.native.rehearsal import Rehearsal
 
@@ -68,7 +82,7 @@ def _rehearse(
         try:
             batches += ((batch, 0) for batch in _first_batches(head))
         except Exception as error:
-            yield f"{head.context.name} gave no sample: {error}"
+            yield None, f"{head.context.name} gave no sample: {error}"
     budgets = defaultdict[int, int](lambda: _SAMPLED_RECORDS)
     for batch, index in batches:
         if part := batch.part(0, budgets[index]):
@@ -78,7 +92,7 @@ def _rehearse(
     for outlet in parts.outlets:
         outlet.flush()
     for link, verdict in rehearsal.verdicts(is_forced):
-        yield f"{link.operator.context.name}: {verdict}"
+        yield link.operator.context.operator_id, verdict
 
 
 def _collector(received: list[tuple[Batch, int]], index: int) -> Callable[[Any], None]:

@@ -5,8 +5,8 @@ import os
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from importlib import import_module
 from functools import cached_property
+from importlib import import_module
 from typing import Any, BinaryIO, Self
 
 from headrace._engine.core.arguments import describe, require_instance

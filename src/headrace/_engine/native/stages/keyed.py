@@ -17,15 +17,13 @@ from headrace._engine.native.compiler.paths import Env
 from headrace._engine.native.compiler.values import Known, Outside, Value
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import tables as routines
-from headrace._engine.native.rows import Columns
+from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.shapes import NEVER, Shape
 from headrace._engine.native.stages.kernel import FIRST_TABLE, NOW, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.snapshots import FrozenNative
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.stages.table import Entries, Table, check_key_shape, write_keep
-from headrace._engine.native.rows import Rows
-from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.watching import sample_keys
 from headrace._engine.operators.chain import Link
 from headrace._engine.state.tables import HeapTables, Tables

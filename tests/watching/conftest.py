@@ -1,0 +1,2 @@
+from support.processes import shell  # noqa: F401
+from support.watching import watch  # noqa: F401
