@@ -54,7 +54,7 @@ class Watched:
 
 @pytest.fixture
 def watch(monkeypatch):
-    """Starts a job, and cancels it at the end. `why` loses patience sooner than it does for users."""
+    """Starts a job, and cancels it at the end. `why` has less patience than usual."""
     monkeypatch.setattr("headrace._engine.monitor.observer._SAMPLED_SECONDS", 0.4)
     monkeypatch.setattr("headrace._engine.monitor.why._STILL_SECONDS", 0.6)
     monkeypatch.setattr("headrace._engine.monitor.why._SLOW_CHECKPOINT_MS", 600)

@@ -64,7 +64,9 @@ def rainfall(folder, settings, name="per minute"):
 def page():
     chromium = shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking", "--disable-quic"]
+        )
         expect.set_options(timeout=30_000)
         yield browser.new_page(viewport={"width": 1360, "height": 900})
         browser.close()

@@ -1,4 +1,4 @@
-"""`headrace list`, `why`, `savepoint`, `stop` and `cancel`, which talk to this user's running jobs."""
+"""`headrace list`, `why`, `savepoint`, `stop` and `cancel`, which talk to running jobs."""
 
 import argparse
 import json

@@ -63,7 +63,8 @@ class Routes:
 
     def _admit(self) -> None:
         is_page = request.path in _PAGE_FILES
-        if refusal := access.refusal(request.method, request.headers, self._token, is_page):
+        headers = {name: request.headers.raw(name) for name in request.headers}  # need not be UTF-8
+        if refusal := access.refusal(request.method, headers, self._token, is_page):
             abort(*refusal)
 
     def _metrics(self) -> bytes:

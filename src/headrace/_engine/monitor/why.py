@@ -14,6 +14,8 @@ from headrace._engine.runtime.statistics import Clockwork
 from headrace._engine.time.stalls import describe_time
 
 _STILL_SECONDS = 2
+_OWN_WORK_SECONDS = 10
+"""How long a worker may take to start or to compile."""
 _SLOW_CHECKPOINT_MS = 2000
 _RECENT_MS = 300_000
 _BLOCKED, _SATURATED = 0.5, 0.8
@@ -57,6 +59,8 @@ def _upstream(picture: Picture, operator_id: str) -> set[str]:
 
 def _stuck_calls(picture: Picture) -> Iterator[Answer]:
     for stuck in picture.stuck:
+        if not stuck.is_in_operator and stuck.seconds < _OWN_WORK_SECONDS:
+            continue
         yield _finding(
             "stuck",
             _sentence(stuck.description),
@@ -287,7 +291,8 @@ def _late_records(picture: Picture) -> Iterator[Answer]:
             yield _finding(
                 "late-records",
                 f"{operator.name!r} has dropped {count_of(late, 'late record')}.",
-                "Widen the watermark's bound, or use allowed_lateness() or side_output_late_data().",
+                "Widen the watermark's bound, or use allowed_lateness() or "
+                "side_output_late_data().",
                 operator=operator.name,
                 records=late,
             )

@@ -1,5 +1,6 @@
 """Samples and look-ups in native stages, for those who watch the job."""
 
+import random
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,8 @@ from headrace._engine.state.tables import Tables
 if TYPE_CHECKING:
     from headrace._engine.native.stages.keyed import KeyedStage
 
+_CHANCE = random.Random(0)
+"""A fixed stride would fall in step with patterns in the input."""
 _SAMPLED_ROWS = 16
 _CALLS_PER_ROW = 40
 """What it takes to make an object of one row, in calls of a probe."""
@@ -18,7 +21,7 @@ _CALLS_PER_ROW = 40
 
 def sample_keys(link: Link, rows: Rows, input_index: int) -> None:
     selector = link.key_selectors.get(input_index)
-    for index in range(0, rows.size, max(rows.size // _SAMPLED_ROWS, 1)):
+    for index in _CHANCE.sample(range(rows.size), min(rows.size, _SAMPLED_ROWS)):
         link.probe.sampler.calls += _CALLS_PER_ROW
         row = rows.unpacked(index, index + 1)
         if row.keys:

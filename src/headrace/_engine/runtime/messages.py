@@ -170,6 +170,7 @@ class Stuck:
 
     seconds: float
     description: str
+    is_in_operator: bool = True
 
 
 class Host(Protocol):

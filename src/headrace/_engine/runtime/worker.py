@@ -98,7 +98,8 @@ class Worker:
         ours = [frame.f_code is Worker._step.__code__ for frame, _ in stack]
         scene = Scene(reversed(stack[: ours.index(True)] if any(ours) else []))
         where = f" at {scene.line()}" if scene.line() else ""
-        return Stuck(seconds, f"{scene.place()} has been in one call for {seconds:.0f} s{where}")
+        description = f"{scene.place()} has been in one call for {seconds:.0f} s{where}"
+        return Stuck(seconds, description, scene.operator is not None)
 
     def _step(self) -> float:
         if not self._tasks:

@@ -80,7 +80,9 @@ function drawEdges() {
 
 function showOperator(operator) {
   const fact = (label, value) => element("div", "", element("p", "faint", label), element("p", "", value));
-  const keys = operator.keys.slice(0, 3).map(({ key, share }) => `${key} ${percent(share)}`);
+  const keys = operator.keys
+    .filter(({ share }) => share >= 0.02)
+    .map(({ key, share }) => `${key} ${percent(share)}`);
   fill(
     "operator",
     fact("Operator", element("b", "", operator.name)),
