@@ -69,9 +69,10 @@ class Picture:
         self.stuck = situation.stuck
         self.chain_of = {each: n for n, chain in enumerate(plan.chains) for each in chain.operators}
         self.chains: list[list[Subtask]] = [[] for _ in plan.chains]
+        earlier = before.tasks if before else {}
         for task_id, task in sorted(situation.tasks.items()):
             # A worker that has not answered since is compared with itself, and so has no rates.
-            self.chains[task_id[0]].append(Subtask(task, before and before.tasks.get(task_id)))
+            self.chains[task_id[0]].append(Subtask(task, earlier.get(task_id)))
 
     def subtasks(self, operator_id: str) -> list[Subtask]:
         return self.chains[self.chain_of[operator_id]]

@@ -40,7 +40,7 @@ def copy_key(stage: "KeyedStage", key: Any, target: Tables, most: int) -> Iterab
                 stage.put(target, table, table.read(entry))
             continue
         searched = 0
-        for keys, values in table.copy()[1]:
+        for keys, values in table.copy().slices():
             if searched >= most:
                 unsearched += stage.state_names(table)
                 break
