@@ -167,7 +167,7 @@ def test_a_mistyped_option_warns_once_and_suggests_the_key(key, warnings):
 
 def test_keys_for_the_jvm_are_silent(warnings):
     keys = (
-        "taskmanager.memory.process.size pipeline.jars python.fn-execution.bundle.time web.tmpdir "
+        "taskmanager.memory.process.size pipeline.jars python.fn-execution.bundle.time rest.path "
         "execution.buffer-timeout state.backend.rocksdb.thread.num akka.ask.timeout"
     )
     Settings().update(dict.fromkeys(keys.split(), "1"))

@@ -168,7 +168,7 @@ IGNORED_KEYS = tuple(
         "": "akka.[!f]* akka.fork* blob.* classloader.* client.* cluster.* env.* "
         "high-availability* historyserver.* io.tmp.dirs jobmanager.* kubernetes.* metrics.* "
         "pekko.[!f]* pekko.fork* "
-        "resourcemanager.* rest.* security.* slot.* slotmanager.* table.* task.* taskmanager.* "
+        "resourcemanager.* security.* slot.* slotmanager.* table.* task.* taskmanager.* "
         "web.* yarn.* heartbeat.interval",
         "execution.": "attached batch* buffer-timeout* shutdown-on-attached-exit target",
         f"{_CHECKPOINTING}.": "checkpoints-after-tasks-finish* cleaner.* create-subdir "
@@ -180,6 +180,9 @@ IGNORED_KEYS = tuple(
         "python.": "client.executable executable execution-mode fn-execution.arrow.* "
         "fn-execution.bundle.time fn-execution.memory.* map-state.* metric.* operator-chaining.* "
         "profile.* state.* systemenv.*",
+        "rest.": "address async.* await-leader-timeout bind-port cache.* client.* "
+        "connection-timeout flamegraph.* idleness-timeout path profiling.* retry.* server.* "
+        "url-prefix",
         "state.": "backend.fs.* backend.local-recovery *changelog.* *latency-track.* storage.fs.*",
         f"{_ROCKSDB}.": "block.* bloom-filter.* checkpoint.* compaction.* compression.* files.* "
         "log.* manual-compaction.* memory.*-filters memory.*-ratio memory.fixed-per-tm "
