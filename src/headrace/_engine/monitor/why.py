@@ -116,6 +116,11 @@ def _held_watermarks(picture: Picture) -> Iterator[Answer]:
         active = [each for each in peers if not each.is_idle]
         slowest = (min if active else max)(active or peers, key=lambda each: each.watermark)
         is_still = slowest.clockwork.still_seconds >= _STILL_SECONDS
+        # Rates that reach back to before it stopped would show records that no longer come.
+        rate_seconds = slowest.subtask.gain(lambda task: task.seconds)
+        is_alone = all(each.clockwork.highest <= slowest.watermark for each in peers)
+        if is_alone and slowest.subtask.records_per_second:
+            is_still = is_still and slowest.clockwork.still_seconds >= rate_seconds
         # Input that cannot be read for back-pressure is not silent, and has its own finding.
         if (
             is_still
