@@ -1,0 +1,68 @@
+"""What the yardstick loses while a client reads the dashboard and the metrics every second.
+
+The yardstick is kept outside the repository. Runs with and without take turns, and the medians
+count. Other arguments go to the yardstick's run.py.
+"""
+
+import argparse
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+ANSWERED = []
+
+
+def watch(port: int) -> None:
+    while True:
+        try:
+            for path in ("/_dashboard/view", "/metrics"):
+                with closing(HTTPConnection("127.0.0.1", port)) as connection:
+                    connection.request("GET", path)
+                    if (response := connection.getresponse()).status == 200 and response.read():
+                        ANSWERED.append(path)
+            time.sleep(1)
+        except (OSError, HTTPException):  # between two jobs
+            time.sleep(0.1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("yardstick", type=Path, help="the folder that has run.py")
+    parser.add_argument("--rounds", type=int, default=7)
+    arguments, options = parser.parse_known_args()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    threading.Thread(target=watch, args=[port], daemon=True).start()
+    rates = defaultdict(lambda: ([], []))
+    with tempfile.TemporaryDirectory() as scratch:
+        settings, results = Path(scratch, "config.yaml"), Path(scratch, "rates.json")
+        command = [sys.executable, arguments.yardstick / "run.py", "--json", results, "--repeat=1"]
+        for is_watched in [False, True] * arguments.rounds:
+            settings.write_text(json.dumps({"rest.port": port} if is_watched else {}))
+            subprocess.run(
+                [*command, *(options or ["headrace-1"])],
+                env=os.environ | {"HEADRACE_CONF": str(settings)},
+                stdout=subprocess.DEVNULL,
+                check=True,
+            )
+            for job, by_engine in json.loads(results.read_text()).items():
+                for engine, rate in by_engine.items():
+                    rates[job, engine][is_watched].append(rate)
+    for (job, engine), both in rates.items():
+        alone, watched = map(statistics.median, both)
+        print(f"{job} {engine}: {alone:,.0f} records/s, {watched / alone - 1:+.1%} when watched")
+    print(f"{len(ANSWERED)} requests were answered")
+
+
+if __name__ == "__main__":
+    main()
