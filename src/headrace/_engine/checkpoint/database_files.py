@@ -23,6 +23,7 @@ from headrace._engine.core.settings import Settings
 from headrace._engine.state.disk.tables import DiskTables
 from headrace._engine.state.evolution import Evolution
 from headrace._engine.state.tables import Frozen, Tables
+from headrace._engine.storage.local import LocalStorage
 from headrace._engine.storage.uris import storage_for
 
 _CHUNK_BYTES = 8 << 20  # after each call, this thread waits for a busy worker to let it run
@@ -148,9 +149,24 @@ def _uploads_of(checkpoint: Checkpoint, subtask: SubtaskState) -> dict[str, _Upl
     }
 
 
+def _link(checkpoint: Checkpoint, name: str, target: Path) -> bool:
+    """A table file never changes, so one on the same disk need not be copied."""
+    assert checkpoint.folder
+    if not isinstance(storage_for(checkpoint.folder), LocalStorage):
+        return False
+    try:
+        target.hardlink_to(path_of(checkpoint.folder, name))
+    except OSError:
+        return False
+    return True
+
+
 def _download(checkpoint: Checkpoint, subtask: SubtaskState, folder: Path) -> None:
     folder.mkdir()
     for local, name in subtask.database.items():
+        if local.endswith(_TABLE_FILE) and _link(checkpoint, name, folder / local):
+            checkpoint.verify(name)
+            continue
         with (folder / local).open("wb") as file:
             checkpoint.download(name, file)
         if local.startswith(_MANIFEST):
