@@ -283,3 +283,18 @@ def test_large_output_waits_in_files_that_are_checked_and_cleared(
     new.sink.abort_unfinished(new.context)
     assert len(readings()) == 10_000
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("odd", ["", "%s %", "a\tb", "a\nb", "a\rb", "\\N", "\\.", "né 🌊"])
+def test_rows_that_are_spelled_together_arrive_as_they_were(database, odd):
+    database.run("CREATE TABLE t (n serial, a text, b float8, c boolean, d text)")
+    plain = [("x", 0.1, True, "y"), (None, float("-inf"), None, ""), ("z", 1e300, False, None)]
+    records = [*plain * 3, (odd, 0.1, True, odd), ("x", 2, True, "y"), *plain]
+    write(records, PostgresSink(database.url, "t"))
+    assert database.run("SELECT a, b, c, d FROM t ORDER BY n") == records
+
+
+def test_a_later_record_that_cannot_be_written_is_named(database, readings):
+    with pytest.raises(JobExecutionError, match=r"cannot take .*'mi\\x00ll'.*NUL"):
+        write([("weir", 3), ("mi\0ll", 4)], PostgresSink(database.url, "readings"))
+    assert readings() == []

@@ -10,7 +10,7 @@ from bottle import Bottle, HTTPError, abort, request, response, static_file
 
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.errors import HeadraceError
-from headrace._engine.monitor import access, dashboard, flink_api
+from headrace._engine.monitor import access, dashboard, flink_api, prometheus
 from headrace._engine.monitor.control import Answer
 from headrace._engine.monitor.observer import Observer
 from headrace._engine.monitor.picture import Picture
@@ -68,8 +68,6 @@ class Routes:
             abort(*refusal)
 
     def _metrics(self) -> bytes:
-        from headrace._engine.monitor import prometheus
-
         response.content_type = prometheus.CONTENT_TYPE
         return prometheus.exposition(self._observer.picture(), _now_ms())
 

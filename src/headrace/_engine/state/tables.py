@@ -3,20 +3,19 @@
 Each state is one flat dict, so that a record pays for a single look-up; keys are sorted into key
 groups only when a snapshot is written.
 
-A snapshot starts with a shallow copy of each dict, which is its whole synchronous part. Values are
-then shared between the live dict and the frozen one, so whoever takes a value out of a live dict
+A snapshot starts by listing each dict's keys and values, which is its whole synchronous part.
+Values are then shared between the dict and the snapshot, so whoever takes a value out of a dict
 while `frozen` is not empty must call `protect` first, even to read: the user may mutate it.
 """
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from typing import Any, NamedTuple, Protocol
 
 from headrace._engine.core.errors import CheckpointError, RestoreError
 from headrace._engine.state.copying import ATOMS, isolate
-from headrace._engine.state.key_groups import groups_by_slot, slots_of
+from headrace._engine.state.key_groups import groups_by_slot, slot_of, slots_of
 from headrace._engine.state.serializer import Serializer, find_unpicklable
 
 MISSING: Any = object()
@@ -58,7 +57,7 @@ class Table:
 
     def __init__(self) -> None:
         self.entries: dict[Any, Any] = {}
-        self.frozen: list[dict[Any, Any]] = []
+        self.frozen: list[_FrozenTable] = []
         self.trim: Callable[[Any], Any] | None = None
         """Gives the part of a value that belongs in a snapshot, or MISSING."""
 
@@ -67,8 +66,7 @@ class Table:
         value = self.entries.get(key)
         if type(value) not in ATOMS:
             for generation in self.frozen:
-                if generation.get(key) is value:
-                    generation[key] = isolate(value)
+                generation.keep(key, value)
 
     def get(self, key: Any) -> Any:
         """The value or MISSING, safe to mutate."""
@@ -194,73 +192,108 @@ class HeapTables(Tables):
 
     def freeze(self) -> "FrozenTables":
         parts = [
-            _FrozenTable(name, pane, table, table.entries.copy(), self.declarations[name].scoped)
+            _FrozenTable(name, pane, table, self.declarations[name].scoped, self._key_groups)
             for (name, pane), table in self._tables.items()
             if table.entries
         ]
-        return FrozenTables(parts, self._key_groups, self._serializer)
+        return FrozenTables(parts, self._serializer)
 
 
-class _FrozenTable(NamedTuple):
-    name: str
-    pane: Any
-    table: Table
-    entries: dict[Any, Any]
-    scoped: bool
+Columns = tuple[list[Any], list[Any]]
+"""Keys and their values."""
+
+
+class _FrozenTable:
+    """Two lists take less than half the memory of a dict's copy, and so less time."""
+
+    def __init__(self, name: str, pane: Any, table: Table, scoped: bool, key_groups: int) -> None:
+        self.name, self.pane, self.table = name, pane, table
+        self.groups_written = 0
+        self._scoped = scoped
+        self._groups = groups_by_slot(key_groups)
+        self._keys, self._values = list(table.entries), list(table.entries.values())
+        self._copies: dict[Any, tuple[Any, Any]] = {}
+        """For keys that have been used since: the value at their first use, and its copy."""
+
+    def keep(self, key: Any, value: Any) -> None:
+        if key not in self._copies and not self._is_written(key):
+            self._copies[key] = value, isolate(value)
+
+    def _is_written(self, key: Any) -> bool:
+        if not self.groups_written:
+            return False
+        return self._groups[slot_of(key[0] if self._scoped else key)] < self.groups_written
+
+    def sort_into(self, by_group: dict[int, Columns]) -> Iterator[None]:
+        for start in range(0, len(self._keys), _SORT_SLICE):
+            part = slice(start, start + _SORT_SLICE)
+            keys, values = self._keys[part], self._values[part]
+            self._keys[part] = self._values[part] = [None] * len(keys)  # so as to free bit by bit
+            slots = slots_of([key[0] for key in keys] if self._scoped else keys)
+            for key, value, group in zip(
+                keys, values, map(self._groups.__getitem__, slots), strict=True
+            ):
+                columns = by_group[group]
+                columns[0].append(key)
+                columns[1].append(value)
+            yield None
+        self._keys, self._values = [], []
+
+    def as_frozen(self, keys: list[Any], values: list[Any]) -> list[Any]:
+        """The values as they were."""
+        if self._copies:
+            for index, key in enumerate(keys):
+                if (kept := self._copies.get(key)) and kept[0] is values[index]:
+                    values[index], self._copies[key] = kept[1], (MISSING, None)
+        return values
 
 
 class FrozenTables:
     """Keyed state as of a barrier, written in slices between which records flow."""
 
-    def __init__(self, parts: list[_FrozenTable], key_groups: int, serializer: Serializer) -> None:
+    def __init__(self, parts: list[_FrozenTable], serializer: Serializer) -> None:
         self._parts = parts
-        self._key_groups = key_groups
         self._serializer = serializer
         self._piece_entries: dict[str, int] = defaultdict(lambda: 16)
         for part in parts:
-            part.table.frozen.append(part.entries)
+            part.table.frozen.append(part)
 
     def release(self) -> None:
         for part in self._parts:
-            part.table.frozen[:] = [g for g in part.table.frozen if g is not part.entries]
+            part.table.frozen.remove(part)
         self._parts = []
 
     def blocks(self) -> Iterator[tuple[int, bytes] | None]:
-        members: dict[int, list[tuple[_FrozenTable, list[Any]]]] = defaultdict(list)
+        members: dict[int, list[tuple[_FrozenTable, Columns]]] = defaultdict(list)
         for part in self._parts:
-            keys_by_group: dict[int, list[Any]] = defaultdict(list)
-            yield from self._sort(part, keys_by_group)
-            for group, keys in keys_by_group.items():
-                members[group].append((part, keys))
+            by_group: dict[int, Columns] = defaultdict(lambda: ([], []))
+            yield from part.sort_into(by_group)
+            while by_group:
+                group, columns = by_group.popitem()
+                members[group].append((part, columns))
         for group in sorted(members):
             pieces, size = [], 0
-            for part, keys in members.pop(group):
-                for pickled in self._pickle(part, keys):
+            for part, columns in members.pop(group):
+                for pickled in self._pickle(part, *columns):
                     pieces.append((part.name, part.pane, pickled))
                     size += len(pickled)
                     if size >= _BLOCK_BYTES:
                         yield group, self._serializer.dumps(pieces)
                         pieces, size = [], 0
                     yield None
+                part.groups_written = group + 1
             if pieces:
                 yield group, self._serializer.dumps(pieces)
 
-    def _sort(self, part: _FrozenTable, keys_by_group: dict[int, list[Any]]) -> Iterator[None]:
-        groups = groups_by_slot(self._key_groups)
-        entry_keys = iter(part.entries)
-        while chunk := list(islice(entry_keys, _SORT_SLICE)):
-            keys = [entry[0] for entry in chunk] if part.scoped else chunk
-            for entry, slot in zip(chunk, slots_of(keys), strict=True):
-                keys_by_group[groups[slot]].append(entry)
-            yield None
-
-    def _pickle(self, part: _FrozenTable, keys: list[Any]) -> Iterator[bytes]:
+    def _pickle(
+        self, part: _FrozenTable, keys: list[Any], all_values: list[Any]
+    ) -> Iterator[bytes]:
         start = 0
         while start < len(keys):
             limit = self._piece_entries[part.name]
             chunk = keys[start : start + limit]
+            values = part.as_frozen(chunk, all_values[start : start + limit])
             start += limit
-            values = list(map(part.entries.pop, chunk))
             if trim := part.table.trim:
                 kept = [(k, v) for k, v in zip(chunk, map(trim, values), strict=True)]
                 chunk = [key for key, value in kept if value is not MISSING]

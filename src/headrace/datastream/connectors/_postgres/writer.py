@@ -1,18 +1,15 @@
 """The two phases of the exactly-once sink: rows become COPY text, and the text is published."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
-
-import psycopg
-from psycopg.abc import Buffer
-from psycopg.adapt import Dumper
-from psycopg.copy import Copy, Writer
 
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.sinks import SinkContext, SinkWriter
 from headrace.datastream.connectors._pending import PendingOutput, Prepared, release, unpublished
 from headrace.datastream.connectors._postgres import rows, tables
+from headrace.datastream.connectors._postgres.copy_text import CopyText
 from headrace.datastream.connectors._postgres.session import Connection, Session
 from headrace.datastream.connectors._postgres.tables import Table
 
@@ -48,29 +45,11 @@ def check(destination: Destination) -> None:
         session.close()
 
 
-class _BytesDumper(Dumper):
-    """psycopg's own needs the connection, which may have been replaced since."""
-
-    oid = psycopg.postgres.types["bytea"].oid
-
-    def dump(self, obj: Buffer) -> bytes:
-        return b"\\x" + obj.hex().encode()
-
-
-class _Blocks(Writer):
-    def __init__(self) -> None:
-        self.blocks: list[bytes] = []
-
-    def write(self, data: Buffer) -> None:
-        self.blocks.append(bytes(data))
-
-
 class PostgresWriter(SinkWriter):
     def __init__(self, destination: Destination, context: SinkContext) -> None:
         self._destination = destination
         self._pending = PendingOutput(context)
         self._session = Session(destination.parameters, _RETRIES)
-        self._formatted = _Blocks()
         self._columns: list[str] = []
         self._json_columns: list[int] = []
         self._record_class: type | None = None
@@ -86,10 +65,7 @@ class PostgresWriter(SinkWriter):
     def _open(self, connection: Connection) -> None:
         self._table = Table(connection, self._destination.schema, self._destination.table)
         tables.add_marker(connection, self._table.schema, self._pending.writer_id)
-        self._cursor = connection.cursor()
-        for kind in bytes, bytearray, memoryview:
-            self._cursor.adapters.register_dumper(kind, _BytesDumper)
-        self._copy = Copy(self._cursor, writer=self._formatted)
+        self._text = CopyText(connection)
 
     def write(self, record: Any, timestamp: int | None) -> None:
         if type(record) is not self._record_class:
@@ -99,13 +75,12 @@ class PostgresWriter(SinkWriter):
             raise BadRecordError(
                 f"the record has {len(values)} values, but the sink writes {self._columns}"
             )
-        try:
-            if self._json_columns:
+        if self._json_columns:
+            try:
                 values = rows.with_json(values, self._json_columns)
-            self._copy.write_row(values)
-        except (psycopg.Error, TypeError, ValueError) as error:
-            why = str(error).partition(" using placeholder")[0]
-            raise BadRecordError(f"Postgres cannot take the record: {why}") from None
+            except (TypeError, ValueError) as error:
+                raise BadRecordError(f"Postgres cannot take the record: {error}") from None
+        self._text.add(values)
 
     def _adapt_to(self, record: Any) -> None:
         chosen = self._destination.columns
@@ -113,28 +88,28 @@ class PostgresWriter(SinkWriter):
             self._columns = chosen or rows.columns_for(record, self._table)
             self._table.check_columns(self._columns, self._destination.key)
             types = [self._table.columns[name].type for name in self._columns]
+            self._text.column_types = types
             self._json_columns = [n for n, kind in enumerate(types) if kind in ("json", "jsonb")]
         self._values_of = rows.values_getter(record, self._columns, may_leave_out=bool(chosen))
         self._record_class = type(record)
 
     def flush(self) -> None:
-        blocks = self._formatted.blocks
-        if blocks and self._needs_trial:
-            self._session.run(f"write to the table {self._table.name!r}", self._try_types)
+        if not (data := self._text.take()):
+            return
+        if self._needs_trial:
+            purpose = f"write to the table {self._table.name!r}"
+            self._session.run(purpose, partial(self._try_types, data))
             self._needs_trial = False
-        for block in blocks:
-            self._pending.add(block)
-        blocks.clear()
+        self._pending.add(data)
 
-    def _try_types(self, connection: Connection) -> None:
+    def _try_types(self, data: bytes, connection: Connection) -> None:
         """Values in the wrong order or of the wrong type are a mistake that new code can mend."""
         may_try = "SELECT 1 WHERE has_database_privilege(current_database(), 'TEMPORARY')"
         if connection.execute(may_try).fetchone():
             with connection.transaction(force_rollback=True):
-                self._table.copy_to_scratch(connection, self._columns, self._formatted.blocks[0])
+                self._table.copy_to_scratch(connection, self._columns, data)
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> list[Prepared]:
-        self._copy.finish(None)  # hands over the last rows, and leaves the formatter usable
         self.flush()
         table = self._table
         return self._pending.prepare(
