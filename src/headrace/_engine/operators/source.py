@@ -198,7 +198,8 @@ class SourceOperator(Operator):
                 f"{type(self.source).__name__}.read() must yield a list of BadRecords as its "
                 f"third item, not {describe(given)}"
             )
-        bad_records = [replace(each, split=split.name) for each in given]
+        needed = given if self.has_dead_letters else given[:_LOGGED_BAD_RECORDS]
+        bad_records = [replace(each, split=split.name) for each in needed]
         if not self._goes_on_after_bad_records():
             error = BadRecordError(
                 f"{bad_records[0]}\nTo go on without such records, call skip_bad_records() or "
@@ -207,7 +208,7 @@ class SourceOperator(Operator):
             vars(error)["place"] = bad_records[0].place  # for a report that hides the message
             raise error
         before = self.counters[BAD_RECORDS]
-        total = self.counters[BAD_RECORDS] = before + len(bad_records)
+        total = self.counters[BAD_RECORDS] = before + len(given)
         if self.has_dead_letters:
             return [((DEAD_LETTERS, each), None) for each in bad_records]
         for each in bad_records[: _LOGGED_BAD_RECORDS - self._logged]:

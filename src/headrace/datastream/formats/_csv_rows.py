@@ -217,7 +217,7 @@ def _sort_out(
             reason = found.reason + _how_to_skip(line, record, layout)
             if isinstance(error.__cause__, AmbiguousError):
                 raise bad_record(path, line, reason) from None
-            bad.append(replace(found, reason=reason))
+            bad.append(found if reason == found.reason else replace(found, reason=reason))
     return rows
 
 
