@@ -7,7 +7,9 @@ BIN := .venv/bin
 demo: .venv/.has-headrace
 	$(BIN)/python examples/flights/demo.py
 
+# The tests start many processes, which would each compile the source if bytecode is not written.
 test: .venv/.has-dev-tools
+	$(BIN)/python -m compileall -q src tests/support
 	$(BIN)/python -m pytest -q -n auto --dist worksteal \
 		-m "not (browser or hdfs or kafka or postgres or s3 or thorough)"
 

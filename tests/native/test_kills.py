@@ -44,7 +44,11 @@ def test_kills_with_rescaling_are_exact(counting, tiers):
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [("always", "off"), ("off", "always"), ("always", "always")],
+    [
+        ("always", "off"),
+        ("off", "always"),
+        pytest.param("always", "always", marks=pytest.mark.thorough),
+    ],
 )
 def test_a_savepoint_restores_into_either_tier(counting, shell, before, after):
     job = start(counting, before, 1)
