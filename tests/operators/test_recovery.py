@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.histories import OWN_CONNECTORS, SPLITS, crashes, no_break, rescales, run_in
+from support.histories import OWN_CONNECTORS, SPLITS, crashes, no_break, overtaken, rescales, run_in
 from support.stateful_cases import CASES, MODELS
 
 
@@ -45,6 +45,10 @@ def test_an_unbroken_run_matches_the_model(unbroken, name):
 def test_results_are_those_of_an_unbroken_run(request, unbroken, backend, history, name):
     assert len(unbroken[name]) > 10
     assert request.getfixturevalue(history)[name] == unbroken[name]
+
+
+def test_a_snapshot_holds_the_state_at_its_barrier(tmp_path_factory, unbroken):
+    assert run_in(tmp_path_factory, overtaken) == unbroken
 
 
 @pytest.mark.parametrize("history", ["unbroken", "crashed", "rescaled"])

@@ -5,10 +5,12 @@ import threading
 
 import pytest
 
+from headrace._engine.checkpoint.writing import SnapshotWriter
 from headrace._engine.storage.local import LocalStorage
 from headrace.common import Types, WatermarkStrategy
 from headrace.datastream import CheckpointedFunction, MapFunction, MemoryStateBackend, state
 from headrace.errors import JobExecutionError
+from headrace.savepoint import Savepoint
 from support.backends import on
 from support.controls import note
 from support.jobs import new_env, wait_until
@@ -65,6 +67,32 @@ def test_records_flow_past_a_slow_snapshot_unless_it_is_synchronous(
     job = job_to(ledger := Ledger(tmp_path / "out"), **origin)
     ledger.wait_for(lambda results: len(results) == 2 * KEYS, job)
     assert ledger.records()[KEYS:] == [(n, [n - KEYS, n]) for n in range(KEYS, 2 * KEYS)]
+
+
+def write_unread(held, number, ctx):
+    held.update(number) if number < KEYS or number % 2 else held.clear()
+    note(number)
+    return ()
+
+
+def test_a_snapshot_keeps_what_is_replaced_or_cleared_unread(tmp_path, start, monkeypatch, journal):
+    feed = Feed(tmp_path / "in", list(range(2 * KEYS)), bounded=False)
+    env = new_env()
+    numbers = env.from_source(feed, WatermarkStrategy.no_watermarks(), "numbers")
+    function = Stateful(state.ValueStateDescriptor("last", ANY), write_unread)
+    numbers.key_by(lambda number: number % KEYS).process(function).print()
+    advance = SnapshotWriter.advance
+
+    def advance_last(writer):
+        feed.release(2 * KEYS)
+        return len(journal) < 2 * KEYS or advance(writer)
+
+    monkeypatch.setattr(SnapshotWriter, "advance", advance_last)
+    job = start(env)
+    feed.release(KEYS)
+    wait_until(lambda: len(journal) == KEYS)
+    entries = Savepoint(job.trigger_savepoint(tmp_path).result()).entries(state="last")
+    assert {each.key: each.value for each in entries} == {n: n for n in range(KEYS)}
 
 
 class Hoard(MapFunction, CheckpointedFunction):

@@ -7,10 +7,11 @@ from collections import defaultdict
 
 import pytest
 
+from headrace._engine.checkpoint.writing import SnapshotWriter
 from headrace.common import WatermarkStrategy
 from headrace.datastream import CheckpointedFunction, MapFunction
 from support.backends import settings_of
-from support.jobs import new_env
+from support.jobs import new_env, wait_until
 from support.scripted import QUICK_CHECKPOINTS, Feed, Ledger, after_each_record
 from support.stateful_cases import BOUND, CASES, COUNT, RECORDS, Inputs, is_straggler
 
@@ -33,6 +34,7 @@ class Saboteur(MapFunction, CheckpointedFunction):
         pass
 
     def map(self, value):
+        (self.folder / f"seen-{value[2]}").touch()
         if (trap := self.folder / f"trap-{value[2]}").exists():
             is_kill = trap.read_text() == "kill"
             trap.unlink()
@@ -137,6 +139,32 @@ def crashes(run):
     run.start(1)
     run.crash_at(200, "raise")
     return 4
+
+
+def overtaken(run):
+    """Records overtake a snapshot before any of it is written, and then the job restores it."""
+    waiting, advance = [], SnapshotWriter.advance
+    released = set()
+
+    def advance_once_released(writer):
+        folder = writer._path.rpartition("/")[0]
+        if folder not in waiting:
+            waiting.append(folder)
+        return advance(writer) if folder in released else True
+
+    run.start(1)
+    run.commit_up_to(60)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SnapshotWriter, "advance", advance_once_released)
+        wait_until(lambda: waiting)
+        run.feeds[0].release(130)
+        wait_until((run.folder / "seen-129").exists)
+        released.add(waiting[0])
+        wait_until(lambda: len(waiting) == 2)
+        (run.folder / "trap-130").write_text("raise")
+        run.feeds[0].release(131)
+        wait_until(lambda: run.restores)
+    return 1
 
 
 def rescales(run):

@@ -405,6 +405,7 @@ def _distance(old, new):
 CASES = {
     **{name: rolling(name) for name in ("sum", "min", "max", "min_by", "max_by")},
     "reduce": lambda i: i.keyed.reduce(add_up),
+    "inlined reduce": lambda i: i.keyed.reduce(lambda a, b: (a[0], b[1], a[2] + b[2])),
     "reduce in place": reduced_in_place,
     "sum of rows": summed_rows,
     **{f"{kind} state": keyed_state(kind, False) for kind in STATES},

@@ -51,9 +51,9 @@ class ReduceOperator(Operator):
                 loop.check_key(key)  # a key that is found has passed before
             loop.line(f"{total} = {loop.owned(record).value}")
         with loop.block("else"):
-            if not loop.expression(reduce, total, record.value):  # it may work in place
-                with loop.block(f"if {loop.hoist(f'bool({table}.frozen)', 'frozen')}"):
-                    loop.line(f"{table}.protect({key})")
+            may_mutate = not loop.expression(reduce, total, record.value)
+            with loop.block(f"if {loop.hoist(f'bool({table}.frozen)', 'frozen')}"):
+                loop.line(f"{table}.{'protect' if may_mutate else 'hold'}({key})")
             loop.line(f"{total} = {loop.fold(reduce, record, total, record.value)}")
         loop.line(f"{entries}[{key}] = {total}")
         if not self.context.job.batch_mode:

@@ -192,6 +192,7 @@ class WindowOperator(TimedOperator):
             if part is not MISSING:
                 merged = part if merged is MISSING else self._kept.merge(merged, part)
         if merged is not MISSING:
+            self._table.hold((key, result))
             self._table.entries[key, result] = merged
 
         context.merged = [window for window in sources if window != result]
@@ -212,7 +213,7 @@ class WindowOperator(TimedOperator):
             else:
                 yield from self._results(key, window, stored)
         if result.is_purge():
-            self._table.entries.pop((key, window), None)
+            self._table.delete((key, window))
         if self._fires_once:
             self._remove(key, window)
 
@@ -253,7 +254,7 @@ class WindowOperator(TimedOperator):
             self._remove(key, window)
 
     def _remove(self, key: Any, window: Any) -> None:
-        self._table.entries.pop((key, window), None)
+        self._table.delete((key, window))
         self._clear_trigger(key, window)
         self.caller.clear(key, window)
         if self._merger:

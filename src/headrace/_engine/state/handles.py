@@ -46,12 +46,14 @@ class Handle:
         self._cursor = cursor
 
     def clear(self) -> None:
-        self._entries.pop(self._cursor.key, None)
+        self._table.delete(self._cursor.key)
 
     def _load(self) -> Any:
         return self._table.get(self._cursor.key)
 
     def _store(self, value: Any) -> None:
+        if self._table.frozen:
+            self._table.hold(self._cursor.key)
         self._entries[self._cursor.key] = value
 
     def merge_from(self, entry_key: Any) -> None:
@@ -76,8 +78,10 @@ class HeapValueState(Handle, ValueState[Any]):
     def update(self, value: Any) -> None:
         if value is None:
             self.clear()
-        else:
-            self._entries[self._cursor.key] = value
+            return
+        if self._table.frozen:
+            self._table.hold(self._cursor.key)
+        self._entries[self._cursor.key] = value
 
 
 class HeapReducingState(Handle, ReducingState[Any]):

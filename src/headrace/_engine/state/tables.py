@@ -3,9 +3,10 @@
 Each state is one flat dict, so that a record pays for a single look-up; keys are sorted into key
 groups only when a snapshot is written.
 
-A snapshot starts by listing each dict's keys and values, which is its whole synchronous part.
-Values are then shared between the dict and the snapshot, so whoever takes a value out of a dict
-while `frozen` is not empty must call `protect` first, even to read: the user may mutate it.
+A snapshot starts by listing each dict's keys, which is its whole synchronous part. It fetches the
+values later, and shares them with the dict. So while `frozen` is not empty, whoever replaces or
+removes an entry must call `hold` first. Whoever takes a value must call `protect`, which holds it
+too, even to read: the user may mutate it.
 """
 
 from abc import ABC, abstractmethod
@@ -20,6 +21,7 @@ from headrace._engine.state.serializer import Serializer, find_unpicklable
 
 MISSING: Any = object()
 
+_FETCH_SLICE = 16384
 _SORT_SLICE = 8192
 _BLOCK_BYTES = 256 * 1024
 _MAX_BLOCK_ENTRIES = 8192
@@ -61,11 +63,19 @@ class Table:
         self.trim: Callable[[Any], Any] | None = None
         """Gives the part of a value that belongs in a snapshot, or MISSING."""
 
+    def hold(self, key: Any) -> None:
+        """Give this entry's value to snapshots that have yet to fetch theirs."""
+        for generation in self.frozen:
+            if generation.held is not None:
+                generation.held.setdefault(key, self.entries.get(key))
+
     def protect(self, key: Any) -> None:
         """Give unwritten snapshots a copy of their own of this entry."""
         value = self.entries.get(key)
-        if type(value) not in ATOMS:
-            for generation in self.frozen:
+        for generation in self.frozen:
+            if generation.held is not None:
+                generation.held.setdefault(key, value)
+            if type(value) not in ATOMS:
                 generation.keep(key, value)
 
     def get(self, key: Any) -> Any:
@@ -75,10 +85,15 @@ class Table:
         return self.entries.get(key, MISSING)
 
     def pop(self, key: Any) -> Any:
-        """The value or MISSING, for the caller to store elsewhere. `entries.pop` is to delete."""
+        """The value or MISSING, for the caller to store elsewhere."""
         if self.frozen:
             self.protect(key)
         return self.entries.pop(key, MISSING)
+
+    def delete(self, key: Any) -> None:
+        if self.frozen:
+            self.hold(key)
+        self.entries.pop(key, None)
 
     def keys(self) -> Iterable[Any]:
         """The caller may change or remove each entry as it comes."""
@@ -125,7 +140,7 @@ class Tables(ABC):
         """Remove one entry from every state whose name starts with `scope`."""
         for name in self.declarations:
             if name.startswith(scope):
-                self.table(name).entries.pop(entry_key, None)
+                self.table(name).delete(entry_key)
 
     def panes(self, name: str) -> list[Any]:
         return [pane for state, pane in self._tables if state == name]
@@ -149,6 +164,13 @@ class Tables(ABC):
                 whole.update(more)
             else:
                 whole.extend(more)
+
+    def hold_all(self) -> None:
+        """Before changes that `hold` nothing."""
+        for table in self._tables.values():
+            for generation in table.frozen:
+                for _ in generation.fetch_values():
+                    pass
 
     @abstractmethod
     def freeze(self) -> Frozen: ...
@@ -204,14 +226,17 @@ Columns = tuple[list[Any], list[Any]]
 
 
 class _FrozenTable:
-    """Two lists take less than half the memory of a dict's copy, and so less time."""
+    """Values lie all over the heap, so merely listing them takes several times as long as keys."""
 
     def __init__(self, name: str, pane: Any, table: Table, scoped: bool, key_groups: int) -> None:
         self.name, self.pane, self.table = name, pane, table
         self.groups_written = 0
         self._scoped = scoped
         self._groups = groups_by_slot(key_groups)
-        self._keys, self._values = list(table.entries), list(table.entries.values())
+        self._keys = list(table.entries)
+        self._values: list[Any] = []
+        self.held: dict[Any, Any] | None = {}
+        """Until all values are fetched, those that the table may have lost since the barrier."""
         self._copies: dict[Any, tuple[Any, Any]] = {}
         """For keys that have been used since: the value at their first use, and its copy."""
 
@@ -223,6 +248,15 @@ class _FrozenTable:
         if not self.groups_written:
             return False
         return self._groups[slot_of(key[0] if self._scoped else key)] < self.groups_written
+
+    def fetch_values(self) -> Iterator[None]:
+        while self.held is not None:
+            keys = self._keys[len(self._values) : len(self._values) + _FETCH_SLICE]
+            values = map(self.table.entries.get, keys)  # a timer's is None, also once it is gone
+            self._values += map(self.held.get, keys, values) if self.held else values
+            if len(self._values) == len(self._keys):
+                self.held = None
+            yield None
 
     def sort_into(self, by_group: dict[int, Columns]) -> Iterator[None]:
         for start in range(0, len(self._keys), _SORT_SLICE):
@@ -265,6 +299,8 @@ class FrozenTables:
 
     def blocks(self) -> Iterator[tuple[int, bytes] | None]:
         members: dict[int, list[tuple[_FrozenTable, Columns]]] = defaultdict(list)
+        for part in self._parts:
+            yield from part.fetch_values()
         for part in self._parts:
             by_group: dict[int, Columns] = defaultdict(lambda: ([], []))
             yield from part.sort_into(by_group)

@@ -238,6 +238,7 @@ class KeyedStage(Stage):
         super().start(program)
         for table in self.tables:
             table.start(program)
+        self.operator.tables.hold_all()
         self.reclaim()
 
     def push(self, rows: Rows, number: int = 0) -> Work:
