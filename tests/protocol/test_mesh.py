@@ -2,15 +2,16 @@
 
 import random
 import socket
-from multiprocessing import Pipe
 from pickle import PickleBuffer
+
+import pytest
 
 from headrace._engine.executors.mesh import Mesh
 
 
 def test_frames_and_their_buffers_survive_a_narrow_socket():
-    sender, receiver = Mesh(), Mesh()
-    for mesh, end in zip((sender, receiver), Pipe(), strict=True):
+    sender, receiver = Mesh(pytest.fail), Mesh(pytest.fail)
+    for mesh, end in zip((sender, receiver), socket.socketpair(), strict=True):
         mesh._add(0, end)
     sender._peers[0].socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 5000)
     rng, sizes = random.Random(1), [0, 0, 1, 8, 9, 1000, 16384, 70_000]

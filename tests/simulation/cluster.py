@@ -5,6 +5,7 @@ import random
 from functools import partial
 
 from headrace._engine.runtime.messages import Complete, Failure, Shutdown
+from headrace._engine.checkpoint.store import Submission
 from headrace._engine.runtime.supervisor import Supervisor
 from headrace._engine.runtime.worker import Worker
 from simulation.world import Alarm, Pipe, Process
@@ -81,7 +82,7 @@ class Owner:
 
     def open(self, job):
         rng = random.Random(self.world.rng.random())
-        self.supervisor = Supervisor(job.plan, job.serializer, self, self.world, rng)
+        self.supervisor = Supervisor(job.plan, job.serializer, self, self.world, rng, Submission())
         self._alarm.set(self.world.now)
 
     def request(self, request):

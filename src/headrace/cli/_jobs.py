@@ -1,20 +1,42 @@
-"""`headrace list`, `why`, `savepoint`, `stop` and `cancel`, which talk to running jobs."""
+"""`headrace list`, `why`, `savepoint`, `stop`, `cancel` and `rescale`, which talk to running jobs."""
 
 import argparse
 import json
 import textwrap
 from collections.abc import Callable
 from datetime import datetime
+from typing import Protocol
 
 from headrace._engine.core.errors import HeadraceError
-from headrace._engine.monitor.control import NOT_ANSWERING, Answer, ask, running_jobs
+from headrace._engine.monitor import control
+from headrace._engine.monitor.control import NOT_ANSWERING, Answer
 from headrace._engine.storage.uris import absolute
 
 _COLUMNS = "id", "status", "pid", "parallelism", "restarts", "checkpoint", "started", "name"
 
 
+class _Place(Protocol):
+    """This machine, or a cluster."""
+
+    def running_jobs(self) -> list[Answer]: ...
+
+    def ask(self, job_id: str, request: Answer) -> Answer: ...
+
+
+def ray_address(text: str) -> str:
+    if not text:  # as from a shell variable that is not set
+        raise argparse.ArgumentTypeError("the address is empty")
+    return text
+
+
+def _parallelism(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
 def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    listing = add_parser("list", help="list the jobs that run on this machine")
+    listing = add_parser("list", help="list the jobs that run on this machine, or on Ray")
     listing.set_defaults(action=_list)
     why = add_parser("why", help="say what holds a running job back, and how to mend it")
     why.set_defaults(action=_why)
@@ -29,18 +51,27 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     stop.set_defaults(action=_savepoint, stop=True)
     cancel = add_parser("cancel", help="end a job at once, without a last checkpoint")
     cancel.set_defaults(action=_cancel)
-    for parser in (listing, why, savepoint, stop):
+    rescale = add_parser("rescale", help="go on from a checkpoint at another parallelism")
+    rescale.set_defaults(action=_rescale)
+    for parser in (listing, why, savepoint, stop, cancel, rescale):
+        parser.add_argument(
+            "--ray", type=ray_address, metavar="ADDRESS", help="ask this Ray cluster, or `auto`"
+        )
+    for parser in (listing, why, savepoint, stop, rescale):
         parser.add_argument("--json", action="store_true", help="print JSON, for programs")
-    for parser in (why, savepoint, stop, cancel):
+    for parser in (why, savepoint, stop, cancel, rescale):
         parser.add_argument("job", help="the job's name, or the start of its id")
     for parser in (savepoint, stop):
         parser.add_argument("directory", nargs="?", help="where the savepoint's folder goes")
+    rescale.add_argument(
+        "parallelism", type=_parallelism, help="for the operators that have not set their own"
+    )
 
 
 def _list(asked: argparse.Namespace) -> None:
-    jobs = _jobs()
+    jobs = _jobs(_place(asked))
     if asked.json:
-        fields = *_COLUMNS, "dashboard"
+        fields = *_COLUMNS, "dashboard", "waiting_for"
         print(json.dumps([{name: job.get(name) for name in fields} for job in jobs], indent=2))
         return
     if not jobs:
@@ -73,12 +104,12 @@ def _savepoint(asked: argparse.Namespace) -> None:
         "stop": asked.stop,
         "drain": asked.drain,
     }
-    path = _ask(asked.job, request)["path"]
+    path = _ask(asked, request)["path"]
     print(json.dumps({"path": path}) if asked.json else path)
 
 
 def _why(asked: argparse.Namespace) -> None:
-    answer = _ask(asked.job, {"command": "why"})
+    answer = _ask(asked, {"command": "why"})
     if "findings" not in answer:
         raise HeadraceError(f"the job {asked.job!r} runs on a headrace too old to say why")
     if asked.json:
@@ -99,18 +130,39 @@ def _paragraph(finding: Answer) -> str:
 
 
 def _cancel(asked: argparse.Namespace) -> None:
-    _ask(asked.job, {"command": "cancel"})
+    _ask(asked, {"command": "cancel"})
 
 
-def _jobs() -> list[Answer]:
+def _rescale(asked: argparse.Namespace) -> None:
+    answer = _ask(asked, {"command": "rescale", "parallelism": asked.parallelism})
+    if "waiting_for" not in answer:
+        raise HeadraceError(f"the job {asked.job!r} runs on a headrace too old to be rescaled")
+    if asked.json:
+        print(json.dumps({name: answer[name] for name in ("parallelism", "waiting_for")}))
+    elif answer["waiting_for"]:
+        print(f"{answer['name']!r} will be rescaled, but waits for {answer['waiting_for']}.")
+    else:
+        print(f"{answer['name']!r} runs at parallelism {answer['parallelism']}.")
+
+
+def _place(asked: argparse.Namespace) -> _Place:
+    if not asked.ray:
+        return control
+    from headrace._engine.executors.cluster.connection import Cluster
+
+    return Cluster(asked.ray)
+
+
+def _jobs(place: _Place) -> list[Answer]:
     try:
-        return running_jobs()
+        return place.running_jobs()
     except OSError as error:
         raise HeadraceError(f"cannot look for running jobs: {error}") from None
 
 
-def _ask(wanted: str, request: Answer) -> Answer:
-    jobs = _jobs()
+def _ask(asked: argparse.Namespace, request: Answer) -> Answer:
+    wanted, place = asked.job, _place(asked)
+    jobs = _jobs(place)
     found = [job for job in jobs if job.get("name") == wanted]
     found = found or [job for job in jobs if wanted and job["id"].startswith(wanted)]
     # A request left with a silent job would be carried out whenever that wakes.
@@ -126,6 +178,6 @@ def _ask(wanted: str, request: Answer) -> Answer:
         ids = ", ".join(_cell(job, "id") for job in found)
         raise HeadraceError(f"{wanted!r} fits several jobs: name one of {ids}")
     try:
-        return ask(found[0]["id"], request)
+        return place.ask(found[0]["id"], request)
     except OSError as error:
         raise HeadraceError(f"the job {wanted!r} did not answer: {error}") from None

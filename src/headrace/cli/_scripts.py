@@ -13,6 +13,7 @@ from headrace._engine.core.aliasing import alias_pyflink
 from headrace._engine.core.errors import HeadraceError, InvalidJobError, JobExecutionError
 from headrace._engine.core.log import log
 from headrace._engine.core.settings import COMMAND_LINE
+from headrace.cli._jobs import ray_address
 
 if TYPE_CHECKING:
     from headrace._engine.plan.job_plan import JobPlan
@@ -45,6 +46,15 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     run.add_argument("--pdb", action="store_true", help="open pdb where a function fails")
     run.add_argument(
         "--web", action="store_true", help="serve a dashboard, on rest.port or else a free port"
+    )
+    run.add_argument(
+        "--ray", type=ray_address, metavar="ADDRESS", help="run on this Ray cluster, or on `auto`"
+    )
+    run.add_argument(
+        "--detached", action="store_true", help="with Ray: leave the job running, and return"
+    )
+    run.add_argument(
+        "--standby", action="store_true", help="if the job is running, take over when it dies"
     )
     run.set_defaults(action=_run)
     explain = add_parser(
@@ -99,8 +109,14 @@ def _run(asked: argparse.Namespace) -> int:
         options.START_FRESH.key: asked.fresh,
         options.FULL_TRACEBACK.key: asked.traceback,
         options.POST_MORTEM.key: asked.pdb,
+        options.TARGET.key: asked.ray and "ray",
+        options.RAY_ADDRESS.key: asked.ray,
+        options.ATTACHED.key: asked.detached and "false",
+        options.STANDBY.key: asked.standby,
     }
     COMMAND_LINE.update({key: str(value) for key, value in flags.items() if value})
+    if asked.detached:
+        BEFORE_START.append(_require_ray)
     if asked.web:
         BEFORE_START.append(_open_port)
     if not _run_script(asked):
@@ -109,6 +125,13 @@ def _run(asked: argparse.Namespace) -> int:
         if not (job.is_cancelled or job.plan.collects):  # nobody is left to read those
             job.raise_unless_finished()
     return 1 if UNHEARD_FAILURES else 0
+
+
+def _require_ray(plan: "JobPlan") -> None:
+    from headrace._engine.executors.launch import runs_on_ray
+
+    if not runs_on_ray(plan):
+        raise InvalidJobError("--detached needs a cluster to leave the job on: add --ray ADDRESS")
 
 
 def _open_port(plan: "JobPlan") -> None:

@@ -18,7 +18,7 @@ _Folder = str | os.PathLike[str] | None
 
 
 class JobClient:
-    """From `env.execute_async()`. The job lives no longer than the script."""
+    """From `env.execute_async()`. Unless it is detached, the job ends with the script."""
 
     def __init__(self, job: "Job") -> None:
         self._job = job
@@ -27,7 +27,7 @@ class JobClient:
         return JobID(self._job.job_id)
 
     def get_job_status(self) -> CompletableFuture[JobStatus]:
-        return CompletableFuture._of(JobStatus[self._job.status])
+        return CompletableFuture._of(JobStatus[self._job.controls.describe()["status"]])
 
     def get_accumulators(self) -> CompletableFuture[dict[str, Any]]:
         return CompletableFuture._of(dict(self._job.accumulators))
@@ -65,7 +65,7 @@ class JobClient:
     ) -> CompletableFuture[str]:
         if directory is not None:
             directory = os.fspath(require_instance(call, directory, str, os.PathLike))
-        path = self._job.savepoint(directory, stop, drain)
+        path = self._job.controls.savepoint(directory, stop, drain)
         return CompletableFuture(path, path.result)
 
     def _result(self) -> JobExecutionResult:

@@ -193,7 +193,11 @@ class EnvironmentSettings:
     def set_python_requirements(
         self, requirements_file_path: str, requirements_cache_dir: str | None = None
     ) -> None:
-        """Workers always have the script's own packages."""
+        """Packages to install on Ray's nodes. Local workers have the script's own."""
+        given = filter(None, (requirements_file_path, requirements_cache_dir))
+        call = "set_python_requirements"
+        paths = (os.path.abspath(require_instance(call, each, str, os.PathLike)) for each in given)
+        self._settings[options.REQUIREMENTS] = "#".join(paths)
 
     def register_cached_file(self, file_path: str, name: str, executable: bool = False) -> None:
         """As in PyFlink, a Python function has no way to ask for the file."""

@@ -127,6 +127,7 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         path = os.path.abspath(require_instance("add_python_file", file_path, str, os.PathLike))
         if not os.path.exists(path):
             raise InvalidJobError(f"add_python_file() finds nothing at {path}")
+        self._settings.python_files.append(path)
         entry = os.path.dirname(path) if path.endswith(".py") else path
         if entry not in sys.path:
             sys.path.append(entry)
@@ -141,9 +142,12 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         """Run the job to its end, resuming from its newest checkpoint if it has one.
 
         The name finds the job's checkpoints. Without one it is the script's name and the number
-        of this call.
+        of this call. For a detached job on Ray, it returns once the job is submitted.
         """
         job = self._new_job("execute", job_name)
+        if job.is_detached:
+            job.start()
+            return JobExecutionResult(JobClient(job).get_job_id(), 0, {})
         job.run()
         return JobClient(job).get_job_execution_result().result()
 

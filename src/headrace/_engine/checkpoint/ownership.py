@@ -27,6 +27,11 @@ class LogEntry:
     checkpoints: list[str] = field(default_factory=list)
     last_checkpoint_id: int = 0
     ending: str | None = None
+    submission: str | None = None
+    parallelism: int | None = None
+    """What this submission was rescaled to."""
+    halt: str | None = None
+    """How the owner was told to leave, so that nobody takes over from it."""
 
 
 def describe_this_process() -> str:

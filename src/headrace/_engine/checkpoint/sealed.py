@@ -6,7 +6,7 @@ from zlib import crc32
 
 from headrace._engine.core.errors import RestoreError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class DamagedFileError(RestoreError):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 from urllib.parse import quote
 from zlib import crc32
 
@@ -15,11 +16,26 @@ from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.checkpoint.shared_files import SharedFiles
 from headrace._engine.core.errors import OwnershipError, RestoreError
+from headrace._engine.core.log import log
+from headrace._engine.storage.remote import start_daemon
 from headrace._engine.storage.uris import storage_for
 
 _CHECKPOINT_FOLDER = re.compile(r"chk-\d+-(?P<owner>\d+)-\d+")
 _LOCK_PATIENCE_SECONDS = 0.3
+_STANDBY_POLL_SECONDS = 0.2
 FRESH_ADVICE = "run with --fresh (execution.state-recovery.fresh: true)"
+
+
+@dataclass(frozen=True)
+class Submission:
+    """One `execute` call. On a cluster it outlives its coordinator, which is then replaced."""
+
+    job_id: str = ""
+    is_replacement: bool = False
+
+
+class RunIsOver(Exception):
+    """There is nothing to take over. The message is the log's word for how the run ended."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +46,8 @@ class StartRequest:
     origin: str | None
     fresh: bool
     accept: Callable[[Checkpoint | None], None]
+    submission: Submission = Submission()
+    stands_by: bool = False
 
 
 def load_origin(folder: str) -> Checkpoint:
@@ -65,6 +83,7 @@ class CheckpointStore:
         self.entry = LogEntry()
         self.previous: LogEntry | None = None
         self.folder: str | None = None
+        self.takes_over = False
 
     @property
     def continues_run(self) -> bool:
@@ -87,6 +106,9 @@ class CheckpointStore:
 
     def confirm(self) -> None:
         """Before a restart: make sure that the job is still ours, and that `latest` is the last."""
+
+    def note(self, **fields: Any) -> None:
+        """Log new values for some of the entry's fields."""
 
     def end_run(self, ending: str) -> None:
         """Log that no later start is to resume this run, then delete its checkpoints."""
@@ -113,31 +135,72 @@ class FolderStore(CheckpointStore):
         self._log = OwnershipLog(self._storage, folder)
         self._shared = SharedFiles(self._storage, folder)
         self._unlock: Callable[[], None] | None = None
-        self._is_fenced = False
+        self._is_fenced = self._is_closed = False
 
     def open(self, request: StartRequest) -> None:
-        self._lock()
+        if request.submission.is_replacement:
+            self.takes_over = True
+            # The old coordinator may live on behind a cut link, and log faster than a start is
+            # checked. So it is fenced first, and its lock is not waited for.
+            self._log.claim(lambda: self._own_entry(request.submission))
+            start_daemon("headrace-lock", self._lock_once_free)
+        else:
+            self._lock(request.stands_by)
+        if self.takes_over:
+            request = replace(request, origin=None, fresh=False)
         self.entry = self._log.claim(lambda: self._choose_start(request))
 
-    def _lock(self) -> None:
+    def _try_lock(self) -> bool:
+        self._unlock = self._storage.try_lock(f"{self._folder}/lock", describe_this_process())
+        return bool(self._unlock)
+
+    def _lock(self, stands_by: bool) -> None:
         # A process that was killed a moment ago may not have let go yet.
         deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-        path, ourselves = f"{self._folder}/lock", describe_this_process()
-        while not (unlock := self._storage.try_lock(path, ourselves)):
+        while not self._try_lock():
             if time.monotonic() > deadline:
                 # The log names a new owner only once that has checked its checkpoint.
-                holder = self._storage.lock_holder(path) or self._log.holder()
-                raise OwnershipError(
-                    f"the job is already running: {holder} owns {self._folder}. "
-                    "Stop that one, or give this job another name or checkpoint directory"
-                )
+                holder = self._storage.lock_holder(f"{self._folder}/lock") or self._log.holder()
+                if not stands_by:
+                    raise OwnershipError(
+                        f"the job is already running: {holder} owns {self._folder}. "
+                        "Stop that one, or give this job another name or checkpoint directory"
+                    )
+                log.info("standing by while %s owns %s", holder, self._folder)
+                self._lock_once_free()
+                self.takes_over = True
+                return
             time.sleep(0.02)
-        self._unlock = unlock
+
+    def _lock_once_free(self) -> None:
+        while not self._is_closed:
+            with suppress(OSError):  # the server may come back
+                if self._try_lock():
+                    break
+            time.sleep(_STANDBY_POLL_SECONDS)
+        if self._is_closed:
+            self.close()
+
+    def _own_entry(self, submission: Submission) -> LogEntry:
+        last = self._log.read_last()
+        if last is None:
+            raise OwnershipError(
+                f"the coordinator was lost, and {describe_this_process()} finds no log in "
+                f"{self._folder} to go on from"
+            )
+        if last.submission != submission.job_id:
+            raise OwnershipError(
+                f"the coordinator was lost, and {last.holder} has had the job in {self._folder} "
+                "since, so it is not replaced"
+            )
+        return replace(last, holder=describe_this_process())
 
     def _choose_start(self, request: StartRequest) -> LogEntry:
         """Everything that can refuse the start does so here, before the log changes."""
         while True:
             last = self.previous = self._read_log(may_ignore=request.fresh or bool(request.origin))
+            if self.takes_over and last and (ending := last.ending or last.halt):
+                raise RunIsOver(ending)
             resumable = last and not last.ending and not request.fresh
             # Rerunning the same command, --from and all, must not go back to the savepoint.
             if last and resumable and request.origin in (None, last.origin):
@@ -152,8 +215,9 @@ class FolderStore(CheckpointStore):
                     continue
                 raise RestoreError(f"cannot resume: {error}.\n{self._ways_on(entry)}") from None
             request.accept(self.latest)
-            entry.holder = describe_this_process()
-            return entry
+            if not request.submission.is_replacement:
+                entry.submission, entry.parallelism = request.submission.job_id, None
+            return replace(entry, holder=describe_this_process(), halt=None)
 
     def _read_log(self, may_ignore: bool) -> LogEntry | None:
         try:
@@ -232,14 +296,19 @@ class FolderStore(CheckpointStore):
     def confirm(self) -> None:
         self._append(self.entry)
 
+    def note(self, **fields: Any) -> None:
+        self._append(replace(self.entry, **fields))
+
     def end_run(self, ending: str) -> None:
         self._append(replace(self.entry, checkpoints=[], ending=ending))
         self.latest = None
         self._sweep(spared=())
 
     def close(self) -> None:
-        if self._unlock:
-            self._unlock()
+        self._is_closed = True
+        unlock, self._unlock = self._unlock, None
+        if unlock:
+            unlock()
 
     def _append(self, entry: LogEntry) -> None:
         try:

@@ -144,6 +144,20 @@ def pairs(value: object) -> dict[str, str]:
     return parsed
 
 
+def amounts(value: object) -> dict[str, float]:
+    """Numbers by name, spelled as `pairs`."""
+    try:
+        return {name: number(0.001)(amount) for name, amount in pairs(value).items()}
+    except ValueError:
+        raise ValueError("names with amounts above 0, such as 'ssd:1,licence:0.5'") from None
+
+
+def names(value: object) -> tuple[str, ...]:
+    """From a list, or from text with commas or semicolons."""
+    listed = value if isinstance(value, (list, tuple)) else re.split("[,;]", text(value))
+    return tuple(filter(None, (text(each).strip() for each in listed)))
+
+
 def _unquote(word: str) -> str:
     if len(word) > 1 and word[0] == word[-1] and word[0] in "'\"":
         return word[1:-1].replace(word[0] * 2, word[0])

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from headrace._engine.core.option_values import (
+    amounts,
     boolean,
     choice,
     duration,
     memory_size,
+    names,
     number,
     text,
     whole,
@@ -38,6 +40,8 @@ def _option(key: str, parse: Callable[[Any], T], default: T, *aliases: str) -> O
 
 UNLIMITED = 2**31 - 1
 _CHECKPOINTING = "execution.checkpointing"
+_RAY = "execution.ray"
+_TLS = "security.ssl.internal"
 _ROCKSDB = "state.backend.rocksdb"
 _FIXED = "restart-strategy.fixed-delay"
 _RATE = "restart-strategy.failure-rate"
@@ -46,6 +50,7 @@ _BACKOFF = "restart-strategy.exponential-delay"
 # Durations are in milliseconds, and choices in lower case with hyphens.
 JOB_NAME = _option("pipeline.name", text, "")
 PARALLELISM = _option("parallelism.default", whole(1), 1)
+MIN_PARALLELISM = _option("parallelism.min", whole(1, unset=-1), -1)
 MAX_PARALLELISM = _option("pipeline.max-parallelism", whole(1, 32768, unset=-1), -1)
 RUNTIME_MODE = _option(
     "execution.runtime-mode", choice("streaming", "batch", "automatic"), "streaming"
@@ -86,6 +91,22 @@ FRAME_SIZE = _option("pekko.framesize", memory_size(1), 10 << 20, "akka.framesiz
 ROCKSDB_MEMORY = _option(f"{_ROCKSDB}.memory.fixed-per-slot", memory_size(64 << 10), 512 << 20)
 ROCKSDB_FOLDERS = _option(f"{_ROCKSDB}.localdir", text, "")
 ROCKSDB_TIMERS = _option(f"{_ROCKSDB}.timer-service.factory", choice("rocksdb", "heap"), "rocksdb")
+
+TARGET = _option("execution.target", text, "")
+ATTACHED = _option("execution.attached", boolean, True)
+STANDBY = _option("execution.standby", boolean, False)
+REQUIREMENTS = _option("python.requirements", text, "")
+RAY_ADDRESS = _option(f"{_RAY}.address", text, "auto")
+RAY_CPUS = _option(f"{_RAY}.worker.cpus", number(0.001), 1)
+RAY_GPUS = _option(f"{_RAY}.worker.gpus", number(0), 0)
+RAY_MEMORY = _option(f"{_RAY}.worker.memory", memory_size(0), 0)
+RAY_RESOURCES: Option[dict[str, float]] = _option(f"{_RAY}.worker.resources", amounts, {})
+RAY_COORDINATOR: Option[dict[str, float]] = _option(f"{_RAY}.coordinator-resources", amounts, {})
+RAY_ENVIRONMENT = _option(f"{_RAY}.environment", names, ())
+TLS = _option(f"{_TLS}.enabled", boolean, False)
+TLS_CERTIFICATE = _option(f"{_TLS}.certificate-file", text, "")
+TLS_KEY = _option(f"{_TLS}.key-file", text, "")
+TLS_AUTHORITY = _option(f"{_TLS}.ca-file", text, "")
 
 REST_PORT = _option("rest.port", whole(0, 65535, unset=-1), -1)
 REST_ADDRESS = _option("rest.bind-address", text, "127.0.0.1")
@@ -164,13 +185,13 @@ STORAGE_KEYS = (
 # out, so that a mistyped option is not taken for one of these.
 IGNORED_KEYS = tuple(
     family + name
-    for family, names in {
+    for family, members in {
         "": "akka.[!f]* akka.fork* blob.* classloader.* client.* cluster.* env.* "
         "high-availability* historyserver.* io.tmp.dirs jobmanager.* kubernetes.* metrics.* "
         "pekko.[!f]* pekko.fork* "
         "resourcemanager.* security.* slot.* slotmanager.* table.* task.* taskmanager.* "
         "web.* yarn.* heartbeat.interval",
-        "execution.": "attached batch* buffer-timeout* shutdown-on-attached-exit target",
+        "execution.": "batch* buffer-timeout* shutdown-on-attached-exit",
         f"{_CHECKPOINTING}.": "checkpoints-after-tasks-finish* cleaner.* create-subdir "
         "data-inline-threshold file-merging.* interval-during-backlog local-backup.* "
         "snapshot-compression unaligned.interruptible-timers.* unaligned.max-subtasks-* "
@@ -189,5 +210,5 @@ IGNORED_KEYS = tuple(
         "memory.managed metrics.* options-factory predefined-options rescaling.* *restore-* "
         "thread.* timer-service.cache-size use-* write*",
     }.items()
-    for name in names.split()
+    for name in members.split()
 )

@@ -41,6 +41,7 @@ class Settings:
         self._configured: dict[str, Any] = {}
         self.job_parameters: dict[str, str] = {}
         self.storage_keys: dict[str, str] = {}
+        self.python_files: list[str] = []
         self.migrations: dict[str, Any] = {}
         """Functions by the name of a class in state. A plan takes them out of its copy."""
         self.inert: dict[str, Any] = {}

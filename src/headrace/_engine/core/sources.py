@@ -49,6 +49,9 @@ class Source(ABC):
     # Whether `explain` may read a few records, which then leaves no trace and waits for nothing.
     _may_be_sampled = False
 
+    _is_tied_to_script = False
+    """Whether it reads what only the script's process has, and can pass on to one worker."""
+
     _stages: Sequence["Source"] = ()
     """Sources that list this one's splits in turn, each once all splits before it have ended.
 

@@ -1,69 +1,73 @@
 """A worker in a process of its own. It does not run the user's script, and dies with its parent."""
 
-import io
-import linecache
 import os
 import signal
 import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
-from headrace._engine.core.aliasing import alias_pyflink
+from headrace._engine.core import options
 from headrace._engine.executors.host import ThreadedHost
+from headrace._engine.executors.line import Heartbeat, heartbeat_seconds
+from headrace._engine.executors.links import Address, Credentials, Link
 from headrace._engine.executors.mesh import Mesh
-from headrace._engine.executors.relay import LinesToParent, LoggingSetup
+from headrace._engine.executors.relay import LinesToParent
+from headrace._engine.executors.script import Script
 from headrace._engine.executors.signals import STOP_SIGNALS, deaf_threads
-from headrace._engine.runtime.messages import Deployment, Stuck
+from headrace._engine.runtime.messages import Deployment
 from headrace._engine.runtime.worker import Worker
 from headrace._engine.storage import keys
 
 
 @dataclass
 class Setup:
-    """The first message: what the script's process would have given a worker of its own."""
+    """The first message."""
 
     deployment: Deployment
-    listener: int
-    addresses: list[str]
-    secret: bytes
-    argv: list[str]
-    logging: LoggingSetup
-    aliases_pyflink: bool
-    heartbeat_seconds: float
-    cells: dict[str, Any]
-    """The entries of `linecache` that no file stands behind, such as a notebook's cells."""
+    addresses: list[Address]
+    credentials: Credentials
+    script: Script
 
 
-@dataclass
-class Heartbeat:
-    stuck: Stuck | None
+@dataclass(frozen=True)
+class LinkLost:
+    """A worker on a cluster no longer reaches another, which may just have ended."""
+
+    other: int
+    reason: str
 
 
 class _Host(ThreadedHost):
-    def __init__(self, control: Connection) -> None:
+    def __init__(self, outgoing: Link, is_remote: bool) -> None:
         super().__init__()
-        self.mesh = Mesh()
+        self.mesh = Mesh(self._on_lost)
         self.send = self.mesh.send
         self.wake = self.mesh.wake
-        self._control = control
-        self._lock = threading.Lock()
+        self._outgoing = outgoing
+        self._is_remote = is_remote
+        self._lock = threading.RLock()
+
+    def _on_lost(self, other: int, reason: str) -> None:
+        if self._is_remote:  # on one machine it has died, which the supervisor sees
+            self.report(LinkLost(other, reason))
 
     def report(self, message: Any) -> None:
         with self._lock:
             try:
-                self._control.send(message)
-            except ConnectionError:
+                self._outgoing.send(message)
+            except OSError:
                 os._exit(1)
 
-    def listen(self, worker: Worker) -> NoReturn:
-        with suppress(EOFError, OSError):
+    def listen(self, incoming: Link, worker: Worker) -> NoReturn:
+        with suppress(OSError):
             while True:
-                worker.post(self._control.recv())
+                if not isinstance(message := incoming.receive(), Heartbeat):
+                    worker.post(message)
         os._exit(1)
 
     def beat(self, worker: Worker, seconds: float) -> NoReturn:
@@ -72,8 +76,21 @@ class _Host(ThreadedHost):
             time.sleep(seconds)
 
 
-def _die_with_parent() -> None:
-    """The listening thread does that too, but not while a C call keeps the interpreter's lock."""
+def command_for(function: Callable[..., None], *arguments: int) -> list[str]:
+    """Calls the function in a new interpreter, with this one's path."""
+    code = (
+        "import sys; sys.path[:] = sys.argv[1:]; "
+        f"from {function.__module__} import {function.__name__} as main; main(*{arguments})"
+    )
+    return [sys.executable, "-c", code, *map(str, sys.path)]
+
+
+def become_child() -> None:
+    # The supervisor decides what a signal means. They came blocked, so none has been missed.
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    # The listening thread would end the process too, but not while a C call keeps the GIL.
     if sys.platform == "linux":
         import ctypes
 
@@ -81,47 +98,43 @@ def _die_with_parent() -> None:
         ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
 
 
-def _follow_parent(setup: Setup, host: _Host) -> None:
-    sys.argv = setup.argv
-    linecache.cache.update(setup.cells)
-    if setup.aliases_pyflink:
-        alias_pyflink()
-    setup.logging.mirror(host.report)
-    keys.configure(setup.deployment.plan.settings.storage_keys)
+def main(*descriptors: int) -> None:
+    become_child()
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    incoming, outgoing, listener = (socket.socket(fileno=each) for each in descriptors)
+    serve(Link(incoming), Link(outgoing), listener, is_remote=False)
 
 
-def main(control_descriptor: int) -> None:
-    # The supervisor decides what a signal means. They came blocked, so none has been missed.
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: None)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    _die_with_parent()
-    os.set_inheritable(control_descriptor, False)
-    control = Connection(control_descriptor)
+def serve(incoming: Link, outgoing: Link, listener: socket.socket, is_remote: bool) -> None:
     try:
-        setup: Setup = control.recv()
-    except (EOFError, OSError):
+        setup: Setup = incoming.receive()
+    except OSError:
         return
-    host = _Host(control)
-    _follow_parent(setup, host)
-    output: Any = LinesToParent(host.report)
-    sys.stdout = io.TextIOWrapper(output, "utf-8", "surrogatepass", write_through=True)
+    settings = setup.deployment.plan.settings
+    timeout = settings[options.HEARTBEAT_TIMEOUT] / 1000
+    host = _Host(outgoing, is_remote)
+    setup.script.follow(host.report)
+    keys.configure(settings.storage_keys)
+    outputs = [LinesToParent.replace("stdout", host.report)]
+    if is_remote:
+        outputs.append(LinesToParent.replace("stderr", host.report))
+        incoming.socket.settimeout(timeout)
 
     worker = Worker(setup.deployment, host)
     with deaf_threads():
-        threading.Thread(target=host.listen, args=[worker], daemon=True).start()
+        threading.Thread(target=host.listen, args=[incoming, worker], daemon=True).start()
         beat = threading.Thread(
-            target=host.beat, args=[worker, setup.heartbeat_seconds], daemon=True
+            target=host.beat, args=[worker, heartbeat_seconds(timeout)], daemon=True
         )
         beat.start()
-    listener = socket.socket(fileno=setup.listener)
-    try:
-        host.mesh.connect(setup.deployment.worker, listener, setup.addresses, setup.secret)
-    except (EOFError, OSError):
-        threading.Event().wait()  # a peer has died, which the supervisor sees and acts on
+    index = setup.deployment.worker
+    if not host.mesh.connect(index, listener, setup.addresses, setup.credentials, timeout):
+        threading.Event().wait()  # for the supervisor to end the attempt
     with host.serving():
         while not worker.is_over:
             host.mesh.poll(worker.step(), worker.receive)
-    output.finish()
+    for output in outputs:
+        output.finish()
     sys.stderr.flush()
     os._exit(0)  # freeing a large heap object by object takes long, and gains nothing

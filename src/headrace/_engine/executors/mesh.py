@@ -13,9 +13,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
-from multiprocessing import AuthenticationError
-from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
 from typing import Any
+
+from headrace._engine.executors.links import Address, Credentials, Door, dial
 
 _HEADER = struct.Struct("<Q?")
 """A chunk's length, and whether it ends its frame."""
@@ -23,15 +23,18 @@ _SOCKET_BYTES = 4 << 20
 _READ_BYTES = 16 << 10
 _CHUNKS_PER_WRITE = 256
 _MAX_SLEEP_SECONDS = 3600
+_PROBES = 3
+_MAX_PROBE_SECONDS = 32767
+
+
+def _host_of(address: Address) -> str:
+    return "" if isinstance(address, str) else address[0]
 
 
 class _Peer:
-    def __init__(self, connection: Connection) -> None:
-        self.socket = socket.socket(fileno=os.dup(connection.fileno()))
-        connection.close()
-        self.socket.setblocking(False)
-        with suppress(OSError):  # the system's limit will do
-            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+    def __init__(self, worker: int, connection: socket.socket) -> None:
+        self.worker = worker
+        self.socket: Any = connection
         self.unsent = deque[bytes | memoryview]()
         self.unread = bytearray()
         self.chunks: list[bytearray] = []
@@ -57,7 +60,8 @@ class _Peer:
 
 
 class Mesh:
-    def __init__(self) -> None:
+    def __init__(self, on_lost: Callable[[int, str], None]) -> None:
+        self._on_lost = on_lost
         self._peers: dict[int, _Peer] = {}
         self._selector = selectors.DefaultSelector()
         self._alarm, self._alarm_bell = socket.socketpair()
@@ -66,33 +70,68 @@ class Mesh:
         self._buffer = memoryview(bytearray(_READ_BYTES))
 
     def connect(
-        self, worker: int, listener: socket.socket, addresses: list[str], secret: bytes
-    ) -> None:
-        """Call the workers before this one, and answer those after it. Both prove the secret."""
-        for other in range(worker):
-            calling = socket.socket(socket.AF_UNIX)
-            calling.connect(addresses[other])
-            connection = Connection(calling.detach())
-            answer_challenge(connection, secret)
-            deliver_challenge(connection, secret)
-            connection.send(worker)
-            self._add(other, connection)
-        while len(self._peers) < len(addresses) - 1:
-            connection = Connection(listener.accept()[0].detach())
-            try:
-                deliver_challenge(connection, secret)
-                answer_challenge(connection, secret)
-                self._add(connection.recv(), connection)
-            except (AuthenticationError, EOFError, OSError):
-                connection.close()
-        listener.close()
-        with suppress(OSError):  # the last one out removes the folder
-            os.unlink(addresses[worker])
-            os.rmdir(os.path.dirname(addresses[worker]))
+        self,
+        worker: int,
+        listener: socket.socket,
+        addresses: list[Address],
+        credentials: Credentials,
+        timeout: float,
+    ) -> bool:
+        """Call the workers before this one, and answer those after it. False if one is lost."""
+        door, ours = Door(listener, credentials), addresses[worker]
+        greetings = [
+            (other, is_sentinel)
+            for other, theirs in enumerate(addresses)
+            for is_sentinel in (False, True)
+            if other != worker and (not is_sentinel or _host_of(theirs) != _host_of(ours))
+        ]
+        for other, is_sentinel in greetings:
+            if other > worker:
+                (other, is_sentinel), link = door.arrivals.get()
+            else:
+                try:
+                    link = dial(addresses[other], credentials, (worker, is_sentinel))
+                except OSError as error:
+                    self._on_lost(other, str(error))
+                    return False
+            if is_sentinel:
+                self._add_sentinel(other, link.socket, timeout)
+            else:
+                self._add(other, link.socket, bool(credentials.certificates))
+        door.close()
+        if isinstance(ours, str):
+            with suppress(OSError):  # the last one out removes the folder
+                os.unlink(ours)
+                os.rmdir(os.path.dirname(ours))
+        return True
 
-    def _add(self, worker: int, connection: Connection) -> None:
-        peer = self._peers[worker] = _Peer(connection)
+    def _add(self, worker: int, connection: socket.socket, is_secured: bool = False) -> None:
+        if connection.family == socket.AF_UNIX:  # TCP sizes its own buffers
+            with suppress(OSError):  # the system's limit will do
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
+        self._peers[worker] = self._watch(worker, connection, is_secured)
+
+    def _add_sentinel(self, worker: int, connection: socket.socket, timeout: float) -> None:
+        """A silent connection, which the kernels keep alive however busy the workers are.
+
+        One that has data waiting gets no such probes, and a busy reader looks like a cut link.
+        """
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        seconds = min(max(round(timeout / (_PROBES + 1)), 1), _MAX_PROBE_SECONDS)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, seconds)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, seconds)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT, _PROBES)
+        self._watch(worker, socket.socket(fileno=connection.detach()), is_secured=False)
+
+    def _watch(self, worker: int, connection: socket.socket, is_secured: bool) -> _Peer:
+        connection.setblocking(False)
+        peer = _Peer(worker, connection)
+        if is_secured:
+            from headrace._engine.executors.tls import SecuredSocket
+
+            peer.socket = SecuredSocket(connection)
         self._selector.register(peer.socket, selectors.EVENT_READ, peer)
+        return peer
 
     def wake(self) -> None:
         with suppress(BlockingIOError):
@@ -139,8 +178,8 @@ class Mesh:
                     unsent[0] = memoryview(unsent[0])[sent:]
         except BlockingIOError:
             pass
-        except ConnectionError:
-            self._lose(peer)
+        except OSError as error:
+            self._lose(peer, str(error))
 
     def _read(self, peer: _Peer, receive: Callable[[Any], None]) -> None:
         is_dry = False
@@ -150,10 +189,11 @@ class Mesh:
                 size = peer.socket.recv_into(room)
             except BlockingIOError:
                 return
-            except ConnectionError:
-                size = 0
+            except OSError as error:
+                self._lose(peer, str(error))
+                return
             if not size:
-                self._lose(peer)
+                self._lose(peer, "the connection was closed")
                 return
             if peer.unfilled:
                 peer.unfilled = room[size:]
@@ -163,8 +203,8 @@ class Mesh:
                 receive(pickle.loads(data, buffers=buffers))
             is_dry = size < len(room)
 
-    def _lose(self, peer: _Peer) -> None:
-        """The supervisor sees the death too, and knows more about its cause."""
+    def _lose(self, peer: _Peer, reason: str) -> None:
+        self._on_lost(peer.worker, reason)
         peer.is_lost = True
         peer.unsent.clear()
         self._selector.unregister(peer.socket)

@@ -7,9 +7,11 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from headrace._engine.core.log import log
+from headrace._engine.runtime.failures import describe_failure
+from headrace._engine.runtime.messages import Failure
 
 Send = Callable[[Any], None]
 
@@ -19,38 +21,54 @@ _print_lock = threading.Lock()
 
 @dataclass
 class Printed:
-    """Whole lines for the script's standard output, where no other worker's can cut into them."""
+    """Whole lines for one of the script's streams, where no other worker's can cut into them."""
 
+    stream: str
     text: bytes
 
-    def deliver(self) -> None:
-        with _print_lock:
-            sys.stdout.write(self.text.decode("utf-8", "surrogatepass"))
-            sys.stdout.flush()
+    def deliver(self) -> Failure | None:
+        stream = getattr(sys, self.stream)
+        try:
+            with _print_lock:
+                stream.write(self.text.decode("utf-8", "surrogatepass"))
+                stream.flush()
+        except (OSError, ValueError) as error:
+            if self.stream == "stdout":
+                return Failure(f"standard output cannot be written: {error}", can_restart=False)
+        return None
 
 
 class LinesToParent(io.RawIOBase):
-    def __init__(self, send: Send) -> None:
+    def __init__(self, stream: str, send: Send) -> None:
+        self._stream = stream
         self._send = send
         self._unfinished = bytearray()
+
+    @classmethod
+    def replace(cls, stream: str, send: Send) -> Self:
+        """Take the place of `sys.stdout` or `sys.stderr`."""
+        lines = cls(stream, send)
+        buffer: Any = lines
+        setattr(sys, stream, io.TextIOWrapper(buffer, "utf-8", "surrogatepass", write_through=True))
+        return lines
 
     def writable(self) -> bool:
         return True
 
     def fileno(self) -> int:
-        return 1
+        return 1 if self._stream == "stdout" else 2
 
     def write(self, data: Any) -> int:
         lines, newline, rest = bytes(data).rpartition(b"\n")
         if newline:
-            self._send(Printed(bytes(self._unfinished) + lines + newline))
+            self._send(Printed(self._stream, bytes(self._unfinished) + lines + newline))
             self._unfinished.clear()
         self._unfinished += rest
         return len(data)
 
     def finish(self) -> None:
         if self._unfinished:
-            self._send(Printed(bytes(self._unfinished)))
+            self._send(Printed(self._stream, bytes(self._unfinished)))
 
 
 @dataclass
@@ -64,7 +82,14 @@ class Logged:
     fields: dict[str, Any]
     handled_by: set[str]
 
-    def deliver(self) -> None:
+    def deliver(self) -> Failure | None:
+        try:
+            self._handle()
+        except Exception as error:  # from a filter or a handler of the script's
+            return describe_failure(error, "logging")
+        return None
+
+    def _handle(self) -> None:
         record = logging.makeLogRecord(self.fields)
         if logging.getLogger(record.name).filter(record):
             for handler in logging.getLogger(self.logger).handlers:

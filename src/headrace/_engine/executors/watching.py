@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from headrace._engine.monitor.web import WebServer
 
 
+def _has_line(is_foreground: bool) -> bool:
+    return is_foreground and is_terminal(sys.stderr) and log.isEnabledFor(logging.INFO)
+
+
 class Watching:
     def __init__(
         self, plan: JobPlan, status: Callable[[], Answer], ask: Callable[[Inquiry], Situation]
@@ -44,8 +48,11 @@ class Watching:
             self._observer = self._observer or Observer(self._plan, self._status, self._ask)
             return self._observer
 
+    def needs_counts(self, is_foreground: bool) -> bool:
+        """Workers count records only if they are told to."""
+        return self._plan.settings[options.REST_PORT] >= 0 or _has_line(is_foreground)
+
     def start(self, savepoint: Callable[[str | None, bool], str], is_foreground: bool) -> None:
-        """Before the workers start, since they count records only if they are told to."""
         if (port := self._plan.settings[options.REST_PORT]) >= 0:
             from headrace._engine.monitor.web import WebServer
 
@@ -61,11 +68,10 @@ class Watching:
                 )
             else:
                 log.info("the dashboard is at %s", self._web.url)
-        if is_foreground and is_terminal(sys.stderr) and log.isEnabledFor(logging.INFO):
+        if _has_line(is_foreground):
             from headrace._engine.monitor.terminal import LiveLine
 
             self._line = LiveLine(self.observer())
-        self._plan.is_counted = bool(self._web or self._line)
 
     def why(self) -> Answer:
         from headrace._engine.monitor.why import findings
@@ -74,7 +80,7 @@ class Watching:
         job = {"id": picture.job["id"], "name": picture.job["name"]}
         return job | {"findings": findings(picture, Clock().now_ms())}
 
-    def say_last_words(self, ending: Ending, last: Situation, seconds: float) -> None:
+    def say_last_words(self, ending: Ending, last: Situation | None, seconds: float) -> None:
         if not self._line:
             return
         from headrace._engine.monitor.picture import Picture
@@ -82,8 +88,8 @@ class Watching:
 
         self._line.close()
         # Only workers that have ended in order have sent their totals.
-        if last.is_final and ending not in (Ending.FAILED, Ending.CANCELLED):
-            picture = Picture(self._plan, self._status(), last)
+        if last and last.is_final and ending not in (Ending.FAILED, Ending.CANCELLED):
+            picture = Picture(last.plan, self._status(), last)
             word = "finished" if ending is Ending.FINISHED else "stopped"
             log.info("%s", closing_lines(picture, word, seconds))
 

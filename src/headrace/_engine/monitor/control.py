@@ -24,7 +24,7 @@ _MAX_REQUEST_BYTES = 65536
 _PATIENCE_SECONDS = 2
 
 
-def _run_folder() -> str:
+def run_folder() -> str:
     # Not the temporary folder of the moment: the job and the command must agree on it.
     folder = os.environ.get("HEADRACE_RUN_DIR") or f"/tmp/headrace-{os.getuid()}"
     os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -39,7 +39,7 @@ class ControlServer:
 
     def __init__(self, job_id: str, answer: Callable[[Answer], Answer]) -> None:
         self._answer = answer
-        self._path = f"{_run_folder()}/{job_id[:12]}{_SUFFIX}"
+        self._path = f"{run_folder()}/{job_id[:12]}{_SUFFIX}"
         self._clients: list[threading.Thread] = []
         self._is_closed = False
         self._listener = socket.socket(socket.AF_UNIX)
@@ -86,7 +86,7 @@ class ControlServer:
 def ask(job_id: str, request: Answer, timeout: float | None = None) -> Answer:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(timeout)
-        connection.connect(f"{_run_folder()}/{job_id[:12]}{_SUFFIX}")
+        connection.connect(f"{run_folder()}/{job_id[:12]}{_SUFFIX}")
         connection.sendall(json.dumps(request).encode() + b"\n")
         with connection.makefile("rb") as lines:
             answer: Answer = json.loads(lines.readline() or '{"error": "the job died meanwhile"}')
@@ -97,7 +97,7 @@ def ask(job_id: str, request: Answer, timeout: float | None = None) -> Answer:
 
 def running_jobs() -> list[Answer]:
     jobs = []
-    folder = _run_folder()
+    folder = run_folder()
     for name in sorted(each for each in os.listdir(folder) if each.endswith(_SUFFIX)):
         job_id = name.removesuffix(_SUFFIX)
         try:

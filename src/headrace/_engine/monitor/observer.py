@@ -48,11 +48,11 @@ class Observer:
             if not is_fresh or (samples and now - self._sampled_at >= _FRESH_SECONDS):
                 self._survey(now, samples)
             before = seen[0][1] if len(seen) > 1 else None
-            return Picture(self.plan, self.status(), seen[-1][1], before)
+            return Picture(seen[-1][1].plan, self.status(), seen[-1][1], before)
 
     def _survey(self, now: float, samples: bool) -> None:
-        workers, seen = [*range(self.plan.workers)], self._seen
-        situation = self._ask(Inquiry(Survey(samples), workers, _SURVEY_PATIENCE_SECONDS))
+        seen = self._seen
+        situation = self._ask(Inquiry(Survey(samples), None, _SURVEY_PATIENCE_SECONDS))
         if samples:
             if now - self._sampled_at > _SAMPLING_LAPSE_SECONDS:
                 self._sampled_since = now
@@ -76,14 +76,14 @@ class Observer:
 
     def look_up(self, operator_id: str, text: str) -> list[Answer]:
         """The state of each key that the text may mean: a string, or a Python literal."""
-        operator = self.plan.operators.get(operator_id)
+        operator = self.picture().plan.operators.get(operator_id)  # it may have been rescaled
         if operator is None or not operator.keyed:
             raise HeadraceError(f"the job has no keyed operator with the id {shorten(operator_id)}")
         answers = []
         for key in _meanings(text):
             group = groups_by_slot(operator.key_groups)[slot_of(key)]
             owner = owner_of(group, operator.parallelism, operator.key_groups)
-            inquiry = Inquiry(LookUp(operator_id, key), [owner], _LOOK_UP_PATIENCE_SECONDS)
+            inquiry = Inquiry(LookUp(operator_id, key), owner, _LOOK_UP_PATIENCE_SECONDS)
             reply = self._ask(inquiry).replies.get(owner)
             if reply is None:
                 raise HeadraceError(f"worker {owner + 1}, which owns that key, is not answering")

@@ -25,6 +25,7 @@ _HOT_SHARE, _MIN_SAMPLE = 0.2, 50
 def findings(picture: Picture, now_ms: int) -> list[Answer]:
     """The gravest first. docs/monitoring.md lists the kinds and their fields."""
     return [
+        *_shortage(picture),
         *_stuck_calls(picture),
         *_restarts(picture, now_ms),
         *_held_watermarks(picture),
@@ -38,6 +39,16 @@ def findings(picture: Picture, now_ms: int) -> list[Answer]:
 
 def _finding(kind: str, message: str, fix: str, **details: Any) -> Answer:
     return {"kind": kind, "message": message, "fix": fix, **details}
+
+
+def _shortage(picture: Picture) -> Iterator[Answer]:
+    if shortage := picture.job["waiting_for"]:
+        yield _finding(
+            "shortage",
+            f"The job waits for {shortage}.",
+            f"Add nodes, ask for less with execution.ray.worker.*, or set "
+            f"{options.MIN_PARALLELISM.key} to run at what fits.",
+        )
 
 
 def _sentence(text: str) -> str:

@@ -12,6 +12,20 @@ from headrace._engine.plan.graph import Partitioning
 
 
 @dataclass
+class Wishes:
+    """What the script has said of an operator, so that it can be planned at another parallelism."""
+
+    parallelism: int | None
+    parallelism_of: str | None
+    part_of: str | None
+    max_parallelism: int | None
+    uid: str | None
+    starts_chain: bool
+    ends_chain: bool
+    exactly_once: bool | None
+
+
+@dataclass
 class OperatorPlan:
     """`pickled` holds the operator, the type it converts to, and its key selectors."""
 
@@ -24,12 +38,13 @@ class OperatorPlan:
     key_groups_are_chosen: bool
     keyed: bool
     location: str | None
+    wishes: Wishes
     pickled: bytes
 
 
 @dataclass
 class EdgePlan:
-    """`pickled` holds the key selector and the partitioner, if the edge crosses a channel."""
+    """`pickled` holds the key selector and the partitioner."""
 
     number: int
     source: str
@@ -37,6 +52,7 @@ class EdgePlan:
     target: str
     input_index: int
     partitioning: Partitioning
+    is_partitioning_chosen: bool
     chained: bool
     timed: bool
     ships_keys: bool
@@ -93,6 +109,11 @@ class JobPlan:
     @property
     def collects(self) -> bool:
         return any(isinstance(sink, CollectSink) for sink in self.sinks.values())
+
+    @property
+    def is_tied_to_script(self) -> bool:
+        stages = (each for source in self.sources.values() for each in source._stages or [source])
+        return any(each._is_tied_to_script for each in stages)
 
     def tasks(self) -> set[tuple[int, int]]:
         """Each as the chain's number and the subtask."""

@@ -19,7 +19,7 @@ from headrace._engine.plan.graph import (
     with_ingestion_time,
 )
 from headrace._engine.plan.identity import is_stateful, operator_ids
-from headrace._engine.plan.job_plan import ChainPlan, EdgePlan, JobPlan, OperatorPlan
+from headrace._engine.plan.job_plan import ChainPlan, EdgePlan, JobPlan, OperatorPlan, Wishes
 from headrace._engine.state.backends import check_backend
 from headrace._engine.state.key_groups import DEFAULT_KEY_GROUPS
 from headrace._engine.state.serializer import Serializer, find_unpicklable
@@ -41,8 +41,8 @@ def plan_job(name: str, nodes: list[Node], settings: Settings) -> tuple[JobPlan,
         nodes = with_ingestion_time(nodes)
     elif characteristic == "processing-time" and not settings.is_set(options.WATERMARK_INTERVAL):
         settings[options.WATERMARK_INTERVAL] = 0
-    planner = _Planner(nodes, settings)
-    return planner.plan(name), planner.serializer
+    serializer = _serializer_with_migrations(settings)
+    return Planner(nodes, settings, serializer).plan(name), serializer
 
 
 def _serializer_with_migrations(settings: Settings) -> Serializer:
@@ -58,9 +58,9 @@ def _serializer_with_migrations(settings: Settings) -> Serializer:
     return serializer
 
 
-class _Planner:
-    def __init__(self, nodes: list[Node], settings: Settings) -> None:
-        self.serializer = _serializer_with_migrations(settings)
+class Planner:
+    def __init__(self, nodes: list[Node], settings: Settings, serializer: Serializer) -> None:
+        self._serializer = serializer
         self._nodes = nodes
         self._settings = settings
         self._ids = operator_ids(nodes)
@@ -87,7 +87,7 @@ class _Planner:
             operators,
             self._edges,
             self._chains,
-            self.serializer.table(),
+            self._serializer.table(),
             {self._ids[node]: source for node, source in self._sources.items()},
             {
                 self._ids[n]: n.operator.sink
@@ -145,7 +145,20 @@ class _Planner:
             bool(chosen),
             node.keyed,
             node.operator.get_location(),
+            self._wishes(node),
             self._pickle(node, (node.operator, node.converts_to, selectors)),
+        )
+
+    def _wishes(self, node: Node) -> Wishes:
+        return Wishes(
+            node.parallelism,
+            self._ids[node.parallelism_of] if node.parallelism_of else None,
+            self._ids[node.part_of] if node.part_of else None,
+            node.max_parallelism,
+            node.uid,
+            node.starts_chain,
+            node.ends_chain,
+            node.exactly_once,
         )
 
     def _partitioning(self, origin: Origin, node: Node) -> Partitioning:
@@ -228,16 +241,17 @@ class _Planner:
             self._ids[node],
             input_index,
             partitioning,
+            origin.partitioning is not None,
             chained,
             origin.node in self._timed,
             ships_keys,
-            b"" if chained else self._pickle(node, (origin.key_selector, origin.partitioner)),
+            self._pickle(node, (origin.key_selector, origin.partitioner)),
         )
 
     def _pickle(self, node: Node, value: Any) -> bytes:
         try:
-            self.serializer.learn_classes(value)
-            return self.serializer.dumps(value)
+            self._serializer.learn_classes(value)
+            return self._serializer.dumps(value)
         except Exception as error:
             path, culprit = find_unpicklable(value, "the function")
             raise InvalidJobError(

@@ -202,3 +202,16 @@ class Executor(Protocol):
 
     def stop(self, grace_seconds: float) -> None:
         """Shut the workers down, by force after the grace. Does nothing if none run."""
+
+
+class Capacity(Protocol):
+    """Room for workers on a cluster. The supervisor asks again until the answer is a good one."""
+
+    shortage: str | None
+    """What is being waited for."""
+
+    def reserve(self, most: int, least: int) -> int | None:
+        """For the next attempt: how many workers can start now."""
+
+    def has_room_for(self, more: int) -> bool:
+        """Beside the workers that run."""

@@ -4,6 +4,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from enum import Enum
 
+from headrace._engine.core.errors import CheckpointError, HeadraceError
+
 
 @dataclass
 class SavepointRequest:
@@ -13,6 +15,22 @@ class SavepointRequest:
     stop: bool = False
     drain: bool = False
     result: Future[str] = field(default_factory=Future)
+
+
+@dataclass
+class Rescale:
+    """`result` comes once the job runs at that default parallelism, or has to wait for room."""
+
+    parallelism: int
+    result: Future[None] = field(default_factory=Future)
+
+
+def refuse(request: object, reason: str) -> None:
+    """Tell whoever waits for this request's result, if it has one."""
+    if isinstance(request, SavepointRequest):
+        request.result.set_exception(CheckpointError(f"no savepoint was taken: {reason}"))
+    elif result := getattr(request, "result", None):
+        result.set_exception(HeadraceError(reason))
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class SplitAssigner:
         self._has_stages = bool(source._stages)
         self._stages = source._stages or [source]
         self._stage = 0
-        self._operator = operator
+        self.operator = operator
         self._serializer = serializer
         self._known: set[str] = set()
         self._loads: list[int] = []
@@ -60,12 +60,12 @@ class SplitAssigner:
 
     def start(self, checkpoint: Checkpoint | None) -> Assignment:
         """Each subtask's splits for a new attempt."""
-        parallelism = self._operator.parallelism
+        parallelism = self.operator.parallelism
         self._known, self._loads = set(), [0] * parallelism
         self._stage, self.busy = 0, set()
         if checkpoint is None:
             return self._skip_spent_stages(self._deal_new())
-        state = checkpoint.metadata.operators[self._operator.operator_id]
+        state = checkpoint.metadata.operators[self.operator.operator_id]
         old: Assignment = [
             contents[SPLITS_STATE][1] if SPLITS_STATE in contents else []
             for contents in operator_contents(checkpoint, state, self._serializer)
@@ -117,12 +117,12 @@ class SplitAssigner:
         return self._deal(new, sizes)
 
     def _list(self) -> dict[str, int]:
-        listed = self._source.list_splits(self._operator.parallelism)
+        listed = self._source.list_splits(self.operator.parallelism)
         names = [listed] if isinstance(listed, str) else list(listed)
         for name in names:
             if not isinstance(name, str):
                 raise InvalidJobError(
-                    f"list_splits() of {self._operator.name!r} must name splits by strings, "
+                    f"list_splits() of {self.operator.name!r} must name splits by strings, "
                     f"not by {describe(name)}"
                 )
         return dict(listed) if isinstance(listed, Mapping) else dict.fromkeys(names, 1)

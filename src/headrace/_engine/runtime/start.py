@@ -8,6 +8,7 @@ from headrace._engine.checkpoint.store import (
     CheckpointStore,
     FolderStore,
     StartRequest,
+    Submission,
     job_folder,
 )
 from headrace._engine.core import options
@@ -44,16 +45,22 @@ class Starter:
             folder = job_folder(absolute(directory), plan.name)
             self.store = FolderStore(folder, settings[options.CHECKPOINTS_RETAINED])
 
-    def open(self, rng: random.Random) -> None:
+    def open(self, rng: random.Random, submission: Submission) -> None:
         """Raises, with the cause and the ways on, if the job cannot start."""
         settings = self._plan.settings
         origin = None
         if path := settings[options.RECOVERY_PATH]:
             origin = absolute(path).removesuffix(f"/{METADATA_FILE}")
         run_id = f"{rng.getrandbits(40):010x}"
+        fresh, stands_by = settings[options.START_FRESH], settings[options.STANDBY]
+        if stands_by and not self.store.folder:
+            raise InvalidJobError(
+                f"--standby ({options.STANDBY.key}) needs {options.CHECKPOINT_DIR.key}, where it "
+                "finds the job to take over"
+            )
         try:
             self.store.open(
-                StartRequest(run_id, origin, settings[options.START_FRESH], self._accept)
+                StartRequest(run_id, origin, fresh, self._accept, submission, stands_by)
             )
         except BaseException as error:
             self.store.close()
@@ -64,7 +71,7 @@ class Starter:
                     f"the checkpoint folder {self.store.folder} cannot be used: {error}.{good}"
                 ) from None
             raise
-        self._announce(origin)
+        self._announce(None if self.store.takes_over else origin)
 
     def _accept(self, checkpoint: Checkpoint | None) -> None:
         self._is_accepting = True  # an OSError from here is the input's or the output's
@@ -105,15 +112,17 @@ class Starter:
             for key, assigner in self._assigners.items()
         }
 
-    def deployments(self, attempt: Attempt, now: float) -> list[Deployment]:
+    def deployments(self, plan: JobPlan, attempt: Attempt, now: float) -> list[Deployment]:
+        is_as_opened, self._plan = plan is self._plan and not attempt.number, plan
+        for key, assigner in self._assigners.items():
+            assigner.operator = plan.operators[key]
         checkpoint = self.store.latest
         is_first = checkpoint is self._first
         restored = self._first_restored if is_first else frozenset(self._plan.operators)
-        splits = self._assign(checkpoint, restored) if attempt.number else self._first_splits
+        splits = self._first_splits if is_as_opened else self._assign(checkpoint, restored)
         self._next_discovery = {
             key: now + assigner.discovery_seconds for key, assigner in self._assigners.items()
         }
-        plan = self._plan
         return [
             Deployment(plan.for_worker(n), n, attempt, checkpoint, restored, self._share(splits, n))
             for n in range(plan.workers)

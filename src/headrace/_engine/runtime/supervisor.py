@@ -11,11 +11,13 @@ from contextlib import suppress
 from typing import Any
 
 from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.store import RunIsOver, Submission
 from headrace._engine.core import options
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.elements import Purpose
 from headrace._engine.core.errors import (
     CheckpointError,
+    InvalidJobError,
     JobCancelledError,
     JobExecutionError,
     OwnershipError,
@@ -32,6 +34,7 @@ from headrace._engine.runtime.history import History
 from headrace._engine.runtime.inquiries import Inquiries, Inquiry
 from headrace._engine.runtime.messages import (
     Acknowledge,
+    Capacity,
     Decline,
     Done,
     Ended,
@@ -49,9 +52,12 @@ from headrace._engine.runtime.requests import (
     Ending,
     Interrupt,
     Outcome,
+    Rescale,
     SavepointRequest,
+    refuse,
 )
 from headrace._engine.runtime.restarts import GiveUp, RestartPolicy
+from headrace._engine.runtime.sizing import POLL_SECONDS, Sizing
 from headrace._engine.runtime.stages import Stages
 from headrace._engine.runtime.start import Starter
 from headrace._engine.runtime.statistics import Reply
@@ -81,32 +87,46 @@ class Supervisor:
         executor: Executor,
         clock: Clock,
         rng: random.Random,
+        submission: Submission,
+        capacity: Capacity | None = None,
     ) -> None:
         """Raises if the job cannot start. The first `tick` starts the workers."""
         self.outcome: Outcome | None = None
         self.attempts = 0
+        self.restarts = 0
+        """The attempts that followed a failure."""
         self.accumulators: dict[str, int] = {}
-        self._plan = plan
+        self._sizing = Sizing(plan, serializer, capacity)
         self._serializer = serializer
         self._executor = executor
         self._clock = clock
         self._history = History(clock)
-        self.inquiries = Inquiries(executor, self._history)
+        self.inquiries = Inquiries(plan, executor, self._history)
         self._starter = Starter(plan, serializer)
-        self._starter.open(rng)
         self.store = self._starter.store
+        try:
+            self._starter.open(rng, submission)
+        except RunIsOver as how:
+            log.info("the run of %r %s, so there is nothing to take over", plan.name, how)
+            self.outcome = _outcome_of_run(plan.name, str(how))
+        self._sizing.wanted = self.store.entry.parallelism or self._sizing.wanted
         self._restarts = RestartPolicy(plan.settings, plan.is_checkpointing, rng)
         restored_id = self.store.latest.metadata.checkpoint_id if self.store.latest else 0
         self._next_checkpoint_id = max(restored_id, self.store.entry.last_checkpoint_id) + 1
         self._requests: deque[SavepointRequest] = deque()
         self._leave_by = math.inf
         self._start_at = -math.inf
+        self._has_failed = False
         # These belong to the attempt, if one is running.
         self._attempt: Attempt | None = None
         self._checkpointing: Checkpointing | None = None
         self._unready: set[int] = set()
         self._undone: set[int] = set()
         self._running: set[TaskId] = set()
+
+    @property
+    def plan(self) -> JobPlan:
+        return self._sizing.plan
 
     @property
     def is_restarting(self) -> bool:
@@ -138,6 +158,8 @@ class Supervisor:
                 self._on_report(message)
             case SavepointRequest():
                 self._on_savepoint_request(event)
+            case Rescale():
+                self._on_rescale(event)
             case Inquiry():
                 self.inquiries.ask(event, self._clock.monotonic(), bool(self._attempt))
             case Interrupt():
@@ -182,12 +204,14 @@ class Supervisor:
         if self._attempt is None:
             if now < self._start_at:
                 return self._start_at
+            if not self._sizing.next_plan():
+                return now + POLL_SECONDS
             self._attempt = self._start_attempt()
         if self._unready:
             return self._leave_by
         if self._checkpointing is None:
             self._checkpointing = Checkpointing(
-                self._plan,
+                self.plan,
                 self._attempt,
                 self._next_checkpoint_id,
                 self.store,
@@ -196,9 +220,10 @@ class Supervisor:
                 _fail_attempt,
                 self._history,
             )
-        next_time = self._checkpointing.tick(
-            self._requests, self._running, self._leave_by < math.inf
-        )
+        leaves = self._sizing.wants_restart() or self._leave_by < math.inf
+        next_time = self._checkpointing.tick(self._requests, self._running, leaves)
+        if self._sizing.is_unsettled:
+            next_time = min(next_time, now + POLL_SECONDS)
         if self._checkpointing.coordinator.is_ending:
             return min(next_time, self._leave_by)
         self._discover_splits(now)
@@ -208,26 +233,28 @@ class Supervisor:
     def _start_attempt(self) -> Attempt:
         entry, number = self.store.entry, self.attempts
         self.attempts += 1
-        self.inquiries.on_attempt(number)
+        self.restarts, self._has_failed = self.restarts + self._has_failed, False
+        self.inquiries.on_attempt(number, self.plan)
         is_first = number == 0 and not self.store.continues_run
         attempt = Attempt(entry.run_id, entry.owner, number, is_first)
         try:
             if number:
                 self.store.confirm()
-            self._executor.start(self._starter.deployments(attempt, self._clock.monotonic()))
+            now = self._clock.monotonic()
+            self._executor.start(self._starter.deployments(self.plan, attempt, now))
         except OwnershipError:
             raise
         except Exception as error:
             _fail_attempt(describe_failure(error, "starting"))
-        self._unready = set(range(self._plan.workers))
+        self._unready = set(range(self.plan.workers))
         self._undone = set(self._unready)
-        self._running = self._plan.tasks()
-        patience_seconds = self._plan.settings[options.WATERMARK_STALL_WARNING] / 1000
+        self._running = self.plan.tasks()
+        patience_seconds = self.plan.settings[options.WATERMARK_STALL_WARNING] / 1000
         self._stalls = StallWatch(patience_seconds)
         self._groups = AlignmentGroups(patience_seconds)
         self._stages = {
             source_id: Stages(source_id, self._starter.assigner(source_id))
-            for source_id, source in self._plan.sources.items()
+            for source_id, source in self.plan.sources.items()
             if source._stages
         }
         return attempt
@@ -243,7 +270,7 @@ class Supervisor:
     def _steer_readers(self) -> None:
         of_stages = [message for each in self._stages.values() for message in each.news()]
         for message in [*self._groups.news(), *of_stages]:
-            for worker in range(self._plan.workers):
+            for worker in range(self.plan.workers):
                 self._executor.send(worker, message)
 
     def _stop_attempt(self, reason: str, grace_seconds: float = _GRACE_SECONDS) -> None:
@@ -259,6 +286,7 @@ class Supervisor:
         )
         self._stop_attempt(failure.summary)
         self._history.on_failure(failure)
+        self._has_failed = True
         resume_point = self.store.latest or "the beginning"
         try:
             if was_stopping or self._leave_by < math.inf:
@@ -282,10 +310,10 @@ class Supervisor:
 
     def _savepoint_directory(self, asked: str | None) -> str:
         """Tried out first, since a drain cannot be taken back."""
-        if self._plan.batch_mode:
+        if self.plan.batch_mode:
             raise CheckpointError("a BATCH job has no savepoints")
         fallback = self.store.folder and f"{self.store.folder}/savepoints"
-        chosen = asked or self._plan.settings[options.SAVEPOINT_DIR]
+        chosen = asked or self.plan.settings[options.SAVEPOINT_DIR]
         if not (directory := absolute(chosen) if chosen else fallback):
             raise CheckpointError(
                 "name a folder for the savepoint, or set execution.checkpointing.savepoint-dir"
@@ -296,17 +324,30 @@ class Supervisor:
             raise CheckpointError(f"no savepoint can be written to {directory}: {error}") from None
         return directory
 
+    def _on_rescale(self, request: Rescale) -> None:
+        try:
+            self._sizing.accept(request)
+        except InvalidJobError as error:
+            refuse(request, f"the job cannot be rescaled: {error}")
+        else:
+            self._note(parallelism=request.parallelism)
+
+    def _note(self, **fields: Any) -> None:
+        """For whoever takes over. The job's results do not depend on it."""
+        with suppress(OSError):
+            self.store.note(**fields)
+
     def _on_interrupt(self) -> None:
         now = self._clock.monotonic()
         # Output that nothing could resume from is better left uncommitted.
-        can_resume = not self._plan.batch_mode and (
-            self._plan.is_checkpointing or self.store.folder
+        can_resume = not self.plan.batch_mode and (
+            self.plan.is_checkpointing or self.store.folder
         )
         is_finishing = self._attempt and not self._running
         if self._leave_by < math.inf:
             self._leave_by = now
         elif self._attempt and (can_resume or is_finishing):
-            self._leave_by = now + self._plan.settings[options.STOP_TIMEOUT] / 1000
+            self._leave_by = now + self.plan.settings[options.STOP_TIMEOUT] / 1000
         else:
             self._end(Outcome(Ending.INTERRUPTED))
             log.info("interrupted. %s", self._next_run())
@@ -316,7 +357,7 @@ class Supervisor:
     def _who_resumes(self) -> str:
         """The same command would not, if it asked for a fresh start."""
         return (
-            "a run without --fresh" if self._plan.settings[options.START_FRESH] else "the next run"
+            "a run without --fresh" if self.plan.settings[options.START_FRESH] else "the next run"
         )
 
     def _next_run(self) -> str:
@@ -330,6 +371,10 @@ class Supervisor:
         assert checkpointing and checkpointing.last
         purpose, checkpoint = checkpointing.last
         stop, checkpointing.stop = checkpointing.stop, None
+        if purpose is Purpose.STOP and not stop and self._leave_by == math.inf:
+            log.info("rescaling from %s", checkpoint)
+            self._stop_attempt("the job was rescaled")
+            return
         _report_dropped_records(checkpoint)
         subtasks = [each for op in checkpoint.metadata.operators.values() for each in op.subtasks]
         if counts := [s.counters[BAD_RECORDS] for s in subtasks if BAD_RECORDS in s.counters]:
@@ -343,6 +388,9 @@ class Supervisor:
             else:
                 self._end(Outcome(Ending.FINISHED))
             return
+        if stop:
+            with suppress(OwnershipError):  # whoever asked must hear of the savepoint
+                self._note(halt="was stopped")
         self._end(Outcome(Ending.STOPPED if stop else Ending.INTERRUPTED))
         if stop and checkpointing.stop_savepoint:
             log.info("stopped with the savepoint %s", checkpointing.stop_savepoint)
@@ -369,23 +417,23 @@ class Supervisor:
 
     def _cancel(self, quietly: bool) -> None:
         self._stop_attempt("the job was cancelled")
-        if self._plan.settings[options.CHECKPOINT_RETENTION] != "retain-on-cancellation":
+        if self.plan.settings[options.CHECKPOINT_RETENTION] != "retain-on-cancellation":
             with suppress(OSError):  # then they stay, which loses nothing
                 self.store.end_run("was cancelled")
-        self._end(
-            Outcome(Ending.CANCELLED, JobCancelledError(f"job {self._plan.name!r} was cancelled"))
-        )
+        else:
+            self._note(halt="was cancelled")
+        self._end(_outcome_of_run(self.plan.name, "was cancelled"))
         if not quietly and self.store.folder:
             log.info("cancelled. %s", self._next_run())
 
     def _fail(self, failure: Failure, why_no_restart: str) -> None:
-        search = Search(self._plan, self._serializer, self.store.latest, self._starter.assigner)
+        search = Search(self.plan, self._serializer, self.store.latest, self._starter.assigner)
         origin = search.origin_of(failure.trail) if failure.trail else None
-        if self._plan.settings[options.CHECKPOINT_RETENTION] == "no-externalized-checkpoints":
+        if self.plan.settings[options.CHECKPOINT_RETENTION] == "no-externalized-checkpoints":
             with suppress(OSError):
                 self.store.end_run(Ending.FAILED.value)
         lines = [
-            f"job {self._plan.name!r} failed: {failure.summary}",
+            f"job {self.plan.name!r} failed: {failure.summary}",
             failure.details,
             origin and f"From: {origin}",
             why_no_restart,
@@ -404,12 +452,19 @@ class Supervisor:
         )
         self._stop_attempt(reason)
         for request in self._requests:
-            request.result.set_exception(CheckpointError(f"no savepoint was taken: {reason}"))
+            refuse(request, reason)
+        self._sizing.abandon(reason)
         self.store.close()
         self.outcome = outcome
 
 
 _ACTIVE_ENDINGS = Ending.FINISHED, Ending.FAILED
+
+
+def _outcome_of_run(name: str, logged_ending: str) -> Outcome:
+    ending = Ending(logged_ending.removeprefix("was "))
+    kind = {Ending.CANCELLED: JobCancelledError, Ending.FAILED: JobExecutionError}.get(ending)
+    return Outcome(ending, kind(f"job {name!r} {logged_ending}") if kind else None)
 
 
 def _report_dropped_records(checkpoint: Checkpoint) -> None:

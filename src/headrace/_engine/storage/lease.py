@@ -58,10 +58,11 @@ class _Claim(NamedTuple):
 class LeasedStorage(Storage):
     def __init__(self, keys: Mapping[str, str]) -> None:
         self._lease_seconds = parsed(keys, _DURATION_KEY, duration(500), 10_000) / 1000
+        self._announced: set[_Claim] = set()
 
     def try_lock(self, path: str, holder: str) -> Callable[[], None] | None:
         claim = _Claim(holder, int.from_bytes(os.urandom(12)), self._lease_seconds)
-        return _Lease(_Folder(self, path), claim).acquire()
+        return _Lease(_Folder(self, path), claim, self._announced).acquire()
 
     def lock_holder(self, path: str) -> str:
         claim = _Folder(self, path).last()[1]
@@ -108,7 +109,8 @@ class _Folder:
 
 
 class _Lease:
-    def __init__(self, folder: _Folder, claim: _Claim) -> None:
+    def __init__(self, folder: _Folder, claim: _Claim, announced: set[_Claim]) -> None:
+        self._announced = announced
         self._folder = folder
         self._claim = claim
         self._is_released = threading.Event()
@@ -137,12 +139,14 @@ class _Lease:
     def _lives(self, rival: _Claim, number: int) -> bool:
         if (is_alive := rival.is_alive()) is not None:
             return is_alive
-        log.info(
-            "waiting up to %g s to see whether %s still renews %s",
-            rival.seconds,
-            rival.holder,
-            self._folder.path,
-        )
+        if rival not in self._announced:  # a standby asks again and again
+            self._announced.add(rival)
+            log.info(
+                "waiting up to %g s to see whether %s still renews %s",
+                rival.seconds,
+                rival.holder,
+                self._folder.path,
+            )
         deadline = time.monotonic() + rival.seconds
         while time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)

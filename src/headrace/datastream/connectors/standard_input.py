@@ -33,6 +33,7 @@ class StandardInputSource(Source):
     """
 
     _emits_fresh_records = True
+    _is_tied_to_script = True
 
     def __init__(self, *, live: bool = False, max_line_bytes: int = 2**24) -> None:
         self._is_live = require_instance("StandardInputSource", live, bool)

@@ -1,0 +1,200 @@
+"""The script's side of a job on Ray."""
+
+import pickle
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields, replace
+from typing import Any
+
+import headrace
+from headrace._engine.core import options
+from headrace._engine.core.errors import HeadraceError, InvalidJobError, JobExecutionError
+from headrace._engine.core.log import log
+from headrace._engine.executors.cluster.connection import NAMESPACE, asking, connect, ray
+from headrace._engine.executors.cluster.coordinator import Coordinator, Parcel
+from headrace._engine.executors.cluster.feed import Cursor
+from headrace._engine.executors.cluster.shipping import ShippedScript, runtime_env
+from headrace._engine.executors.signals import deaf_threads
+from headrace._engine.executors.supervision import HAS_ENDED, Deliver, Finale
+from headrace._engine.executors.tls import Certificates
+from headrace._engine.monitor.control import Answer
+from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.runtime.inquiries import Situation
+from headrace._engine.runtime.requests import (
+    Abandon,
+    Ending,
+    Interrupt,
+    Outcome,
+    SavepointRequest,
+    refuse,
+)
+from headrace._engine.storage.remote import start_daemon
+from headrace._engine.storage.uris import absolute
+
+_MAX_PARCEL_BYTES = 90 << 20
+"""Ray refuses a larger class."""
+_QUIET_START_SECONDS = 10
+_PATIENCE_SECONDS = 5
+_MAX_CALLS = 64
+_LOCATIONS = options.CHECKPOINT_DIR, options.SAVEPOINT_DIR, options.RECOVERY_PATH
+
+
+class RemoteSupervision:
+    def __init__(self, plan: JobPlan, job_id: str, deliver: Deliver, is_detached: bool) -> None:
+        _require_movable(plan, is_detached)
+        self._plan = plan
+        self._job_id = job_id
+        self._deliver = deliver
+        self._is_detached = is_detached
+        self._cursor: Cursor | None = None
+        self._finale: Finale | None = None
+        self._given_up: Outcome | None = None
+        self._last_status: Answer = {
+            **dict.fromkeys(["pid", "checkpoint", "checkpoint_folder", "waiting_for"]),
+            **{"parallelism": plan.workers, "restarts": 0},
+        }
+
+    def open(self) -> None:
+        settings = self._plan.settings
+        parcel, environment = self._pack(), runtime_env(settings)
+        with deaf_threads():
+            connect(settings[options.RAY_ADDRESS])
+        # Without a checkpoint to go on from, another coordinator would repeat all output.
+        can_go_on = self._plan.is_checkpointing and settings[options.CHECKPOINT_DIR]
+        self._actor = ray.remote(
+            num_cpus=0,
+            resources=settings[options.RAY_COORDINATOR],
+            max_restarts=-1 if can_go_on else 0,
+            max_concurrency=_MAX_CALLS,
+            name=self._job_id,
+            namespace=NAMESPACE,
+            lifetime="detached" if self._is_detached else None,
+            runtime_env=environment,
+        )(type("Coordinator", (Coordinator,), {"parcel": parcel})).remote()
+        try:
+            self._wait_until_open(self._actor.open.remote())
+        except BaseException:
+            ray.kill(self._actor)
+            raise
+        if self._is_detached:
+            log.info("%r runs detached, with the id %s", self._plan.name, self._job_id[:12])
+
+    def _pack(self) -> bytes:
+        plan = replace(self._plan, settings=self._plan.settings.copy(), sources={}, sinks={})
+        for option in _LOCATIONS:
+            plan.settings[option] = plan.settings[option] and absolute(plan.settings[option])
+        script = ShippedScript.of(plan.settings)
+        parcel = pickle.dumps(
+            Parcel(self._job_id, headrace.__version__, plan, script, self._is_detached)
+        )
+        if len(parcel) > _MAX_PARCEL_BYTES:
+            largest = max(plan.operators.values(), key=lambda each: len(each.pickled))
+            raise InvalidJobError(
+                f"the job takes {len(parcel) >> 20} MB, and at most {_MAX_PARCEL_BYTES >> 20} MB "
+                f"go to Ray. The largest operator is {largest.name!r}. Read its data from a file, "
+                "or load it in open()"
+            )
+        return parcel
+
+    def _wait_until_open(self, opened: Any) -> None:
+        try:
+            if not ray.wait([opened], timeout=_QUIET_START_SECONDS)[0]:
+                log.info("waiting for the job's coordinator to start on the cluster")
+            self._receive(*ray.get(opened))
+        except ray.exceptions.RayError as error:
+            cause = "\n".join(str(error).strip().splitlines()[-12:])
+            raise InvalidJobError(f"the job's coordinator did not start on Ray: {cause}") from None
+        if self._finale and self._finale.outcome.error:
+            raise self._finale.outcome.error
+
+    def start(self, on_end: Callable[[Finale], None]) -> None:
+        self._thread = start_daemon("headrace", lambda: on_end(self._follow()))
+
+    def join(self) -> None:
+        self._thread.join()
+
+    def _follow(self) -> Finale:
+        take = self._actor.take.options(max_task_retries=-1)
+        try:
+            while not self._finale:
+                self._receive(*ray.get(take.remote(self._cursor)))
+        except ray.exceptions.RayError:
+            self._finale = Finale(self._given_up or self._loss())
+        if not self._is_detached:
+            ray.kill(self._actor)
+        return self._finale
+
+    def _receive(self, cursor: Cursor, items: list[Any]) -> None:
+        self._cursor = cursor
+        for item in items:
+            if isinstance(item, Finale):
+                self._finale = replace(item, last=item.last and self._completed(item.last))
+            elif failure := self._deliver(item):
+                error = JobExecutionError(f"job {self._plan.name!r} failed: {failure.summary}")
+                self._give_up(Outcome(Ending.FAILED, error))
+                return
+
+    def _loss(self) -> Outcome:
+        text = (
+            f"job {self._plan.name!r} failed: its coordinator was lost. Ray replaces one only for "
+            f"a job with checkpoints in {options.CHECKPOINT_DIR.key}, and not after `ray.kill`"
+        )
+        return Outcome(Ending.FAILED, JobExecutionError(text))
+
+    def _give_up(self, outcome: Outcome) -> None:
+        """Its workers die with the coordinator, and its checkpoints stay."""
+        if not self._finale:
+            self._given_up = self._given_up or outcome
+            ray.kill(self._actor)
+
+    def request(self, request: Any) -> None:
+        if self._finale:
+            refuse(request, HAS_ENDED)
+            return
+        start_daemon("headrace-request", lambda: self._ask(request))
+        if isinstance(request, (Interrupt, Abandon)):  # the coordinator may be away
+            seconds = self._plan.settings[options.STOP_TIMEOUT] / 1000 + _PATIENCE_SECONDS
+            timer = threading.Timer(seconds, self._give_up, [Outcome(Ending.INTERRUPTED)])
+            timer.daemon = True
+            with deaf_threads():
+                timer.start()
+
+    def _ask(self, request: Any) -> None:
+        if isinstance(request, SavepointRequest):
+            request.directory = request.directory and absolute(request.directory)
+        values = {f.name: getattr(request, f.name) for f in fields(request) if f.name != "result"}
+        awaited = getattr(request, "result", None)
+        call = self._actor.request.options(max_task_retries=0 if awaited else -1)
+        try:
+            with asking():
+                result = ray.get(call.remote(type(request), values))
+        except HeadraceError as error:
+            if awaited:
+                awaited.set_exception(error)
+        else:
+            if awaited:
+                is_situation = isinstance(result, Situation)
+                awaited.set_result(self._completed(result) if is_situation else result)
+
+    def _completed(self, situation: Situation) -> Situation:
+        plan = replace(situation.plan, sources=self._plan.sources, sinks=self._plan.sinks)
+        return replace(situation, plan=plan)
+
+    def describe(self) -> Answer:
+        with suppress(ray.exceptions.RayError, TimeoutError):
+            asked = not self._finale and self._actor.answer.remote({"command": "status"})
+            if status := asked and ray.get(asked, timeout=_PATIENCE_SECONDS / 4):
+                self._last_status = {k: v for k, v in status.items() if k != "dashboard"}
+                return self._last_status
+        return self._last_status | {"status": "RESTARTING"}
+
+
+def _require_movable(plan: JobPlan, is_detached: bool) -> None:
+    Certificates.of(plan.settings)
+    if plan.settings[options.POST_MORTEM]:
+        raise InvalidJobError("--pdb needs a terminal, and workers on Ray have none")
+    if plan.is_tied_to_script:
+        raise InvalidJobError("the job reads standard input, which workers on Ray do not have")
+    if is_detached and plan.collects:
+        raise InvalidJobError("a detached job has no script to give execute_and_collect() to")
