@@ -15,7 +15,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     """The first test of a run may have to fetch its server."""
     for item in items:
-        if any(map(item.get_closest_marker, ("hdfs", "kafka", "postgres", "s3"))):
+        if any(map(item.get_closest_marker, ("hdfs", "kafka", "postgres", "ray", "s3"))):
             item.add_marker(pytest.mark.timeout(600))
 
 

@@ -1,7 +1,7 @@
 """A script with keyed state, windows and two file sinks, which a test steers by making files.
 
 Its input trickles in, and cannot end until the file `finish` exists. A file named after one of
-FAULTS makes one worker suffer that, once. Each worker leaves its process id in `pid-SUBTASK`.
+FAULTS makes one worker suffer that, once. Each worker leaves `pid-SUBTASK` and `host-SUBTASK`.
 """
 
 import logging
@@ -63,6 +63,7 @@ class Trap(MapFunction):
 
     def open(self, runtime_context):
         subtask = runtime_context.get_index_of_this_subtask()
+        (self.folder / f"host-{subtask}").write_text(os.uname().nodename)
         (self.folder / f".pid-{subtask}").write_text(str(os.getpid()))
         (self.folder / f".pid-{subtask}").rename(self.folder / f"pid-{subtask}")
         self.is_slow = self.seconds_per_record and not (self.folder / "finish").exists()

@@ -11,10 +11,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from headrace._engine.core.errors import HeadraceError, InvalidJobError
-from headrace._engine.core.extras import require
+from headrace._engine.core.extras import import_extra
 from headrace._engine.monitor.control import NOT_ANSWERING, Answer
 
-ray: Any = require("ray", "ray", "Running on Ray")
+ray: Any = import_extra("ray", "ray", "Running on Ray")
 
 NAMESPACE = "headrace"
 _KNOCK_SECONDS = 5

@@ -1,0 +1,100 @@
+"""Starting, steering and moving a job on Ray."""
+
+import signal
+import sys
+
+import pytest
+
+from servers.certificates import make_certificates
+from servers.ray import COORDINATOR, RAY, WORKER
+from support import counting_job
+from support.jobs import wait_until
+
+pytestmark = pytest.mark.ray
+
+
+def test_a_detached_job_outlives_its_client_and_its_coordinator(cluster, shell, counting):
+    assert "runs detached" in counting.run("--detached", parallelism=2).ends().err
+    wait_until(counting.advances())
+    assert "runs at parallelism 3" in shell.on_ray("rescale", "counting", 3).ends().out
+    cluster.head.signal("KILL", COORDINATOR)
+    wait_until(lambda: not cluster.nodes_with(WORKER))
+    wait_until(counting.advances())
+    (listed,) = shell.jobs()
+    assert (listed["name"], listed["status"], listed["parallelism"]) == ("counting", "RUNNING", 3)
+
+    assert "already running" in counting.run().ends(1).err
+    savepoint = shell.on_ray("savepoint", listed["id"][:6], "saved").ends().out.strip()
+    assert savepoint.startswith(f"{shell.folder}/saved/savepoint-")
+    counting.order("finish")
+    wait_until(lambda: not cluster.head.processes(COORDINATOR))
+    counting.check_complete()
+    assert shell.jobs() == []
+
+
+def test_a_savepoint_moves_from_one_machine_to_ray_and_back(shell, counting):
+    def local(name, *options):
+        keys = "-Dexecution.target=local", f"-Dexecution.checkpointing.dir={shell.folder / name}"
+        return *keys, *options
+
+    job = counting.run(*local("first"))
+    job.until(counting.advances())
+    there = shell.headrace("stop", "counting", "saved").ends().out.strip()
+    job.ends()
+
+    job = counting.run("--from", there, "-Dexecution.native-tier=always", parallelism=3)
+    job.until(counting.advances())
+    back = shell.on_ray("stop", "counting", "saved").ends().out.strip()
+    assert f"stopped with the savepoint {back}" in job.ends().err
+    counting.finish(*local("second", "--from", back), parallelism=2)
+
+
+def test_a_signal_takes_a_last_checkpoint_and_a_dead_client_takes_its_job(cluster, counting):
+    job = counting.run(parallelism=2)
+    job.until(counting.advances())
+    cluster.head.signal("TERM", "headrace run")
+    assert "stopped, with output committed" in job.ends(128 + signal.SIGTERM).err
+
+    job = counting.run(parallelism=2)
+    job.until(counting.advances())
+    job.kill()
+    wait_until(lambda: not (cluster.nodes_with(WORKER) or cluster.head.processes(COORDINATOR)))
+    assert "resuming" in counting.finish().err
+
+
+def test_cancel(shell, counting):
+    job = counting.run()
+    job.until(counting.advances())
+    shell.on_ray("cancel", "counting").ends()
+    assert "was cancelled" in job.ends(1).err
+
+
+def test_ray_job_submit_runs_an_unchanged_script(cluster, shell, counting):
+    counting.order("finish")
+    script = "env", "-C", shell.folder, sys.executable, counting_job.__file__
+    shell.start(RAY, "job", "submit", "--address=http://127.0.0.1:8265", "--", *script).ends()
+    counting.check_complete()
+    assert (shell.folder / "host-0").read_text() != "host-2"
+
+
+def test_sixteen_workers_over_tls(shell, counting):
+    files = make_certificates(shell.folder)
+    counting.settings |= {
+        "execution.ray.worker.cpus": 0.25,
+        "security.ssl.internal.enabled": "true",
+        "security.ssl.internal.certificate-file": files.key_and_certificate,
+    }
+    counting.finish(parallelism=16)
+    assert len(list(shell.folder.glob("pid-*"))) == 16
+
+
+def test_a_folder_that_a_node_does_not_reach_is_refused(cluster, counting):
+    counting.keep_checkpoints_in(cluster.head.local / "checkpoints")
+    refusal = counting.run().ends(1).err
+    assert "does not see what the coordinator writes in the checkpoint folder" in refusal
+    assert "the node 10.77.0." in refusal and not (counting.folder / "out").exists()
+
+
+def test_a_cluster_that_is_not_there(cluster, shell):
+    refusal = shell.headrace("list", "--ray", f"{cluster.head.address}:1").ends(1).err
+    assert "cannot join the Ray cluster" in refusal and len(refusal.splitlines()) == 1
