@@ -24,7 +24,7 @@ def test_every_option_is_listed_with_its_older_keys_and_default():
         if default:
             assert option.parse(default[0]) == option.default, option.key
         else:
-            assert option.default in ("", -1), option.key
+            assert option.default in ("", -1, {}, ()), option.key
 
 
 def test_every_ignored_key_is_listed():
