@@ -181,7 +181,7 @@ from headrace.datastream.connectors._postgres.writer import PostgresWriter
 from headrace.datastream.connectors.postgres import PostgresSink
 from support.striking import PER_SPLIT, Strike, numbers
 
-env, stream = numbers(Strike(PostgresWriter, "commit"))
+env, stream = numbers(Strike(PostgresWriter, "_publish"))
 stream.sink_to(PostgresSink({url!r}, "log"))
 stream.map(lambda n: (n // PER_SPLIT, n)).sink_to(PostgresSink({url!r}, "last", upsert_key="split"))
 env.execute("job")

@@ -1,12 +1,14 @@
 """The two phases of the exactly-once sink: rows become COPY text, and the text is published."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.sinks import SinkContext, SinkWriter
+from headrace._engine.storage.remote import start_daemon
 from headrace.datastream.connectors._pending import PendingOutput, Prepared, release, unpublished
 from headrace.datastream.connectors._postgres import rows, tables
 from headrace.datastream.connectors._postgres.copy_text import CopyText
@@ -14,6 +16,8 @@ from headrace.datastream.connectors._postgres.session import Connection, Session
 from headrace.datastream.connectors._postgres.tables import Table
 
 _RETRIES = 3
+_LOOK_MS = 200
+"""How soon a quiet job hears that a commit has failed."""
 
 
 class Destination(NamedTuple):
@@ -46,6 +50,11 @@ def check(destination: Destination) -> None:
 
 
 class PostgresWriter(SinkWriter):
+    """Records flow while the server takes a commit, since that lasts as long as making them.
+
+    The next snapshot no longer holds those rows, so it waits for the commit.
+    """
+
     def __init__(self, destination: Destination, context: SinkContext) -> None:
         self._destination = destination
         self._pending = PendingOutput(context)
@@ -56,6 +65,8 @@ class PostgresWriter(SinkWriter):
         self._values_of: rows.Values | None = None
         # With a table for rejects, no row can stop a commit.
         self._needs_trial = destination.rejects is None
+        self._commit: Future[None] | None = None
+        self._has_next_snapshot = False
         try:
             self._session.run(f"write to the table {destination.table!r}", self._open)
         except BaseException:
@@ -93,7 +104,12 @@ class PostgresWriter(SinkWriter):
         self._values_of = rows.values_getter(record, self._columns, may_leave_out=bool(chosen))
         self._record_class = type(record)
 
+    def get_flush_interval(self) -> int:
+        return _LOOK_MS
+
     def flush(self) -> None:
+        if self._commit and self._commit.done():
+            self._finish_commit()
         if not (data := self._text.take()):
             return
         if self._needs_trial:
@@ -110,13 +126,37 @@ class PostgresWriter(SinkWriter):
                 self._table.copy_to_scratch(connection, self._columns, data)
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> list[Prepared]:
+        self._finish_commit()
         self.flush()
+        self._has_next_snapshot = not is_last
         table = self._table
         return self._pending.prepare(
             (table.schema, table.name, self._columns, self._destination.key)
         )
 
     def commit(self, prepared: Prepared) -> None:
+        self._finish_commit()
+        # Restored rows go in before any other subtask's new ones, and a trial needs the connection.
+        if not self._has_next_snapshot or self._needs_trial:
+            self._publish(prepared)
+            return
+        outcome = self._commit = Future[None]()
+
+        def publish() -> None:
+            try:
+                self._publish(prepared)
+                outcome.set_result(None)
+            except Exception as error:
+                outcome.set_exception(error)
+
+        start_daemon("headrace-postgres", publish)
+
+    def _finish_commit(self) -> None:
+        if self._commit:
+            self._commit.result()
+            self._commit = None
+
+    def _publish(self, prepared: Prepared) -> None:
         schema, name, columns, key = prepared["target"]
 
         def publish(connection: Connection) -> None:
@@ -157,5 +197,7 @@ class PostgresWriter(SinkWriter):
             table.write(connection, columns, key, data)
 
     def close(self) -> None:
+        if self._commit:
+            wait([self._commit])  # if it fails, a restore repeats it
         self._pending.close()
         self._session.close()
