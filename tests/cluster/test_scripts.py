@@ -52,7 +52,8 @@ def test_functions_modules_and_output(run):
                 import added, package.late
                 print("to standard error", file=sys.stderr)
                 logging.warning("a warning")
-                return box.value, added.NAME, package.late.NAME, *map(os.getenv, ("COLOUR", "SHAPE"))
+                variables = map(os.getenv, ("COLOUR", "SHAPE"))
+                return box.value, added.NAME, package.late.NAME, *variables
 
         boxes = env.from_collection([1, 2]).map(lambda n: Box(sibling.double(n))).set_parallelism(2)
         boxes.map(Unpack()).map(repr).print()

@@ -90,7 +90,9 @@ def test_frames_cross_tcp_whole_and_in_order(credentials):
     answering.start()
     assert meshes[1].connect(1, listeners[1], addresses, credentials, 60)
     answering.join()
-    frames = [[n, bytearray(os.urandom(size))] for n, size in enumerate([0, 9, 20_000, 3 << 20] * 4)]
+    frames = [
+        [n, bytearray(os.urandom(size))] for n, size in enumerate([0, 9, 20_000, 3 << 20] * 4)
+    ]
     for number, data in frames:
         meshes[0].send(1, [number, PickleBuffer(data)])
     received = []

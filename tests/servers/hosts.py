@@ -35,8 +35,13 @@ class Host:
         if switch:
             port = f"port{self._pid}"
             peer = "peer", "name", "eth0", "netns", self._pid
-            for words in (["add", port, "type", "veth", *peer], ["set", port, "master", "eth0", "up"]):
-                subprocess.run([*switch.entering("--user", "--net"), "ip", "link", *words], check=True)
+            for words in (
+                ["add", port, "type", "veth", *peer],
+                ["set", port, "master", "eth0", "up"],
+            ):
+                subprocess.run(
+                    [*switch.entering("--user", "--net"), "ip", "link", *words], check=True
+                )
         else:
             self.run("ip", "link", "add", "eth0", "address", "02:00:00:00:00:01", "type", "bridge")
         mac = [] if not switch else ["address", f"02:00:00:00:00:{number:02x}"]

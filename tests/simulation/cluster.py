@@ -4,8 +4,8 @@ import pickle
 import random
 from functools import partial
 
-from headrace._engine.runtime.messages import Complete, Failure, Shutdown
 from headrace._engine.checkpoint.store import Submission
+from headrace._engine.runtime.messages import Complete, Failure, Shutdown
 from headrace._engine.runtime.supervisor import Supervisor
 from headrace._engine.runtime.worker import Worker
 from simulation.world import Alarm, Pipe, Process

@@ -1,4 +1,4 @@
-"""`headrace list`, `why`, `savepoint`, `stop`, `cancel` and `rescale`, which talk to running jobs."""
+"""The commands that talk to running jobs: `list`, `why`, `savepoint`, `stop` and the like."""
 
 import argparse
 import json
@@ -161,7 +161,10 @@ def _jobs(place: _Place) -> list[Answer]:
 
 
 def _ask(asked: argparse.Namespace, request: Answer) -> Answer:
-    wanted, place = asked.job, _place(asked)
+    return ask_job(asked.job, request, _place(asked))
+
+
+def ask_job(wanted: str, request: Answer, place: _Place = control) -> Answer:
     jobs = _jobs(place)
     found = [job for job in jobs if job.get("name") == wanted]
     found = found or [job for job in jobs if wanted and job["id"].startswith(wanted)]

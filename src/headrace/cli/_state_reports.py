@@ -42,7 +42,7 @@ def _folder_of(source: str) -> tuple[str, bool]:
     if "/" in source or storage_for(folder).stat(folder):
         return folder, False
     try:
-        job = _jobs._ask(source, {"command": "status"})
+        job = _jobs.ask_job(source, {"command": "status"})
     except HeadraceError as error:
         raise HeadraceError(f"there is no folder {source}, and {error}") from None
     if job["checkpoint"] is None:

@@ -12,6 +12,7 @@ from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.naming import public
+from headrace._engine.executors.supervision import Supervision
 from headrace._engine.operators.crashing import RECORDS_READ, Crash, CrashingSource, InjectedCrash
 from headrace._engine.operators.source import SourceOperator
 from headrace._engine.plan.graph import with_ancestors
@@ -88,6 +89,7 @@ def _run(
 
     settings = env._settings
     settings[options.RUNTIME_MODE] = "streaming"
+    settings[options.TARGET], settings[options.STANDBY] = "local", False
     settings[options.BUNDLE_SIZE] = 1
     settings[options.NATIVE_TIER] = "off"
     settings[options.CHECKPOINT_DIR] = ""  # the job's real checkpoints are not a test's to resume
@@ -99,7 +101,8 @@ def _run(
     with stream.execute_and_collect() as results:
         output = list(results)
     job = results._job
-    last = job._supervisor.store.latest
+    assert isinstance(job.running, Supervision)
+    last = job.running.supervisor.store.latest
     assert last
     return output, [
         [each.counters.get(RECORDS_READ, 0) for each in last.metadata.operators[source].subtasks]

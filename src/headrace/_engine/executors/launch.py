@@ -51,7 +51,7 @@ class Job:
         self.is_detached = runs_on_ray(plan) and not plan.settings[options.ATTACHED]
         self.outcome: Future[Outcome] = Future()
         self.collected = CollectedChunks()
-        self.signals = Signals(lambda: self._running.request(Interrupt()))
+        self.signals = Signals(lambda: self.running.request(Interrupt()))
         self._is_awaited = plan.collects
 
     def run(self) -> None:
@@ -84,8 +84,8 @@ class Job:
         for hook in BEFORE_START:
             hook(self.plan)
         with starting():
-            self._running = self._choose_supervisor(thread)
-        self.controls = Controls(self.job_id, self.plan, self._running, self.cancel)
+            self.running = self._choose_supervisor(thread)
+        self.controls = Controls(self.job_id, self.plan, self.running, self.cancel)
 
     def _choose_supervisor(self, thread: WorkerThread) -> Running:
         if runs_on_ray(self.plan):
@@ -110,7 +110,7 @@ class Job:
         with starting():
             is_shared = any(not job.outcome.done() for job in LIVE_JOBS)
             keys.configure(self.plan.settings.storage_keys, others_are_running=is_shared)
-            self._running.open()
+            self.running.open()
 
     def _begin(self, is_foreground: bool) -> None:
         if not self.is_detached:
@@ -119,11 +119,11 @@ class Job:
             atexit.register(_abandon_live_jobs)
             self.controls.serve(is_foreground)
             LIVE_JOBS.append(self)
-        self._running.start(self._finish)
+        self.running.start(self._finish)
 
     def wait(self) -> Outcome:
         with self.signals.handled():
-            self._running.join()
+            self.running.join()
         return self.outcome.result()
 
     def raise_unless_finished(self) -> None:
@@ -139,12 +139,12 @@ class Job:
     def cancel(self, quietly: bool = False) -> None:
         self.is_cancelled = True
         self.collected.close()
-        self._running.request(Cancel(quietly))
+        self.running.request(Cancel(quietly))
 
     def abandon(self) -> None:
         self.collected.close()
-        self._running.request(Abandon())
-        self._running.join()
+        self.running.request(Abandon())
+        self.running.join()
 
     def _deliver(self, output: Output) -> Failure | None:
         if isinstance(output, Collected):

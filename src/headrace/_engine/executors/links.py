@@ -1,4 +1,4 @@
-"""Connections between a job's processes. Nothing is unpickled until the peer has proved a secret."""
+"""Connections between a job's processes. A peer proves a secret before anything is unpickled."""
 
 import pickle
 import queue

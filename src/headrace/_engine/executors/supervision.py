@@ -82,7 +82,7 @@ class Supervision:
         self._takes_requests = True
 
     def open(self) -> None:
-        self._supervisor = Supervisor(
+        self.supervisor = Supervisor(
             self._plan,
             self._serializer,
             self._executor,
@@ -110,7 +110,7 @@ class Supervision:
                 refuse(request, HAS_ENDED)
 
     def describe(self) -> Answer:
-        supervisor = self._supervisor
+        supervisor = self.supervisor
         latest, shortage = supervisor.store.latest, self._capacity and self._capacity.shortage
         status = "RESTARTING" if supervisor.is_restarting else "RUNNING"
         return {
@@ -130,7 +130,7 @@ class Supervision:
             self._events.put((attempt, message))
 
     def _supervise(self) -> Finale:
-        supervisor = self._supervisor
+        supervisor = self.supervisor
         try:
             while supervisor.outcome is None:
                 seconds = supervisor.tick() - time.monotonic()

@@ -1,6 +1,7 @@
 """The same job at another default parallelism, from its functions as they were when it began."""
 
 from dataclasses import replace
+from typing import Any
 
 from headrace._engine.core import options
 from headrace._engine.core.errors import InvalidJobError
@@ -50,10 +51,12 @@ def _graph_of(plan: JobPlan, serializer: Serializer) -> list[Node]:
             origin = Origin(nodes[edge.source], edge.tag, partitioning, *routing)
             inputs[edge.input_index] = *inputs.get(edge.input_index, ()), origin
         operator, converts_to, _ = serializer.loads(each.pickled)
-        wishes = vars(each.wishes) | {
+        wishes: dict[str, Any] = vars(each.wishes) | {
             "parallelism_of": nodes.get(each.wishes.parallelism_of),
             "part_of": nodes.get(each.wishes.part_of),
         }
-        nodes[key] = Node(operator, each.name, [*inputs.values()], converts_to, each.keyed, **wishes)
+        nodes[key] = Node(
+            operator, each.name, [*inputs.values()], converts_to, each.keyed, **wishes
+        )
         nodes[key].description = each.description
     return [*nodes.values()]

@@ -340,9 +340,7 @@ class Supervisor:
     def _on_interrupt(self) -> None:
         now = self._clock.monotonic()
         # Output that nothing could resume from is better left uncommitted.
-        can_resume = not self.plan.batch_mode and (
-            self.plan.is_checkpointing or self.store.folder
-        )
+        can_resume = not self.plan.batch_mode and (self.plan.is_checkpointing or self.store.folder)
         is_finishing = self._attempt and not self._running
         if self._leave_by < math.inf:
             self._leave_by = now

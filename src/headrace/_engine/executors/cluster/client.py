@@ -52,7 +52,8 @@ class RemoteSupervision:
         self._given_up: Outcome | None = None
         self._last_status: Answer = {
             **dict.fromkeys(["pid", "checkpoint", "checkpoint_folder", "waiting_for"]),
-            **{"parallelism": plan.workers, "restarts": 0},
+            "parallelism": plan.workers,
+            "restarts": 0,
         }
 
     def open(self) -> None:

@@ -79,7 +79,7 @@ class Hello(NamedTuple):
 
 def host_worker(ticket: Ticket) -> tuple[int, str]:
     """Ray's task. Returns the process's status, and the end of what it wrote past `sys.stderr`."""
-    import ray
+    from headrace._engine.executors.cluster.connection import ray  # which the child does without
 
     with subprocess.Popen(
         command_for(main), stdin=subprocess.PIPE, stderr=subprocess.PIPE

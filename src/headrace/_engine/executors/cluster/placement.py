@@ -70,8 +70,7 @@ class Placement:
         self.group = None
         for each in ray.util.placement_group_table().values():
             if each["name"].startswith(self._prefix) and each["state"] != "REMOVED":
-                group_id = ray.PlacementGroupID.from_hex(each["placement_group_id"])
-                ray.util.remove_placement_group(ray.util.placement_group.PlacementGroup(group_id))
+                ray.util.remove_placement_group(ray.util.get_placement_group(each["name"]))
 
     def _step(self, question: tuple[int, ...], new_search: Search[Any]) -> Any:
         if question != self._question:
