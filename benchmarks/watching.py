@@ -1,7 +1,7 @@
 """What the yardstick loses while a client reads the dashboard and the metrics every second.
 
-The yardstick is kept outside the repository. Runs with and without take turns, and the medians
-count. Other arguments go to the yardstick's run.py.
+The yardstick is kept outside the repository. Runs with and without take turns, and the median of
+each pair's ratio counts. Other arguments go to the yardstick's run.py.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def watch(port: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("yardstick", type=Path, help="the folder that has run.py")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=13)
     arguments, options = parser.parse_known_args()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -58,9 +58,14 @@ def main() -> None:
             for job, by_engine in json.loads(results.read_text()).items():
                 for engine, rate in by_engine.items():
                     rates[job, engine][is_watched].append(rate)
-    for (job, engine), both in rates.items():
-        alone, watched = map(statistics.median, both)
-        print(f"{job} {engine}: {alone:,.0f} records/s, {watched / alone - 1:+.1%} when watched")
+    changes = {
+        " ".join(run): [watched / alone - 1 for alone, watched in zip(*both, strict=True)]
+        for run, both in rates.items()
+    }
+    changes["all"] = [change for each in changes.values() for change in each]
+    for name, each in changes.items():
+        low, median, high = statistics.quantiles(each)
+        print(f"{name}: {median:+.1%} when watched, and half from {low:+.0%} to {high:+.0%}")
     print(f"{len(ANSWERED)} requests were answered")
 
 

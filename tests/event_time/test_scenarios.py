@@ -183,7 +183,8 @@ class OneOffKeys(Feed):
         self._splits = {"only": [("mark", 0), *keys, ("mark", 1), ("mark", 10**7), ("mark", 2)]}
 
 
-@on("filesystem", thorough=["memory", "rocksdb"])
+@on("filesystem", "memory", "rocksdb")
+@pytest.mark.thorough
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("assigner", [window.EventTimeSessionWindows(10), TENS])
 def test_windows_that_are_over_leave_no_state_behind(tmp_path, start, assigner):

@@ -8,7 +8,9 @@ import time
 import pytest
 
 
-@pytest.mark.parametrize(("parallelism", "seed"), [(1, 11), (3, 12)])
+@pytest.mark.parametrize(
+    ("parallelism", "seed"), [(1, 11), pytest.param(3, 12, marks=pytest.mark.thorough)]
+)
 def test_kills_at_random_moments_lose_double_and_take_back_nothing(counting, parallelism, seed):
     rng = random.Random(seed)
     for kill in range(8):
