@@ -1,7 +1,8 @@
 """What the yardstick loses while a client reads the dashboard and the metrics every second.
 
-The yardstick is kept outside the repository. Runs with and without take turns, and the median of
-each pair's ratio counts. Other arguments go to the yardstick's run.py.
+The yardstick is kept outside the repository. A run with and one without go side by side, so that
+the machine's changes of pace meet both, and the median of the pairs' ratios counts. Other arguments
+go to the yardstick's run.py.
 """
 
 import argparse
@@ -15,7 +16,9 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
@@ -35,29 +38,38 @@ def watch(port: int) -> None:
             time.sleep(0.1)
 
 
+def measure(command: list, settings: dict) -> dict:
+    with tempfile.TemporaryDirectory() as scratch:
+        configuration, results = Path(scratch, "config.yaml"), Path(scratch, "rates.json")
+        configuration.write_text(json.dumps(settings))
+        subprocess.run(
+            [*command, "--json", results],
+            env=os.environ | {"HEADRACE_CONF": str(configuration)},
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+        return json.loads(results.read_text())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("yardstick", type=Path, help="the folder that has run.py")
-    parser.add_argument("--rounds", type=int, default=13)
+    parser.add_argument("--rounds", type=int, default=21)
     arguments, options = parser.parse_known_args()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     threading.Thread(target=watch, args=[port], daemon=True).start()
     rates = defaultdict(lambda: ([], []))
-    with tempfile.TemporaryDirectory() as scratch:
-        settings, results = Path(scratch, "config.yaml"), Path(scratch, "rates.json")
-        command = [sys.executable, arguments.yardstick / "run.py", "--json", results, "--repeat=1"]
-        for is_watched in [False, True] * arguments.rounds:
-            settings.write_text(json.dumps({"rest.port": port} if is_watched else {}))
-            subprocess.run(
-                [*command, *(options or ["headrace-1"])],
-                env=os.environ | {"HEADRACE_CONF": str(settings)},
-                stdout=subprocess.DEVNULL,
-                check=True,
-            )
-            for job, by_engine in json.loads(results.read_text()).items():
-                for engine, rate in by_engine.items():
-                    rates[job, engine][is_watched].append(rate)
+    command = [sys.executable, arguments.yardstick / "run.py", "--repeat=1"]
+    command += options or ["headrace-1"]
+    measure(command, {})  # which makes the input
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(arguments.rounds):
+            pair = pool.map(partial(measure, command), [{}, {"rest.port": port}])
+            for is_watched, results in enumerate(pair):
+                for job, by_engine in results.items():
+                    for engine, rate in by_engine.items():
+                        rates[job, engine][is_watched].append(rate)
     changes = {
         " ".join(run): [watched / alone - 1 for alone, watched in zip(*both, strict=True)]
         for run, both in rates.items()
