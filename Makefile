@@ -11,7 +11,7 @@ demo: .venv/.has-headrace
 test: .venv/.has-dev-tools
 	$(BIN)/python -m compileall -q src tests/support
 	$(BIN)/python -m pytest -q -n auto --dist worksteal \
-		-m "not (browser or hdfs or kafka or postgres or s3 or thorough)"
+		-m "not (browser or hdfs or kafka or postgres or ray or s3 or thorough)"
 
 lint: .venv/.has-dev-tools
 	$(BIN)/ruff check .
