@@ -35,7 +35,8 @@ class HeadShell(Shell):
     def __init__(self, folder, cluster, environment):
         super().__init__(folder)
         self.cluster = cluster
-        self._environment = cluster.environment | environment
+        # The counting job's input must outlast the time that Ray takes to notice a loss.
+        self._environment = cluster.environment | environment | {"SECONDS_PER_BLOCK": "0.2"}
 
     def start(self, *command, **environment):
         entering = *self.cluster.head.entering(), "env", "-C", self.folder
@@ -60,10 +61,14 @@ class CountingOnRay(Counting):
             "execution.checkpointing.lease-duration": "2 s",
         }
 
+    def run(self, *options, parallelism=1):
+        self._parallelism = parallelism
+        return super().run(*options, parallelism=parallelism)
+
     def advances(self):
         """The test itself cannot reach the storage, but output shows checkpoints too."""
         files = self._count_files()
-        return lambda: self._count_files() > files + 8
+        return lambda: self._count_files() > files + 2 * self._parallelism
 
 
 @pytest.fixture(scope="session")

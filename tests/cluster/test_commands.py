@@ -23,6 +23,8 @@ def test_a_detached_job_outlives_its_client_and_its_coordinator(cluster, shell, 
     (listed,) = shell.jobs()
     assert (listed["name"], listed["status"], listed["parallelism"]) == ("counting", "RUNNING", 3)
 
+    refusal = shell.on_ray("rescale", "counting", 129).ends(1).err
+    assert "above its maximum of 128" in refusal and len(refusal.splitlines()) == 1
     assert "already running" in counting.run().ends(1).err
     savepoint = shell.on_ray("savepoint", listed["id"][:6], "saved").ends().out.strip()
     assert savepoint.startswith(f"{shell.folder}/saved/savepoint-")

@@ -18,7 +18,7 @@ def recovers(job, counting, pattern):
 
 def finishes(job, counting):
     counting.order("finish")
-    job.ends()
+    assert job.ends().out == ""
     counting.check_complete()
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from headrace.cli import main
 from support.histories import OWN_CONNECTORS, SPLITS, crashes, no_break, overtaken, rescales, run_in
 from support.stateful_cases import CASES, MODELS
 
@@ -45,6 +46,18 @@ def test_an_unbroken_run_matches_the_model(unbroken, name):
 def test_results_are_those_of_an_unbroken_run(request, unbroken, backend, history, name):
     assert len(unbroken[name]) > 10
     assert request.getfixturevalue(history)[name] == unbroken[name]
+
+
+@pytest.mark.thorough
+def test_every_operator_is_planned_anew_when_a_running_job_is_rescaled(tmp_path_factory, unbroken):
+    def rescales_while_running(run):
+        run.start(1)
+        for count, parallelism in ((60, "3"), (140, "2")):
+            run.commit_up_to(count)
+            assert main(["rescale", str(run.job.get_job_id()), parallelism]) == 0
+        return 2
+
+    assert run_in(tmp_path_factory, rescales_while_running) == unbroken
 
 
 def test_a_snapshot_holds_the_state_at_its_barrier(tmp_path_factory, unbroken):

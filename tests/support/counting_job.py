@@ -89,7 +89,8 @@ class Count(KeyedProcessFunction):
 
 
 def build(env, folder, backpressure=False):
-    numbers = Numbers(folder, 0 if backpressure else 0.01)
+    seconds_per_block = float(os.environ.get("SECONDS_PER_BLOCK", 0.01))
+    numbers = Numbers(folder, 0 if backpressure else seconds_per_block)
     watermarks = WatermarkStrategy.for_monotonous_timestamps()
     keyed = env.from_source(numbers, watermarks, "numbers").key_by(lambda n: n % KEYS)
     counts = keyed.process(Count()).name("count").map(Trap(folder, 0.005 * backpressure))

@@ -57,10 +57,14 @@ class Process:
 
         def check():
             was_gone, value = self.is_gone, condition()
-            assert value or not was_gone, f"the job has ended:\n{self.err}"
+            assert value or not was_gone, "the job has ended"
             return value
 
-        return wait_until(check)
+        try:
+            return wait_until(check)
+        except AssertionError as error:
+            error.add_note(f"Standard error:\n{self.err}")
+            raise
 
     def says(self, pattern):
         return self.until(lambda: re.search(pattern, self.err))

@@ -189,8 +189,10 @@ IGNORED_KEYS = tuple(
         "": "akka.[!f]* akka.fork* blob.* classloader.* client.* cluster.* env.* "
         "high-availability* historyserver.* io.tmp.dirs jobmanager.* kubernetes.* metrics.* "
         "pekko.[!f]* pekko.fork* "
-        "resourcemanager.* security.* slot.* slotmanager.* table.* task.* taskmanager.* "
+        "resourcemanager.* slot.* slotmanager.* table.* task.* taskmanager.* "
         "web.* yarn.* heartbeat.interval",
+        "security.": "[!s]* ssl.[!i]* ssl.internal.cert.* ssl.internal.*-password "
+        "ssl.internal.*-timeout ssl.internal.session-* ssl.internal.*store*",
         "execution.": "batch* buffer-timeout* shutdown-on-attached-exit",
         f"{_CHECKPOINTING}.": "checkpoints-after-tasks-finish* cleaner.* create-subdir "
         "data-inline-threshold file-merging.* interval-during-backlog local-backup.* "

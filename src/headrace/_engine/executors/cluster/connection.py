@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,6 +16,8 @@ from headrace._engine.core.extras import import_extra
 from headrace._engine.monitor.control import NOT_ANSWERING, Answer
 
 ray: Any = import_extra("ray", "ray", "Running on Ray")
+# Ray pickles a class as a copy, which no `except` catches, unless its module has been imported.
+import_module(HeadraceError.__module__)
 
 NAMESPACE = "headrace"
 _KNOCK_SECONDS = 5
@@ -30,6 +33,8 @@ def connect(address: str) -> None:
             _knock(address)
         with _keeping_hooks():
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        # Or Ray's news of lost nodes lands among the job's records on standard output.
+        ray._private.worker._worker_logs_enabled = False
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InvalidJobError(f"cannot join the Ray cluster at {address}: {error}") from None
 
