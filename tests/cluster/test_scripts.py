@@ -10,7 +10,7 @@ from textwrap import dedent
 
 import pytest
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.timeout(300)]
 
 HEAD = """\
 import logging, os, sys, threading

@@ -49,11 +49,13 @@ class _Host(ThreadedHost):
         self.send = self.mesh.send
         self.wake = self.mesh.wake
         self._outgoing = outgoing
-        self._is_remote = is_remote
+        # On one machine a lost peer has died, which the supervisor sees.
+        self._reports_loss = is_remote
         self._lock = threading.RLock()
 
     def _on_lost(self, other: int, reason: str) -> None:
-        if self._is_remote:  # on one machine it has died, which the supervisor sees
+        if self._reports_loss:
+            self._reports_loss = False  # the attempt is over with the first
             self.report(LinkLost(other, reason))
 
     def report(self, message: Any) -> None:
