@@ -50,9 +50,10 @@ class HeadShell(Shell):
 
 
 class CountingOnRay(Counting):
-    def __init__(self, shell, s3):
+    """Its checkpoints go to a folder that all nodes have."""
+
+    def __init__(self, shell):
         super().__init__(shell)
-        self.keep_checkpoints_in(s3.new_folder())
         self.settings |= {
             "execution.target": "ray",
             "execution.ray.address": shell.cluster.address,
@@ -66,7 +67,7 @@ class CountingOnRay(Counting):
         return super().run(*options, parallelism=parallelism)
 
     def advances(self):
-        """The test itself cannot reach the storage, but output shows checkpoints too."""
+        """The test itself cannot reach the S3 server, but output shows checkpoints too."""
         files = self._count_files()
         return lambda: self._count_files() > files + 2 * self._parallelism
 
@@ -101,5 +102,10 @@ def shell(tmp_path, cluster, storage):
 
 
 @pytest.fixture
-def counting(shell, storage):
-    return CountingOnRay(shell, storage)
+def counting(shell):
+    return CountingOnRay(shell)
+
+
+@pytest.fixture
+def on_s3(counting, storage):
+    counting.keep_checkpoints_in(storage.new_folder())

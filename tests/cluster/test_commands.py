@@ -34,7 +34,9 @@ def test_a_detached_job_outlives_its_client_and_its_coordinator(cluster, shell, 
     assert shell.jobs() == []
 
 
-def test_a_savepoint_moves_from_one_machine_to_ray_and_back(shell, counting):
+def test_a_savepoint_moves_from_one_machine_to_ray_and_back(shell, counting, monkeypatch):
+    monkeypatch.setenv("VERBOSE", "1")
+
     def local(name, *options):
         keys = "-Dexecution.target=local", f"-Dexecution.checkpointing.dir={shell.folder / name}"
         return *keys, *options
@@ -44,11 +46,12 @@ def test_a_savepoint_moves_from_one_machine_to_ray_and_back(shell, counting):
     there = shell.headrace("stop", "counting", "saved").ends().out.strip()
     job.ends()
 
-    job = counting.run("--from", there, "-Dexecution.native-tier=always", parallelism=3)
+    job = counting.run("--from", there, "-Dexecution.native-tier=always", parallelism=2)
+    job.says("count is native")
     job.until(counting.advances())
     back = shell.on_ray("stop", "counting", "saved").ends().out.strip()
     assert f"stopped with the savepoint {back}" in job.ends().err
-    counting.finish(*local("second", "--from", back), parallelism=2)
+    counting.finish(*local("second", "--from", back), parallelism=3)
 
 
 def test_a_signal_takes_a_last_checkpoint_and_a_dead_client_takes_its_job(cluster, counting):
@@ -82,6 +85,7 @@ def test_ray_job_submit_runs_an_unchanged_script(cluster, shell, counting):
 def test_sixteen_workers_over_tls(shell, counting):
     files = make_certificates(shell.folder)
     counting.settings |= {
+        "execution.checkpointing.interval": "2 s",
         "execution.ray.worker.cpus": 0.25,
         "security.ssl.internal.enabled": "true",
         "security.ssl.internal.certificate-file": files.key_and_certificate,

@@ -23,7 +23,7 @@ def finishes(job, counting):
 
 
 @pytest.mark.parametrize("settings", [{}, ROCKSDB], ids=["heap", "rocksdb"])
-def test_the_loss_of_a_worker_the_coordinator_and_a_node(cluster, counting, settings):
+def test_the_loss_of_a_worker_the_coordinator_and_a_node(cluster, counting, on_s3, settings):
     counting.settings |= settings
     job = counting.run("--fresh", parallelism=2)
     job.until(counting.advances())
@@ -62,7 +62,7 @@ def test_a_cut_between_two_workers_is_noticed(cluster, counting):
     finishes(job, counting)
 
 
-def test_a_coordinator_that_is_cut_off_with_its_workers_is_fenced(cluster, counting):
+def test_a_coordinator_that_is_cut_off_with_its_workers_is_fenced(cluster, counting, on_s3):
     """Its side still reaches the storage, and goes on committing until another takes over."""
     island = cluster.add_node(island=100)
     counting.settings |= {

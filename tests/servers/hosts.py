@@ -26,8 +26,10 @@ class Host:
             [*user, "unshare", *_SPACES, "--fork", "--kill-child", "--mount-proc", *idle],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
         )
-        assert self._holder.stdout.readline(), "the tests need to make namespaces"
+        refusal = self._holder.stdout.readline().strip()
+        assert not refusal, f"the tests need to make namespaces: {refusal}"
         pid = self._holder.pid
         self._pid = Path(f"/proc/{pid}/task/{pid}/children").read_text().strip()
         self.run("mount", "--bind", own, self.local)
