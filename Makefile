@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint nexmark
 
 demo: .venv/.has-headrace
 	$(BIN)/python examples/flights/demo.py
@@ -18,6 +18,16 @@ lint: .venv/.has-dev-tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It needs Linux and Java 17. Options go in ARGS, as in: make nexmark ARGS="q5 --parallelism 2"
+nexmark: .venv/.has-dev-tools .venv/flink/.is-installed
+	@$(BIN)/python -m compileall -q src
+	@$(BIN)/python benchmarks/nexmark/run.py --flink .venv/flink $(ARGS)
+
+.venv/flink/.is-installed: | $(BIN)/python
+	$(BIN)/python -m venv .venv/flink
+	.venv/flink/bin/python -m pip install --quiet apache-flink==2.3.0 setuptools
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("headrace needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'
