@@ -1,34 +1,41 @@
-"""docs/configuration.md says what options.py does."""
+"""docs/configuration.md is what tools/configuration_page.py makes of options.py."""
 
+import inspect
 import re
+import runpy
 from pathlib import Path
 
-from headrace._engine.core.options import IGNORED_KEYS, JOB_PARAMETERS_KEY, OPTIONS
+import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+from headrace._engine.core import options
 
-
-def rows(heading):
-    """The rows under a heading, each cell as the list of its code spans."""
-    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    lines = [line for line in section.splitlines() if line.startswith("|") and "`" in line]
-    return [[re.findall("`(.+?)`", cell) for cell in line.split("|")[1:-1]] for line in lines]
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "configuration.md").read_text()
+SOURCE = inspect.getsource(options)
+rewritten = runpy.run_path(str(ROOT / "tools" / "configuration_page.py"))["rewritten"]
 
 
-def test_every_option_is_listed_with_its_older_keys_and_default():
-    listed = {key: (older, default) for (key,), older, default, _ in rows("Options")}
-    assert listed.keys() == {option.key for option in OPTIONS.values()} | {JOB_PARAMETERS_KEY}
-    for option in OPTIONS.values():
-        older, default = listed[option.key]
-        assert tuple(older) == option.aliases
-        if default:
-            assert option.parse(default[0]) == option.default, option.key
-        else:
-            assert option.default in ("", -1, {}, ()), option.key
+def test_the_page_is_current():
+    assert rewritten(PAGE, SOURCE) == PAGE, "run: python tools/configuration_page.py"
 
 
-def test_every_ignored_key_is_listed():
-    listed = {
-        "".join(prefix) + name for prefix, names in rows("Keys with no effect") for name in names
-    }
-    assert listed == set(IGNORED_KEYS)
+def test_each_default_on_the_page_can_be_typed_in():
+    shown = dict(re.findall(r"^\| `(\S+?)`[^|]*\| `(.+?)` \|", PAGE, re.MULTILINE))
+    assert shown["execution.checkpointing.timeout"] == "10 min"
+    for key, spelling in shown.items():
+        assert options.OPTIONS[key].parse(spelling) == options.OPTIONS[key].default, key
+
+
+def test_a_table_that_was_edited_by_hand_is_put_back():
+    edited = PAGE.replace("| `10 min` |", "| `1 min` |")
+    assert "| `10 min` |" in rewritten(edited, SOURCE)
+
+
+def test_an_option_without_a_meaning_is_refused():
+    with pytest.raises(ValueError, match=r"no meaning below rest\.token"):
+        rewritten(PAGE, re.sub(r'(REST_TOKEN = .*\n)""".*"""\n', r"\1", SOURCE))
+
+
+def test_a_topic_without_a_place_on_the_page_is_refused():
+    with pytest.raises(ValueError, match="Clusters"):
+        rewritten(PAGE, SOURCE.replace("# Topic: Ray", "# Topic: Clusters"))

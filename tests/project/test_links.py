@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/*.md")])
 
 
 def prose(page):
@@ -28,7 +28,7 @@ def broken_links(page):
     return broken
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_relative_link_leads_to_a_file_and_heading(page):
     assert broken_links(page) == []
 
@@ -40,3 +40,9 @@ def test_a_missing_file_or_heading_is_found(tmp_path):
         "[1](#the-a_b-call-again) [`2`](b.md) [3](a.md#comment) [4](https://example.org) `f[5](x)`"
     )
     assert broken_links(page) == ["b.md", "a.md#comment"]
+
+
+@pytest.mark.parametrize("contents", ["mkdocs.yml", "docs/README.md"])
+def test_the_navigation_and_the_landing_page_lead_to_every_page(contents):
+    named = re.findall(r"[\w-]+\.md", (ROOT / contents).read_text())
+    assert {"README.md", *named} == {page.name for page in ROOT.glob("docs/*.md")}

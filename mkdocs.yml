@@ -1,0 +1,56 @@
+# The manual as a site, in site/: zensical build --strict
+site_name: headrace
+site_description: Flink's DataStream model in Python, with no JVM
+copyright: Apache-2.0. Not affiliated with Apache Flink or the Apache Software Foundation.
+use_directory_urls: false  # so that the pages also open from a folder
+
+theme:
+  font: false  # the reader's own fonts, and none from another host
+  features: [content.code.copy, navigation.footer, navigation.sections]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+markdown_extensions:
+  - tables
+  - toc: {permalink: true}
+  - pymdownx.highlight
+  - pymdownx.superfences
+
+nav:
+  - Home: README.md
+  - Start:
+      - tutorial.md
+      - from-pyflink.md
+      - The wrong choice: wrong-choice.md
+  - Write a job:
+      - time-and-windows.md
+      - state.md
+      - checkpoints.md
+      - Connectors:
+          - Overview: connectors.md
+          - files.md
+          - csv.md
+          - formats.md
+          - kafka.md
+          - postgres.md
+      - native-tier.md
+      - native-subset.md
+      - testing.md
+      - extending.md
+  - Operate it:
+      - deployment.md
+      - command-line.md
+      - state-backends.md
+      - storage.md
+      - monitoring.md
+      - errors.md
+      - inspecting-state.md
+  - Look up:
+      - configuration.md
+      - compatibility.md
+      - performance.md
+      - architecture.md
+      - checkpoint-format.md
