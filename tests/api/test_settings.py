@@ -165,6 +165,14 @@ def test_a_mistyped_option_warns_once_and_suggests_the_key(key, warnings):
     assert message.endswith(f"Did you mean {key}?")
 
 
+@pytest.mark.parametrize("text", ["{ssd: 1, x: 0.5}", "\n  ssd: 1\n  x: 0.5", "ssd:1,x:0.5"])
+def test_resources_in_yaml(conf_file, text):
+    conf_file.write_text(f"execution.ray.worker.resources: {text}")
+    settings = Settings()
+    settings.update(read_yaml(conf_file))
+    assert settings[options.RAY_RESOURCES] == {"ssd": 1, "x": 0.5}
+
+
 def test_keys_for_the_jvm_are_silent(warnings):
     keys = (
         "taskmanager.memory.process.size pipeline.jars python.fn-execution.bundle.time rest.path "

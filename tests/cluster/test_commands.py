@@ -1,5 +1,6 @@
 """Starting, steering and moving a job on Ray."""
 
+import shutil
 import signal
 import sys
 
@@ -67,8 +68,15 @@ def test_a_signal_takes_a_last_checkpoint_and_a_dead_client_takes_its_job(cluste
     assert "resuming" in counting.finish().err
 
 
-def test_cancel(shell, counting):
+def test_a_replacement_waits_for_its_storage_and_the_job_is_cancelled(cluster, shell, counting):
     job = counting.run()
+    job.until(counting.advances())
+    cluster.head.signal("STOP", COORDINATOR)
+    away = (counting.checkpoints / "log").rename(shell.folder / "away")
+    cluster.head.signal("KILL", COORDINATOR)
+    job.says(r"finds no log.*\n  another coordinator tries")
+    away.rename(counting.checkpoints / "log")
+    job.says("resuming 'counting'")
     job.until(counting.advances())
     shell.on_ray("cancel", "counting").ends()
     assert "was cancelled" in job.ends(1).err
@@ -76,8 +84,15 @@ def test_cancel(shell, counting):
 
 def test_ray_job_submit_runs_an_unchanged_script(cluster, shell, counting):
     counting.order("finish")
-    script = "env", "-C", shell.folder, sys.executable, counting_job.__file__
-    shell.start(RAY, "job", "submit", "--address=http://127.0.0.1:8265", "--", *script).ends()
+    (upload := shell.folder / "upload").mkdir()
+    shutil.copy(counting_job.__file__, upload / "job.py")
+    submit = RAY, "job", "submit", "--address=http://127.0.0.1:8265", "--working-dir=upload", "--"
+    refusal = shell.start(*submit, sys.executable, "job.py").ends(1).out
+    assert "That is Ray's copy of the working folder" in refusal
+
+    script = (upload / "job.py").read_text().replace("Path.cwd()", f"Path('{shell.folder}')")
+    (upload / "job.py").write_text(script)
+    shell.start(*submit, sys.executable, "job.py").ends()
     counting.check_complete()
     assert (shell.folder / "host-0").read_text() != "host-2"
 
@@ -96,7 +111,9 @@ def test_sixteen_workers_over_tls(shell, counting):
     assert len(list(shell.folder.glob("pid-*"))) == 16
 
 
-def test_a_folder_that_a_node_does_not_reach_is_refused(cluster, counting):
+def test_what_a_node_does_not_reach_is_refused(cluster, counting):
+    tls = "-Dsecurity.ssl.internal.enabled=true", "-Dsecurity.ssl.internal.certificate-file=/no.pem"
+    assert "cannot use /no.pem for TLS" in counting.run(*tls).ends(1).err
     counting.keep_checkpoints_in(cluster.head.local / "checkpoints")
     refusal = counting.run().ends(1).err
     assert "does not see what the coordinator writes in the checkpoint folder" in refusal

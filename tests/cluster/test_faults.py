@@ -34,7 +34,7 @@ def test_the_loss_of_a_worker_the_coordinator_and_a_node(cluster, counting, on_s
     cluster.head.signal("KILL", COORDINATOR)
     recovers(job, counting, r"another takes its place\n.*resuming 'counting' from checkpoint")
     cluster.remove_node(lost := cluster.nodes[1])
-    recovers(job, counting, rf"on {lost.address}\) (was lost|has not answered)|lost its link")
+    recovers(job, counting, rf"(?s)its place.*on {lost.address}\)")
     finishes(job, counting)
 
 
@@ -101,7 +101,10 @@ def test_a_job_says_what_it_waits_for(cluster, shell, counting):
     needs = "room on the cluster for 1 worker, each with 1 CPU, 1 GPU, 1048576 memory"
     job.says(f"waiting for {needs}")
     assert needs in shell.on_ray("why", "counting").ends().out
+    assert f"the job waits for {needs}" in shell.on_ray("stop", "counting").ends(1).err
     node = cluster.add_node(gpus=1)
     job.until(counting.advances())
     assert cluster.nodes_with(WORKER) == [node]
+    variables = node.run("cat", f"/proc/{counting.worker_pid(0)}/environ").split("\0")
+    assert "CUDA_VISIBLE_DEVICES=0" in variables
     finishes(job, counting)

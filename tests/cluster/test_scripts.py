@@ -26,7 +26,7 @@ def run(cluster, shell):
 
     def run(script, *options, **files):
         for name, text in {"job": HEAD + dedent(script), **files}.items():
-            path = own / f"{name.replace('__', '/', 1)}.py"
+            path = own / f"{re.sub('(?<=[a-z])__(?=.)', '/', name)}.py"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
         on_a_node = "-Dexecution.ray.coordinator-resources=node:1"
@@ -39,7 +39,8 @@ def run(cluster, shell):
 
 def test_functions_modules_and_output(run):
     script = """
-        import sibling
+        sys.path.append(os.path.join(os.path.dirname(__file__), "elsewhere"))
+        import library, sibling
         env.add_python_file(os.path.join(os.path.dirname(__file__), "extra/added.py"))
         logging.basicConfig(format="logged %(message)s")
 
@@ -49,11 +50,11 @@ def test_functions_modules_and_output(run):
 
         class Unpack(MapFunction):
             def map(self, box):
-                import added, package.late
+                import added, library.late, package.late
                 print("to standard error", file=sys.stderr)
                 logging.warning("a warning")
                 variables = map(os.getenv, ("COLOUR", "SHAPE"))
-                return box.value, added.NAME, package.late.NAME, *variables
+                return box.value, added.NAME, package.late.NAME + library.late.NAME, *variables
 
         boxes = env.from_collection([1, 2]).map(lambda n: Box(sibling.double(n))).set_parallelism(2)
         boxes.map(Unpack()).map(repr).print()
@@ -66,7 +67,9 @@ def test_functions_modules_and_output(run):
         sibling="def double(n): return 2 * n",
         extra__added="NAME = 'added'",
         package____init__="",
-        package__late="NAME = 'late'",
+        package__late="NAME = 'la'",
+        elsewhere__library____init__="",
+        elsewhere__library__late="NAME = 'te'",
     ).ends()
     assert sorted(job.out.splitlines()) == [f"({n}, 'added', 'late', 'teal', None)" for n in (2, 4)]
     assert sorted(job.err.splitlines()) == ["logged a warning"] * 2 + ["to standard error"] * 2

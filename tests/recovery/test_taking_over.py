@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from headrace._engine.storage.uris import storage_for
+
 
 @pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.s3)])
 def anywhere(request, counting):
@@ -21,13 +23,31 @@ def owner_and_standby(counting, *options):
     return owner, standby
 
 
-def test_a_standby_goes_on_where_the_owner_died_although_it_says_fresh(anywhere):
+def test_a_standby_goes_on_where_the_owner_died_although_it_says_fresh(shell, anywhere):
     owner, standby = owner_and_standby(anywhere, "--fresh")
+    shell.headrace("rescale", "counting", 2).ends()
     owner.kill()
+    (anywhere.folder / "pid-1").unlink(missing_ok=True)
     standby.says("resuming 'counting' from checkpoint")
     anywhere.order("finish")
     standby.ends()
     anywhere.check_complete()
+    assert anywhere.worker_pid(1)
+
+
+def test_a_standby_starts_as_asked_if_the_holder_never_ran(shell, counting):
+    job = counting.run()
+    job.until(counting.advances())
+    savepoint = shell.headrace("stop", "counting", "saved").ends().out.strip()
+    job.ends()
+    lock = str(counting.checkpoints / "lock")
+    unlock = storage_for(lock).try_lock(lock, "a start that is refused")
+    standby = counting.run("--standby", "--from", savepoint)
+    standby.says("standing by while a start that is refused owns")
+    counting.order("finish")
+    unlock()
+    assert f"from {savepoint}" in standby.ends().err
+    counting.check_complete()
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,17 @@ import signal
 import threading
 import uuid
 from collections import namedtuple
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import psycopg
 import pytest
 
 from headrace.common import Instant, Row, Types, WatermarkStrategy
 from headrace.datastream.connectors import _pending
+from headrace.datastream.connectors._postgres import tables
 from headrace.datastream.connectors.postgres import PostgresSink
 from headrace.errors import InvalidJobError, JobExecutionError, RestoreError
 from support import striking
@@ -251,6 +254,18 @@ def test_rivals_that_commit_the_same_output_write_it_once(writing, readings):
     for thread in threads:
         thread.join()
     assert len(readings()) == 5000
+
+
+def test_a_worker_that_falls_silent_in_a_commit_holds_up_no_other(
+    database, writing, readings, monkeypatch
+):
+    prepared = writing().prepare(3)
+    with closing(psycopg.connect(database.url, cursor_factory=psycopg.RawCursor)) as silent:
+        with monkeypatch.context() as patch:
+            patch.setitem(tables._LIMITS_ON_SILENCE, "idle_in_transaction_session_timeout", "200")
+            assert tables.lock_marker(silent, "public", prepared["writer"]) == 0
+        writing(None, 1).sink.commit(prepared)
+    assert len(readings()) == 3
 
 
 def test_a_lost_marker_or_lost_output_is_reported(database, writing):

@@ -29,7 +29,7 @@ class LogEntry:
     ending: str | None = None
     submission: str | None = None
     parallelism: int | None = None
-    """What this submission was rescaled to."""
+    """What the job was rescaled to, for whoever takes over."""
     halt: str | None = None
     """How the owner was told to leave, so that nobody takes over from it."""
 

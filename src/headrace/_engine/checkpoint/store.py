@@ -142,7 +142,7 @@ class FolderStore(CheckpointStore):
             self.takes_over = True
             # The old coordinator may live on behind a cut link, and log faster than a start is
             # checked. So it is fenced first, and its lock is not waited for.
-            self._log.claim(lambda: self._own_entry(request.submission))
+            self._log.claim(lambda: self._own(self._log.read_last(), request.submission))
             start_daemon("headrace-lock", self._lock_once_free)
         else:
             self._lock(request.stands_by)
@@ -166,11 +166,17 @@ class FolderStore(CheckpointStore):
                         f"the job is already running: {holder} owns {self._folder}. "
                         "Stop that one, or give this job another name or checkpoint directory"
                     )
-                log.info("standing by while %s owns %s", holder, self._folder)
-                self._lock_once_free()
-                self.takes_over = True
+                self._stand_by(holder)
                 return
             time.sleep(0.02)
+
+    def _stand_by(self, holder: str) -> None:
+        before = self._read_log(may_ignore=True)
+        log.info("standing by while %s owns %s", holder, self._folder)
+        self._lock_once_free()
+        # A holder whose start was refused leaves no run to take over, only an earlier one's log.
+        if last := self._read_log(may_ignore=True):
+            self.takes_over = last.holder == holder or not before or last.owner != before.owner
 
     def _lock_once_free(self) -> None:
         while not self._is_closed:
@@ -181,13 +187,9 @@ class FolderStore(CheckpointStore):
         if self._is_closed:
             self.close()
 
-    def _own_entry(self, submission: Submission) -> LogEntry:
-        last = self._log.read_last()
+    def _own(self, last: LogEntry | None, submission: Submission) -> LogEntry:
         if last is None:
-            raise OwnershipError(
-                f"the coordinator was lost, and {describe_this_process()} finds no log in "
-                f"{self._folder} to go on from"
-            )
+            raise FileNotFoundError(f"{describe_this_process()} finds no log there to go on from")
         if last.submission != submission.job_id:
             raise OwnershipError(
                 f"the coordinator was lost, and {last.holder} has had the job in {self._folder} "
@@ -199,6 +201,8 @@ class FolderStore(CheckpointStore):
         """Everything that can refuse the start does so here, before the log changes."""
         while True:
             last = self.previous = self._read_log(may_ignore=request.fresh or bool(request.origin))
+            if request.submission.is_replacement:
+                self._own(last, request.submission)
             if self.takes_over and last and (ending := last.ending or last.halt):
                 raise RunIsOver(ending)
             resumable = last and not last.ending and not request.fresh
@@ -215,8 +219,8 @@ class FolderStore(CheckpointStore):
                     continue
                 raise RestoreError(f"cannot resume: {error}.\n{self._ways_on(entry)}") from None
             request.accept(self.latest)
-            if not request.submission.is_replacement:
-                entry.submission, entry.parallelism = request.submission.job_id, None
+            entry.submission = request.submission.job_id
+            entry.parallelism = entry.parallelism if self.takes_over else None
             return replace(entry, holder=describe_this_process(), halt=None)
 
     def _read_log(self, may_ignore: bool) -> LogEntry | None:

@@ -145,9 +145,10 @@ def pairs(value: object) -> dict[str, str]:
 
 
 def amounts(value: object) -> dict[str, float]:
-    """Numbers by name, spelled as `pairs`."""
+    """Numbers by name, as a dict or spelled as `pairs`."""
     try:
-        return {name: number(0.001)(amount) for name, amount in pairs(value).items()}
+        given = value if isinstance(value, dict) else pairs(value)
+        return {name: number(0.001)(amount) for name, amount in given.items()}
     except ValueError:
         raise ValueError("names with amounts above 0, such as 'ssd:1,licence:0.5'") from None
 

@@ -82,8 +82,7 @@ JOB_PARAMETERS_KEY = "pipeline.global-job-parameters"
 BUNDLE_SIZE = _option("python.fn-execution.bundle.size", whole(1), 100_000)
 """The most records in one batch."""
 HEARTBEAT_TIMEOUT = _option("heartbeat.timeout", duration(100), 50_000)
-"""How long a worker, a coordinator or a link between hosts may stay silent before it counts as
-failed."""
+"""How long a worker or a link between hosts may stay silent before it counts as failed."""
 STOP_TIMEOUT = _option("execution.stop.timeout", duration(10), 7_000)
 """How long SIGINT or SIGTERM waits for the last checkpoint."""
 

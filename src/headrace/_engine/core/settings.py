@@ -12,7 +12,7 @@ from headrace._engine.core.arguments import require_instance, shorten
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.log import log
-from headrace._engine.core.option_values import pairs
+from headrace._engine.core.option_values import amounts, pairs
 from headrace._engine.core.options import (
     IGNORED_KEYS,
     JOB_PARAMETERS_KEY,
@@ -169,7 +169,9 @@ def read_yaml(path: str | os.PathLike[str]) -> dict[str, object]:
 def _flatten(key: str, node: Node) -> Iterator[tuple[str, object]]:
     import yaml
 
-    if isinstance(node, yaml.MappingNode):
+    if isinstance(node, yaml.MappingNode) and key in OPTIONS and OPTIONS[key].parse is amounts:
+        yield key, dict(_flatten("", node))
+    elif isinstance(node, yaml.MappingNode):
         for name, child in node.value:
             yield from _flatten(f"{key}.{name.value}" if key else str(name.value), child)
     elif node.tag.endswith(":null"):

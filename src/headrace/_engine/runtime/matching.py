@@ -53,7 +53,7 @@ def _no_taker(operator_id: str, state: OperatorState, operator: OperatorPlan | N
     uid = f" (uid {operator_id.removeprefix('uid:')!r})" if operator_id.startswith("uid:") else ""
     names = ", ".join(name.removeprefix("headrace.") for name in state.state_names)
     problem = (
-        f"was written by a {state.kind} operator, and this is a {operator.kind} operator"
+        f"was written by an operator of the kind {state.kind!r}, and this one is {operator.kind!r}"
         if operator
         else "fits no operator"
     )

@@ -73,6 +73,10 @@ class Sizing:
         return self.plan
 
     @property
+    def shortage(self) -> str | None:
+        return self._capacity.shortage if self._capacity else None
+
+    @property
     def is_unsettled(self) -> bool:
         return self._current != self.wanted
 
@@ -90,7 +94,7 @@ class Sizing:
         return self._can_grow
 
     def _answer_if_short(self) -> None:
-        if self._capacity and self._capacity.shortage:
+        if self.shortage:
             self._answer()
 
     def _answer(self) -> None:

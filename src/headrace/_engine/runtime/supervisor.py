@@ -205,6 +205,8 @@ class Supervisor:
             if now < self._start_at:
                 return self._start_at
             if not self._sizing.next_plan():
+                while self._requests and (shortage := self._sizing.shortage):
+                    refuse(self._requests.popleft(), f"the job waits for {shortage}")
                 return now + POLL_SECONDS
             self._attempt = self._start_attempt()
         if self._unready:

@@ -14,6 +14,7 @@ from headrace._engine.core.log import log
 from headrace._engine.executors.cluster.connection import NAMESPACE, asking, connect, ray
 from headrace._engine.executors.cluster.coordinator import Coordinator, Parcel
 from headrace._engine.executors.cluster.feed import Cursor
+from headrace._engine.executors.cluster.placement import release_groups
 from headrace._engine.executors.cluster.shipping import ShippedScript, runtime_env
 from headrace._engine.executors.signals import deaf_threads
 from headrace._engine.executors.supervision import HAS_ENDED, Deliver, Finale
@@ -38,6 +39,7 @@ _QUIET_START_SECONDS = 10
 _PATIENCE_SECONDS = 5
 _MAX_CALLS = 64
 _LOCATIONS = options.CHECKPOINT_DIR, options.SAVEPOINT_DIR, options.RECOVERY_PATH
+_UPLOADED = "/runtime_resources/working_dir_files/"
 
 
 class RemoteSupervision:
@@ -59,8 +61,7 @@ class RemoteSupervision:
     def open(self) -> None:
         settings = self._plan.settings
         parcel, environment = self._pack(), runtime_env(settings)
-        with deaf_threads():
-            connect(settings[options.RAY_ADDRESS])
+        connect(settings[options.RAY_ADDRESS])
         # Without a checkpoint to go on from, another coordinator would repeat all output.
         can_go_on = self._plan.is_checkpointing and settings[options.CHECKPOINT_DIR]
         self._actor = ray.remote(
@@ -101,7 +102,9 @@ class RemoteSupervision:
     def _wait_until_open(self, opened: Any) -> None:
         try:
             if not ray.wait([opened], timeout=_QUIET_START_SECONDS)[0]:
-                log.info("waiting for the job's coordinator to start on the cluster")
+                needs = self._plan.settings[options.RAY_COORDINATOR]
+                where = f"a node with {', '.join(needs)}" if needs else "the cluster"
+                log.info("waiting for the job's coordinator to start on %s", where)
             self._receive(*ray.get(opened))
         except ray.exceptions.RayError as error:
             cause = "\n".join(str(error).strip().splitlines()[-12:])
@@ -122,9 +125,14 @@ class RemoteSupervision:
                 self._receive(*ray.get(take.remote(self._cursor)))
         except ray.exceptions.RayError:
             self._finale = Finale(self._given_up or self._loss())
+            start_daemon("headrace-release", self._release).join(_PATIENCE_SECONDS)
         if not self._is_detached:
             ray.kill(self._actor)
         return self._finale
+
+    def _release(self) -> None:
+        with suppress(ray.exceptions.RayError):  # the whole cluster is lost
+            release_groups(self._job_id)
 
     def _receive(self, cursor: Cursor, items: list[Any]) -> None:
         self._cursor = cursor
@@ -139,7 +147,7 @@ class RemoteSupervision:
     def _loss(self) -> Outcome:
         text = (
             f"job {self._plan.name!r} failed: its coordinator was lost. Ray replaces one only for "
-            f"a job with checkpoints in {options.CHECKPOINT_DIR.key}, and not after `ray.kill`"
+            f"a job with checkpoints in {options.CHECKPOINT_DIR.key}, and not once it is cancelled"
         )
         return Outcome(Ending.FAILED, JobExecutionError(text))
 
@@ -186,7 +194,7 @@ class RemoteSupervision:
         with suppress(ray.exceptions.RayError, TimeoutError):
             asked = not self._finale and self._actor.answer.remote({"command": "status"})
             if status := asked and ray.get(asked, timeout=_PATIENCE_SECONDS / 4):
-                self._last_status = {k: v for k, v in status.items() if k != "dashboard"}
+                self._last_status |= {k: v for k, v in status.items() if k != "dashboard"}
                 return self._last_status
         return self._last_status | {"status": "RESTARTING"}
 
@@ -199,3 +207,12 @@ def _require_movable(plan: JobPlan, is_detached: bool) -> None:
         raise InvalidJobError("the job reads standard input, which workers on Ray do not have")
     if is_detached and plan.collects:
         raise InvalidJobError("a detached job has no script to give execute_and_collect() to")
+    if plan.settings[options.STANDBY]:
+        raise InvalidJobError("--standby is not for Ray, which replaces a lost coordinator itself")
+    kept = [absolute(path) for option in _LOCATIONS[:2] if (path := plan.settings[option])]
+    for place in [*kept, *(sink.get_location() or "" for sink in plan.sinks.values())]:
+        if _UPLOADED in place:
+            raise InvalidJobError(
+                f"the job would write to {place}. That is Ray's copy of the working folder, which "
+                "each node has to itself and Ray deletes. Give a path that all nodes share"
+            )

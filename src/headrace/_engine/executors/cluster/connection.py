@@ -1,10 +1,8 @@
 """Joining a Ray cluster, and finding the jobs on it."""
 
 import logging
-import signal
 import socket
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -13,7 +11,9 @@ from urllib.parse import urlsplit
 
 from headrace._engine.core.errors import HeadraceError, InvalidJobError
 from headrace._engine.core.extras import import_extra
+from headrace._engine.core.log import log
 from headrace._engine.monitor.control import NOT_ANSWERING, Answer
+from headrace._engine.storage.remote import start_daemon
 
 ray: Any = import_extra("ray", "ray", "Running on Ray")
 # Ray pickles a class as a copy, which no `except` catches, unless its module has been imported.
@@ -22,21 +22,35 @@ import_module(HeadraceError.__module__)
 NAMESPACE = "headrace"
 _KNOCK_SECONDS = 5
 _PATIENCE_SECONDS = 5
+_JOINED: set[str] = set()
 
 
 def connect(address: str) -> None:
     """A script that has joined a cluster itself keeps to that one."""
     if ray.is_initialized():
+        joined = ray.get_runtime_context().gcs_address
+        if address not in ("auto", joined, *_JOINED):
+            log.warning("the script has joined Ray at %s, so the job runs there", joined)
         return
+    # On this thread Ray would take over SIGTERM, and its own threads would take signals.
+    errors: list[Exception] = []
+    start_daemon("headrace-ray", lambda: _join(address, errors)).join()
+    if errors:
+        raise InvalidJobError(f"cannot join the Ray cluster at {address}: {errors[0]}")
+    _JOINED.add(address)
+
+
+def _join(address: str, errors: list[Exception]) -> None:
+    excepthook = sys.excepthook
     try:
         if address != "auto":
             _knock(address)
-        with _keeping_hooks():
-            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         # Or Ray's news of lost nodes lands among the job's records on standard output.
         ray._private.worker._worker_logs_enabled = False
-    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise InvalidJobError(f"cannot join the Ray cluster at {address}: {error}") from None
+    except Exception as error:
+        errors.append(error)
+    sys.excepthook = excepthook
 
 
 def _knock(address: str) -> None:
@@ -51,24 +65,12 @@ def _knock(address: str) -> None:
 
 
 @contextmanager
-def _keeping_hooks() -> Iterator[None]:
-    """With Ray's, SIGTERM would end the script without a last checkpoint."""
-    excepthook, handler = sys.excepthook, signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        sys.excepthook = excepthook
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
-
-
-@contextmanager
 def asking() -> Iterator[None]:
     try:
         yield
     except ray.exceptions.RayTaskError as error:
         raise error.cause from None
-    except ray.exceptions.RayError:
+    except (ray.exceptions.RayError, ValueError):  # the latter if no actor has the name
         raise HeadraceError("the job's coordinator was lost meanwhile, or has ended") from None
 
 
@@ -97,8 +99,13 @@ class Cluster:
 
     def ask(self, job_id: str, request: Answer) -> Answer:
         with asking():
-            answer: Answer = ray.get(self._send(job_id, request))
-        return answer
+            answer: Answer | None = ray.get(self._send(job_id, request))
+            if answer:
+                return answer
+            if request["command"] != "cancel":
+                raise HeadraceError("the job's coordinator is still starting, or has just ended")
+            ray.kill(ray.get_actor(job_id, NAMESPACE))
+        return {}
 
     def _send(self, job_id: str, request: Answer) -> Any:
         return ray.get_actor(job_id, NAMESPACE).answer.remote(request)

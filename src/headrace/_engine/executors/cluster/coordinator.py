@@ -1,9 +1,11 @@
 """A job's supervisor as a Ray actor. Ray restarts it, and it goes on from checkpoint storage."""
 
 import logging
+import os
 import pickle
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
@@ -18,7 +20,7 @@ from headrace._engine.executors.cluster.executor import RayExecutor
 from headrace._engine.executors.cluster.feed import Cursor, Feed
 from headrace._engine.executors.cluster.node import Checklist
 from headrace._engine.executors.cluster.nodes import Nodes
-from headrace._engine.executors.cluster.placement import Placement, needs_of_worker
+from headrace._engine.executors.cluster.placement import Placement, needs_of_worker, release_groups
 from headrace._engine.executors.cluster.shipping import ShippedScript
 from headrace._engine.executors.controls import Controls
 from headrace._engine.executors.relay import LinesToParent, Logged, Printed
@@ -36,6 +38,8 @@ from headrace._engine.storage import keys
 
 _LINGER_SECONDS = 2
 """How long a detached job's coordinator outlives it, so that its last answers arrive."""
+_RETRY_SECONDS = 5
+_FINAL_REFUSALS = errors.OwnershipError, errors.RestoreError
 
 
 @dataclass
@@ -63,7 +67,6 @@ class Coordinator:
         self._feed = Feed()
         self._is_heard = True
         self._controls: Future[Controls | None] = Future()
-        self._placement: Placement | None = None
         self._own_streams = {"stdout": sys.stdout, "stderr": sys.stderr}
         self._actor = ray.get_runtime_context().current_actor
         self._is_replacement = ray.get_runtime_context().was_current_actor_reconstructed
@@ -76,6 +79,11 @@ class Coordinator:
         try:
             controls = self._open()
         except Exception as error:
+            if self._is_replacement and not isinstance(error, _FINAL_REFUSALS):
+                # What took the last coordinator may have taken the storage too, or it is this node.
+                log.warning("%s\n  another coordinator tries in %d s", error, _RETRY_SECONDS)
+                time.sleep(_RETRY_SECONDS)
+                os._exit(1)
             self._controls.set_result(None)
             self._end(Finale(Outcome(Ending.FAILED, error)))
             return self._feed.take(None)
@@ -113,7 +121,7 @@ class Coordinator:
             plan, serializer, submission, self._deliver, self._make_executor, self._placement
         )
         self._running.open()
-        self._placement.release_all()
+        release_groups(job.job_id)
         return Controls(job.job_id, plan, self._running, lambda: self._running.request(Cancel()))
 
     def _make_executor(self, report: Callable[[int, Any], None]) -> Executor:
@@ -123,7 +131,6 @@ class Coordinator:
                 self._feed.drain()
             report(attempt, message)
 
-        assert self._placement
         return RayExecutor(self._placement, self._nodes, self._job.script, report_in_order)
 
     def _deliver(self, output: Any) -> None:
@@ -138,9 +145,10 @@ class Coordinator:
         print(output.text.decode(errors="replace"), end="", file=stream, flush=True)
 
     def _finish(self, controls: Controls, finale: Finale) -> None:
+        _exit_if_replaced()
         try:
-            assert self._placement
-            self._placement.release_all()
+            self._placement.forget()
+            release_groups(self._job.job_id)
         finally:
             controls.end(finale)
             self._end(finale)
@@ -152,7 +160,11 @@ class Coordinator:
             log.error("%s", outcome.error)
         self._feed.put(Finale(outcome, finale.last and _light(finale.last), finale.accumulators))
         if self._job.is_detached:
-            threading.Timer(_LINGER_SECONDS, ray.kill, [self._actor]).start()
+            threading.Timer(_LINGER_SECONDS, self._leave).start()
+
+    def _leave(self) -> None:
+        _exit_if_replaced()
+        ray.kill(self._actor)
 
     def take(self, cursor: Cursor | None) -> tuple[Cursor, list[Any]]:
         return self._feed.take(cursor)
@@ -166,9 +178,20 @@ class Coordinator:
         return _light(result) if isinstance(result, Situation) else result
 
     def answer(self, request: Answer) -> Answer | None:
-        """None while the job has not started, and once it has ended."""
-        controls = self._controls.done() and self._controls.result()
-        return controls.answer(request) if controls and not controls.finale.done() else None
+        """None if the job has ended, or has not started and can only say so."""
+        if self._controls.done():
+            controls = self._controls.result()
+            return controls.answer(request) if controls and not controls.finale.done() else None
+        status = "RESTARTING" if self._is_replacement else "CREATED"
+        about = {"id": self._job.job_id, "name": self._job.plan.name, "status": status}
+        return about if request["command"] == "status" else None
+
+
+def _exit_if_replaced() -> None:
+    """Ray has given up on this node, so the actor and the placement groups are another's now."""
+    here = ray.get_runtime_context().get_node_id()
+    if not any(node["Alive"] and node["NodeID"] == here for node in ray.nodes()):
+        os._exit(1)
 
 
 def _light(situation: Situation) -> Situation:

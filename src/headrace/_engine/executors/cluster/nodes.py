@@ -41,6 +41,7 @@ class Nodes:
     def __init__(self, checklist: Checklist, checkpoint_folder: str | None) -> None:
         self._checklist = checklist
         self._folder = checkpoint_folder
+        self._storage = storage_for(checkpoint_folder) if checkpoint_folder else None
         self._checks: dict[str, _Check] = {}
         self._addresses: dict[str, str] = {}
 
@@ -100,16 +101,16 @@ class Nodes:
         return check
 
     def _examine(self, node: str) -> str | None:
-        if not self._folder:
+        if not (storage := self._storage):
             return self._ask(node, None)
-        storage, marker = storage_for(self._folder), f"{self._folder}/.probe-{os.urandom(8).hex()}"
+        marker = f"{self._folder}/.probe-{os.urandom(8).hex()}"
         try:
             storage.write_durably(marker, io.BytesIO(), 0)
             return self._ask(node, marker)
-        except OSError as error:
+        except Exception as error:  # whoever waits for the verdict must get one
             return f"cannot be checked while the checkpoint folder cannot be written: {error}"
         finally:
-            with suppress(OSError):
+            with suppress(Exception):
                 storage.delete(marker)
 
     def _ask(self, node: str, marker: str | None) -> str | None:

@@ -8,6 +8,7 @@ import math
 import os
 import time
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from headrace._engine.core import options
@@ -40,12 +41,20 @@ def needs_of_worker(settings: Settings) -> Resources:
     return {name: amount for name, amount in needs.items() if amount}
 
 
+def release_groups(job_id: str) -> None:
+    """Ray keeps those of a dead coordinator for as long as its client lives."""
+    for each in ray.util.placement_group_table().values():
+        if each["name"].startswith(f"headrace-{job_id}-") and each["state"] != "REMOVED":
+            with suppress(ValueError):  # it has gone meanwhile
+                ray.util.remove_placement_group(ray.util.get_placement_group(each["name"]))
+
+
 class Placement:
     def __init__(self, job_id: str, needs: Resources, nodes: Nodes) -> None:
         self.shortage: str | None = None
         self.group: Group | None = None
         self.needs = needs
-        self._prefix = f"headrace-{job_id}-"
+        self._job_id = job_id
         self._nodes = nodes
         self._question: tuple[int, ...] = ()
         self._search: Search[Any] | None = None
@@ -63,14 +72,6 @@ class Placement:
         if self._search:
             self._search.close()
         self._question, self._search, self.shortage = (), None, None
-
-    def release_all(self) -> None:
-        """Those of a coordinator that this one replaces too."""
-        self.forget()
-        self.group = None
-        for each in ray.util.placement_group_table().values():
-            if each["name"].startswith(self._prefix) and each["state"] != "REMOVED":
-                ray.util.remove_placement_group(ray.util.get_placement_group(each["name"]))
 
     def _step(self, question: tuple[int, ...], new_search: Search[Any]) -> Any:
         if question != self._question:
@@ -124,7 +125,7 @@ class Placement:
             handle = ray.util.placement_group(
                 [self.needs] * size,
                 "SPREAD",
-                self._prefix + os.urandom(4).hex(),
+                f"headrace-{self._job_id}-{os.urandom(4).hex()}",
                 bundle_label_selector=[selector] * size if unfit else None,
             )
             try:

@@ -54,10 +54,12 @@ class ShippedScript(Script):
         added = [*map(Path, settings.python_files)]
         shipped.libraries = [each.name for each in added if zipfile.is_zipfile(each)]
         files = [*_imported(), *(file for each in added for file in _added(each))]
-        if main := getattr(sys.modules["__main__"], "__file__", None):
+        script = sys.modules["__main__"]
+        if main := getattr(script, "__file__", None):
             lines = linecache.getlines(main)
             shipped.cells[main] = sum(map(len, lines)), None, lines, main
-            files += _siblings(Path(main).resolve().parent)
+            if not getattr(script, "__package__", None):  # or its package has been imported
+                files += _siblings(Path(main).resolve().parent)
         shipped.archive = _zipped(dict(reversed(files)))
         return shipped
 
@@ -95,16 +97,23 @@ def _added(path: Path) -> Files:
 
 
 def _imported() -> Files:
-    """Modules that are not installed, as from PYTHONPATH or a package with no `__init__.py`."""
+    """What is not installed, as from PYTHONPATH. A part of a package would hide the whole."""
     installed = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
     for name, module in sys.modules.copy().items():
         spec = getattr(module, "__spec__", None)
         file = spec and spec.name == name and spec.origin
         is_own = name.partition(".")[0] == "headrace"
-        if file and file.endswith(".py") and not (is_own or file.startswith(installed)):
-            place = name.replace(".", "/") + "/__init__" * file.endswith("__init__.py")
-            if os.path.isfile(file):
-                yield Path(f"{place}.py"), Path(file)
+        if (
+            file
+            and file.endswith(".py")
+            and os.path.isfile(file)
+            and not (is_own or file.startswith(installed))
+        ):
+            place, path = Path(*name.split(".")), Path(file)
+            if path.name == "__init__.py":
+                yield from ((place / inner, each) for inner, each in _added(path.parent))
+            else:
+                yield place.with_suffix(".py"), path
 
 
 def _zipped(files: dict[Path, Path]) -> bytes:

@@ -11,6 +11,13 @@ from headrace._engine.core.errors import InvalidJobError
 from headrace.datastream.connectors._postgres.session import ROW_ERRORS, Connection, explain
 
 MARKERS = "headrace_commits"
+_LIMITS_ON_SILENCE = {
+    "idle_in_transaction_session_timeout": "60s",
+    "tcp_keepalives_idle": "30",
+    "tcp_keepalives_interval": "10",
+    "tcp_keepalives_count": "3",
+}
+"""Without them, a worker that vanishes or freezes in a commit keeps its marker locked for hours."""
 MARKER_COLUMNS = "writer text PRIMARY KEY, chunks bigint NOT NULL, at timestamptz DEFAULT now()"
 REJECT_COLUMNS = "target text, data text, reason text, at timestamptz DEFAULT now()"
 
@@ -156,6 +163,11 @@ def add_marker(connection: Connection, schema: str, writer: str) -> None:
 
 def lock_marker(connection: Connection, schema: str, writer: str) -> int | None:
     """A rival that commits the same output waits here, and then sees that it is done."""
+    connection.execute(
+        "SELECT set_config(name, value, true) "
+        "FROM unnest($1::text[], $2::text[]) AS limits (name, value)",
+        [[*_LIMITS_ON_SILENCE], [*_LIMITS_ON_SILENCE.values()]],
+    )
     select = SQL("SELECT chunks FROM {} WHERE writer = $1 FOR UPDATE")
     row = connection.execute(select.format(Identifier(schema, MARKERS)), [writer]).fetchone()
     return None if row is None else int(row[0])
