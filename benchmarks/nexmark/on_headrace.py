@@ -107,7 +107,11 @@ def q1(tables):
 
 def q2(tables):
     """The bids for some auctions."""
-    return tables.read("bid").filter(lambda b: b.auction % 123 == 0).map(lambda b: (b.auction, b.price))
+    return (
+        tables.read("bid")
+        .filter(lambda b: b.auction % 123 == 0)
+        .map(lambda b: (b.auction, b.price))
+    )
 
 
 class SellersAndAuctions(KeyedCoProcessFunction):

@@ -52,7 +52,9 @@ class Soak:
             "HEADRACE_RUN_DIR": str(local),
         }
         self.pairs = shell.folder / "pairs"
-        self.gauges = Gauges(asked.minutes * 60, local, storage.folder / "data" / BUCKET, self.pairs)
+        self.gauges = Gauges(
+            asked.minutes * 60, local, storage.folder / "data" / BUCKET, self.pairs
+        )
 
     def start(self, parallelism):
         keys = [f"-D{key}={value}" for key, value in SETTINGS.items()]

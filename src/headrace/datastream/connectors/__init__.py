@@ -39,11 +39,13 @@ __all__ = [
 _ELSEWHERE = {
     "dynamic_kafka": """
         DynamicKafkaSource DynamicKafkaSourceBuilder KafkaMetadataService
-        KafkaRecordDeserializationSchema KafkaStreamSetSubscriber KafkaStreamSubscriber
-        SingleClusterTopicMetadataService StreamPatternSubscriber
+        KafkaStreamSetSubscriber KafkaStreamSubscriber SingleClusterTopicMetadataService
+        StreamPatternSubscriber
     """,
     "jdbc": "JdbcConnectionOptions JdbcExecutionOptions JdbcSink",
-    "kafka": "FlinkKafkaConsumer FlinkKafkaProducer KafkaSource Semantic",
+    "kafka": """
+        FlinkKafkaConsumer FlinkKafkaProducer KafkaRecordDeserializationSchema KafkaSource Semantic
+    """,
     "pulsar": "PulsarSource PulsarSourceBuilder StartCursor StopCursor",
     "rabbitmq": "RMQConnectionConfig RMQSink RMQSource",
 }

@@ -1,1 +1,3 @@
 """Formats that turn the bytes of files into records."""
+
+__all__: list[str] = []
