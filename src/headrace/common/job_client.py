@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.arguments import require_instance, require_path
 from headrace.common.completable_future import CompletableFuture
 from headrace.common.job_execution_result import JobExecutionResult
 from headrace.common.job_id import JobID
@@ -64,7 +64,7 @@ class JobClient:
         self, call: str, directory: _Folder, stop: bool, drain: bool
     ) -> CompletableFuture[str]:
         if directory is not None:
-            directory = os.fspath(require_instance(call, directory, str, os.PathLike))
+            directory = require_path(call, directory)
         path = self._job.controls.savepoint(directory, stop, drain)
         return CompletableFuture(path, path.result)
 

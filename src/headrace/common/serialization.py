@@ -1,18 +1,18 @@
 """How records become bytes, and bytes records. `docs/formats.md` has the rules."""
 
-import codecs
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
-from headrace._engine.core.arguments import describe, require_instance, require_int, shorten
+from headrace._engine.core.arguments import describe, require_int
 from headrace._engine.core.bulk import BulkWriterFactory
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import Decoded, decode_each
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.row import Row
+from headrace._engine.core.text import as_text, encode_texts, require_charset
 from headrace._engine.core.typeinfo import BYTES, TypeInformation, Types
 
 if TYPE_CHECKING:
@@ -48,15 +48,6 @@ __all__ = [
 ]
 
 
-def _charset(call: str, charset_name: str) -> str:
-    """Python's name for a text encoding."""
-    try:
-        "".encode(require_instance(call, charset_name, str))
-    except LookupError:
-        raise ValueError(f"{call}() knows no charset {charset_name!r}") from None
-    return codecs.lookup(charset_name).name
-
-
 class Encoder:
     """Writes records for a `FileSink`."""
 
@@ -66,7 +57,7 @@ class Encoder:
     @staticmethod
     def simple_string_encoder(charset_name: str = "UTF-8") -> "Encoder":
         """One line for each record. Records of a declared type are spelled as Flink spells them."""
-        return Encoder(_charset("simple_string_encoder", charset_name))
+        return Encoder(require_charset("simple_string_encoder", charset_name))
 
 
 class RowDataBulkWriterFactory(BulkWriterFactory):
@@ -154,52 +145,19 @@ def _as_bytes(demand: str, value: Any) -> bytes | None:
     return bytes(value)
 
 
-def _as_text(data: bytes, charset: str = "utf-8") -> str:
-    try:
-        return data.decode(charset)
-    except UnicodeDecodeError as error:
-        raise BadRecordError(
-            f"{shorten(data[:200])} is not {charset.upper()}: it holds the byte "
-            f"{error.object[error.start]:#04x}"
-        ) from None
-
-
-def _as_lines(messages: Sequence[bytes]) -> bytes | None:
-    """A line for each message, as native parsers take them. Messages may end with LF already."""
-    data = b"".join(messages)
-    if b"\n" not in data:
-        return b"\n".join(messages) + b"\n"
-    has_ends = all(map(bytes.endswith, messages, repeat(b"\n")))
-    return data if has_ends and data.count(b"\n") == len(messages) else None
-
-
-def _encode_texts(texts: Sequence[str], charset: str = "utf-8") -> list[bytes]:
-    try:
-        return list(map(str.encode, texts, repeat(charset)))
-    except UnicodeEncodeError as error:
-        raise _unwritable(error, charset) from None
-
-
-def _unwritable(error: UnicodeEncodeError, charset: str) -> BadRecordError:
-    near = error.object[max(error.start - 40, 0) : error.start + 40]
-    return BadRecordError(
-        f"{near!r} cannot be written as {charset.upper()}: it holds {error.object[error.start]!r}"
-    )
-
-
 class SimpleStringSchema(_BatchSerializationSchema, DeserializationSchema):
     """Each message is one string."""
 
     _is_typed = True
 
     def __init__(self, charset: str = "UTF-8") -> None:
-        self._charset = _charset("SimpleStringSchema", charset)
+        self._charset = require_charset("SimpleStringSchema", charset)
 
     def get_produced_type(self) -> TypeInformation:
         return Types.STRING()
 
     def deserialize(self, message: bytes) -> Any:
-        return _as_text(message, self._charset)
+        return as_text(message, self._charset)
 
     def _decode_plain(self, messages: Sequence[bytes], parsers: Parsers | None) -> Sequence[Any]:
         if self._charset != "utf-8":
@@ -212,14 +170,14 @@ class SimpleStringSchema(_BatchSerializationSchema, DeserializationSchema):
 
     def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
         with suppress(TypeError):
-            return _encode_texts(elements, self._charset)
+            return encode_texts(elements, self._charset)
         for element in elements:
             if not isinstance(element, str | None):
                 raise BadRecordError(
                     f"SimpleStringSchema writes strings, not {describe(element)}. Make the text "
                     "in map(), or use another schema"
                 )
-        return [None if e is None else _encode_texts([e], self._charset)[0] for e in elements]
+        return [None if e is None else encode_texts([e], self._charset)[0] for e in elements]
 
 
 class ByteArraySchema(_BatchSerializationSchema, DeserializationSchema):

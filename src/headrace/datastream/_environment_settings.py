@@ -7,16 +7,17 @@ from typing import Any, Self
 from headrace._engine.core import options
 from headrace._engine.core.arguments import (
     describe,
+    require_folder,
     require_instance,
     require_int,
     require_parameters,
+    require_path,
 )
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.settings import Settings
 from headrace.common.execution_config import ExecutionConfig
 from headrace.common.restart_strategy import RestartStrategyConfiguration
 from headrace.datastream.checkpoint_config import CheckpointConfig
-from headrace.datastream.checkpoint_storage import _folder
 from headrace.datastream.checkpointing_mode import CheckpointingMode
 from headrace.datastream.execution_mode import RuntimeExecutionMode
 from headrace.datastream.slot_sharing_group import SlotSharingGroup
@@ -112,7 +113,7 @@ class EnvironmentSettings:
         return self._settings[options.FORCE_UNALIGNED_CHECKPOINTS]
 
     def set_default_savepoint_directory(self, directory: str | os.PathLike[str]) -> Self:
-        self._settings[options.SAVEPOINT_DIR] = _folder(
+        self._settings[options.SAVEPOINT_DIR] = require_folder(
             "set_default_savepoint_directory", directory
         )
         return self
@@ -196,7 +197,7 @@ class EnvironmentSettings:
         """Packages to install on Ray's nodes. Local workers have the script's own."""
         given = filter(None, (requirements_file_path, requirements_cache_dir))
         call = "set_python_requirements"
-        paths = (os.path.abspath(require_instance(call, each, str, os.PathLike)) for each in given)
+        paths = (os.path.abspath(require_path(call, each)) for each in given)
         self._settings[options.REQUIREMENTS] = "#".join(paths)
 
     def register_cached_file(self, file_path: str, name: str, executable: bool = False) -> None:

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Any, Self
 
 from headrace._engine.core import options
-from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.arguments import require_folder, require_instance
 from headrace._engine.core.durations import Duration, to_millis
 from headrace._engine.core.options import Option
 from headrace._engine.core.settings import Settings
@@ -14,7 +14,6 @@ from headrace.datastream.checkpoint_storage import (
     CheckpointStorage,
     FileSystemCheckpointStorage,
     JobManagerCheckpointStorage,
-    _folder,
 )
 from headrace.datastream.checkpointing_mode import CheckpointingMode
 from headrace.datastream.externalized_checkpoint_retention import ExternalizedCheckpointRetention
@@ -159,7 +158,7 @@ class CheckpointConfig:
 
     def set_checkpoint_storage_dir(self, checkpoint_path: str | os.PathLike[str]) -> Self:
         """Keep checkpoints in this folder, from which the job also resumes."""
-        folder = _folder("set_checkpoint_storage_dir", checkpoint_path)
+        folder = require_folder("set_checkpoint_storage_dir", checkpoint_path)
         return self.set_checkpoint_storage(FileSystemCheckpointStorage(folder))
 
     def is_unaligned_checkpoints_enabled(self) -> bool:

@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 
 from headrace._engine.core import options
-from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.arguments import require_folder, require_int
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.unsupported import unsupported_class
 
@@ -36,7 +36,7 @@ class FileSystemCheckpointStorage(CheckpointStorage):
         write_buffer_size: int = -1,
     ) -> None:
         call = "FileSystemCheckpointStorage"
-        self._path = _folder(call, checkpoint_path)
+        self._path = require_folder(call, checkpoint_path)
         self._savepoint_path: str | None = None
         self._threshold = _size(call, file_state_size_threshold, 20 * 1024)
         self._buffer_size = _size(call, write_buffer_size, 4 * 1024)
@@ -82,7 +82,7 @@ class JobManagerCheckpointStorage(CheckpointStorage):
         max_state_size: int | None = None,
     ) -> None:
         call = "JobManagerCheckpointStorage"
-        self._path = None if checkpoint_path is None else _folder(call, checkpoint_path)
+        self._path = None if checkpoint_path is None else require_folder(call, checkpoint_path)
         self._savepoint_path: str | None = None
         self._limit = None if max_state_size is None else require_int(call, max_state_size, 1)
 
@@ -110,13 +110,6 @@ class JobManagerCheckpointStorage(CheckpointStorage):
         storage = cls(settings[options.CHECKPOINT_DIR] or None, settings[options.MAX_STATE_SIZE])
         storage._savepoint_path = settings[options.SAVEPOINT_DIR] or None
         return storage
-
-
-def _folder(call: str, path: str | os.PathLike[str]) -> str:
-    folder = os.fspath(require_instance(call, path, str, os.PathLike))
-    if not folder.strip():
-        raise ValueError(f"{call}() needs a folder, not an empty path")
-    return folder
 
 
 def _size(call: str, size: int | None, default: int) -> int:

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any
 
 from headrace._engine.core import options
-from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.arguments import require_folder, require_instance, require_int
 from headrace._engine.core.errors import UnsupportedError
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.unsupported import unsupported_class
@@ -14,7 +14,6 @@ from headrace._engine.state.backends import local_folders
 from headrace.datastream.checkpoint_storage import (
     FileSystemCheckpointStorage,
     JobManagerCheckpointStorage,
-    _folder,
     _size,
 )
 
@@ -81,10 +80,12 @@ class MemoryStateBackend(StateBackend):
         elif isinstance(checkpoint_path, int):
             checkpoint_path, max_state_size = None, checkpoint_path
         self._storage = JobManagerCheckpointStorage(
-            None if checkpoint_path is None else _folder(call, checkpoint_path),
+            None if checkpoint_path is None else require_folder(call, checkpoint_path),
             None if max_state_size is None else require_int(call, max_state_size, 1),
         )
-        self._savepoint_path = None if savepoint_path is None else _folder(call, savepoint_path)
+        self._savepoint_path = (
+            None if savepoint_path is None else require_folder(call, savepoint_path)
+        )
         self._is_asynchronous = _switch(call, using_asynchronous_snapshots)
 
     def get_max_state_size(self) -> int:
@@ -121,11 +122,11 @@ class FsStateBackend(StateBackend):
         if isinstance(savepoints, bool):
             savepoints, using_asynchronous_snapshots = None, savepoints
         self._storage = FileSystemCheckpointStorage(
-            _folder(call, checkpoint_directory_uri),
+            require_folder(call, checkpoint_directory_uri),
             _size(call, file_state_size_threshold, -1),
             _size(call, write_buffer_size, -1),
         )
-        self._savepoint_path = None if savepoints is None else _folder(call, savepoints)
+        self._savepoint_path = None if savepoints is None else require_folder(call, savepoints)
         self._is_asynchronous = _switch(call, using_asynchronous_snapshots)
 
     def get_checkpoint_path(self) -> str:
@@ -173,7 +174,7 @@ class EmbeddedRocksDBStateBackend(StateBackend):
 
     def set_db_storage_paths(self, *paths: str | os.PathLike[str]) -> None:
         """Local folders for the working databases. Workers take them in turn."""
-        listed = ",".join(_folder("set_db_storage_paths", path) for path in paths)
+        listed = ",".join(require_folder("set_db_storage_paths", path) for path in paths)
         self._folders = local_folders(listed)
 
     def get_db_storage_paths(self) -> list[str]:
@@ -225,7 +226,9 @@ class RocksDBStateBackend(EmbeddedRocksDBStateBackend):
         if place is None:
             raise ValueError(f"{call}() needs a checkpoint_data_uri or a checkpoint_stream_backend")
         self._checkpoints = (
-            place if isinstance(place, StateBackend) else FsStateBackend(_folder(call, place))
+            place
+            if isinstance(place, StateBackend)
+            else FsStateBackend(require_folder(call, place))
         )
 
     def get_checkpoint_backend(self) -> StateBackend:

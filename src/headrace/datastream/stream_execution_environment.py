@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from headrace._engine.core import options
-from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.arguments import require_instance, require_path
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
 from headrace._engine.core.functions import as_function
@@ -124,7 +124,7 @@ class StreamExecutionEnvironment(EnvironmentSettings):
 
     def add_python_file(self, file_path: str | os.PathLike[str]) -> None:
         """Let functions import this module, package folder's contents, zip file or wheel."""
-        path = os.path.abspath(require_instance("add_python_file", file_path, str, os.PathLike))
+        path = os.path.abspath(require_path("add_python_file", file_path))
         if not os.path.exists(path):
             raise InvalidJobError(f"add_python_file() finds nothing at {path}")
         self._settings.python_files.append(path)

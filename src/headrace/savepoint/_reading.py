@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from headrace._engine.checkpoint.reading import Checkpoint
-from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.arguments import require_path
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.naming import public
 from headrace._engine.core.settings import Settings
@@ -20,7 +20,7 @@ Path = str | os.PathLike[str]
 
 def located(call: str, path: Path, configuration: Configuration | None = None) -> str:
     """Its one spelling, with its storage ready. Without keys of its own, it shares the last."""
-    folder = absolute(require_instance(call, path, str, os.PathLike))
+    folder = absolute(require_path(call, path))
     if not os.path.isabs(folder) and (storage_keys := Settings.load(configuration).storage_keys):
         from headrace._engine.executors.launch import LIVE_JOBS
 
@@ -84,7 +84,7 @@ class Savepoint:
 
     def export(self, path: Path, operator: str | None = None, state: str | None = None) -> int:
         """Write the entries to a new `.jsonl` or `.parquet` file, and say how many there were."""
-        target = absolute(require_instance("export", path, str, os.PathLike))
+        target = absolute(require_path("export", path))
         return exporting.export(self.entries(operator, state), target)
 
     def verify(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Checks that make a wrong argument fail where the job is built, naming the call."""
 
 import inspect
+import os
 import reprlib
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
@@ -27,6 +28,18 @@ def require_int(call: str, value: int, minimum: int, maximum: int | None = None)
     if maximum is not None and value > maximum:
         raise ValueError(f"{call}() needs at most {maximum}, not {value}")
     return value
+
+
+def require_path(call: str, path: str | os.PathLike[str]) -> str:
+    """Return a path or a URI as text."""
+    return os.fspath(require_instance(call, path, str, os.PathLike))
+
+
+def require_folder(call: str, path: str | os.PathLike[str]) -> str:
+    """An empty path, as from a variable that is not set, would mean the working folder."""
+    if not (folder := require_path(call, path)).strip():
+        raise ValueError(f"{call}() needs a folder, not an empty path")
+    return folder
 
 
 def require_parameters(call: str, function: object, *names: str) -> None:

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from typing import NoReturn, Self
 
-from headrace._engine.core.arguments import require_instance, require_int, shorten
+from headrace._engine.core.arguments import require_instance, require_int, require_path, shorten
 from headrace._engine.core.bulk import BulkWriterFactory
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
 from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
@@ -152,7 +152,7 @@ class FileSink(Sink):
 
 
 def _folder(call: str, base_path: str | os.PathLike[str]) -> str:
-    if not os.fspath(require_instance(call, base_path, str, os.PathLike)):
+    if not require_path(call, base_path):
         raise ValueError(f"{call}() needs the path of a folder")
     return absolute(base_path)
 

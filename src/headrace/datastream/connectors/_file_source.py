@@ -9,7 +9,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, BinaryIO, Self
 
-from headrace._engine.core.arguments import describe, require_instance
+from headrace._engine.core.arguments import describe, require_instance, require_path
 from headrace._engine.core.durations import Duration, to_millis
 from headrace._engine.core.errors import (
     BadRecordError,
@@ -180,9 +180,7 @@ def _builder(
             f"{call}() needs a format, such as StreamFormat.text_line_format() or a "
             f"CsvReaderFormat, not {describe(file_format)}"
         )
-    if not paths or not all(
-        os.fspath(require_instance(call, each, str, os.PathLike)) for each in paths
-    ):
+    if not paths or not all(require_path(call, each) for each in paths):
         raise ValueError(f"{call}() needs the path of a file or a folder")
     return FileSourceBuilder(FileSource(file_format, tuple(map(absolute, paths))))
 

@@ -11,8 +11,8 @@ from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import MAX_RECORD_SIZE, SKIPPING_BYTES, UTF_16_MARKS, FileFormat
 from headrace._engine.core.sources import Reading
+from headrace._engine.core.text import require_charset
 from headrace._engine.core.typeinfo import TypeInformation, Types
-from headrace.common.serialization import _charset
 
 # Small at first, so that a reader with many files soon learns which one is furthest behind.
 _FIRST_BLOCK_BYTES = 2**10
@@ -44,7 +44,7 @@ class StreamFormat(FileFormat):
         charset_name: str = "UTF-8", *, max_line_length: int = MAX_RECORD_SIZE
     ) -> "StreamFormat":
         """Lines without their ends, which may be LF, CRLF or CR. A byte-order mark is dropped."""
-        charset = _charset("text_line_format", charset_name)
+        charset = require_charset("text_line_format", charset_name)
         limit = require_int("text_line_format", max_line_length, 1)
         return _TextLines("utf-8-sig" if charset == "utf-8" else charset, limit)
 

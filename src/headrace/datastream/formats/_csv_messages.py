@@ -11,14 +11,9 @@ from headrace._engine.core.arguments import require_instance, shorten
 from headrace._engine.core.errors import BadRecordError, UnsupportedError
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.row import make_row
+from headrace._engine.core.text import as_lines, as_text, encode_texts
 from headrace._engine.core.typeinfo import RowTypeInfo, SequenceTypeInfo, TypeInformation, Types
-from headrace.common.serialization import (
-    DeserializationSchema,
-    _as_lines,
-    _as_text,
-    _BatchSerializationSchema,
-    _encode_texts,
-)
+from headrace.common.serialization import DeserializationSchema, _BatchSerializationSchema
 from headrace.datastream.formats._csv_options import Options, require_character
 from headrace.datastream.formats._csv_records import allow_cells_of, cell_reader, has_markup
 from headrace.datastream.formats._csv_writing import CsvWriter
@@ -79,7 +74,7 @@ class CsvRowDeserializationSchema(DeserializationSchema):
             raise
 
     def _cells(self, message: bytes) -> list[str] | None:
-        text = _as_text(message).removeprefix("\ufeff")
+        text = as_text(message).removeprefix("\ufeff")
         lines = text.encode().splitlines(keepends=True)
         while self._options.allow_comments and lines and lines[0].lstrip().startswith(b"#"):
             del lines[0]
@@ -131,7 +126,7 @@ class CsvRowDeserializationSchema(DeserializationSchema):
         joined = b"".join(messages)
         if b"\xef\xbb\xbf" in joined or (self._options.allow_comments and b"#" in joined):
             raise ValueError
-        if parsers and not has_markup(joined, self._options) and (lines := _as_lines(messages)):
+        if parsers and not has_markup(joined, self._options) and (lines := as_lines(messages)):
             width, separator = len(self._names), self._options.separator or ","
             null = self._options.null_value
             if rows := parsers.cells(lines, self._type, separator, range(width), width, null):
@@ -192,7 +187,7 @@ class CsvRowSerializationSchema(_BatchSerializationSchema):
         self._end = options.line_separator
 
     def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
-        return _encode_texts([line + self._end for line in self._writer.lines(elements)])
+        return encode_texts([line + self._end for line in self._writer.lines(elements)])
 
     class Builder(_Builder):
         def set_field_delimiter(self, c: str) -> Self:

@@ -12,8 +12,8 @@ from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
+from headrace._engine.core.text import unwritable
 from headrace._engine.core.typeinfo import BYTES, RowTypeInfo, TypeInformation, Types
-from headrace.common.serialization import _unwritable
 from headrace.datastream.formats._csv_options import Column, Options, element_type
 from headrace.datastream.formats._rows import RowFitter, map_present, parts_of
 from headrace.datastream.formats._scalars import (
@@ -149,7 +149,7 @@ class CsvFileWriter(BulkWriter):
         try:
             self._stream.write(self._encode(end.join(lines) + end))
         except UnicodeEncodeError as error:
-            raise _unwritable(error, self._options.charset) from None
+            raise unwritable(error, self._options.charset) from None
 
 
 def _timestamp(moment: datetime) -> str:

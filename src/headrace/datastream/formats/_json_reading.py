@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.parsing import Packed, Parsers, ReadOdd
+from headrace._engine.core.text import as_text
 from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation, Types
-from headrace.common.serialization import _as_text
 from headrace.datastream.formats._json_values import Fit, Rules, fitter, has_decimals
 from headrace.datastream.formats._rows import parts_of, rows_of
 from headrace.datastream.formats._scalars import INTEGER_BOUNDS
@@ -57,7 +57,7 @@ class JsonReader:
     def one(self, document: bytes) -> Any:
         """The record, or None for `null`. Raises BadRecordError."""
         self._check_depth(document)
-        text = _as_text(document.removeprefix(BOM_UTF8))
+        text = as_text(document.removeprefix(BOM_UTF8))
         try:
             value = self._decoder.decode(text)
         except json.JSONDecodeError as error:

@@ -9,8 +9,9 @@ from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.errors import UnsupportedError
 from headrace._engine.core.formats import FileFormat
 from headrace._engine.core.sources import Reading
+from headrace._engine.core.text import require_charset
 from headrace._engine.core.typeinfo import TypeInformation, Types
-from headrace.common.serialization import BulkWriterFactory, RowDataBulkWriterFactory, _charset
+from headrace.common.serialization import BulkWriterFactory, RowDataBulkWriterFactory
 from headrace.datastream.formats._csv_messages import (
     CsvRowDeserializationSchema,
     CsvRowSerializationSchema,
@@ -194,7 +195,7 @@ class CsvSchemaBuilder:
 
     def set_charset(self, charset_name: str) -> Self:
         """Read and write text in this charset, UTF-8 by default. Not in PyFlink."""
-        return self._set(charset=_charset("set_charset", charset_name))
+        return self._set(charset=require_charset("set_charset", charset_name))
 
     def set_escape_formulas(self, escape: bool = True) -> Self:
         """Write `'` before text that a spreadsheet would take for a formula. Not in PyFlink."""

@@ -9,12 +9,9 @@ from headrace._engine.core.bulk import BulkWriter, BulkWriterFactory
 from headrace._engine.core.formats import MAX_RECORD_SIZE, FileFormat
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading
+from headrace._engine.core.text import as_lines
 from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation, Types
-from headrace.common.serialization import (
-    DeserializationSchema,
-    _as_lines,
-    _BatchSerializationSchema,
-)
+from headrace.common.serialization import DeserializationSchema, _BatchSerializationSchema
 from headrace.datastream.formats._json_lines import JsonLinesWriter, read_lines
 from headrace.datastream.formats._json_reading import JsonReader
 from headrace.datastream.formats._json_schema import type_of_schema
@@ -58,7 +55,7 @@ class JsonRowDeserializationSchema(DeserializationSchema):
             raise
 
     def _decode_plain(self, messages: Sequence[bytes], parsers: Parsers | None) -> Sequence[Any]:
-        if parsers and (lines := _as_lines(messages)):
+        if parsers and (lines := as_lines(messages)):
             return self._reader.packed(lines, parsers) or self._reader.all(messages)
         return self._reader.all(messages)
 
