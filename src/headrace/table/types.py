@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from headrace._engine.core.arguments import require_instance, require_int
-from headrace._engine.core.typeinfo import BYTES, LocalTimeTypeInfo, TypeInformation, Types
+from headrace._engine.core.typeinfo import (
+    BYTES,
+    LOCAL_DATE,
+    LOCAL_DATE_TIME,
+    LOCAL_TIME,
+    TypeInformation,
+    Types,
+)
 from headrace._engine.core.unsupported import unsupported_class
 from headrace.table import _out_of_scope
 
@@ -13,7 +20,6 @@ __all__ = ["DataType", "DataTypes", "RowField"]
 __getattr__ = _out_of_scope.stand_in
 
 _MAX_LENGTH = 2**31 - 1
-_DATE, _TIME, _TIMESTAMP = map(LocalTimeTypeInfo, LocalTimeTypeInfo.TimeType)
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,15 +135,15 @@ class DataTypes:
 
     @staticmethod
     def DATE(nullable: bool = True) -> DataType:
-        return DataType("DATE", _DATE, nullable)
+        return DataType("DATE", LOCAL_DATE, nullable)
 
     @staticmethod
     def TIME(precision: int = 0, nullable: bool = True) -> DataType:
-        return _timed("TIME", _TIME, precision, nullable)
+        return _timed("TIME", LOCAL_TIME, precision, nullable)
 
     @staticmethod
     def TIMESTAMP(precision: int = 6, nullable: bool = True) -> DataType:
-        return _timed("TIMESTAMP", _TIMESTAMP, precision, nullable)
+        return _timed("TIMESTAMP", LOCAL_DATE_TIME, precision, nullable)
 
     @staticmethod
     def TIMESTAMP_LTZ(precision: int = 6, nullable: bool = True) -> DataType:

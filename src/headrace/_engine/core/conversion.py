@@ -17,8 +17,10 @@ from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row, RowKind, make_row
 from headrace._engine.core.typeinfo import (
     BYTES,
+    LOCAL_DATE,
+    LOCAL_DATE_TIME,
+    LOCAL_TIME,
     ExternalTypeInfo,
-    LocalTimeTypeInfo,
     MapTypeInfo,
     RowTypeInfo,
     SequenceTypeInfo,
@@ -175,9 +177,9 @@ _SCALARS: dict[TypeInformation | None, _Scalar] = {
     Types.SQL_DATE(): _Scalar(date, _date),
     Types.SQL_TIME(): _Scalar(time, _sql_time, _NAIVE_MILLIS),
     Types.SQL_TIMESTAMP(): _Scalar(datetime, _sql_timestamp, _NAIVE_MILLIS),
-    LocalTimeTypeInfo(LocalTimeTypeInfo.TimeType.LOCAL_DATE): _Scalar(date, _date),
-    LocalTimeTypeInfo(LocalTimeTypeInfo.TimeType.LOCAL_TIME): _only(time),
-    LocalTimeTypeInfo(LocalTimeTypeInfo.TimeType.LOCAL_DATE_TIME): _only(datetime),
+    LOCAL_DATE: _Scalar(date, _date),
+    LOCAL_TIME: _only(time),
+    LOCAL_DATE_TIME: _only(datetime),
     BYTES: _Scalar(bytes, _bytes),
 }
 

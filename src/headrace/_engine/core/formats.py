@@ -16,6 +16,13 @@ MAX_RECORD_SIZE = 2**24
 """The default limit of every file format."""
 SKIPPING_BYTES = 2**20
 """How much of a refused line is read at a time, in search of its end."""
+# Blocks are small at first, so that a reader with many files soon learns which one is furthest
+# behind, and slow functions downstream still meet checkpoints early.
+FIRST_BLOCK_BYTES = 2**10
+FULL_BLOCK_BYTES = 2**16
+FULL_PACKED_BYTES = 2**18
+
+SHOWN_OF_LONG_LINE = 1000
 ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 UTF_16_MARKS = BOM_UTF16_LE, BOM_UTF16_BE
 

@@ -15,8 +15,9 @@ from headrace._engine.core.durations import Instant
 from headrace._engine.core.row import Row
 from headrace._engine.core.typeinfo import (
     BYTES,
+    LOCAL_DATE_TIME,
+    LOCAL_TIME,
     ExternalTypeInfo,
-    LocalTimeTypeInfo,
     MapTypeInfo,
     PickledBytesTypeInfo,
     RowTypeInfo,
@@ -124,8 +125,8 @@ _SCALARS: dict[TypeInformation, Format] = {
     Types.INSTANT(): _instant,
     Types.SQL_TIME(): lambda clock: clock.isoformat("seconds"),
     Types.SQL_TIMESTAMP(): _sql_timestamp,
-    LocalTimeTypeInfo(LocalTimeTypeInfo.TimeType.LOCAL_TIME): _local_time,
-    LocalTimeTypeInfo(LocalTimeTypeInfo.TimeType.LOCAL_DATE_TIME): _local_time,
+    LOCAL_TIME: _local_time,
+    LOCAL_DATE_TIME: _local_time,
     # Java's bytes are signed.
     BYTES: lambda data: str(memoryview(data).cast("b").tolist()),
 }

@@ -438,3 +438,5 @@ class Types:
 
 BYTES = Types.PRIMITIVE_ARRAY(Types.BYTE())
 """The one array type whose values are `bytes`, not lists."""
+
+LOCAL_DATE, LOCAL_TIME, LOCAL_DATE_TIME = map(LocalTimeTypeInfo, LocalTimeTypeInfo.TimeType)

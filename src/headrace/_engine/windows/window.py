@@ -9,13 +9,12 @@ from collections.abc import Iterable
 from io import BytesIO
 from typing import TYPE_CHECKING
 
+from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.naming import public
 from headrace._engine.core.type_serializer import TypeSerializer
 
 if TYPE_CHECKING:
     from headrace._engine.windows.assigners import MergingWindowAssigner
-
-_END_OF_TIME = 2**63 - 1
 
 
 @public("headrace.datastream.window")
@@ -101,7 +100,7 @@ class CountWindow(Window):
         self.id = id
 
     def max_timestamp(self) -> int:
-        return _END_OF_TIME
+        return MAX_TIMESTAMP
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.id == other.id
@@ -124,7 +123,7 @@ class GlobalWindow(Window):
         return _GLOBAL_WINDOW
 
     def max_timestamp(self) -> int:
-        return _END_OF_TIME
+        return MAX_TIMESTAMP
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self)

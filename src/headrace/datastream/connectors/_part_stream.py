@@ -1,12 +1,12 @@
 """The bytes of one output file, compressed if the sink asks for that."""
 
 import io
-import sys
 import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from headrace._engine.core.extras import import_extra
+from headrace._engine.core.formats import ZSTD_MODULE
 from headrace._engine.storage.base import OutputFile
 
 
@@ -20,8 +20,7 @@ def _gzip() -> Any:
 
 
 def _zstd() -> Any:
-    module = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-    zstd = import_extra(module, "zstd", "Writing zstd")
+    zstd = import_extra(ZSTD_MODULE, "zstd", "Writing zstd")
     return zstd.ZstdCompressor(options={zstd.CompressionParameter.checksum_flag: True})
 
 

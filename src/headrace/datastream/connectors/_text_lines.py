@@ -9,16 +9,19 @@ from typing import Any, BinaryIO
 from headrace._engine.core.arguments import require_int
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.errors import BadRecordError
-from headrace._engine.core.formats import MAX_RECORD_SIZE, SKIPPING_BYTES, UTF_16_MARKS, FileFormat
+from headrace._engine.core.formats import (
+    FIRST_BLOCK_BYTES,
+    FULL_BLOCK_BYTES,
+    FULL_PACKED_BYTES,
+    MAX_RECORD_SIZE,
+    SHOWN_OF_LONG_LINE,
+    SKIPPING_BYTES,
+    UTF_16_MARKS,
+    FileFormat,
+)
 from headrace._engine.core.sources import Reading
 from headrace._engine.core.text import require_charset
 from headrace._engine.core.typeinfo import TypeInformation, Types
-
-# Small at first, so that a reader with many files soon learns which one is furthest behind.
-_FIRST_BLOCK_BYTES = 2**10
-_FULL_BLOCK_BYTES = 2**16
-_FULL_PACKED_BYTES = 2**18
-_SHOWN_OF_LONG_LINE = 1000
 
 # A byte that does not fit the charset becomes one of these halves of a surrogate pair.
 _FIRST_MARK = 0xDC00
@@ -71,7 +74,7 @@ class _TextLines(StreamFormat):
         offset, state, unfinished, line = position or (0, decoder.getstate(), "", 1)
         decoder.setstate(state)
         file.seek(offset)
-        limit, size, data = self._limit, _FIRST_BLOCK_BYTES, b"start"
+        limit, size, data = self._limit, FIRST_BLOCK_BYTES, b"start"
         has_marks = bool(unfinished and _MARK.search(unfinished))
         while data:
             # A long line doubles the block, which keeps joining its parts linear.
@@ -87,7 +90,7 @@ class _TextLines(StreamFormat):
                     and (packed := self._parsers.lines(data))
                 ):
                     offset, line = offset + len(data), line + len(packed)
-                    size = min(2 * size, _FULL_PACKED_BYTES)
+                    size = min(2 * size, FULL_PACKED_BYTES)
                     yield packed, (offset, decoder.getstate(), "", line)
                     continue
             state = decoder.getstate()
@@ -99,7 +102,7 @@ class _TextLines(StreamFormat):
                 codec.errors, has_marks = _MARKING, True
                 text = decoder.decode(data, final=not data)
                 codec.errors = "strict"
-            offset, size = offset + len(data), min(2 * size, _FULL_BLOCK_BYTES)
+            offset, size = offset + len(data), min(2 * size, FULL_BLOCK_BYTES)
             if unfinished is None:
                 _, line_end, text = text.partition("\n")
                 if not line_end:
@@ -132,7 +135,7 @@ class _TextLines(StreamFormat):
         for number, text in enumerate(lines, first_line):
             raw: str | bytes
             if len(text) > self._limit:
-                raw = _MARK.sub("\ufffd", text[:_SHOWN_OF_LONG_LINE])
+                raw = _MARK.sub("\ufffd", text[:SHOWN_OF_LONG_LINE])
                 reason = (
                     f"the line is longer than the limit of {self._limit:,} characters, which "
                     "max_line_length sets"

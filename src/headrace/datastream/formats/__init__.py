@@ -1,3 +1,3 @@
-"""Formats that turn the bytes of files into records."""
+"""Formats that turn files and messages into records, and back."""
 
 __all__: list[str] = []

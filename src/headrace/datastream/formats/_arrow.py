@@ -4,8 +4,7 @@ Importing this module imports pyarrow.
 """
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, time
-from decimal import ROUND_HALF_UP, Context, Decimal
+from datetime import UTC, datetime
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -14,7 +13,7 @@ import pyarrow as pa
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.typeinfo import BYTES, Types
 from headrace.datastream.formats._rows import map_present, rows_of
-from headrace.datastream.formats._scalars import OUT_OF_RANGE
+from headrace.datastream.formats._scalars import OUT_OF_RANGE, date_of, rounding
 from headrace.table.types import DataType, RowField
 
 Read = Callable[[Any], list[Any]]
@@ -136,7 +135,7 @@ def _nullable_reader(stored: Any, declared: DataType) -> Read:
             None,
         )
     if name == "DATE" and pa.types.is_timestamp(stored):
-        return lambda array: map_present(_date, _in_micros(array, pa.timestamp("us")), None)
+        return lambda array: map_present(date_of, _in_micros(array, pa.timestamp("us")), None)
     if name in ("TIMESTAMP", "TIME"):
         in_micros = pa.timestamp("us") if name == "TIMESTAMP" else pa.time64("us")
         return lambda array: _in_micros(array, in_micros)
@@ -165,12 +164,6 @@ def _in_micros(array: Any, wanted: Any) -> list[Any]:
         return list(array.to_pylist())
     except OverflowError:
         raise ValueError("it is outside the years 1 to 9999") from None
-
-
-def _date(moment: datetime) -> Any:
-    if moment.time() != time():
-        raise ValueError("it has a time of day. Declare a TIMESTAMP column")
-    return moment.date()
 
 
 def _around_nulls(read: Read) -> Read:
@@ -242,7 +235,7 @@ def _to_nullable_array(values: Sequence[Any], declared: DataType) -> Any:
         counter = iter(range(len(present)))
         return array.take(pa.array([None if v is None else next(counter) for v in values], "int64"))
     if name == "DECIMAL":
-        values = map_present(_rounding(*declared._sizes), values, None)
+        values = map_present(rounding(*declared._sizes), values, None)
     elif name == "TIMESTAMP_LTZ":
         unit = _NANOS_IN[wanted.unit]
         values = map_present(lambda at: (at.seconds * 10**9 + at.nanos) // unit, values, None)
@@ -263,17 +256,3 @@ def _container_array(values: list[Any], declared: DataType, wanted: Any) -> Any:
         return pa.ListArray.from_arrays(offsets, to_array(elements, parts[0]), wanted)
     items = to_array(list(chain.from_iterable(map(dict.values, values))), parts[1])
     return pa.MapArray.from_arrays(offsets, to_array(elements, parts[0].not_null()), items, wanted)
-
-
-def _rounding(precision: int, scale: int) -> Callable[[Decimal], Decimal]:
-    context, step = (
-        Context(prec=precision, rounding=ROUND_HALF_UP, traps=[]),
-        Decimal(f"1e-{scale}"),
-    )
-
-    def rounded(number: Decimal) -> Decimal:
-        if not (result := context.quantize(number, step)).is_finite():
-            raise ValueError(OUT_OF_RANGE)
-        return result
-
-    return rounded

@@ -10,8 +10,14 @@ from headrace._engine.core.durations import Instant
 from headrace._engine.core.errors import UnsupportedError
 from headrace._engine.core.extras import import_extra
 from headrace._engine.core.row import Row, make_row
-from headrace._engine.core.typeinfo import BYTES, TypeInformation, Types
-from headrace.datastream.formats._scalars import LOCAL_DATE_TIME, LOCAL_TIME, datetime_of, to_utc
+from headrace._engine.core.typeinfo import (
+    BYTES,
+    LOCAL_DATE_TIME,
+    LOCAL_TIME,
+    TypeInformation,
+    Types,
+)
+from headrace.datastream.formats._scalars import datetime_of, to_utc
 from headrace.table.types import DataType, DataTypes
 
 Change = Callable[[Any], Any]

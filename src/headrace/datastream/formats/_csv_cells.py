@@ -3,8 +3,8 @@
 import binascii
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
-from decimal import ROUND_HALF_UP, Context, Decimal
+from datetime import UTC, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
 from headrace._engine.core.conversion import to_float32
@@ -13,6 +13,7 @@ from headrace._engine.core.typeinfo import BYTES, Types
 from headrace.datastream.formats._csv_dates import parse_time, parse_timestamp
 from headrace.datastream.formats._csv_numbers import parse_number
 from headrace.datastream.formats._csv_options import element_type
+from headrace.datastream.formats._scalars import OUT_OF_RANGE, date_of, rounding, single
 from headrace.table.types import DataType
 
 T = TypeVar("T", time, datetime)
@@ -115,7 +116,7 @@ def _present_parser(data_type: DataType, notation: Notation) -> Parse:
         separator = notation.element_separator
         return lambda text: list(map(element, text.split(separator))) if text else []
     if name == "DATE":
-        return lambda text: _date(parse_timestamp(text, notation.day_first))
+        return lambda text: date_of(parse_timestamp(text, notation.day_first))
     [precision] = data_type._sizes
     if name == "TIME":
         return lambda text: _local(parse_time(text), precision)
@@ -133,7 +134,6 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
     name, mark = data_type._name, notation.decimal_mark
     trust_point = notation.trust_point and name not in _INTEGER_BITS
     plain_point = _point_is_decimal(notation)
-    too_large = "it is out of range. Declare a wider type"
 
     def finite(text: str) -> Decimal:
         if not (number := parse_number(text, mark, trust_point)).is_finite():
@@ -147,7 +147,7 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
         number = int(text) if text.isdecimal() else finite(text)
         bound = 2 ** (_INTEGER_BITS[name] - 1)
         if not -bound <= number < bound:
-            raise ValueError(too_large)
+            raise ValueError(OUT_OF_RANGE)
         if number != int(number):
             raise ValueError("it is not a whole number. Declare a DOUBLE or DECIMAL column")
         return int(number)
@@ -160,32 +160,15 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
                 pass
         return float(parse_number(text, mark, trust_point))
 
-    def single(text: str) -> float:
-        try:
-            return to_float32(double(text))
-        except OverflowError:
-            raise ValueError(too_large) from None
-
     if name != "DECIMAL":
-        return {"DOUBLE": double, "FLOAT": single}.get(name, whole)
-    precision, scale = data_type._sizes
-    context = Context(prec=precision, rounding=ROUND_HALF_UP, traps=[])
-    step = Decimal(f"1e-{scale}")
+        return {"DOUBLE": double, "FLOAT": lambda text: single(double(text))}.get(name, whole)
+    rounded = rounding(*data_type._sizes)
 
     def decimal(text: str) -> Decimal:
         plain = plain_point and text.replace(".", "", 1).isdecimal()
-        number = Decimal(text) if plain else finite(text)
-        if not (rounded := context.quantize(number, step)).is_finite():
-            raise ValueError(too_large)
-        return rounded
+        return rounded(Decimal(text) if plain else finite(text))
 
     return decimal
-
-
-def _date(moment: datetime) -> date:
-    if moment.time() != time():
-        raise ValueError("it has a time of day. Declare a TIMESTAMP column")
-    return moment.date()
 
 
 def _truncated(moment: T, precision: int) -> T:

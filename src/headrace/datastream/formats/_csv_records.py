@@ -10,7 +10,12 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.errors import BadRecordError
-from headrace._engine.core.formats import UTF_16_MARKS
+from headrace._engine.core.formats import (
+    FIRST_BLOCK_BYTES,
+    FULL_BLOCK_BYTES,
+    FULL_PACKED_BYTES,
+    UTF_16_MARKS,
+)
 from headrace._engine.core.parsing import Packed
 from headrace.datastream.formats._csv_options import Options
 from headrace.datastream.formats._rows import raw_line
@@ -18,10 +23,6 @@ from headrace.datastream.formats._rows import raw_line
 if TYPE_CHECKING:
     from _csv import Reader
 
-# Small at first, so that slow functions downstream still meet checkpoints early.
-_FIRST_BLOCK_BYTES = 2**10
-_FULL_BLOCK_BYTES = 2**16
-_FULL_PACKED_BYTES = 2**18
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "0": "\0"}
 
 Position = tuple[int, int]
@@ -86,7 +87,7 @@ def read_blocks(
             raise bad_record(path, line, _undecodable(options, "it starts as UTF-16 does"))
         offset = file.seek(len(BOM_UTF8) if head == BOM_UTF8 else 0)
     limit = options.max_record_bytes
-    size, pending = _FIRST_BLOCK_BYTES, b""
+    size, pending = FIRST_BLOCK_BYTES, b""
     while True:
         # A long record doubles the buffer, so parsing it again and again stays linear. The byte
         # past the limit tells a final CR from the start of a CRLF.
@@ -97,7 +98,7 @@ def read_blocks(
         length = pending.rfind(b"\n") + 1
         if pack and length and (packed := pack(pending[:length], (offset, line))):
             (offset, line), pending = packed.end, pending[length:]
-            size = min(2 * size, _FULL_PACKED_BYTES)
+            size = min(2 * size, FULL_PACKED_BYTES)
             yield packed
             continue
         allow_cells_of(len(pending))
@@ -110,7 +111,7 @@ def read_blocks(
         if used:
             length = min(sum(map(len, lines[:used])), len(pending))
             offset, line, pending = offset + length, line + used, pending[length:]
-            size = min(2 * size, _FULL_BLOCK_BYTES)
+            size = min(2 * size, FULL_BLOCK_BYTES)
             yield block._replace(end=(offset, line))
         elif len(pending) > limit:
             # It cannot be skipped, since only reading it whole would show where it ends.

@@ -13,13 +13,18 @@ from headrace._engine.core.durations import Instant
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
 from headrace._engine.core.text import unwritable
-from headrace._engine.core.typeinfo import BYTES, RowTypeInfo, TypeInformation, Types
+from headrace._engine.core.typeinfo import (
+    BYTES,
+    LOCAL_DATE_TIME,
+    LOCAL_TIME,
+    RowTypeInfo,
+    TypeInformation,
+    Types,
+)
 from headrace.datastream.formats._csv_options import Column, Options, element_type
 from headrace.datastream.formats._rows import RowFitter, map_present, parts_of
 from headrace.datastream.formats._scalars import (
     INTEGER_BOUNDS,
-    LOCAL_DATE_TIME,
-    LOCAL_TIME,
     base64_text,
     datetime_of,
     fraction,

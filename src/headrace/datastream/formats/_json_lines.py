@@ -8,18 +8,20 @@ from typing import Any, BinaryIO
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.errors import BadRecordError
-from headrace._engine.core.formats import SKIPPING_BYTES, UTF_16_MARKS, bad_record_of
+from headrace._engine.core.formats import (
+    FIRST_BLOCK_BYTES,
+    FULL_BLOCK_BYTES,
+    FULL_PACKED_BYTES,
+    SHOWN_OF_LONG_LINE,
+    SKIPPING_BYTES,
+    UTF_16_MARKS,
+    bad_record_of,
+)
 from headrace._engine.core.parsing import Packed, Parsers
 from headrace._engine.core.sources import Reading
 from headrace.datastream.formats._json_reading import JsonReader
 from headrace.datastream.formats._json_writing import JsonWriter
 from headrace.datastream.formats._rows import raw_line
-
-# Small at first, so that a reader with many files soon learns which one is furthest behind.
-_FIRST_BLOCK_BYTES = 2**10
-_FULL_BLOCK_BYTES = 2**16
-_FULL_PACKED_BYTES = 2**18
-_SHOWN_OF_LONG_LINE = 1000
 
 
 def read_lines(
@@ -33,7 +35,7 @@ def read_lines(
     """A position is an offset, its line's number, and whether that line was refused as too long."""
     offset, line, is_refused = position or (_start_of_text(file, path), 1, False)
     file.seek(offset)
-    size = _FIRST_BLOCK_BYTES
+    size = FIRST_BLOCK_BYTES
     while data := file.readline(SKIPPING_BYTES) if is_refused else _block(file, size, limit):
         offset += len(data)
         if is_refused:
@@ -45,10 +47,10 @@ def read_lines(
         if len(data) <= limit and data.endswith(b"\n"):
             rows, count, bad = _packed(data, reader, parsers(), path, line)
             if rows:
-                size, line = min(2 * size, _FULL_PACKED_BYTES), line + count
+                size, line = min(2 * size, FULL_PACKED_BYTES), line + count
                 yield (rows, (offset, line, False), bad) if bad else (rows, (offset, line, False))
                 continue
-        size = min(2 * size, _FULL_BLOCK_BYTES)
+        size = min(2 * size, FULL_BLOCK_BYTES)
         lines = data.removesuffix(b"\n").split(b"\n")
         is_refused = len(lines[-1]) > limit and not data.endswith(b"\n")
         first_line, line = line, line + len(lines) - is_refused
@@ -83,7 +85,7 @@ def _block(file: BinaryIO, size: int, limit: int) -> bytes:
 def _start_of_text(file: BinaryIO, path: str) -> int:
     """Refuses a whole file of another kind, pieces of which might pass for records."""
     file.seek(0)
-    head = file.read(_FIRST_BLOCK_BYTES)
+    head = file.read(FIRST_BLOCK_BYTES)
     if head.startswith(UTF_16_MARKS):
         raise BadRecordError(f"{path} is not UTF-8: it starts as UTF-16 does. Save it as UTF-8")
     first, _, rest = head.removeprefix(BOM_UTF8).lstrip().partition(b"\n")
@@ -120,7 +122,7 @@ def _sort_out(
             reason = (
                 f"the line is longer than the limit of {limit:,} bytes, which max_record_size sets"
             )
-            start = line[:_SHOWN_OF_LONG_LINE].decode(errors="replace")
+            start = line[:SHOWN_OF_LONG_LINE].decode(errors="replace")
             bad.append(BadRecord(reason, raw=start, file=path, line=number))
         elif line.strip():
             try:

@@ -16,6 +16,9 @@ from headrace._engine.core.rendering import java_format
 from headrace._engine.core.row import Row
 from headrace._engine.core.typeinfo import (
     BYTES,
+    LOCAL_DATE,
+    LOCAL_DATE_TIME,
+    LOCAL_TIME,
     MapTypeInfo,
     RowTypeInfo,
     SequenceTypeInfo,
@@ -26,9 +29,6 @@ from headrace._engine.core.typeinfo import (
 from headrace.datastream.formats._rows import RowFitter, map_present, parts_of
 from headrace.datastream.formats._scalars import (
     INTEGER_BOUNDS,
-    LOCAL_DATE,
-    LOCAL_DATE_TIME,
-    LOCAL_TIME,
     base64_text,
     fraction,
     to_utc,

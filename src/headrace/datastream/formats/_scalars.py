@@ -1,17 +1,23 @@
-"""Scalars as programs spell them in JSON and in CSV messages. Parsers raise ValueError."""
+"""Scalars as formats convert them and programs spell them. What does not fit is a ValueError."""
 
 import binascii
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 from headrace._engine.core.conversion import to_float32
 from headrace._engine.core.durations import Instant
-from headrace._engine.core.typeinfo import BYTES, LocalTimeTypeInfo, TypeInformation, Types
+from headrace._engine.core.typeinfo import (
+    BYTES,
+    LOCAL_DATE,
+    LOCAL_DATE_TIME,
+    LOCAL_TIME,
+    TypeInformation,
+    Types,
+)
 
-LOCAL_DATE, LOCAL_TIME, LOCAL_DATE_TIME = map(LocalTimeTypeInfo, LocalTimeTypeInfo.TimeType)
 INTEGER_BOUNDS = {
     info: 2 ** (bits - 1)
     for info, bits in (
@@ -42,6 +48,12 @@ def instant_of(moment: datetime) -> Instant:
 
 def datetime_of(instant: Instant) -> datetime:
     return EPOCH + timedelta(seconds=instant.seconds, microseconds=instant.nanos // 1000)
+
+
+def date_of(moment: datetime) -> date:
+    if moment.time() != time():
+        raise ValueError("it has a time of day. Declare a TIMESTAMP column")
+    return moment.date()
 
 
 def fraction(nanos: int) -> str:
@@ -76,6 +88,19 @@ def single(number: float) -> float:
         return to_float32(number)
     except OverflowError:
         raise ValueError(OUT_OF_RANGE) from None
+
+
+def rounding(precision: int, scale: int) -> Callable[[Decimal], Decimal]:
+    """Fits a finite number to a DECIMAL column."""
+    context = Context(prec=precision, rounding=ROUND_HALF_UP, traps=[])
+    step = Decimal(f"1e-{scale}")
+
+    def rounded(number: Decimal) -> Decimal:
+        if not (result := context.quantize(number, step)).is_finite():
+            raise ValueError(OUT_OF_RANGE)
+        return result
+
+    return rounded
 
 
 def _spelled(parse: Callable[[str], Any], expected: str) -> Callable[[str], Any]:
