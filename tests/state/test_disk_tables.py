@@ -17,7 +17,7 @@ from headrace._engine.state.handles import Cursor
 from headrace._engine.state.keyed_store import KeyedStore
 from headrace._engine.state.lazy import LazyItems
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.state.tables import MISSING, Declaration, HeapTables
+from headrace._engine.state.tables import MISSING, Declaration, HeapTables, pieces_of
 from headrace._engine.time.disk_timers import DiskTimerQueue
 from headrace.common import Time, Types
 from headrace.datastream import state
@@ -99,7 +99,8 @@ def act(rng, value, items, entries):
 def contents(blocks):
     tables = HeapTables(GROUPS, Serializer())
     for block in filter(None, blocks):
-        tables.restore_block(block[1])
+        for piece in pieces_of(block[1], Serializer().loads):
+            tables.restore_piece(piece)
     return {name: tables.table(name).entries for name in ("value", "list", "map")}
 
 
@@ -214,7 +215,8 @@ def test_a_side_of_a_join_stays_in_order_of_time(home, seed):
         assert len(table.get("key").parts()) > 5
         heap = HeapTables(GROUPS, Serializer())
         for block in filter(None, tables.freeze().blocks()):
-            heap.restore_block(block[1])
+            for piece in pieces_of(block[1], Serializer().loads):
+                heap.restore_piece(piece)
         assert heap.table("headrace.left-records").entries == {"key": model}
 
 

@@ -88,12 +88,6 @@ class DatabaseView(Reader):
         iterator.status()
         return rows
 
-    def starting_with(self, prefix: bytes) -> "list[Row]":
-        found: list[Row] = []
-        while rows := self.page(prefix, found[-1][0][len(prefix) :] + b"\0" if found else b"", 256):
-            found += rows
-        return found
-
     def _retrying(self, read: Callable[[], T]) -> T:
         while True:
             try:

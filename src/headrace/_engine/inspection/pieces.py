@@ -116,7 +116,7 @@ class SubtaskReader:
                 if row[0].startswith(starts, len(table) + _TIME_BYTES)
             )
         table += b"(" * declaration.scoped
-        return chain.from_iterable(view.starting_with(table + start) for start in _starts_of(key))
+        return chain.from_iterable(view.rows(table + start) for start in _starts_of(key))
 
     def _from_rows(
         self, view: DatabaseView, group: int, name: str, pane: Any, rows: Iterable[Row]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import call
 from typing import Any, cast
 
@@ -22,9 +23,9 @@ from headrace._engine.state.operator_store import BROADCAST, SPLIT
 from headrace._engine.state.serializer import (
     PROTOCOL,
     Serializer,
-    _is_importable,
-    _is_made_in_python,
     _script_class,
+    is_importable,
+    is_made_in_python,
 )
 from headrace._engine.state.shapes import Shape, Shapes, is_users, shape_of
 from headrace._engine.state.tables import Declaration, Piece, unpicklable
@@ -171,10 +172,7 @@ class _Rewrite:
 
     def _block(self, piece: Piece, declaration: Declaration) -> bytes:
         self.filled[piece.name] = declaration
-        pickled = self.dumps(piece.name, (piece.keys, piece.values))
-        return self.dumps(
-            piece.name, [(piece.name, piece.pane, pickled, *[True] * piece.continues)]
-        )
+        return piece.as_block(partial(self.dumps, piece.name))
 
     def dumps(self, state: str, value: Any) -> bytes:
         buffer = io.BytesIO()
@@ -208,7 +206,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self.shapes += [(value.class_name, value._shape)] if value._shape else []
                 return _script_class, (value.class_name,)
             name = f"{value.__module__}:{value.__qualname__}"
-            if is_users(name) and _is_made_in_python(value):
+            if is_users(name) and is_made_in_python(value):
                 self.shapes.append((name, shape_of(cast(Any, value))))
-                return NotImplemented if _is_importable(value) else (_script_class, (name,))
+                return NotImplemented if is_importable(value) else (_script_class, (name,))
         return super().reducer_override(value)

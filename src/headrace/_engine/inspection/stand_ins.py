@@ -8,9 +8,7 @@ from typing import Any, ClassVar, Self
 
 from headrace._engine.core.naming import public
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.state.shapes import Shape, Shapes, is_users, shape_of
-
-_SCRIPT_CLASS = "headrace", "_script_class"
+from headrace._engine.state.shapes import FindsUsersClasses, Shape, Shapes, shape_of
 
 
 @public("headrace.savepoint")
@@ -122,7 +120,7 @@ class Loader:
 
     def loads(self, data: bytes) -> Any:
         unpickler = _Unpickler(io.BytesIO(data))
-        unpickler.loader = self
+        unpickler.find = self.find
         return unpickler.load()
 
     def find(self, name: str) -> Any:
@@ -146,12 +144,5 @@ class Loader:
         return kind
 
 
-class _Unpickler(pickle.Unpickler):
-    loader: Loader
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == _SCRIPT_CLASS:
-            return self.loader.find
-        if is_users(module):
-            return self.loader.find(f"{module}:{name}")
-        return super().find_class(module, name)
+class _Unpickler(FindsUsersClasses, pickle.Unpickler):
+    pass

@@ -15,9 +15,13 @@ from functools import cache
 from typing import Any, ClassVar
 
 from headrace._engine.state.serializer import Migration, Serializer
-from headrace._engine.state.shapes import Shapes, is_named_tuple, is_users, shape_of
+from headrace._engine.state.shapes import (
+    FindsUsersClasses,
+    Shapes,
+    is_named_tuple,
+    shape_of,
+)
 
-_SCRIPT_CLASS = "headrace", "_script_class"
 _USUAL: dict[int, Any] = pickle._Unpickler.dispatch
 
 
@@ -50,11 +54,11 @@ class Evolution:
     def loads(self, data: bytes) -> Any:
         with suppress(_ChangedError):
             quick = _QuickUnpickler(io.BytesIO(data))
-            quick.evolution = self
+            quick.find = self._find_unchanged
             return quick.load()
         self.has_fitted = True
         fitting = _FittingUnpickler(io.BytesIO(data))
-        fitting.evolution, fitting.places = self, {}
+        fitting.evolution, fitting.find, fitting.places = self, self.find, {}
         return fitting.load()
 
     def is_changed(self, kind: Any) -> bool:
@@ -69,6 +73,11 @@ class Evolution:
             kind = type(name, (_Gone,), {})
         if isinstance(kind, type) and self._has_changed(name, kind):
             self._names[kind] = name
+        return kind
+
+    def _find_unchanged(self, name: str) -> Any:
+        if self.is_changed(kind := self.find(name)):
+            raise _ChangedError
         return kind
 
     def _has_changed(self, name: str, kind: Any) -> bool:
@@ -168,36 +177,17 @@ def _defaults(kind: Any) -> dict[str, Callable[[], Any] | None]:
     }
 
 
-class _QuickUnpickler(pickle.Unpickler):
-    evolution: Evolution
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == _SCRIPT_CLASS:
-            return self._unchanged
-        if is_users(module):
-            return self._unchanged(f"{module}:{name}")
-        return super().find_class(module, name)
-
-    def _unchanged(self, name: str) -> Any:
-        if self.evolution.is_changed(kind := self.evolution.find(name)):
-            raise _ChangedError
-        return kind
+class _QuickUnpickler(FindsUsersClasses, pickle.Unpickler):
+    pass
 
 
-class _FittingUnpickler(pickle._Unpickler):
+class _FittingUnpickler(FindsUsersClasses, pickle._Unpickler):
     dispatch: ClassVar[dict[int, Any]] = dict(_USUAL)
     evolution: Evolution
     places: dict[int, int]
     """Where the memo has each instance that is yet to get its state."""
     stack: list[Any]
     memo: dict[int, Any]
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == _SCRIPT_CLASS:
-            return self.evolution.find
-        if is_users(module):
-            return self.evolution.find(f"{module}:{name}")
-        return super().find_class(module, name)
 
     def _as_usual(self, opcode: bytes) -> None:
         _USUAL[opcode[0]](self)

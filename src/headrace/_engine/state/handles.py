@@ -1,4 +1,7 @@
-"""The state objects that functions hold. Each reads the entry that its cursor points at."""
+"""The state objects that functions hold. Each reads the entry that its cursor points at.
+
+Those named `Heap` work on RocksDB's tables too, whose entries act as a dict does.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter

@@ -35,6 +35,10 @@ def _script_class(name: str) -> type:
     return found
 
 
+SCRIPT_CLASS = _script_class.__module__, _script_class.__name__
+"""What an unpickler is asked to find for one of the script's classes."""
+
+
 @cache
 def _travels_by_value(module_name: str | None) -> bool:
     """Whether a worker could not import the module, as when it was loaded from a file's path."""
@@ -48,7 +52,7 @@ def _travels_by_value(module_name: str | None) -> bool:
     return True
 
 
-def _is_importable(kind: type) -> bool:
+def is_importable(kind: type) -> bool:
     if _travels_by_value(kind.__module__):
         return False
     found: Any = sys.modules.get(kind.__module__)
@@ -57,7 +61,7 @@ def _is_importable(kind: type) -> bool:
     return found is kind
 
 
-def _is_made_in_python(kind: type) -> bool:
+def is_made_in_python(kind: type) -> bool:
     heap_type, immutable_type = 1 << 9, 1 << 8
     return kind.__flags__ & (heap_type | immutable_type) == heap_type
 
@@ -95,7 +99,7 @@ class _TablePickler(_CodePickler):
 
     def reducer_override(self, value: Any) -> Any:
         reduced = super().reducer_override(value)
-        if not (isinstance(value, type) and _is_made_in_python(value)) or _is_importable(value):
+        if not (isinstance(value, type) and is_made_in_python(value)) or is_importable(value):
             return reduced
         self.found.append(value)
         # Without its tracking id a class loads as a new one in this process too, as it does in a
@@ -108,7 +112,7 @@ class _Unpickler(pickle.Unpickler):
     classes: dict[str, type]
 
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == (_script_class.__module__, _script_class.__name__):
+        if (module, name) == SCRIPT_CLASS:
             return lambda name: self.classes.get(name) or _script_class(name)
         return super().find_class(module, name)
 
@@ -162,7 +166,7 @@ class Serializer:
         return {
             self.name_of(kind): kind
             for kind in list(self._met)
-            if _is_made_in_python(kind) and (kind in self._names or _is_importable(kind))
+            if is_made_in_python(kind) and (kind in self._names or is_importable(kind))
         }
 
     def name_of(self, kind: type) -> str:

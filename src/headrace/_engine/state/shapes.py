@@ -2,11 +2,12 @@
 
 import dataclasses
 import sys
+from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache
 from typing import Any
 
-from headrace._engine.state.serializer import Serializer
+from headrace._engine.state.serializer import SCRIPT_CLASS, Serializer
 
 Shape = list[list[str]]
 """`[name, type]` for each field, in order. An enum has its members, with their values."""
@@ -19,6 +20,19 @@ def is_users(name: str) -> bool:
     """Whether a class with this `module:name` may change along with a job."""
     package = name.partition(":")[0].partition(".")[0]
     return package != "headrace" and package not in sys.stdlib_module_names
+
+
+class FindsUsersClasses:
+    """For an unpickler: `find` gets the `module:name` of whatever may have changed."""
+
+    find: Callable[[str], Any]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == SCRIPT_CLASS:
+            return self.find
+        if is_users(module):
+            return self.find(f"{module}:{name}")
+        return super().find_class(module, name)  # type: ignore[misc]
 
 
 def is_named_tuple(kind: type) -> bool:

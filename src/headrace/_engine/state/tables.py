@@ -44,6 +44,11 @@ class Piece(NamedTuple):
     values: list[Any]
     continues: bool = False
 
+    def as_block(self, dumps: Callable[[Any], bytes]) -> bytes:
+        """What `pieces_of` reads."""
+        pickled = dumps((self.keys, self.values))
+        return dumps([(self.name, self.pane, pickled, *[True] * self.continues)])
+
 
 class Frozen(Protocol):
     """Keyed state as of a barrier."""
@@ -203,10 +208,6 @@ def unpicklable(name: str, values: list[Any], error: Exception) -> CheckpointErr
 class HeapTables(Tables):
     def _new_table(self, name: str, pane: Any) -> Table:
         return Table()
-
-    def restore_block(self, block: bytes) -> None:
-        for piece in pieces_of(block, self._serializer.loads):
-            self.restore_piece(piece)
 
     def filled(self) -> Iterator[tuple[str, Any, dict[Any, Any]]]:
         """The state's name, the pane and the entries, for each table that has any."""

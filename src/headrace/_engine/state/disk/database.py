@@ -79,12 +79,12 @@ class Reader:
     def rows(self, prefix: bytes, start: bytes = b"", page: int = 256) -> Iterator[Row]:
         while rows := self.page(prefix, start, page):
             yield from rows
-            start = after(rows[-1][0])
+            start = after(rows[-1][0], len(prefix))
 
 
-def after(key: bytes) -> bytes:
+def after(key: bytes, prefix_bytes: int = PREFIX_BYTES) -> bytes:
     """The `start` of a scan that goes on behind this row."""
-    return key[PREFIX_BYTES:] + b"\0"
+    return key[prefix_bytes:] + b"\0"
 
 
 class Database:

@@ -65,10 +65,8 @@ class DiskSnapshot:
             return
         self.cut()
         assert self._reader
-        dumps = self._serializer.dumps
         for group, piece in read_pieces(self._catalog, self._reader, self._store.codec.loads):
-            pickled = dumps((piece.keys, piece.values))
-            yield group, dumps([(piece.name, piece.pane, pickled, *[True] * piece.continues)])
+            yield group, piece.as_block(self._serializer.dumps)
 
     def release(self) -> None:
         """The cut is no longer wanted. What the cache held must still be written."""
