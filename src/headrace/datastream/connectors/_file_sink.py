@@ -11,9 +11,9 @@ from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
 from headrace._engine.core.unsupported import unsupported_class
 from headrace._engine.storage.uris import absolute, storage_for
 from headrace.common.serialization import Encoder
+from headrace.datastream.connectors._buckets import BucketAssigner
 from headrace.datastream.connectors._file_sink_options import (
     NO_COMPACTION,
-    BucketAssigner,
     OnCheckpointRollingPolicy,
     OutputFileConfig,
     RollingPolicy,

@@ -1,6 +1,5 @@
 """A source in which each file is a split."""
 
-import errno
 import os
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,10 +12,6 @@ from headrace._engine.core.arguments import describe, require_instance, require_
 from headrace._engine.core.durations import Duration, to_millis
 from headrace._engine.core.errors import (
     BadRecordError,
-    HeadraceError,
-    InvalidJobError,
-    RestoreError,
-    UnsupportedError,
 )
 from headrace._engine.core.extras import import_extra
 from headrace._engine.core.formats import ZSTD_MODULE, FileFormat, is_storage_failure
@@ -25,10 +20,15 @@ from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.places import Spot
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
-from headrace._engine.storage.base import ObjectStorage
-from headrace._engine.storage.uris import absolute, storage_for
+from headrace._engine.storage.uris import absolute
+from headrace.datastream.connectors._input_files import (
+    extension,
+    files_at,
+    identify,
+    open_input,
+    require_readable,
+)
 
-_HEAD_BYTES = 4096
 _DECOMPRESSORS = {
     ".gz": "gzip",
     ".gzip": "gzip",
@@ -37,11 +37,6 @@ _DECOMPRESSORS = {
     ".zst": ZSTD_MODULE,
     ".zstd": ZSTD_MODULE,
 }
-_OTHER_ARCHIVES = ".deflate", ".zip"
-
-
-class InputUnavailableError(HeadraceError, OSError):
-    """Unlike a wrong path, this may be over by the time of a restart."""
 
 
 class BulkFormat(FileFormat):
@@ -95,9 +90,9 @@ class FileSource(Source):
     def list_splits(self, parallelism: int) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for path in self._paths:
-            sizes.update(_files_at(path, is_watched=not self.is_bounded()))
+            sizes.update(files_at(path, is_watched=not self.is_bounded()))
         for path, size in sizes.items():
-            _require_readable(path, size)
+            require_readable(path, size)
             self._decompressor(path)
         if not sizes and self.is_bounded():
             log.warning("%s has no files, other than hidden ones", self.get_location())
@@ -105,8 +100,8 @@ class FileSource(Source):
 
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         for path, position in positions.items():
-            with _open(path, position) as file:
-                _identify(file, path, position)
+            with open_input(path, position) as file:
+                identify(file, path, position)
         if not (self.is_bounded() and positions):
             return
         if new := sorted(self.list_splits(1).keys() - positions.keys() - finished):
@@ -126,8 +121,8 @@ class FileSource(Source):
         return {}
 
     def read(self, split: str, position: Any) -> Iterator[Reading]:
-        with _open(split, position) as file:
-            identity = _identify(file, split, position)
+        with open_input(split, position) as file:
+            identity = identify(file, split, position)
             for reading in self._decode(file, split, position and position[0]):
                 records, after = reading[0], (reading[1], *identity)
                 if not file.closed:
@@ -135,7 +130,7 @@ class FileSource(Source):
                 yield (records, after, reading[2]) if len(reading) == 3 else (records, after)
             self._shares.pop(split, None)
             # A file that was cut or overwritten meanwhile would seem to have simply ended.
-            _identify(file, split, (None, *identity))
+            identify(file, split, (None, *identity))
 
     def _can_be_searched(self) -> bool:
         return True
@@ -147,7 +142,7 @@ class FileSource(Source):
         if start is None:
             start = 1
             if not self._decompressor(spot.split):
-                with _open(spot.split, None) as file:
+                with open_input(spot.split, None) as file:
                     start = self._format._first_line(file, spot.split)
         return f"{spot.split}, {spot.among('line', start, stop)}"
 
@@ -167,7 +162,7 @@ class FileSource(Source):
             raise BadRecordError(f"{path} cannot be unpacked: {error}") from None
 
     def _decompressor(self, path: str) -> Any:
-        if self._format._unpacks_itself or not (name := _DECOMPRESSORS.get(_extension(path))):
+        if self._format._unpacks_itself or not (name := _DECOMPRESSORS.get(extension(path))):
             return None
         return import_extra(name, "zstd", path) if name == ZSTD_MODULE else import_module(name)
 
@@ -183,70 +178,6 @@ def _builder(
     if not paths or not all(require_path(call, each) for each in paths):
         raise ValueError(f"{call}() needs the path of a file or a folder")
     return FileSourceBuilder(FileSource(file_format, tuple(map(absolute, paths))))
-
-
-def _extension(path: str) -> str:
-    return os.path.splitext(path)[1].lower()
-
-
-def _files_at(path: str, is_watched: bool) -> dict[str, int]:
-    try:
-        if entry := storage_for(path).stat(path):
-            return dict(_files_in(path)) if entry.is_folder else {path: entry.size}
-    except OSError as error:
-        may_pass = error.errno in (errno.EIO, errno.ETIMEDOUT)
-        kind = InputUnavailableError if may_pass else InvalidJobError
-        raise kind(f"the input {path} cannot be listed: {error}") from None
-    if is_watched and isinstance(storage_for(path), ObjectStorage):
-        return {}  # there, an empty folder does not exist
-    advice = ". Patterns are not expanded: name a folder, or pass each file" if "*" in path else ""
-    raise InvalidJobError(f"the input {path} does not exist{advice}")
-
-
-def _files_in(folder: str) -> Iterator[tuple[str, int]]:
-    for entry in storage_for(folder).list(folder):
-        if not entry.name.startswith((".", "_")):
-            path = f"{folder.rstrip('/')}/{entry.name}"
-            yield from _files_in(path) if entry.is_folder else [(path, entry.size)]
-
-
-def _require_readable(path: str, size: int) -> None:
-    if _extension(path) in _OTHER_ARCHIVES:
-        raise UnsupportedError(f"{path} cannot be read: unpack it, or use gzip, zstd, bzip2 or xz")
-    if not size and os.path.exists(path) and not os.path.isfile(path):
-        raise UnsupportedError(
-            f"{path} is a pipe or a device, which cannot be read again after a failure: "
-            "save its contents to a file"
-        )
-
-
-def _open(path: str, position: Any) -> BinaryIO:
-    try:
-        return storage_for(path).open(path)
-    except FileNotFoundError:
-        way_on = (
-            "to go on without it, create an empty file of that name"
-            if position is None
-            else "start from the beginning with --fresh"
-        )
-        raise RestoreError(
-            f"{path} is gone, and has not been read to its end. Put it back, or {way_on}"
-        ) from None
-
-
-def _identify(file: BinaryIO, path: str, position: Any) -> tuple[int, int]:
-    """The file's size and the checksum of its start. Raises if they show another file."""
-    size = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    head = file.read(_HEAD_BYTES)
-    if position is not None:
-        _, old_size, old_checksum = position
-        if size < old_size or zlib.crc32(head[:old_size]) != old_checksum:
-            raise RestoreError(
-                f"{path} has been changed or replaced since the job began to read it. Put the "
-                "original back, or start from the beginning with --fresh"
-            )
-    return size, zlib.crc32(head)
 
 
 class FileEnumeratorProvider:

@@ -14,11 +14,10 @@ from headrace._engine.core.rendering import java_format
 from headrace._engine.core.sinks import SinkContext, SinkWriter
 from headrace._engine.storage.base import ObjectStorage, Upload
 from headrace._engine.storage.uris import storage_for
+from headrace.datastream.connectors._buckets import BucketAssigner, bucket_folder
 from headrace.datastream.connectors._file_sink_options import (
-    BucketAssigner,
     OutputFileConfig,
     RollingPolicy,
-    bucket_folder,
 )
 from headrace.datastream.connectors._part_commits import Committable, staged_path
 from headrace.datastream.connectors._part_stream import Compression, PartStream

@@ -1,8 +1,8 @@
 """Reading and writing files."""
 
+from headrace.datastream.connectors._buckets import BucketAssigner
 from headrace.datastream.connectors._file_sink import FileSink, StreamingFileSink
 from headrace.datastream.connectors._file_sink_options import (
-    BucketAssigner,
     DefaultRollingPolicy,
     FileCompactor,
     FileCompactStrategy,
