@@ -141,7 +141,7 @@ def test_metrics_are_read_by_dotted_name():
     metrics.gauge("level", lambda: 7)
     for size in (1, 5):
         metrics.distribution("size").update(size)
-    assert metrics.values() == {
+    assert {name: read() for name, read in metrics.readers()} == {
         "a.b.n": 2,
         "events": 1,
         "level": 7,

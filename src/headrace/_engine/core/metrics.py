@@ -167,14 +167,6 @@ class Metrics(MetricGroup):
     def distribution(self, name: str) -> Distribution:
         return self._register("distribution", name, _Distribution())
 
-    def values(self) -> dict[str, object]:
-        """Read every metric in this group and below. A meter reads as its count."""
-        return {
-            name: metric.read()
-            for name, metric in list(self._registry.items())
-            if name.startswith(self._prefix)
-        }
-
     def readers(self) -> list[tuple[str, Callable[[], object]]]:
         """Every metric of the function, by its dotted name."""
         return [(name, metric.read) for name, metric in list(self._registry.items())]

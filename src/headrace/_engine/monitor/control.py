@@ -1,4 +1,4 @@
-"""How `headrace list`, `savepoint`, `stop` and `cancel` reach a job on this machine.
+"""How the `headrace` command reaches a job on this machine.
 
 Each running job listens on a Unix socket in a folder that only its user can enter. A request and
 its answer are one line of JSON each.

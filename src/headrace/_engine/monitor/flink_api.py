@@ -16,10 +16,6 @@ def _vertex_id(plan: JobPlan, chain: int) -> str:
     return hashlib.blake2b(head, digest_size=16).hexdigest()
 
 
-def _parallelism(plan: JobPlan, chain: int) -> int:
-    return plan.operators[plan.chains[chain].head].parallelism
-
-
 def overview(job: Answer, now_ms: int) -> Answer:
     return {
         "jid": job["id"],
@@ -51,7 +47,7 @@ def _vertex(picture: Picture, chain: int) -> Answer:
     return {
         "id": _vertex_id(plan, chain),
         "name": picture.chain_name(chain),
-        "parallelism": _parallelism(plan, chain),
+        "parallelism": picture.parallelism(chain),
         "maxParallelism": plan.operators[head].key_groups,
         "status": "RUNNING" if subtasks and picture.job["status"] == "RUNNING" else "DEPLOYING",
         "metrics": {
@@ -78,7 +74,7 @@ def graph(picture: Picture, now_ms: int) -> Answer:
         ]
         node = {
             "id": _vertex_id(plan, number),
-            "parallelism": _parallelism(plan, number),
+            "parallelism": picture.parallelism(number),
             "description": picture.chain_name(number),
         }
         nodes.append(node | {"inputs": inputs} if inputs else node)
@@ -136,7 +132,7 @@ def checkpoint_details(picture: Picture, record: CheckpointRecord, now_ms: int) 
     tasks = {}
     for chain in range(len(picture.chains)):
         shares = [share for task, share in record.shares.items() if task[0] == chain]
-        parallelism = _parallelism(picture.plan, chain)
+        parallelism = picture.parallelism(chain)
         tasks[_vertex_id(picture.plan, chain)] = {
             "id": record.checkpoint_id,
             "status": COMPLETED if len(shares) == parallelism else record.status,

@@ -83,6 +83,9 @@ class Picture:
     def chain_name(self, number: int) -> str:
         return self.plan.chain_name(self.plan.chains[number])
 
+    def parallelism(self, chain: int) -> int:
+        return self.plan.operators[self.plan.chains[chain].head].parallelism
+
     def records_in(self, operator_id: str) -> int:
         return sum(part.records_in or 0 for part in self.parts(operator_id))
 

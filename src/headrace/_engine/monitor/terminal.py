@@ -25,8 +25,7 @@ def _has_the_screen(plan: JobPlan) -> bool:
     """Not if a pager, a prompt or the job's own records would run into the line."""
     if is_terminal(sys.stdout) and any(isinstance(s, PrintSink) for s in plan.sinks.values()):
         return False
-    kinds = {type(source).__name__ for source in plan.sources.values()}
-    if "StandardInputSource" in kinds and is_terminal(sys.stdin):
+    if plan.is_tied_to_script and is_terminal(sys.stdin):
         return False
     with suppress(OSError, ValueError):
         if os.tcgetpgrp(sys.stderr.fileno()) != os.getpgrp():

@@ -56,7 +56,7 @@ def _sentence(text: str) -> str:
 
 
 def _place(picture: Picture, chain: int, subtask: int) -> str:
-    parallelism = picture.plan.operators[picture.plan.chains[chain].head].parallelism
+    parallelism = picture.parallelism(chain)
     return f" (subtask {subtask + 1} of {parallelism})" if parallelism > 1 else ""
 
 

@@ -5,6 +5,7 @@ Importing this module imports pyarrow.
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from decimal import ROUND_HALF_UP, Context, Decimal
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -13,7 +14,7 @@ import pyarrow as pa
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.typeinfo import BYTES, Types
 from headrace.datastream.formats._rows import map_present, rows_of
-from headrace.datastream.formats._scalars import OUT_OF_RANGE, date_of, rounding
+from headrace.datastream.formats._scalars import OUT_OF_RANGE, date_of
 from headrace.table.types import DataType, RowField
 
 Read = Callable[[Any], list[Any]]
@@ -235,7 +236,7 @@ def _to_nullable_array(values: Sequence[Any], declared: DataType) -> Any:
         counter = iter(range(len(present)))
         return array.take(pa.array([None if v is None else next(counter) for v in values], "int64"))
     if name == "DECIMAL":
-        values = map_present(rounding(*declared._sizes), values, None)
+        values = map_present(_rounding(*declared._sizes), values, None)
     elif name == "TIMESTAMP_LTZ":
         unit = _NANOS_IN[wanted.unit]
         values = map_present(lambda at: (at.seconds * 10**9 + at.nanos) // unit, values, None)
@@ -256,3 +257,15 @@ def _container_array(values: list[Any], declared: DataType, wanted: Any) -> Any:
         return pa.ListArray.from_arrays(offsets, to_array(elements, parts[0]), wanted)
     items = to_array(list(chain.from_iterable(map(dict.values, values))), parts[1])
     return pa.MapArray.from_arrays(offsets, to_array(elements, parts[0].not_null()), items, wanted)
+
+
+def _rounding(precision: int, scale: int) -> Callable[[Decimal], Decimal]:
+    context = Context(prec=precision, rounding=ROUND_HALF_UP, traps=[])
+    step = Decimal(f"1e-{scale}")
+
+    def rounded(number: Decimal) -> Decimal:
+        if not (result := context.quantize(number, step)).is_finite():
+            raise ValueError(OUT_OF_RANGE)
+        return result
+
+    return rounded

@@ -4,7 +4,7 @@ import binascii
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any, NamedTuple, TypeVar
 
 from headrace._engine.core.conversion import to_float32
@@ -13,7 +13,7 @@ from headrace._engine.core.typeinfo import BYTES, Types
 from headrace.datastream.formats._csv_dates import parse_time, parse_timestamp
 from headrace.datastream.formats._csv_numbers import parse_number
 from headrace.datastream.formats._csv_options import element_type
-from headrace.datastream.formats._scalars import OUT_OF_RANGE, date_of, rounding, single
+from headrace.datastream.formats._scalars import OUT_OF_RANGE, date_of
 from headrace.table.types import DataType
 
 T = TypeVar("T", time, datetime)
@@ -160,13 +160,24 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
                 pass
         return float(parse_number(text, mark, trust_point))
 
+    def single(text: str) -> float:
+        try:
+            return to_float32(double(text))
+        except OverflowError:
+            raise ValueError(OUT_OF_RANGE) from None
+
     if name != "DECIMAL":
-        return {"DOUBLE": double, "FLOAT": lambda text: single(double(text))}.get(name, whole)
-    rounded = rounding(*data_type._sizes)
+        return {"DOUBLE": double, "FLOAT": single}.get(name, whole)
+    precision, scale = data_type._sizes
+    context = Context(prec=precision, rounding=ROUND_HALF_UP, traps=[])
+    step = Decimal(f"1e-{scale}")
 
     def decimal(text: str) -> Decimal:
         plain = plain_point and text.replace(".", "", 1).isdecimal()
-        return rounded(Decimal(text) if plain else finite(text))
+        number = Decimal(text) if plain else finite(text)
+        if not (rounded := context.quantize(number, step)).is_finite():
+            raise ValueError(OUT_OF_RANGE)
+        return rounded
 
     return decimal
 

@@ -4,7 +4,7 @@ import binascii
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
-from decimal import ROUND_HALF_UP, Context, Decimal
+from decimal import Decimal
 from typing import Any
 
 from headrace._engine.core.conversion import to_float32
@@ -88,19 +88,6 @@ def single(number: float) -> float:
         return to_float32(number)
     except OverflowError:
         raise ValueError(OUT_OF_RANGE) from None
-
-
-def rounding(precision: int, scale: int) -> Callable[[Decimal], Decimal]:
-    """Fits a finite number to a DECIMAL column."""
-    context = Context(prec=precision, rounding=ROUND_HALF_UP, traps=[])
-    step = Decimal(f"1e-{scale}")
-
-    def rounded(number: Decimal) -> Decimal:
-        if not (result := context.quantize(number, step)).is_finite():
-            raise ValueError(OUT_OF_RANGE)
-        return result
-
-    return rounded
 
 
 def _spelled(parse: Callable[[str], Any], expected: str) -> Callable[[str], Any]:
