@@ -179,6 +179,11 @@ def test_the_error_starts_with_the_call(call, build, error):
         build(job)
 
 
+def test_the_error_names_what_is_needed_and_what_came():
+    with pytest.raises(TypeError, match="needs an OutputTag, not str 'late'"):
+        Job().mapped.get_side_output("late")
+
+
 def test_a_job_needs_an_operator():
     with pytest.raises(InvalidJobError, match="has no operators"):
         new_env().execute()

@@ -157,6 +157,7 @@ LIST = ListStateDescriptor("items", Types.INT())
     ("misuse", "error", "message"),
     [
         (lambda w, p: w.add_operator("a"), InvalidJobError, "already"),
+        (lambda w, p: w.add_operator("b", max_parallelism=70_000), ValueError, "at most 32768"),
         (lambda w, p: w.put("a", "typo", 1, 1), InvalidJobError, "give put.. its descriptor"),
         (lambda w, p: w.put("a", LIST, 1, 1), TypeError, "needs a list"),
         (lambda w, p: w.put("a", LIST, 1, []), InvalidJobError, "use remove"),

@@ -21,7 +21,7 @@ from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
 from headrace._engine.operators.window_contents import CONTENTS_STATE
 from headrace._engine.state.copying import isolate
 from headrace._engine.state.expiry import map_items
-from headrace._engine.state.key_groups import DEFAULT_KEY_GROUPS
+from headrace._engine.state.key_groups import DEFAULT_KEY_GROUPS, MAX_KEY_GROUPS
 from headrace._engine.state.keyed_store import kind_of
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.state.tables import Declaration, unpicklable
@@ -50,7 +50,7 @@ class SavepointWriter:
         operator_id = f"uid:{require_instance('add_operator', uid, str)}"
         if operator_id in self._operators:
             raise InvalidJobError(f"the savepoint has an operator with the uid {uid!r} already")
-        require_int("add_operator", max_parallelism, 1)
+        require_int("add_operator", max_parallelism, 1, MAX_KEY_GROUPS)
         empty = SubtaskState(MIN_TIMESTAMP, False, {}, {}, [])
         self._operators[operator_id] = OperatorState(uid, kind, max_parallelism, None, [empty])
 

@@ -16,7 +16,7 @@ def require_instance(call: str, value: T, *kinds: type[Any]) -> T:
     wanted = " or ".join(kind.__name__ for kind in kinds)
     if isinstance(value, type) and issubclass(value, kinds):
         raise TypeError(f"{call}() needs an instance, not the class: write {value.__name__}()")
-    raise TypeError(f"{call}() needs a {wanted}, not {describe(value)}")
+    raise TypeError(f"{call}() needs {with_article(wanted)}, not {describe(value)}")
 
 
 def require_int(call: str, value: int, minimum: int, maximum: int | None = None) -> int:
@@ -63,6 +63,11 @@ _SHORT.maxtuple = _SHORT.maxlist = _SHORT.maxdict = 12
 def shorten(value: object) -> str:
     """A repr that fits in a message."""
     return _SHORT.repr(value)[:300]
+
+
+def with_article(name: str) -> str:
+    """`a list`, `an OutputTag`."""
+    return f"{'an' if name[0] in 'AEIOaeio' else 'a'} {name}"
 
 
 def describe(value: object) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from headrace._engine.core.arguments import describe, require_parameters
+from headrace._engine.core.arguments import describe, require_parameters, with_article
 
 if TYPE_CHECKING:
     from headrace._engine.core.metrics import MetricGroup
@@ -315,8 +315,7 @@ def as_function(call: str, function: object, kind: Callable[..., F]) -> F:
         code = getattr(interface, vars(interface)["_callable_as"]).__code__
         require_parameters(call, function, *code.co_varnames[1 : code.co_argcount])
         return _adapt(interface, function)
-    article = "an" if interface.__name__[0] in "AEIOU" else "a"
-    wanted = f"{article} {interface.__name__}{' or a callable' if takes_callable else ''}"
+    wanted = with_article(interface.__name__) + (" or a callable" if takes_callable else "")
     raise TypeError(f"{call}() needs {wanted}, not {describe(function)}")
 
 

@@ -22,6 +22,7 @@ from headrace._engine.state.copying import isolate
 
 SLOTS = 32749  # a prime, so that keys with a common factor still spread
 DEFAULT_KEY_GROUPS = 128
+MAX_KEY_GROUPS = 32768
 
 _STRIDE = 20240  # SLOTS over the golden ratio: neighbouring slots land far apart
 _EPOCH = datetime.datetime(1970, 1, 1)

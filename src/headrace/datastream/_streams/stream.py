@@ -42,6 +42,7 @@ from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.sink_function import SinkFunctionOperator
 from headrace._engine.operators.source import DEAD_LETTERS, SourceOperator
 from headrace._engine.plan.graph import Node, Origin, Partitioning
+from headrace._engine.state.key_groups import MAX_KEY_GROUPS
 from headrace._engine.windows.assigners import (
     CountSlidingWindowAssigner,
     CountTumblingWindowAssigner,
@@ -107,7 +108,7 @@ class DataStream(OperatorSettings):
     def set_max_parallelism(self, max_parallelism: int) -> Self:
         """Set the operator's number of key groups."""
         call = "set_max_parallelism"
-        self._operator(call).max_parallelism = require_int(call, max_parallelism, 1, 32768)
+        self._operator(call).max_parallelism = require_int(call, max_parallelism, 1, MAX_KEY_GROUPS)
         return self
 
     def force_non_parallel(self) -> Self:
