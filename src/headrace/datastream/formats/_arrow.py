@@ -4,7 +4,7 @@ Importing this module imports pyarrow.
 """
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Context, Decimal
 from itertools import accumulate, chain, pairwise
 from typing import Any
@@ -14,7 +14,7 @@ import pyarrow as pa
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.typeinfo import BYTES, Types
 from headrace.datastream.formats._rows import map_present, rows_of
-from headrace.datastream.formats._scalars import OUT_OF_RANGE
+from headrace.datastream.formats._scalars import OUT_OF_RANGE, date_of
 from headrace.table.types import DataType, RowField
 
 Read = Callable[[Any], list[Any]]
@@ -136,7 +136,7 @@ def _nullable_reader(stored: Any, declared: DataType) -> Read:
             None,
         )
     if name == "DATE" and pa.types.is_timestamp(stored):
-        return lambda array: map_present(_date, _in_micros(array, pa.timestamp("us")), None)
+        return lambda array: map_present(date_of, _in_micros(array, pa.timestamp("us")), None)
     if name in ("TIMESTAMP", "TIME"):
         in_micros = pa.timestamp("us") if name == "TIMESTAMP" else pa.time64("us")
         return lambda array: _in_micros(array, in_micros)
@@ -165,12 +165,6 @@ def _in_micros(array: Any, wanted: Any) -> list[Any]:
         return list(array.to_pylist())
     except OverflowError:
         raise ValueError("it is outside the years 1 to 9999") from None
-
-
-def _date(moment: datetime) -> Any:
-    if moment.time() != time():
-        raise ValueError("it has a time of day. Declare a TIMESTAMP column")
-    return moment.date()
 
 
 def _around_nulls(read: Read) -> Read:
@@ -266,10 +260,8 @@ def _container_array(values: list[Any], declared: DataType, wanted: Any) -> Any:
 
 
 def _rounding(precision: int, scale: int) -> Callable[[Decimal], Decimal]:
-    context, step = (
-        Context(prec=precision, rounding=ROUND_HALF_UP, traps=[]),
-        Decimal(f"1e-{scale}"),
-    )
+    context = Context(prec=precision, rounding=ROUND_HALF_UP, traps=[])
+    step = Decimal(f"1e-{scale}")
 
     def rounded(number: Decimal) -> Decimal:
         if not (result := context.quantize(number, step)).is_finite():

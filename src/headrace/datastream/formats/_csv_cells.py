@@ -3,7 +3,7 @@
 import binascii
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +13,7 @@ from headrace._engine.core.typeinfo import BYTES, Types
 from headrace.datastream.formats._csv_dates import parse_time, parse_timestamp
 from headrace.datastream.formats._csv_numbers import parse_number
 from headrace.datastream.formats._csv_options import element_type
+from headrace.datastream.formats._scalars import OUT_OF_RANGE, date_of
 from headrace.table.types import DataType
 
 T = TypeVar("T", time, datetime)
@@ -115,7 +116,7 @@ def _present_parser(data_type: DataType, notation: Notation) -> Parse:
         separator = notation.element_separator
         return lambda text: list(map(element, text.split(separator))) if text else []
     if name == "DATE":
-        return lambda text: _date(parse_timestamp(text, notation.day_first))
+        return lambda text: date_of(parse_timestamp(text, notation.day_first))
     [precision] = data_type._sizes
     if name == "TIME":
         return lambda text: _local(parse_time(text), precision)
@@ -133,7 +134,6 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
     name, mark = data_type._name, notation.decimal_mark
     trust_point = notation.trust_point and name not in _INTEGER_BITS
     plain_point = _point_is_decimal(notation)
-    too_large = "it is out of range. Declare a wider type"
 
     def finite(text: str) -> Decimal:
         if not (number := parse_number(text, mark, trust_point)).is_finite():
@@ -147,7 +147,7 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
         number = int(text) if text.isdecimal() else finite(text)
         bound = 2 ** (_INTEGER_BITS[name] - 1)
         if not -bound <= number < bound:
-            raise ValueError(too_large)
+            raise ValueError(OUT_OF_RANGE)
         if number != int(number):
             raise ValueError("it is not a whole number. Declare a DOUBLE or DECIMAL column")
         return int(number)
@@ -164,7 +164,7 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
         try:
             return to_float32(double(text))
         except OverflowError:
-            raise ValueError(too_large) from None
+            raise ValueError(OUT_OF_RANGE) from None
 
     if name != "DECIMAL":
         return {"DOUBLE": double, "FLOAT": single}.get(name, whole)
@@ -176,16 +176,10 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
         plain = plain_point and text.replace(".", "", 1).isdecimal()
         number = Decimal(text) if plain else finite(text)
         if not (rounded := context.quantize(number, step)).is_finite():
-            raise ValueError(too_large)
+            raise ValueError(OUT_OF_RANGE)
         return rounded
 
     return decimal
-
-
-def _date(moment: datetime) -> date:
-    if moment.time() != time():
-        raise ValueError("it has a time of day. Declare a TIMESTAMP column")
-    return moment.date()
 
 
 def _truncated(moment: T, precision: int) -> T:

@@ -1,4 +1,4 @@
-"""Scalars as programs spell them in JSON and in CSV messages. Parsers raise ValueError."""
+"""Scalars as formats convert them and programs spell them. What does not fit is a ValueError."""
 
 import binascii
 import re
@@ -9,9 +9,15 @@ from typing import Any
 
 from headrace._engine.core.conversion import to_float32
 from headrace._engine.core.durations import Instant
-from headrace._engine.core.typeinfo import BYTES, LocalTimeTypeInfo, TypeInformation, Types
+from headrace._engine.core.typeinfo import (
+    BYTES,
+    LOCAL_DATE,
+    LOCAL_DATE_TIME,
+    LOCAL_TIME,
+    TypeInformation,
+    Types,
+)
 
-LOCAL_DATE, LOCAL_TIME, LOCAL_DATE_TIME = map(LocalTimeTypeInfo, LocalTimeTypeInfo.TimeType)
 INTEGER_BOUNDS = {
     info: 2 ** (bits - 1)
     for info, bits in (
@@ -42,6 +48,12 @@ def instant_of(moment: datetime) -> Instant:
 
 def datetime_of(instant: Instant) -> datetime:
     return EPOCH + timedelta(seconds=instant.seconds, microseconds=instant.nanos // 1000)
+
+
+def date_of(moment: datetime) -> date:
+    if moment.time() != time():
+        raise ValueError("it has a time of day. Declare a TIMESTAMP column")
+    return moment.date()
 
 
 def fraction(nanos: int) -> str:
