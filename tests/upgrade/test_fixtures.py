@@ -32,6 +32,9 @@ thorough = partial(pytest.param, marks=pytest.mark.thorough)
         thorough("format_2", [ROCKSDB], 2, RESUMING),
         thorough("format_2", [], 3, RESUMING),
         thorough("format_2", ["--from", "savepoint"], 1, STARTING),
+        thorough("format_3", [ROCKSDB], 3, RESUMING),
+        thorough("format_3", [], 2, RESUMING),
+        thorough("format_3", ["--from", "savepoint"], 1, STARTING),
     ],
 )
 def test_a_restore_gives_the_output_of_an_unbroken_run(

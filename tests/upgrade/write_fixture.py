@@ -1,8 +1,8 @@
 """Writes `format_N`, for the format of the installed release. A fixture is never written again.
 
-It holds the job's input, `expected.txt` from an unbroken run, and what a run at parallelism 2 left:
-a savepoint, then a checkpoint, and output that it was killed just before committing. The run of
-`format_1` was on the heap, and later ones are on RocksDB, whose savepoints are like the heap's.
+It holds the job's input, `expected.txt` from an unbroken run of the first release, and what a run
+at parallelism 2 left: a savepoint, then a checkpoint, and output that it was killed just before
+committing. The run of `format_1` was on the heap, and later ones are on RocksDB.
 Where those fall depends on timing, so run test_fixtures.py before keeping the result.
 """
 
@@ -36,15 +36,6 @@ def write_input(folder):
         (folder / "csv" / f"{first}.csv").write_text(f"number,day\n{rows}")
 
 
-def unbroken_output():
-    with tempfile.TemporaryDirectory() as folder:
-        write_input(Path(folder))
-        subprocess.run([*HEADRACE, "run", JOB], cwd=folder, check=True)
-        return sorted(
-            line for path in Path(folder).glob("out/*") for line in path.read_bytes().splitlines()
-        )
-
-
 def run_until_killed(folder):
     settings = "-Dparallelism.default=2", "-Dexecution.checkpointing.interval=3500ms"
     settings += "-Dstate.backend.type=rocksdb", "-Dexecution.checkpointing.incremental=true"
@@ -70,7 +61,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_input(folder)
-        (folder / "expected.txt").write_bytes(b"\n".join([*unbroken_output(), b""]))
+        shutil.copy(HERE / "format_1" / "expected.txt", folder)
         run_until_killed(folder)
         shutil.copytree(folder, target)
 
