@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
-from upgrade.job.backends import READINGS, SITES, build
-from upgrade.write_backends import WRITERS
 
 from support.jobs import collect, new_env
 from support.tiers import native_chains
+from upgrade.job.backends import READINGS, SITES, build
+from upgrade.write_backends import WRITERS
 
 FIXTURES = sorted(Path(__file__).parent.glob("format_*_backends"))
 COMPILED = {"reduce", "states", "tumbling", "sliding", "sessions"}

@@ -12,12 +12,11 @@ from collections import defaultdict
 from pathlib import Path
 from unittest import mock
 
-from upgrade.job.backends import build
-
 from headrace._engine.checkpoint.sealed import FORMAT_VERSION
 from headrace._engine.native.stages import keyed
 from headrace._engine.native.stages.snapshots import FrozenNative
 from support.jobs import new_env, wait_until
+from upgrade.job.backends import build
 
 MEMORY = {"execution.checkpointing.storage": "jobmanager"}
 ROCKSDB = {"state.backend.type": "rocksdb"}
