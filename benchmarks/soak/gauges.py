@@ -1,18 +1,41 @@
-"""What a job uses, sampled every second, and whether any of it grows."""
+"""What a job uses, sampled every second, and whether any of it grows.
+
+The run has nine periods. The median of the last is held against that of an earlier one: the first
+after the warm-up of whatever holds the resource. Use depends on the parallelism, so only the
+samples with two workers count.
+"""
 
 import os
 import statistics
 import threading
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
-PERIODS = 6
-TOLERANCE = 1.25
-NAMES = (
-    *("Supervisor, MB", "Largest worker, MB", "Supervisor's descriptors", "A worker's descriptors"),
-    *("Local disk, MB", "Checkpoint storage, MB", "Checkpoint files", "Uncommitted output files"),
+PERIODS = 9
+WORKERS = 2
+# Folders last from the first period, the supervisor from the fourth, and workers from the seventh.
+_FOLDERS, _SUPERVISOR, _WORKERS = 2, 5, 8
+
+
+class Gauge(NamedTuple):
+    name: str
+    baseline_period: int
+    factor: float
+    slack: float
+
+
+GAUGES = (
+    Gauge("Supervisor, MB", _SUPERVISOR, 1.03, 0),
+    Gauge("Largest worker, MB", _WORKERS, 1.03, 0),
+    Gauge("Supervisor's descriptors", _SUPERVISOR, 1, 2),
+    Gauge("A worker's descriptors", _WORKERS, 1, 2),
+    Gauge("Local disk, MB", _FOLDERS, 1.25, 0),
+    Gauge("Checkpoint storage, MB", _FOLDERS, 1.25, 0),
+    Gauge("Checkpoint files", _FOLDERS, 1.25, 0),
+    Gauge("Uncommitted output files", _FOLDERS, 1, 2),
 )
 
 
@@ -36,7 +59,8 @@ class Gauges:
         began = time.monotonic()
         while (period := int((time.monotonic() - began) / seconds * PERIODS)) < PERIODS:
             with suppress(psutil.Error):  # it has just been killed
-                if self.pid and (workers := (job := psutil.Process(self.pid)).children()):
+                workers = (job := psutil.Process(self.pid)).children() if self.pid else []
+                if len(workers) == WORKERS:
                     self._samples[period].append(self._sample(job, workers))
             time.sleep(1)
 
@@ -55,14 +79,17 @@ class Gauges:
         )
 
     def report(self):
-        """Prints each period's median, and returns the names of those that grew.
-
-        The last two periods have the same processes throughout, so a slow leak shows between them.
-        """
+        """Prints the medians, and returns the names of those that grew or could not be compared."""
+        print(f"{'Period':26}", *(f"{n + 1:7}" for n in range(PERIODS)), "  Limit")
+        print(f"{'Samples':26}", *(f"{len(period):7}" for period in self._samples))
         grown = []
-        for n, name in enumerate(NAMES):
-            medians = [statistics.median(each[n] for each in period) for period in self._samples]
-            print(f"{name:26}", *(f"{each:8.1f}" for each in medians))
-            if medians[-1] > TOLERANCE * medians[-2] + 1:
-                grown.append(name)
+        for n, gauge in enumerate(GAUGES):
+            medians = [
+                statistics.median([each[n] for each in period] or [float("nan")])
+                for period in self._samples
+            ]
+            limit = medians[gauge.baseline_period - 1] * gauge.factor + gauge.slack
+            print(f"{gauge.name:26}", *(f"{each:7.2f}" for each in (*medians, limit)))
+            if not medians[-1] <= limit:
+                grown.append(gauge.name)
         return grown

@@ -1,8 +1,9 @@
 """A job under faults for half an hour: is its output exact, and does anything that it uses grow?
 
-State is on RocksDB, with incremental checkpoints on S3. For two thirds of the time, workers and the
-whole job are killed, paused and rescaled, and the storage is taken away. In the last third there
-are only pauses and outages, which the job's processes outlive.
+State is on RocksDB, with incremental checkpoints on S3. Throughout, processes are paused and the
+storage is taken away. For two thirds of the time, workers are killed and the job is rescaled too,
+and for the first third the whole job is killed. So the supervisor and the workers each live long
+enough to show a leak. The job's own messages go to standard error.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 
 import psutil
-from gauges import Gauges
+from gauges import WORKERS, Gauges
 from traffic import DISORDER_MS, GAP_MS, PARTITIONS, REACH_MS, Traffic
 
 from servers.kafka import Broker
@@ -52,14 +53,17 @@ class Soak:
             "HEADRACE_RUN_DIR": str(local),
         }
         self.pairs = shell.folder / "pairs"
-        self.gauges = Gauges(asked.minutes * 60, local, storage.folder / "data" / BUCKET, self.pairs)
+        bucket = storage.folder / "data" / BUCKET
+        self.gauges = Gauges(asked.minutes * 60, local, bucket, self.pairs)
+        self.parallelism = WORKERS
+        self.suffered = Counter()
 
-    def start(self, parallelism):
+    def start(self):
         keys = [f"-D{key}={value}" for key, value in SETTINGS.items()]
         places = self.broker.address, self.traffic.topic, self.sessions
         script = Path(__file__).with_name("job.py"), *places, DISORDER_MS, GAP_MS, REACH_MS
         self.job = self.shell.headrace(
-            "run", *keys, f"-Dparallelism.default={parallelism}", *script, **self.variables
+            "run", *keys, f"-Dparallelism.default={self.parallelism}", *script, **self.variables
         )
         self.gauges.pid = self.job.pid
 
@@ -67,19 +71,29 @@ class Soak:
         job = psutil.Process(self.job.pid)
         return self.rng.choice(job.children() or [job])
 
-    def kill_worker(self):
-        if (process := self.some_process()).pid == self.job.pid:
-            return self.kill_job()
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    def change_parallelism(self):
+        """Every other one is that which the gauges measure."""
+        self.parallelism = self.rng.choice([1, 3, 4]) if self.parallelism == WORKERS else WORKERS
 
-    def kill_job(self, parallelism=None):
-        self.job.kill()
-        self.start(parallelism or self.rng.randint(1, 4))
+    def kill_worker(self):
+        """At parallelism 1 the script's process may be the worker, and then there is none."""
+        if not (workers := psutil.Process(self.job.pid).children()):
+            return False
+        with suppress(psutil.NoSuchProcess):
+            self.rng.choice(workers).kill()
+
+    def kill_job(self):
+        print(self.job.kill().err, end="", file=sys.stderr)
+        self.change_parallelism()
+        self.start()
 
     def rescale(self):
-        self.job.until(lambda: "soak" in self.shell.headrace("list", **self.variables).ends().out)
-        self.shell.headrace("rescale", "soak", self.rng.randint(1, 4), **self.variables).ends()
+        self.job.until(lambda: "RUNNING" in self.command("list"))
+        self.change_parallelism()
+        self.command("rescale", "soak", self.parallelism)
+
+    def command(self, *arguments):
+        return self.shell.headrace(*arguments, **self.variables).ends(seconds=180).out
 
     def pause(self):
         pid = self.rng.choice([-self.job.pid, self.job.pid, self.some_process().pid])
@@ -93,23 +107,24 @@ class Soak:
             time.sleep(self.rng.uniform(1, 6))
 
     def suffer(self, faults, until):
-        suffered = Counter()
         while time.monotonic() < until:
-            time.sleep(self.rng.uniform(4, 16))
+            time.sleep(self.rng.uniform(4, 20))
             if self.job.popen.poll() is not None:
-                sys.exit(f"the job has given up:\n{self.job.err[-4000:]}")
-            (fault := self.rng.choice(faults))()
-            suffered[fault.__name__] += 1
-        return suffered
+                sys.exit(f"the job has given up:\n{self.job.err}")
+            self.inflict(self.rng.choice(faults))
+
+    def inflict(self, fault):
+        self.suffered[fault.__name__] += fault() is not False
 
     def finish(self):
         """Returns what is wrong with the output."""
         self.traffic.end()
-        topic = self.traffic.topic
+        topic, ended = self.traffic.topic, time.monotonic()
         wait_until(lambda: time.sleep(1) or self.broker.lag(topic, topic) == [0] * PARTITIONS, 600)
+        print(f"The last event was in a checkpoint after {time.monotonic() - ended:.0f} s")
         time.sleep(3)  # for the last watermark
         self.job.signal_all(signal.SIGTERM)
-        self.job.ends(128 + signal.SIGTERM)
+        print(self.job.ends(128 + signal.SIGTERM).err, end="", file=sys.stderr)
         wrong = []
         for name, got, right in (
             ("sessions", self.broker.read(self.sessions), self.traffic.sessions()),
@@ -125,20 +140,23 @@ class Soak:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
-    parser.add_argument("--rate", type=int, default=1000, help="events a second")
+    parser.add_argument("--rate", type=int, default=400, help="events a second")
     parser.add_argument("--seed", type=int, default=1)
     asked = parser.parse_args()
     with ExitStack() as stack:
         broker, storage = (stack.enter_context(running(each)) for each in (Broker, S3Server))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         soak = Soak(stack.enter_context(closing(Shell(folder))), broker, storage, asked)
-        began, seconds, mild = time.monotonic(), asked.minutes * 60, [soak.pause, soak.outage]
-        soak.start(2)
-        every = [*mild, soak.kill_worker, soak.kill_worker, soak.kill_job, soak.rescale]
-        suffered = soak.suffer(every, began + 0.62 * seconds)
-        soak.kill_job(parallelism=2)
-        suffered += soak.suffer(mild, began + seconds)
-        print(f"{soak.traffic.count:,} events. Faults: {dict(suffered)}")
+        began, third = time.monotonic(), asked.minutes * 20
+        mild = [soak.pause, soak.outage]
+        harsh = [*mild, soak.kill_worker, soak.kill_worker, soak.rescale]
+        soak.start()
+        soak.suffer([*harsh, soak.kill_job, soak.kill_job], began + third)
+        soak.suffer(harsh, began + 2 * third)
+        if soak.parallelism != WORKERS:
+            soak.inflict(soak.rescale)
+        soak.suffer(mild, began + 3 * third)
+        print(f"{soak.traffic.count:,} events. Faults: {dict(soak.suffered)}")
         if problems := soak.finish() + soak.gauges.report():
             sys.exit(f"Wrong or growing: {', '.join(problems)}")
 

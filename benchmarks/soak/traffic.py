@@ -7,8 +7,8 @@ from collections import defaultdict
 
 DISORDER_MS, GAP_MS, REACH_MS = 200, 4000, 3000
 PARTITIONS = 4
-_ACTIVE_USERS = 5000
-_NEW_USER_MS = 4
+_ACTIVE_USERS = 2000
+_NEW_USER_MS = 10
 
 
 class Traffic:
