@@ -18,6 +18,8 @@ PERIODS = 9
 WORKERS = 2
 # Folders last from the first period, the supervisor from the fourth, and workers from the seventh.
 _FOLDERS, _SUPERVISOR, _WORKERS = 2, 5, 8
+# RocksDB's log and manifest fill up to these sizes and start again, in each of four databases.
+_LOGS_MB, _MANIFESTS_MB = 4 * 1.05, 4 * 0.26
 
 
 class Gauge(NamedTuple):
@@ -32,8 +34,8 @@ GAUGES = (
     Gauge("Largest worker, MB", _WORKERS, 1.03, 0),
     Gauge("Supervisor's descriptors", _SUPERVISOR, 1, 2),
     Gauge("A worker's descriptors", _WORKERS, 1, 2),
-    Gauge("Local disk, MB", _FOLDERS, 1.25, 0),
-    Gauge("Checkpoint storage, MB", _FOLDERS, 1.25, 0),
+    Gauge("Local disk, MB", _FOLDERS, 1.25, _LOGS_MB + _MANIFESTS_MB),
+    Gauge("Checkpoint storage, MB", _FOLDERS, 1.25, _MANIFESTS_MB),
     Gauge("Checkpoint files", _FOLDERS, 1.25, 0),
     Gauge("Uncommitted output files", _FOLDERS, 1, 2),
 )
