@@ -29,6 +29,7 @@ from servers.s3 import BUCKET, S3Server
 from support.jobs import committed_lines, wait_until
 from support.processes import Shell
 
+PATIENCE_SECONDS = 300
 SETTINGS = {
     "state.backend.type": "rocksdb",
     "state.backend.rocksdb.memory.fixed-per-slot": "16 mb",
@@ -107,11 +108,28 @@ class Soak:
             time.sleep(self.rng.uniform(1, 6))
 
     def suffer(self, faults, until):
+        """Most faults wait until output flows again. The rest may strike during a recovery."""
         while time.monotonic() < until:
-            time.sleep(self.rng.uniform(4, 20))
-            if self.job.popen.poll() is not None:
-                sys.exit(f"the job has given up:\n{self.job.err}")
+            if self.rng.random() < 0.8:
+                self.await_output()
+            time.sleep(self.rng.uniform(2, 16))
+            self.check_alive()
             self.inflict(self.rng.choice(faults))
+
+    def check_alive(self):
+        if self.job.popen.poll() is not None:
+            sys.exit(f"the job has given up:\n{self.job.err}")
+
+    def await_output(self):
+        def count_files():
+            self.check_alive()
+            return len([*self.pairs.glob("*/part-*")])
+
+        before, deadline = count_files(), time.monotonic() + PATIENCE_SECONDS
+        while count_files() < before + 8:  # more than a restore commits
+            if time.monotonic() > deadline:
+                sys.exit(f"the job has stalled:\n{self.job.err}")
+            time.sleep(1)
 
     def inflict(self, fault):
         self.suffered[fault.__name__] += fault() is not False
