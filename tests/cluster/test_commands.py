@@ -1,5 +1,6 @@
 """Starting, steering and moving a job on Ray."""
 
+import shutil
 import signal
 import sys
 
@@ -10,7 +11,7 @@ from servers.ray import COORDINATOR, RAY, WORKER
 from support import counting_job
 from support.jobs import wait_until
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.timeout(300)]
 
 
 def test_a_detached_job_outlives_its_client_and_its_coordinator(cluster, shell, counting):
@@ -23,6 +24,8 @@ def test_a_detached_job_outlives_its_client_and_its_coordinator(cluster, shell, 
     (listed,) = shell.jobs()
     assert (listed["name"], listed["status"], listed["parallelism"]) == ("counting", "RUNNING", 3)
 
+    refusal = shell.on_ray("rescale", "counting", 129).ends(1).err
+    assert "above its maximum of 128" in refusal and len(refusal.splitlines()) == 1
     assert "already running" in counting.run().ends(1).err
     savepoint = shell.on_ray("savepoint", listed["id"][:6], "saved").ends().out.strip()
     assert savepoint.startswith(f"{shell.folder}/saved/savepoint-")
@@ -32,7 +35,9 @@ def test_a_detached_job_outlives_its_client_and_its_coordinator(cluster, shell, 
     assert shell.jobs() == []
 
 
-def test_a_savepoint_moves_from_one_machine_to_ray_and_back(shell, counting):
+def test_a_savepoint_moves_from_one_machine_to_ray_and_back(shell, counting, monkeypatch):
+    monkeypatch.setenv("VERBOSE", "1")
+
     def local(name, *options):
         keys = "-Dexecution.target=local", f"-Dexecution.checkpointing.dir={shell.folder / name}"
         return *keys, *options
@@ -42,11 +47,12 @@ def test_a_savepoint_moves_from_one_machine_to_ray_and_back(shell, counting):
     there = shell.headrace("stop", "counting", "saved").ends().out.strip()
     job.ends()
 
-    job = counting.run("--from", there, "-Dexecution.native-tier=always", parallelism=3)
+    job = counting.run("--from", there, "-Dexecution.native-tier=always", parallelism=2)
+    job.says("count is native")
     job.until(counting.advances())
     back = shell.on_ray("stop", "counting", "saved").ends().out.strip()
     assert f"stopped with the savepoint {back}" in job.ends().err
-    counting.finish(*local("second", "--from", back), parallelism=2)
+    counting.finish(*local("second", "--from", back), parallelism=3)
 
 
 def test_a_signal_takes_a_last_checkpoint_and_a_dead_client_takes_its_job(cluster, counting):
@@ -62,8 +68,15 @@ def test_a_signal_takes_a_last_checkpoint_and_a_dead_client_takes_its_job(cluste
     assert "resuming" in counting.finish().err
 
 
-def test_cancel(shell, counting):
+def test_a_replacement_waits_for_its_storage_and_the_job_is_cancelled(cluster, shell, counting):
     job = counting.run()
+    job.until(counting.advances())
+    cluster.head.signal("STOP", COORDINATOR)
+    away = (counting.checkpoints / "log").rename(shell.folder / "away")
+    cluster.head.signal("KILL", COORDINATOR)
+    job.says(r"finds no log.*\n  another coordinator tries")
+    away.rename(counting.checkpoints / "log")
+    job.says("resuming 'counting'")
     job.until(counting.advances())
     shell.on_ray("cancel", "counting").ends()
     assert "was cancelled" in job.ends(1).err
@@ -71,8 +84,15 @@ def test_cancel(shell, counting):
 
 def test_ray_job_submit_runs_an_unchanged_script(cluster, shell, counting):
     counting.order("finish")
-    script = "env", "-C", shell.folder, sys.executable, counting_job.__file__
-    shell.start(RAY, "job", "submit", "--address=http://127.0.0.1:8265", "--", *script).ends()
+    (upload := shell.folder / "upload").mkdir()
+    shutil.copy(counting_job.__file__, upload / "job.py")
+    submit = RAY, "job", "submit", "--address=http://127.0.0.1:8265", "--working-dir=upload", "--"
+    refusal = shell.start(*submit, sys.executable, "job.py").ends(1).out
+    assert "That is Ray's copy of the working folder" in refusal
+
+    script = (upload / "job.py").read_text().replace("Path.cwd()", f"Path('{shell.folder}')")
+    (upload / "job.py").write_text(script)
+    shell.start(*submit, sys.executable, "job.py").ends()
     counting.check_complete()
     assert (shell.folder / "host-0").read_text() != "host-2"
 
@@ -80,15 +100,20 @@ def test_ray_job_submit_runs_an_unchanged_script(cluster, shell, counting):
 def test_sixteen_workers_over_tls(shell, counting):
     files = make_certificates(shell.folder)
     counting.settings |= {
+        "execution.checkpointing.interval": "2 s",
         "execution.ray.worker.cpus": 0.25,
         "security.ssl.internal.enabled": "true",
         "security.ssl.internal.certificate-file": files.key_and_certificate,
     }
-    counting.finish(parallelism=16)
+    counting.order("finish")
+    counting.run(parallelism=16).ends(seconds=200)
+    counting.check_complete()
     assert len(list(shell.folder.glob("pid-*"))) == 16
 
 
-def test_a_folder_that_a_node_does_not_reach_is_refused(cluster, counting):
+def test_what_a_node_does_not_reach_is_refused(cluster, counting):
+    tls = "-Dsecurity.ssl.internal.enabled=true", "-Dsecurity.ssl.internal.certificate-file=/no.pem"
+    assert "cannot use /no.pem for TLS" in counting.run(*tls).ends(1).err
     counting.keep_checkpoints_in(cluster.head.local / "checkpoints")
     refusal = counting.run().ends(1).err
     assert "does not see what the coordinator writes in the checkpoint folder" in refusal

@@ -4,7 +4,7 @@ import pytest
 
 from servers.ray import COORDINATOR, WORKER
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.timeout(300)]
 
 ROCKSDB = {"state.backend.type": "rocksdb", "execution.checkpointing.incremental": "true"}
 QUICK_HEARTBEAT = {"heartbeat.timeout": "4 s"}
@@ -18,12 +18,12 @@ def recovers(job, counting, pattern):
 
 def finishes(job, counting):
     counting.order("finish")
-    job.ends()
+    assert job.ends().out == ""
     counting.check_complete()
 
 
 @pytest.mark.parametrize("settings", [{}, ROCKSDB], ids=["heap", "rocksdb"])
-def test_the_loss_of_a_worker_the_coordinator_and_a_node(cluster, counting, settings):
+def test_the_loss_of_a_worker_the_coordinator_and_a_node(cluster, counting, on_s3, settings):
     counting.settings |= settings
     job = counting.run("--fresh", parallelism=2)
     job.until(counting.advances())
@@ -34,7 +34,7 @@ def test_the_loss_of_a_worker_the_coordinator_and_a_node(cluster, counting, sett
     cluster.head.signal("KILL", COORDINATOR)
     recovers(job, counting, r"another takes its place\n.*resuming 'counting' from checkpoint")
     cluster.remove_node(lost := cluster.nodes[1])
-    recovers(job, counting, rf"on {lost.address}\) (was lost|has not answered)|lost its link")
+    recovers(job, counting, rf"(?s)its place.*on {lost.address}\)")
     finishes(job, counting)
 
 
@@ -62,7 +62,7 @@ def test_a_cut_between_two_workers_is_noticed(cluster, counting):
     finishes(job, counting)
 
 
-def test_a_coordinator_that_is_cut_off_with_its_workers_is_fenced(cluster, counting):
+def test_a_coordinator_that_is_cut_off_with_its_workers_is_fenced(cluster, counting, on_s3):
     """Its side still reaches the storage, and goes on committing until another takes over."""
     island = cluster.add_node(island=100)
     counting.settings |= {
@@ -101,7 +101,10 @@ def test_a_job_says_what_it_waits_for(cluster, shell, counting):
     needs = "room on the cluster for 1 worker, each with 1 CPU, 1 GPU, 1048576 memory"
     job.says(f"waiting for {needs}")
     assert needs in shell.on_ray("why", "counting").ends().out
+    assert f"the job waits for {needs}" in shell.on_ray("stop", "counting").ends(1).err
     node = cluster.add_node(gpus=1)
     job.until(counting.advances())
     assert cluster.nodes_with(WORKER) == [node]
+    variables = node.run("cat", f"/proc/{counting.worker_pid(0)}/environ").split("\0")
+    assert "CUDA_VISIBLE_DEVICES=0" in variables
     finishes(job, counting)
