@@ -50,7 +50,8 @@ def with_extra(request, extra, wheel, clone, tmp_path):
         "git": [f"headrace[{extra}] @ git+{clone.as_uri()}"],
         "oldest-dependencies": [wheel, *oldest],
     }
-    yield install(tmp_path / "venv", *requirements[request.param])
+    options = ["--compile-bytecode"] if extra == "ray" else []  # or its start may time out
+    yield install(tmp_path / "venv", *options, *requirements[request.param])
     shutil.rmtree(tmp_path / "venv")
 
 
