@@ -53,14 +53,14 @@ def digest(rows):
     return [count, total]
 
 
-def settled(query, rows, bids):
+def settled(query, rows, folder):
     """From what a stream emits to what a table would hold in the end."""
     if query == "q4":
         return dict(map(tuple, rows)).items()
     if query != "q12":
         return rows
     # Its windows follow the clock, so its input is kept open until all of them have fired.
-    totals = Counter()
+    totals, bids = Counter(), sum(map(_count_lines, (folder / "bid").iterdir()))
     for bidder, count, *_ in rows:
         totals[bidder] += count
         if (bids := bids - count) <= 0:
@@ -68,8 +68,9 @@ def settled(query, rows, bids):
     return totals.items()
 
 
-def count_bids(folder):
-    return sum(sum(1 for _ in path.open("rb")) for path in (folder / "bid").iterdir())
+def _count_lines(path):
+    with path.open("rb") as lines:
+        return sum(1 for _ in lines)
 
 
 def right_answer(query, folder):

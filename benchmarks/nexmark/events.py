@@ -7,7 +7,9 @@ follow the benchmark of Tucker, Tufte, Papadimos and Maier. Events are 0.1 ms ap
 import random
 import shutil
 import string
-from contextlib import ExitStack
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 TABLES = {
@@ -25,6 +27,7 @@ _FIRST_ID, _FIRST_CATEGORY, _CATEGORIES = 1000, 10, 5
 _ACTIVE_PEOPLE, _OPEN_AUCTIONS, _LEAD, _HOT_SPAN = 1000, 100, 10, 100
 _AUCTION_MS = _OPEN_AUCTIONS * EPOCH // AUCTIONS // _PER_MS
 _STATES = "AZ", "CA", "ID", "OR", "WA", "WY"
+_CHUNK = 250_000
 
 
 def columns(table):
@@ -33,7 +36,7 @@ def columns(table):
 
 
 class _Generator:
-    def __init__(self, seed):
+    def __init__(self, seed, first):
         self.rng = random.Random(seed)
         self.letters = "".join(self.rng.choices(string.ascii_lowercase, k=1 << 16))
         self.cities = [self.text(8).title() for _ in range(10)]
@@ -41,6 +44,7 @@ class _Generator:
             (f"channel-{n}", f"https://example.com/{self.text(15)}/item.htm?channel_id={n}")
             for n in range(10_000)
         ]
+        self.rng.seed(f"{seed} {first}")
 
     def below(self, limit):
         return int(self.rng.random() * limit)
@@ -96,20 +100,27 @@ class _Generator:
         return "bid", (auction, bidder, self.price(), *channel, time, self.padding(68))
 
 
+def _chunk(count, files, seed, first):
+    """The text that some events add to each file."""
+    generator, lines = _Generator(seed, first), defaultdict(list)
+    for number in range(first, min(first + _CHUNK, count)):
+        table, fields = generator.event(number)
+        lines[f"{table}/{number // EPOCH % files}.csv"].append(",".join(map(str, fields)) + "\n")
+    return {name: "".join(each) for name, each in lines.items()}
+
+
 def generated(scratch, count, files, seed=0):
     """A folder with one for each table, whose events are dealt out to `files` files."""
     folder = Path(scratch, f"{count}-{files}-{seed}")
     if folder.exists():
         return folder
-    draft, generator = folder.with_name("draft"), _Generator(seed)
+    draft = folder.with_name("draft")
     shutil.rmtree(draft, ignore_errors=True)
-    with ExitStack() as stack:
-        outputs = {}
-        for table in TABLES:
-            (draft / table).mkdir(parents=True)
-            for n in range(files):
-                outputs[table, n] = stack.enter_context(open(draft / table / f"{n}.csv", "w"))
-        for number in range(count):
-            table, fields = generator.event(number)
-            outputs[table, number // EPOCH % files].write(",".join(map(str, fields)) + "\n")
+    for table in TABLES:
+        (draft / table).mkdir(parents=True)
+    with ProcessPoolExecutor() as pool:
+        for texts in pool.map(partial(_chunk, count, files, seed), range(0, count, _CHUNK)):
+            for name, text in texts.items():
+                with open(draft / name, "a") as file:
+                    file.write(text)
     return draft.rename(folder)

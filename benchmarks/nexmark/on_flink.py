@@ -1,17 +1,19 @@
-"""The queries in Flink SQL: on_flink.py QUERY INPUT PARALLELISM [--check]
+"""The queries in Flink SQL: on_flink.py PARALLELISM SHORT TINY LONG QUERY...
 
-They have no Python function in them, so all their work is done in the JVM. Flink listens on every
-interface: run this only in a network namespace.
+Each query gives its answer on the short input, which warms the JVM up, and is timed on the other
+two. They have no Python function in them, so all their work is done in the JVM. Flink listens on
+every interface: run this only in a network namespace.
 """
 
 import json
 import os
 import sys
 import tempfile
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from answers import count_bids, digest, settled
+from answers import digest, settled
 from events import TABLES, columns
 from pyflink.common import Configuration, RowKind
 from pyflink.table import EnvironmentSettings, TableEnvironment
@@ -70,13 +72,12 @@ SETTINGS = {
     "table.local-time-zone": "UTC",
     "pipeline.object-reuse": "true",
     "taskmanager.memory.managed.size": "1 gb",
-}
-MINI_BATCHES = {
+    # As in Flink's own Nexmark suite.
     "table.exec.mini-batch.enabled": "true",
     "table.exec.mini-batch.allow-latency": "2 s",
     "table.exec.mini-batch.size": "50000",
 }
-HEAP = "-Xmx8g"
+JVM = "-Xms8g -Xmx8g -XX:+UseParallelGC"
 
 
 def create_tables(env, folder, stays_open):
@@ -101,26 +102,41 @@ def plain(value):
     return round(value.replace(tzinfo=UTC).timestamp() * 1000) if is_time else value
 
 
-def main(query, folder, parallelism, check=False):
-    os.environ["JVM_ARGS"] = HEAP
-    with tempfile.TemporaryDirectory() as checkpoints:
-        settings = SETTINGS | (MINI_BATCHES if query == "q4" else {})
-        settings["parallelism.default"] = parallelism
-        settings["execution.checkpointing.dir"] = Path(checkpoints).as_uri()
-        configuration = Configuration()
-        for key, value in settings.items():
-            configuration.set_string(key, value)
-        streaming = EnvironmentSettings.new_instance().in_streaming_mode()
-        env = TableEnvironment.create(streaming.with_configuration(configuration).build())
-        create_tables(env, Path(folder), check and query == "q12")
-        if not check:
-            sink = "CREATE TABLE nowhere WITH ('connector' = 'blackhole')"
-            env.execute_sql(f"{sink} AS {SQL[query]}").wait()
-            return
-        with env.execute_sql(SQL[query]).collect() as changes:
-            added = RowKind.INSERT, RowKind.UPDATE_AFTER
-            rows = ([*map(plain, row)] for row in changes if row.get_row_kind() in added)
-            print(json.dumps(digest(settled(query, rows, count_bids(Path(folder))))))
+def environment(parallelism, folder, stays_open=False):
+    own = {
+        "parallelism.default": parallelism,
+        "execution.checkpointing.dir": Path(tempfile.mkdtemp()).as_uri(),
+    }
+    configuration = Configuration()
+    for key, value in (SETTINGS | own).items():
+        configuration.set_string(key, value)
+    streaming = EnvironmentSettings.new_instance().in_streaming_mode()
+    env = TableEnvironment.create(streaming.with_configuration(configuration).build())
+    create_tables(env, Path(folder), stays_open)
+    return env
+
+
+def answer(query, parallelism, folder):
+    env = environment(parallelism, folder, stays_open=query == "q12")
+    with env.execute_sql(SQL[query]).collect() as changes:
+        added = RowKind.INSERT, RowKind.UPDATE_AFTER
+        rows = ([*map(plain, row)] for row in changes if row.get_row_kind() in added)
+        return digest(settled(query, rows, Path(folder)))
+
+
+def seconds(query, parallelism, folder):
+    env, began = environment(parallelism, folder), time.perf_counter()
+    env.execute_sql(f"CREATE TABLE nowhere WITH ('connector' = 'blackhole') AS {SQL[query]}").wait()
+    return time.perf_counter() - began
+
+
+def main(parallelism, short, tiny, long, *queries):
+    os.environ["JVM_ARGS"] = JVM
+    for query in queries:
+        found = answer(query, parallelism, short)
+        # The first run of a plan has classes to load, which would flatter the difference.
+        _, start_up, whole = (seconds(query, parallelism, each) for each in (tiny, tiny, long))
+        print(json.dumps([query, found, start_up, whole]), flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from answers import count_bids, digest, settled
+from answers import digest, settled
 from events import columns
 
 from headrace.common import Configuration, Duration, Time, Types, WatermarkStrategy
@@ -250,7 +250,7 @@ def main(query, folder, parallelism, check=False):
         results = globals()[query](Tables(env, Path(folder), check and query == "q12"))
         if check:
             with results.execute_and_collect(query) as rows:
-                print(json.dumps(digest(settled(query, rows, count_bids(Path(folder))))))
+                print(json.dumps(digest(settled(query, rows, Path(folder)))))
         else:
             results.sink_to(Discard())
             env.execute(query)

@@ -1,6 +1,7 @@
 """Nexmark on headrace and on Flink SQL, with the same files, parallelism and checkpoints.
 
-A rate is the events of a long run over the time of its whole process, less that of a tiny run.
+A rate is the events of a long run over its time, less that of a tiny run. headrace starts a new
+process for each run, so its time has compiling in it. Flink runs all in one JVM, which is warm.
 headrace's answers on the long input are checked against DuckDB's, and Flink's on a short one.
 """
 
@@ -12,44 +13,76 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from answers import SQL, right_answer
 from events import generated
 
 HERE = Path(__file__).parent
-TINY, SHORT = 1_000, 300_000
+TINY, SHORT = 1_000, 120_000
 LOOPBACK_ONLY = "unshare", "-rn", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"
 
 
-class Engine:
-    def __init__(self, name, python, parallelism):
-        self.name, self.parallelism = name, parallelism
-        self.command = *python, HERE / f"on_{name.lower()}.py"
+def note(text):
+    print(text, file=sys.stderr, flush=True)
 
-    def run(self, query, folder, *options):
-        """Its seconds, and its last line."""
-        with tempfile.TemporaryDirectory() as litter:
-            variables = {"TMPDIR": litter, "JAVA_TOOL_OPTIONS": f"-Djava.io.tmpdir={litter}"}
-            began = time.perf_counter()
-            done = subprocess.run(
-                [*map(str, (*self.command, query, folder, self.parallelism, *options))],
-                env=os.environ | variables,
-                capture_output=True,
-                text=True,
-            )
-            seconds = time.perf_counter() - began
-        if done.returncode:
-            sys.exit(f"{query} failed on {self.name}:\n{done.stderr[-4000:]}")
-        return seconds, done.stdout.strip().rpartition("\n")[2]
 
-    def check(self, query, folder):
-        ours, right = json.loads(self.run(query, folder, "--check")[1]), right_answer(query, folder)
-        if ours != right or not right[0]:
-            sys.exit(f"{query} on {self.name}: rows and digest are {ours}, and DuckDB's {right}")
+def check(engine, query, found, right):
+    if found != right or not right[0]:
+        sys.exit(f"{query} on {engine}: rows and digest are {found}, and DuckDB's {right}")
 
-    def seconds(self, query, folder, repeat):
-        return statistics.median(self.run(query, folder)[0] for _ in range(repeat))
+
+def headrace_output(*arguments):
+    command = sys.executable, HERE / "on_headrace.py", *arguments
+    return subprocess.run([*map(str, command)], stdout=subprocess.PIPE, check=True).stdout
+
+
+def headrace_seconds(*arguments):
+    began = time.perf_counter()
+    headrace_output(*arguments)
+    return time.perf_counter() - began
+
+
+def on_headrace(asked, tiny, long):
+    """Each query, with the seconds of its tiny run and its long one."""
+    for query in asked.queries:
+        with ThreadPoolExecutor() as pool:
+            right = pool.submit(right_answer, query, long)
+            found = json.loads(headrace_output(query, long, asked.parallelism, "--check"))
+        check("headrace", query, found, right.result())
+        yield query, *(headrace_seconds(query, each, asked.parallelism) for each in (tiny, long))
+
+
+def on_flink(asked, tiny, long):
+    short = generated(asked.scratch, SHORT, asked.parallelism)
+    right = {query: right_answer(query, short) for query in asked.queries}
+    script = HERE / "on_flink.py", asked.parallelism, short, tiny, long, *asked.queries
+    with tempfile.TemporaryDirectory() as litter:
+        variables = {
+            "PATH": f"{asked.flink.absolute() / 'bin'}:{os.environ['PATH']}",
+            "TMPDIR": litter,
+            "JAVA_TOOL_OPTIONS": f"-Djava.io.tmpdir={litter}",
+        }
+        command = [*LOOPBACK_ONLY, "python", *map(str, script)]
+        with subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE) as flink:
+            for line in flink.stdout:
+                if line.startswith(b'["q'):
+                    query, found, *seconds = json.loads(line)
+                    check("Flink", query, found, right[query])
+                    yield query, *seconds
+    if flink.returncode:
+        sys.exit("Flink failed")
+
+
+def rates_of(engine, runs, events):
+    rates = {}
+    for query, start_up, whole in runs:
+        note(f"{query} on {engine} is right, and took {whole:.2f} s less {start_up:.2f} s")
+        if whole <= start_up:
+            sys.exit("That is too short to time: ask for more --events")
+        rates[query] = (events - TINY) / (whole - start_up)
+    return rates
 
 
 def draw(rates, path):
@@ -75,34 +108,25 @@ def main():
     parser.add_argument("--flink", type=Path, help="a venv with apache-flink; else headrace alone")
     parser.add_argument("--events", type=int, default=10_000_000)
     parser.add_argument("--parallelism", type=int, default=1)
-    parser.add_argument("--repeat", type=int, default=1, help="runs of each; the median counts")
-    parser.add_argument("--unchecked", action="store_true", help="for profiling")
     parser.add_argument("--scratch", default=Path(tempfile.gettempdir(), "headrace-nexmark"))
     parser.add_argument("--chart", type=Path, help="draw the rates in this file")
     asked = parser.parse_args()
-    tiny, short, long = (
-        generated(asked.scratch, count, asked.parallelism) for count in (TINY, SHORT, asked.events)
-    )
-    checked = {Engine("headrace", [sys.executable], asked.parallelism): long}
-    if asked.flink:
-        path = f"PATH={asked.flink.absolute() / 'bin'}:{os.environ['PATH']}"
-        checked[Engine("Flink", [*LOOPBACK_ONLY, "env", path, "python"], asked.parallelism)] = short
-
-    rates = {}
-    for query in asked.queries:
-        line, rates[query] = f"{query:4}", []
-        for engine, folder in checked.items():
-            if not asked.unchecked:
-                engine.check(query, folder)
-            start_up, whole = (engine.seconds(query, each, asked.repeat) for each in (tiny, long))
-            rates[query].append(rate := (asked.events - TINY) / (whole - start_up))
-            line += f"  {engine.name} {rate:11,.0f} events/s (start-up {start_up:5.2f} s)"
-        print(line + (f"  {rates[query][0] / rate:6.2f}x" if asked.flink else ""), flush=True)
-    if asked.flink:
-        if asked.chart:
-            draw(rates, asked.chart)
-        mean = statistics.geometric_mean(ours / theirs for ours, theirs in rates.values())
-        print(f"Geometric mean of headrace's rate over Flink's: {mean:.2f}")
+    if unknown := set(asked.queries) - SQL.keys():
+        parser.error(f"no query is called {unknown.pop()}: there are {', '.join(SQL)}")
+    note(f"The events are kept in {asked.scratch}")
+    inputs = [generated(asked.scratch, count, asked.parallelism) for count in (TINY, asked.events)]
+    ours = rates_of("headrace", on_headrace(asked, *inputs), asked.events)
+    if not asked.flink:
+        return
+    theirs = rates_of("Flink", on_flink(asked, *inputs), asked.events)
+    rates = {query: (ours[query], theirs[query]) for query in asked.queries}
+    print("| Query | headrace, events/s | Flink SQL, events/s | Ratio |\n|---|--:|--:|--:|")
+    for query, (own, other) in rates.items():
+        print(f"| {query} | {round(own, -3):,.0f} | {round(other, -3):,.0f} | {own / other:.2f} |")
+    if asked.chart:
+        draw(rates, asked.chart)
+    mean = statistics.geometric_mean(own / other for own, other in rates.values())
+    print(f"\nGeometric mean of headrace's rate over Flink's: {mean:.2f}")
 
 
 if __name__ == "__main__":
