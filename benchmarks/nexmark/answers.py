@@ -42,6 +42,8 @@ SQL = {
         GROUP BY bidder, session""",
     "q12": "SELECT bidder, count(*) FROM bid GROUP BY bidder",
 }
+ONE_FOR_EACH_BID = "q0", "q1"
+"""Flink hands rows to Python so slowly that these are checked on its smallest input."""
 
 
 def digest(rows):

@@ -1,7 +1,7 @@
 """Nexmark's people, auctions and bids, from a seed, as CSV files.
 
 The proportions, skew and sizes are the defaults of Apache Beam's and Flink's Nexmark suites, which
-follow the benchmark of Tucker, Tufte, Papadimos and Maier. Events are 0.1 ms apart.
+follow the benchmark of Tucker, Tufte, Papadimos and Maier.
 """
 
 import random
@@ -22,10 +22,9 @@ TABLES = {
 
 AUCTIONS, EPOCH = 3, 50
 """Of every 50 events, one is a person, three are auctions and the rest are bids."""
-_START_MS, _PER_MS = 1_700_000_000_000, 10
+_START_MS = 1_700_000_000_000
 _FIRST_ID, _FIRST_CATEGORY, _CATEGORIES = 1000, 10, 5
 _ACTIVE_PEOPLE, _OPEN_AUCTIONS, _LEAD, _HOT_SPAN = 1000, 100, 10, 100
-_AUCTION_MS = _OPEN_AUCTIONS * EPOCH // AUCTIONS // _PER_MS
 _STATES = "AZ", "CA", "ID", "OR", "WA", "WY"
 _CHUNK = 250_000
 
@@ -36,7 +35,9 @@ def columns(table):
 
 
 class _Generator:
-    def __init__(self, seed, first):
+    def __init__(self, seed, first, per_second):
+        self.per_second = per_second
+        self.auction_ms = _OPEN_AUCTIONS * EPOCH // AUCTIONS * 1000 // per_second
         self.rng = random.Random(seed)
         self.letters = "".join(self.rng.choices(string.ascii_lowercase, k=1 << 16))
         self.cities = [self.text(8).title() for _ in range(10)]
@@ -75,7 +76,7 @@ class _Generator:
 
     def event(self, number):
         epoch, place = divmod(number, EPOCH)
-        time = _START_MS + number // _PER_MS
+        time = _START_MS + number * 1000 // self.per_second
         if place == 0:
             name, email = f"{self.text(5)} {self.text(6)}".title(), f"{self.text(7)}@example.com"
             card = " ".join(f"{self.below(10_000):04}" for _ in range(4))
@@ -90,7 +91,7 @@ class _Generator:
                 initial_bid,
                 initial_bid + self.price(),
                 time,
-                time + 1 + self.below(2 * _AUCTION_MS),
+                time + 1 + self.below(2 * self.auction_ms),
                 self.someone(epoch, 0),
                 _FIRST_CATEGORY + self.below(_CATEGORIES),
                 self.padding(390),
@@ -100,26 +101,27 @@ class _Generator:
         return "bid", (auction, bidder, self.price(), *channel, time, self.padding(68))
 
 
-def _chunk(count, files, seed, first):
+def _chunk(count, files, seed, per_second, first):
     """The text that some events add to each file."""
-    generator, lines = _Generator(seed, first), defaultdict(list)
+    generator, lines = _Generator(seed, first, per_second), defaultdict(list)
     for number in range(first, min(first + _CHUNK, count)):
         table, fields = generator.event(number)
         lines[f"{table}/{number // EPOCH % files}.csv"].append(",".join(map(str, fields)) + "\n")
     return {name: "".join(each) for name, each in lines.items()}
 
 
-def generated(scratch, count, files, seed=0):
+def generated(scratch, count, files, seed=0, per_second=10_000):
     """A folder with one for each table, whose events are dealt out to `files` files."""
-    folder = Path(scratch, f"{count}-{files}-{seed}")
+    folder = Path(scratch, f"{count}-{files}-{seed}-{per_second}")
     if folder.exists():
         return folder
     draft = folder.with_name("draft")
     shutil.rmtree(draft, ignore_errors=True)
     for table in TABLES:
         (draft / table).mkdir(parents=True)
+    chunk = partial(_chunk, count, files, seed, per_second)
     with ProcessPoolExecutor() as pool:
-        for texts in pool.map(partial(_chunk, count, files, seed), range(0, count, _CHUNK)):
+        for texts in (pool.map if count > _CHUNK else map)(chunk, range(0, count, _CHUNK)):
             for name, text in texts.items():
                 with open(draft / name, "a") as file:
                     file.write(text)

@@ -1,8 +1,8 @@
 """The queries in Flink SQL: on_flink.py PARALLELISM SHORT TINY LONG QUERY...
 
-Each query gives its answer on the short input, which warms the JVM up, and is timed on the other
-two. They have no Python function in them, so all their work is done in the JVM. Flink listens on
-every interface: run this only in a network namespace.
+Each query gives its answer, warms the JVM up on the short input, and is timed on the other two.
+They have no Python function in them, so all their work is done in the JVM. Flink listens on every
+interface: run this only in a network namespace.
 """
 
 import json
@@ -13,7 +13,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from answers import digest, settled
+from answers import ONE_FOR_EACH_BID, digest, settled
 from events import TABLES, columns
 from pyflink.common import Configuration, RowKind
 from pyflink.table import EnvironmentSettings, TableEnvironment
@@ -133,9 +133,8 @@ def seconds(query, parallelism, folder):
 def main(parallelism, short, tiny, long, *queries):
     os.environ["JVM_ARGS"] = JVM
     for query in queries:
-        found = answer(query, parallelism, short)
-        # The first run of a plan has classes to load, which would flatter the difference.
-        _, start_up, whole = (seconds(query, parallelism, each) for each in (tiny, tiny, long))
+        found = answer(query, parallelism, tiny if query in ONE_FOR_EACH_BID else short)
+        _, start_up, whole = (seconds(query, parallelism, each) for each in (short, tiny, long))
         print(json.dumps([query, found, start_up, whole]), flush=True)
 
 

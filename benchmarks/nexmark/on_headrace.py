@@ -32,7 +32,7 @@ TEN_SECONDS = Time.seconds(10)
 
 
 class Tables:
-    def __init__(self, env, folder, stays_open):
+    def __init__(self, env, folder, stays_open=False):
         self.env, self.folder, self.stays_open = env, folder, stays_open
 
     def read(self, table, in_event_time=False):
@@ -107,7 +107,11 @@ def q1(tables):
 
 def q2(tables):
     """The bids for some auctions."""
-    return tables.read("bid").filter(lambda b: b.auction % 123 == 0).map(lambda b: (b.auction, b.price))
+    return (
+        tables.read("bid")
+        .filter(lambda b: b.auction % 123 == 0)
+        .map(lambda b: (b.auction, b.price))
+    )
 
 
 class SellersAndAuctions(KeyedCoProcessFunction):
@@ -242,17 +246,21 @@ class Discard(Sink, SinkWriter):
         pass
 
 
+def answer(env, query, folder):
+    results = globals()[query](Tables(env, folder, stays_open=query == "q12"))
+    with results.execute_and_collect(query) as rows:
+        return digest(settled(query, rows, folder))
+
+
 def main(query, folder, parallelism, check=False):
     with tempfile.TemporaryDirectory() as checkpoints:
         settings = Configuration().set_string("execution.checkpointing.dir", checkpoints)
         env = StreamExecutionEnvironment.get_execution_environment(settings)
         env.set_parallelism(int(parallelism)).enable_checkpointing(1000)
-        results = globals()[query](Tables(env, Path(folder), check and query == "q12"))
         if check:
-            with results.execute_and_collect(query) as rows:
-                print(json.dumps(digest(settled(query, rows, Path(folder)))))
+            print(json.dumps(answer(env, query, Path(folder))))
         else:
-            results.sink_to(Discard())
+            globals()[query](Tables(env, Path(folder))).sink_to(Discard())
             env.execute(query)
 
 

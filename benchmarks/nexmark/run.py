@@ -16,11 +16,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from answers import SQL, right_answer
+from answers import ONE_FOR_EACH_BID, SQL, right_answer
 from events import generated
 
 HERE = Path(__file__).parent
-TINY, SHORT = 1_000, 120_000
+CHART = HERE.parents[1] / "docs" / "nexmark.png"
+"""Only a run with all the defaults draws it unasked."""
+TINY, SHORT, EVENTS = 1_000, 120_000, 10_000_000
 LOOPBACK_ONLY = "unshare", "-rn", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"
 
 
@@ -56,7 +58,10 @@ def on_headrace(asked, tiny, long):
 
 def on_flink(asked, tiny, long):
     short = generated(asked.scratch, SHORT, asked.parallelism)
-    right = {query: right_answer(query, short) for query in asked.queries}
+    right = {
+        query: right_answer(query, tiny if query in ONE_FOR_EACH_BID else short)
+        for query in asked.queries
+    }
     script = HERE / "on_flink.py", asked.parallelism, short, tiny, long, *asked.queries
     with tempfile.TemporaryDirectory() as litter:
         variables = {
@@ -106,13 +111,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("queries", nargs="*", default=[*SQL], metavar="QUERY")
     parser.add_argument("--flink", type=Path, help="a venv with apache-flink; else headrace alone")
-    parser.add_argument("--events", type=int, default=10_000_000)
+    parser.add_argument("--events", type=int, default=EVENTS)
     parser.add_argument("--parallelism", type=int, default=1)
     parser.add_argument("--scratch", default=Path(tempfile.gettempdir(), "headrace-nexmark"))
-    parser.add_argument("--chart", type=Path, help="draw the rates in this file")
+    parser.add_argument("--chart", type=Path, help="where to draw the rates")
     asked = parser.parse_args()
     if unknown := set(asked.queries) - SQL.keys():
         parser.error(f"no query is called {unknown.pop()}: there are {', '.join(SQL)}")
+    is_whole = asked.queries == [*SQL] and (asked.events, asked.parallelism) == (EVENTS, 1)
     note(f"The events are kept in {asked.scratch}")
     inputs = [generated(asked.scratch, count, asked.parallelism) for count in (TINY, asked.events)]
     ours = rates_of("headrace", on_headrace(asked, *inputs), asked.events)
@@ -123,8 +129,8 @@ def main():
     print("| Query | headrace, events/s | Flink SQL, events/s | Ratio |\n|---|--:|--:|--:|")
     for query, (own, other) in rates.items():
         print(f"| {query} | {round(own, -3):,.0f} | {round(other, -3):,.0f} | {own / other:.2f} |")
-    if asked.chart:
-        draw(rates, asked.chart)
+    if chart := asked.chart or (CHART if is_whole else None):
+        draw(rates, chart)
     mean = statistics.geometric_mean(own / other for own, other in rates.values())
     print(f"\nGeometric mean of headrace's rate over Flink's: {mean:.2f}")
 

@@ -1,7 +1,10 @@
 """Each kind of native state through crashes and rescales, and from each tier to the other."""
 
+from collections import Counter
+
 import pytest
 
+from support import histories
 from support.histories import crashes, no_break, rescales, run_in
 from support.tiers import native_chains
 
@@ -29,3 +32,33 @@ def test_results_are_those_of_an_unbroken_run(tmp_path_factory, unbroken, histor
         assert run_in(tmp_path_factory, history, names=NAMES, tiers=tiers) == unbroken
     stages = [[s for s in chain.stages.values() if s.has_state] for chain in chains]
     assert max(sum(s.calls > s.interpreted for s in each) for each in stages) >= len(NAMES) - 2
+
+
+def every_change(run):
+    run.start(1)
+    run.commit_up_to(40)
+    run.crash_at(65, "raise")
+    for parallelism, count in [(3, 110), (2, 160), (1, 190)]:
+        run.stop()
+        run.start(parallelism)
+        run.commit_up_to(count)
+    return 4
+
+
+def test_joins_and_map_state(tmp_path_factory, monkeypatch):
+    """Their keys have one type, since each further one would have them compiled again."""
+    records = [(str(key), *rest) for key, *rest in histories.RECORDS]
+    monkeypatch.setattr(histories, "RECORDS", records)
+    names = "map state", "keyed co-process", "interval join", "window join", "co_group"
+    unbroken = run_in(tmp_path_factory, no_break, names=names, tiers=["off"])
+    with native_chains() as chains:
+        tiers = "always", "off", "always", "always"
+        assert run_in(tmp_path_factory, every_change, names=names, tiers=tiers) == unbroken
+    native = Counter(
+        stage.operator.context.name
+        for chain in chains
+        for stage in chain.stages.values()
+        if stage.has_state and stage.calls > 10 * stage.interpreted + 10
+    )
+    assert len(native) == len(names)
+    assert min(native.values()) >= 2

@@ -5,8 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from headrace._engine.native import tier
+from headrace._engine.native import shapes, tier
 from headrace._engine.native.backend.memory import Region
+from headrace._engine.native.descriptors import packed
+from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.exchange import ExchangeStage
 from headrace._engine.runtime import task
 from headrace.common import Time, Types, WatermarkStrategy
@@ -121,3 +123,15 @@ def test_state_lasts_through_a_new_plan_and_the_way_back(monkeypatch, keeper):
     assert run.error is None
     assert [stage.has_state and bool(stage.retirement) for stage in run.stages].count(True) == 2
     assert run.native_calls
+
+
+def test_rows_fit_a_narrower_plan_until_a_field_is_empty():
+    optional = [shapes.join(shapes.NONE, each) for each in (shapes.INT, shapes.STR)]
+    own = shapes.tuple_of(*optional)
+    narrow = Columns(shapes.join(shapes.tuple_of(shapes.INT, optional[1]), shapes.STR))
+    values = [(1, "é"), (2, None), (None, "b")]
+    words, strings = packed(own, values)
+    rows = Rows(Columns(own), words.address, len(values), words, strings)
+    assert rows.part(0, 2).recast(narrow, None)[:] == values[:2]
+    assert rows.recast(narrow, None) is None
+    assert rows.recast(Columns(shapes.FLOAT), None) is None

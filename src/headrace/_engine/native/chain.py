@@ -115,7 +115,7 @@ class NativeChain(SamplingChain):
             return stream.add(batch, start, stop)
         own: Rows | None = rows.part(start, stop)
         if own and (rows.columns != stream.columns or batch.timestamps):
-            own = own.widened(stream.columns, batch.timestamps and batch.timestamps[start:stop])
+            own = own.recast(stream.columns, batch.timestamps and batch.timestamps[start:stop])
         if own:
             return stream.send(own)
         self.conversions += 1

@@ -18,6 +18,7 @@ from headrace._engine.native.samples import JsonSamples, Sample
 from headrace._engine.native.shapes import NEVER, Shape, Unshapely
 from headrace._engine.native.stages import functions
 from headrace._engine.native.stages.exchange import ExchangeStage
+from headrace._engine.native.stages.interval_join import IntervalJoinStage
 from headrace._engine.native.stages.reduce import ReduceStage
 from headrace._engine.native.stages.sessions import SessionStage
 from headrace._engine.native.stages.stage import Setting, Stage, Uncompiled
@@ -29,10 +30,12 @@ from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.base import Output
 from headrace._engine.operators.chain import Link, Outlet
 from headrace._engine.operators.inlining import as_expression
+from headrace._engine.operators.interval_join import IntervalJoinOperator
 from headrace._engine.operators.reduce import ReduceOperator
 from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
 from headrace._engine.operators.window import WindowOperator
+from headrace._engine.operators.window_join import Wrapper
 from headrace._engine.windows import assigners, triggers
 
 Part = Link | Outlet
@@ -43,6 +46,11 @@ UNSAMPLED = "has had no records"
 _HOOKS = ["open", "close", "initialize_state", "snapshot_state", "notify_checkpoint_complete"]
 _HOOKS += ["notify_checkpoint_aborted", "get_runtime_context"]
 _DEFAULT_TRIGGERS = triggers.EventTimeTrigger, triggers.ProcessingTimeTrigger
+_STAGES: dict[type, type[Stage]] = {
+    ReduceOperator: ReduceStage,
+    AlignedWindowOperator: PaneStage,
+    IntervalJoinOperator: IntervalJoinStage,
+}
 
 
 @dataclass
@@ -116,6 +124,7 @@ def callables(part: Part) -> Iterator[Any]:
             yield from filter(
                 None, [operator.strategy._extract_timestamp, operator.strategy._new_generator]
             )
+    objects += [inner for each in objects if isinstance(each, Wrapper) for inner in each.inner]
     for each in filter(None, objects):
         for name in dir(each):
             member = inspect.getattr_static(each, name)
@@ -265,9 +274,7 @@ class Plan:
         if type(operator) in functions.OPERATORS:
             emit = partial(self._interpreter.emit, part)
             return lambda setting: functions.FunctionStage(setting, part, known, emit)
-        kind: Any = {ReduceOperator: ReduceStage, AlignedWindowOperator: PaneStage}.get(
-            type(operator)
-        )
+        kind: Any = _STAGES.get(type(operator))
         if isinstance(operator, WindowOperator):
             assigner = operator.assigner
             is_usual = type(operator.trigger) in _DEFAULT_TRIGGERS and not operator.evictor

@@ -15,6 +15,7 @@ from headrace._engine.native.stages.stream import Work
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.loop import Loop, Record
 from headrace._engine.operators.source import SourceOperator
+from headrace._engine.operators.window_join import Wrapper
 
 _MAX_STEPS = 1000
 _NEVER_RUN = "source", "sink", "sink-function", "source-function", "async", "custom"
@@ -36,6 +37,7 @@ class Rehearsal(SamplingChain):
 
     def _open(self, link: Link) -> None:
         functions = [*link.operator.functions, *link.key_selectors.values()]
+        functions += [inner for f in functions if isinstance(f, Wrapper) for inner in f.inner]
         hooks = [getattr(f, name, None) for f in functions for name in ("open", "initialize_state")]
         if effect := survey(filter(None, hooks), may_set_self=True).effect:
             self._unopened[link] = f"explain does not open it, since {located(effect)}"

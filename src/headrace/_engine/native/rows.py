@@ -1,6 +1,6 @@
 """Records in native memory: a row of words for each, with its timestamp and perhaps its key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from headrace._engine.core.elements import Batch
 from headrace._engine.core.parsing import Encoded, Packed
 from headrace._engine.native import shapes
-from headrace._engine.native.backend.ir import WORD, Builder
+from headrace._engine.native.backend.ir import WORD, Builder, Word
 from headrace._engine.native.backend.machine import Program, compiled
 from headrace._engine.native.backend.memory import Arena, Region, address_of
 from headrace._engine.native.backend.primitives import PADDING
@@ -17,7 +17,7 @@ from headrace._engine.native.compiler.layout import Layout
 from headrace._engine.native.compiler.survey import Reach
 from headrace._engine.native.descriptors import box_all, descriptor, unbox_all
 from headrace._engine.native.library import objects
-from headrace._engine.native.shapes import MISSING, NONE, Shape
+from headrace._engine.native.shapes import MISSING, NONE, Shape, Struct, Union
 
 
 class Columns(NamedTuple):
@@ -70,10 +70,10 @@ class Rows(Packed):
             batch.keys = box_all(key, at + (value.width + timestamp.width) * WORD, stride, count)
         return batch
 
-    def widened(self, columns: Columns, timestamps: list[Any] | None) -> "Rows | None":
+    def recast(self, columns: Columns, timestamps: list[Any] | None) -> "Rows | None":
         """A copy in another layout, if they fit it. `timestamps` replace their own."""
         own = self.columns._replace(timestamp=columns.timestamp) if timestamps else self.columns
-        if not shapes.fits(own.shape, columns.shape):
+        if not all(map(_may_fit, own, columns)):
             return None
         target, arena = Region(self.size * columns.stride), Arena(4 * self.size * self.stride)
         convert = _converter(self.columns, columns, bool(timestamps))
@@ -89,6 +89,58 @@ class Rows(Packed):
         return Rows(columns, target.address, self.size, self, target, arena)
 
 
+def _fields(own: Shape, wanted: Shape) -> list[tuple[Shape, Shape]]:
+    """If both are structs of one form."""
+    if isinstance(own, Struct) and isinstance(wanted, Struct):
+        is_same_form = (own.kind, len(own.items)) == (wanted.kind, len(wanted.items))
+        return list(zip(own.items, wanted.items, strict=True)) if is_same_form else []
+    return []
+
+
+@cache
+def _may_fit(own: Shape, wanted: Shape) -> bool:
+    """Whether values that have none of the wrong alternatives do. A parser's are seldom None."""
+    if shapes.fits(own, wanted):
+        return True
+    if isinstance(own, Union):
+        return any(_may_fit(each, wanted) for each in own.alternatives)
+    if isinstance(wanted, Union):
+        return any(_may_fit(own, each) for each in wanted.alternatives)
+    fields = _fields(own, wanted)
+    return bool(fields) and all(_may_fit(*pair) for pair in fields)
+
+
+def _recast(c: Layout, words: Sequence[Word], own: Shape, wanted: Shape) -> Sequence[Word]:
+    """A value that does not fit after all leads to `no_room`."""
+    b = c.b
+    if own is wanted:
+        return words
+    if shapes.fits(own, wanted):
+        return c.flatten(c.unflatten(own, iter(words), []), wanted)
+    result: list[Word] = []
+    if isinstance(own, Union):
+        out, end, first = b.stack(wanted.width), b.new_block(), 1
+        for tag, each in enumerate(own.alternatives):
+            if _may_fit(each, wanted):
+                b.unless(b.test("eq", words[0], tag), other := b.new_block())
+                b.store_all(out, _recast(c, words[first : first + each.width], each, wanted))
+                b.jump(end)
+                b.block = other
+            first += each.width
+        b.jump(c.no_room)
+        b.block = end
+        return b.load_all(out, wanted.width)
+    if isinstance(wanted, Union):
+        chosen = next(each for each in wanted.alternatives if _may_fit(own, each))
+        for each in wanted.alternatives:
+            result += _recast(c, words, own, each) if each is chosen else [0] * each.width
+        return [wanted.alternatives.index(chosen), *result]
+    for field, target in _fields(own, wanted):
+        result += _recast(c, words[: field.width], field, target)
+        words = words[field.width :]
+    return result
+
+
 @cache
 def _converter(old: Columns, new: Columns, skips_timestamp: bool) -> Callable[..., int]:
     b = Builder("convert", ["i64"] * 4)
@@ -97,11 +149,10 @@ def _converter(old: Columns, new: Columns, skips_timestamp: bool) -> Callable[..
 
     def convert(index: Any) -> None:
         at, out = b.add(source, b.mul(index, old.stride)), b.add(target, b.mul(index, new.stride))
-        for number, (narrow, wide) in enumerate(zip(old, new, strict=True)):
+        for number, (own, wanted) in enumerate(zip(old, new, strict=True)):
             if not (skips_timestamp and number == 1):
-                same = b.load_all(at, narrow.width) if narrow is wide else None
-                b.store_all(out, c.flatten(c.load(narrow, at), wide) if same is None else same)
-            at, out = b.add(at, narrow.width * WORD), b.add(out, wide.width * WORD)
+                b.store_all(out, _recast(c, b.load_all(at, own.width), own, wanted))
+            at, out = b.add(at, own.width * WORD), b.add(out, wanted.width * WORD)
 
     c.repeat(count, convert)
     b.close("ret i64 1")

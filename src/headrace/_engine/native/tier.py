@@ -1,9 +1,12 @@
 """One task's way through the tiers: sampling, compiling, and planning anew when that went badly."""
 
 import time
+from collections import deque
+from statistics import median
 
 from headrace._engine.core.elements import Batch
 from headrace._engine.core.log import log
+from headrace._engine.core.parsing import Packed
 from headrace._engine.native.chain import NativeChain, SamplingChain
 from headrace._engine.native.compiler.json_values import UNSAMPLED
 from headrace._engine.native.planning import Knowledge, Origin, reason
@@ -16,13 +19,18 @@ _SAMPLED_RECORDS = 512
 _MAX_PLANS = 6
 _REVIEW_SECONDS = 0.1
 _TRIAL_SECONDS = 0.5
+_TRIAL_STEPS = 64
 _MANY_RECORDS = 20_000
 # The share of calls that may bail before the interpreter alone would be as fast.
 _MAX_BAILS, _MAX_BAILS_WITH_STATE = 0.2, 0.03
 
 
 class Tier:
-    """`pace` is the interpreter's seconds for each record. A forced tier does not ask what pays."""
+    """A forced tier does not ask what pays.
+
+    A pace is a step's processor time for each record, and `pace` is the interpreter's. Their
+    medians are compared, which neither a busy machine nor a step that fires windows can sway.
+    """
 
     def __init__(
         self, links: list[Link], plain: Chain, is_forced: bool, pace: float | None
@@ -31,30 +39,36 @@ class Tier:
         self._knowledge = Knowledge()
         self._chain: Chain = SamplingChain(self._head, self._knowledge)
         self._plans = self._version = 0
-        self._records, self._seconds, self._reviewed = 0, 0.0, 0.0
+        self._seconds = self._reviewed = 0.0
+        self._paces = deque[float](maxlen=_TRIAL_STEPS)
         self._is_first_step = False
 
     @property
     def chain(self) -> Chain:
         return self._chain
 
-    def count(self, records: int, seconds: float) -> None:
+    def count(self, seconds: float, pace: float) -> None:
         if not self._is_first_step:  # which has the compiling in it
-            self._records += records
+            self._paces.append(pace)
             self._seconds += seconds
         self._is_first_step = False
 
+    def sample(self, input_index: int, batch: Batch) -> None:
+        is_source = isinstance(self._head.operator, SourceOperator)
+        origin: Origin = (self._head, None) if is_source else (None, input_index)
+        if not (is_source and self._head.output_type):
+            self._knowledge.sample(origin).add_batch(batch)
+
     def chain_for(self, batch: Batch, input_index: int) -> Chain:
         chain = self._chain
+        if isinstance(batch.values, Packed) and not isinstance(self._head.operator, SourceOperator):
+            self._pace = None  # which was for objects: the interpreter would now have to make them
         if isinstance(chain, NativeChain):
             if self._needs_new_plan(chain):
                 chain.stop()
                 self._plan()
         elif isinstance(chain, SamplingChain):
-            is_source = isinstance(self._head.operator, SourceOperator)
-            origin: Origin = (self._head, None) if is_source else (None, input_index)
-            if not (is_source and self._head.output_type):
-                self._knowledge.sample(origin).add_batch(batch)
+            self.sample(input_index, batch)
             has_samples = any(sample.seen for sample in self._knowledge.samples.values())
             if chain.records >= _SAMPLED_RECORDS or (self._is_forced and has_samples):
                 self._plan()
@@ -82,7 +96,8 @@ class Tier:
         chain.start()
         self._chain = chain if chain.stages or chain.plan.waiting else self._plain
         self._version, self._is_first_step = self._knowledge.version, True
-        self._records, self._seconds, self._reviewed = 0, 0.0, 0.0
+        self._seconds = self._reviewed = 0.0
+        self._paces.clear()
         self._knowledge.renew()
         seconds = time.perf_counter() - began
         log.debug("compiling took %.2f s: %s", seconds, "; ".join(verdicts(chain.plan)))
@@ -108,8 +123,8 @@ class Tier:
         if has_news and (is_fed or chain.conversions > 10 or bail_seconds > self._seconds / 4):
             return True
         hopeless = {part: each for part, each in chain.stages.items() if _bails_too_often(each)}
-        if self._pace and self._seconds > _TRIAL_SECONDS:
-            if self._seconds / self._records > 1.25 * self._pace:
+        if self._pace and self._seconds > _TRIAL_SECONDS and len(self._paces) == _TRIAL_STEPS:
+            if median(self._paces) > 1.25 * self._pace:
                 hopeless = hopeless or chain.stages
             self._pace = None
         for part, stage in hopeless.items():

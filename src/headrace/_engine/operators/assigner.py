@@ -64,6 +64,7 @@ class WatermarkAssigner(Operator):
         self._interval = interval_ms / 1000 or math.inf
         self._last_pulse = self._last_report = self.clock.monotonic()
         self._next_watermark = self._last_pulse + self._interval
+        self._last_hurry = self._last_pulse
         self.moved_at, self._moved_to = self._last_pulse, MIN_TIMESTAMP
         self._drifts = job.settings[options.WATERMARK_ADVANCE] and not self.is_silent
         if self._drifts and not self.strategy._idle_timeout_ms:
@@ -190,6 +191,13 @@ class WatermarkAssigner(Operator):
 
     def due_at(self) -> float:
         return self._next_watermark if self._knows_splits and not self.closed else math.inf
+
+    def hurry(self) -> None:
+        """Make the next watermark due now, unless that would set the pace of watermarks."""
+        now = self.clock.monotonic()
+        if now - self._last_hurry > 2 * self._interval:
+            self._next_watermark = now
+        self._last_hurry = now
 
     def on_due(self) -> Iterator[Output]:
         self._times.refresh()

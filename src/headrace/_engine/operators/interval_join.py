@@ -16,11 +16,11 @@ from headrace._engine.operators.timed import TimedOperator
 from headrace._engine.state.copying import isolate
 from headrace._engine.state.tables import MISSING, Declaration
 
-_STATES = "headrace.left-records", "headrace.right-records"
+SIDE_STATES = "headrace.left-records", "headrace.right-records"
 _TIME = itemgetter(0)
 
 
-class _Pair(ProcessJoinFunction.Context):
+class Pair(ProcessJoinFunction.Context):
     def __init__(self, left: int, right: int) -> None:
         self._left = left
         self._right = right
@@ -52,23 +52,23 @@ class IntervalJoinOperator(TimedOperator):
         late_tags: tuple[OutputTag | None, OutputTag | None],
     ) -> None:
         super().__init__(function)
-        self._function = function
+        self.function = function
         lower, upper = bounds_ms
-        self._partner_bounds = (lower, upper), (-upper, -lower)
-        self._late_tags = late_tags
+        self.partner_bounds = (lower, upper), (-upper, -lower)
+        self.late_tags = late_tags
 
     def initialize_state(self) -> None:
         super().initialize_state()
-        for name in _STATES:
+        for name in SIDE_STATES:
             self.tables.declare(name, Declaration("list"))
-        self._sides = [self.tables.table(name) for name in _STATES]
+        self._sides = [self.tables.table(name) for name in SIDE_STATES]
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         self.write_call(loop, record, partial(self._add, input_index), emit)
 
-    def _lifetime(self, side: int) -> int:
+    def lifetime(self, side: int) -> int:
         """A partner at the watermark is not yet late, hence one more."""
-        return max(self._partner_bounds[side][1], 0) + 1
+        return max(self.partner_bounds[side][1], 0) + 1
 
     def _add(self, side: int, value: Any, timestamp: int | None) -> Iterable[Output] | None:
         if timestamp is None or timestamp == MIN_TIMESTAMP:
@@ -77,7 +77,7 @@ class IntervalJoinOperator(TimedOperator):
                 "both streams"
             )
         if timestamp < self.watermark:
-            if tag := self._late_tags[side]:
+            if tag := self.late_tags[side]:
                 return [((tag, value), timestamp)]
             self.counters[LATE_RECORDS] += 1
             return None
@@ -88,10 +88,10 @@ class IntervalJoinOperator(TimedOperator):
             insort(ours, (timestamp, value), key=_TIME)
         else:
             ours.insert((timestamp, value))
-        self.event_timers.register(key, timestamp + self._lifetime(side), side)
+        self.event_timers.register(key, timestamp + self.lifetime(side), side)
 
         others: Any = self._sides[1 - side].entries.get(key, [])
-        lower, upper = self._partner_bounds[side]
+        lower, upper = self.partner_bounds[side]
         if type(others) is list:
             first = bisect_left(others, timestamp + lower, key=_TIME)
             partners = others[first : bisect_right(others, timestamp + upper, key=_TIME)]
@@ -102,14 +102,14 @@ class IntervalJoinOperator(TimedOperator):
     def _join(self, side: int, ours: tuple[int, Any], partners: list[Any]) -> Iterator[Output]:
         for theirs in partners:
             left, right = (theirs, ours) if side else (ours, theirs)
-            pair = _Pair(left[0], right[0])
-            results = self._function.process_element(isolate(left[1]), isolate(right[1]), pair)
+            pair = Pair(left[0], right[0])
+            results = self.function.process_element(isolate(left[1]), isolate(right[1]), pair)
             yield from stamped(results, pair.get_timestamp())
 
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:
         key, table = self.cursor.key, self._sides[window]
         if (records := table.get(key)) is not MISSING:
-            last = timestamp - self._lifetime(window)
+            last = timestamp - self.lifetime(window)
             if type(records) is list:
                 del records[: bisect_right(records, last, key=_TIME)]
             else:

@@ -18,15 +18,15 @@ from headrace._engine.state.copying import isolate
 from headrace._engine.state.lazy import LazyItems
 
 
-class _Wrapper(Function):
+class Wrapper(Function):
     """Opens and closes the user's functions with itself."""
 
     def __init__(self, *inner: Function) -> None:
-        self._inner: tuple[Any, ...] = inner
+        self.inner: tuple[Any, ...] = inner
 
     def open(self, runtime_context: RuntimeContext) -> None:
         self._opened = ExitStack()
-        for function in {id(each): each for each in self._inner}.values():
+        for function in {id(each): each for each in self.inner}.values():
             function._runtime_context = runtime_context
             self._opened.callback(function.close)
             function.open(runtime_context)
@@ -35,9 +35,10 @@ class _Wrapper(Function):
         self._opened.close()
 
 
-class SideKey(_Wrapper, KeySelector):
+class SideKey(Wrapper, KeySelector):
     def get_key(self, value: Any) -> Any:
-        return self._inner[value[0]].get_key(value[1])
+        side, record = value
+        return self.inner[1].get_key(record) if side else self.inner[0].get_key(record)
 
 
 def _side(inputs: Iterable[Any], side: int) -> Sequence[Any]:
@@ -46,12 +47,12 @@ def _side(inputs: Iterable[Any], side: int) -> Sequence[Any]:
     return [record for theirs, record in inputs if theirs == side]
 
 
-class BothSides(_Wrapper, WindowFunction[Any, Any, Any, Any]):
+class BothSides(Wrapper, WindowFunction[Any, Any, Any, Any]):
     def __init__(self, function: JoinFunction | FlatJoinFunction | CoGroupFunction) -> None:
         super().__init__(function)
 
     def apply(self, key: Any, window: Any, inputs: Iterable[Any]) -> Iterator[Any]:
-        function = self._inner[0]
+        function = self.inner[0]
         sides = _side(inputs, 0), _side(inputs, 1)
         if isinstance(function, CoGroupFunction):
             yield from function.co_group(*sides) or ()

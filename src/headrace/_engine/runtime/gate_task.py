@@ -67,6 +67,8 @@ class GateTask(Task):
         else:
             if len(self._gate.channels) == 1:
                 self._enter_split(batch.split)
+            else:
+                self.tiering.keep_specimen(channel.index, channel.input_index, batch)
             stop = yield from self._run_laps(batch, channel.input_index, start)
         channel.processed += stop - start
         self._unfinished = (channel, batch, stop) if stop < len(batch) else None

@@ -11,6 +11,7 @@ from headrace._engine.core.elements import (
     Idleness,
     Listing,
     Pulse,
+    Purpose,
     SplitFinished,
     SplitsAdded,
     Watermark,
@@ -70,6 +71,17 @@ class SourceTask(Task):
         next_report = self._pacer.next_report if self._pacer else math.inf
         return min(super().wakes_at(), self._reader.next_poll_at(), next_pulse, next_report)
 
+    def event_time(self) -> int | None:
+        """How far it has read, if it makes watermarks and has more to read."""
+        if self._input_is_over or not self._assigners:
+            return None
+        times, per_split = self._assigners[0].times, self._assigners[0].per_split
+        time = times.splits.get(self._split if per_split else None)
+        return time.highest if time and time.highest > MIN_TIMESTAMP else None
+
+    def is_held_up(self) -> bool:
+        return self._room() <= 0
+
     def _turn(self) -> Work:
         """A source's own thread may have its lock. Checkpoints then wait, and records go on."""
         while self.mail or (self._waiting_mail and self._reader.try_lock()):
@@ -93,6 +105,8 @@ class SourceTask(Task):
         our_id = self._reader.context.operator_id
         match message:
             case Barrier():
+                if message.purpose is Purpose.PERIODIC:
+                    yield from self._send_watermarks()
                 self._take_snapshot(message)
             case NewSplits():
                 yield from self._add_splits(message)
@@ -110,6 +124,16 @@ class SourceTask(Task):
                 self._pacer.hear(message)
             case _:
                 yield from super()._open_mail(message)
+
+    def _send_watermarks(self) -> Work:
+        """Windows that are complete fire ahead of the barrier, and so need not be saved."""
+        if self._stopped_by or self._reader.has_thread or self._room() <= 0:
+            return
+        for link in self.parts.links:
+            if isinstance(link.operator, WatermarkAssigner):
+                link.operator.hurry()
+                if self._chain.due_at(link) <= self._now():
+                    yield from self._chain.on_due(link)
 
     def _add_splits(self, message: NewSplits) -> Work:
         if self._input_is_over:

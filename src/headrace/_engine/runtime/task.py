@@ -6,6 +6,7 @@ in the middle of a record is resumed before anything else happens in this task.
 """
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
@@ -76,7 +77,7 @@ class Task:
 
     def step(self) -> bool:
         """Do a few milliseconds of work, and say whether there was any."""
-        began = self._now()
+        began, used = self._now(), time.thread_time()
         self._step_ends = began + STEP_SECONDS
         self._allowance = self._bundle_size
         if self._work is None:
@@ -94,7 +95,7 @@ class Task:
         if self._worked:
             self._end_step()
             ended, records = self._now(), self._bundle_size - self._allowance
-            self.tiering.count(records, ended - began)
+            self.tiering.count(records, ended - began, time.thread_time() - used)
             self.meter.on_step(began, ended, records, self._room() <= 0)
         else:
             self.meter.on_pause(began, self._room() <= 0)

@@ -2,7 +2,9 @@
 
 import sys
 import sysconfig
+from collections import deque
 from collections.abc import Iterable
+from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from headrace._engine.core import options
@@ -21,6 +23,8 @@ _WARM_SECONDS = 0.05
 _WARM_RECORDS = 20_000
 _FULL_STEP_RECORDS = 64
 """A step with fewer waits for input, and says nothing about speed."""
+_PACED_STEPS = 64
+_SPECIMEN_RECORDS = 16
 
 
 def obstacle() -> str | None:
@@ -38,14 +42,27 @@ class Tiering:
         self._mode = job.settings[options.NATIVE_TIER]
         self._tier: Tier | None = None
         self._records, self._seconds = 0, 0.0
+        self._paces = deque[float](maxlen=_PACED_STEPS)
+        self._specimens: dict[int, tuple[int, Batch]] = {}
 
-    def count(self, records: int, seconds: float) -> None:
+    def count(self, records: int, seconds: float, processor_seconds: float) -> None:
         """One step's work."""
         if records >= _FULL_STEP_RECORDS:
             self._records += records
             self._seconds += seconds
             if self._tier:
-                self._tier.count(records, seconds)
+                self._tier.count(seconds, processor_seconds / records)
+            else:
+                self._paces.append(processor_seconds / records)
+
+    def keep_specimen(self, channel: int, input_index: int, batch: Batch) -> None:
+        """So that the first plan provides for a channel that is silent while samples are taken."""
+        if not self._tier and self._mode == "auto":
+            is_packed = isinstance(batch.values, Packed)
+            self._specimens[channel] = (
+                input_index,
+                batch if is_packed else batch.part(0, _SPECIMEN_RECORDS),
+            )
 
     def _native_chain(self) -> "NativeChain | None":
         if not self._tier:
@@ -88,9 +105,12 @@ class Tiering:
             return chain
         if obstacle():
             self._mode = "off"
+            self._specimens.clear()
             return chain
         from headrace._engine.native.tier import Tier
 
-        pace = self._seconds / self._records if is_warm else None
+        pace = median(self._paces) if is_warm else None
         self._tier = Tier(self._links, chain, self._mode == "always", pace)
+        while self._specimens:
+            self._tier.sample(*self._specimens.popitem()[1])
         return self._tier.chain_for(batch, input_index)

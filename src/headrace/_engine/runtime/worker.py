@@ -43,6 +43,7 @@ from headrace._engine.runtime.messages import (
 from headrace._engine.runtime.statistics import LookUp, Question, Reply, Survey
 from headrace._engine.runtime.surveying import survey
 from headrace._engine.runtime.task import STEP_SECONDS, Task
+from headrace._engine.runtime.turns import Turns
 from headrace._engine.runtime.wiring import Wiring
 from headrace._engine.state.backends import is_synchronous, sends_snapshots
 
@@ -55,6 +56,7 @@ class Worker:
         self.is_over = False
         self._index = deployment.worker
         self._host = host
+        self._plan = deployment.plan
         self._settings = deployment.plan.settings
         self._is_counted = deployment.plan.is_counted
         self._now = host.clock.monotonic
@@ -121,7 +123,7 @@ class Worker:
         self._frames.clear()
 
         began, writing = self._now(), len(self._snapshots)
-        worked = [task.step() for task in self._tasks]
+        worked = self._turns.go_round()
         if all(task.has_committed_all for task in self._tasks):
             if self._is_counted:
                 self._reply(None, Survey(samples=False))
@@ -132,13 +134,14 @@ class Worker:
             return 0  # records have just waited for the barrier, so they go first
         if self._snapshots:
             rest = self._write_snapshots(self._now() - began)
-            return 0 if any(worked) else rest
-        if any(worked):
+            return 0 if worked else rest
+        if worked:
             return 0
         return max(min(task.wakes_at() for task in self._tasks) - self._now(), 0)
 
     def _open(self) -> None:
         self._tasks = self._wiring.build_tasks()
+        self._turns = Turns(self._tasks, self._plan)
         for task in reversed(self._tasks):
             task.open()
         self._host.report(Ready(self._index))

@@ -2,7 +2,7 @@
 
 import ctypes
 import mmap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -103,9 +103,9 @@ class Arena:
         self.address = self._header.address
         self.renew(size)
 
-    def renew(self, size: int) -> None:
+    def renew(self, size: int, new_region: Callable[[int], Region] = Region) -> None:
         """Move to new memory. Whoever holds the old `region` may go on reading it."""
-        self.region = Region(size)
+        self.region = new_region(size)
         start = self.region.address
         self._header.values[:3] = start, start + size, start
 

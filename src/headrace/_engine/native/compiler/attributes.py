@@ -63,7 +63,7 @@ def _load(c: Compiler, owner: Value, name: str) -> Value:
     if isinstance(owner, Inherited):
         return _inherited(c, owner, name)
     cls = c.class_of(owner)
-    if isinstance(owner, Known) and (write := c.engine.get(id(owner.thing), {}).get(name)):
+    if write := c.engine_method(owner, name):
         return Invocable(lambda given, named: _call_engine(c, write, given, named))
     # A named tuple has a tuple's methods, unless it has its own.
     is_inherited = issubclass(cls, tuple) and is_generated(getattr(cls, name, None))

@@ -32,6 +32,7 @@ from headrace._engine.native.compiler.values import (
 )
 from headrace._engine.native.library import numbers, text
 from headrace._engine.native.shapes import FLOAT, INT, STR
+from headrace._engine.state.copying import isolate
 
 _SUMS_WITH_COMPENSATION = sys.version_info >= (3, 12)
 
@@ -240,6 +241,13 @@ def _range(c: Compiler, first: Value, stop: Value | None = None, step: Value = O
 def _iter(c: Compiler, items: Value, /) -> Value:
     iteration.require_iterable(c, items)
     return c.new_object(Lazy(type(iter(())), lambda use: iteration.iterate(c, items, use)))
+
+
+@function(isolate, takes_choices=True)
+def _isolate(c: Compiler, value: Value, /) -> Value:
+    """A window join gives its function copies."""
+    shape = c.shape_of(value)
+    return c.unflatten(shape, iter(c.flatten(value, shape)), [])
 
 
 @function(next)

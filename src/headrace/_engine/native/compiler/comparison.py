@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from enum import Enum
+from types import GeneratorType
 from typing import Any
 
 from headrace._engine.core.row import Row
@@ -17,6 +18,7 @@ from headrace._engine.native.compiler.context import Compiler, Pair
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.source import is_generated
 from headrace._engine.native.compiler.values import (
+    NONE,
     Dead,
     Items,
     Known,
@@ -71,6 +73,8 @@ def _is_true(c: Compiler, value: Value) -> Flag:
             return b.value(f"fcmp une double {c.real(value)}, 0.0")
         word = contents.words[1 if cls in (str, bytes, list) else 0]
         return TRUE if cls in (date, datetime) else b.negate(b.test("eq", word, 0))
+    if cls is GeneratorType:
+        return TRUE
     tests = [getattr(cls, name, None) for name in ("__bool__", "__len__")]
     if isinstance(contents, Items) and (cls is Row or all(map(is_generated, tests))):
         return TRUE if contents.items or not any(tests) else FALSE
@@ -263,6 +267,8 @@ def contains(c: Compiler, container: Value, item: Value) -> Value:
 
 def _contains(c: Compiler, container: Value, item: Value) -> Value:
     cls = c.class_of(container)
+    if has := c.engine_method(container, "__contains__"):
+        return has(item) or NONE
     if cls in (str, bytes):
         return c.split(
             item, lambda part: _has_part(c, c.string(container, cls), c.string(part, cls))

@@ -75,6 +75,9 @@ class Compiler(Flow):
 
         return call(self, function, list(arguments), {})
 
+    def engine_method(self, owner: Value, name: str) -> Callable[..., Value | None] | None:
+        return self.engine.get(id(owner.thing), {}).get(name) if isinstance(owner, Known) else None
+
     def class_of(self, value: Value) -> type:
         """Of a value that is no choice."""
         if isinstance(value := self.narrowed(value), Known):

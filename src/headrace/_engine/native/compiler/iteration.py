@@ -9,6 +9,7 @@ from headrace._engine.native.compiler import comparison, dicts, lists
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.values import (
+    NONE,
     Consumer,
     Items,
     Known,
@@ -46,6 +47,8 @@ def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
         if isinstance(iterable, Ref):
             c.env.places[iterable.number] = Unusable("goes through an iterator twice")
         contents.run(consumer)
+    elif items := c.engine_method(iterable, "__iter__"):
+        iterate(c, items() or NONE, consumer)
     elif cls in shapes.DICTS:
         dicts.each_entry(c, iterable, lambda key, _: consumer(key))
     elif isinstance(contents, Items) and is_sequence(cls):

@@ -36,6 +36,8 @@ def _field(c: Compiler, row: Value, index: Value) -> Value:
 
 def _load(c: Compiler, container: Value, index: Value) -> Value:
     cls = c.class_of(container)
+    if get := c.engine_method(container, "__getitem__"):
+        return get(index) or NONE
     if cls is dict:
         return dicts.present_or(c, dicts.find(c, container, index), lambda: c.fail(KeyError))
     if cls in (Counter, defaultdict):
@@ -87,9 +89,11 @@ def store(
 ) -> None:
     def write(whole: Value, key: Value) -> None:
         cls = c.class_of(whole)
-        if isinstance(whole, Known):
+        if put := c.engine_method(whole, "__setitem__"):
+            put(key, value)
+        elif isinstance(whole, Known):
             raise Outside(f"changes a {cls.__name__} that outlives the call")
-        if cls in shapes.DICTS:
+        elif cls in shapes.DICTS:
             dicts.store(c, whole, key, value, is_there)
         elif cls in (list, Row):
             lists.replace(c, whole, _field(c, whole, key), value)
@@ -101,9 +105,12 @@ def store(
 
 def delete(c: Compiler, container: Value, index: Value) -> None:
     def write(whole: Value) -> None:
-        if c.class_of(whole) not in (dict, list):
+        if remove := c.engine_method(whole, "__delitem__"):
+            remove(index)
+        elif c.class_of(whole) in (dict, list):
+            c.call(attributes.load(c, whole, "pop"), index)
+        else:
             raise Outside(f"deletes from a {c.name_of(whole)}")
-        c.call(attributes.load(c, whole, "pop"), index)
 
     c.split(container, write)
 

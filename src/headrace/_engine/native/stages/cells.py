@@ -4,7 +4,7 @@ Each state is a place that the call reads and changes like a variable, and `comm
 Timers wait in a short list until then.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ from headrace._engine.native.compiler.values import (
 )
 from headrace._engine.native.library import objects, tables
 from headrace._engine.native.shapes import INT, Shape
+from headrace._engine.native.stages import map_state
 from headrace._engine.native.stages.kernel import Kernel
 from headrace._engine.native.stages.table import Table, write_keep
 from headrace._engine.state import handles
@@ -34,14 +35,45 @@ SUPPORTED = (
     handles.HeapReducingState,
     handles.HeapAggregatingState,
     handles.HeapListState,
+    handles.HeapMapState,
 )
+COLLECTIONS = handles.HeapListState, handles.HeapMapState
 _THREE_INTS = shapes.tuple_of(INT, INT, INT)
 _MAX_TIMER_CHANGES = 16
 
 
-def cell_shape(handle: Any, stored: Shape) -> Shape:
-    """`stored` is that of a list's items. An empty list stands for none."""
+def cell_shape(stage: "KeyedStage", name: str, handle: Any) -> Shape:
+    """An empty list or map stands for none."""
+    if type(handle) is handles.HeapMapState:
+        return map_state.cell_shape(stage, name)
+    stored = stage.shape(f"state {name}")
     return shapes.list_of(stored) if type(handle) is handles.HeapListState else stored
+
+
+def learn(stage: "KeyedStage", name: str, handle: Any, cells: Sequence[Any]) -> None:
+    if type(handle) is handles.HeapMapState:
+        map_state.learn(stage, name, cells)
+    elif type(handle) is handles.HeapListState:
+        stage.widen_for(f"state {name}", (item for items in cells for item in items))
+    else:
+        stage.widen_for(f"state {name}", cells)
+
+
+def as_cells(handle: Any, entries: dict[Any, Any], keys: Iterable[Any]) -> list[Any]:
+    """What the interpreter keeps for these keys, as a table holds it."""
+    if type(handle) is handles.HeapMapState:
+        return [map_state.as_cell(entries.get(key, {})) for key in keys]
+    empty: Any = [] if type(handle) is handles.HeapListState else objects.ABSENT
+    return [entries.get(key, empty) for key in keys]
+
+
+def as_entries(handle: Any, cells: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """The way back, for pairs of a key and its cell."""
+    if type(handle) is handles.HeapMapState:
+        return [(key, map_state.as_dict(cell)) for key, cell in cells if cell[1]]
+    if type(handle) is handles.HeapListState:
+        return [pair for pair in cells if pair[1]]
+    return [pair for pair in cells if pair[1] is not objects.ABSENT]
 
 
 def appended(
@@ -54,7 +86,7 @@ def appended(
     size = len(words) * WORD
 
     def grown() -> Value:
-        more = b.add(b.mul(count, 2), 2)
+        more = b.add(b.mul(count, 2), 1)
         address = b.call(objects.allocate, table.arena.address, b.mul(more, size))
         b.unless(b.test("ne", address, 0), k.stop(table.status))
         b.call_c("i64", "memmove", ("i64", address), ("i64", start), ("i64", b.mul(count, size)))
@@ -82,24 +114,31 @@ class Cells:
     ) -> None:
         self._stage, self._k, self._c = stage, k, k.c
         self._table, self._states, self._entry = table, states, entry
-        self._shapes = {
-            name: cell_shape(h, stage.shape(f"state {name}")) for name, h in states.items()
-        }
+        self._shapes = {name: cell_shape(stage, name, each) for name, each in states.items()}
+        self._maps: dict[str, map_state.MapCell] = {}
         b, c, first = k.b, k.c, table.first_value
         fresh, ready = b.new_block(), b.new_block()
         b.branch(b.call(tables.is_live, entry), ready, fresh)
         b.block = fresh
-        for shape in self._shapes.values():
-            empty = [0, 0, 0] if isinstance(shape, shapes.ListOf) else c.flatten(NOTHING, shape)
+        for name, shape in self._shapes.items():
+            is_collection = type(states[name]) in COLLECTIONS
+            empty: Sequence[Word] = (
+                [0] * shape.width if is_collection else c.flatten(NOTHING, shape)
+            )
             b.store_all(entry, empty, first)
             first += shape.width
         b.jump(ready)
         b.block, first = ready, table.first_value
         for name, shape in self._shapes.items():
-            c.env.places[self, name] = c.load(
-                _THREE_INTS if isinstance(shape, shapes.ListOf) else shape, entry, first
-            )
-            c.engine[id(states[name])] = self._methods(name, states[name])
+            if type(states[name]) is handles.HeapMapState:
+                words = b.load_all(entry, shape.width, first)
+                self._maps[name] = map_state.MapCell(stage, k, table, name, words)
+                c.engine[id(states[name])] = self._maps[name].methods()
+            else:
+                c.env.places[self, name] = c.load(
+                    _THREE_INTS if isinstance(shape, shapes.ListOf) else shape, entry, first
+                )
+                c.engine[id(states[name])] = self._methods(name, states[name])
             first += shape.width
 
     def _methods(self, name: str, handle: Any) -> dict[str, Callable[..., Value | None]]:
@@ -154,8 +193,12 @@ class Cells:
             put(_ints(0, 0, 0))
             iteration.iterate(c, items, add)
 
+        def copy() -> Value:
+            return c.new_object(Scalar(shape, (*c.flatten(get(), _THREE_INTS)[:2], 0)))
+
         return {
-            "get": lambda: c.new_object(Scalar(shape, (*c.flatten(get(), _THREE_INTS)[:2], 0))),
+            "get": copy,
+            "__iter__": copy,
             "add": add,
             "add_all": lambda values: iteration.iterate(c, values, add),
             "update": update,
@@ -167,11 +210,14 @@ class Cells:
         b, c, stage = self._k.b, self._c, self._stage
         words: list[Word] = []
         are_set: list[Flag] = []
-        values = [c.env.places[self, name] for name in self._shapes]
+        values = [c.env.places.get((self, name), NONE) for name in self._shapes]
         whole = Items(shapes.TUPLE, tuple(values))
         self._k.flatten_apart(whole, c.shape_of(whole))
         for (name, shape), value in zip(self._shapes.items(), values, strict=True):
-            if isinstance(shape, shapes.ListOf):
+            if name in self._maps:
+                words += self._maps[name].final_words()
+                are_set.append(b.test("ne", words[-1], 0))
+            elif isinstance(shape, shapes.ListOf):
                 words += c.flatten(value, _THREE_INTS)
                 are_set.append(b.negate(b.test("eq", words[-2], 0)))
             else:

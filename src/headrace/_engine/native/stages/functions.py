@@ -14,10 +14,10 @@ from headrace._engine.native.compiler import comparison, subscripts
 from headrace._engine.native.compiler.survey import survey
 from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Scalar, Value
 from headrace._engine.native.library import tables as routines
-from headrace._engine.native.library.objects import ABSENT
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.shapes import INT, Shape
-from headrace._engine.native.stages.cells import SUPPORTED, Cells, TimerChanges, cell_shape
+from headrace._engine.native.stages import cells
+from headrace._engine.native.stages.cells import COLLECTIONS, SUPPORTED, Cells, TimerChanges
 from headrace._engine.native.stages.kernel import DONE, NOW, STATUS, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.keyed import Held, KeyedStage
 from headrace._engine.native.stages.stage import Setting
@@ -28,7 +28,7 @@ from headrace._engine.operators.base import Output
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.process import ProcessOperator
 from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
-from headrace._engine.state.handles import HeapListState
+from headrace._engine.state.handles import HeapMapState
 from headrace._engine.state.tables import HeapTables, Tables
 from headrace._engine.time.timers import whole_time
 
@@ -89,9 +89,11 @@ class FunctionStage(KeyedStage):
         if self._states and survey(filter(None, hooks)).objects & {*map(id, handles.values())}:
             raise Outside("uses keyed state in close() or in a checkpoint's hook")
         for name, handle in self._states.items():
-            if type(handle) is not HeapListState:
+            if type(handle) not in COLLECTIONS:
                 self.widen(f"state {name}", shapes.MISSING)
         self._table = self.new_table(False) if self._states else None
+        if self._table and HeapMapState in map(type, self._states.values()):
+            self._table.growth *= 2  # each map also needs its index
         self._timers: dict[TimeDomain, Table] = {}
         self._queues: dict[TimeDomain, Any] = {}
         if (
@@ -108,8 +110,8 @@ class FunctionStage(KeyedStage):
 
     def lay_out(self) -> None:
         if self._table:
-            cells = (cell_shape(h, self.shape(f"state {name}")) for name, h in self._states.items())
-            self._table.lay_out(self.shape("key"), shapes.tuple_of(*cells))
+            parts = (cells.cell_shape(self, name, each) for name, each in self._states.items())
+            self._table.lay_out(self.shape("key"), shapes.tuple_of(*parts))
         for table in self._timers.values():
             table.lay_out(self.shape("key"), shapes.NONE)
 
@@ -235,15 +237,9 @@ class FunctionStage(KeyedStage):
             self.widen_for("key", (key[0] for key in keys) if table.is_timed else keys)
             if table.is_timed:
                 shapes.shape_of([time for _, time in keys])
-            for (name, handle), cells in (
-                zip(self._states.items(), zip(*values, strict=True), strict=False)
-                if table is self._table
-                else ()
-            ):
-                is_list = type(handle) is HeapListState
-                self.widen_for(
-                    f"state {name}", (v for items in cells for v in items) if is_list else cells
-                )
+            for index, (name, handle) in enumerate(self._states.items()):
+                if table is self._table:
+                    cells.learn(self, name, handle, [value[index] for value in values])
 
     def _dicts(self, tables: Tables) -> list[dict[Any, Any]]:
         return [tables.table(name).entries for name in self._states]
@@ -253,12 +249,9 @@ class FunctionStage(KeyedStage):
         if self._table:
             dicts = self._dicts(self.operator.tables)
             keys = list(dict.fromkeys(key for each in dicts for key in islice(each, most)))
-            empties: list[Any] = [
-                [] if type(h) is HeapListState else ABSENT for h in self._states.values()
-            ]
             columns = [
-                [each.get(key, empty) for key in keys]
-                for each, empty in zip(dicts, empties, strict=True)
+                cells.as_cells(handle, entries, keys)
+                for handle, entries in zip(self._states.values(), dicts, strict=True)
             ]
             held[self._table] = keys, list(zip(*columns, strict=True))
         for domain, table in self._timers.items():
@@ -281,14 +274,10 @@ class FunctionStage(KeyedStage):
             [name] = self.state_names(table)
             target.table(name).entries.update(dict.fromkeys((*key, None) for key in keys))
             return
-        for each, handle, cells in zip(
+        for each, handle, column in zip(
             self._dicts(target), self._states.values(), zip(*values, strict=True), strict=False
         ):
-            pairs = zip(keys, cells, strict=True)
-            if type(handle) is HeapListState:
-                each.update([pair for pair in pairs if pair[1]])
-            else:
-                each.update([pair for pair in pairs if pair[1] is not ABSENT])
+            each.update(cells.as_entries(handle, zip(keys, column, strict=True)))
 
     def reindex(self) -> None:
         for domain in self._timers if self.retirement else ():

@@ -1,7 +1,7 @@
 """One compiled loop. It makes an operator's calls until its input ends or a call cannot finish.
 
 It returns the address of the row that it stopped at, and leaves the reason in the stage's `STATUS`.
-Whatever that row's call had emitted is taken back.
+Whatever that row's call had emitted or overwritten is taken back.
 """
 
 from collections.abc import Callable
@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native import shapes
-from headrace._engine.native.backend.ir import Block, Builder, Word
-from headrace._engine.native.backend.memory import TOP
+from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
+from headrace._engine.native.backend.memory import TOP, Region
 from headrace._engine.native.compiler import calls, declared, iteration
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge, Env, Site
 from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Value
 from headrace._engine.native.descriptors import descriptor
-from headrace._engine.native.library import tables
+from headrace._engine.native.library import journal, tables
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.shapes import Shape
 from headrace._engine.native.stages.stream import CURSOR, END, Stream
@@ -50,6 +50,7 @@ class Kernel:
         self.finishes = False
         """Whether any call can."""
         self.run: Callable[[int, int], int]
+        self._journal: Region | None = None
         self.at = b.variable()
         self.done = b.new_block()
         self._stops = {DONE: self.done, NO_ROOM: self.c.no_room}
@@ -68,6 +69,13 @@ class Kernel:
     def frame_word(self, index: int) -> Word:
         return self.b.load(self.stage.frame.address, index)
 
+    def journal_for(self, notes: int) -> int:
+        """The journal's address, once it is sure to have room for so many more."""
+        self._journal = self._journal or Region((1 + 2 * journal.MAX_NOTES) * WORD, zeroed=True)
+        has_room = self.b.test("sle", self.b.load(self._journal.address), journal.MAX_NOTES - notes)
+        self.c.expect(has_room, "changes very many entries of a map")
+        return self._journal.address
+
     def record_at(self, row: Word, columns: Columns) -> Record:
         whole = self.c.load(columns.shape, row)
         assert isinstance(whole, Items)
@@ -82,6 +90,8 @@ class Kernel:
         for edge in c.attempt(body):
             self.finishes = True
             c.enter(edge)
+            if self._journal:
+                b.store(self._journal.address, 0, 0)
             is_unused = []
             for stream, (cursor, committed) in self._cursors.items():
                 if stream.columns.shape.has_pointers:
@@ -186,6 +196,8 @@ class Kernel:
         loose_ends, b.block = b.block, end
         for stream, (_, committed) in self._cursors.items():
             b.store(stream.header.address, CURSOR, b.get(committed))
+        if self._journal:
+            b.call(journal.undo, self._journal.address)
         b.close(f"ret i64 {b.get(self.at)}")
         return b.text(loose_ends)
 

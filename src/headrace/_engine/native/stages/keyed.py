@@ -10,6 +10,7 @@ from typing import Any
 from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.elements import OperatorEvent, Watermark
+from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.machine import Program
@@ -19,17 +20,21 @@ from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.shapes import NEVER, Shape
-from headrace._engine.native.stages.kernel import FIRST_TABLE, NOW, WATERMARK, Kernel, Record
+from headrace._engine.native.stages.kernel import COUNT, FIRST_TABLE, NOW, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.snapshots import FrozenNative
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.stages.table import Entries, Table, check_key_shape, write_keep
 from headrace._engine.native.watching import sample_keys
+from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.chain import Link
 from headrace._engine.state.tables import HeapTables, Tables
 
 Held = dict[Table, Entries]
 
+FAR = 2**62
+"""Times within half of this can be added without overflow."""
+_LATE = COUNT
 _ROWS_AHEAD = 64
 _SAMPLED_ENTRIES = 256
 _MAX_RETRIES = 16
@@ -103,7 +108,7 @@ class KeyedStage(Stage):
         """Whether the shape is now wider. The code written so far is then of no use."""
         wider = shapes.join(self.shapes.get(name, NEVER), shape)
         descriptor(wider)
-        if name == "key":
+        if name == "key" or name.startswith("keys of "):
             check_key_shape(wider)
         if wider is self.shape(name):
             return False
@@ -133,6 +138,17 @@ class KeyedStage(Stage):
             return [0] * before.width
         words = k.flatten_apart(value, before)
         return write_keep(k.b, before, words, table.arena.address, k.stop(table.status))
+
+    def event_time_of(self, k: Kernel, record: Record) -> Word:
+        time = k.c.whole(k.c.split(record.timestamp, lambda each: k.c.an_int(k.c.whole(each))))
+        k.c.expect(k.b.test("ult", k.b.op("add", time, FAR // 2), FAR), "has no usual timestamp")
+        return time
+
+    def write_late(self, k: Kernel, record: Record, tag: OutputTag | None) -> None:
+        if tag:
+            k.write(tag, record.value, record.timestamp)
+        else:
+            k.b.store(self.frame.address, _LATE, k.b.add(k.frame_word(_LATE), 1))
 
     def each_keyed_row(
         self,
@@ -250,6 +266,11 @@ class KeyedStage(Stage):
         frame = self.frame.values
         frame[WATERMARK] = max(min(self.operator.watermark, shapes.MAX_INT), shapes.MIN_INT)
         frame[NOW] = self.operator.clock.now_ms()
+
+    def conclude(self) -> None:
+        if late := self.frame.values[_LATE]:
+            self.operator.counters[LATE_RECORDS] += late
+            self.frame.values[_LATE] = 0
 
     def make_room(self, status: int, retries: int) -> bool:
         """One call may need any number of entries, so each retry asks for twice as much."""

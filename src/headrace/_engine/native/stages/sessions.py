@@ -105,7 +105,7 @@ class SessionStage(WindowStage):
             )
             c.choose(
                 is_late,
-                lambda: self.write_late(k, record),
+                lambda: self.write_late(k, record, self.windows.late_tag),
                 lambda: finish(time, last, b.load(link), self.added(k, None, record.value)),
             )
 

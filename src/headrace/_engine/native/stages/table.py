@@ -1,7 +1,7 @@
 """A table of keyed state: the code that kernels use on it, and Python's way in and out.
 
 What entries refer to lies in the table's own arena, which only grows. So a snapshot is a copy of
-the entries and a hold on that arena.
+the entries and a hold on that arena. It seals what the arena has, which must not change again.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -73,6 +73,9 @@ class Table:
         self.arena = Arena(0)
         self.outgrown: list[Region] = []
         """Arenas that `store` has left, to which rows that wait in a stream may still refer."""
+        self.growth = 3
+        """How many times its live contents the arena may hold."""
+        self._sealed = Words([0])
         self._header = Words([0] * tables.HEADER_WORDS)
         self.address = self._header.address
         self._finder: Callable[..., int] | None = None
@@ -143,6 +146,10 @@ class Table:
         b.jump(end)
         b.block = end
         return b.get(result)
+
+    def write_sealed(self, b: Builder) -> Word:
+        """A snapshot may yet read what lies in the arena below this address."""
+        return b.load(self._sealed.address)
 
     def write_reserve(self, b: Builder, count: Word, no_room: Block) -> None:
         wanted = b.add(b.load(self.address, tables.USED), count)
@@ -226,9 +233,10 @@ class Table:
         while True:  # what several entries shared becomes a copy for each, so it may not fit
             old.append(self.arena.region)
             spare = more_bytes + _MIN_ARENA_BYTES + live * self.stride // 2
-            self.arena.renew(3 * needed + spare)
+            self.arena.renew(self.growth * needed + spare, scattered)
             if compiled(objects.keep_all)(*place, self.arena.address):
-                self.arena.limit_to(3 * self.arena.used + spare)
+                self.arena.limit_to(self.growth * self.arena.used + spare)
+                self._sealed.values[0] = 0
                 return
             needed = self.arena.region.size
 
@@ -286,6 +294,7 @@ class Table:
         used = self._header.values[tables.USED]
         entries = scattered(used * self.stride)
         live = compiled(tables.copy_live)(self._entries.address, used, self.stride, entries.address)
+        self._sealed.values[0] = self.arena.region.address + self.arena.used
         return Copy(self, entries, live, self.arena.region)
 
 

@@ -19,20 +19,17 @@ from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.shapes import INT, Shape
 from headrace._engine.native.stages.cells import appended
-from headrace._engine.native.stages.kernel import COUNT, NOW, WATERMARK, Kernel, Record
-from headrace._engine.native.stages.keyed import Held, KeyedStage
+from headrace._engine.native.stages.kernel import NOW, WATERMARK, Kernel, Record
+from headrace._engine.native.stages.keyed import FAR, Held, KeyedStage
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.stages.table import Entries, Table
-from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
 from headrace._engine.operators.window_contents import CONTENTS_STATE, Aggregated, AllRecords
 from headrace._engine.state.tables import Tables
 from headrace._engine.windows.window import TimeWindow
 
-_LATE = COUNT
-_FAR = 2**62
 _MAX_WINDOWS_PER_RECORD = 1 << 14
 _WINDOW = shapes.parts_of(TimeWindow(0, 0))[0]  # type: ignore[index]
 
@@ -62,7 +59,7 @@ class WindowStage(KeyedStage):
         self._clock = self.operator.clock
         self._timers_state = EVENT_TIMERS if self.in_event_time else PROCESSING_TIMERS
         self._keeps_all = isinstance(self.windows.contents, AllRecords)
-        if not 0 <= self.windows.lateness_ms < _FAR:
+        if not 0 <= self.windows.lateness_ms < FAR:
             raise Outside("allows records to be very late")
 
     # Contents
@@ -95,22 +92,7 @@ class WindowStage(KeyedStage):
         return self.kept(k, self.table, "contents", contents)
 
     def time_of(self, k: Kernel, record: Record) -> Word:
-        if not self.in_event_time:
-            return k.frame_word(NOW)
-        time = k.c.whole(k.c.split(record.timestamp, lambda each: k.c.an_int(k.c.whole(each))))
-        k.c.expect(k.b.test("ult", k.b.op("add", time, _FAR // 2), _FAR), "has no usual timestamp")
-        return time
-
-    def write_late(self, k: Kernel, record: Record) -> None:
-        if tag := self.windows.late_tag:
-            k.write(tag, record.value, record.timestamp)
-        else:
-            k.b.store(self.frame.address, _LATE, k.b.add(k.frame_word(_LATE), 1))
-
-    def conclude(self) -> None:
-        if late := self.frame.values[_LATE]:
-            self.operator.counters[LATE_RECORDS] += late
-            self.frame.values[_LATE] = 0
+        return self.event_time_of(k, record) if self.in_event_time else k.frame_word(NOW)
 
     # Firing
 
@@ -241,7 +223,7 @@ class AlignedStage(WindowStage):
         self._most = -(-self.assigner.size // self.assigner.slide)
         if (
             self._most > _MAX_WINDOWS_PER_RECORD
-            or self.assigner.size + self.assigner.slide > _FAR // 4
+            or self.assigner.size + self.assigner.slide > FAR // 4
         ):
             raise Outside("has very many windows, or very long ones")
 
@@ -297,7 +279,7 @@ class AlignedStage(WindowStage):
             )
             k.c.expect(is_over, "fires a window again")
         is_late = b.both(b.test("eq", accepted, 0), b.test("sle", b.add(time, lateness), watermark))
-        k.c.choose(is_late, lambda: self.write_late(k, record), lambda: None)
+        k.c.choose(is_late, lambda: self.write_late(k, record, self.windows.late_tag), lambda: None)
 
     def _write_sliding(self, k: Kernel, columns: Columns, record: Record, key: list[Word]) -> None:
         """The new contents wait in scratch memory, since a later window's call may not finish."""
@@ -354,7 +336,7 @@ class AlignedStage(WindowStage):
     def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[Table, Any]]:
         starts = (
             self.assigner.starts(timestamp)
-            if (timestamp and timestamp > -_FAR) or timestamp == 0
+            if (timestamp and timestamp > -FAR) or timestamp == 0
             else ()
         )
         return [(self.table, (key, start + self.assigner.size - 1)) for start in starts]

@@ -1,0 +1,198 @@
+"""The interval join. A key's entry has each side's records, as a list sorted by time.
+
+The interpreter's timers follow from the records, so they are worked out whenever it needs them.
+"""
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import WORD, Word
+from headrace._engine.native.compiler import iteration
+from headrace._engine.native.compiler.values import Known, Outside, Scalar, Value
+from headrace._engine.native.library import tables as routines
+from headrace._engine.native.library import timelines
+from headrace._engine.native.rows import Columns
+from headrace._engine.native.shapes import INT, NEVER, Shape
+from headrace._engine.native.stages.kernel import WATERMARK, Kernel, Record
+from headrace._engine.native.stages.keyed import FAR, Held, KeyedStage
+from headrace._engine.native.stages.stage import Setting
+from headrace._engine.native.stages.stream import Work
+from headrace._engine.native.stages.table import Entries, Table
+from headrace._engine.operators.chain import Link
+from headrace._engine.operators.interval_join import SIDE_STATES, IntervalJoinOperator, Pair
+from headrace._engine.operators.timed import EVENT_TIMERS
+from headrace._engine.state.tables import Tables
+
+_SIDES = "left", "right"
+_CONTEXT = Pair(0, 0)
+
+
+class IntervalJoinStage(KeyedStage):
+    def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
+        super().__init__(setting, link, known)
+        assert isinstance(link.operator, IntervalJoinOperator)
+        self._join = link.operator
+        self._records, self._expiries = self.new_table(False), self.new_table(True)
+        self._lifetimes = [self._join.lifetime(side) for side in (0, 1)]
+        if max(map(abs, self._join.partner_bounds[0])) > FAR // 4:
+            raise Outside("has a very long interval")
+        for side, columns in self.inputs.items():
+            self.widen(_SIDES[side], columns.value)
+
+    # Compiling
+
+    def _item(self, side: int) -> Shape:
+        return shapes.tuple_of(INT, self.shape(_SIDES[side]))
+
+    def lay_out(self) -> None:
+        sides = (shapes.list_of(self._item(side)) for side in (0, 1))
+        self._records.lay_out(self.shape("key"), shapes.tuple_of(*sides))
+        self._expiries.lay_out(self.shape("key"), shapes.NONE)
+
+    def _line(self, k: Kernel, entry: Word, side: int) -> tuple[Word, int]:
+        """What the routines of `timelines` take first."""
+        first = self._records.first_value + side * timelines.WORDS
+        return k.b.add(entry, first * WORD), self._item(side).width * WORD
+
+    def write_kernels(self) -> dict[Any, Kernel]:
+        kernels = super().write_kernels()
+        kernels["expire"] = k = Kernel(self, "expire")
+        k.each_due(self._expiries.address, lambda expiry: self._write_expiry(k, expiry))
+        return kernels
+
+    def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
+        b, table = k.b, self._records
+
+        def join(record: Record, time: Word, key: list[Word], hashed: Word) -> None:
+            entry = table.write_find(b, key, hashed, k.stop(table.status))
+            empty = [0] * table.value.width
+            k.c.choose(
+                b.call(routines.is_live, entry),
+                lambda: self._write_pairs(k, number, entry, time),
+                lambda: b.store_all(entry, empty, table.first_value),
+            )
+            self._write_insertion(k, number, entry, key, time, record.value)
+
+        def add(record: Record, key: list[Word], hashed: Word) -> None:
+            time = self.event_time_of(k, record)
+            k.c.choose(
+                b.test("slt", time, k.frame_word(WATERMARK)),
+                lambda: self.write_late(k, record, self._join.late_tags[number]),
+                lambda: join(record, time, key, hashed),
+            )
+
+        self.each_keyed_row(k, number, columns, table, add)
+
+    def _write_pairs(self, k: Kernel, side: int, entry: Word, time: Word) -> None:
+        b, c, others = k.b, k.c, self.shape(_SIDES[1 - side])
+        if others is NEVER:
+            return
+        (line, size), (lower, upper) = (
+            self._line(k, entry, 1 - side),
+            self._join.partner_bounds[side],
+        )
+        first, stop = (
+            b.call(timelines.count_until, line, size, b.add(time, bound))
+            for bound in (lower - 1, upper)
+        )
+
+        def pair(index: Word) -> None:
+            item = b.add(b.load(line, timelines.START), b.mul(index, size))
+            # Both are read anew for each pair, since the function may change them.
+            ours = time, k.record_at(b.get(k.at), self.inputs[side]).value
+            theirs = b.load(item), c.load(others, item, 1)
+            left, right = (theirs, ours) if side else (ours, theirs)
+            later = b.intrinsic("i64", "smax.i64", ("i64", left[0]), ("i64", right[0]))
+            c.engine[id(_CONTEXT)] = {
+                "get_left_timestamp": lambda: c.an_int(left[0]),
+                "get_right_timestamp": lambda: c.an_int(right[0]),
+                "get_timestamp": lambda: c.an_int(later),
+            }
+            arguments = [left[1], right[1], Known(_CONTEXT)]
+            k.emit_all(self._join.function.process_element, arguments, Scalar(INT, (later,)))
+
+        iteration.count(c, first, stop, 1, pair)
+
+    def _write_insertion(
+        self, k: Kernel, side: int, entry: Word, key: list[Word], time: Word, value: Value
+    ) -> None:
+        b, table, expiries = k.b, self._records, self._expiries
+        words = self.kept(k, table, _SIDES[side], value)
+        own = [*key, b.add(time, self._lifetimes[side])]
+        expiry = expiries.write_find(b, own, expiries.write_hash(b, own), k.stop(expiries.status))
+        where = table.arena.address, table.write_sealed(b)
+        gap = b.call(timelines.make_gap, *self._line(k, entry, side), time, *where)
+        b.unless(b.test("ne", gap, 0), k.stop(table.status))
+        b.store_all(gap, [time, *words])
+        b.store(entry, routines.MARK, routines.LIVE)
+        expiries.write_store(b, expiry, [])
+
+    def _write_expiry(self, k: Kernel, expiry: Word) -> None:
+        b, table = k.b, self._records
+        *key, time = b.load_all(expiry, self._expiries.key.width, routines.KEY)
+        entry = table.write_find(b, key, table.write_hash(b, key), None)
+
+        def drop() -> None:
+            left, right = (
+                b.call(timelines.drop_until, *self._line(k, entry, side), b.sub(time, lifetime))
+                for side, lifetime in enumerate(self._lifetimes)
+            )
+            b.store(entry, routines.MARK, b.widen(b.test("ne", b.add(left, right), 0)))
+
+        def drop_if_live() -> None:
+            k.c.choose(b.call(routines.is_live, entry), drop, lambda: None)
+
+        k.c.choose(b.test("ne", entry, 0), drop_if_live, lambda: None)
+        b.call(routines.spend, expiry)
+
+    def on_watermark(self, watermark: int) -> Work:
+        if self._expiries.first_due(watermark):
+            yield from self.run(self.kernels["expire"], 0, watermark)
+
+    # The interpreter's view of the state
+
+    def learn(self, held: Held) -> None:
+        keys, entries = held.get(self._records, ([], []))
+        self.widen_for("key", keys)
+        shapes.shape_of([time for _, time in held.get(self._expiries, ([], []))[0]])
+        for side, name in enumerate(_SIDES):
+            self.widen_for(name, (value for sides in entries for _, value in sides[side]))
+
+    def _timers(self, entries: Entries) -> Iterable[tuple[Any, int, int]]:
+        return (
+            (key, time + lifetime, side)
+            for key, sides in zip(*entries, strict=True)
+            for side, lifetime in enumerate(self._lifetimes)
+            for time, _ in sides[side]
+        )
+
+    def collect(self, most: int | None = None) -> Held:
+        left, right = (self.operator.tables.table(name).entries for name in SIDE_STATES)
+        keys = list(dict.fromkeys([*islice(left, most), *islice(right, most)]))
+        entries = keys, [(left.get(key, []), right.get(key, [])) for key in keys]
+        expiries = [timer[:2] for timer in self._timers(entries)]
+        return {self._records: entries, self._expiries: (expiries, [None] * len(expiries))}
+
+    def forget(self) -> None:
+        for name in self.state_names(self._records):
+            self.operator.tables.table(name).entries.clear()
+        self.reindex()
+
+    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+        if table is self._records:
+            for side, name in enumerate(SIDE_STATES):
+                target.table(name).entries.update(
+                    (key, sides[side]) for key, sides in zip(*entries, strict=True) if sides[side]
+                )
+            target.table(EVENT_TIMERS).entries.update(dict.fromkeys(self._timers(entries)))
+
+    def reindex(self) -> None:
+        self._join.event_timers.rebuild()
+
+    def state_names(self, table: Table) -> Iterable[str]:
+        return [*SIDE_STATES, EVENT_TIMERS] if table is self._records else []
+
+    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[Table, Any]]:
+        return [(self._records, key)]

@@ -1,0 +1,169 @@
+"""Map state, as a compiled call sees it. `library.maps` has its layout.
+
+Its cell is the words of a list, and the number of items that are not removed. Items change in
+place, so the kernel's journal notes what was there, and a map that a snapshot may read moves first.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from headrace._engine.native import shapes
+from headrace._engine.native.backend.ir import WORD, Word
+from headrace._engine.native.compiler import dicts, iteration, lists
+from headrace._engine.native.compiler.values import NONE, Items, Known, Lazy, Outside, Scalar, Value
+from headrace._engine.native.library import journal, maps
+from headrace._engine.native.shapes import INT, NEVER, Shape
+from headrace._engine.native.stages.kernel import Kernel
+from headrace._engine.native.stages.table import Table
+from headrace._engine.state.handles import MapView
+
+if TYPE_CHECKING:
+    from headrace._engine.native.stages.keyed import KeyedStage
+
+Cell = tuple[list[tuple[int, Any, Any]], int]
+_WORDS = shapes.tuple_of(INT, INT, INT, INT)
+_MAX_KEY_WORDS = 62
+
+
+def cell_shape(stage: "KeyedStage", name: str) -> Shape:
+    item = shapes.tuple_of(INT, stage.shape(f"keys of {name}"), stage.shape(f"state {name}"))
+    return shapes.tuple_of(shapes.list_of(item), INT)
+
+
+def as_cell(entries: dict[Any, Any]) -> Cell:
+    return [(1, key, value) for key, value in entries.items()], len(entries)
+
+
+def as_dict(cell: Cell) -> dict[Any, Any]:
+    return {key: value for is_there, key, value in cell[0] if is_there}
+
+
+def learn(stage: "KeyedStage", name: str, cells: Sequence[Cell]) -> None:
+    stage.widen_for(f"keys of {name}", (item[1] for items, _ in cells for item in items))
+    stage.widen_for(f"state {name}", (item[2] for items, _ in cells for item in items))
+
+
+class MapCell:
+    def __init__(
+        self, stage: "KeyedStage", k: Kernel, table: Table, name: str, words: Sequence[Word]
+    ) -> None:
+        self._stage, self._k, self._table, self._name = stage, k, table, name
+        self._key, self._value = stage.shape(f"keys of {name}"), stage.shape(f"state {name}")
+        if self._key.width > _MAX_KEY_WORDS:
+            raise Outside("has a map state with very long keys")
+        self._size = (1 + self._key.width + self._value.width) * WORD
+        strings = sum(1 << first for first, _ in shapes.pointers(self._key))
+        self._layout = self._size, self._key.width, strings
+        self._set(*words)
+        b, (start, count, room, live) = k.b, words
+        must_move = b.either(
+            b.test("eq", room, 0),
+            b.test("slt", start, table.write_sealed(b)),
+            b.test("slt", b.add(b.mul(live, 4), 8), count),
+        )
+        k.c.choose(b.both(b.test("ne", count, 0), must_move), self._move, lambda: None)
+
+    def methods(self) -> dict[str, Callable[..., Value | None]]:
+        c = self._k.c
+        methods: dict[str, Callable[..., Value | None]] = {
+            "get": self._get,
+            "contains": lambda key: c.a_bool(c.b.test("ne", self._find(key), 0)),
+            "is_empty": lambda: c.a_bool(c.b.test("eq", self._words()[3], 0)),
+            "put": self._put,
+            "put_all": lambda dict_value: dicts.each_entry(
+                c, c.call(Known(dict), dict_value), self._put
+            ),
+            "remove": self._remove,
+            "clear": lambda: self._set(0, 0, 0, 0),
+            "items": partial(self._view, lambda *pair: Items(shapes.TUPLE, pair)),
+            "keys": partial(self._view, lambda key, _: key),
+            "values": partial(self._view, lambda _, value: value),
+        }
+        special = {"getitem": "get", "contains": "contains", "iter": "keys"}
+        special |= {"setitem": "put", "delitem": "remove"}
+        return methods | {f"__{name}__": methods[plain] for name, plain in special.items()}
+
+    def final_words(self) -> list[Word]:
+        b, words = self._k.b, self._words()
+        return [b.select(b.test("eq", words[3], 0), 0, word) for word in words]
+
+    def _words(self) -> list[Word]:
+        return self._k.c.flatten(self._k.c.env.places[self], _WORDS)
+
+    def _set(self, *words: Word) -> None:
+        self._k.c.env.places[self] = Items(shapes.TUPLE, tuple(Scalar(INT, (w,)) for w in words))
+
+    def _move(self) -> None:
+        b, table, (start, count, _, live) = self._k.b, self._table, self._words()
+        target = b.call(maps.moved, start, count, *self._layout, live, table.arena.address)
+        b.unless(b.test("ne", target, 0), self._k.stop(table.status))
+        self._set(target, live, b.call(maps.room_for, live), live)
+
+    def _find(self, key: Value) -> Word:
+        c, (start, _, room, _) = self._k.c, self._words()
+        if self._stage.widen(f"keys of {self._name}", c.shape_of(key)) or self._value is NEVER:
+            return 0
+        return c.b.call(
+            maps.find, start, room, *self._layout, c.on_stack(c.flatten(key, self._key))
+        )
+
+    def _get(self, key: Value) -> Value:
+        c, item = self._k.c, self._find(key)
+        value = c.b.add(item, (1 + self._key.width) * WORD)
+        return c.choose(
+            c.b.test("eq", item, 0), lambda: NONE, lambda: c.item_at(value, 0, self._value)
+        )
+
+    def _put(self, key: Value, value: Value) -> None:
+        k, b, c, table = self._k, self._k.b, self._k.c, self._table
+        item = self._find(key)
+        c.flatten_into_memory(value, c.shape_of(value))
+        words = self._stage.kept(k, table, f"state {self._name}", value)
+
+        def add() -> None:
+            own = self._stage.kept(k, table, f"keys of {self._name}", key)
+            c.choose(b.test("slt", *self._words()[1:3]), lambda: None, self._move)
+            start, count, room, live = self._words()
+            b.store_all(b.add(start, b.mul(count, self._size)), [1, *own, *words])
+            b.call(maps.enter, start, room, *self._layout, b.add(count, 1), k.journal_for(1))
+            self._set(start, b.add(count, 1), room, b.add(live, 1))
+
+        c.choose(
+            b.test("eq", item, 0), add, lambda: self._overwrite(item, words, 1 + self._key.width)
+        )
+
+    def _remove(self, key: Value) -> None:
+        b, item = self._k.b, self._find(key)
+
+        def remove() -> None:
+            self._overwrite(item, [0], 0)
+            *words, live = self._words()
+            self._set(*words, b.sub(live, 1))
+
+        self._k.c.choose(b.test("eq", item, 0), lambda: None, remove)
+
+    def _overwrite(self, item: Word, words: Sequence[Word], first: int) -> None:
+        b, notes = self._k.b, self._k.journal_for(len(words))
+        for index in range(first, first + len(words)):
+            b.call(journal.note, notes, b.add(item, index * WORD))
+        b.store_all(item, words, first)
+
+    def _view(self, part: Callable[[Value, Value], Value]) -> Value:
+        """Of a copy, as in the interpreter, so the map may change while it is gone through."""
+        b, c, (start, count, _, _) = self._k.b, self._k.c, self._words()
+        items, pair = c.a_list(()), shapes.tuple_of(self._key, self._value)
+
+        def copy(index: Word) -> None:
+            item = b.add(start, b.mul(index, self._size))
+            halves = c.item_at(b.add(item, WORD), 0, pair)
+            assert isinstance(halves, Items)
+            c.choose(
+                b.test("eq", b.load(item), 0),
+                lambda: None,
+                lambda: lists.append(c, items, part(*halves.items)),
+            )
+
+        if self._value is not NEVER and self._key is not NEVER:
+            iteration.count(c, 0, count, 1, copy)
+        return c.new_object(Lazy(MapView, partial(iteration.iterate, c, items)))

@@ -1,0 +1,138 @@
+"""Map state against the interpreter, with calls that bail after they have changed it."""
+
+import random
+
+import pytest
+
+from headrace._engine.native.stages.functions import FunctionStage
+from headrace.datastream import KeyedProcessFunction
+from headrace.datastream.state import MapStateDescriptor, ValueStateDescriptor
+from support.native_events import ANY, KEYS, assert_mostly_native, bailing, events, timed
+from support.scripted import Stateful
+from support.tiers import after_sampling, on_both_tiers, wholly_native
+
+
+class EveryMethod(KeyedProcessFunction):
+    def __init__(self, name):
+        self.name = name
+
+    def open(self, context):
+        self.calls = context.get_state(ValueStateDescriptor("calls", ANY))
+        self.map = context.get_map_state(MapStateDescriptor("map", ANY, ANY))
+        self.seen = context.get_map_state(MapStateDescriptor("seen", ANY, ANY))
+
+    def process_element(self, event, ctx):
+        amount, name = event[1], self.name(event[2] % 23)
+        self.calls.update((self.calls.value() or 0) + 1)
+        count, text = self.map.get(name) or (0, "")
+        self.map.put(name, (count + 1, text[-9:] + str(amount)))
+        self.map.remove(self.name(amount % 23))
+        if amount in self.seen:
+            del self.seen[amount]
+        else:
+            self.seen[amount] = None if amount % 2 else [amount, count]
+        if amount == 59:
+            self.map.clear()
+            self.map.put_all([(name, (7, "é"))])
+        ctx.timer_service().register_event_time_timer(event[2] // 500 * 500)
+        yield bailing(amount), self.map[name], self.map.contains(name), self.map.is_empty()
+
+    def on_timer(self, timestamp, ctx):
+        for name, (count, _) in self.map.items():
+            if count % 3 == 0:
+                self.map.remove(name)
+                self.map.put(name, (count + 1, "again"))
+        yield list(self.map), list(self.map.values()), list(self.seen.items()), self.calls.value()
+        yield next(self.seen.keys(), None), bailing(timestamp // 500 % 16)
+
+
+NAMES = {
+    "int": lambda n: n << 40,
+    "str": lambda n: "ключ" * (n % 4) + str(n),
+    "mixed": lambda n: None if n == 3 else (str(n % 3), n // 3) if n % 2 else n,
+}
+
+
+@pytest.mark.parametrize("name", NAMES.values(), ids=NAMES)
+def test_every_method(name):
+    def build(env):
+        keyed = timed(env, events(3, keys=4, key=KEYS["str"])).key_by(lambda e: e[0])
+        return keyed.process(EveryMethod(name))
+
+    run = on_both_tiers(build)
+    assert_mostly_native(run, "KeyedProcess")
+    assert "KeyedProcess is native" in run.verdicts
+
+
+def with_map(use):
+    return lambda s: s.key_by(lambda n: n % 2).process(
+        Stateful(MapStateDescriptor("m", ANY, ANY), use)
+    )
+
+
+def toggle(held, n, ctx):
+    name = f"name {n * n % 9001}"
+    if name in held:
+        yield n, held[name]
+        held.remove(name)
+    else:
+        held.put(name, str(n))
+
+
+def test_a_large_map_grows_and_shrinks():
+    numbers = random.Random(1).choices(range(100_000), k=30_000)
+    assert not wholly_native(lambda env: with_map(toggle)(env.from_collection(numbers))).bails
+
+
+def test_a_call_that_runs_out_of_room_counts_once():
+    def count(held, n, ctx):
+        for number in range(n % 40):
+            held.put(number, (held.get(number) or 0) + 1)
+            yield held.get(number)
+
+    wholly_native(
+        lambda env: with_map(count)(env.from_collection(range(3000))).filter(lambda n: n % 50 == 0)
+    )
+
+
+def test_a_snapshot_does_not_see_later_changes(monkeypatch):
+    def count(held, n, ctx):
+        held.put(n % 6, n)
+        held.remove(n % 10)
+        yield n
+
+    def contents(copy):
+        return [entry for keys, values in copy.slices() for entry in zip(keys, values, strict=True)]
+
+    copies, push = [], FunctionStage.push
+
+    def copy_and_push(stage, rows, number=0):
+        for start in range(0, rows.size, 20):
+            copies.append((copy := stage.tables[0].copy(), contents(copy)))
+            yield from push(stage, rows.part(start, min(start + 20, rows.size)), number)
+
+    monkeypatch.setattr(FunctionStage, "push", copy_and_push)
+    after_sampling(list(range(200)), with_map(count))
+    assert len(copies) > 3
+    assert all(contents(copy) == then for copy, then in copies)
+
+
+@pytest.mark.parametrize("twin", [1.0, True])
+def test_a_name_of_another_type_finds_its_equal(twin):
+    def count(held, n, ctx):
+        held.put(n, (held.get(n) or 0) + 1)
+        yield list(held.items())
+
+    numbers = [twin if n == 151 else n % 4 for n in range(200)]
+    assert after_sampling(numbers, with_map(count)).native_calls
+
+
+def test_a_fetched_value_that_is_changed_stays_changed_as_on_the_heap():
+    def gather(held, n, ctx):
+        if n % 3 not in held:
+            held.put(n % 3, [])
+        if n % 50 == 49:
+            held.get(n % 3).append(n)
+        yield list(held.values())
+
+    assert after_sampling(list(range(200)), with_map(gather), count=120).native_calls
