@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from headrace._engine.native.stages import keyed as keyed_stages
 from headrace._engine.native.stages.functions import FunctionStage
 from headrace.datastream import KeyedProcessFunction
 from headrace.datastream.state import MapStateDescriptor, ValueStateDescriptor
@@ -86,13 +87,14 @@ def test_a_large_map_grows_and_shrinks():
 
 def test_a_call_that_runs_out_of_room_counts_once():
     def count(held, n, ctx):
-        for number in range(n % 40):
-            held.put(number, (held.get(number) or 0) + 1)
-            yield held.get(number)
+        held.put(n % 3, (held.get(n % 3) or 0) + 1)
+        for _ in range(400):
+            yield (held.get(n % 3),) * 40  # three calls fill a buffer
 
-    wholly_native(
-        lambda env: with_map(count)(env.from_collection(range(3000))).filter(lambda n: n % 50 == 0)
-    )
+    def build(env):
+        return with_map(count)(env.from_collection(range(40))).map(lambda wide: wide[0])
+
+    assert not wholly_native(build).bails
 
 
 def test_a_snapshot_does_not_see_later_changes(monkeypatch):
@@ -136,3 +138,14 @@ def test_a_fetched_value_that_is_changed_stays_changed_as_on_the_heap():
         yield list(held.values())
 
     assert after_sampling(list(range(200)), with_map(gather), count=120).native_calls
+
+
+def test_a_map_that_costs_too_much_to_lend_stays_in_the_interpreter(monkeypatch):
+    def remember(held, n, ctx):
+        held.put(n, bailing(n % 20))
+        yield sum(held.values())
+
+    monkeypatch.setattr(keyed_stages, "_LENDING_SECONDS", 0)
+    monkeypatch.setattr(keyed_stages, "_LENDING_SECONDS_PER_CALL", 0)
+    [stage] = after_sampling(list(range(200)), with_map(remember)).stages
+    assert "too much" in stage.retirement

@@ -4,6 +4,7 @@ A kernel works out the keys of a few dozen rows before it makes their calls. Mea
 are fetched into the processor's cache, which is most of what a call would wait for.
 """
 
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -38,6 +39,8 @@ _LATE = COUNT
 _ROWS_AHEAD = 64
 _SAMPLED_ENTRIES = 256
 _MAX_RETRIES = 16
+# Lending may take this long, and for each call about as long as the interpreter would.
+_LENDING_SECONDS, _LENDING_SECONDS_PER_CALL = 1.0, 3e-6
 
 
 class KeyedStage(Stage):
@@ -57,6 +60,7 @@ class KeyedStage(Stage):
         self._current = dict(known)
         self.tables: list[Table] = []
         self._lent: list[tuple[Table, Any, int]] = []
+        self._lending_seconds = 0.0
 
     def new_table(self, is_timed: bool) -> Table:
         if not isinstance(self.operator.tables, HeapTables):
@@ -292,9 +296,11 @@ class KeyedStage(Stage):
             self.retire_for({}, key)
             return
         self._lent = [(table, each, entry) for table, each, entry in found if entry]
+        began = time.thread_time()
         for table, _, entry in self._lent:
             self.put(self.operator.tables, table, table.read(entry))
         self.reindex()
+        self._lending_seconds += 2 * (time.thread_time() - began)  # it has to come back too
 
     def reclaim(self) -> None:
         if self.retirement or not self.has_state:
@@ -311,6 +317,9 @@ class KeyedStage(Stage):
             self.forget()
         else:
             self.retire_for(held)
+        if self._lending_seconds > _LENDING_SECONDS + _LENDING_SECONDS_PER_CALL * self.calls:
+            self.shapes["impossible"] = NEVER
+            self.retire("keeps too much for each key to lend it to interpreted calls")
 
     def retire_for(self, held: Held, *keys: Any) -> None:
         try:
