@@ -57,12 +57,8 @@ class Tiering:
 
     def keep_specimen(self, channel: int, input_index: int, batch: Batch) -> None:
         """So that the first plan provides for a channel that is silent while samples are taken."""
-        if not self._tier and self._mode == "auto":
-            is_packed = isinstance(batch.values, Packed)
-            self._specimens[channel] = (
-                input_index,
-                batch if is_packed else batch.part(0, _SPECIMEN_RECORDS),
-            )
+        if not self._tier and self._mode == "auto" and not isinstance(batch.values, Packed):
+            self._specimens[channel] = input_index, batch.part(0, _SPECIMEN_RECORDS)
 
     def _native_chain(self) -> "NativeChain | None":
         if not self._tier:
