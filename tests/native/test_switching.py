@@ -1,6 +1,7 @@
 """Records and state on their way between the interpreter and native code."""
 
 import ctypes
+from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
@@ -21,7 +22,7 @@ from headrace.datastream.window import (
     SlidingEventTimeWindows,
     TumblingEventTimeWindows,
 )
-from support.tiers import after_sampling, compiling_once, on_both_tiers
+from support.tiers import after_sampling, compiling_once, on_both_tiers, run_on
 
 
 @pytest.fixture
@@ -135,3 +136,13 @@ def test_rows_fit_a_narrower_plan_until_a_field_is_empty():
     assert rows.part(0, 2).recast(narrow, None)[:] == values[:2]
     assert rows.recast(narrow, None) is None
     assert rows.recast(Columns(shapes.FLOAT), None) is None
+
+
+def test_a_class_with_slots_that_travels_by_value_compiles():
+    @dataclass(slots=True)
+    class Point:
+        x: int
+
+    run = run_on("always", lambda env: env.from_collection(range(50)).map(Point).map(lambda p: p.x))
+    assert [int(x) for x, _ in run.records] == list(range(50))
+    assert run.verdicts[1:3] == ["Map is native"] * 2

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta, timezone
 from enum import Enum
 from functools import cache, reduce
+from types import MemberDescriptorType
 from typing import Any, NamedTuple
 
 from headrace._engine.core.process_functions import OutputTag
@@ -261,7 +262,13 @@ def is_named_tuple(cls: type) -> bool:
 
 @cache
 def slots_of(cls: type) -> tuple[str, ...]:
-    listed = (vars(base).get("__slots__", ()) for base in reversed(cls.__mro__))
+    """A class that travelled by value still lists its slots, but has a dict in their place."""
+    having = (
+        base
+        for base in reversed(cls.__mro__)
+        if MemberDescriptorType in map(type, vars(base).values())
+    )
+    listed = (vars(base).get("__slots__", ()) for base in having)
     names = (name for each in listed for name in ([each] if isinstance(each, str) else each))
     return tuple(name for name in names if name != "__weakref__")
 
