@@ -676,7 +676,6 @@ definitions:
     (bases): [MergingWindowAssigner]
     __init__: (session_gap)
     assign_windows: (element, timestamp, context)
-    attribute: [gap_ms]
     get_default_trigger: (env)
     merge_windows: (windows, callback)
     with_dynamic_gap: static (extractor)
@@ -1259,7 +1258,6 @@ definitions:
     (bases): [MergingWindowAssigner]
     __init__: (session_gap)
     assign_windows: (element, timestamp, context)
-    attribute: [gap_ms]
     get_default_trigger: (env)
     merge_windows: (windows, callback)
     with_dynamic_gap: static (extractor)

@@ -282,7 +282,7 @@ class Plan:
                 assigner.get_default_trigger(None)
             ):
                 raise Outside("has an evictor, or a trigger other than its time's")
-            if assigners.is_bundled(assigner) and hasattr(assigner, "gap_ms"):
+            if assigners.is_bundled(assigner) and hasattr(assigner, "_gap_ms"):
                 kind = SessionStage
             elif assigners.is_bundled(assigner) and isinstance(assigner, assigners.AlignedWindows):
                 kind = None if operator.lateness_ms else AlignedStage

@@ -104,6 +104,7 @@ class SinkOperator(Operator):
 
     def end_batch(self) -> None:
         assert self._writer
+        super().end_batch()
         self._writer.flush()
 
     def snapshot_state(self, barrier: Barrier) -> None:

@@ -239,7 +239,7 @@ class _DynamicSessions(_Sessions[T]):
 
 class _FixedSessions(_Sessions[T]):
     def __init__(self, session_gap: int) -> None:
-        self.gap_ms = require_int(type(self).__name__, session_gap, 1)
+        self._gap_ms = require_int(type(self).__name__, session_gap, 1)
 
     @classmethod
     def with_gap(cls, size: Time | Duration) -> Self:
@@ -247,10 +247,10 @@ class _FixedSessions(_Sessions[T]):
         return cls(to_millis(f"{cls.__name__}.with_gap", size))
 
     def _gap_after(self, element: T) -> int:
-        return self.gap_ms
+        return self._gap_ms
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.gap_ms})"
+        return f"{type(self).__name__}({self._gap_ms})"
 
 
 class DynamicEventTimeSessionWindows(_DynamicSessions[T]):

@@ -40,7 +40,7 @@ class SessionStage(WindowStage):
     def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
         super().__init__(setting, link, known)
         self._latest = self.new_table(False)
-        self._gap: int = self.assigner.gap_ms
+        self._gap: int = self.assigner._gap_ms
         if self.windows.lateness_ms or self._gap > 2**60:
             raise Outside("has sessions that allow lateness")
 
