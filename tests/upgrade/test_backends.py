@@ -90,4 +90,4 @@ def test_a_fixture_is_what_its_name_says(fixture, writer):
     assert any(name.endswith(".sst") for name in files) == writer.startswith("rocksdb")
     assert any(name.startswith("../shared/") for name in files) == writer.endswith("incremental")
     if writer.endswith("native"):
-        assert set((folder / "native.txt").read_text().split()) >= COMPILED
+        assert set((folder / "native.txt").read_text().split()) >= COMPILED | {"map", "join"}
