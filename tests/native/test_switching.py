@@ -1,12 +1,15 @@
 """Records and state on their way between the interpreter and native code."""
 
 import ctypes
+from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
 
-from headrace._engine.native import tier
+from headrace._engine.native import shapes, tier
 from headrace._engine.native.backend.memory import Region
+from headrace._engine.native.descriptors import packed
+from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.exchange import ExchangeStage
 from headrace._engine.runtime import task
 from headrace.common import Time, Types, WatermarkStrategy
@@ -19,7 +22,7 @@ from headrace.datastream.window import (
     SlidingEventTimeWindows,
     TumblingEventTimeWindows,
 )
-from support.tiers import after_sampling, compiling_once, on_both_tiers
+from support.tiers import after_sampling, compiling_once, on_both_tiers, run_on
 
 
 @pytest.fixture
@@ -121,3 +124,25 @@ def test_state_lasts_through_a_new_plan_and_the_way_back(monkeypatch, keeper):
     assert run.error is None
     assert [stage.has_state and bool(stage.retirement) for stage in run.stages].count(True) == 2
     assert run.native_calls
+
+
+def test_rows_fit_a_narrower_plan_until_a_field_is_empty():
+    optional = [shapes.join(shapes.NONE, each) for each in (shapes.INT, shapes.STR)]
+    own = shapes.tuple_of(*optional)
+    narrow = Columns(shapes.join(shapes.tuple_of(shapes.INT, optional[1]), shapes.STR))
+    values = [(1, "é"), (2, None), (None, "b")]
+    words, strings = packed(own, values)
+    rows = Rows(Columns(own), words.address, len(values), words, strings)
+    assert rows.part(0, 2).recast(narrow, None)[:] == values[:2]
+    assert rows.recast(narrow, None) is None
+    assert rows.recast(Columns(shapes.FLOAT), None) is None
+
+
+def test_a_class_with_slots_that_travels_by_value_compiles():
+    @dataclass(slots=True)
+    class Point:
+        x: int
+
+    run = run_on("always", lambda env: env.from_collection(range(50)).map(Point).map(lambda p: p.x))
+    assert [int(x) for x, _ in run.records] == list(range(50))
+    assert run.verdicts[1:3] == ["Map is native"] * 2

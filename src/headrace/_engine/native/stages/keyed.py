@@ -4,12 +4,14 @@ A kernel works out the keys of a few dozen rows before it makes their calls. Mea
 are fetched into the processor's cache, which is most of what a call would wait for.
 """
 
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.elements import OperatorEvent, Watermark
+from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.machine import Program
@@ -19,20 +21,26 @@ from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.shapes import NEVER, Shape
-from headrace._engine.native.stages.kernel import FIRST_TABLE, NOW, WATERMARK, Kernel, Record
+from headrace._engine.native.stages.kernel import COUNT, FIRST_TABLE, NOW, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.snapshots import FrozenNative
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.stages.table import Entries, Table, check_key_shape, write_keep
 from headrace._engine.native.watching import sample_keys
+from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.chain import Link
 from headrace._engine.state.tables import HeapTables, Tables
 
 Held = dict[Table, Entries]
 
+FAR = 2**62
+"""Times within half of this can be added without overflow."""
+_LATE = COUNT
 _ROWS_AHEAD = 64
 _SAMPLED_ENTRIES = 256
 _MAX_RETRIES = 16
+# Lending may take this long, and for each call about as long as the interpreter would.
+_LENDING_SECONDS, _LENDING_SECONDS_PER_CALL = 1.0, 3e-6
 
 
 class KeyedStage(Stage):
@@ -52,6 +60,7 @@ class KeyedStage(Stage):
         self._current = dict(known)
         self.tables: list[Table] = []
         self._lent: list[tuple[Table, Any, int]] = []
+        self._lending_seconds = 0.0
 
     def new_table(self, is_timed: bool) -> Table:
         if not isinstance(self.operator.tables, HeapTables):
@@ -103,7 +112,7 @@ class KeyedStage(Stage):
         """Whether the shape is now wider. The code written so far is then of no use."""
         wider = shapes.join(self.shapes.get(name, NEVER), shape)
         descriptor(wider)
-        if name == "key":
+        if name == "key" or name.startswith("keys of "):
             check_key_shape(wider)
         if wider is self.shape(name):
             return False
@@ -133,6 +142,17 @@ class KeyedStage(Stage):
             return [0] * before.width
         words = k.flatten_apart(value, before)
         return write_keep(k.b, before, words, table.arena.address, k.stop(table.status))
+
+    def event_time_of(self, k: Kernel, record: Record) -> Word:
+        time = k.c.whole(k.c.split(record.timestamp, lambda each: k.c.an_int(k.c.whole(each))))
+        k.c.expect(k.b.test("ult", k.b.op("add", time, FAR // 2), FAR), "has no usual timestamp")
+        return time
+
+    def write_late(self, k: Kernel, record: Record, tag: OutputTag | None) -> None:
+        if tag:
+            k.write(tag, record.value, record.timestamp)
+        else:
+            k.b.store(self.frame.address, _LATE, k.b.add(k.frame_word(_LATE), 1))
 
     def each_keyed_row(
         self,
@@ -251,6 +271,11 @@ class KeyedStage(Stage):
         frame[WATERMARK] = max(min(self.operator.watermark, shapes.MAX_INT), shapes.MIN_INT)
         frame[NOW] = self.operator.clock.now_ms()
 
+    def conclude(self) -> None:
+        if late := self.frame.values[_LATE]:
+            self.operator.counters[LATE_RECORDS] += late
+            self.frame.values[_LATE] = 0
+
     def make_room(self, status: int, retries: int) -> bool:
         """One call may need any number of entries, so each retry asks for twice as much."""
         table = self.tables[status - FIRST_TABLE]
@@ -271,9 +296,11 @@ class KeyedStage(Stage):
             self.retire_for({}, key)
             return
         self._lent = [(table, each, entry) for table, each, entry in found if entry]
+        began = time.thread_time()
         for table, _, entry in self._lent:
             self.put(self.operator.tables, table, table.read(entry))
         self.reindex()
+        self._lending_seconds += 2 * (time.thread_time() - began)  # it has to come back too
 
     def reclaim(self) -> None:
         if self.retirement or not self.has_state:
@@ -290,6 +317,9 @@ class KeyedStage(Stage):
             self.forget()
         else:
             self.retire_for(held)
+        if self._lending_seconds > _LENDING_SECONDS + _LENDING_SECONDS_PER_CALL * self.calls:
+            self.shapes["impossible"] = NEVER
+            self.retire("keeps too much for each key to lend it to interpreted calls")
 
     def retire_for(self, held: Held, *keys: Any) -> None:
         try:
