@@ -47,7 +47,8 @@ def test_an_example_does_what_its_page_shows(tmp_path, name):
     for file_name, text in INPUTS.items():
         (tmp_path / file_name).write_text(text)
 
-    job = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    # With -c, newer Pythons would add the source line to a traceback.
+    job = subprocess.run([sys.executable], input=code, cwd=tmp_path, capture_output=True, text=True)
 
     assert (job.returncode, job.stdout + job.stderr) == (0, output)
     if name in WRITTEN:
