@@ -117,7 +117,7 @@ def _nullable_reader(stored: Any, declared: DataType) -> Read:
         read = _nullable_reader(stored.value_type, declared)
         return lambda array: read(array.dictionary_decode())
     wanted, name = arrow_type(declared), declared._name
-    if stored == getattr(pa, "uuid", list)():
+    if stored == pa.uuid():
         return _uuid_reader(wanted)
     if isinstance(stored, pa.BaseExtensionType):
         read = _nullable_reader(stored.storage_type, declared)
