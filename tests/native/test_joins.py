@@ -131,3 +131,23 @@ def test_window_joins(windows, how, function):
     stage = join_stage(on_both_tiers(build))
     assert stage.kernels["fire"].finishes
     assert not any(stage.kernels["fire"].bails)
+
+
+class Amounts(ProcessJoinFunction):
+    def process_element(self, left, right, ctx):
+        yield left[1], right[1]
+
+
+def test_a_record_from_the_dawn_of_time_takes_no_other_with_it():
+    dawn = 50 - 2**63
+    records = [("other", amount, dawn + n) for n, amount in enumerate([1, 2, 7] * 3)]
+    records += [("k", 1, 1000), ("k", 2, dawn), ("other", 7, 900), ("k", 4, 1010)]
+
+    def build(env):
+        both = timed(env, records)
+        left, right = (
+            both.filter(lambda e, odd=odd: e[1] % 2 == odd).key_by(lambda e: e[0]) for odd in (1, 0)
+        )
+        return left.interval_join(right).between(ms(0), ms(90)).process(Amounts())
+
+    assert ("tuple(1, 4)", 1010) in on_both_tiers(build).records

@@ -134,9 +134,12 @@ class IntervalJoinStage(KeyedStage):
         *key, time = b.load_all(expiry, self._expiries.key.width, routines.KEY)
         entry = table.write_find(b, key, table.write_hash(b, key), None)
 
+        def before(lifetime: int) -> Word:
+            return b.intrinsic("i64", "ssub.sat.i64", ("i64", time), ("i64", lifetime))
+
         def drop() -> None:
             left, right = (
-                b.call(timelines.drop_until, *self._line(k, entry, side), b.sub(time, lifetime))
+                b.call(timelines.drop_until, *self._line(k, entry, side), before(lifetime))
                 for side, lifetime in enumerate(self._lifetimes)
             )
             b.store(entry, routines.MARK, b.widen(b.test("ne", b.add(left, right), 0)))
