@@ -1,5 +1,6 @@
 """What a worker does so that little has to wait in state."""
 
+import math
 from types import SimpleNamespace
 from unittest import mock
 
@@ -40,3 +41,9 @@ def test_it_takes_them_all_if(time, has_work, is_keyed, mail):
     ahead = source("ahead", 9)
     ahead.mail = mail
     assert steps(source("behind", time, has_work), ahead, is_keyed) == (64, 64)
+
+
+def test_the_worker_does_not_sleep_on_a_source_that_has_stopped_in_mid_record():
+    behind, ahead = source("behind", 5, has_work=False), source("ahead", 9)
+    behind.is_held_up.return_value, ahead.wakes_at.return_value = True, math.inf
+    assert steps(behind, ahead) == (64, 64)

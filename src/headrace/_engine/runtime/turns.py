@@ -4,6 +4,7 @@ Where two sources meet, what one reads ahead of the other in event time can only
 it lets most of its turns go while the other has work. Nothing waits, and so nothing can lock.
 """
 
+import math
 from itertools import permutations
 
 from headrace._engine.plan.job_plan import JobPlan
@@ -36,6 +37,11 @@ class Turns:
                 self._worked[task] = False
             else:
                 self._skipped[task], self._worked[task] = 0, task.step()
+        if not any(self._worked.values()):
+            # The worker may sleep now, and nothing would wake it for a half-finished step.
+            for task in self._partners:
+                if self._skipped[task] and task.wakes_at() > -math.inf:
+                    self._skipped[task], self._worked[task] = 0, task.step()
         return any(self._worked.values())
 
     def _stands_back(self, task: Task) -> bool:
