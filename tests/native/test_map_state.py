@@ -149,3 +149,38 @@ def test_a_map_that_costs_too_much_to_lend_stays_in_the_interpreter(monkeypatch)
     monkeypatch.setattr(keyed_stages, "_LENDING_SECONDS_PER_CALL", 0)
     [stage] = after_sampling(list(range(200)), with_map(remember)).stages
     assert "too much" in stage.retirement
+
+
+@pytest.mark.parametrize(
+    "begin",
+    [
+        iter,
+        lambda held: (name for name in held),
+        enumerate,
+        lambda held: zip(held, held.values(), strict=False),
+        lambda held: map(str, held),
+        lambda held: filter(None, held),
+    ],
+    ids=["iter", "generator", "enumerate", "zip", "map", "filter"],
+)
+def test_an_iterator_has_the_names_of_when_it_was_made(begin):
+    def change(held, n, ctx):
+        names = begin(held)
+        held.put(n % 7, n)
+        held.remove(n % 5)
+        yield list(names)
+
+    assert after_sampling(list(range(100)), with_map(change)).native_calls
+
+
+@pytest.mark.parametrize("names", [3, 1000], ids=["replaced", "added"])
+def test_zip_does_not_read_ahead_of_changes(names):
+    def change(held, n, ctx):
+        for step, value in zip(range(3), (held.get(n % names) for _ in range(3)), strict=True):
+            if n % 3 and n % names in held:
+                held.put(n % names, n + step)
+            elif names > 3 or n < 6:
+                held.put(n % names, step)
+            yield value
+
+    after_sampling(list(range(100)), with_map(change))

@@ -239,7 +239,7 @@ def _range(c: Compiler, first: Value, stop: Value | None = None, step: Value = O
 
 @function(iter)
 def _iter(c: Compiler, items: Value, /) -> Value:
-    iteration.require_iterable(c, items)
+    items = iteration.for_later(c, items)
     return c.new_object(Lazy(type(iter(())), lambda use: iteration.iterate(c, items, use)))
 
 
@@ -265,7 +265,7 @@ def _next(c: Compiler, iterator: Value, default: Value | None = None, /) -> Valu
 
 @function(enumerate)
 def _enumerate(c: Compiler, iterable: Value, start: Value = ZERO) -> Value:
-    iteration.require_iterable(c, iterable)
+    iterable = iteration.for_later(c, iterable)
     first = c.an_int(c.whole(start))
 
     def run(use: Consumer) -> None:
@@ -302,8 +302,7 @@ def _by_index(c: Compiler, watched: dict[Any, Value], count: Word, use: Any) -> 
 
 @function(zip)
 def _zip(c: Compiler, /, *iterables: Value, strict: Value = NO) -> Value:
-    for each in iterables:
-        iteration.require_iterable(c, each)
+    iterables = tuple(iteration.for_later(c, each) for each in iterables)
 
     def run(use: Consumer) -> None:
         # Iterators are used up at once, which is the same only while all that they read stays.
@@ -353,8 +352,7 @@ def _reversed(c: Compiler, sequence: Value, /) -> Value:
 
 @function(map)
 def _map(c: Compiler, transform: Value, first: Value, /, *more: Value) -> Value:
-    iteration.require_iterable(c, first)
-    source = _zip(c, first, *more) if more else first
+    source = _zip(c, first, *more) if more else iteration.for_later(c, first)
 
     def apply(item: Value) -> Value:
         return c.call(transform, *(iteration.fixed_items(c, item) if more else [item]))
@@ -366,7 +364,7 @@ def _map(c: Compiler, transform: Value, first: Value, /, *more: Value) -> Value:
 
 @function(filter)
 def _filter(c: Compiler, condition: Value, items: Value, /) -> Value:
-    iteration.require_iterable(c, items)
+    items = iteration.for_later(c, items)
 
     def run(use: Consumer) -> None:
         def offer(item: Value) -> None:

@@ -317,7 +317,7 @@ def _comprehension(c: Compiler, node: Comprehension) -> Value:
 
     generator = c.new_object(Lazy(GeneratorType, run))
     if isinstance(node, ast.GeneratorExp):
-        c.split(first, lambda each: iteration.require_iterable(c, each))
+        first = c.split(first, lambda each: iteration.for_later(c, each))
         return generator
     cls = {ast.ListComp: list, ast.SetComp: set}.get(type(node), dict)
     return c.call(Known(cls), generator)

@@ -31,10 +31,12 @@ def is_sequence(cls: type) -> bool:
     )
 
 
-def require_iterable(c: Compiler, items: Value) -> None:
-    """Python objects as soon as an iterator is made, not when it is used."""
+def for_later(c: Compiler, items: Value) -> Value:
+    """Python objects, or copies a state, as soon as an iterator is made, not when it is used."""
     if not hasattr(c.class_of(items), "__iter__"):
         c.give_up("goes through something that has no items")
+    copy = c.engine_method(items, "__iter__")
+    return (copy() or NONE) if copy else items
 
 
 def iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:

@@ -89,10 +89,11 @@ class MapCell:
         return [b.select(b.test("eq", words[3], 0), 0, word) for word in words]
 
     def _words(self) -> list[Word]:
-        return self._k.c.flatten(self._k.c.env.places[self], _WORDS)
+        return self._k.c.flatten(self._k.c.env.places[self, self._name], _WORDS)
 
     def _set(self, *words: Word) -> None:
-        self._k.c.env.places[self] = Items(shapes.TUPLE, tuple(Scalar(INT, (w,)) for w in words))
+        scalars = tuple(Scalar(INT, (word,)) for word in words)
+        self._k.c.env.places[self, self._name] = Items(shapes.TUPLE, scalars)
 
     def _move(self) -> None:
         b, table, (start, count, _, live) = self._k.b, self._table, self._words()
@@ -148,6 +149,8 @@ class MapCell:
         for index in range(first, first + len(words)):
             b.call(journal.note, notes, b.add(item, index * WORD))
         b.store_all(item, words, first)
+        start, *rest = self._words()
+        self._set(b.op("add", start, 0), *rest)  # a new word, so that `zip` sees a change
 
     def _view(self, part: Callable[[Value, Value], Value]) -> Value:
         """Of a copy, as in the interpreter, so the map may change while it is gone through."""
