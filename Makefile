@@ -2,16 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Tests start many processes, which would each compile what they import if no bytecode is written.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint nexmark
 
 demo: .venv/.has-headrace
 	$(BIN)/python examples/flights/demo.py
 
-# The tests start many processes, which would each compile the source if bytecode is not written.
 test: .venv/.has-dev-tools
-	$(BIN)/python -m compileall -q src tests/support
 	$(BIN)/python -m pytest -q -n auto --dist worksteal \
-		-m "not (browser or hdfs or kafka or postgres or ray or s3 or thorough)"
+		-m "not (browser or exhaustive or hdfs or kafka or postgres or ray or s3 or thorough)"
 
 lint: .venv/.has-dev-tools
 	$(BIN)/ruff check .
@@ -38,5 +39,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.has-dev-tools: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	@touch $@ .venv/.has-headrace

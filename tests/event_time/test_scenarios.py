@@ -8,7 +8,6 @@ import pytest
 from headrace.common import Duration, Time, WatermarkStrategy
 from headrace.datastream import KeyedProcessFunction, OutputTag, ProcessWindowFunction, window
 from headrace.datastream.connectors.base import Sink, SinkWriter, Source
-from support.backends import on
 from support.jobs import collect, new_env, wait_until
 from support.scripted import (
     QUICK_CHECKPOINTS,
@@ -183,13 +182,25 @@ class OneOffKeys(Feed):
         self._splits = {"only": [("mark", 0), *keys, ("mark", 1), ("mark", 10**7), ("mark", 2)]}
 
 
-@on("filesystem", "memory", "rocksdb")
-@pytest.mark.thorough
+SESSIONS = window.EventTimeSessionWindows(10)
+
+
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("assigner", [window.EventTimeSessionWindows(10), TENS])
-def test_windows_that_are_over_leave_no_state_behind(tmp_path, start, assigner):
+@pytest.mark.parametrize(
+    ("backend", "assigner"),
+    [
+        pytest.param("filesystem", SESSIONS, marks=pytest.mark.thorough),
+        pytest.param("memory", SESSIONS, marks=pytest.mark.thorough),
+        pytest.param("rocksdb", SESSIONS, marks=pytest.mark.thorough),
+        pytest.param("filesystem", TENS, marks=pytest.mark.thorough),
+        pytest.param("memory", TENS, marks=pytest.mark.exhaustive),
+        pytest.param("rocksdb", TENS, marks=pytest.mark.exhaustive),
+    ],
+    indirect=["backend"],
+)
+def test_windows_that_are_over_leave_no_state_behind(tmp_path, start, backend, assigner):
     feed, ledger = OneOffKeys(tmp_path / "in", [], bounded=False), Ledger(tmp_path / "out")
-    settings = {"execution.checkpointing.min-pause": "200 ms"}
+    settings = {"execution.checkpointing.min-pause": "2 s"}
     settings["execution.checkpointing.dir"] = tmp_path / "checkpoints"
     settings |= dict.fromkeys(["execution.checkpointing.max-state-size", "pekko.framesize"], "1g")
     job = start(windowed_job(feed, ledger, settings, assigner, Silent()))

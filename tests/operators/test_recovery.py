@@ -11,10 +11,10 @@ from support.stateful_cases import CASES, MODELS
     scope="module",
     params=[
         "filesystem",
-        *(
-            pytest.param(name, marks=pytest.mark.thorough)
-            for name in ("rocksdb-cramped", "rocksdb", "memory", "filesystem-synchronous")
-        ),
+        pytest.param("rocksdb-cramped", marks=pytest.mark.thorough),
+        pytest.param("memory", marks=pytest.mark.thorough),
+        pytest.param("rocksdb", marks=pytest.mark.exhaustive),
+        pytest.param("filesystem-synchronous", marks=pytest.mark.exhaustive),
     ],
 )
 def backend(request):

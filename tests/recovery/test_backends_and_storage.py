@@ -12,7 +12,7 @@ pytestmark = pytest.mark.timeout(400)
 REMOTE = [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("hdfs", "s3")]
 IMPATIENT = {
     "s3.connection.timeout": "2 s",
-    "s3.attempts.maximum": 0,
+    "s3.attempts.maximum": 1,  # the server may have closed a connection that was kept
     "flink.hadoop.ipc.client.rpc-timeout.ms": 2000,
     "execution.checkpointing.tolerable-failed-checkpoints": 1000,
 }

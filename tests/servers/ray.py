@@ -35,6 +35,7 @@ class RayCluster:
             "RAY_health_check_failure_threshold": "2",
             "RAY_enable_worker_prestart": "false",
             "RAY_prestart_worker_first_driver": "false",
+            "RAY_worker_niceness": "0",  # by default any other test's process would starve them
             "no_proxy": "*",
         }
 

@@ -92,8 +92,13 @@ def test_it_finds_a_fault_that_is_put_in(monkeypatch, owner, method, broken):
     print(found.value)
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize("first", range(0, 60, 10))
+@pytest.mark.parametrize(
+    "first",
+    [
+        pytest.param(first, marks=pytest.mark.thorough if first < 20 else pytest.mark.exhaustive)
+        for first in range(0, 60, 10)
+    ],
+)
 @on("rocksdb-cramped", "memory", "filesystem-synchronous")
 def test_the_other_backends_stand_the_same_faults(monkeypatch, tmp_path, first):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))  # killed workers leave their folders

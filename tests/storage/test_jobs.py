@@ -23,7 +23,7 @@ RECORDS = 30_000
 KEYS = 13
 IMPATIENT = {
     "s3.connection.timeout": "2 s",
-    "s3.attempts.maximum": 0,
+    "s3.attempts.maximum": 1,  # the server may have closed a connection that was kept
     "flink.hadoop.ipc.client.rpc-timeout.ms": 2000,
     "execution.checkpointing.lease-duration": "2 s",
 }

@@ -44,7 +44,10 @@ def committed_lines(folder):
 def wait_until(condition, seconds=60):
     """Return the condition's first true value. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        began = time.thread_time()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.005)
-    return value
+        # A costly condition must not starve a job that runs in a thread of this process.
+        time.sleep(0.005 + min(1, 10 * (time.thread_time() - began)))
