@@ -1,6 +1,8 @@
 # Each target sets up what it needs in .venv. PYTHON chooses the interpreter that makes it.
 PYTHON ?= python3
 BIN := .venv/bin
+# One more than there are cores, since many tests wait for their jobs.
+TEST_PROCESSES ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
 
 # Tests start many processes, which would each compile what they import if no bytecode is written.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,7 +13,7 @@ demo: .venv/.has-headrace
 	$(BIN)/python examples/flights/demo.py
 
 test: .venv/.has-dev-tools
-	$(BIN)/python -m pytest -q -n auto --dist worksteal \
+	$(BIN)/python -m pytest -q -n $(TEST_PROCESSES) --dist worksteal \
 		-m "not (browser or exhaustive or hdfs or kafka or postgres or ray or s3 or thorough)"
 
 lint: .venv/.has-dev-tools

@@ -41,6 +41,7 @@ WRITTEN = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", sorted({*EXAMPLES, *WRITTEN} - WITH_SERVERS - WITH_COMMANDS))
 def test_an_example_does_what_its_page_shows(tmp_path, name):
     code, output = EXAMPLES[name]

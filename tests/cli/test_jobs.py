@@ -5,6 +5,8 @@ import re
 import signal
 from pathlib import Path
 
+import pytest
+
 from support.counting_job import RECORDS
 
 
@@ -20,6 +22,7 @@ def listed(shell):
     return [dict(zip(header.split(), re.split(" {2,}", row), strict=True)) for row in rows]
 
 
+@pytest.mark.thorough
 def test_list_shows_live_jobs_and_forgets_killed_ones(shell, counting):
     job = started(counting, parallelism=2)
     counting.order("raise")

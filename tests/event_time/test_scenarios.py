@@ -190,7 +190,7 @@ SESSIONS = window.EventTimeSessionWindows(10)
     ("backend", "assigner"),
     [
         pytest.param("filesystem", SESSIONS, marks=pytest.mark.thorough),
-        pytest.param("memory", SESSIONS, marks=pytest.mark.thorough),
+        pytest.param("memory", SESSIONS, marks=pytest.mark.exhaustive),
         pytest.param("rocksdb", SESSIONS, marks=pytest.mark.thorough),
         pytest.param("filesystem", TENS, marks=pytest.mark.thorough),
         pytest.param("memory", TENS, marks=pytest.mark.exhaustive),

@@ -5,7 +5,9 @@ import pytest
 from support.differential import Tally, compare
 
 
-@pytest.mark.parametrize("first_seed", [0, 4, 8])
+@pytest.mark.parametrize(
+    "first_seed", [0, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in (4, 8))]
+)
 def test_generated_programs(first_seed):
     tally = Tally()
     for seed in range(first_seed, first_seed + 4):

@@ -23,12 +23,13 @@ def verbose(monkeypatch):
     monkeypatch.setenv("VERBOSE", "1")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "tiers",
     [
         ["always", "off", "always"],
-        pytest.param(["always"] * 3, marks=pytest.mark.thorough),
-        pytest.param(["off", "always", "off"], marks=pytest.mark.thorough),
+        ["always"] * 3,
+        ["off", "always", "off"],
     ],
     ids="-".join,
 )

@@ -17,11 +17,17 @@ NAMES = [
 ]
 
 
+def most_native_states(chains):
+    stages = [[s for s in chain.stages.values() if s.has_state] for chain in chains]
+    return max(sum(s.calls > s.interpreted for s in each) for each in stages)
+
+
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     return run_in(tmp_path_factory, no_break, names=NAMES, tiers=["off"])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("history", "tiers"),
     [(crashes, ["always"]), (rescales, ["always", "off"]), (rescales, ["off", "always", "always"])],
@@ -30,8 +36,7 @@ def unbroken(tmp_path_factory):
 def test_results_are_those_of_an_unbroken_run(tmp_path_factory, unbroken, history, tiers):
     with native_chains() as chains:
         assert run_in(tmp_path_factory, history, names=NAMES, tiers=tiers) == unbroken
-    stages = [[s for s in chain.stages.values() if s.has_state] for chain in chains]
-    assert max(sum(s.calls > s.interpreted for s in each) for each in stages) >= len(NAMES) - 2
+    assert most_native_states(chains) >= len(NAMES) - 2
 
 
 def every_change(run):
@@ -45,15 +50,25 @@ def every_change(run):
     return 4
 
 
-def test_joins_and_map_state(tmp_path_factory, monkeypatch):
-    """Their keys have one type, since each further one would have them compiled again."""
+def chains_through_every_change(tmp_path_factory, monkeypatch, names):
+    """The keys have one type, since each further one would have the operators compiled again."""
     records = [(str(key), *rest) for key, *rest in histories.RECORDS]
     monkeypatch.setattr(histories, "RECORDS", records)
-    names = "map state", "keyed co-process", "interval join", "window join", "co_group"
     unbroken = run_in(tmp_path_factory, no_break, names=names, tiers=["off"])
     with native_chains() as chains:
         tiers = "always", "off", "always", "always"
         assert run_in(tmp_path_factory, every_change, names=names, tiers=tiers) == unbroken
+    return chains
+
+
+def test_values_timers_and_windows(tmp_path_factory, monkeypatch):
+    chains = chains_through_every_change(tmp_path_factory, monkeypatch, NAMES)
+    assert most_native_states(chains) >= len(NAMES) - 2
+
+
+def test_joins_and_map_state(tmp_path_factory, monkeypatch):
+    names = "map state", "keyed co-process", "interval join", "window join", "co_group"
+    chains = chains_through_every_change(tmp_path_factory, monkeypatch, names)
     native = Counter(
         stage.operator.context.name
         for chain in chains

@@ -6,13 +6,15 @@ from headrace.cli import main
 from support.histories import OWN_CONNECTORS, SPLITS, crashes, no_break, overtaken, rescales, run_in
 from support.stateful_cases import CASES, MODELS
 
+RESCALED = pytest.param("rescaled", marks=pytest.mark.thorough)
+
 
 @pytest.fixture(
     scope="module",
     params=[
         "filesystem",
         pytest.param("rocksdb-cramped", marks=pytest.mark.thorough),
-        pytest.param("memory", marks=pytest.mark.thorough),
+        pytest.param("memory", marks=pytest.mark.exhaustive),
         pytest.param("rocksdb", marks=pytest.mark.exhaustive),
         pytest.param("filesystem-synchronous", marks=pytest.mark.exhaustive),
     ],
@@ -42,7 +44,7 @@ def test_an_unbroken_run_matches_the_model(unbroken, name):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("history", ["crashed", "rescaled"])
+@pytest.mark.parametrize("history", ["crashed", RESCALED])
 def test_results_are_those_of_an_unbroken_run(request, unbroken, backend, history, name):
     assert len(unbroken[name]) > 10
     assert request.getfixturevalue(history)[name] == unbroken[name]
@@ -64,7 +66,7 @@ def test_a_snapshot_holds_the_state_at_its_barrier(tmp_path_factory, unbroken):
     assert run_in(tmp_path_factory, overtaken) == unbroken
 
 
-@pytest.mark.parametrize("history", ["unbroken", "crashed", "rescaled"])
+@pytest.mark.parametrize("history", ["unbroken", "crashed", RESCALED])
 def test_a_source_and_a_sink_of_ones_own_pass_each_record_once(request, backend, history):
     expected = sorted(repr(record) for split in SPLITS.values() for record in split)
     assert request.getfixturevalue(history)[OWN_CONNECTORS] == expected

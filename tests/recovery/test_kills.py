@@ -30,6 +30,7 @@ def test_kills_at_random_moments_lose_double_and_take_back_nothing(counting, par
     assert not counting.checkpoint_folders()
 
 
+@pytest.mark.thorough
 def test_parallelism_may_change_at_each_kill(counting):
     for parallelism in (2, 1, 4):
         advances = counting.advances()

@@ -50,6 +50,7 @@ def test_a_standby_starts_as_asked_if_the_holder_never_ran(shell, counting):
     counting.check_complete()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("how", "status", "word"),
     [("finish", 0, "finished"), ("stop", 0, "was stopped"), ("cancel", 1, "was cancelled")],

@@ -24,7 +24,11 @@ from headrace.datastream import state
 
 ANY = Types.PICKLED_BYTE_ARRAY()
 GROUPS = 4
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(1, 8))]
+SEEDS = [
+    0,
+    *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(1, 3)),
+    *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(3, 8)),
+]
 
 
 @pytest.fixture
