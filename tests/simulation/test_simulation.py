@@ -11,18 +11,19 @@ from simulation.scenario import Scenario, check, unbroken_output
 from support.backends import on
 
 SEEDS = 300
+QUICK_SEEDS = 30
+SEEDS_PER_TEST = 30
 
 
 @pytest.mark.parametrize(
     "first",
     [
-        0,
-        *(pytest.param(first, marks=pytest.mark.thorough) for first in range(30, 120, 30)),
-        *(pytest.param(first, marks=pytest.mark.exhaustive) for first in range(120, SEEDS, 30)),
+        pytest.param(first, marks=[pytest.mark.thorough] * (first >= QUICK_SEEDS))
+        for first in range(0, SEEDS, SEEDS_PER_TEST)
     ],
 )
 def test_output_under_faults_is_that_of_an_unbroken_run(first):
-    happened = sum(map(check, range(first, first + 30)), Counter())
+    happened = sum(map(check, range(first, first + SEEDS_PER_TEST)), Counter())
     assert happened["lost notification"] and len(happened) > 5
 
 
