@@ -116,6 +116,12 @@ class Arena:
         self._header.values[LIMIT] = self.region.address + min(size, self.region.size)
 
     @property
+    def room(self) -> int:
+        """Used or not."""
+        limit: int = self._header.values[LIMIT]
+        return limit - self.region.address
+
+    @property
     def used(self) -> int:
         top: int = self._header.values[TOP]
         return top - self.region.address

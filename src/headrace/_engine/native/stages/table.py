@@ -64,6 +64,11 @@ def write_keep(
     return kept
 
 
+def _settled(wanted: int, present: int) -> int:
+    """Windows empty a table with each watermark. If it shrank then, it would have to grow again."""
+    return max(wanted, present if wanted > present // 8 else present // 2)
+
+
 class Table:
     """`status` is what a kernel stops with when the table has no room."""
 
@@ -206,6 +211,7 @@ class Table:
         header = self._header.values
         live = compiled(tables.count_live)(self.address)
         capacity = 1 << (max(live + live // 2 + more, _MIN_ENTRIES) - 1).bit_length()
+        capacity = _settled(capacity, header[tables.CAPACITY])
         if capacity > _MAX_ENTRIES:
             return False
         entries = scattered(capacity * self.stride)
@@ -228,14 +234,14 @@ class Table:
         return True
 
     def _move_referred(self, entries: Region, live: int, more_bytes: int) -> None:
-        old, needed = [], self.arena.used
+        old, needed, room = [], self.arena.used, self.arena.room
         place = descriptor(self._pair), entries.address + KEY * WORD, self.stride, live
         while True:  # what several entries shared becomes a copy for each, so it may not fit
             old.append(self.arena.region)
             spare = more_bytes + _MIN_ARENA_BYTES + live * self.stride // 2
-            self.arena.renew(self.growth * needed + spare, scattered)
+            self.arena.renew(max(self.growth * needed + spare, room), scattered)
             if compiled(objects.keep_all)(*place, self.arena.address):
-                self.arena.limit_to(self.growth * self.arena.used + spare)
+                self.arena.limit_to(_settled(self.growth * self.arena.used + spare, room))
                 self._sealed.values[0] = 0
                 return
             needed = self.arena.region.size
