@@ -13,6 +13,8 @@ Cursor = tuple[bytes, int]
 
 _MAX_BYTES = 16 << 20
 _POLL_SECONDS = 5
+_GATHER_SECONDS = 0.1
+"""A call through Ray costs both sides a millisecond, which is too much for each printed line."""
 
 
 def _size(item: Any) -> int:
@@ -27,6 +29,7 @@ class Feed:
         self._items: deque[Any] = deque()
         self._taken = self._bytes = self._last_output = 0
         self._changed = threading.Condition()
+        self._is_urgent = threading.Event()
 
     def put(self, item: Any) -> None:
         """A client that falls behind holds the workers back."""
@@ -37,12 +40,15 @@ class Feed:
             self._bytes += size
             if size:
                 self._last_output = self._taken + len(self._items)
+            if not size or self._bytes >= _MAX_BYTES:
+                self._is_urgent.set()
             self._changed.notify_all()
 
     def drain(self) -> None:
         """Wait until the client has the workers' output so far."""
         with self._changed:
-            last = self._last_output
+            if (last := self._last_output) > self._taken:
+                self._is_urgent.set()
             self._changed.wait_for(lambda: self._taken >= last)
 
     def take(self, cursor: Cursor | None, wait: bool = True) -> tuple[Cursor, list[Any]]:
@@ -52,4 +58,7 @@ class Feed:
                 self._taken += 1
             self._changed.notify_all()
             self._changed.wait_for(lambda: self._items, _POLL_SECONDS if wait else 0)
+        self._is_urgent.wait(_GATHER_SECONDS if wait else 0)
+        with self._changed:
+            self._is_urgent.clear()
             return (self._name, self._taken + len(self._items)), [*self._items]
