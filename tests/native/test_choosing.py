@@ -1,9 +1,12 @@
 """When a job goes native, what stays interpreted, and what `explain` says of it."""
 
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 
+from headrace._engine.core.settings import Settings
+from headrace._engine.runtime.tiering import Tiering
 from headrace.common import Types
 from headrace.datastream import MapFunction
 from headrace.datastream.state import ValueStateDescriptor
@@ -45,6 +48,23 @@ def test_only_a_job_with_enough_work_imports_llvm(shell, records, goes_native):
         """,
     )
     assert shell.python("job.py").ends().out == f"(7, 8000)\n{goes_native} {goes_native}\n"
+
+
+@pytest.mark.parametrize(
+    ("records", "progress", "is_enough"),
+    [
+        (3000, (0.001, 1), True),
+        (3000, (0.5, 1), False),
+        (3000, None, False),
+        (500, (0.001, 1), False),
+    ],
+)
+def test_a_source_with_much_left_to_read_has_enough_work_early(records, progress, is_enough):
+    tiering = Tiering([], SimpleNamespace(settings=Settings()))
+    tiering.progress = lambda: progress
+    for _ in range(records // 100):
+        tiering.count(100, seconds=0.001, processor_seconds=0.001)
+    assert tiering._has_enough_work() == is_enough
 
 
 @pytest.mark.parametrize("parallelism", [1, 2])

@@ -61,6 +61,7 @@ class SourceTask(Task):
                 self._pacer = Pacer(self._reader, assigner, assigner.alignment)
                 assigner.paces_reader = True
         super().open()
+        self.tiering.progress = self._reader.progress
         if assigner_of_splits := next((a for a in self._assigners if a.knows_progress), None):
             self._reader.progress_of = assigner_of_splits.progress_of
 

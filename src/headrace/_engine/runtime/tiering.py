@@ -3,7 +3,7 @@
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 # About a third of what compiling takes. A job that has had this much work mostly has more.
 _WARM_SECONDS = 0.05
 _WARM_RECORDS = 20_000
+# A source that knows how much is left need not guess, once it has seen enough to tell its pace.
+_TRIAL_RECORDS = 2_000
+_LONG_SECONDS = 1
 _FULL_STEP_RECORDS = 64
 """A step with fewer waits for input, and says nothing about speed."""
 _PACED_STEPS = 64
@@ -38,6 +41,8 @@ def obstacle() -> str | None:
 
 class Tiering:
     def __init__(self, links: list[Link], job: JobContext) -> None:
+        self.progress: Callable[[], tuple[float, int] | None] = lambda: None
+        """How much of the task's input is read, and how much there is, if that is known."""
         self._links = links
         self._mode = job.settings[options.NATIVE_TIER]
         self._tier: Tier | None = None
@@ -90,13 +95,22 @@ class Tiering:
             return ()
         return copy_key(stage, key, target, most)
 
+    def _has_enough_work(self) -> bool:
+        if self._records >= _WARM_RECORDS and self._seconds >= _WARM_SECONDS:
+            return True
+        if self._records < _TRIAL_RECORDS or not (progress := self.progress()):
+            return False
+        read, whole = progress
+        seconds = median(self._paces) * self._records  # without any one slow step
+        return read > 0 and seconds * (whole - read) / read >= _LONG_SECONDS
+
     def chain_for(self, chain: Chain, batch: Batch, input_index: int) -> Chain:
         """The chain to run the batch through. No other work of the task is under way."""
         if self._tier:
             return self._tier.chain_for(batch, input_index)
         if self._mode == "off":
             return chain
-        is_warm = self._records >= _WARM_RECORDS and self._seconds >= _WARM_SECONDS
+        is_warm = self._has_enough_work()
         if not (is_warm or self._mode == "always" or isinstance(batch.values, Packed)):
             return chain
         if obstacle():
