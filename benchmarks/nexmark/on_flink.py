@@ -12,12 +12,14 @@ import sys
 import tempfile
 import time
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from answers import ONE_FOR_EACH_BID, digest, settled
 from events import TABLES, columns
 from pyflink.common import Configuration, RowKind
 from pyflink.table import EnvironmentSettings, TableEnvironment
+from timing import read_ahead, typical
 
 TEN_SECONDS = "INTERVAL '10' SECOND"
 BY_WINDOW = "window_start, window_end"
@@ -125,17 +127,8 @@ def answer(query, parallelism, folder):
         return digest(settled(query, rows, Path(folder)))
 
 
-def read_ahead(query, folder):
-    """Into the page cache, as headrace's check has done before its own timed run."""
-    for table in (each for each in TABLES if re.search(rf"(\b|_){each}\b", SQL[query])):
-        for path in Path(folder, table).iterdir():
-            with path.open("rb") as file:
-                while file.read(1 << 20):
-                    pass
-
-
 def seconds(query, parallelism, folder):
-    read_ahead(query, folder)
+    read_ahead(folder, (each for each in TABLES if re.search(rf"(\b|_){each}\b", SQL[query])))
     env, began = environment(parallelism, folder), time.perf_counter()
     env.execute_sql(f"CREATE TABLE nowhere WITH ('connector' = 'blackhole') AS {SQL[query]}").wait()
     return time.perf_counter() - began
@@ -145,7 +138,10 @@ def main(parallelism, short, tiny, long, *queries):
     os.environ["JVM_ARGS"] = JVM
     for query in queries:
         found = answer(query, parallelism, tiny if query in ONE_FOR_EACH_BID else short)
-        _, start_up, whole = (seconds(query, parallelism, each) for each in (short, tiny, long))
+        seconds(query, parallelism, short)  # warms the JVM
+        start_up, whole = (
+            typical(partial(seconds, query, parallelism, each)) for each in (tiny, long)
+        )
         print(json.dumps([query, found, start_up, whole]), flush=True)
 
 

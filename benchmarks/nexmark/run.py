@@ -14,10 +14,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from answers import ONE_FOR_EACH_BID, SQL, right_answer
-from events import generated
+from events import TABLES, generated
+from timing import read_ahead, typical
 
 HERE = Path(__file__).parent
 CHART = HERE.parents[1] / "docs" / "nexmark.png"
@@ -40,9 +42,10 @@ def headrace_output(*arguments):
     return subprocess.run([*map(str, command)], stdout=subprocess.PIPE, check=True).stdout
 
 
-def headrace_seconds(*arguments):
+def headrace_seconds(query, folder, parallelism):
+    read_ahead(folder, TABLES)
     began = time.perf_counter()
-    headrace_output(*arguments)
+    headrace_output(query, folder, parallelism)
     return time.perf_counter() - began
 
 
@@ -53,7 +56,8 @@ def on_headrace(asked, tiny, long):
             right = pool.submit(right_answer, query, long)
             found = json.loads(headrace_output(query, long, asked.parallelism, "--check"))
         check("headrace", query, found, right.result())
-        yield query, *(headrace_seconds(query, each, asked.parallelism) for each in (tiny, long))
+        runs = (partial(headrace_seconds, query, each, asked.parallelism) for each in (tiny, long))
+        yield query, *map(typical, runs)
 
 
 def on_flink(asked, tiny, long):

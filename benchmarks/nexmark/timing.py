@@ -1,0 +1,20 @@
+"""How both engines are timed."""
+
+import statistics
+from pathlib import Path
+
+_SHORT_SECONDS = 10
+
+
+def read_ahead(folder, tables):
+    """Into the page cache."""
+    for path in (path for table in tables for path in Path(folder, table).iterdir()):
+        with path.open("rb") as file:
+            while file.read(1 << 20):
+                pass
+
+
+def typical(seconds):
+    """The median of three runs, unless one is long enough for a stall not to matter."""
+    first = seconds()
+    return statistics.median([first, seconds(), seconds()]) if first < _SHORT_SECONDS else first
