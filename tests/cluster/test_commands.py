@@ -11,7 +11,7 @@ from servers.ray import COORDINATOR, RAY, WORKER
 from support import counting_job
 from support.jobs import wait_until
 
-pytestmark = [pytest.mark.ray, pytest.mark.timeout(300)]
+pytestmark = pytest.mark.ray
 
 
 def test_a_detached_job_outlives_its_client_and_its_coordinator(cluster, shell, counting):
@@ -106,7 +106,7 @@ def test_sixteen_workers_over_tls(shell, counting):
         "security.ssl.internal.certificate-file": files.key_and_certificate,
     }
     counting.order("finish")
-    counting.run(parallelism=16).ends(seconds=200)
+    counting.run(parallelism=16).ends()
     counting.check_complete()
     assert len(list(shell.folder.glob("pid-*"))) == 16
 

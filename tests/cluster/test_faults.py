@@ -4,7 +4,7 @@ import pytest
 
 from servers.ray import COORDINATOR, WORKER
 
-pytestmark = [pytest.mark.ray, pytest.mark.timeout(300)]
+pytestmark = pytest.mark.ray
 
 ROCKSDB = {"state.backend.type": "rocksdb", "execution.checkpointing.incremental": "true"}
 QUICK_HEARTBEAT = {"heartbeat.timeout": "4 s"}

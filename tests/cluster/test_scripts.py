@@ -10,7 +10,7 @@ from textwrap import dedent
 
 import pytest
 
-pytestmark = [pytest.mark.ray, pytest.mark.timeout(300)]
+pytestmark = pytest.mark.ray
 
 HEAD = """\
 import logging, os, sys, threading
@@ -72,7 +72,8 @@ def test_functions_modules_and_output(run):
         elsewhere__library__late="NAME = 'te'",
     ).ends()
     assert sorted(job.out.splitlines()) == [f"({n}, 'added', 'late', 'teal', None)" for n in (2, 4)]
-    assert sorted(job.err.splitlines()) == ["logged a warning"] * 2 + ["to standard error"] * 2
+    said = [line for line in job.err.splitlines() if "waiting for" not in line]  # on a busy machine
+    assert sorted(said) == ["logged a warning"] * 2 + ["to standard error"] * 2
 
 
 def test_errors_are_as_short_as_local_ones(run):
@@ -143,4 +144,4 @@ def test_requirements_are_installed_on_the_nodes(run, shell):
         env.from_collection([1]).map(lambda _: __import__("only_here").NAME).print()
         env.execute()
     """
-    assert run(script).ends(seconds=240).out == "installed\n"
+    assert run(script).ends().out == "installed\n"

@@ -185,7 +185,6 @@ class OneOffKeys(Feed):
 SESSIONS = window.EventTimeSessionWindows(10)
 
 
-@pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     ("backend", "assigner"),
     [
@@ -207,7 +206,7 @@ def test_windows_that_are_over_leave_no_state_behind(tmp_path, start, backend, a
 
     def state_after(records, marks):
         feed.release(records)
-        ledger.wait_for(lambda results: len(results) == marks, job, seconds=300)
+        ledger.wait_for(lambda results: len(results) == marks, job)
         size = saved_size(job, tmp_path)
         return size, sum(type(each) is window.TimeWindow for each in gc.get_objects())
 

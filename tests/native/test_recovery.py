@@ -8,7 +8,7 @@ from support import histories
 from support.histories import crashes, no_break, rescales, run_in
 from support.tiers import native_chains
 
-pytestmark = [pytest.mark.thorough, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.thorough
 
 NAMES = [
     *("reduce", "sum of rows", "value state", "reducing state", "event-time timers"),

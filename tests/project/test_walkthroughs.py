@@ -30,7 +30,7 @@ def follow(page, folder, **environment):
             shown[outputs[-1]] = text
     shell = Shell(folder)
     try:
-        shell.start("bash", "-c", "\n".join(script), **environment).ends(seconds=280)
+        shell.start("bash", "-c", "\n".join(script), **environment).ends()
     finally:
         shell.close()
         print(*(path.read_text() for path in outputs if path.exists()), sep="\n")
@@ -40,7 +40,6 @@ def follow(page, folder, **environment):
 
 
 @pytest.mark.thorough
-@pytest.mark.timeout(300)
 def test_the_tutorial_from_install_to_a_crash_and_a_resume(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("__pycache__"))

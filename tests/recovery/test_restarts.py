@@ -157,9 +157,7 @@ def strike(counting, fault):
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{}, *(pytest.param(each, marks=pytest.mark.thorough) for each in (FIXED, RATE, BACKOFF))],
-    ids=["default", "fixed", "rate", "backoff"],
+    "settings", [{}, FIXED, RATE, BACKOFF], ids=["default", "fixed", "rate", "backoff"]
 )
 def test_a_killed_or_silent_worker_is_replaced(counting, settings):
     counting.settings |= {**settings, "heartbeat.timeout": "2 s"}
@@ -193,7 +191,6 @@ def test_suspending_the_whole_job_is_no_failure(counting):
     assert job.ends().err == ""
 
 
-@pytest.mark.thorough
 def test_a_call_that_never_returns_times_a_checkpoint_out_and_is_restarted(counting):
     job = counting.run("-Dexecution.checkpointing.timeout=2s")
     job.until(counting.advances())

@@ -102,7 +102,7 @@ class Counting:
     def finish(self, job):
         """Let the job reach the end of its input, and compare with an unbroken run."""
         (self._shell.folder / "finish").touch()
-        job.ends(seconds=200)
+        job.ends()
         self.check_so_far()
         counts = self.counts("prompt")
         assert sorted(number for number, _ in counts) == list(range(RECORDS))

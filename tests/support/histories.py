@@ -87,7 +87,6 @@ class Run:
         self.ledger.wait_for(
             lambda output: all(sum(name == n for n, _ in output) >= count for name in names),
             self.job,
-            seconds=200,  # on a busy machine, compiling every operator takes a good part of it
         )
 
     def crash_at(self, number, how):

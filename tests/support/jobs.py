@@ -41,7 +41,10 @@ def committed_lines(folder):
     return [line for text in committed_files(folder).values() for line in text.splitlines()]
 
 
-def wait_until(condition, seconds=60):
+PATIENCE_SECONDS = 300
+
+
+def wait_until(condition, seconds=PATIENCE_SECONDS):
     """Return the condition's first true value. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
     while True:

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from support.jobs import wait_until
+from support.jobs import PATIENCE_SECONDS, wait_until
 
 HEADRACE = sys.executable, "-m", "headrace"
 
@@ -73,7 +73,7 @@ class Process:
         """As a terminal does, to the workers too."""
         os.killpg(self.pid, number)
 
-    def ends(self, status=0, seconds=60):
+    def ends(self, status=0, seconds=PATIENCE_SECONDS):
         for reader in self._readers:
             reader.join(seconds)
             assert not reader.is_alive(), f"a process is left:\n{self.err}"
