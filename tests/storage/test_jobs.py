@@ -7,6 +7,7 @@ import random
 import re
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -115,8 +116,19 @@ class Counting:
     def leftovers(self):
         found = [path for path in paths_under(self.output) if path.endswith(".inprogress")]
         if isinstance(storage := storage_for(self.output), ObjectStorage):
-            storage.abort_uploads(self.output, found.append)
+            found += open_uploads(storage, self.output)
         return found + [path for path in paths_under(self.checkpoints) if "/chk-" in path]
+
+
+def open_uploads(storage, folder):
+    """MinIO lists uploads from a cache, so each is asked whether it is still there."""
+    bucket, key = storage._locate(folder)
+    for page in bucket.pages("list_multipart_uploads", key):
+        for upload in page.get("Uploads", ()):
+            if upload["Key"].startswith(f"{key}/"):
+                with suppress(FileNotFoundError):
+                    bucket.call("list_parts", upload["Key"], UploadId=upload["UploadId"])
+                    yield upload["Key"]
 
 
 @pytest.fixture
