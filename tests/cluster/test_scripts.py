@@ -10,6 +10,9 @@ from textwrap import dedent
 
 import pytest
 
+from servers.ray import COORDINATOR
+from support.jobs import wait_until
+
 pytestmark = pytest.mark.ray
 
 HEAD = """\
@@ -18,6 +21,11 @@ from pyflink.datastream import MapFunction, StreamExecutionEnvironment
 from headrace.errors import JobExecutionError
 env = StreamExecutionEnvironment.get_execution_environment()
 """
+
+
+def without_notices(said):
+    """Those of a slow start, which a busy machine causes."""
+    return re.sub(r"(?m)^headrace: waiting for (the job's coordinator|room on) .*\n", "", said)
 
 
 @pytest.fixture
@@ -72,7 +80,7 @@ def test_functions_modules_and_output(run):
         elsewhere__library__late="NAME = 'te'",
     ).ends()
     assert sorted(job.out.splitlines()) == [f"({n}, 'added', 'late', 'teal', None)" for n in (2, 4)]
-    said = [line for line in job.err.splitlines() if "waiting for" not in line]  # on a busy machine
+    said = without_notices(job.err).splitlines()
     assert sorted(said) == ["logged a warning"] * 2 + ["to standard error"] * 2
 
 
@@ -128,6 +136,39 @@ def test_a_worker_that_dies_leaves_its_last_words(run):
         env.execute()
     """
     assert re.search(r"worker 1 .* exited with status 3\nin C", run(script).ends(1).err)
+
+
+def test_a_script_leaves_ray_while_its_detached_jobs_run(run, shell):
+    """By a call, and by its end. A thread that is still in Ray then would end it with status 1."""
+    script = f"""
+        import atexit, ray, time
+
+        def hold(n):
+            while not os.path.exists("{shell.folder}/release"):
+                time.sleep(0.1)
+
+        def start(name):
+            env.from_collection([1]).map(hold).print()
+            return env.execute_async(name)
+
+        @atexit.register  # it runs just before Ray's
+        def wait():
+            try:
+                job.get_job_execution_result().result()
+            except JobExecutionError as error:
+                print(error)
+
+        job = start("first")
+        ray.shutdown()
+        wait()
+        job = start("second")
+    """
+    job = run(script, "--detached").ends()
+    (shell.folder / "release").touch()
+    left = "the script has left Ray, and hears no more of the detached job"
+    assert job.out == f"{left} 'first'\n{left} 'second'\n"
+    assert re.fullmatch(r"(headrace: '\w+' runs detached, .*\n){2}", without_notices(job.err))
+    wait_until(lambda: not shell.cluster.nodes_with(COORDINATOR))
 
 
 def test_requirements_are_installed_on_the_nodes(run, shell):

@@ -5,12 +5,14 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import headrace
 from headrace._engine.core import options
 from headrace._engine.core.errors import HeadraceError, InvalidJobError, JobExecutionError
 from headrace._engine.core.log import log
+from headrace._engine.executors.cluster.calls import LeftRayError, call, in_ray, require_joined
 from headrace._engine.executors.cluster.connection import NAMESPACE, asking, connect, ray
 from headrace._engine.executors.cluster.coordinator import Coordinator, Parcel
 from headrace._engine.executors.cluster.feed import Cursor
@@ -122,16 +124,23 @@ class RemoteSupervision:
         take = self._actor.take.options(max_task_retries=-1)
         try:
             while not self._finale:
-                self._receive(*ray.get(take.remote(self._cursor)))
+                self._receive(*call(take, self._cursor))
+        except LeftRayError:
+            self._finale = Finale(self._departure())
         except ray.exceptions.RayError:
             self._finale = Finale(self._given_up or self._loss())
             start_daemon("headrace-release", self._release).join(_PATIENCE_SECONDS)
         if not self._is_detached:
-            ray.kill(self._actor)
+            self._kill()
         return self._finale
 
+    def _kill(self) -> None:
+        with suppress(LeftRayError), in_ray():
+            ray.kill(self._actor)
+
     def _release(self) -> None:
-        with suppress(ray.exceptions.RayError):  # the whole cluster is lost
+        with suppress(LeftRayError, ray.exceptions.RayError):  # the whole cluster is lost
+            require_joined()
             release_groups(self._job_id)
 
     def _receive(self, cursor: Cursor, items: list[Any]) -> None:
@@ -151,11 +160,19 @@ class RemoteSupervision:
         )
         return Outcome(Ending.FAILED, JobExecutionError(text))
 
+    def _departure(self) -> Outcome:
+        name = self._plan.name
+        if self._is_detached:
+            text = f"the script has left Ray, and hears no more of the detached job {name!r}"
+            return Outcome(Ending.INTERRUPTED, JobExecutionError(text))
+        text = f"job {name!r} failed: its script left Ray, and only a detached job outlives that"
+        return Outcome(Ending.FAILED, JobExecutionError(text))
+
     def _give_up(self, outcome: Outcome) -> None:
         """Its workers die with the coordinator, and its checkpoints stay."""
         if not self._finale:
             self._given_up = self._given_up or outcome
-            ray.kill(self._actor)
+            self._kill()
 
     def request(self, request: Any) -> None:
         if self._finale:
@@ -174,10 +191,10 @@ class RemoteSupervision:
             request.directory = request.directory and absolute(request.directory)
         values = {f.name: getattr(request, f.name) for f in fields(request) if f.name != "result"}
         awaited = getattr(request, "result", None)
-        call = self._actor.request.options(max_task_retries=0 if awaited else -1)
+        method = self._actor.request.options(max_task_retries=0 if awaited else -1)
         try:
             with asking():
-                result = ray.get(call.remote(type(request), values))
+                result = call(method, type(request), values)
         except HeadraceError as error:
             if awaited:
                 awaited.set_exception(error)
@@ -191,9 +208,9 @@ class RemoteSupervision:
         return replace(situation, plan=plan)
 
     def describe(self) -> Answer:
-        with suppress(ray.exceptions.RayError, TimeoutError):
-            asked = not self._finale and self._actor.answer.remote({"command": "status"})
-            if status := asked and ray.get(asked, timeout=_PATIENCE_SECONDS / 4):
+        ask = partial(call, self._actor.answer, timeout=_PATIENCE_SECONDS / 4)
+        with suppress(LeftRayError, ray.exceptions.RayError, TimeoutError):
+            if status := not self._finale and ask({"command": "status"}):
                 self._last_status |= {k: v for k, v in status.items() if k != "dashboard"}
                 return self._last_status
         return self._last_status | {"status": "RESTARTING"}
