@@ -85,13 +85,16 @@ def storage(ray_cluster):
 
 
 @pytest.fixture
-def cluster(ray_cluster):
+def cluster(ray_cluster, request):
     """Two nodes with two CPUs each."""
     while len(ray_cluster.nodes) > NODES:
         ray_cluster.remove_node(ray_cluster.nodes[-1])
     while len(ray_cluster.nodes) < NODES:
         ray_cluster.add_node()
-    return ray_cluster
+    failures = request.session.testsfailed
+    yield ray_cluster
+    if request.session.testsfailed > failures:  # a job or a fault left behind would fail the rest
+        ray_cluster.start_over()
 
 
 @pytest.fixture

@@ -41,6 +41,16 @@ class RayCluster:
 
     def start(self):
         self.switch = self._new_host(1, None)
+        self._start_head()
+
+    def start_over(self):
+        """Only the switch stays."""
+        self.nodes.clear()
+        while self._hosts[-1] is not self.switch:
+            self._hosts.pop().power_off()
+        self._start_head()
+
+    def _start_head(self):
         self.head = self._new_host(2, self.switch)
         self.address = f"{self.head.address}:6379"
         self._start_ray(self.head, "--head", "--num-cpus=0", resources={"head": 100})
