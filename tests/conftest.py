@@ -4,6 +4,7 @@ import tempfile
 import pytest
 
 from support.backends import CONFIGURATIONS, backend  # noqa: F401
+from support.jobs import PATIENCE
 
 pytest.register_assert_rewrite("support.tiers")
 
@@ -18,6 +19,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(map(item.get_closest_marker, slow)):
             item.add_marker(pytest.mark.timeout(600))
+
+
+@pytest.fixture(autouse=True)
+def patience(request, monkeypatch, pytestconfig):
+    marker = request.node.get_closest_marker("timeout")
+    limit = float(marker.args[0] if marker else pytestconfig.getini("timeout"))
+    monkeypatch.setattr(PATIENCE, "seconds", min(PATIENCE.seconds, 0.8 * limit))
 
 
 @pytest.fixture(autouse=True)

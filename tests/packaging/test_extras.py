@@ -86,7 +86,7 @@ def test_the_example_runs_with_its_extra_and_not_without(
 ):
     if extra != "zstd" or sys.version_info < (3, 14):
         assert f"needs the {extra!r} extra" in run_example(without_extras).ends(1).err
-    assert sorted(run_example(with_extra).ends(seconds=300).out.splitlines()) == SUMS
+    assert sorted(run_example(with_extra).ends().out.splitlines()) == SUMS
     if extra == "postgres":
         rows = request.getfixturevalue("database").run("SELECT * FROM rain ORDER BY site")
         assert rows == [("mill", 9), ("weir", 7)]

@@ -6,16 +6,10 @@ import time
 import pytest
 
 from support.backends import settings_of
-
-pytestmark = pytest.mark.timeout(400)
+from support.jobs import IMPATIENT_CLIENTS
 
 REMOTE = [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("hdfs", "s3")]
-IMPATIENT = {
-    "s3.connection.timeout": "2 s",
-    "s3.attempts.maximum": 1,  # the server may have closed a connection that was kept
-    "flink.hadoop.ipc.client.rpc-timeout.ms": 2000,
-    "execution.checkpointing.tolerable-failed-checkpoints": 1000,
-}
+IMPATIENT = IMPATIENT_CLIENTS | {"execution.checkpointing.tolerable-failed-checkpoints": 1000}
 
 
 def use(counting, request, backend, file_system):

@@ -16,18 +16,11 @@ from headrace._engine.checkpoint.ownership import OwnershipLog
 from headrace._engine.storage import keys
 from headrace._engine.storage.base import ObjectStorage
 from headrace._engine.storage.uris import storage_for
-from support.jobs import wait_until
-
-pytestmark = pytest.mark.timeout(400)
+from support.jobs import IMPATIENT_CLIENTS, wait_until
 
 RECORDS = 30_000
 KEYS = 13
-IMPATIENT = {
-    "s3.connection.timeout": "2 s",
-    "s3.attempts.maximum": 1,  # the server may have closed a connection that was kept
-    "flink.hadoop.ipc.client.rpc-timeout.ms": 2000,
-    "execution.checkpointing.lease-duration": "2 s",
-}
+IMPATIENT = IMPATIENT_CLIENTS | {"execution.checkpointing.lease-duration": "2 s"}
 
 
 def paths_under(folder):
@@ -121,14 +114,12 @@ class Counting:
 
 
 def open_uploads(storage, folder):
-    """MinIO lists uploads from a cache, so each is asked whether it is still there."""
+    """MinIO lists uploads from a cache, and a request that a kill cuts off leaves that stale."""
     bucket, key = storage._locate(folder)
-    for page in bucket.pages("list_multipart_uploads", key):
-        for upload in page.get("Uploads", ()):
-            if upload["Key"].startswith(f"{key}/"):
-                with suppress(FileNotFoundError):
-                    bucket.call("list_parts", upload["Key"], UploadId=upload["UploadId"])
-                    yield upload["Key"]
+    for found, upload_id in bucket.uploads_under(f"{key}/"):
+        with suppress(FileNotFoundError):
+            bucket.call("list_parts", found, UploadId=upload_id)
+            yield found
 
 
 @pytest.fixture

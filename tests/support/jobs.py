@@ -2,10 +2,19 @@
 
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 from headrace.common import Configuration, Encoder
 from headrace.datastream import StreamExecutionEnvironment
 from headrace.datastream.connectors.file_system import BucketAssigner, FileSink, RollingPolicy
+
+PATIENCE = SimpleNamespace(seconds=300)
+"""How long a wait may take. Each test sets it below its own limit, so that the wait explains."""
+IMPATIENT_CLIENTS = {
+    "s3.connection.timeout": "2 s",
+    "s3.attempts.maximum": 1,  # the server may have closed a connection that was kept
+    "flink.hadoop.ipc.client.rpc-timeout.ms": 2000,
+}
 
 
 def new_env(settings=None, parallelism=1):
@@ -41,12 +50,9 @@ def committed_lines(folder):
     return [line for text in committed_files(folder).values() for line in text.splitlines()]
 
 
-PATIENCE_SECONDS = 300
-
-
-def wait_until(condition, seconds=PATIENCE_SECONDS):
+def wait_until(condition, seconds=None):
     """Return the condition's first true value. The limit only keeps a failure from hanging."""
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + (seconds or PATIENCE.seconds)
     while True:
         began = time.thread_time()
         if value := condition():

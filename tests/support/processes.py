@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from support.jobs import PATIENCE_SECONDS, wait_until
+from support.jobs import PATIENCE, wait_until
 
 HEADRACE = sys.executable, "-m", "headrace"
 
@@ -73,9 +73,9 @@ class Process:
         """As a terminal does, to the workers too."""
         os.killpg(self.pid, number)
 
-    def ends(self, status=0, seconds=PATIENCE_SECONDS):
+    def ends(self, status=0, seconds=None):
         for reader in self._readers:
-            reader.join(seconds)
+            reader.join(seconds or PATIENCE.seconds)
             assert not reader.is_alive(), f"a process is left:\n{self.err}"
         assert self.popen.wait() == status, self.err
         return self

@@ -8,7 +8,7 @@ from headrace.common import WatermarkStrategy
 from headrace.common.watermark_strategy import WatermarkGenerator
 from headrace.datastream import KeyedProcessFunction, ProcessFunction, ProcessWindowFunction
 from headrace.datastream.connectors.base import Sink, SinkWriter, Source
-from support.jobs import PATIENCE_SECONDS, wait_until
+from support.jobs import wait_until
 
 QUICK_CHECKPOINTS = {
     "execution.checkpointing.interval": "20 ms",
@@ -71,12 +71,10 @@ class Ledger(Sink):
         files = sorted(self._folder.glob("[!.]*"))
         return [record for file in files for record in pickle.loads(file.read_bytes())]
 
-    def wait_for(self, condition, job, seconds=PATIENCE_SECONDS):
+    def wait_for(self, condition, job):
         """Raises the job's error at once, if that is why the condition will not come true."""
         result = job.get_job_execution_result()
-        wait_until(
-            lambda: condition(self.records()) or (result.done() and result.result()), seconds
-        )
+        wait_until(lambda: condition(self.records()) or (result.done() and result.result()))
         assert condition(self.records())
 
 

@@ -123,13 +123,10 @@ class S3Storage(LeasedStorage, ObjectStorage):
 
     def abort_uploads(self, folder: str, is_unwanted: Callable[[str], bool]) -> None:
         bucket, key = self._locate(folder)
-        # With a prefix, MinIO lists only the uploads whose whole key that is.
-        for page in bucket.pages("list_multipart_uploads", key):
-            for upload in page.get("Uploads", ()):
-                found = upload["Key"]
-                if found.startswith(_prefix(key)) and is_unwanted(found.rpartition("/")[2]):
-                    with suppress(FileNotFoundError):
-                        bucket.call("abort_multipart_upload", found, UploadId=upload["UploadId"])
+        for found, upload_id in bucket.uploads_under(_prefix(key)):
+            if is_unwanted(found.rpartition("/")[2]):
+                with suppress(FileNotFoundError):
+                    bucket.call("abort_multipart_upload", found, UploadId=upload_id)
 
     def _locate(self, path: str) -> tuple["Bucket", str]:
         from headrace._engine.storage.s3_bucket import Bucket

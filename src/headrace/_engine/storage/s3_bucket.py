@@ -90,6 +90,14 @@ class Bucket:
         with self._translating(key):
             yield from self._client.get_paginator(operation).paginate(Bucket=self.name, **arguments)
 
+    def uploads_under(self, prefix: str) -> Iterator[tuple[str, str]]:
+        """The key and the id of each unfinished upload."""
+        # With a prefix, MinIO lists only the uploads whose whole key that is.
+        for page in self.pages("list_multipart_uploads", prefix.rstrip("/")):
+            for upload in page.get("Uploads", ()):
+                if upload["Key"].startswith(prefix):
+                    yield upload["Key"], upload["UploadId"]
+
     def delete_all(self, keys: list[str]) -> None:
         """At most a page of them."""
         with self._translating(keys[0]):
