@@ -1,9 +1,17 @@
 """What is particular to S3: keys, secrets and uploads."""
 
+import base64
 import io
+import json
 import logging
+import random
 import re
+import shutil
 import socket
+import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -75,7 +83,7 @@ def test_a_missing_bucket_is_named(s3, use):
 def test_a_prepared_upload_is_unseen_until_it_is_completed(s3):
     storage, data, tickets = storage_for(s3), bytes(range(256)) * (9 << 12), {}
     for name in ("kept", "deep/unwanted"):
-        upload = storage.create(f"{s3}/{name}")
+        upload = storage.create_held(f"{s3}/{name}")
         upload.write(data)
         tickets[name] = upload.prepare()
         upload.close()
@@ -89,13 +97,89 @@ def test_a_prepared_upload_is_unseen_until_it_is_completed(s3):
         storage.complete_upload(f"{s3}/deep/unwanted", tickets["deep/unwanted"])
 
 
-def test_a_file_that_is_closed_unsynced_leaves_nothing(s3):
-    storage, uploads = storage_for(s3), []
-    file = storage.create(f"{s3}/file")
+def prepared(path, data=b"records"):
+    upload = storage_for(path).create_held(path)
+    upload.write(data)
+    return upload.prepare()
+
+
+def uploads_in(folder):
+    found = []
+    storage_for(folder).abort_uploads(folder, found.append)
+    return found
+
+
+def break_upload(s3_server, upload_id, is_late=False):
+    """Leave it as MinIO does when its client goes away in the middle of completing it."""
+    name = base64.urlsafe_b64decode(upload_id + "==").decode().partition(".")[2]
+    [description] = s3_server.folder.glob(f"data/.minio.sys/multipart/*/{name}/*/part.1.meta")
+    description.unlink()
+    if is_late:
+        shutil.rmtree(description.parents[1])
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_spare_stands_in_for_an_upload_that_the_server_has_broken(s3, s3_server, is_late):
+    storage, data = storage_for(s3), bytes(range(256)) * (9 << 12)
+    ticket = prepared(f"{s3}/file", data)
+    break_upload(s3_server, next(iter(json.loads(ticket))), is_late)
+    storage.complete_upload(f"{s3}/file", ticket)
+    assert storage.read_bytes(f"{s3}/file") == data
+    assert is_late or uploads_in(s3) == []
+
+
+def test_output_is_missing_if_the_spare_is_broken_too(s3, s3_server):
+    ticket = prepared(f"{s3}/lost")
+    for upload_id in json.loads(ticket):
+        break_upload(s3_server, upload_id)
+    with pytest.raises(FileNotFoundError, match="InvalidPart"):
+        storage_for(s3).complete_upload(f"{s3}/lost", ticket)
+
+
+def test_a_client_may_go_away_at_any_moment_of_a_commit(s3):
+    storage, rng = storage_for(s3), random.Random(1)
+    for number in range(40):
+        ticket = prepared(path := f"{s3}/{number}")
+        upload_id, [tag] = next(iter(json.loads(ticket).items()))
+        bucket, key = storage._locate(path)
+        names = {"Bucket": bucket.name, "Key": key, "UploadId": upload_id}
+        url = urlsplit(bucket._client.generate_presigned_url("complete_multipart_upload", names))
+        part = f"<Part><PartNumber>1</PartNumber><ETag>{tag}</ETag></Part>"
+        with closing(HTTPConnection(url.netloc)) as connection:
+            body = f"<CompleteMultipartUpload>{part}</CompleteMultipartUpload>"
+            connection.request("POST", f"{url.path}?{url.query}", body.encode())
+            time.sleep(rng.uniform(0, 0.003))
+        with suppress(FileNotFoundError):
+            storage.complete_upload(path, ticket)
+        assert storage.read_bytes(path) == b"records"
+
+
+def test_a_spare_does_not_publish_again_what_has_been_moved_away(s3):
+    storage, ticket = storage_for(s3), prepared(f"{s3}/file")
+    storage.complete_upload(f"{s3}/file", json.dumps(dict([*json.loads(ticket).items()][:1])))
+    storage.delete(f"{s3}/file")
+    with pytest.raises(FileNotFoundError):
+        storage.complete_upload(f"{s3}/file", ticket)
+    assert storage.list(s3) == []
+
+
+def test_amazon_is_sent_no_spare(s3):
+    def rename(parsed, **_):
+        parsed["ResponseMetadata"]["HTTPHeaders"]["server"] = "AmazonS3"
+
+    storage_for(s3)._locate(s3)[0]._client.meta.events.register("after-call.s3", rename)
+    ticket = prepared(f"{s3}/file")
+    assert uploads_in(s3) == ["file"]
+    storage_for(s3).complete_upload(f"{s3}/file", ticket)
+    assert storage_for(s3).read_bytes(f"{s3}/file") == b"records"
+
+
+@pytest.mark.parametrize("create", ["create", "create_held"])
+def test_a_file_that_is_closed_unsynced_leaves_nothing(s3, create):
+    file = getattr(storage_for(s3), create)(f"{s3}/file")
     file.write(bytes(9 << 20))
     file.close()
-    storage.abort_uploads(s3, uploads.append)
-    assert storage.list(s3) == uploads == []
+    assert storage_for(s3).list(s3) == uploads_in(s3) == []
 
 
 def test_an_object_that_is_replaced_is_not_read_half_old_and_half_new(s3):
@@ -142,13 +226,8 @@ def test_an_upload_that_has_expired_stops_the_resume_and_the_way_on_works(
 
 
 def test_a_resume_aborts_the_uploads_that_no_checkpoint_names(s3, tmp_path, monkeypatch):
-    def uploads():
-        found = []
-        storage_for(s3).abort_uploads(s3, found.append)
-        return found
-
     def refuse_once_prepared(self, path, data):
-        if uploads():
+        if uploads_in(s3):
             raise OSError("just after the upload")
         return publish(self, path, data)
 
@@ -156,9 +235,9 @@ def test_a_resume_aborts_the_uploads_that_no_checkpoint_names(s3, tmp_path, monk
     with monkeypatch.context() as patch, pytest.raises(JobExecutionError, match="just after"):
         patch.setattr(LocalStorage, "publish_if_absent", refuse_once_prepared)
         write_numbers(s3, settings)
-    assert len(uploads()) == 1
+    assert len(uploads_in(s3)) == 2  # one is the spare
     write_numbers(s3, settings)
-    assert uploads() == []
+    assert uploads_in(s3) == []
     assert read_numbers(s3) == list(range(100))
 
 

@@ -116,11 +116,12 @@ class ObjectStorage(Storage):
     """Files can neither grow nor be renamed cheaply, but an upload can be held back."""
 
     @abstractmethod
-    def create(self, path: str) -> Upload: ...
+    def create_held(self, path: str) -> Upload:
+        """A file that will be prepared, and whose ticket may then be the only way to its bytes."""
 
     @abstractmethod
     def complete_upload(self, path: str, ticket: str) -> None:
-        """Raises FileNotFoundError if the upload has been aborted, and may if it is complete."""
+        """Raises FileNotFoundError if the upload is gone or broken, and may if it is complete."""
 
     @abstractmethod
     def abort_uploads(self, folder: str, is_unwanted: Callable[[str], bool]) -> None:

@@ -1,25 +1,23 @@
 """S3 and the servers that speak its protocol. A folder is whatever shares a prefix."""
 
 import errno
-import json
 import os
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.extras import import_extra
-from headrace._engine.storage.base import Entry, ObjectStorage, Upload
+from headrace._engine.storage.base import Entry, ObjectStorage, OutputFile, Upload
 from headrace._engine.storage.lease import LeasedStorage
 from headrace._engine.storage.remote import open_ranges, split
+from headrace._engine.storage.s3_uploads import S3Upload, complete
 
 if TYPE_CHECKING:
     from headrace._engine.storage.s3_bucket import Bucket
 
-_PART_BYTES = 8 << 20
-_PARTS_UNTIL_DOUBLING = 1000  # an upload may have 10,000
 _CONFLICT_RETRIES = 5
 
 
@@ -49,8 +47,11 @@ class S3Storage(LeasedStorage, ObjectStorage):
         bucket, key = self._locate(path)
         return bytes(bucket.call("get_object", key)["Body"])
 
-    def create(self, path: str) -> Upload:
-        return _S3Upload(path, *self._locate(path))
+    def create(self, path: str) -> OutputFile:
+        return S3Upload(path, *self._locate(path), is_held=False)
+
+    def create_held(self, path: str) -> Upload:
+        return S3Upload(path, *self._locate(path), is_held=True)
 
     def stat(self, path: str) -> Entry | None:
         bucket, key = self._locate(path)
@@ -119,7 +120,7 @@ class S3Storage(LeasedStorage, ObjectStorage):
                 bucket.delete_all(keys)
 
     def complete_upload(self, path: str, ticket: str) -> None:
-        _complete(*self._locate(path), *json.loads(ticket))
+        complete(*self._locate(path), ticket)
 
     def abort_uploads(self, folder: str, is_unwanted: Callable[[str], bool]) -> None:
         bucket, key = self._locate(folder)
@@ -142,72 +143,3 @@ class S3Storage(LeasedStorage, ObjectStorage):
 
 def _prefix(key: str) -> str:
     return f"{key}/" if key else ""
-
-
-def _complete(bucket: "Bucket", key: str, upload_id: str, tags: list[str]) -> None:
-    parts = {"Parts": [{"PartNumber": n, "ETag": tag} for n, tag in enumerate(tags, 1)]}
-    bucket.call("complete_multipart_upload", key, UploadId=upload_id, MultipartUpload=parts)
-
-
-class _S3Upload(Upload):
-    """A small file that is synced takes one request."""
-
-    def __init__(self, path: str, bucket: "Bucket", key: str) -> None:
-        self._path = path
-        self._bucket = bucket
-        self._key = key
-        self._pending = bytearray()
-        self._upload_id: str | None = None
-        self._tags: list[str] = []
-        self._is_writable = True
-        self._is_synced = False
-
-    def write(self, data: bytes) -> None:
-        self._end_writing()
-        self._pending += data
-        while len(self._pending) >= (size := self._part_bytes()):
-            self._send(size)
-        self._is_writable = True
-
-    def sync(self) -> None:
-        if self._is_synced:
-            return
-        if self._upload_id:
-            _complete(self._bucket, self._key, *json.loads(self.prepare()))
-        else:
-            self._end_writing()
-            self._call("put_object", Body=self._pending, **self._bucket.write_arguments)
-        self._is_synced = True
-
-    def prepare(self) -> str:
-        self._end_writing()
-        if self._pending or not self._tags:
-            self._send(len(self._pending))
-        upload_id, self._upload_id = self._upload_id, None
-        return json.dumps([upload_id, self._tags])
-
-    def close(self) -> None:
-        upload_id, self._upload_id = self._upload_id, None
-        self._is_writable, self._pending = False, bytearray()
-        if upload_id:
-            self._call("abort_multipart_upload", UploadId=upload_id)
-
-    def _end_writing(self) -> None:
-        """So that after a failure, nothing more can be added."""
-        if not self._is_writable:
-            raise OSError(errno.EBADF, "the upload has ended, or has failed", self._path)
-        self._is_writable = False
-
-    def _part_bytes(self) -> int:
-        return _PART_BYTES << len(self._tags) // _PARTS_UNTIL_DOUBLING
-
-    def _send(self, size: int) -> None:
-        if self._upload_id is None:
-            begun = self._call("create_multipart_upload", **self._bucket.write_arguments)
-            self._upload_id = begun["UploadId"]
-        part = {"UploadId": self._upload_id, "PartNumber": len(self._tags) + 1}
-        self._tags.append(self._call("upload_part", Body=self._pending[:size], **part)["ETag"])
-        del self._pending[:size]
-
-    def _call(self, operation: str, **arguments: Any) -> Any:
-        return self._bucket.call(operation, self._key, **arguments)

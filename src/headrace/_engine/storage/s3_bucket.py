@@ -26,6 +26,7 @@ _ERRNOS = {
     "404": errno.ENOENT,
     "NoSuchKey": errno.ENOENT,
     "NoSuchUpload": errno.ENOENT,
+    "InvalidPart": errno.EBADMSG,
     "NoSuchBucket": errno.ENXIO,
     "403": errno.EACCES,
     "AccessDenied": errno.EACCES,

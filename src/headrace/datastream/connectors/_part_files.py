@@ -12,7 +12,7 @@ from headrace._engine.core.bulk import BulkWriter, BulkWriterFactory
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
 from headrace._engine.core.sinks import SinkContext, SinkWriter
-from headrace._engine.storage.base import ObjectStorage, Upload
+from headrace._engine.storage.base import ObjectStorage, OutputFile, Upload
 from headrace._engine.storage.uris import storage_for
 from headrace.datastream.connectors._buckets import BucketAssigner, bucket_folder
 from headrace.datastream.connectors._file_sink_options import (
@@ -42,8 +42,12 @@ class _Part:
     def __init__(self, target: str, compression: Compression | None, now_ms: int) -> None:
         self._target = target
         self._storage = storage_for(target)
-        self._path = target if isinstance(self._storage, ObjectStorage) else staged_path(target)
-        self._file = self._storage.create(self._path)
+        self._file: OutputFile
+        if isinstance(self._storage, ObjectStorage):
+            self._path, self._file = target, self._storage.create_held(target)
+        else:
+            self._path = staged_path(target)
+            self._file = self._storage.create(self._path)
         self._stored_in_checkpoint = 0
         self.stream = PartStream(self._file, compression)
         self.opened_ms = self.written_ms = now_ms

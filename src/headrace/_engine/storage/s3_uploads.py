@@ -1,0 +1,127 @@
+"""Writing an object in parts, and completing it, perhaps from another process.
+
+MinIO deletes what it knows of the parts before it publishes the object, and gives up between the
+two if the client goes away. A kill or a timeout then destroys output that a checkpoint counts on.
+So a held file has a spare upload of the same bytes, unless the server is Amazon's.
+"""
+
+import errno
+import json
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from headrace._engine.storage.base import Upload
+
+if TYPE_CHECKING:
+    from headrace._engine.storage.s3_bucket import Bucket
+
+_PART_BYTES = 8 << 20
+_PARTS_UNTIL_DOUBLING = 1000  # an upload may have 10,000
+_COMPLETES_ATOMICALLY = "AmazonS3"
+
+_Uploads = dict[str, list[str]]
+"""The tags of each upload's parts, by its id. A spare comes last. As JSON, it is a ticket."""
+
+
+def complete(bucket: "Bucket", key: str, ticket: str) -> None:
+    uploads: _Uploads = json.loads(ticket)
+    completed = _complete_first_whole(bucket, key, uploads)
+    for upload_id in uploads.keys() - {completed}:
+        with suppress(FileNotFoundError, PermissionError):  # it is unseen, and only takes up room
+            bucket.call("abort_multipart_upload", key, UploadId=upload_id)
+
+
+def _complete_first_whole(bucket: "Bucket", key: str, uploads: _Uploads) -> str:
+    for upload_id, tags in uploads.items():
+        parts = {"Parts": [{"PartNumber": n, "ETag": tag} for n, tag in enumerate(tags, 1)]}
+        try:
+            bucket.call("complete_multipart_upload", key, UploadId=upload_id, MultipartUpload=parts)
+        except OSError as error:
+            if not _is_broken(bucket, key, upload_id, error):
+                raise
+            broken = error
+        else:
+            return upload_id
+    raise FileNotFoundError(errno.ENOENT, broken.strerror, broken.filename)
+
+
+def _is_broken(bucket: "Bucket", key: str, upload_id: str, error: OSError) -> bool:
+    """One that is simply gone may have been published and moved away, so no spare stands in."""
+    if isinstance(error, FileNotFoundError):
+        with suppress(PermissionError):  # MinIO goes on listing one that it has lost
+            return (key, upload_id) in bucket.uploads_under(key)
+    return error.errno == errno.EBADMSG
+
+
+class S3Upload(Upload):
+    """A small file that is synced takes one request."""
+
+    def __init__(self, path: str, bucket: "Bucket", key: str, is_held: bool) -> None:
+        self._path = path
+        self._bucket = bucket
+        self._key = key
+        self._is_held = is_held
+        self._pending = bytearray()
+        self._uploads: _Uploads = {}
+        self._parts = 0
+        self._is_writable = True
+        self._is_synced = False
+
+    def write(self, data: bytes) -> None:
+        self._end_writing()
+        self._pending += data
+        while len(self._pending) >= (size := self._part_bytes()):
+            self._send(size)
+        self._is_writable = True
+
+    def sync(self) -> None:
+        if self._is_synced:
+            return
+        if self._uploads:
+            complete(self._bucket, self._key, self.prepare())
+        else:
+            self._end_writing()
+            self._call("put_object", Body=self._pending, **self._bucket.write_arguments)
+        self._is_synced = True
+
+    def prepare(self) -> str:
+        self._end_writing()
+        if self._pending or not self._parts:
+            self._send(len(self._pending))
+        uploads, self._uploads = self._uploads, {}
+        return json.dumps(uploads)
+
+    def close(self) -> None:
+        uploads, self._uploads = self._uploads, {}
+        self._is_writable, self._pending = False, bytearray()
+        for upload_id in uploads:
+            self._call("abort_multipart_upload", UploadId=upload_id)
+
+    def _end_writing(self) -> None:
+        """So that after a failure, nothing more can be added."""
+        if not self._is_writable:
+            raise OSError(errno.EBADF, "the upload has ended, or has failed", self._path)
+        self._is_writable = False
+
+    def _part_bytes(self) -> int:
+        return _PART_BYTES << self._parts // _PARTS_UNTIL_DOUBLING
+
+    def _send(self, size: int) -> None:
+        if not self._uploads:
+            server = self._begin()
+            if self._is_held and server != _COMPLETES_ATOMICALLY:
+                self._begin()
+        self._parts += 1
+        part = {"Body": self._pending[:size], "PartNumber": self._parts}
+        for upload_id, tags in self._uploads.items():
+            tags.append(self._call("upload_part", UploadId=upload_id, **part)["ETag"])
+        del self._pending[:size]
+
+    def _begin(self) -> str:
+        """Returns what the server calls itself."""
+        begun = self._call("create_multipart_upload", **self._bucket.write_arguments)
+        self._uploads[begun["UploadId"]] = []
+        return str(begun["ResponseMetadata"]["HTTPHeaders"].get("server"))
+
+    def _call(self, operation: str, **arguments: Any) -> Any:
+        return self._bucket.call(operation, self._key, **arguments)
