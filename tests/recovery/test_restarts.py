@@ -135,7 +135,7 @@ def test_by_default_errors_on_different_records_do_not_end_the_job(ticking):
     for _ in range(5):
         ticking.wait_for("complete", len(ticking.events("complete")) + 3)
         fail_and_restart(ticking)
-    assert client.get_job_status().result() is JobStatus.RUNNING
+    wait_until(lambda: client.get_job_status().result() is JobStatus.RUNNING)
 
 
 def test_a_chosen_strategy_keeps_trying_the_same_record(diagnostics):
