@@ -9,12 +9,14 @@ import re
 import shutil
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
 
+from headrace._engine.storage import keys
 from headrace._engine.storage.local import LocalStorage
 from headrace._engine.storage.uris import storage_for
 from headrace.common import Duration
@@ -25,6 +27,8 @@ from support.jobs import committed_lines, file_sink, new_env, wait_until
 from support.number_files import read_numbers, write_numbers
 
 pytestmark = pytest.mark.s3
+
+ANONYMOUS = "org.apache.hadoop.fs.s3a.AnonymousAWSCredentialsProvider"
 
 
 def test_flinks_keys_reach_every_worker_and_no_checkpoint(s3, s3_server, monkeypatch, tmp_path):
@@ -69,9 +73,8 @@ def test_wrong_credentials_are_said_to_be_and_are_never_shown(s3, caplog, diagno
 
 
 def test_an_anonymous_client_sends_no_credentials(s3):
-    provider = "org.apache.hadoop.fs.s3a.AnonymousAWSCredentialsProvider"
     with pytest.raises(InvalidJobError, match="AccessDenied"):
-        read_numbers(s3, {"s3.aws.credentials.provider": provider})
+        read_numbers(s3, {"s3.aws.credentials.provider": ANONYMOUS})
 
 
 @pytest.mark.parametrize("use", [read_numbers, write_numbers])
@@ -104,13 +107,12 @@ def prepared(path, data=b"records"):
 
 
 def uploads_in(folder):
-    found = []
-    storage_for(folder).abort_uploads(folder, found.append)
-    return found
+    bucket, key = storage_for(folder)._locate(folder)
+    return [found.rpartition("/")[2] for found, _ in bucket.uploads_under(f"{key}/")]
 
 
 def break_upload(s3_server, upload_id, is_late=False):
-    """Leave it as MinIO does when its client goes away in the middle of completing it."""
+    """Leave it as MinIO does when it or its client goes away in the middle of completing it."""
     name = base64.urlsafe_b64decode(upload_id + "==").decode().partition(".")[2]
     [description] = s3_server.folder.glob(f"data/.minio.sys/multipart/*/{name}/*/part.1.meta")
     description.unlink()
@@ -119,13 +121,16 @@ def break_upload(s3_server, upload_id, is_late=False):
 
 
 @pytest.mark.parametrize("is_late", [False, True])
-def test_a_spare_stands_in_for_an_upload_that_the_server_has_broken(s3, s3_server, is_late):
+def test_a_spare_stands_in_for_an_upload_that_the_server_has_broken(
+    s3, s3_server, diagnostics, is_late
+):
     storage, data = storage_for(s3), bytes(range(256)) * (9 << 12)
     ticket = prepared(f"{s3}/file", data)
-    break_upload(s3_server, next(iter(json.loads(ticket))), is_late)
+    with s3_server.stopped():
+        break_upload(s3_server, next(iter(json.loads(ticket))), is_late)
     storage.complete_upload(f"{s3}/file", ticket)
     assert storage.read_bytes(f"{s3}/file") == data
-    assert is_late or uploads_in(s3) == []
+    assert f"{s3}/file: the server had lost its upload" in diagnostics.text
 
 
 def test_output_is_missing_if_the_spare_is_broken_too(s3, s3_server):
@@ -154,13 +159,67 @@ def test_a_client_may_go_away_at_any_moment_of_a_commit(s3):
         assert storage.read_bytes(path) == b"records"
 
 
-def test_a_spare_does_not_publish_again_what_has_been_moved_away(s3):
+def test_the_server_may_be_killed_at_any_moment_of_a_commit(s3, s3_server):
+    keys.configure({"s3.attempts.maximum": "0"})
+    storage = storage_for(s3)
+    for _ in range(3):
+        folder = s3_server.new_folder()
+        tickets = {path: prepared(path) for path in (f"{folder}/{n}" for n in range(48))}
+        with ThreadPoolExecutor(12) as pool:
+            commits = [pool.submit(storage.complete_upload, *each) for each in tickets.items()]
+            next(as_completed(commits))
+            with s3_server.stopped():
+                wait(commits)
+        for path, ticket in tickets.items():
+            with suppress(FileNotFoundError):
+                storage.complete_upload(path, ticket)
+            assert storage.read_bytes(path) == b"records"
+
+
+@pytest.fixture
+def no_aborts(s3):
+    """A client that may do all else."""
+    bucket, key = storage_for(s3)._locate(s3)
+    rule = {"Principal": {"AWS": "*"}, "Resource": f"arn:aws:s3:::{bucket.name}/{key}/*"}
+    rules = [
+        rule | {"Effect": "Allow", "Action": ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"]},
+        rule
+        | {"Effect": "Allow", "Action": "s3:ListBucket", "Resource": f"arn:aws:s3:::{bucket.name}"},
+    ]
+    policy = json.dumps({"Version": "2012-10-17", "Statement": rules})
+    bucket._client.put_bucket_policy(Bucket=bucket.name, Policy=policy)
+    keys.configure({"s3.aws.credentials.provider": ANONYMOUS})
+    yield
+    bucket._client.delete_bucket_policy(Bucket=bucket.name)
+
+
+@pytest.mark.parametrize("may_abort", [True, False])
+def test_a_spare_does_not_publish_again_what_has_been_moved_away(s3, request, may_abort):
+    if not may_abort:
+        request.getfixturevalue("no_aborts")
     storage, ticket = storage_for(s3), prepared(f"{s3}/file")
-    storage.complete_upload(f"{s3}/file", json.dumps(dict([*json.loads(ticket).items()][:1])))
+    storage.complete_upload(f"{s3}/file", ticket)
     storage.delete(f"{s3}/file")
     with pytest.raises(FileNotFoundError):
         storage.complete_upload(f"{s3}/file", ticket)
     assert storage.list(s3) == []
+
+
+def test_a_client_that_may_not_abort_uses_the_spare_of_what_was_never_completed(
+    s3, s3_server, no_aborts
+):
+    ticket = prepared(f"{s3}/file")
+    break_upload(s3_server, next(iter(json.loads(ticket))))
+    storage_for(s3).complete_upload(f"{s3}/file", ticket)
+    assert storage_for(s3).read_bytes(f"{s3}/file") == b"records"
+
+
+def test_a_commit_that_is_repeated_does_not_publish_the_spare_too(s3):
+    storage, ticket = storage_for(s3), prepared(f"{s3}/file")
+    storage.complete_upload(f"{s3}/file", json.dumps(dict([*json.loads(ticket).items()][:1])))
+    with pytest.raises(FileNotFoundError):
+        storage.complete_upload(f"{s3}/file", ticket)
+    assert uploads_in(s3) == ["file"]
 
 
 def test_amazon_is_sent_no_spare(s3):

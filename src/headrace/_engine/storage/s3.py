@@ -1,6 +1,7 @@
 """S3 and the servers that speak its protocol. A folder is whatever shares a prefix."""
 
 import errno
+import json
 import os
 import threading
 import time
@@ -120,14 +121,13 @@ class S3Storage(LeasedStorage, ObjectStorage):
                 bucket.delete_all(keys)
 
     def complete_upload(self, path: str, ticket: str) -> None:
-        complete(*self._locate(path), ticket)
+        complete(*self._locate(path), json.loads(ticket))
 
     def abort_uploads(self, folder: str, is_unwanted: Callable[[str], bool]) -> None:
         bucket, key = self._locate(folder)
         for found, upload_id in bucket.uploads_under(_prefix(key)):
             if is_unwanted(found.rpartition("/")[2]):
-                with suppress(FileNotFoundError):
-                    bucket.call("abort_multipart_upload", found, UploadId=upload_id)
+                bucket.abort_upload(found, upload_id)
 
     def _locate(self, path: str) -> tuple["Bucket", str]:
         from headrace._engine.storage.s3_bucket import Bucket

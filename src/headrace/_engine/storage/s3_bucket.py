@@ -6,7 +6,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from botocore.exceptions import (
@@ -98,6 +98,10 @@ class Bucket:
             for upload in page.get("Uploads", ()):
                 if upload["Key"].startswith(prefix):
                     yield upload["Key"], upload["UploadId"]
+
+    def abort_upload(self, key: str, upload_id: str) -> None:
+        with suppress(FileNotFoundError):
+            self.call("abort_multipart_upload", key, UploadId=upload_id)
 
     def delete_all(self, keys: list[str]) -> None:
         """At most a page of them."""

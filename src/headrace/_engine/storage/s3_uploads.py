@@ -1,8 +1,8 @@
 """Writing an object in parts, and completing it, perhaps from another process.
 
 MinIO deletes what it knows of the parts before it publishes the object, and gives up between the
-two if the client goes away. A kill or a timeout then destroys output that a checkpoint counts on.
-So a held file has a spare upload of the same bytes, unless the server is Amazon's.
+two if the client goes away. A timeout, or a kill of either, then destroys output that a checkpoint
+counts on. So a held file has a spare upload of the same bytes, unless the server is Amazon's.
 """
 
 import errno
@@ -10,6 +10,7 @@ import json
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from headrace._engine.core.log import log
 from headrace._engine.storage.base import Upload
 
 if TYPE_CHECKING:
@@ -23,34 +24,49 @@ _Uploads = dict[str, list[str]]
 """The tags of each upload's parts, by its id. A spare comes last. As JSON, it is a ticket."""
 
 
-def complete(bucket: "Bucket", key: str, ticket: str) -> None:
-    uploads: _Uploads = json.loads(ticket)
-    completed = _complete_first_whole(bucket, key, uploads)
-    for upload_id in uploads.keys() - {completed}:
-        with suppress(FileNotFoundError, PermissionError):  # it is unseen, and only takes up room
-            bucket.call("abort_multipart_upload", key, UploadId=upload_id)
+def complete(bucket: "Bucket", key: str, uploads: _Uploads) -> None:
+    first, *spares = uploads
+    try:
+        _complete_one(bucket, key, first, uploads[first])
+    except FileNotFoundError as failure:
+        # It exists if a rival was quicker, or if the client repeated a request that had worked.
+        if not spares or _exists(bucket, key) or not _is_unpublished(bucket, key, first, failure):
+            raise
+        _complete_one(bucket, key, spare := spares.pop(), uploads[spare])
+        log.warning("%s: the server had lost its upload, so the spare is used", failure.filename)
+    for spare in spares:
+        with suppress(PermissionError):  # it is unseen, and only takes up room
+            bucket.abort_upload(key, spare)
 
 
-def _complete_first_whole(bucket: "Bucket", key: str, uploads: _Uploads) -> str:
-    for upload_id, tags in uploads.items():
-        parts = {"Parts": [{"PartNumber": n, "ETag": tag} for n, tag in enumerate(tags, 1)]}
-        try:
-            bucket.call("complete_multipart_upload", key, UploadId=upload_id, MultipartUpload=parts)
-        except OSError as error:
-            if not _is_broken(bucket, key, upload_id, error):
-                raise
-            broken = error
-        else:
-            return upload_id
-    raise FileNotFoundError(errno.ENOENT, broken.strerror, broken.filename)
+def _complete_one(bucket: "Bucket", key: str, upload_id: str, tags: list[str]) -> None:
+    parts = {"Parts": [{"PartNumber": n, "ETag": tag} for n, tag in enumerate(tags, 1)]}
+    try:
+        bucket.call("complete_multipart_upload", key, UploadId=upload_id, MultipartUpload=parts)
+    except OSError as error:
+        if error.errno == errno.EBADMSG:
+            raise _MissingPartError(errno.ENOENT, error.strerror, error.filename) from None
+        raise
 
 
-def _is_broken(bucket: "Bucket", key: str, upload_id: str, error: OSError) -> bool:
-    """One that is simply gone may have been published and moved away, so no spare stands in."""
-    if isinstance(error, FileNotFoundError):
-        with suppress(PermissionError):  # MinIO goes on listing one that it has lost
-            return (key, upload_id) in bucket.uploads_under(key)
-    return error.errno == errno.EBADMSG
+def _exists(bucket: "Bucket", key: str) -> bool:
+    with suppress(FileNotFoundError):
+        return bool(bucket.call("head_object", key))
+    return False
+
+
+def _is_unpublished(bucket: "Bucket", key: str, upload_id: str, failure: OSError) -> bool:
+    """An upload that is gone may have been published, and the file moved away. But then the commit
+    has dropped the spare too, if it was allowed to."""
+    try:
+        bucket.abort_upload(key, upload_id)
+    except PermissionError:
+        return isinstance(failure, _MissingPartError)
+    return True
+
+
+class _MissingPartError(FileNotFoundError):
+    """The upload is still there, so it has never been completed."""
 
 
 class S3Upload(Upload):
@@ -78,24 +94,27 @@ class S3Upload(Upload):
         if self._is_synced:
             return
         if self._uploads:
-            complete(self._bucket, self._key, self.prepare())
+            complete(self._bucket, self._key, self._send_rest())
         else:
             self._end_writing()
             self._call("put_object", Body=self._pending, **self._bucket.write_arguments)
         self._is_synced = True
 
     def prepare(self) -> str:
-        self._end_writing()
-        if self._pending or not self._parts:
-            self._send(len(self._pending))
-        uploads, self._uploads = self._uploads, {}
-        return json.dumps(uploads)
+        return json.dumps(self._send_rest())
 
     def close(self) -> None:
         uploads, self._uploads = self._uploads, {}
         self._is_writable, self._pending = False, bytearray()
         for upload_id in uploads:
-            self._call("abort_multipart_upload", UploadId=upload_id)
+            self._bucket.abort_upload(self._key, upload_id)
+
+    def _send_rest(self) -> _Uploads:
+        self._end_writing()
+        if self._pending or not self._parts:
+            self._send(len(self._pending))
+        uploads, self._uploads = self._uploads, {}
+        return uploads
 
     def _end_writing(self) -> None:
         """So that after a failure, nothing more can be added."""
