@@ -1,32 +1,15 @@
-"""What the hosts of real workers share: a thread for I/O, and a garbage collector set for state."""
+"""What the hosts of real workers share: a thread for I/O, and a calm garbage collector."""
 
-import gc
 import queue
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from headrace._engine.core.clock import Clock
+from headrace._engine.executors.garbage import calm_collector
 from headrace._engine.executors.signals import deaf_threads
 
 _DRAIN_SECONDS = 1
-
-# Batches make many objects that die young without cycles, and passes over state are wasted.
-_GC_THRESHOLDS = 100_000, 20, 10
-_gc_lock = threading.Lock()
-_gc_users: list[tuple[int, int, int]] = []
-
-
-@contextmanager
-def _calm_collector() -> Iterator[None]:
-    with _gc_lock:
-        _gc_users.append(gc.get_threshold())
-        gc.set_threshold(*_GC_THRESHOLDS)
-    try:
-        yield
-    finally:
-        with _gc_lock:
-            gc.set_threshold(*_gc_users.pop())
 
 
 class ThreadedHost:
@@ -44,7 +27,7 @@ class ThreadedHost:
         with deaf_threads():
             thread.start()
         try:
-            with _calm_collector():
+            with calm_collector():
                 yield
         finally:
             self._work.put(None)
