@@ -62,7 +62,7 @@ def test_under_plain_python_the_report_ends_the_traceback(shell, tmp_path):
         "headrace.errors.JobExecutionError: job 'job-1' failed: in operator 'the third'" in job.err
     )
     assert job.err.endswith("Record: 7\nFrom: the collection, item 7\n")
-    assert len(job.err.splitlines()) < 20
+    assert job.err.count('File "') <= 6
 
 
 def test_flags_give_the_full_traceback_and_pdb(shell, tmp_path):
