@@ -36,6 +36,11 @@ class Flow(Layout):
         super().__init__(builder, assumptions, arena)
         self.fuel = builder.variable()
         """Rounds of loops that this call has left. Only the interpreter can be interrupted."""
+        self._merged_frozen: set[int] = set()
+
+    def are_in_memory(self, env: Env, numbers: list[int]) -> bool:
+        """Whether one of these objects is frozen, or was so on a path that led to it."""
+        return any(number in env.frozen or number in self._merged_frozen for number in numbers)
 
     def choose(self, flag: Flag, then: Action, otherwise: Action) -> Value:
         yes, no = self.fork(flag)
@@ -120,6 +125,8 @@ class Flow(Layout):
             made: list[int] = []
             self.env.places[place] = self._fill(first[place], plan, remaining, made, place)
             self._relate(made, sources[place])
+            if any(map(self.are_in_memory, envs, sources[place])):
+                self._merged_frozen.update(made)
         return self.env.places.pop(_RESULT)
 
     def _relate(self, made: list[int], sources: list[list[int]]) -> None:

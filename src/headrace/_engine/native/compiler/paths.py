@@ -70,6 +70,8 @@ class Paths:
         """Of the `except` clauses around here, the nearest first."""
         self.reads: set[Any] = set()
         """The places whose values the code written so far has used."""
+        self.changed: set[int] = set()
+        """The objects that it changes, or would if it could."""
         self._copies: dict[int, set[int]] = {}
         self._objects = 0
 
@@ -211,6 +213,7 @@ class Paths:
         if not isinstance(target, Ref):
             raise Outside("changes an object that outlives the call")
         twins = self.twins(target.number)
+        self.changed |= {target.number, *twins}
         if target.number in self.env.frozen or twins & self.env.frozen:
             raise Outside("changes an object that a list, a loop or a constant also holds")
         for number in twins & self.env.places.keys():

@@ -17,6 +17,7 @@ from headrace._engine.native.compiler.values import (
     Choice,
     Items,
     Known,
+    Outside,
     Scalar,
     Value,
 )
@@ -116,6 +117,8 @@ class Cells:
         self._table, self._states, self._entry = table, states, entry
         self._shapes = {name: cell_shape(stage, name, each) for name, each in states.items()}
         self._maps: dict[str, map_state.MapCell] = {}
+        self._fetched: dict[str, list[int]] = {}
+        """The numbers of the mutable objects that each state had when the call began."""
         b, c, first = k.b, k.c, table.first_value
         fresh, ready = b.new_block(), b.new_block()
         b.branch(b.call(tables.is_live, entry), ready, fresh)
@@ -135,8 +138,10 @@ class Cells:
                 self._maps[name] = map_state.MapCell(stage, k, table, name, words)
                 c.engine[id(states[name])] = self._maps[name].methods()
             else:
-                c.env.places[self, name] = c.load(
-                    _THREE_INTS if isinstance(shape, shapes.ListOf) else shape, entry, first
+                c.env.places[self, name] = c.unflatten(
+                    _THREE_INTS if isinstance(shape, shapes.ListOf) else shape,
+                    iter(b.load_all(entry, shape.width, first)),
+                    self._fetched.setdefault(name, []),
                 )
                 c.engine[id(states[name])] = self._methods(name, states[name])
             first += shape.width
@@ -221,6 +226,7 @@ class Cells:
                 words += c.flatten(value, _THREE_INTS)
                 are_set.append(b.negate(b.test("eq", words[-2], 0)))
             else:
+                self._require_unshared(name, value)
                 words += stage.kept(self._k, self._table, f"state {name}", value)
                 are_set.append(
                     b.negate(comparison.flag_of(c, comparison.identical(c, value, NOTHING)))
@@ -231,6 +237,19 @@ class Cells:
             b.store(self._entry, tables.MARK, b.widen(b.either(*are_set)))
 
         return store
+
+    def _require_unshared(self, name: str, value: Value) -> None:
+        """A list or a map state has a copy, which a later call's change would not reach."""
+        c, stage, mark = self._c, self._stage, f"changes of {name}"
+        if not any(type(each) in COLLECTIONS for each in self._states.values()):
+            return
+        if c.changed.intersection(self._fetched[name]):
+            stage.widen(mark, shapes.NONE)
+        if stage.shape(mark) is not shapes.NEVER:
+            sources: list[int] = []
+            c.flatten(value, c.shape_of(value), sources)
+            if c.are_in_memory(c.env, sources):
+                raise Outside("changes a state in place that a list or a map may also hold")
 
 
 class TimerChanges:
