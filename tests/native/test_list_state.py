@@ -5,6 +5,7 @@ import pytest
 from headrace.datastream import KeyedProcessFunction
 from headrace.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
 from support.native_events import ANY
+from support.scripted import Stateful
 from support.tiers import after_sampling
 
 
@@ -52,3 +53,16 @@ def test_a_later_change_reaches_an_object_that_two_states_hold(keep):
 def test_an_object_that_one_state_holds_stays_native(keep):
     [stage] = totals(keep).stages
     assert not stage.interpreted
+
+
+def test_an_update_with_a_zero_clears():
+    def replace(held, n, ctx):
+        try:
+            held.update(n % 9 and [n])
+        except TypeError:
+            yield "refused"
+        yield held.get()
+
+    function = Stateful(ListStateDescriptor("list", ANY), replace)
+    run = after_sampling(list(range(100)), lambda s: s.key_by(lambda n: 0).process(function))
+    assert run.native_calls

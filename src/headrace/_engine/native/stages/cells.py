@@ -191,10 +191,13 @@ class Cells:
             items = c.flatten(get(), _THREE_INTS)
             put(_ints(*appended(self._stage, self._k, self._table, name, items, value)))
 
+        def listed(values: Value) -> Value:
+            if c.class_of(values) in (int, float, bool):  # a zero clears, and others raise
+                c.give_up("updates a list state with a number")
+            return c.a_list(()) if values == NONE else c.call(Known(list), values)
+
         def update(values: Value) -> None:
-            items = c.split(
-                values, lambda each: c.a_list(()) if each == NONE else c.call(Known(list), each)
-            )
+            items = c.split(values, listed)
             put(_ints(0, 0, 0))
             iteration.iterate(c, items, add)
 
