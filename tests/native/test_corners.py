@@ -256,3 +256,16 @@ def test_a_change_through_a_variable_is_a_side_effect():
         seen.add(word)
 
     assert survey([note]).effect
+
+
+class ZipsTimers(KeyedProcessFunction):
+    def process_element(self, n, ctx):
+        timers = (ctx.timer_service().register_event_time_timer(n * 10 + k) for k in range(5))
+        yield len(list(zip(range(2), timers, strict=False)))
+
+    def on_timer(self, timestamp, ctx):
+        yield timestamp
+
+
+def test_zip_sets_no_timers_ahead():
+    after_sampling(list(range(70)), lambda s: s.key_by(lambda n: 0).process(ZipsTimers()))

@@ -307,10 +307,13 @@ def _zip(c: Compiler, /, *iterables: Value, strict: Value = NO) -> Value:
     def run(use: Consumer) -> None:
         # Iterators are used up at once, which is the same only while all that they read stays.
         before, outer, c.reads = c.env.places.copy(), c.reads, set()
+        timer_changes = c.timer_changes
         try:
             b, columns = c.b, [iteration.gathered(c, each) for each in iterables]
         finally:
             reads, c.reads = c.reads, outer | c.reads
+        if c.timer_changes != timer_changes:
+            raise Outside("zips an iterator that changes timers")
         if any(isinstance(before.get(place), Lazy) for place in reads):  # which may read state
             reads |= {p for p in before if type(p) is tuple and not isinstance(p[0], Frame)}
         watched = {p: v for p, v in before.items() if p in reads and not isinstance(v, Lazy)}

@@ -56,6 +56,8 @@ class Compiler(Flow):
         self.frame: Frame | None = None
         self.removals = 0
         """How often code has been written that takes a key out of a dict."""
+        self.timer_changes = 0
+        """How often code has been written that registers or deletes a timer."""
         self.engine: dict[int, dict[str, Callable[..., Value | None]]] = {}
         """What the methods of the engine's objects do, such as a state's, by the object's id."""
 

@@ -277,6 +277,7 @@ class TimerChanges:
         b.store_all(b.add(self._changes, b.mul(count, 2 * WORD)), [int(registers), time])
         b.set(self._count, b.add(count, 1))
         self._is_used = True
+        c.timer_changes += 1
 
     def prepare(self) -> Callable[[], None]:
         b, c, table = self._k.b, self._k.c, self._table
