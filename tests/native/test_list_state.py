@@ -66,3 +66,13 @@ def test_an_update_with_a_zero_clears():
     function = Stateful(ListStateDescriptor("list", ANY), replace)
     run = after_sampling(list(range(100)), lambda s: s.key_by(lambda n: 0).process(function))
     assert run.native_calls
+
+
+def test_the_reason_for_a_new_type_reads_as_a_sentence():
+    def add(held, n, ctx):
+        held.add(complex(n).real if n == 70 else n)  # only the interpreter sees the float
+        yield len(held.get())
+
+    function = Stateful(ListStateDescriptor("list", ANY), add)
+    run = after_sampling(list(range(80)), lambda s: s.key_by(lambda n: 0).process(function))
+    assert f"it {run.stages[0].retirement}" == "it keeps a key or a value of a new type"

@@ -312,7 +312,7 @@ class FunctionStage(KeyedStage):
                     )
         # A domain that only the interpreter has used has no table, and its timers need the state.
         if any(q.earliest() is not None for d, q in self._queues.items() if d not in self._timers):
-            self.retire("an interpreted call has set a timer")
+            self.retire("has set a timer in an interpreted call")
 
     def _change(self, table: Table, registers: bool, key: Any, time: Any) -> bool:
         if registers:

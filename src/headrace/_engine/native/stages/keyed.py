@@ -325,7 +325,7 @@ class KeyedStage(Stage):
         try:
             self.widen_for("key", keys)
             self.learn(held)
-            self.retire("a key or a value of its state has a new type")
+            self.retire("keeps a key or a value of a new type")
         except (Outside, shapes.Unshapely) as error:
             self.shapes["impossible"] = NEVER
             self.retire(str(error) if isinstance(error, Outside) else f"keeps {error}")

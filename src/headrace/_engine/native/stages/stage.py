@@ -120,7 +120,7 @@ class Stage:
     def check(self) -> bool:
         """Whether native code may run now."""
         if not self.retirement and not self.assumptions.hold():
-            self.retire("a global, an attribute or a constant that it reads has changed")
+            self.retire("reads a global, an attribute or a constant that has changed")
         return not self.retirement
 
     def push(self, rows: Rows, number: int = 0) -> Work:
