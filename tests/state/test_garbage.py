@@ -6,7 +6,9 @@ import weakref
 import pytest
 
 from headrace._engine.executors import garbage
-from headrace.common import WatermarkStrategy
+from headrace.common import Types, WatermarkStrategy
+from headrace.datastream import KeyedProcessFunction
+from headrace.datastream.state import ValueStateDescriptor
 from support.jobs import new_env, wait_until
 from support.scripted import Feed
 
@@ -46,6 +48,34 @@ def test_an_idle_job_frees_the_cycles_of_its_last_record(tmp_path, monkeypatch):
     finally:
         client.cancel().result()
     wait_until(lambda: gc.get_threshold() == before)
+
+
+class FailsOnce(KeyedProcessFunction):
+    def __init__(self, folder):
+        self.freed, self.verdict = folder / "freed", folder / "verdict"
+
+    def open(self, context):
+        self.state = context.get_state(ValueStateDescriptor("held", Types.PICKLED_BYTE_ARRAY()))
+        self.is_first = not context.get_attempt_number()
+        self.verdict.write_text("freed" if self.freed.exists() else "held")
+
+    def process_element(self, value, context):
+        if self.is_first:
+            self.state.update(cycle := Cycle())
+            weakref.finalize(cycle, self.freed.touch)
+            gc.collect()  # as old as the state of a long run
+            raise ValueError("once")
+        yield value
+
+
+@pytest.mark.parametrize("is_awaited", [True, False], ids=["calling thread", "own thread"])
+def test_a_restart_frees_the_state_of_the_failed_attempt_first(tmp_path, is_awaited):
+    env = new_env(
+        {"restart-strategy.type": "fixed-delay", "restart-strategy.fixed-delay.delay": "0 s"}
+    )
+    env.from_collection([1]).key_by(lambda value: value).process(FailsOnce(tmp_path)).print()
+    env.execute() if is_awaited else env.execute_async().get_job_execution_result().result()
+    assert (tmp_path / "verdict").read_text() == "freed"
 
 
 def test_a_cycle_that_outlives_a_turn_is_freed_by_a_later_one(sweeper):

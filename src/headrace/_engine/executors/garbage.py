@@ -4,7 +4,7 @@ import gc
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from headrace._engine.executors.signals import deaf_threads
 
@@ -42,6 +42,15 @@ def _sweep_until(ended: threading.Event) -> None:
     while not ended.wait(_TURN_SECONDS):
         if gc.isenabled():
             sweeper.take_turn()
+
+
+def free_what_a_worker_left() -> None:
+    """Its state is in old cycles, and glibc keeps freed memory apart for each of its threads."""
+    import ctypes
+
+    gc.collect()
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextmanager

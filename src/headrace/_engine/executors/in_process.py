@@ -87,3 +87,5 @@ class InProcessExecutor:
             if not host.has_left.wait(grace_seconds):
                 self._thread.interrupt()
                 host.has_left.wait(grace_seconds / 2)
+            if host.has_left.is_set():
+                del host.worker  # a borrowed thread holds the host until its next work

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from headrace._engine.executors.garbage import free_what_a_worker_left
 from headrace._engine.executors.in_process import InProcessExecutor, WorkerThread
 from headrace._engine.runtime.messages import Deployment, Executor, Stuck
 
@@ -14,9 +15,13 @@ class LocalExecutor:
         self._thread = thread
         self._report = report
         self._chosen: Executor = InProcessExecutor(report, thread)
+        self._had_worker_here = False
 
     def start(self, deployments: list[Deployment]) -> None:
-        if len(deployments) == 1:
+        if self._had_worker_here:
+            free_what_a_worker_left()
+        self._had_worker_here = len(deployments) == 1
+        if self._had_worker_here:
             self._chosen = InProcessExecutor(self._report, self._thread)
         else:
             from headrace._engine.executors.processes import ProcessExecutor
