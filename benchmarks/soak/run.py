@@ -72,9 +72,9 @@ class Soak:
         job = psutil.Process(self.job.pid)
         return self.rng.choice(job.children() or [job])
 
-    def change_parallelism(self):
+    def next_parallelism(self):
         """Every other one is that which the gauges measure."""
-        self.parallelism = self.rng.choice([1, 3, 4]) if self.parallelism == WORKERS else WORKERS
+        return self.rng.choice([1, 3, 4]) if self.parallelism == WORKERS else WORKERS
 
     def kill_worker(self):
         """At parallelism 1 the script's process may be the worker, and then there is none."""
@@ -85,13 +85,21 @@ class Soak:
 
     def kill_job(self):
         print(self.job.kill().err, end="", file=sys.stderr)
-        self.change_parallelism()
+        self.parallelism = self.next_parallelism()
         self.start()
 
-    def rescale(self):
+    def rescale(self, parallelism=None):
         self.job.until(lambda: "RUNNING" in self.command("list"))
-        self.change_parallelism()
+        self.parallelism = parallelism or self.next_parallelism()
         self.command("rescale", "soak", self.parallelism)
+
+    def warm_up_supervisor(self):
+        """The first time that it runs the worker itself, it loads RocksDB, which stays loaded."""
+        for parallelism in (1, WORKERS):
+            if parallelism != self.parallelism:
+                self.rescale(parallelism)
+                self.suffered["rescale"] += 1
+            self.await_output()
 
     def command(self, *arguments):
         return self.shell.headrace(*arguments, **self.variables).ends(seconds=180).out
@@ -170,6 +178,7 @@ def main():
         harsh = [*mild, soak.kill_worker, soak.kill_worker, soak.rescale]
         soak.start()
         soak.suffer([*harsh, soak.kill_job, soak.kill_job], began + third)
+        soak.warm_up_supervisor()
         soak.suffer(harsh, began + 2 * third)
         if soak.parallelism != WORKERS:
             soak.inflict(soak.rescale)
