@@ -18,6 +18,7 @@ _LOADS = {
     "LOAD_FAST_LOAD_FAST",
     "LOAD_FAST_BORROW_LOAD_FAST_BORROW",
 }
+_CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT", "RETURN_CONST"}
 _OPERATORS = {"+", "-", "*", "/", "//", "%", "&", "|", "^", "<", "<=", "==", "!=", ">", ">="}
 _NOT_PLAIN = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
@@ -58,7 +59,7 @@ def as_expression(
                 if local not in variables:
                     return None
                 stack.append(Expression(variables[local], frozenset([variables[local]])))
-        elif name in ("LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST"):
+        elif name in _CONSTANTS:
             stack.append(Expression(f"({value!r})" if type(value) in (int, str) else bind(value)))
         elif name == "BINARY_SUBSCR" or (name, symbol) == ("BINARY_OP", "[]"):
             stack[-2:] = [_joined("{}[{}]", *stack[-2:])]
