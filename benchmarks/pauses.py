@@ -46,17 +46,23 @@ class Keys(Source):
 class Count(KeyedProcessFunction, CheckpointedFunction, CheckpointListener):
     """Emits the longest wait of each checkpoint that has all the keys."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_place: bool) -> None:
+        self.in_place = in_place
         self.is_full = self.is_measuring = False
         self.last = self.longest = 0.0
         self.is_due = False
 
     def initialize_state(self, context: Any) -> None:
-        descriptor = ValueStateDescriptor("count", Types.LONG())
+        descriptor = ValueStateDescriptor("count", Types.PICKLED_BYTE_ARRAY())
         self.count = context.get_keyed_state_store().get_state(descriptor)
 
     def process_element(self, number: int, ctx: Any) -> list[float] | None:
-        self.count.update((self.count.value() or 1000) + 1)
+        if self.in_place:
+            counts = self.count.value() or [1000]
+            counts[0] += 1
+            self.count.update(counts)
+        else:
+            self.count.update((self.count.value() or 1000) + 1)
         self.is_full = number < 0
         now = time.perf_counter()
         self.longest, self.last = max(self.longest, now - self.last), now
@@ -72,13 +78,15 @@ class Count(KeyedProcessFunction, CheckpointedFunction, CheckpointListener):
         self.is_due = self.is_measuring
 
 
-def pauses(keys: int, key_of: Any, is_asynchronous: bool, checkpoints: int) -> list[float]:
+def pauses(
+    keys: int, key_of: Any, in_place: bool, is_asynchronous: bool, checkpoints: int
+) -> list[float]:
     env = StreamExecutionEnvironment.get_execution_environment()
     env.enable_checkpointing(1000).get_checkpoint_config().set_min_pause_between_checkpoints(500)
     numbers = env.from_source(Keys(keys), WatermarkStrategy.no_watermarks(), "keys")
     with tempfile.TemporaryDirectory() as folder:
         env.set_state_backend(FsStateBackend(folder, is_asynchronous))
-        with numbers.key_by(key_of).process(Count()).execute_and_collect() as results:
+        with numbers.key_by(key_of).process(Count(in_place)).execute_and_collect() as results:
             return [next(results) for _ in range(checkpoints)]
 
 
@@ -87,12 +95,16 @@ def main() -> None:
     parser.add_argument("--keys", type=int, default=2_000_000)
     parser.add_argument("--checkpoints", type=int, default=10)
     arguments = parser.parse_args()
-    kinds = {"whole numbers": lambda n: abs(n), "text": lambda n: f"user-{abs(n)}"}
-    for kind, key_of in kinds.items():
+    kinds = {
+        "numbers by whole number": (lambda n: abs(n), False),
+        "numbers by text": (lambda n: f"user-{abs(n)}", False),
+        "lists changed in place, by text": (lambda n: f"user-{abs(n)}", True),
+    }
+    for kind, job in kinds.items():
         for mode in ("asynchronous", "synchronous"):
-            found = pauses(arguments.keys, key_of, mode == "asynchronous", arguments.checkpoints)
+            found = pauses(arguments.keys, *job, mode == "asynchronous", arguments.checkpoints)
             median, most = 1000 * statistics.median(found), 1000 * max(found)
-            print(f"{kind} as keys, {mode}: {median:.0f} ms (median), at most {most:.0f} ms")
+            print(f"{kind}, {mode}: {median:.0f} ms (median), at most {most:.0f} ms")
 
 
 if __name__ == "__main__":

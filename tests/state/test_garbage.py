@@ -1,11 +1,15 @@
 """Reference cycles that a job leaves are freed, however few objects it makes."""
 
 import gc
+import math
 import weakref
 
 import pytest
 
+from headrace._engine.core.collector import seldom_collecting
 from headrace._engine.executors import garbage
+from headrace._engine.state.serializer import Serializer
+from headrace._engine.state.tables import Declaration, HeapTables
 from headrace.common import Types, WatermarkStrategy
 from headrace.datastream import KeyedProcessFunction
 from headrace.datastream.state import ValueStateDescriptor
@@ -86,6 +90,32 @@ def test_a_cycle_that_outlives_a_turn_is_freed_by_a_later_one(sweeper):
     assert seen() is None
 
 
+def test_large_state_is_not_searched_by_the_clock(sweeper):
+    seen = weakref.ref(Cycle())
+    state = [object() for _ in range(2 * garbage._LARGE_STATE_BLOCKS)]
+    take_turns(sweeper)
+    assert seen() is not None
+
+    state.clear()
+    take_turns(sweeper, 1)
+    assert seen() is None
+
+
+def test_what_a_snapshot_keeps_starts_no_search():
+    tables, keys = HeapTables(128, Serializer()), range(150_000)
+    tables.declare("lists", Declaration("value"))
+    (table := tables.table("lists")).entries.update((key, [key]) for key in keys)
+    with seldom_collecting():
+        usual = gc.get_threshold()
+        gc.collect(0)
+        seen, frozen = weakref.ref(Cycle()), tables.freeze()
+        for key in keys:
+            table.get(key).append(key)
+        assert seen() is not None
+        frozen.release()
+        assert gc.get_threshold() == usual
+
+
 def test_old_cycles_wait_until_the_heap_has_doubled(sweeper, monkeypatch):
     seen = weakref.ref(cycle := Cycle())
     take_turns(sweeper)
@@ -93,6 +123,7 @@ def test_old_cycles_wait_until_the_heap_has_doubled(sweeper, monkeypatch):
     take_turns(sweeper)
     assert seen() is not None
 
+    monkeypatch.setattr(garbage, "_LARGE_STATE_BLOCKS", math.inf)
     doubled = 2 * garbage.sys.getallocatedblocks()
     monkeypatch.setattr(garbage.sys, "getallocatedblocks", lambda: doubled)
     take_turns(sweeper)

@@ -6,16 +6,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from headrace._engine.core.collector import seldom_collecting
 from headrace._engine.executors.signals import deaf_threads
 
-# Batches make many objects that die young without cycles, and passes over state are wasted.
-_THRESHOLDS = 100_000, 20, 10
-# At those, the cycles that S3's client or a user's code leaves would pile up for an hour.
+# By count alone, the cycles that S3's client or a user's code leaves would pile up for an hour.
 _TURN_SECONDS = 5
 _YOUNG_TURNS = 12
-
-_lock = threading.Lock()
-_earlier_thresholds: list[tuple[int, int, int]] = []
+# With this many more objects, a pass pauses the worker for long, and the pile is small beside them.
+_LARGE_STATE_BLOCKS = 1_000_000
 
 
 class Sweeper:
@@ -23,13 +21,16 @@ class Sweeper:
 
     def __init__(self) -> None:
         self._turns = 0
-        self._fewest_blocks = sys.getallocatedblocks()
+        self._first_blocks = self._fewest_blocks = sys.getallocatedblocks()
 
     def take_turn(self) -> None:
+        blocks = sys.getallocatedblocks()
+        if blocks > self._first_blocks + _LARGE_STATE_BLOCKS:
+            return
         self._turns += 1
         if self._turns % _YOUNG_TURNS:
             gc.collect(0)
-        elif (blocks := sys.getallocatedblocks()) < 2 * self._fewest_blocks:
+        elif blocks < 2 * self._fewest_blocks:
             gc.collect(1)
             self._fewest_blocks = min(self._fewest_blocks, blocks)
         else:  # this pass goes over all state, so only a doubled heap is worth its pause
@@ -57,14 +58,10 @@ def free_what_a_worker_left() -> None:
 def calm_collector() -> Iterator[None]:
     ended = threading.Event()
     thread = threading.Thread(target=_sweep_until, args=[ended], name="headrace-gc", daemon=True)
-    with _lock:
-        _earlier_thresholds.append(gc.get_threshold())
-        gc.set_threshold(*_THRESHOLDS)
+    with deaf_threads():
+        thread.start()
     try:
-        with deaf_threads():
-            thread.start()
-        yield
+        with seldom_collecting():
+            yield
     finally:
         ended.set()
-        with _lock:
-            gc.set_threshold(*_earlier_thresholds.pop())

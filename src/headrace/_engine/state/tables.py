@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
+from headrace._engine.core.collector import allow_objects
 from headrace._engine.core.errors import CheckpointError, RestoreError
 from headrace._engine.state.copying import ATOMS, isolate
 from headrace._engine.state.key_groups import groups_by_slot, slot_of, slots_of
@@ -25,6 +26,8 @@ _FETCH_SLICE = 16384
 _SORT_SLICE = 8192
 _BLOCK_BYTES = 256 * 1024
 _MAX_BLOCK_ENTRIES = 8192
+# A snapshot keeps old values and copies. A search for cycles among them would hold records up.
+_KEPT_OBJECTS_PER_ENTRY = 8
 
 
 class Declaration(NamedTuple):
@@ -292,11 +295,14 @@ class FrozenTables:
         self._piece_entries: dict[str, int] = defaultdict(lambda: 16)
         for part in parts:
             part.table.frozen.append(part)
+        entries = sum(len(part.table.entries) for part in parts)
+        allow_objects(self, _KEPT_OBJECTS_PER_ENTRY * entries)
 
     def release(self) -> None:
         for part in self._parts:
             part.table.frozen.remove(part)
         self._parts = []
+        allow_objects(self, 0)
 
     def blocks(self) -> Iterator[tuple[int, bytes] | None]:
         members: dict[int, list[tuple[_FrozenTable, Columns]]] = defaultdict(list)
