@@ -1,6 +1,6 @@
 """Rows as the text that COPY reads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -32,7 +32,7 @@ class CopyText(Writer):
     """Rows of plain values wait, since spelling many at once is quicker. psycopg spells others."""
 
     def __init__(self, connection: Connection) -> None:
-        self.column_types: list[str] = []
+        self.set_columns([])
         self._encoding = connection.info.encoding
         self._blocks: list[bytes] = []
         self._waiting: list[Any] = []
@@ -42,18 +42,26 @@ class CopyText(Writer):
             cursor.adapters.register_dumper(kind, _BytesDumper)
         self._copy = Copy(cursor, writer=self)
 
+    def set_columns(self, types: list[str]) -> None:
+        self._column_types = types
+        # Written out, this takes half the time of `map`, and it runs for every row.
+        each = "".join(f"type(row[{index}]), " for index in range(len(types)))
+        self._signature_of: Callable[[Sequence[Any]], tuple[type, ...]] = eval(
+            f"lambda row: ({each})"
+        )
+
     def write(self, data: Buffer) -> None:
         self._blocks.append(bytes(data))
 
     def add(self, values: Sequence[Any]) -> None:
-        if (signature := (*map(type, values),)) in self._plain:
+        if (signature := self._signature_of(values)) in self._plain:
             self._waiting += values
             return
         self._spell_waiting()
         self._spell(values)
         if len(self._plain) < _MAX_SIGNATURES and all(
             kind in _ALWAYS_PLAIN or kind is _PLAIN_IN.get(column.partition("(")[0])
-            for kind, column in zip(signature, self.column_types, strict=True)
+            for kind, column in zip(signature, self._column_types, strict=True)
         ):
             self._plain.add(signature)
 
@@ -73,7 +81,7 @@ class CopyText(Writer):
     def _spell_waiting(self) -> None:
         if not self._waiting:
             return
-        values, self._waiting, width = self._waiting, [], len(self.column_types)
+        values, self._waiting, width = self._waiting, [], len(self._column_types)
         if data := self._spelled_at_once(values, width):
             self._copy.finish(None)
             self._blocks.append(data)
@@ -91,6 +99,8 @@ class CopyText(Writer):
                 values = ["\\N" if each is None else each for each in values]
             data = (line * count % tuple(values)).encode(self._encoding)
             expected = {b"\t": count * (width - 1), b"\n": count, b"\\": nulls, b"\r": 0, b"\0": 0}
-            if all(data.count(mark) == number for mark, number in expected.items()):
+            if all(
+                data.count(mark) == n if n else mark not in data for mark, n in expected.items()
+            ):
                 return data
         return None

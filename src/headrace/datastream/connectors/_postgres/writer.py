@@ -99,7 +99,7 @@ class PostgresWriter(SinkWriter):
             self._columns = chosen or rows.columns_for(record, self._table)
             self._table.check_columns(self._columns, self._destination.key)
             types = [self._table.columns[name].type for name in self._columns]
-            self._text.column_types = types
+            self._text.set_columns(types)
             self._json_columns = [n for n, kind in enumerate(types) if kind in ("json", "jsonb")]
         self._values_of = rows.values_getter(record, self._columns, may_leave_out=bool(chosen))
         self._record_class = type(record)
