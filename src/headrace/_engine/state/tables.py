@@ -21,6 +21,7 @@ from headrace._engine.state.key_groups import groups_by_slot, slot_of, slots_of
 from headrace._engine.state.serializer import Serializer, find_unpicklable
 
 MISSING: Any = object()
+_SPENT_COPY = MISSING, None
 
 _FETCH_SLICE = 16384
 _SORT_SLICE = 8192
@@ -282,8 +283,15 @@ class _FrozenTable:
         if self._copies:
             for index, key in enumerate(keys):
                 if (kept := self._copies.get(key)) and kept[0] is values[index]:
-                    values[index], self._copies[key] = kept[1], (MISSING, None)
+                    values[index], self._copies[key] = kept[1], _SPENT_COPY
         return values
+
+    def free_copies(self) -> Iterator[None]:
+        """Once all is written. Freeing them at once would hold records up."""
+        for left in range(len(self._copies), 0, -1):
+            self._copies.popitem()
+            if not left % _FETCH_SLICE:
+                yield None
 
 
 class FrozenTables:
@@ -327,6 +335,8 @@ class FrozenTables:
                 part.groups_written = group + 1
             if pieces:
                 yield group, self._serializer.dumps(pieces)
+        for part in self._parts:
+            yield from part.free_copies()
 
     def _pickle(
         self, part: _FrozenTable, keys: list[Any], all_values: list[Any]
