@@ -2,6 +2,7 @@
 
 import gc
 import math
+import sys
 import weakref
 
 import pytest
@@ -22,9 +23,15 @@ class Cycle:
         self.itself = self
 
 
+@pytest.fixture(autouse=True)
+def heap_is_small(monkeypatch):
+    """Whatever earlier tests have left in this process."""
+    gc.collect()
+    monkeypatch.setattr(garbage, "_LARGE_HEAP_BLOCKS", sys.getallocatedblocks() + 200_000)
+
+
 @pytest.fixture
 def sweeper():
-    gc.collect()
     gc.disable()
     yield garbage.Sweeper()
     gc.enable()
@@ -92,7 +99,7 @@ def test_a_cycle_that_outlives_a_turn_is_freed_by_a_later_one(sweeper):
 
 def test_large_state_is_not_searched_by_the_clock(sweeper):
     seen = weakref.ref(Cycle())
-    state = [object() for _ in range(2 * garbage._LARGE_STATE_BLOCKS)]
+    state = [object() for _ in range(400_000)]
     take_turns(sweeper)
     assert seen() is not None
 
@@ -123,8 +130,8 @@ def test_old_cycles_wait_until_the_heap_has_doubled(sweeper, monkeypatch):
     take_turns(sweeper)
     assert seen() is not None
 
-    monkeypatch.setattr(garbage, "_LARGE_STATE_BLOCKS", math.inf)
-    doubled = 2 * garbage.sys.getallocatedblocks()
-    monkeypatch.setattr(garbage.sys, "getallocatedblocks", lambda: doubled)
+    monkeypatch.setattr(garbage, "_LARGE_HEAP_BLOCKS", math.inf)
+    doubled = 2 * sys.getallocatedblocks()
+    monkeypatch.setattr(sys, "getallocatedblocks", lambda: doubled)
     take_turns(sweeper)
     assert seen() is None

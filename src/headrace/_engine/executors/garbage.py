@@ -12,8 +12,8 @@ from headrace._engine.executors.signals import deaf_threads
 # By count alone, the cycles that S3's client or a user's code leaves would pile up for an hour.
 _TURN_SECONDS = 5
 _YOUNG_TURNS = 12
-# With this many more objects, a pass pauses the worker for long, and the pile is small beside them.
-_LARGE_STATE_BLOCKS = 1_000_000
+# Among this many objects, a pass pauses the worker for long, and the pile is small beside them.
+_LARGE_HEAP_BLOCKS = 1_000_000
 
 
 class Sweeper:
@@ -21,11 +21,11 @@ class Sweeper:
 
     def __init__(self) -> None:
         self._turns = 0
-        self._first_blocks = self._fewest_blocks = sys.getallocatedblocks()
+        self._fewest_blocks = sys.getallocatedblocks()
 
     def take_turn(self) -> None:
         blocks = sys.getallocatedblocks()
-        if blocks > self._first_blocks + _LARGE_STATE_BLOCKS:
+        if blocks > _LARGE_HEAP_BLOCKS:
             return
         self._turns += 1
         if self._turns % _YOUNG_TURNS:
