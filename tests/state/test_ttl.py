@@ -1,9 +1,9 @@
 """State with a time to live of 100 ms, on a clock that the records set."""
 
-import gc
 import json
 import math
 import random
+import weakref
 from contextlib import suppress
 
 import pytest
@@ -136,24 +136,28 @@ def run_until(count, start, env, feed, ledger):
     return job
 
 
+# Counting with `gc.get_objects()` would break a tuple that the job's thread is building.
+LIVE_PAYLOADS = weakref.WeakSet()
+
+
 class Payload:
-    pass
+    def __new__(cls):
+        LIVE_PAYLOADS.add(payload := super().__new__(cls))
+        return payload
 
 
 @on("filesystem", thorough=["memory"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_expired_entries_leave_memory_without_being_read(tmp_path, start, kind):
-    def payloads():
-        return sum(type(each).__name__ == "Payload" for each in gc.get_objects())
-
+    LIVE_PAYLOADS.clear()
     declare, write, _ = KINDS[kind]
     descriptor = declare()
     descriptor.enable_time_to_live(ttl().build())
     stateful = Stateful(descriptor, lambda held, record, ctx: [write(held, Payload())])
     run_until(3000, start, *steered_job(tmp_path, [(key,) for key in range(3000)], stateful))
-    assert payloads() >= 3000
+    assert len(LIVE_PAYLOADS) >= 3000
     set_clock(100)
-    wait_until(lambda: not payloads())
+    wait_until(lambda: not LIVE_PAYLOADS)
 
 
 @on("filesystem", "rocksdb-cramped", thorough=["memory", "rocksdb"])
