@@ -126,7 +126,9 @@ class Crawling(Strides):
 def test_a_held_split_does_not_go_idle():
     source = Crawling({"fast": 150, "slow": 1}, end=301)
     strategy = aligned(drift=0).with_idleness(Duration.of_millis(50))
-    assert greatest_lead(collect(new_env().from_source(source, strategy, "in"))) == 150
+    records = collect(new_env().from_source(source, strategy, "in"))
+    assert len(records) == 304
+    assert greatest_lead(records) <= 150  # if idle, it would go on to its next stride at once
 
 
 def test_a_split_that_never_had_a_record_holds_nothing_for_long(tmp_path, monkeypatch):
