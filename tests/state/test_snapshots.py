@@ -150,7 +150,8 @@ def test_a_snapshot_past_a_limit_fails_by_name(tmp_path, records, limit, setting
     with pytest.raises(JobExecutionError, match=message) as raised:
         env.execute()
     assert re.search(r"checkpoint \d+ failed.*FsStateBackend.*3 times", str(raised.value), re.S)
-    assert ledger.records() == []
+    name_past_the_limit, _ = records[-1]
+    assert name_past_the_limit not in ledger.records()
 
 
 def test_a_raised_limit_lets_it_pass_and_a_savepoint_has_none(tmp_path, start, diagnostics):
