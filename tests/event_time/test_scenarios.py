@@ -1,6 +1,7 @@
 """Faults with time and windows that users of other stream processors have reported."""
 
 import gc
+import sys
 import time
 
 import pytest
@@ -208,11 +209,14 @@ def test_windows_that_are_over_leave_no_state_behind(tmp_path, start, backend, a
         feed.release(records)
         ledger.wait_for(lambda results: len(results) == marks, job)
         size = saved_size(job, tmp_path)
-        return size, sum(type(each) is window.TimeWindow for each in gc.get_objects())
+        # Each instance refers to its class. `gc.get_objects()` could break the job's thread.
+        return size, sys.getrefcount(window.TimeWindow)
 
     gc.collect()
     empty_size, no_windows = state_after(1, 1)
-    assert state_after(100_002, 2)[0] > 1_000_000
+    size, windows = state_after(100_002, 2)
+    assert size > 1_000_000
+    assert windows > 10_000
     size, windows = state_after(100_004, 4)
     assert size < empty_size + 100
-    assert windows < no_windows + 10
+    assert windows < no_windows + 30  # modules that load meanwhile refer to the class too
