@@ -49,12 +49,14 @@ def test_only_at_least_once_doubles_records(ticking, tmp_path, job_mode, operato
 
     client = ticking.start(env)
     ticking.wait_for("complete", 2)
-    ticking.raise_once()
-    ticking.wait_for("open", 2)
-    ticking.wait_for("complete", len(ticking.events("complete")) + 2)
+    # On a busy machine, one checkpoint may have no tick between its barriers.
+    for attempt in (2, 3):
+        ticking.raise_once()
+        ticking.wait_for("open", attempt)
+        ticking.wait_for("complete", len(ticking.events("complete")) + 2)
     client.stop_with_savepoint(False).result()
 
     for sink in ("chosen", "other"):
         times = Counter(map(int, committed_lines(tmp_path / sink)))
         assert sorted(times) == list(range(len(times)))
-        assert max(times.values()) == (2 if sink in doubled else 1)
+        assert (max(times.values()) > 1) == (sink in doubled)

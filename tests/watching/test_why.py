@@ -57,8 +57,8 @@ def test_an_idle_partition_is_named(watch, tmp_path, parallelism):
 def test_a_quiet_stream_is_told_of_the_option(watch, tmp_path, capsys):
     env = new_env()
     windows(env, tmp_path, [1000, 9000])
-    job = watch(env, "rain")
-    assert "pipeline.watermark-advance-when-idle" in job.finding("watermark")["fix"]
+    finding = watch(env, "rain").finding("watermark", lambda each: each["watermark"] == 8999)
+    assert "pipeline.watermark-advance-when-idle" in finding["fix"]
     assert main(["why", "rain"]) == 0
     assert "the whole stream is quiet" in capsys.readouterr().out
     assert main(["why", "--json", "rain"]) == 0
@@ -77,7 +77,7 @@ def test_the_option_fires_the_last_window_of_a_quiet_stream(watch, tmp_path, par
 def test_the_option_says_that_it_needs_an_idle_timeout(watch, tmp_path, diagnostics):
     env = new_env(ADVANCE)
     windows(env, tmp_path, [9000])
-    assert watch(env).finding("watermark")["watermark"] == 8999
+    assert watch(env).finding("watermark", lambda each: each["watermark"] == 8999)
     assert "lacks with_idleness()" in diagnostics.text
 
 
