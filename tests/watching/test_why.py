@@ -66,6 +66,19 @@ def test_a_quiet_stream_is_told_of_the_option(watch, tmp_path, capsys):
     assert (answer["name"], answer["findings"][0]["watermark"]) == ("rain", 8999)
 
 
+def test_a_watermark_stands_only_since_it_last_moved(watch, tmp_path):
+    env = new_env({"pipeline.auto-watermark-interval": "500 ms"})
+    feed = Feed(tmp_path, {"ahead": [20_000], "behind": [1000, 9000]}, bounded=False)
+    env.from_source(feed, IN_ORDER, "topic").key_by(lambda n: 0).reduce(max)
+    feed.release(1)
+    job = watch(env)
+    job.finding("watermark", lambda each: each["watermark"] == 999 and each["seconds"] > 1.2)
+    released = time.monotonic()
+    feed.release(2)
+    finding = job.finding("watermark", lambda each: each["watermark"] == 8999)
+    assert finding["seconds"] <= round(time.monotonic() - released, 1)
+
+
 @pytest.mark.parametrize("parallelism", [1, 3])
 def test_the_option_fires_the_last_window_of_a_quiet_stream(watch, tmp_path, parallelism):
     env = new_env(CHECKPOINTS | ADVANCE, parallelism)

@@ -65,7 +65,7 @@ class WatermarkAssigner(Operator):
         self._last_pulse = self._last_report = self.clock.monotonic()
         self._next_watermark = self._last_pulse + self._interval
         self._last_hurry = self._last_pulse
-        self.moved_at, self._moved_to = self._last_pulse, MIN_TIMESTAMP
+        self.moved_at = self._last_pulse
         self._drifts = job.settings[options.WATERMARK_ADVANCE] and not self.is_silent
         if self._drifts and not self.strategy._idle_timeout_ms:
             self._drifts = False
@@ -206,12 +206,12 @@ class WatermarkAssigner(Operator):
         if now >= self._last_report + _REPORT_SECONDS:
             self._last_report = now
             self._report()
-        if self._times.watermark > self._moved_to:
-            self.moved_at, self._moved_to = now, self._times.watermark
         return self._changes()
 
     def _changes(self) -> Iterator[Output]:
         for event in self._times.events():
+            if type(event) is Watermark:
+                self.moved_at = self.clock.monotonic()
             yield EVENT, event
 
     def _report(self) -> None:
