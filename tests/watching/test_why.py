@@ -113,7 +113,10 @@ def test_a_slow_operator_is_named_among_those_of_its_chain(watch, is_behind_a_ch
     first = first.start_new_chain() if is_behind_a_channel else first
     first.map(dawdle).name("slow").map(str).name("after")
     waits = "'numbers' waits for it" * is_behind_a_channel
-    finding = watch(env).finding("back-pressure", lambda each: waits in each["message"])
+    # While no operator stands out in the samples, the whole chain is named.
+    finding = watch(env).finding(
+        "back-pressure", lambda each: waits in each["message"] and " -> " not in each["operator"]
+    )
     assert finding["operator"] == "slow"
 
 
