@@ -45,6 +45,23 @@ def is_storage_failure(error: Exception) -> bool:
     return isinstance(error, OSError) and bool(error.errno or error.filename)
 
 
+def holds_back_record(file: Any) -> bool:
+    """For a format whose file ends inside a record: whether to stop before that record.
+
+    That is so while a file in a watched folder may still grow. The format is then called again,
+    with the last position that it yielded.
+    """
+    return hasattr(file, "holds_back_record") and bool(file.holds_back_record())
+
+
+def waits_for_rest(file: Any) -> bool:
+    """For a format whose file is plainly cut short: whether to stop without an error.
+
+    That is so in a watched folder, where the format is called again once the file has grown.
+    """
+    return hasattr(file, "waits_for_rest") and bool(file.waits_for_rest())
+
+
 class Decoded(NamedTuple):
     """What a batch of messages holds."""
 

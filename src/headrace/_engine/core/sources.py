@@ -66,6 +66,10 @@ class Source(ABC):
         """Whether what was read after a checkpoint comes again after a restore."""
         return True
 
+    def _commit_interval_ms(self) -> int | None:
+        """How often it wants `notify_checkpoint_complete` in a job without periodic checkpoints."""
+        return None
+
     def _place_of(self, spot: Spot) -> str | None:
         """Where a record is in the input, in words."""
         return None if spot.split == "0" else f"split {spot.split!r}"
