@@ -10,7 +10,7 @@ from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.errors import BadRecordError, HeadraceError
 from headrace._engine.core.extras import import_extra
-from headrace._engine.core.formats import ZSTD_MODULE, is_storage_failure
+from headrace._engine.core.formats import ZSTD_MODULE, is_storage_failure, waits_for_rest
 from headrace._engine.core.sources import Reading
 from headrace.datastream.formats._avro_messages import AvroWriter
 from headrace.datastream.formats._avro_values import Schema, fastavro
@@ -30,6 +30,8 @@ def read_records(
     except Exception as error:  # damage shows as any of a dozen errors
         if isinstance(error, HeadraceError) or is_storage_failure(error):
             raise
+        if isinstance(error, EOFError) and waits_for_rest(file):
+            return
         cause = "it ends too soon" if isinstance(error, EOFError) else str(error)[:300]
         raise BadRecordError(f"{path} cannot be read as Avro: {cause}") from None
 
@@ -54,6 +56,8 @@ def _read_blocks(
         count, length = read(file, "long"), read(file, "long")
         if count < 0 or length < 0:
             raise ValueError(f"the block after record {before} is damaged")
+        if length <= limit and file.tell() + length + _SYNC_BYTES > size and waits_for_rest(file):
+            return
         data = None
         if max(count, length) <= limit:
             packed = file.read(length)

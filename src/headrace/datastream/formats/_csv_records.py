@@ -15,6 +15,7 @@ from headrace._engine.core.formats import (
     FULL_BLOCK_BYTES,
     FULL_PACKED_BYTES,
     UTF_16_MARKS,
+    holds_back_record,
 )
 from headrace._engine.core.parsing import Packed
 from headrace.datastream.formats._csv_options import Options
@@ -93,7 +94,7 @@ def read_blocks(
         # past the limit tells a final CR from the start of a CRLF.
         data = file.read(max(1, min(max(size, len(pending)), limit + 1 - len(pending))))
         pending += data
-        if not pending:
+        if not pending or (not data and holds_back_record(file)):
             return
         length = pending.rfind(b"\n") + 1
         if pack and length and (packed := pack(pending[:length], (offset, line))):

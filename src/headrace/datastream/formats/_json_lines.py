@@ -16,6 +16,7 @@ from headrace._engine.core.formats import (
     SKIPPING_BYTES,
     UTF_16_MARKS,
     bad_record_of,
+    holds_back_record,
 )
 from headrace._engine.core.parsing import Packed, Parsers
 from headrace._engine.core.sources import Reading
@@ -79,7 +80,10 @@ def _packed(
 def _block(file: BinaryIO, size: int, limit: int) -> bytes:
     """Whole lines, unless the last is too long."""
     data = file.read(size)
-    return data if data.endswith(b"\n") else data + file.readline(limit + len(b"\r\n"))
+    if not data.endswith(b"\n"):
+        data += file.readline(limit + len(b"\r\n"))
+    whole = data.rfind(b"\n") + 1
+    return data[:whole] if 0 < len(data) - whole <= limit and holds_back_record(file) else data
 
 
 def _start_of_text(file: BinaryIO, path: str) -> int:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.errors import BadRecordError
-from headrace._engine.core.formats import bad_record_of, is_storage_failure
+from headrace._engine.core.formats import bad_record_of, is_storage_failure, waits_for_rest
 from headrace._engine.core.log import log
 from headrace._engine.core.parsing import Packed
 from headrace._engine.core.row import Row, make_row
@@ -19,6 +19,7 @@ from headrace.datastream.formats._rows import bad_value, require_row_type, rows_
 from headrace.datastream.formats.parquet import ParquetColumnarRowInputFormat
 from headrace.table.types import RowField
 
+_MAGIC = b"PAR1"
 _BUFFER_BYTES = 2**20
 _BATCH_BYTES = 2**23
 
@@ -40,7 +41,7 @@ class ParquetFileReader:
         self._row_type = require_row_type("Parquet", settings._row_type)
 
     def read(self, file: BinaryIO, position: int | None) -> Iterator[Reading]:
-        if not file.read(1):
+        if not file.read(1) or (_lacks_footer(file) and waits_for_rest(file)):
             return
         try:
             # Arrow's own threads must not touch the file, and a row group is never held whole.
@@ -147,6 +148,16 @@ class ParquetFileReader:
         rows, bad = self._rows(batch[:half], columns, before)
         more_rows, more_bad = self._rows(batch[half:], columns, before + half)
         return rows + more_rows, bad + more_bad
+
+
+def _lacks_footer(file: BinaryIO) -> bool:
+    """Whether the file starts as Parquet does, but does not end so."""
+    size = file.seek(0, 2)
+    file.seek(max(size - len(_MAGIC), len(_MAGIC)))
+    if file.read(len(_MAGIC)) == _MAGIC:
+        return False
+    file.seek(0)
+    return _MAGIC.startswith(file.read(len(_MAGIC)))
 
 
 def _value(row: Any, column: _Column) -> Any:

@@ -5,6 +5,7 @@ import io
 from typing import Any, BinaryIO, cast
 
 from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.formats import holds_back_record
 
 _CHUNK_BYTES = 2**16
 
@@ -38,6 +39,8 @@ class _Transcoded:
         parts = [self._ready.read(size)]
         while size := size - len(parts[-1]):
             data = self._file.read(_CHUNK_BYTES)
+            if not data and self._decoder.getstate()[0] and self.holds_back_record():
+                break
             try:
                 text = self._decoder.decode(data, final=not data)
             except UnicodeError as error:
@@ -47,6 +50,9 @@ class _Transcoded:
             self._ready = io.BytesIO(text.encode(errors="surrogateescape"))
             parts.append(self._ready.read(size))
         return b"".join(parts)
+
+    def holds_back_record(self) -> bool:
+        return holds_back_record(self._file)
 
     def _misnamed(self, problem: Any) -> BadRecordError:
         return BadRecordError(
