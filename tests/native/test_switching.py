@@ -131,9 +131,12 @@ def test_rows_fit_a_narrower_plan_until_a_field_is_empty():
     own = shapes.tuple_of(*optional)
     narrow = Columns(shapes.join(shapes.tuple_of(shapes.INT, optional[1]), shapes.STR))
     values = [(1, "é"), (2, None), (None, "b")]
-    words, strings = packed(own, values)
+    words, strings = packed(
+        shapes.tuple_of(own, shapes.INT), [*zip(values, [7, 8, 9], strict=True)]
+    )
     rows = Rows(Columns(own), words.address, len(values), words, strings)
-    assert rows.part(0, 2).recast(narrow, None)[:] == values[:2]
+    recast = rows.part(0, 2).recast(narrow, None).unpacked(0, 2)
+    assert (recast.values, [*recast.origins]) == (values[:2], [7, 8])
     assert rows.recast(narrow, None) is None
     assert rows.recast(Columns(shapes.FLOAT), None) is None
 

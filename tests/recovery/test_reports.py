@@ -1,16 +1,10 @@
 """The key and the origin in a failure's report, and the settings that change it."""
 
 import io
-import re
 
 import pytest
 
-from headrace._engine.core.places import Spot
-from headrace.datastream.formats.csv import CsvReaderFormat, CsvSchema
-from headrace.datastream.formats.json import JsonLinesFormat
 from headrace.errors import InvalidJobError, JobExecutionError
-from headrace.table import DataTypes
-from support.interrupted import Tripwire, file_source, read
 from support.jobs import new_env
 
 
@@ -68,55 +62,6 @@ def test_with_restarts_the_report_stays_short(flows, tmp_path, capsys):
     text = report(flows(settings).map(share))
     assert f"From: {tmp_path}/flows, line 2501\nThe same error came 3 times" in text
     assert len((capsys.readouterr().err + text).splitlines()) <= 15
-
-
-def test_the_search_starts_at_the_last_good_checkpoint(tmp_path):
-    settings = {
-        "execution.checkpointing.dir": tmp_path,
-        "execution.checkpointing.interval": "20 ms",
-        "restart-strategy.type": "none",
-    }
-    numbers = new_env(settings).from_collection(range(3000)).map(lambda n: -n)
-    text = report(numbers.map(Tripwire(after=5)).start_new_chain())
-    assert re.search(
-        r"Record: -(\d+)\nFrom: the collection, item \1\nThe last good checkpoint", text
-    )
-
-
-def test_a_function_with_a_side_effect_is_not_called_again(flows, capsys):
-    def noisy(line):
-        print(line)
-        return parse(line)
-
-    text = report(flows({"pipeline.operator-chaining": False}, parse=noisy).map(share))
-    assert "From:" not in text
-    assert capsys.readouterr().out.splitlines().count("site1 0") == 1
-
-
-def test_records_that_are_alike_are_not_told_apart():
-    numbers = new_env({"pipeline.operator-chaining": False}).from_collection([1, 0, 2, 0])
-    text = report(numbers.map(lambda n: 1 // n))
-    assert text.endswith("From: the collection, item 1, or another record like it")
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "place"),
-    [
-        ("a.csv", "flow\n1\n0\n2\n", "line 3"),
-        ("a.jsonl", '{"flow": 1}\n{"flow": 0}\n', "line 2"),
-        ("a.jsonl", '{"flow": 1}\n\n{"flow": 0}\n', "lines 2 to 3"),
-    ],
-)
-def test_formats_with_lines_name_them(tmp_path, name, text, place):
-    (tmp_path / name).write_text(text)
-    schema = CsvSchema.builder().add_number_column("flow", DataTypes.INT()).set_use_header().build()
-    layout = CsvReaderFormat.for_schema(schema) if name == "a.csv" else JsonLinesFormat()
-    rows = read(new_env(), file_source(tmp_path / name, stream_format=layout).build())
-    assert report(rows.map(lambda row: 1 // row["flow"])).endswith(f"{name}, {place}")
-
-
-def test_what_a_checkpoint_held_is_placed_from_its_end():
-    assert Spot("a", None, None, 10, 4, 4, True).among("line", 1, 101) == "near line 95"
 
 
 @pytest.mark.parametrize("is_full", [False, True])

@@ -1,6 +1,5 @@
 """Running one job on both tiers, and seeing what the native one did."""
 
-import re
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from unittest import mock
@@ -114,7 +113,7 @@ def run_on(tier, build, settings=None):
         try:
             env.execute("tiers")
         except JobExecutionError as failure:
-            error = re.sub(r"\nFrom: .*", "", str(failure))  # native code may know only a range
+            error = str(failure)
     return Run(list(_WRITTEN), error, chains)
 
 

@@ -1,5 +1,6 @@
 """What flows between operators: batches of records and, in the same order, events."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -9,12 +10,16 @@ from headrace._engine.core.naming import public
 
 @dataclass(slots=True)
 class Batch:
-    """Records in columns. `split` names where they came from, as long as they move forward."""
+    """Records in columns. `split` names where they came from, as long as they move forward.
+
+    `origins` say that for each record, for error reports: see `core.places`.
+    """
 
     values: list[Any]
     timestamps: list[int | None] | None = None
     keys: list[Any] | None = None
     split: str | None = None
+    origins: Sequence[int] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -25,6 +30,7 @@ class Batch:
             self.timestamps and self.timestamps[start:stop],
             self.keys and self.keys[start:stop],
             self.split,
+            self.origins and self.origins[start:stop],
         )
 
 

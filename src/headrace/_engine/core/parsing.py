@@ -17,9 +17,11 @@ class Packed(Sequence[Any]):
     """Records in native memory. Indexing and slicing make objects of them."""
 
     timestamps: list[int | None] | None = None
+    numbers: Sequence[int] | None = None
+    """The line or the offset of each record, if the source has said."""
 
     def unpacked(self, start: int, stop: int) -> Batch:
-        """With the timestamps and keys that may be packed beside the records."""
+        """With the timestamps, keys and origins that may be packed beside the records."""
         return Batch(list(self[start:stop]))
 
 

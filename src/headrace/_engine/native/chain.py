@@ -11,6 +11,7 @@ from headrace._engine.core.elements import Barrier, Batch, OperatorEvent
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native import parsers, shapes
 from headrace._engine.native.backend import machine
+from headrace._engine.native.backend.memory import words_at
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import objects
 from headrace._engine.native.planning import Interpreter, Knowledge, Origin, Part, Plan
@@ -114,6 +115,8 @@ class NativeChain(SamplingChain):
         if rows is None:
             return stream.add(batch, start, stop)
         own: Rows | None = rows.part(start, stop)
+        if own and batch.origins:  # a parser's rows have none yet
+            own.set_origins(batch.origins[start:stop])
         if own and (rows.columns != stream.columns or batch.timestamps):
             own = own.recast(stream.columns, batch.timestamps and batch.timestamps[start:stop])
         if own:
@@ -176,7 +179,14 @@ class NativeChain(SamplingChain):
         shape = shapes.tuple_of(*given, *[columns.key] * keyed) if timed or keyed else given[0]
         box = partial(machine.compiled(objects.box_all, True), descriptor(shape))
         run, watched = self.entry(part, input_index, timed, keyed), self._watched
-        return lambda row: watched(part, run(box(row, 0, 1)))
+        index = columns.origin_index
+
+        def call(row: int) -> Work:
+            boxed, origins = box(row, 0, 1), (words_at(row)[index],)
+            given = zip(boxed[0]) if timed or keyed else (boxed,)
+            return watched(part, run(*given, origins))
+
+        return call
 
     def _watched(self, part: Part, work: Work) -> Work:
         json = self.knowledge.json
@@ -209,3 +219,4 @@ class NativeChain(SamplingChain):
             return
         loop.line(f"{loop.bind(stream.values.append, 'add')}({loop.owned(record).value})")
         loop.line(f"{loop.bind(stream.timestamps.append, 'add')}({record.timestamp})")
+        loop.line(f"{loop.bind(stream.origins.append, 'add')}({loop.frequent_origin()})")

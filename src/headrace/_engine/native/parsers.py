@@ -55,7 +55,7 @@ def parsed_shape(info: TypeInformation | None) -> Shape | None:
 
 
 def routines_for(info: TypeInformation | None) -> list[Callable[..., Any]]:
-    return [text.count_lines, text.cut_lines] if parsed_shape(info) else []
+    return [text.count_lines, text.cut_lines, records.count_up] if parsed_shape(info) else []
 
 
 class _RowPlan:
@@ -115,9 +115,10 @@ class NativeParsers(Parsers):
                 return Rows(plan.columns, rows.address, count, rows, lines, arena, more[-1])
             if not read_odd or odd > _FEW_ODD_LINES + line // _LINES_PER_ODD_ONE:
                 return None
-            start = words[2 * line] - words[0]
+            start, size = words[text.LINE_WORDS * line : text.LINE_WORDS * line + 2]
+            start -= words[0]
             try:
-                row = read_odd(line, data[start : start + words[2 * line + 1]])
+                row = read_odd(line, data[start : start + size])
             except NotPlainError:
                 return None
             if row is not None:
@@ -150,7 +151,7 @@ class NativeParsers(Parsers):
                 ord(quote) if quote and quote.encode() in data else -1,
             ]
         )
-        cells = Region((len(data) + 1) * _LINES.stride)
+        cells = Region((len(data) + 1) * shapes.STR.width * WORD)
         plan = _plan(row_type, tuple(places))
         return self._rows(data, plan, read_odd, records.read_cells, layout, cells)
 

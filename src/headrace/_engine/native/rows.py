@@ -1,5 +1,6 @@
-"""Records in native memory: a row of words for each, with its timestamp and perhaps its key."""
+"""Records in native memory: a row of words for each, with its timestamp, key and origin."""
 
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -10,17 +11,19 @@ from headrace._engine.core.parsing import Encoded, Packed
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Builder, Word
 from headrace._engine.native.backend.machine import Program, compiled
-from headrace._engine.native.backend.memory import Arena, Region, address_of
+from headrace._engine.native.backend.memory import Arena, Region, address_of, words_at
 from headrace._engine.native.backend.primitives import PADDING
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.layout import Layout
 from headrace._engine.native.compiler.survey import Reach
 from headrace._engine.native.descriptors import box_all, descriptor, unbox_all
-from headrace._engine.native.library import objects
+from headrace._engine.native.library import objects, records
 from headrace._engine.native.shapes import MISSING, NONE, Shape, Struct, Union
 
 
 class Columns(NamedTuple):
+    """The shapes of a row's parts. One more word follows them, the record's origin."""
+
     value: Shape
     timestamp: Shape = NONE
     key: Shape = MISSING
@@ -30,9 +33,13 @@ class Columns(NamedTuple):
         return shapes.tuple_of(*self)
 
     @property
-    def stride(self) -> int:
+    def origin_index(self) -> int:
         value, timestamp, key = self
-        return (value.width + timestamp.width + key.width or 1) * WORD
+        return value.width + timestamp.width + key.width
+
+    @property
+    def stride(self) -> int:
+        return (self.origin_index + 1) * WORD
 
     def joined(self, other: "Columns") -> "Columns":
         return Columns(*map(shapes.join, self, other))
@@ -63,12 +70,26 @@ class Rows(Packed):
     def unpacked(self, start: int, stop: int) -> Batch:
         value, timestamp, key = self.columns
         at, stride, count = self.address + start * self.stride, self.stride, stop - start
-        batch = Batch(box_all(value, at, stride, count))
+        batch = Batch(box_all(value, at, stride, count), origins=self._origins(at, count))
         if timestamp is not NONE:
             batch.timestamps = box_all(timestamp, at + value.width * WORD, stride, count)
         if key is not MISSING:
             batch.keys = box_all(key, at + (value.width + timestamp.width) * WORD, stride, count)
         return batch
+
+    def _origins(self, at: int, count: int) -> Sequence[int]:
+        """A copy, since the rows' memory may be used again before a report is made."""
+        words, step = memoryview(words_at(at)).cast("B").cast("q"), self.stride // WORD
+        return array("q", words[step - 1 : count * step : step].tobytes())
+
+    def set_origins(self, origins: Sequence[int]) -> None:
+        out = self.address + self.stride - WORD
+        if isinstance(origins, range):
+            compiled(records.count_up)(out, self.stride, self.size, origins.start)
+        else:
+            words = memoryview(words_at(out)).cast("B").cast("q")
+            step = self.stride // WORD
+            words[: self.size * step : step] = array("q", origins)
 
     def recast(self, columns: Columns, timestamps: list[Any] | None) -> "Rows | None":
         """A copy in another layout, if they fit it. `timestamps` replace their own."""
@@ -153,6 +174,7 @@ def _converter(old: Columns, new: Columns, skips_timestamp: bool) -> Callable[..
             if not (skips_timestamp and number == 1):
                 b.store_all(out, _recast(c, b.load_all(at, own.width), own, wanted))
             at, out = b.add(at, own.width * WORD), b.add(out, wanted.width * WORD)
+        b.store(out, 0, b.load(at))  # the origin
 
     c.repeat(count, convert)
     b.close("ret i64 1")

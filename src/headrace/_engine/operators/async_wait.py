@@ -16,6 +16,7 @@ from headrace._engine.core.arguments import describe
 from headrace._engine.core.async_functions import AsyncFunction, AsyncRetryStrategy
 from headrace._engine.core.elements import Barrier, OperatorEvent, Pulse
 from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.state.copying import isolate
@@ -29,6 +30,7 @@ _SHUTDOWN_SECONDS = 2
 class _Call:
     value: Any
     timestamp: int | None
+    origin: int
     segment: "_Segment"
     results: list[Any] | None = None
     error: BaseException | None = None
@@ -69,23 +71,27 @@ class AsyncOperator(Operator):
         self._unstarted: deque[_Call] = deque()
         self._started = 0
         self._failed: _Call | None = None
+        self.origin_of_results = NO_ORIGIN
+        """The origin of the record whose results are going on now."""
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._serve, name="headrace-async", daemon=True)
         self._thread.start()
         super().open()
         for value, timestamp in self.operator_store.raw(_STATE, SPLIT):
-            self._add(value, timestamp)
+            self._add(value, timestamp, NO_ORIGIN)
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
-        self.write_call(loop, record, self._add, emit)
+        self.write_cursor(loop, record)
+        arguments = f"{loop.owned(record).value}, {record.timestamp}, {loop.frequent_origin()}"
+        loop.line(f"{loop.bind(self._add, 'add')}({arguments})")
 
     def is_full(self) -> bool:
         return self._started >= self._capacity
 
-    def _add(self, value: Any, timestamp: int | None) -> None:
+    def _add(self, value: Any, timestamp: int | None, origin: int) -> None:
         if self._segments[-1].events:
             self._segments.append(_Segment())
-        call = _Call(value, timestamp, self._segments[-1])
+        call = _Call(value, timestamp, origin, self._segments[-1])
         call.segment.calls[call] = None
         self._unstarted.append(call)
         self._start_calls()
@@ -113,7 +119,7 @@ class AsyncOperator(Operator):
 
     def on_due(self) -> Iterator[Output]:
         if self._failed:
-            self._raise(self._failed.value, self._failed.error)
+            self._raise(self._failed.value, self._failed.origin, self._failed.error)
         while True:
             head = self._segments[0]
             if call := self._next_finished():
@@ -122,6 +128,7 @@ class AsyncOperator(Operator):
                     head.finished.popleft()
                 self._started -= 1
                 self._start_calls()
+                self.origin_of_results = call.origin
                 yield from ((result, call.timestamp) for result in call.results or ())
             elif head.events and not head.calls:
                 self._segments.popleft()
@@ -131,8 +138,8 @@ class AsyncOperator(Operator):
             else:
                 return
 
-    def _raise(self, value: Any, error: Any) -> None:
-        """Error reports look for the record in a variable named `value`."""
+    def _raise(self, value: Any, origin: int, error: Any) -> None:
+        """Error reports look for the record in variables named `value` and `origin`."""
         raise error
 
     def snapshot_state(self, barrier: Barrier) -> None:

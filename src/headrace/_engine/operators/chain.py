@@ -16,6 +16,7 @@ from headrace._engine.core.conversion import converter, exact_class
 from headrace._engine.core.elements import Barrier, Batch, Event, OperatorEvent
 from headrace._engine.core.functions import KeySelector
 from headrace._engine.core.parsing import Packed
+from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.operators.base import EVENT, Operator, Output
@@ -78,13 +79,15 @@ class Chain:
             batch, start, stop = unpacked(batch, start, stop), 0, stop - start
         values, timestamps, keys = batch.values, batch.timestamps, batch.keys
         run = self.entry(target, input_index, timestamps is not None, keys is not None)
+        lap = values[start:stop]
+        origins = batch.origins[start:stop] if batch.origins else [NO_ORIGIN] * len(lap)
         if timestamps is None and keys is None:
-            return run(values[start:stop])
-        columns = [each[start:stop] for each in (values, timestamps, keys) if each is not None]
-        return run(zip(*columns, strict=False))
+            return run(lap, origins)
+        columns = [each[start:stop] for each in (timestamps, keys) if each is not None]
+        return run(lap, *columns, origins)
 
     def entry(self, target: Link | Outlet, input_index: int, timed: bool, keyed: bool) -> Run:
-        """The loop for values, or for tuples of a value and whichever of the others they have."""
+        """The loop that takes values, their timestamps and keys if they have any, and origins."""
         shape = target, input_index, timed, keyed
         variant = shape, self.head.probe.sampler.is_on
         if variant not in self._entries:
@@ -110,7 +113,10 @@ class Chain:
     def _on_event(self, link: Link, event: OperatorEvent) -> Iterator[None]:
         return self._emit(link, link.operator.on_event(event))
 
-    def _emit(self, link: Link, outputs: Iterable[Output]) -> Iterator[None]:
+    def _emit(
+        self, link: Link, outputs: Iterable[Output], origin: int = NO_ORIGIN
+    ) -> Iterator[None]:
+        """`origin` is that of the record which led to the outputs, if a record did."""
         remaining = iter(outputs)
         for value, detail in remaining:
             if value is EVENT:
@@ -119,7 +125,8 @@ class Chain:
                 variant = link, link.probe.sampler.is_on
                 if variant not in self._exits:
                     self._exits[variant] = self._write_exit(link)
-                yield from self._exits[variant](itertools.chain([(value, detail)], remaining))
+                records = itertools.chain([(value, detail)], remaining)
+                yield from self._exits[variant](records, origin)
 
     def _forward(self, link: Link, event: OperatorEvent) -> Iterator[None]:
         for route in link.routes:
@@ -131,16 +138,17 @@ class Chain:
     def _write_entry(
         self, target: Link | Outlet, input_index: int, timed: bool, keyed: bool
     ) -> Run:
-        loop = Loop()
+        names = ["value", *["timestamp"] * timed, *["key"] * keyed]
+        loop = Loop(*(f"{name}s" for name in names), "origins")
         record = Record("value", "timestamp" if timed else "None", key="key" if keyed else None)
-        targets = ", ".join(["value", *["timestamp"] * timed, *["key"] * keyed])
-        with loop.block(f"for {targets} in records"):
+        with loop.each_record(*names):
             self._write_target(loop, target, record, input_index)
         self._write_switch(loop, None)
         return loop.compile()
 
     def _write_exit(self, link: Link) -> Run:
-        loop = Loop()
+        loop = Loop("records", "origin")
+        loop.origin = _origin_of_output(loop, link.operator)
         with loop.site(link.operator, None), loop.expansion("for value, timestamp in records"):
             with loop.block(f"if value is {loop.bind(EVENT, 'event')}"):
                 loop.line(f"yield from {loop.bind(partial(self._forward, link))}(timestamp)")
@@ -171,10 +179,11 @@ class Chain:
             loop.line(f"{loop.bind(sampler.switch, 'switch')}({loop.bind(link and link.probe)})")
 
     def _write_operator(self, loop: Loop, link: Link, record: Record, input_index: int) -> None:
+        send = partial(self._emit, link)
         emit = Emitter(
             partial(self._write_output, loop, link, False),
             lambda outputs: loop.line(
-                f"yield from {loop.bind(partial(self._emit, link), 'emit')}({outputs})"
+                f"yield from {loop.bind(send, 'emit')}({outputs}, {loop.origin})"
             ),
         )
         link.operator.write(loop, record, input_index, emit)
@@ -223,7 +232,21 @@ def unpacked(batch: Batch, start: int, stop: int) -> Batch:
     part = packed.unpacked(start, stop)
     if batch.timestamps:
         part.timestamps = batch.timestamps[start:stop]
+    if batch.origins:
+        part.origins = batch.origins[start:stop]
     return part
+
+
+def _origin_of_output(loop: Loop, operator: Any) -> str:
+    """An expression for the origin of `value`, where a record with `origin` has led to it."""
+    if operator.kind == "async":  # its results come long after their records
+        return f"{loop.bind(operator, 'operator')}.origin_of_results"
+    if operator.kind not in ("window", "aligned window"):
+        return "origin"
+    if not operator.late_tag:  # even if one record fires a window, the result is made of many
+        return repr(NO_ORIGIN)
+    is_late = f"type(value) is tuple and value and value[0] is {loop.bind(operator.late_tag)}"
+    return f"(origin if {is_late} else {NO_ORIGIN})"
 
 
 def _converted(

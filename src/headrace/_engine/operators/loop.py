@@ -14,6 +14,7 @@ from enum import IntEnum
 from types import FrameType
 from typing import Any, NamedTuple
 
+from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.operators.inlining import Expression, as_expression
 from headrace._engine.operators.purity import is_self_contained
 from headrace._engine.state.copying import ATOMS, isolate
@@ -23,7 +24,7 @@ from headrace._engine.state.tables import MISSING
 FILE_NAME = "<headrace chain>"
 _RECORDS_BETWEEN_YIELDS = 128
 
-Run = Callable[[Any], Iterator[None]]
+Run = Callable[..., Iterator[None]]
 
 
 class Sharing(IntEnum):
@@ -73,8 +74,24 @@ def site_of(frame: FrameType, line: int) -> Site | None:
     return site
 
 
+def origin_in(frame: FrameType) -> int:
+    """The origin of the record that a loop's frame has come to."""
+    variables = frame.f_locals
+    if "value" not in variables:
+        return NO_ORIGIN
+    origin: int = eval(frame.f_globals["__origin__"], frame.f_globals, variables)
+    return origin
+
+
 class Loop:
-    def __init__(self) -> None:
+    """`parameters` are those of the function that is written."""
+
+    def __init__(self, *parameters: str) -> None:
+        self.origin = repr(NO_ORIGIN)
+        """An expression for the current record's origin, which costs nothing until it is used."""
+        self._parameters = parameters
+        self._origin_variable: str | None = None
+        self._is_over_columns = False
         self._prologue: list[tuple[str, Site | None]] = []
         self._lines: list[tuple[str, Site | None]] = []
         self._epilogue: list[tuple[str, Site | None]] = []
@@ -127,6 +144,26 @@ class Loop:
         if len(self._lines) == length:
             self.line("pass")
         self._depth -= 1
+
+    @contextmanager
+    def each_record(self, *names: str) -> Iterator[None]:
+        """A `for` with a variable for each parameter but the last, which has the origins."""
+        *columns, origins = self._parameters
+        columns[0] = unread = self.hoist(f"iter({columns[0]})", "unread")
+        self.origin, self._is_over_columns = f"{origins}[~{unread}.__length_hint__()]", True
+        header = len(self._lines)
+        with self.block("for"):  # which is completed once the body has said what it needs
+            yield
+        if self._origin_variable:
+            names, columns = (*names, self._origin_variable), [*columns, origins]
+        records = f"zip({', '.join(columns)})" if len(columns) > 1 else unread
+        self._lines[header] = f"    for {', '.join(names)} in {records}:", None
+
+    def frequent_origin(self) -> str:
+        """As `origin`, but quicker for a line that most records pass."""
+        if self._is_over_columns:
+            self._origin_variable = "origin"
+        return self._origin_variable or self.origin
 
     @contextmanager
     def expansion(self, header: str) -> Iterator[None]:
@@ -218,7 +255,7 @@ class Loop:
 
     def compile(self) -> Run:
         lines = [
-            ("def run(records):", None),
+            (f"def run({', '.join(self._parameters)}):", None),
             (f"    fuel = {_RECORDS_BETWEEN_YIELDS}", None),
             *self._prologue,
             *self._lines,
@@ -226,6 +263,7 @@ class Loop:
             ("    yield from ()", None),
         ]
         self._namespace["__sites__"] = {n: site for n, (_, site) in enumerate(lines, start=1)}
+        self._namespace["__origin__"] = self.origin
         exec(compile("\n".join(text for text, _ in lines), FILE_NAME, "exec"), self._namespace)
         run: Run = self._namespace["run"]
         return run

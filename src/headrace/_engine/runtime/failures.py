@@ -19,12 +19,13 @@ from headrace._engine.core.errors import (
     UnsupportedError,
 )
 from headrace._engine.core.log import log
+from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.core.settings import Settings
 from headrace._engine.operators.base import Operator
+from headrace._engine.operators.chain import Chain
 from headrace._engine.operators.client_sinks import PrintSink
-from headrace._engine.operators.loop import site_of
+from headrace._engine.operators.loop import origin_in, site_of
 from headrace._engine.runtime.messages import Failure
-from headrace._engine.runtime.origins import trail_of
 from headrace._engine.state.handles import NO_KEY
 
 _PACKAGE = os.path.dirname(headrace.__file__) + os.sep
@@ -42,6 +43,7 @@ class Scene:
         self.operator: Operator | None = None
         self.record: Any = _NOTHING
         self.key: Any = _NOTHING
+        self.origin = NO_ORIGIN
         self.user_frames: list[tuple[FrameType, int]] = []
         self.all_frames = list(frames)
         for frame, line in self.all_frames:
@@ -50,6 +52,9 @@ class Scene:
                 self.operator = site.operator
                 self.record = frame.f_locals.get(site.value or "", _NOTHING)
                 self.key = frame.f_locals.get(site.key or "", _NOTHING)
+                self.origin = origin_in(frame)
+            elif frame.f_code is Chain._forward.__code__:  # an event, such as a watermark
+                self.record, self.key, self.origin = _NOTHING, _NOTHING, NO_ORIGIN
             elif file_name.startswith(_PACKAGE):
                 self._look_for_operator(frame.f_locals)
             elif not file_name.startswith("<headrace") and module not in _PLUMBING:
@@ -60,8 +65,10 @@ class Scene:
         if isinstance(operator, Operator) and hasattr(operator, "context"):
             if operator is not self.operator:
                 self.operator, self.record, self.key = operator, _NOTHING, _NOTHING
+                self.origin = NO_ORIGIN
             if self.record is _NOTHING:
                 self.record = variables.get("value", _NOTHING)
+                self.origin = variables.get("origin", self.origin)
 
     def place(self) -> str:
         if self.operator is None:
@@ -128,11 +135,11 @@ def describe_failure(
         signature = (
             f"{type(error).__name__} {scene.line()} {crc32(stable.encode(errors='replace'))}"
         )
-    trail = None
-    if scene.operator and scene.record is not _NOTHING:
-        trail = trail_of([frame for frame, _ in frames], scene.operator, scene.record)
     if hides:
         subject = f"Records, keys and messages are hidden by {options.HIDE_RECORDS.key}."
+    # A source notes this on an error from a user's deserializer, which has made no record yet.
+    if place := vars(error).get("_headrace_origin"):
+        subject = f"{subject}\nFrom: {place}".lstrip()
     return Failure(
         f"{f'while {activity}' if activity else f'in {scene.place()}'}, {headline(error)}",
         "\n".join(filter(None, [*lines, subject])),
@@ -140,7 +147,7 @@ def describe_failure(
         signature,
         _may_pass(error, scene),
         scene.line(),
-        trail,
+        scene.origin,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.elements import Batch
 from headrace._engine.core.parsing import Packed
+from headrace._engine.core.places import NO_ORIGIN
 
 
 class HeldInput:
@@ -31,13 +32,13 @@ class HeldInput:
         if not self._by_time:
             yield from rest
             return
-        records: list[tuple[tuple[int, bool], Any, Any, Any]] = []
+        records: list[tuple[tuple[int, bool], Any, Any, Any, int]] = []
         for input_index, batch in rest:
             shape = repeat((input_index, batch.keys is not None))
             columns = batch.values, batch.timestamps or repeat(None), batch.keys or repeat(None)
-            records += zip(shape, *columns, strict=False)
+            records += zip(shape, *columns, batch.origins or repeat(NO_ORIGIN), strict=False)
         rest.clear()
         records.sort(key=lambda record: MIN_TIMESTAMP if record[2] is None else record[2])
         for (input_index, has_keys), run in groupby(records, itemgetter(0)):
-            _, values, timestamps, keys = map(list, zip(*run, strict=True))
-            yield input_index, Batch(values, timestamps, keys if has_keys else None)
+            _, values, timestamps, keys, origins = map(list, zip(*run, strict=True))
+            yield input_index, Batch(values, timestamps, keys if has_keys else None, None, origins)

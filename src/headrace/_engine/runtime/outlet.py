@@ -6,6 +6,8 @@ one is full, but what it has already made is always sent, so a barrier never wai
 
 import itertools
 import random
+import struct
+from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,9 +34,12 @@ _BATCHES_PER_SAMPLE = 8
 @dataclass(slots=True)
 class PickledBatch(Encoded):
     columns: bytes
+    origins: bytes
+    """As 64-bit words, which the receiver need not make objects of."""
 
     def decoded(self, loads: Callable[[bytes], Any]) -> Batch:
-        return Batch(*loads(self.columns))
+        values, timestamps, keys = loads(self.columns)
+        return Batch(values, timestamps, keys, origins=array("q", self.origins))
 
 
 @dataclass(slots=True)
@@ -44,7 +49,7 @@ class Credit:
 
 
 class OutputChannel:
-    """`lane` collects each record's value, then its timestamp and key if the edge has them."""
+    """`lane` collects each record's value, its timestamp and key if it has any, and its origin."""
 
     def __init__(self, deliver: Callable[[Any], None], is_local: bool) -> None:
         self.deliver = deliver
@@ -80,7 +85,7 @@ class EdgeOutlet:
         self.sender = sender
         self.target = target
         self._serializer = serializer
-        self._stride = 1 + edge.timed + edge.ships_keys
+        self._stride = 2 + edge.timed + edge.ships_keys
         self._channel_bytes = max(_EDGE_BYTES // len(channels), _MIN_CHANNEL_BYTES)
         self._local_batches = itertools.count()
         self.key_selector: KeySelector
@@ -127,6 +132,7 @@ class EdgeOutlet:
             loop.line(f"{lane}.append({record.timestamp})")
         if self.edge.ships_keys:
             loop.line(f"{lane}.append({record.key})")
+        loop.line(f"{lane}.append({loop.frequent_origin()})")
 
     def _choose_lane(self, loop: Loop, lanes: list[list[Any]], key: str | None) -> str:
         partitioning, context = self.edge.partitioning, self.sender.context
@@ -161,23 +167,23 @@ class EdgeOutlet:
         self.flush_packed()
         for channel in self.channels:
             if lane := channel.lane:
-                columns: list[Any] = [lane[first :: self._stride] for first in range(self._stride)]
+                columns = [lane[first :: self._stride] for first in range(self._stride)]
                 lane.clear()
-                if not self.edge.timed:
-                    columns.insert(1, None)
-                self._send(channel, columns)
+                timestamps = columns[1] if self.edge.timed else None
+                keys = columns[-2] if self.edge.ships_keys else None
+                self._send(channel, Batch(columns[0], timestamps, keys, self.split, columns[-1]))
 
-    def _send(self, channel: OutputChannel, columns: list[Any]) -> None:
-        values = columns[0]
+    def _send(self, channel: OutputChannel, batch: Batch) -> None:
+        values = batch.values
         channel.in_flight += len(values)
         if channel.is_local:
             if next(self._local_batches) % _BATCHES_PER_SAMPLE == 0:
                 with suppress(Exception):  # a record that stays in this process need not pickle
                     channel.fit(self._channel_bytes // len(self._serializer.dumps(values[-1])))
-            channel.deliver(Batch(*columns, split=self.split))  # type: ignore[misc]
+            channel.deliver(batch)
             return
         try:
-            pickled = self._serializer.dumps(columns)
+            pickled = self._serializer.dumps((values, batch.timestamps, batch.keys))
         except Exception as error:
             path, culprit = find_unpicklable(values, "the batch")
             where = "" if path.startswith("the batch") else f" in {path}"
@@ -185,8 +191,9 @@ class EdgeOutlet:
                 f"a record of {self.sender.context.name!r} holds a {type(culprit).__name__}"
                 f"{where}, which cannot be pickled for another worker: {error}"
             ) from None
-        channel.fit(self._channel_bytes * len(values) // len(pickled))
-        channel.deliver(PickledBatch(pickled))
+        origins = struct.pack(f"{len(values)}q", *batch.origins or ())
+        channel.fit(self._channel_bytes * len(values) // (len(pickled) + len(origins)))
+        channel.deliver(PickledBatch(pickled, origins))
 
     def send_packed(
         self, channel: OutputChannel, batch: Batch | Encoded, records: int, size: int

@@ -16,6 +16,7 @@ from headrace._engine.core.elements import (
     SplitsAdded,
     Watermark,
 )
+from headrace._engine.core.places import origins_of
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.source import SourceOperator, Split
 from headrace._engine.runtime.messages import (
@@ -46,6 +47,7 @@ class SourceTask(Task):
         self._ends_with_its_splits = reader.source._ends_with_its_splits()
         self._input_is_over = False
         self._next_pulse = self._now() + PULSE_SECONDS if sends_pulses else math.inf
+        self._split_ids: dict[str, int] = {}
         self._unpolled: set[str] = set()
         self._waiting_mail: deque[Any] = deque()
         self._has_stage_to_come = bool(reader.source._stages)
@@ -140,7 +142,9 @@ class SourceTask(Task):
         if self._input_is_over:
             return
         pickled = message.splits.get(self._reader.context.operator_id)
-        added = self._reader.add_splits(self.parts.job.serializer.loads(pickled) if pickled else ())
+        states, ids = self.parts.job.serializer.loads(pickled) if pickled else ((), {})
+        added = self._reader.add_splits(states)
+        self._split_ids |= ids
         self._unpolled.update(added)
         yield from self._chain.handle(SplitsAdded(added + self._await_stage()))
         if message.listing:
@@ -217,11 +221,14 @@ class SourceTask(Task):
 
     def _read_split(self, split: Split) -> Work:
         self._enter_split(split.name)
+        split_id = self._split_ids[split.name]
         while has_more := self._reader.fill(split):
             if split.outputs:
                 outputs, split.outputs = split.outputs, []
                 yield from self._chain.emit(self.parts.links[0], outputs)
             if split.has_records:
+                if split.batch.origins is None:
+                    split.batch.origins = origins_of(split_id, split.batch.values)
                 split.emitted = yield from self._run_laps(split.batch, 0, split.emitted)
             self._worked = True
             if self._pacer:
@@ -234,6 +241,7 @@ class SourceTask(Task):
         if not split.finished:
             return
         self._worked = True
+        del self._split_ids[split.name]
         if stand_in := self._await_stage():
             context = self._reader.context
             self.parts.job.report(RanOut(context.operator_id, context.subtask))

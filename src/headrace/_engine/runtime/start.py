@@ -18,6 +18,7 @@ from headrace._engine.operators.context import Attempt
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.runtime.matching import match_operators
 from headrace._engine.runtime.messages import Deployment, NewSplits
+from headrace._engine.runtime.origins import SplitIds
 from headrace._engine.runtime.split_assignment import Assignment, SplitAssigner
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.storage.uris import absolute
@@ -33,6 +34,7 @@ class Starter:
             key: SplitAssigner(source, plan.operators[key], serializer)
             for key, source in plan.sources.items()
         }
+        self.split_ids = SplitIds(plan.sources)
         self._first: Checkpoint | None = None
         self._first_restored: frozenset[str] = frozenset()
         self._first_splits: dict[str, Assignment] = {}
@@ -147,8 +149,9 @@ class Starter:
         return [NewSplits(self._listings, self._share(found, n)) for n in range(self._plan.workers)]
 
     def _share(self, assignments: dict[str, Assignment], worker: int) -> dict[str, bytes]:
+        """By source: the worker's splits, and the ids of those that are still to be read."""
+        shares = {key: each[worker] for key, each in assignments.items() if worker < len(each)}
         return {
-            key: self._serializer.dumps(assignment[worker])
-            for key, assignment in assignments.items()
-            if worker < len(assignment)
+            key: self._serializer.dumps((splits, self.split_ids.of(key, splits)))
+            for key, splits in shares.items()
         }

@@ -7,8 +7,8 @@ from headrace._engine.core.arguments import describe, require_instance
 from headrace._engine.core.conversion import converter
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import count_of
-from headrace._engine.core.places import Spot
-from headrace._engine.core.sources import Source
+from headrace._engine.core.places import numbered
+from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.state.copying import isolate
 
@@ -41,18 +41,14 @@ class CollectionSource(Source):
     def get_location(self) -> str:
         return f"a collection of {count_of(len(self._records), 'record')}"
 
-    def _can_be_searched(self) -> bool:
-        return True
-
-    def _place_of(self, spot: Spot) -> str:
-        start = spot.after - spot.count_read
-        items = spot._replace(is_remainder=False).among("item", start, spot.after)
-        return f"the collection, {items}"
+    def _place_of(self, split: str, number: int | None) -> str:
+        return "the collection" if number is None else f"the collection, item {number}"
 
     def _share_read(self, split: str, position: int | None) -> float:
         return position / len(self._records) if position else 0
 
-    def read(self, split: str, position: int | None) -> Iterator[tuple[list[Any], int]]:
+    def read(self, split: str, position: int | None) -> Iterator[Reading]:
         for start in range(position or 0, len(self._records), _BLOCK_RECORDS):
             block = self._records[start : start + _BLOCK_RECORDS]
-            yield block, start + len(block)
+            stop = start + len(block)
+            yield numbered(block, range(start, stop)), stop

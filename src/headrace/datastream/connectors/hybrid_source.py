@@ -86,6 +86,10 @@ class HybridSource(Source):
     def get_location(self) -> str:
         return ", then ".join(each.get_location() or "a source" for each in self._sources)
 
+    def _place_of(self, split: str, number: int | None) -> str | None:
+        stage = next(each for each in self._stages if split.startswith(each.prefix))
+        return stage.source._place_of(split.removeprefix(stage.prefix), number)
+
     # In a subtask, which opens a source when it gets the first split of it.
 
     def _use_parsers(self, parsers: Parsers | None) -> None:

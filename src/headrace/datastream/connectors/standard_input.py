@@ -6,13 +6,13 @@ import select
 import stat
 import zlib
 from collections.abc import Iterator
-from typing import Any
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.errors import InvalidJobError, RestoreError
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.log import count_of, log
+from headrace._engine.core.places import numbered, numbers_from
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation, Types
 
@@ -89,7 +89,7 @@ class StandardInputSource(Source):
                 f"{self._max_line_bytes:,} bytes, which max_line_bytes sets"
             )
 
-    def _decode(self, data: bytes, at: _Position) -> tuple[list[Any], _Position, list[BadRecord]]:
+    def _decode(self, data: bytes, at: _Position) -> Reading:
         text = data if at[1] else data.removeprefix(codecs.BOM_UTF8)
         records, bad_records = [], []
         lines = text.removesuffix(b"\n").split(b"\n")
@@ -101,7 +101,11 @@ class StandardInputSource(Source):
                 reason = f"byte {error.start + 1} is not UTF-8"
                 bad_records.append(BadRecord(reason, raw=line, file=_NAME, line=number))
         after = at[0] + len(lines), at[1] + len(data), zlib.crc32(data, at[2])
-        return records, after, bad_records
+        numbers = numbers_from(at[0] + 1, len(records), (each.line for each in bad_records))
+        return numbered(records, numbers), after, bad_records
+
+    def _place_of(self, split: str, number: int | None) -> str:
+        return _NAME if number is None else f"{_NAME}, line {number}"
 
 
 def _blocks() -> Iterator[bytes]:

@@ -29,7 +29,7 @@ from headrace._engine.native.library.json_text import (
 )
 from headrace._engine.native.library.numbers import OK, parse_float, parse_int
 from headrace._engine.native.library.objects import A_FLOAT, AN_INT
-from headrace._engine.native.library.text import find_byte, head, same, split_at_byte
+from headrace._engine.native.library.text import LINE_WORDS, find_byte, head, same, split_at_byte
 
 KIND, BITS, OFFSET, PLACE, NAME, NAME_SIZE, FIELD_WORDS = range(7)
 WHOLE, REAL, TRUTH, TEXT = range(4)
@@ -121,7 +121,7 @@ def read_cells(
         load(layout, 4),
     )
     for n in range(count):
-        start, size = load(lines, 2 * n), load(lines, 2 * n + 1)
+        start, size = load(lines, LINE_WORDS * n), load(lines, LINE_WORDS * n + 1)
         if quote < 0:
             width = split_at_byte(start, size, separator, cells)
         else:
@@ -208,14 +208,28 @@ def read_objects(
 ) -> int:
     for n in range(count):
         fill(out + n * stride, 0, stride)
-        start = load(lines, 2 * n)
-        end = start + load(lines, 2 * n + 1)
+        start = load(lines, LINE_WORDS * n)
+        end = start + load(lines, LINE_WORDS * n + 1)
         stop = _read_object(
             skip_space(start, end), end, plan, fields, out + n * stride, depth, arena
         )
         if not stop or skip_space(stop, end) != end:
             return n
     return count
+
+
+def count_up(out: int, stride: int, count: int, first: int) -> None:
+    """Write `first` and the numbers after it into one word of each row."""
+    number, end = first, first + count
+    while number + 4 <= end:  # LLVM is not asked to unroll loops
+        store(out, 0, number)
+        store(out + stride, 0, number + 1)
+        store(out + 2 * stride, 0, number + 2)
+        store(out + 3 * stride, 0, number + 3)
+        out, number = out + 4 * stride, number + 4
+    while number < end:
+        store(out, 0, number)
+        out, number = out + stride, number + 1
 
 
 @inline

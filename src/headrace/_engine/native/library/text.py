@@ -359,6 +359,10 @@ def append(out: int, start: int, size: int) -> int:
     return out + size
 
 
+LINE_WORDS = 3
+"""A line is a row: its start, its size, and a word that is left for its origin."""
+
+
 def count_lines(start: int, size: int) -> int:
     """Their number times 4, plus 2 if there is a CR, plus 1 if a byte is past ASCII."""
     count, returns, high = 0, 0, 0
@@ -384,23 +388,24 @@ def cut_lines(start: int, size: int, out: int) -> None:
     at, end = start, start + size
     while at < end:
         mask = within(bytes_equal(at, 10), end - at)
-        following = out + 16 * count_bits(mask)
+        following = out + 8 * LINE_WORDS * count_bits(mask)
         while mask:
             second = mask & (mask - 1)
             third = second & (second - 1)
-            start = _cut_line(out + 16, _cut_line(out, start, at, mask), at, second)
-            start = _cut_line(out + 32, start, at, third)
-            out, mask = out + 48, third & (third - 1)
+            start = _cut_line(out + 8 * LINE_WORDS, _cut_line(out, start, at, mask), at, second)
+            start = _cut_line(out + 16 * LINE_WORDS, start, at, third)
+            out, mask = out + 24 * LINE_WORDS, third & (third - 1)
         at, out = at + VECTOR, following
 
 
 def drop_returns(lines: int, count: int) -> int:
     """Take the CR off each line that ends with one. Returns 0 if one stands anywhere else."""
     for n in range(count):
-        start = load(lines, 2 * n)
-        end = start + load(lines, 2 * n + 1)
+        line = lines + 8 * LINE_WORDS * n
+        start = load(line, 0)
+        end = start + load(line, 1)
         found = find_byte(start, end, 13)
         if found < end - 1:
             return 0
-        _put(lines, n, start, found)
+        _put(line, 0, start, found)
     return 1

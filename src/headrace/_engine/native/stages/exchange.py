@@ -84,6 +84,7 @@ class ExchangeStage(Stage):
             out = b.load(header, _CURSOR)
             b.unless(b.test("slt", out, b.load(header, _END)), c.no_room)
             b.store_all(out, write_keep(b, self._columns.shape, words, header, c.no_room))
+            b.store(out, self._columns.origin_index, k.origin())
             b.store(header, _CURSOR, b.add(out, self._columns.stride))
             if self._how is not Partitioning.HASH:
                 following = b.add(lane, 1)

@@ -7,6 +7,7 @@ Whatever that row's call had emitted or overwritten is taken back.
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
@@ -40,8 +41,11 @@ class Record(NamedTuple):
 
 
 class Kernel:
-    def __init__(self, stage: "Stage", name: str) -> None:
+    """`columns` are those of its rows. A kernel for timers has none."""
+
+    def __init__(self, stage: "Stage", name: str, columns: Columns | None = None) -> None:
         self.stage = stage
+        self._columns = columns
         self.b = b = Builder(f"{name}_{id(stage)}", ["i64", "i64"])
         self.c = Compiler(b, stage.assumptions, stage.arena.address, stage.json_shapes)
         self.sites: list[Site] = []
@@ -68,6 +72,12 @@ class Kernel:
 
     def frame_word(self, index: int) -> Word:
         return self.b.load(self.stage.frame.address, index)
+
+    def origin(self) -> Word:
+        """The origin of the row that the call is for, which all that it emits takes over."""
+        if self._columns is None:
+            return NO_ORIGIN
+        return self.b.load(self.b.get(self.at), self._columns.origin_index)
 
     def journal_for(self, notes: int) -> int:
         """The journal's address, once it is sure to have room for so many more."""
@@ -171,7 +181,7 @@ class Kernel:
         cursor = self._cursors[stream][0]
         out = b.get(cursor)
         b.unless(b.test("slt", out, b.load(stream.header.address, END)), c.no_room)
-        b.store_all(out, words)
+        b.store_all(out, [*words, self.origin()])
         b.set(cursor, b.add(out, columns.stride))
 
     def flatten_apart(self, value: Value, shape: Shape) -> list[Word]:

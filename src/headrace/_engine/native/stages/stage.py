@@ -97,7 +97,7 @@ class Stage:
         """One for each input, by its number, and perhaps others."""
         kernels = {}
         for number, columns in self.inputs.items():
-            kernels[number] = Kernel(self, f"input_{number}")
+            kernels[number] = Kernel(self, f"input_{number}", columns)
             self.write_input(kernels[number], number, columns)
         return kernels
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from headrace._engine.core.elements import Batch
+from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.memory import Arena, Region, Words
 from headrace._engine.native.descriptors import unbox_all
@@ -28,13 +29,14 @@ class Target(Protocol):
 
 
 class Stream:
-    """Kernels write rows at its cursor. The interpreter adds to `values` and `timestamps`."""
+    """Kernels write rows at its cursor. The interpreter adds to the three lists."""
 
     def __init__(self, columns: Columns, on_misfit: Callable[[Batch], None]) -> None:
         self.columns = columns
         self.targets: list[Target] = []
         self.values: list[Any] = []
         self.timestamps: list[Any] = []
+        self.origins: list[int] = []
         self.header = Words([0, 0])
         self.tally = Tally()
         self._on_misfit = on_misfit
@@ -67,6 +69,8 @@ class Stream:
         """Make rows of what the interpreter has added."""
         if self.values:
             batch = Batch(self.values.copy(), self.timestamps.copy() or None)
+            batch.origins = self.origins.copy()
+            self.origins.clear()
             self.values.clear()
             self.timestamps.clear()
             yield from self.add(batch, 0, len(batch))
@@ -87,7 +91,7 @@ class Stream:
                     start += 1
 
     def _unbox(self, batch: Batch, start: int, stop: int, out: int) -> tuple[int, int]:
-        outcome = objects.FITS
+        outcome, first = objects.FITS, out
         given = batch.values, batch.timestamps, batch.keys
         for shape, items, absent in zip(self.columns, given, (None, NONE, MISSING), strict=True):
             if items is None and shape is not absent:
@@ -97,6 +101,8 @@ class Stream:
                 if reached < stop:
                     stop, outcome = reached, why
             out += shape.width * WORD
+        origins = batch.origins[start:stop] if batch.origins else [NO_ORIGIN] * (stop - start)
+        Rows(self.columns, first, stop - start).set_origins(origins)
         return stop, outcome
 
     def _interpret(self, batch: Batch, index: int) -> Work:
