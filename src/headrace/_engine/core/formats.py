@@ -94,14 +94,6 @@ class FileFormat(ABC):
     _unpacks_itself = False
     """Whether compression lies inside the file, whatever its name ends with."""
 
-    def _line_at(self, position: Any) -> int | None:
-        """The number of the line that is read next, if the format has lines."""
-        return None
-
-    def _first_line(self, file: BinaryIO, path: str) -> int:
-        """The number of the first line that can be a record."""
-        return 1
-
     @abstractmethod
     def get_produced_type(self) -> TypeInformation:
         """The type that every record already has."""

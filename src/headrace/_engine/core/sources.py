@@ -8,7 +8,6 @@ from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
-from headrace._engine.core.places import Spot
 from headrace._engine.core.typeinfo import TypeInformation
 
 
@@ -70,17 +69,12 @@ class Source(ABC):
         """How often it wants `notify_checkpoint_complete` in a job without periodic checkpoints."""
         return None
 
-    def _place_of(self, spot: Spot) -> str | None:
-        """Where a record is in the input, in words."""
-        return None if spot.split == "0" else f"split {spot.split!r}"
+    def _place_of(self, split: str, number: int | None) -> str | None:
+        """Where a record is in the input, in words. It is asked of a copy that is not open.
 
-    def _can_be_searched(self) -> bool:
-        """Whether a failure's report may use `_read_again`, on a copy that has not been opened."""
-        return False
-
-    def _read_again(self, split: str, position: Any) -> Iterator[Reading]:
-        """What is there by now. It leaves no trace."""
-        return self.read(split, position)
+        `number` is the one that `read` gave the record through `places.numbered`, if it gave any.
+        """
+        return None if split == "0" else f"split {split!r}"
 
     def _share_read(self, split: str, position: Any) -> float:
         """How much of an unfinished split lies before the position, as far as is known."""

@@ -19,6 +19,7 @@ from headrace._engine.core.elements import Barrier, Batch
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Packed
+from headrace._engine.core.places import numbered, numbers_of
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.sources import Reading, Source, Stamped
 from headrace._engine.operators.base import Operator, Output
@@ -30,8 +31,11 @@ SPLITS_STATE = "headrace.splits"
 BAD_RECORDS = "bad records"
 DEAD_LETTERS = OutputTag("headrace.bad-records")
 
-SplitState = tuple[str, Any, list[Any], bool]
-"""The split, its position, the records read up to there but not yet emitted, and if it ended."""
+SplitState = tuple[str, Any, list[Any], bool, *tuple[Any, ...]]
+"""The split, its position, the records read up to there but not yet emitted, and if it ended.
+
+A fifth item has those records' lines or offsets, if there are such records and the source gave any.
+"""
 
 _MAX_OPEN_SPLITS = 64
 _LOGGED_BAD_RECORDS = 3
@@ -117,11 +121,14 @@ class SourceOperator(Operator):
     def add_splits(self, states: Iterable[SplitState]) -> tuple[str, ...]:
         """Take on what the supervisor assigned, and name the splits that are still to be read."""
         added = []
-        for name, position, records, finished in states:
+        for name, position, records, finished, *numbers in states:
             if finished:
                 self._finish(name, position)
             else:
-                self.splits[name] = Split(name, position, self.as_batch(records), next(self._order))
+                batch = self.as_batch(records)
+                if numbers:
+                    batch.values = numbered(batch.values, numbers[0])  # type: ignore[assignment]
+                self.splits[name] = Split(name, position, batch, next(self._order))
                 added.append(name)
         if added:
             self.source.add_splits({name: self.splits[name].position for name in added})
@@ -276,7 +283,9 @@ class SourceOperator(Operator):
             (name, self._last_positions.get(name), [], True) for name in self._finished
         ]
         for split in self.splits.values():
-            states.append((split.name, split.position, self._unemitted(split), False))
+            state = split.name, split.position, self._unemitted(split), False
+            numbers = (numbers_of(split.batch.values) or ())[split.emitted :]
+            states.append((*state, numbers) if numbers else state)
         self.operator_store.raw(SPLITS_STATE, SPLIT)[:] = states
         if self._hears_of_checkpoints:
             self._checkpointed[barrier.checkpoint_id] = isolate(self._emitted_positions())

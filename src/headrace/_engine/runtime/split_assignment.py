@@ -43,11 +43,6 @@ class SplitAssigner:
         return self._stages[self._stage]
 
     @property
-    def start_positions(self) -> Mapping[str, Any]:
-        """Of the splits that this process was the first to list."""
-        return self._start_positions
-
-    @property
     def discovery_seconds(self) -> float:
         if self.has_next_stage:
             return _STAGE_CHECK_SECONDS
@@ -75,7 +70,7 @@ class SplitAssigner:
         self._stage = max(map(self._stage_of, self._known), default=0)
         self._stages_ever_listed = max(self._stages_ever_listed, self._stage + 1)
         current = {name for name in self._known if self._stage_of(name) == self._stage}
-        positions = {name: position for name, position, _, finished in splits if not finished}
+        positions = {name: position for name, position, _, finished, *_ in splits if not finished}
         self._source.check_resume(positions, frozenset(current - positions.keys()))
         if len(old) != parallelism:
             finished = [split for split in splits if split[3]]

@@ -17,7 +17,6 @@ from headrace._engine.core.extras import import_extra
 from headrace._engine.core.formats import ZSTD_MODULE, FileFormat, is_storage_failure
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Parsers
-from headrace._engine.core.places import Spot
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.storage.uris import absolute
@@ -132,19 +131,8 @@ class FileSource(Source):
             # A file that was cut or overwritten meanwhile would seem to have simply ended.
             identify(file, split, (None, *identity))
 
-    def _can_be_searched(self) -> bool:
-        return True
-
-    def _place_of(self, spot: Spot) -> str:
-        if (stop := self._format._line_at(spot.after[0])) is None:
-            return spot.split
-        start = self._format._line_at(spot.before[0]) if spot.before else None
-        if start is None:
-            start = 1
-            if not self._decompressor(spot.split):
-                with open_input(spot.split, None) as file:
-                    start = self._format._first_line(file, spot.split)
-        return f"{spot.split}, {spot.among('line', start, stop)}"
+    def _place_of(self, split: str, number: int | None) -> str:
+        return split if number is None else f"{split}, line {number}"
 
     def _decode(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
         file.seek(0)

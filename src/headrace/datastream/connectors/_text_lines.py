@@ -19,6 +19,7 @@ from headrace._engine.core.formats import (
     UTF_16_MARKS,
     FileFormat,
 )
+from headrace._engine.core.places import numbered, numbers_from
 from headrace._engine.core.sources import Reading
 from headrace._engine.core.text import require_charset
 from headrace._engine.core.typeinfo import TypeInformation, Types
@@ -65,9 +66,6 @@ class _TextLines(StreamFormat):
     def get_produced_type(self) -> TypeInformation:
         return Types.STRING()
 
-    def _line_at(self, position: Any) -> int:
-        return int(position[3])
-
     def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
         codec = codecs.getincrementaldecoder(self._charset)()
         decoder = io.IncrementalNewlineDecoder(codec, True)
@@ -89,9 +87,10 @@ class _TextLines(StreamFormat):
                     and len(data) <= limit
                     and (packed := self._parsers.lines(data))
                 ):
+                    records = numbered(packed, numbers_from(line, len(packed)))
                     offset, line = offset + len(data), line + len(packed)
                     size = min(2 * size, FULL_PACKED_BYTES)
-                    yield packed, (offset, decoder.getstate(), "", line)
+                    yield records, (offset, decoder.getstate(), "", line)
                     continue
             state = decoder.getstate()
             try:
@@ -124,9 +123,10 @@ class _TextLines(StreamFormat):
             if lines and (has_marks or is_too_long):
                 good, bad = self._sort_out(lines, path, first_line)
                 has_marks = bool(unfinished and _MARK.search(unfinished))
-                yield good, after, bad
+                numbers = numbers_from(first_line, len(good), (each.line for each in bad))
+                yield numbered(good, numbers), after, bad
             elif lines:
-                yield lines, after
+                yield numbered(lines, numbers_from(first_line, len(lines))), after
 
     def _sort_out(
         self, lines: list[str], path: str, first_line: int
