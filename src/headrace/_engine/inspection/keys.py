@@ -13,6 +13,7 @@ from uuid import UUID
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row
 from headrace._engine.inspection.stand_ins import SavedObject
+from headrace._engine.state.key_groups import name_of_member
 
 _CALLS: dict[str, Any] = {
     "date": datetime.date,
@@ -55,7 +56,7 @@ def plain(key: Any) -> Any:
             return key.fields["name"]
         return plain(tuple(key.fields.values()))
     if isinstance(key, Enum) and not isinstance(key, (int, float, str, bytes)):
-        return key.name
+        return name_of_member(key)
     if dataclasses.is_dataclass(key):
         return tuple(plain(getattr(key, f.name)) for f in dataclasses.fields(key) if f.compare)
     return key

@@ -14,7 +14,7 @@ from enum import Enum
 from functools import cache
 from typing import Any, ClassVar
 
-from headrace._engine.state.serializer import Migration, Serializer
+from headrace._engine.state.serializer import Migration, Serializer, SlotsUnpickler
 from headrace._engine.state.shapes import (
     FindsUsersClasses,
     Shapes,
@@ -22,7 +22,7 @@ from headrace._engine.state.shapes import (
     shape_of,
 )
 
-_USUAL: dict[int, Any] = pickle._Unpickler.dispatch
+_USUAL: dict[int, Any] = SlotsUnpickler.dispatch
 
 
 class _ChangedError(Exception):
@@ -52,7 +52,7 @@ class Evolution:
             return True
 
     def loads(self, data: bytes) -> Any:
-        with suppress(_ChangedError):
+        with suppress(_ChangedError, AttributeError):  # for the second, see SlotsUnpickler
             quick = _QuickUnpickler(io.BytesIO(data))
             quick.find = self._find_unchanged
             return quick.load()
@@ -161,7 +161,7 @@ def _migrated(name: str, migration: Migration, fields: dict[str, Any]) -> Any:
 
 
 def _defaults(kind: Any) -> dict[str, Callable[[], Any] | None]:
-    unset = type(dataclasses.MISSING)  # a class that came by value has its own copy of MISSING
+    unset = type(dataclasses.MISSING)  # a class in a checkpoint has its own copy of MISSING
 
     def constant(value: Any) -> Callable[[], Any] | None:
         return None if isinstance(value, unset) else lambda: value
@@ -181,7 +181,7 @@ class _QuickUnpickler(FindsUsersClasses, pickle.Unpickler):
     pass
 
 
-class _FittingUnpickler(FindsUsersClasses, pickle._Unpickler):
+class _FittingUnpickler(FindsUsersClasses, SlotsUnpickler):
     dispatch: ClassVar[dict[int, Any]] = dict(_USUAL)
     evolution: Evolution
     places: dict[int, int]

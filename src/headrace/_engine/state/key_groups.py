@@ -9,7 +9,7 @@ import dataclasses
 import datetime
 import math
 from collections.abc import Iterable
-from enum import Enum
+from enum import Enum, Flag
 from functools import cache
 from operator import index
 from typing import Any
@@ -19,6 +19,7 @@ from headrace._engine.core.arguments import describe
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row
 from headrace._engine.state.copying import isolate
+from headrace._engine.state.importing import is_importable
 
 SLOTS = 32749  # a prime, so that keys with a common factor still spread
 DEFAULT_KEY_GROUPS = 128
@@ -48,7 +49,7 @@ def slot_of(key: Any) -> int:
     if isinstance(key, (datetime.date, datetime.time, datetime.timedelta)):
         return ordinal(key) % SLOTS
     if isinstance(key, Enum):
-        return slot_of(key.name)
+        return slot_of(name_of_member(key))
     if isinstance(key, frozenset):
         return sum(map(slot_of, key)) % SLOTS
     return _slot_of_object(key)
@@ -69,6 +70,15 @@ def _combine(parts: Iterable[Any]) -> int:
     for part in parts:
         slot = (slot * 1009 + slot_of(part)) % SLOTS
     return slot
+
+
+def name_of_member(member: Enum) -> str | None:
+    """A script's flag goes by the names of its bits, also if the combination has its own name."""
+    if isinstance(member, Flag):
+        kind = type(member)
+        if member.name in kind.__members__ and not is_importable(kind):
+            return "|".join(str(bit.name) for bit in member) or None
+    return member.name
 
 
 def _slot_of_number(key: Any) -> int:

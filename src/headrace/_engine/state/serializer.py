@@ -7,21 +7,42 @@ once, in a table, and every other pickle refers to them by name.
 
 import importlib
 import io
-import marshal
 import pickle
 import sys
-from collections.abc import Callable
-from functools import cache, reduce
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial, reduce
+from itertools import chain
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 import cloudpickle
 
 from headrace._engine.core.naming import public
+from headrace._engine.state.class_table import (
+    ClassFinder,
+    CopyingPickler,
+    TablePickler,
+    globals_in,
+    is_scripts,
+)
+from headrace._engine.state.definitions import PROTOCOL, Call, ValuePickler
+from headrace._engine.state.importing import is_importable, is_made_in_python, travels_by_value
+from headrace._engine.state.shipments import Shipment
 
-PROTOCOL = 5
+__all__ = [
+    "PROTOCOL",
+    "SCRIPT_CLASS",
+    "Migration",
+    "Serializer",
+    "SlotsUnpickler",
+    "find_unpicklable",
+    "is_importable",
+    "is_made_in_python",
+]
 
 Migration = Callable[[dict[str, Any]], Any]
+Pickled = bytes | Shipment
 
 
 @public("headrace")
@@ -39,44 +60,7 @@ SCRIPT_CLASS = _script_class.__module__, _script_class.__name__
 """What an unpickler is asked to find for one of the script's classes."""
 
 
-@cache
-def _travels_by_value(module_name: str | None) -> bool:
-    """Whether a worker could not import the module, as when it was loaded from a file's path."""
-    module = sys.modules.get(module_name or "")
-    if module is None or module_name == "__main__":
-        return True
-    package = module.__name__.partition(".")[0]
-    if not hasattr(module, "__file__") or any(f.find_spec(package, None) for f in sys.meta_path):
-        return False
-    cloudpickle.register_pickle_by_value(module)
-    return True
-
-
-def is_importable(kind: type) -> bool:
-    if _travels_by_value(kind.__module__):
-        return False
-    found: Any = sys.modules.get(kind.__module__)
-    for part in kind.__qualname__.split("."):
-        found = getattr(found, part, None)
-    return found is kind
-
-
-def is_made_in_python(kind: type) -> bool:
-    heap_type, immutable_type = 1 << 9, 1 << 8
-    return kind.__flags__ & (heap_type | immutable_type) == heap_type
-
-
-class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, CodeType):  # cloudpickle drops the file name, which reports need
-            return marshal.loads, (marshal.dumps(value),)
-        if isinstance(value, (type, FunctionType)):
-            _travels_by_value(value.__module__)
-            return super().reducer_override(value)
-        return NotImplemented
-
-
-class _Pickler(_CodePickler):
+class _Pickler(ValuePickler):
     names: dict[type, str]
     met: set[type]
 
@@ -90,31 +74,78 @@ class _Pickler(_CodePickler):
         return super().reducer_override(value)
 
 
-class _TablePickler(_CodePickler):
-    """Pickles the script's classes by value, and notes which it met."""
+class _OperatorPickler(CopyingPickler):
+    """Each operator gets its own copy of its functions and of their global variables.
 
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file, PROTOCOL)
-        self.found: list[type] = []
+    But an object that the script's classes use too, such as a sentinel or a registry, must stay one
+    object. It goes in the table, and is referred to by its place there.
+    """
+
+    serializer: "Serializer"
 
     def reducer_override(self, value: Any) -> Any:
+        serializer = self.serializer
+        if isinstance(value, type) and (name := serializer._names.get(value)):
+            return _script_class, (name,)
+        if type(value) is object and id(value) in serializer._class_data:
+            return serializer._share(value).__reduce__()
         reduced = super().reducer_override(value)
-        if not (isinstance(value, type) and is_made_in_python(value)) or is_importable(value):
-            return reduced
-        self.found.append(value)
-        # Without its tracking id a class loads as a new one in this process too, as it does in a
-        # child. With it, cloudpickle would overwrite the methods of the script's own class.
-        make, (*definition, _tracking_id, extra), *rest = reduced
-        return make, (*definition, None, extra), *rest
+        variables = globals_in(value, reduced)
+        for name, each in variables.items():
+            if id(each) in serializer._class_data:
+                variables[name] = serializer._share(each)
+        return reduced
 
 
-class _Unpickler(pickle.Unpickler):
-    classes: dict[str, type]
+def _shared(serializer: "Serializer", source: Pickled, place: int) -> Any:
+    return serializer._shared[place]
+
+
+def _unpacked(serializer: "Serializer", source: Pickled, value: Any, copies: list[Any]) -> Any:
+    shipment = source if isinstance(source, Shipment) else Shipment(source, serializer._table)
+    shipment.deliver(copies)
+    return value
+
+
+class _FindsClasses:
+    serializer: "Serializer"
+    source: Pickled
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == SCRIPT_CLASS:
-            return lambda name: self.classes.get(name) or _script_class(name)
-        return super().find_class(module, name)
+            return self.serializer.class_named
+        found = super().find_class(module, name)  # type: ignore[misc]
+        return partial(found, self.serializer, self.source) if module == __name__ else found
+
+
+class SlotsUnpickler(pickle._Unpickler):
+    """Slow, but it also loads instances that were saved when their class's copy had no slots.
+
+    The first release made such copies. It saved each slot twice, once as part of a `__dict__`.
+    """
+
+    dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)
+    stack: list[Any]
+
+    def load_state(self) -> None:
+        instance, state = self.stack[-2:]
+        is_twofold = type(state) is tuple and list(map(type, state)) == [dict, dict]
+        if is_twofold and not hasattr(instance, "__dict__") and state[0].keys() <= state[1].keys():
+            self.stack[-1] = None, state[1]
+        _LOAD_STATE(self)
+
+    dispatch[pickle.BUILD[0]] = load_state
+
+
+_LOAD_STATE: Any = pickle._Unpickler.dispatch[pickle.BUILD[0]]
+
+
+class _Unpickler(_FindsClasses, pickle.Unpickler):
+    pass
+
+
+class _SlowUnpickler(_FindsClasses, SlotsUnpickler):
+    pass
 
 
 class Serializer:
@@ -125,31 +156,79 @@ class Serializer:
     ) -> None:
         self.migrations = migrations or {}
         """By the name of the class whose saved instances each function replaces."""
+        self.classes = classes or {}
+        """The script's, by `module:name`."""
         self._met: set[type] = set()
-        self._classes = classes or {}
-        self._names = {kind: name for name, kind in self._classes.items()}
+        self._names = {kind: name for name, kind in self.classes.items()}
+        self._in_order = [*self._names]
+        self._class_data: dict[int, Any] = {}
+        self._shared: list[Any] = []
+        self._shared_places: dict[int, int] = {}
+        self._needs_subclasses = False
+        self._table: Shipment | None = None
 
     @staticmethod
-    def from_table(table: bytes) -> "Serializer":
+    def from_table(table: Pickled) -> "Serializer":
         """A serializer with its own fresh copy of the classes."""
-        return Serializer(*pickle.loads(table))
+        shipment = table if isinstance(table, Shipment) else Shipment(table, None)
+        _, classes, migrations, shared, copies = pickle.loads(shipment.data)
+        shipment.deliver(copies)
+        serializer = Serializer(classes, migrations)
+        serializer._table = shipment
+        for each in shared:
+            serializer._class_data[id(each)] = each
+            serializer._share(each)
+        return serializer
 
     def table(self) -> bytes:
-        buffer = io.BytesIO()
-        _TablePickler(buffer).dump((self._classes, self.migrations))
+        pickler = TablePickler(buffer := io.BytesIO(), self._in_order)
+        pickler.dump((pickler.steps(), self.classes, self.migrations, self._shared, pickler.copied))
         return buffer.getvalue()
 
     def learn_classes(self, value: Any) -> None:
         """Add the script's classes that `value` reaches. Raises if it cannot be pickled."""
-        finder = _TablePickler(io.BytesIO())
+        finder = ClassFinder(self._names)
         finder.dump(value)
         for kind in finder.found:
-            if kind not in self._names:
-                name = f"{kind.__module__}:{kind.__qualname__}"
-                while name in self._classes:  # one factory can make several
-                    name += "'"
-                self._classes[name] = kind
-                self._names[kind] = name
+            name = f"{kind.__module__}:{kind.__qualname__}"
+            while name in self.classes:  # one factory can make several
+                name += "'"
+            self.classes[name] = kind
+            self._names[kind] = name
+        self._in_order += finder.finished
+        self._class_data |= finder.data
+        self._needs_subclasses |= finder.asks_for_subclasses
+        if self._needs_subclasses:  # code can reach those without naming them
+            subclasses: Iterable[type] = chain(*map(type.__subclasses__, self._names))
+            if new := [each for each in subclasses if each not in self._names and is_scripts(each)]:
+                self.learn_classes(new)
+
+    def learn_saved_classes(self, names: Iterable[str]) -> bool:
+        """Add those that a checkpoint holds and the script defines, but that no function uses.
+
+        Returns whether there were any.
+        """
+        known = len(self.classes)
+        for name in sorted({*names} - self.classes.keys()):
+            module = name.partition(":")[0]
+            if module in sys.modules and travels_by_value(module):
+                with suppress(Exception):  # a worker that needs it will say that it is missing
+                    self.learn_classes(_script_class(name))
+        return len(self.classes) > known
+
+    def ship(self, value: Any) -> bytes:
+        """Pickle an operator or a function for the workers. This must come before `table`."""
+        self.learn_classes(value)
+        pickler = _OperatorPickler(buffer := io.BytesIO())
+        pickler.serializer = self
+        pickler.dump(Call(_unpacked, value, pickler.copied))
+        return buffer.getvalue()
+
+    def _share(self, value: Any) -> Call:
+        if id(value) not in self._shared_places:
+            self._shared_places[id(value)] = len(self._shared)
+            self._shared.append(value)
+        return Call(_shared, self._shared_places[id(value)])
 
     def dumps(self, value: Any) -> bytes:
         buffer = io.BytesIO()
@@ -174,19 +253,28 @@ class Serializer:
 
     def class_named(self, name: str) -> type:
         """Raises UnpicklingError if there is none."""
-        return self._classes.get(name) or _script_class(name)
+        return self.classes.get(name) or _script_class(name)
 
     def loads(self, data: bytes) -> Any:
-        unpickler = _Unpickler(io.BytesIO(data))
-        unpickler.classes = self._classes
+        try:
+            return self._load(_Unpickler(io.BytesIO(data)), data)
+        except AttributeError:
+            return self._load(_SlowUnpickler(io.BytesIO(data)), data)
+
+    def _load(self, unpickler: _Unpickler | _SlowUnpickler, source: Pickled) -> Any:
+        unpickler.serializer, unpickler.source = self, source
         return unpickler.load()
+
+    def unpack(self, shipment: Shipment) -> Any:
+        """Load an operator again that another process has loaded, so that their tickets agree."""
+        return self._load(_Unpickler(io.BytesIO(shipment.data)), shipment)
 
 
 def find_unpicklable(value: Any, path: str, depth: int = 8) -> tuple[str, Any]:
     """Follow attributes, items and captured variables to what keeps `value` from being pickled."""
     for name, part in _parts(value, path) if depth else ():
         try:
-            cloudpickle.dumps(part, PROTOCOL)
+            ClassFinder(()).dump(part)
         except Exception:
             return find_unpicklable(part, name, depth - 1)
     return path, value

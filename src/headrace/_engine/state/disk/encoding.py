@@ -15,6 +15,7 @@ import pickle
 import uuid
 from collections.abc import Iterable
 from enum import Enum
+from functools import lru_cache
 from hashlib import blake2b
 from operator import index
 from typing import Any
@@ -22,6 +23,7 @@ from typing import Any
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row
+from headrace._engine.state.class_table import is_scripts
 from headrace._engine.state.key_groups import ordinal
 from headrace._engine.state.serializer import PROTOCOL, Serializer
 from headrace._engine.state.tables import unpicklable
@@ -99,9 +101,18 @@ def _moment(key: Any) -> bytes:
     return _sequence(b"t%d%d" % (kind, is_aware), (ordinal(key), nanoseconds))
 
 
+@lru_cache(maxsize=1024)
 def _class(kind: type) -> bytes:
-    """Without the modules inside its package, which a library may rearrange."""
-    return b"c" + canonical(f"{kind.__module__.partition('.')[0]}:{kind.__qualname__}")
+    """Without the modules inside its package, which a library may rearrange.
+
+    A script's class, unless it is an enum, also goes without the names of what it is nested in.
+    """
+    is_short = _is_scripts(kind) and not issubclass(kind, Enum)
+    name = kind.__name__ if is_short else kind.__qualname__
+    return b"c" + canonical(f"{kind.__module__.partition('.')[0]}:{name}")
+
+
+_is_scripts = lru_cache(maxsize=1024)(is_scripts)
 
 
 def _object(key: Any) -> bytes:
@@ -120,7 +131,17 @@ def _object(key: Any) -> bytes:
         reducer = copyreg.dispatch_table.get(kind)
         reduced = reducer(key) if reducer else key.__reduce_ex__(PROTOCOL)
         parts = [reduced] if isinstance(reduced, str) else reduced[1:3]
+        if _is_scripts(kind) and kind.__getstate__ is object.__getstate__:
+            parts = _with_slots_as_attributes(parts)
     return _sequence(_class(kind), parts)
+
+
+def _with_slots_as_attributes(parts: Any) -> Any:
+    """The format counts the slots of a script's class as part of its `__dict__` too."""
+    match parts:
+        case (arguments, (dict() | None as attributes, dict() as slots)):
+            return arguments, ((attributes or {}) | slots, slots)
+    return parts
 
 
 class Codec:
