@@ -86,11 +86,11 @@ def test_a_signal_while_workers_start_is_not_lost(counting):
     counting.finish()
 
 
-def test_without_checkpoints_a_signal_commits_nothing(counting):
+def test_without_checkpoints_a_signal_publishes_what_the_sinks_hold(counting):
     counting.settings.clear()
     job = counting.run()
     job.until(lambda: list(counting.folder.glob("out/counts/*/.part-*")))
     job.signal_all(signal.SIGINT)
     assert "execution.checkpointing.dir is not set" in job.ends(130, seconds=10).err
-    assert committed_files(counting.folder / "out") == {}
+    assert committed_files(counting.folder / "out")
     assert not list(counting.folder.glob("out/**/*.inprogress"))

@@ -86,4 +86,7 @@ class SinkFunction(_WrapsJavaInPyFlink):
         """Event time has moved on."""
 
     def finish(self) -> None:
-        """The input has ended, so write what is buffered. Not called after a failure or a stop."""
+        """Write what is buffered, because the input has ended or the job stops in good order.
+
+        It is not called after a failure. If a stop is given up, `invoke` is called again.
+        """

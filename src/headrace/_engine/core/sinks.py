@@ -89,6 +89,9 @@ class Sink(ABC):
     # Some bundled sinks are done with a record when `write` returns, which spares a copy.
     _only_reads_records = False
 
+    _job_guarantee = DeliveryGuarantee.EXACTLY_ONCE
+    _is_job_bounded = True
+
     @abstractmethod
     def create_writer(self, context: SinkContext) -> SinkWriter: ...
 
@@ -115,3 +118,14 @@ class Sink(ABC):
     def get_delivery_guarantee(self) -> DeliveryGuarantee:
         two_phase = type(self).commit is not Sink.commit
         return DeliveryGuarantee.EXACTLY_ONCE if two_phase else DeliveryGuarantee.AT_LEAST_ONCE
+
+    def get_job_guarantee(self) -> DeliveryGuarantee:
+        """The job's checkpointing mode, or `NONE` if the job has no checkpoint interval.
+
+        It is known from the moment that the job is executed, so not yet in `__init__`.
+        """
+        return self._job_guarantee
+
+    def is_job_bounded(self) -> bool:
+        """Whether the input of the whole job ends. It is known when `get_job_guarantee` is."""
+        return self._is_job_bounded

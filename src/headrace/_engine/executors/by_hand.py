@@ -214,6 +214,7 @@ class HandDriven:
             for plan in [self._plan.operators[key]]
         }
         for stage in self._stages.values():
+            stage.operator.commit(self._checkpoint_id, is_last=False)
             stage.operator.notify_complete(self._checkpoint_id)
         metadata = Metadata(self._checkpoint_id, self._plan.name, now, False, part.files, operators)
         return Checkpoint(metadata, None, part.held)

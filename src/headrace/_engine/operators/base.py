@@ -38,6 +38,10 @@ LATE_RECORDS = "late records"
 Output = tuple[Any, Any]
 
 
+class TransientBarrier(Barrier):
+    """The barrier of a checkpoint that nothing will restore. It only makes sinks commit."""
+
+
 class Operator:
     kind: ClassVar[str]
     """Names the operator's state layout in checkpoints, so it never changes."""
@@ -191,7 +195,8 @@ class Operator:
         self.snapshot_state(barrier)
         contents = {name: each for name, each in self.operator_store.contents.items() if each[1]}
         # Once the input has ended, nothing will read keyed state again.
-        with_keys = self.context.keyed and barrier.purpose is not Purpose.FINISH
+        is_unread = barrier.purpose is Purpose.FINISH or isinstance(barrier, TransientBarrier)
+        with_keys = self.context.keyed and not is_unread
         declarations = self.tables.filled_declarations() if with_keys else {}
         return OperatorSnapshot(
             self.context.operator_id,
@@ -208,6 +213,9 @@ class Operator:
         from headrace._engine.checkpoint.database_files import freeze_database
 
         return freeze_database(self.tables, is_empty, barrier, self.context.job.settings)
+
+    def commit(self, checkpoint_id: int, is_last: bool) -> None:
+        """Publish output. Every operator of the job has done so before any `notify_complete`."""
 
     def notify_complete(self, checkpoint_id: int) -> None:
         for function in self.functions:

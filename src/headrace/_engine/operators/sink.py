@@ -1,7 +1,10 @@
 """The two phases of a sink: prepare at the barrier, commit on completion, and again on restore.
 
-Committables wait in state under the id of the checkpoint that prepared them. A notification can be
-lost and a checkpoint can be given up, so a completed id commits everything up to it.
+Committables wait in state under the id of the checkpoint that prepared them. A checkpoint can be
+given up, so a completed id commits everything up to it.
+
+Sources hear of a checkpoint only after all sinks have committed it, so that the offsets which they
+commit never run ahead of the output.
 """
 
 import math
@@ -103,9 +106,9 @@ class SinkOperator(Operator):
         return super().on_due()  # the step now ends, and so flushes
 
     def end_batch(self) -> None:
-        assert self._writer
         super().end_batch()
-        self._writer.flush()
+        if self._writer:
+            self._writer.flush()
 
     def snapshot_state(self, barrier: Barrier) -> None:
         assert self._writer
@@ -119,13 +122,19 @@ class SinkOperator(Operator):
         unfinished = [(checkpoint_id, each) for each in self._writer.snapshot_unfinished()]
         self.operator_store.raw(_STATE, FIRST)[:] = self._prepared + unfinished
 
-    def notify_complete(self, checkpoint_id: int) -> None:
+    def commit(self, checkpoint_id: int, is_last: bool) -> None:
         super().notify_complete(checkpoint_id)
         while self._prepared and self._prepared[0][0] <= checkpoint_id:
             self.sink.commit(self._prepared[0][1])
             del self._prepared[0]
+        if is_last:
+            self.dispose()  # a user's `close` may send what is still buffered
+
+    def notify_complete(self, checkpoint_id: int) -> None:
+        """A sink's function has been told already, in `commit`."""
 
     def dispose(self) -> None:
+        writer, self._writer = self._writer, None
         super().dispose()
-        if self._writer:
-            self._writer.close()
+        if writer:
+            writer.close()

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
-from headrace._engine.core.elements import Watermark
+from headrace._engine.core.elements import Barrier, Purpose, Watermark
 from headrace._engine.core.io_functions import SinkFunction
 from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
 from headrace._engine.core.typeinfo import TypeInformation
@@ -62,6 +62,11 @@ class SinkFunctionOperator(SinkOperator):
         if not self.closed:
             self._function.write_watermark(Watermark(self.watermark))
         return ()
+
+    def snapshot_state(self, barrier: Barrier) -> None:
+        if barrier.purpose is Purpose.STOP and not self.closed:
+            self._function.finish()  # ahead of the snapshot, which then has an empty buffer
+        super().snapshot_state(barrier)
 
     def close(self) -> Iterable[Output]:
         self._function.finish()

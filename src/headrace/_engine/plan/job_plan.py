@@ -107,13 +107,21 @@ class JobPlan:
         return self.settings[options.CHECKPOINT_INTERVAL] > 0 and not self.batch_mode
 
     @property
+    def commit_interval_ms(self) -> int | None:
+        """How often sources want to commit their positions in a job that takes no checkpoints."""
+        asked = (getattr(each, "_commit_interval_ms", lambda: None)() for each in self._stages())
+        return None if self.batch_mode else min(filter(None, asked), default=None)
+
+    @property
     def collects(self) -> bool:
         return any(isinstance(sink, CollectSink) for sink in self.sinks.values())
 
     @property
     def is_tied_to_script(self) -> bool:
-        stages = (each for source in self.sources.values() for each in source._stages or [source])
-        return any(each._is_tied_to_script for each in stages)
+        return any(each._is_tied_to_script for each in self._stages())
+
+    def _stages(self) -> list[Source]:
+        return [each for source in self.sources.values() for each in source._stages or [source]]
 
     def tasks(self) -> set[tuple[int, int]]:
         """Each as the chain's number and the subtask."""

@@ -5,6 +5,7 @@ from typing import Any
 from headrace._engine.core import options
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.settings import Settings
+from headrace._engine.core.sinks import DeliveryGuarantee
 from headrace._engine.core.sources import Source
 from headrace._engine.operators.assigner import IngestionTimeAssigner, WatermarkAssigner
 from headrace._engine.operators.broadcast import BroadcastOperator
@@ -67,6 +68,7 @@ class Planner:
         self._sources = {
             n: n.operator.source for n in nodes if isinstance(n.operator, SourceOperator)
         }
+        self._sinks = {n: n.operator.sink for n in nodes if isinstance(n.operator, SinkOperator)}
         self._batch_mode = self._choose_batch_mode()
         self._chains: list[ChainPlan] = []
         self._edges: list[EdgePlan] = []
@@ -75,6 +77,7 @@ class Planner:
         self._split_sources: dict[Node, Source] = dict(self._sources)
 
     def plan(self, name: str) -> JobPlan:
+        self._describe_job_to_sinks()
         operators = {self._ids[node]: self._plan_operator(node) for node in self._nodes}
         strategies = [
             n.operator.strategy for n in self._nodes if isinstance(n.operator, WatermarkAssigner)
@@ -89,12 +92,18 @@ class Planner:
             self._chains,
             self._serializer.table(),
             {self._ids[node]: source for node, source in self._sources.items()},
-            {
-                self._ids[n]: n.operator.sink
-                for n in self._nodes
-                if isinstance(n.operator, SinkOperator)
-            },
+            {self._ids[node]: sink for node, sink in self._sinks.items()},
         )
+
+    def _describe_job_to_sinks(self) -> None:
+        guarantee = DeliveryGuarantee.NONE
+        if self._settings[options.CHECKPOINT_INTERVAL] > 0:
+            mode = self._settings[options.CHECKPOINT_MODE]
+            guarantee = DeliveryGuarantee[mode.upper().replace("-", "_")]
+        is_bounded = all(source.is_bounded() for source in self._sources.values())
+        for sink in self._sinks.values():
+            # A user's sink may be a frozen dataclass.
+            vars(sink).update(_job_guarantee=guarantee, _is_job_bounded=is_bounded)
 
     def _choose_batch_mode(self) -> bool:
         mode = self._settings[options.RUNTIME_MODE]

@@ -16,12 +16,15 @@ from headrace._engine.core.clock import Clock
 from headrace._engine.core.elements import Barrier, Purpose
 from headrace._engine.core.errors import CheckpointError
 from headrace._engine.core.log import log
+from headrace._engine.operators.base import TransientBarrier
 from headrace._engine.operators.context import Attempt
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.runtime.history import History
 from headrace._engine.runtime.messages import (
     Abort,
     Acknowledge,
+    Commit,
+    Committed,
     Complete,
     Decline,
     Drain,
@@ -42,8 +45,9 @@ class Oversized(Decline):
 
 def _schedule(plan: JobPlan) -> Schedule:
     settings = plan.settings
+    interval = settings[options.CHECKPOINT_INTERVAL]
     return Schedule(
-        settings[options.CHECKPOINT_INTERVAL] / 1000 if plan.is_checkpointing else math.inf,
+        (interval if plan.is_checkpointing else plan.commit_interval_ms or math.inf) / 1000,
         settings[options.CHECKPOINT_TIMEOUT] / 1000,
         settings[options.CHECKPOINT_MIN_PAUSE] / 1000,
         settings[options.CHECKPOINT_MAX_CONCURRENT],
@@ -70,6 +74,7 @@ class Checkpointing:
         """The checkpoint that ends the job, once it is complete."""
         self.stop: SavepointRequest | None = None
         self.stop_savepoint: str | None = None
+        self.is_interrupted = False
         self._plan = plan
         self._attempt = attempt
         self._store = store
@@ -79,6 +84,10 @@ class Checkpointing:
         self._history = history
         self._savepoints: dict[int, SavepointRequest] = {}
         self._timestamps: dict[int, int] = {}
+        self._transient: set[int] = set()
+        self._uncommitted: dict[Commit, set[int]] = {}
+        """The workers whose sinks are still committing."""
+        self._commits_awaited_until = 0.0
         self._is_draining = False
         self._retry_at = self._next_stuck_check = 0.0
         self._warned_of: set[int] = set()
@@ -92,6 +101,10 @@ class Checkpointing:
                 pending.checkpoint_id, f"it took over {timeout} ms{self._holdup(pending)}"
             )
         self._watch_for_stuck_calls(now)
+        if self._uncommitted and now < self._commits_awaited_until:
+            # Listeners hear of one checkpoint before the next begins. A commit that hangs is
+            # waited for only a while, so that the next checkpoint's warning and timeout name it.
+            return min(self._commits_awaited_until, coordinator.next_timeout())
         while requests and not coordinator.is_ending and not self.stop:
             self._begin(requests.popleft())
 
@@ -124,11 +137,21 @@ class Checkpointing:
         self._drop(replaced)
         self._timestamps[checkpoint_id] = timestamp = self._clock.now_ms()
         is_savepoint = purpose is Purpose.SAVEPOINT or (purpose is Purpose.STOP and bool(self.stop))
+        if self._is_transient(purpose):
+            self._transient.add(checkpoint_id)
+            self._broadcast(TransientBarrier(checkpoint_id, purpose, None, timestamp))
+            return checkpoint_id
         is_sent = sends_snapshots(self._plan.settings) and not is_savepoint
         folder = None if is_sent else self._folder(checkpoint_id)
         self._history.on_start(checkpoint_id, is_savepoint, timestamp)
         self._broadcast(Barrier(checkpoint_id, purpose, folder, timestamp, is_savepoint))
         return checkpoint_id
+
+    def _is_transient(self, purpose: Purpose) -> bool:
+        """Whether nothing could restore the checkpoint, so that it is taken only to commit."""
+        if purpose is Purpose.STOP:
+            return self.is_interrupted and not self.stop and not self._store.folder
+        return purpose is Purpose.PERIODIC and not self._plan.is_checkpointing
 
     def on_acknowledge(self, message: Acknowledge) -> None:
         self._history.on_acknowledge(message)
@@ -150,7 +173,10 @@ class Checkpointing:
             self._savepoints.pop(checkpoint_id).result.set_result(savepoint or "")
             return
         try:
-            self._store.add(checkpoint, [*map(self._folder, self.coordinator.pending)])
+            if checkpoint_id in self._transient:
+                self._transient.remove(checkpoint_id)
+            else:
+                self._store.add(checkpoint, [*map(self._folder, self.coordinator.pending)])
         except OSError as error:
             # The log may name it all the same, so its files stay.
             self._give_up(checkpoint_id, str(error), keep_files=True)
@@ -159,7 +185,17 @@ class Checkpointing:
         self._drop(self.coordinator.complete(checkpoint_id, self._clock.monotonic()))
         if purpose.is_last:
             self.last, self.stop_savepoint = (purpose, checkpoint), savepoint
-        self._broadcast(Complete(checkpoint_id, purpose.is_last))
+        commit = Commit(checkpoint_id, purpose.is_last)
+        self._uncommitted[commit] = set(range(self._plan.workers))
+        self._commits_awaited_until = self._clock.monotonic() + _STUCK_WARNING_SECONDS
+        self._broadcast(commit)
+
+    def on_committed(self, message: Committed) -> None:
+        commit = message.commit
+        self._uncommitted[commit].remove(message.worker)
+        if not self._uncommitted[commit]:
+            del self._uncommitted[commit]
+            self._broadcast(Complete(commit.checkpoint_id, commit.is_last))
 
     def on_decline(self, message: Decline) -> None:
         signature = "oversized" if isinstance(message, Oversized) else None
@@ -217,6 +253,7 @@ class Checkpointing:
         for aborted in decisions:
             checkpoint_id, purpose = aborted.pending.checkpoint_id, aborted.pending.purpose
             self._timestamps.pop(checkpoint_id, None)
+            self._transient.discard(checkpoint_id)
             self._history.on_abort(checkpoint_id, aborted.reason)
             self._broadcast(Abort(checkpoint_id))
             if not keep_files:

@@ -34,8 +34,16 @@ class Deployment:
 
 
 @dataclass(frozen=True)
+class Commit:
+    """The checkpoint is complete, so sinks publish what it holds. Workers answer Committed."""
+
+    checkpoint_id: int
+    is_last: bool
+
+
+@dataclass(frozen=True)
 class Complete:
-    """After the last one, workers commit, dispose of their operators and say Done."""
+    """All sinks have committed. After the last one, workers dispose of operators and say Done."""
 
     checkpoint_id: int
     is_last: bool
@@ -127,6 +135,12 @@ class Decline:
 
     checkpoint_id: int
     reason: str | None
+
+
+@dataclass(frozen=True)
+class Committed:
+    commit: Commit
+    worker: int
 
 
 @dataclass(frozen=True)

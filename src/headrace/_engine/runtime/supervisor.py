@@ -35,6 +35,7 @@ from headrace._engine.runtime.inquiries import Inquiries, Inquiry
 from headrace._engine.runtime.messages import (
     Acknowledge,
     Capacity,
+    Committed,
     Decline,
     Done,
     Ended,
@@ -181,6 +182,8 @@ class Supervisor:
                 self._checkpointing.on_acknowledge(message)
             case Decline() if self._checkpointing:
                 self._checkpointing.on_decline(message)
+            case Committed() if self._checkpointing:
+                self._checkpointing.on_committed(message)
             case Reply():
                 self.inquiries.on_reply(message)
             case WatermarkHold():
@@ -222,7 +225,8 @@ class Supervisor:
                 _fail_attempt,
                 self._history,
             )
-        leaves = self._sizing.wants_restart() or self._leave_by < math.inf
+        self._checkpointing.is_interrupted = self._leave_by < math.inf
+        leaves = self._sizing.wants_restart() or self._checkpointing.is_interrupted
         next_time = self._checkpointing.tick(self._requests, self._running, leaves)
         if self._sizing.is_unsettled:
             next_time = min(next_time, now + POLL_SECONDS)
@@ -341,12 +345,11 @@ class Supervisor:
 
     def _on_interrupt(self) -> None:
         now = self._clock.monotonic()
-        # Output that nothing could resume from is better left uncommitted.
-        can_resume = not self.plan.batch_mode and (self.plan.is_checkpointing or self.store.folder)
+        # A BATCH job commits all of its output or none.
         is_finishing = self._attempt and not self._running
         if self._leave_by < math.inf:
             self._leave_by = now
-        elif self._attempt and (can_resume or is_finishing):
+        elif self._attempt and (is_finishing or not self.plan.batch_mode):
             self._leave_by = now + self.plan.settings[options.STOP_TIMEOUT] / 1000
         else:
             self._end(Outcome(Ending.INTERRUPTED))

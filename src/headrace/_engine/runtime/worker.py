@@ -30,6 +30,8 @@ from headrace._engine.runtime.key_state import look_up
 from headrace._engine.runtime.messages import (
     Abort,
     Acknowledge,
+    Commit,
+    Committed,
     Decline,
     Deployment,
     Done,
@@ -113,6 +115,11 @@ class Worker:
                 return 0
             if isinstance(message, Question):
                 self._reply(message.number, message.subject)
+                continue
+            if isinstance(message, Commit):
+                for operator in self._wiring.operators:
+                    operator.commit(message.checkpoint_id, message.is_last)
+                self._host.report(Committed(message, self._index))
                 continue
             if isinstance(message, Abort):
                 self._abort_snapshots(message.checkpoint_id)
