@@ -109,7 +109,7 @@ class JobPlan:
     @property
     def commit_interval_ms(self) -> int | None:
         """How often sources want to commit their positions in a job that takes no checkpoints."""
-        asked = (getattr(each, "_commit_interval_ms", lambda: None)() for each in self._stages())
+        asked = (each._commit_interval_ms() for each in self._stages())
         return None if self.batch_mode else min(filter(None, asked), default=None)
 
     @property

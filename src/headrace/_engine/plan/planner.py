@@ -259,8 +259,7 @@ class Planner:
 
     def _pickle(self, node: Node, value: Any) -> bytes:
         try:
-            self._serializer.learn_classes(value)
-            return self._serializer.dumps(value)
+            return self._serializer.ship(value)
         except Exception as error:
             path, culprit = find_unpicklable(value, "the function")
             raise InvalidJobError(

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.writing import TaskPart
 from headrace._engine.core.clock import Clock
+from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.operators.context import Attempt
 from headrace._engine.plan.job_plan import JobPlan
 
@@ -149,19 +150,6 @@ class Done:
 
 
 @dataclass(frozen=True)
-class Trail:
-    """What a worker knows of where a failed record came from.
-
-    With `operator_id`, a search can say more. `pickled` has the record, and where to look.
-    """
-
-    place: str | None
-    operator_id: str | None = None
-    pickled: bytes = b""
-    source_id: str | None = None
-
-
-@dataclass(frozen=True)
 class Failure:
     """`summary` is one line. Failures with one `culprit` and `signature` are the same failure."""
 
@@ -171,7 +159,8 @@ class Failure:
     signature: str | None = None
     can_restart: bool = True
     line: str = ""
-    trail: Trail | None = None
+    origin: int = NO_ORIGIN
+    """Of the record that failed: see `core.places`."""
 
     @property
     def brief(self) -> str:

@@ -46,7 +46,6 @@ from headrace._engine.runtime.messages import (
     Ready,
     TaskId,
 )
-from headrace._engine.runtime.origins import Search
 from headrace._engine.runtime.requests import (
     Abandon,
     Cancel,
@@ -98,7 +97,6 @@ class Supervisor:
         """The attempts that followed a failure."""
         self.accumulators: dict[str, int] = {}
         self._sizing = Sizing(plan, serializer, capacity)
-        self._serializer = serializer
         self._executor = executor
         self._clock = clock
         self._history = History(clock)
@@ -430,8 +428,7 @@ class Supervisor:
             log.info("cancelled. %s", self._next_run())
 
     def _fail(self, failure: Failure, why_no_restart: str) -> None:
-        search = Search(self.plan, self._serializer, self.store.latest, self._starter.assigner)
-        origin = search.origin_of(failure.trail) if failure.trail else None
+        origin = self._starter.split_ids.place_of(failure.origin)
         if self.plan.settings[options.CHECKPOINT_RETENTION] == "no-externalized-checkpoints":
             with suppress(OSError):
                 self.store.end_run(Ending.FAILED.value)
