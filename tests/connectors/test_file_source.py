@@ -194,7 +194,7 @@ def counts_by_second(source, parallelism=1):
 
 
 def times(*limits):
-    return "\n".join(map(str, range(*limits)))
+    return "".join(f"{time}\n" for time in range(*limits))
 
 
 @pytest.mark.parametrize("parallelism", [1, 3])
@@ -311,7 +311,8 @@ def test_windows_fire_as_files_arrive_though_some_readers_have_none(tmp_path, pa
 @pytest.mark.parametrize("parallelism", [1, 2])
 def test_a_watched_folder_gives_each_file_once_also_across_a_failure(tmp_path, parallelism):
     folder = write(tmp_path / "input", {"a": "\n".join(numbered("a"))})
-    source = file_source(folder).monitor_continuously(Duration.of_millis(10)).build()
+    soon = Duration.of_millis(10)
+    source = file_source(folder).monitor_continuously(soon, quiet_period=soon).build()
     job = Copying(tmp_path, lambda env: read(env, source).rebalance())
     job.fail()
     expected = [*numbered("a"), "while down"]

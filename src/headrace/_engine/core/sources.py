@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from headrace._engine.core.bad_records import BadRecord
+from headrace._engine.core.following import SplitWatcher
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
@@ -60,6 +61,16 @@ class Source(ABC):
     def _ends_with_its_splits(self) -> bool:
         """Whether a subtask's input is over once the splits that it started with are."""
         return self.is_bounded()
+
+    def _watch(
+        self, prefix: str, positions: Mapping[str, Any], finished: frozenset[str]
+    ) -> SplitWatcher | None:
+        """A watcher, if its splits can have more to read after they have ended.
+
+        It is given the checkpoint's splits, in place of `check_resume`. Each name starts with
+        `prefix`, and so must the names that the watcher makes.
+        """
+        return None
 
     def _can_replay(self) -> bool:
         """Whether what was read after a checkpoint comes again after a restore."""

@@ -2,6 +2,10 @@
 
 Endless splits take turns. Finite ones are read in order or, when the chain keeps their event time,
 the one furthest behind first: that keeps the watermark moving, and so state small.
+
+Only so many finite splits stay open. To open one again can be costly, since a compressed file is
+unpacked from its start. So a split that was opened again keeps its turn for several times as long
+as that took, even if it runs ahead of the others.
 """
 
 import heapq
@@ -17,6 +21,7 @@ from headrace._engine.core.arguments import describe
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.elements import Barrier, Batch
 from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.following import Followed, with_news
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Packed
 from headrace._engine.core.places import numbered, numbers_of
@@ -38,6 +43,7 @@ A fifth item has those records' lines or offsets, if there are such records and 
 """
 
 _MAX_OPEN_SPLITS = 64
+_STINT_PER_REOPENING = 4
 _LOGGED_BAD_RECORDS = 3
 
 
@@ -55,6 +61,11 @@ class Split:
     """What goes out ahead of the batch, and before any snapshot."""
     reader: Iterator[Reading] | None = None
     finished: bool = False
+    was_closed: bool = False
+    stint_ends: float = -math.inf
+    """Until then it keeps its turn."""
+    news: Any = None
+    """A newer position from the watcher, which counts once the reader has nothing more."""
 
     @property
     def has_records(self) -> bool:
@@ -82,13 +93,14 @@ class SourceOperator(Operator):
     def initialize_state(self) -> None:
         self.splits: dict[str, Split] = {}
         self.progress_of: Callable[[str], int] = lambda split: 0
-        self._finished: list[str] = []
+        self._finished: dict[str, Any] = {}
+        """With the positions of those that a watcher may bring back."""
         self._last_positions: dict[str, Any] = {}
         """Of finished splits, until the source has heard that they are in a checkpoint."""
         self._checkpointed: dict[int, dict[str, Any]] = {}
         self._woken: deque[str | None] = deque()
         self._logged = 0
-        self._ready: list[tuple[int, int, Split]] = []
+        self._ready: list[tuple[float, int, Split]] = []
         self._resting: deque[tuple[float, Split]] = deque()
         self._open: dict[Split, None] = {}
         self._order = itertools.count()
@@ -120,11 +132,15 @@ class SourceOperator(Operator):
 
     def add_splits(self, states: Iterable[SplitState]) -> tuple[str, ...]:
         """Take on what the supervisor assigned, and name the splits that are still to be read."""
-        added = []
+        added, has_news = [], False
         for name, position, records, finished, *numbers in states:
             if finished:
                 self._finish(name, position)
+            elif name in self.splits:
+                self.splits[name].news, has_news = position, True
             else:
+                if last_position := self._finished.pop(name, None):
+                    position = with_news(last_position, position)
                 batch = self.as_batch(records)
                 if numbers:
                     batch.values = numbered(batch.values, numbers[0])  # type: ignore[assignment]
@@ -136,10 +152,16 @@ class SourceOperator(Operator):
         self._poll_seconds = self.source.get_poll_interval() / 1000
         for name in added:
             self.enqueue(self.splits[name])
+        if has_news:
+            self.stop_resting(None)
         return tuple(added)
 
     def _finish(self, name: str, position: Any) -> None:
-        self._finished.append(name)
+        if followed := Followed.of(position):
+            if not followed.is_last:
+                self._finished[name] = position
+            return
+        self._finished[name] = None
         if self._hears_of_checkpoints and position is not None:
             self._last_positions[name] = position
 
@@ -176,9 +198,12 @@ class SourceOperator(Operator):
         """Whether the split has records or bad records, after reading more if it had none."""
         if split.has_records:
             return True
-        if split.reader is None:
-            self._open_reader(split)
-        result = next(split.reader, None)  # type: ignore[arg-type]
+        result = self._open_reader(split) if split.reader is None else next(split.reader, None)
+        if split.news is not None and (result is None or (len(result) == 2 and not result[0])):
+            split.position = with_news(result[1] if result else split.position, split.news)
+            split.news = None
+            self._close_reader(split)
+            result = self._open_reader(split)
         if result is None:
             split.finished = True
             return False
@@ -237,9 +262,12 @@ class SourceOperator(Operator):
 
     def is_overtaking(self, split: Split) -> bool:
         """Whether the split has run ahead of one that waits, in event time."""
-        return (
-            self._finite and bool(self._ready) and self.progress_of(split.name) > self._ready[0][0]
-        )
+        return self._finite and bool(self._ready) and self._rank(split) > self._ready[0][0]
+
+    def _rank(self, split: Split) -> float:
+        if split.was_closed and self.clock.monotonic() < split.stint_ends:
+            return -math.inf
+        return self.progress_of(split.name)
 
     def end_turn(self, split: Split, has_more: bool) -> None:
         if split.finished:
@@ -252,8 +280,8 @@ class SourceOperator(Operator):
             self._resting.append((self.clock.monotonic() + self._poll_seconds, split))
 
     def enqueue(self, split: Split) -> None:
-        rank = (
-            (self.progress_of(split.name), split.order) if self._finite else (0, next(self._order))
+        rank: tuple[float, int] = (
+            (self._rank(split), split.order) if self._finite else (0, next(self._order))
         )
         heapq.heappush(self._ready, (*rank, split))
 
@@ -266,11 +294,23 @@ class SourceOperator(Operator):
             return Batch(records, records.timestamps)  # type: ignore[arg-type, attr-defined, unused-ignore]
         return Batch([value for value, _ in records], [timestamp for _, timestamp in records])
 
-    def _open_reader(self, split: Split) -> None:
+    def _open_reader(self, split: Split) -> Reading | None:
+        """Returns the first reading."""
         if self._finite and len(self._open) >= _MAX_OPEN_SPLITS:
-            self._close_reader(next(iter(self._open)))
+            self._put_aside(max(self._open, key=lambda each: self.progress_of(each.name)))
+        began = self.clock.monotonic()
         split.reader = iter(self.source.read(split.name, split.position))
         self._open[split] = None
+        first = next(split.reader, None)
+        now = self.clock.monotonic()
+        split.stint_ends = now + _STINT_PER_REOPENING * (now - began)
+        return first
+
+    def _put_aside(self, split: Split) -> None:
+        self._close_reader(split)
+        split.was_closed = True
+        if not split.has_records:
+            split.batch, split.emitted = Batch([]), 0
 
     def _close_reader(self, split: Split) -> None:
         del self._open[split]
@@ -280,10 +320,12 @@ class SourceOperator(Operator):
 
     def snapshot_state(self, barrier: Barrier) -> None:
         states: list[SplitState] = [
-            (name, self._last_positions.get(name), [], True) for name in self._finished
+            (name, position or self._last_positions.get(name), [], True)
+            for name, position in self._finished.items()
         ]
         for split in self.splits.values():
-            state = split.name, split.position, self._unemitted(split), False
+            position = with_news(split.position, split.news) if split.news else split.position
+            state = split.name, position, self._unemitted(split), False
             numbers = (numbers_of(split.batch.values) or ())[split.emitted :]
             states.append((*state, numbers) if numbers else state)
         self.operator_store.raw(SPLITS_STATE, SPLIT)[:] = states

@@ -1,7 +1,8 @@
 """Which subtask reads which split.
 
 The supervisor keeps no state of its own about splits. The readers' snapshots name every split they
-were given, finished ones too, so one that a checkpoint lacks is simply found again.
+were given, finished ones too, so one that a checkpoint lacks is simply found again. Only a watcher
+(see `core.following`) lets splits be forgotten.
 """
 
 import math
@@ -12,6 +13,7 @@ from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.restoring import operator_contents
 from headrace._engine.core.arguments import describe
 from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.following import SplitWatcher
 from headrace._engine.core.sources import Source
 from headrace._engine.operators.source import SPLITS_STATE, SplitState
 from headrace._engine.plan.job_plan import OperatorPlan
@@ -37,6 +39,9 @@ class SplitAssigner:
         self._stages_ever_listed = 0
         # Kept for a restart before the split is in a checkpoint: "the latest" would have moved on.
         self._start_positions: dict[str, Any] = {}
+        self._watcher: SplitWatcher | None = None
+        self._owners: dict[str, int] = {}
+        """The subtask that gets the news of each of the watcher's splits."""
 
     @property
     def _source(self) -> Source:
@@ -58,6 +63,7 @@ class SplitAssigner:
         parallelism = self.operator.parallelism
         self._known, self._loads = set(), [0] * parallelism
         self._stage, self.busy = 0, set()
+        self._start_watcher([])
         if checkpoint is None:
             return self._skip_spent_stages(self._deal_new())
         state = checkpoint.metadata.operators[self.operator.operator_id]
@@ -69,18 +75,43 @@ class SplitAssigner:
         self._known = {split[0] for split in splits}
         self._stage = max(map(self._stage_of, self._known), default=0)
         self._stages_ever_listed = max(self._stages_ever_listed, self._stage + 1)
-        current = {name for name in self._known if self._stage_of(name) == self._stage}
+        current = [split for split in splits if self._stage_of(split[0]) == self._stage]
         positions = {name: position for name, position, _, finished, *_ in splits if not finished}
-        self._source.check_resume(positions, frozenset(current - positions.keys()))
+        if watcher := self._start_watcher(current):
+            old = [self._as_watched(each, watcher) for each in old]
+            splits = [split for each in old for split in each]
+            self._known = set()
+        else:
+            self._source.check_resume(positions, _finished_of(current))
         if len(old) != parallelism:
             finished = [split for split in splits if split[3]]
-            sizes = self._list() if positions else {}
+            if watcher:
+                sizes = {name: watcher.size_of(name) for name in watcher.positions}
+            else:
+                sizes = self._list() if positions else {}
             order = {name: index for index, name in enumerate(sizes)}
             unfinished = [split for split in splits if not split[3]]
             old = self._deal(sorted(unfinished, key=lambda split: order.get(split[0], -1)), sizes)
             old = [each + finished[index::parallelism] for index, each in enumerate(old)]
         self.busy = {n for n, ours in enumerate(old) if not all(split[3] for split in ours)}
+        if watcher:
+            self._note_owners(old)
         return [ours + new for ours, new in zip(old, self.discover(), strict=True)]
+
+    def _start_watcher(self, splits: list[SplitState]) -> SplitWatcher | None:
+        positions = {name: position for name, position, *_ in splits}
+        self._watcher, self._owners = self._source._watch("", positions, _finished_of(splits)), {}
+        return self._watcher
+
+    def _as_watched(self, splits: list[SplitState], watcher: SplitWatcher) -> list[SplitState]:
+        return [
+            (split[0], watcher.positions.get(split[0], split[1]), *split[2:])
+            for split in splits
+            if split[0] in watcher.positions or self._stage_of(split[0]) != self._stage
+        ]
+
+    def _note_owners(self, assignment: Assignment) -> None:
+        self._owners |= {split[0]: n for n, ours in enumerate(assignment) for split in ours}
 
     def discover(self) -> Assignment:
         """The splits that have not been assigned yet."""
@@ -95,10 +126,26 @@ class SplitAssigner:
         while self.has_next_stage and not self.busy:
             self._stage += 1
             self._loads = [0] * len(self._loads)
+            self._start_watcher([])
             assignment = self._deal_new()
         return assignment
 
+    def _deal_news(self, watcher: SplitWatcher) -> Assignment:
+        news = watcher.poll()
+        states: list[SplitState] = [(name, each.position, [], False) for name, each in news.items()]
+        new = [state for state in states if state[0] not in self._owners]
+        self._note_owners(self._deal(new, {name: watcher.size_of(name) for name, *_ in new}))
+        assignment: Assignment = [[] for _ in self._loads]
+        for state in states:
+            name = state[0]
+            assignment[self._owners[name]].append(state)
+            if news[name].is_last:
+                del self._owners[name]
+        return assignment
+
     def _deal_new(self) -> Assignment:
+        if self._watcher:
+            return self._deal_news(self._watcher)
         sizes = self._list()
         names = [name for name in sizes if name not in self._known]
         if unplaced := [name for name in names if name not in self._start_positions]:
@@ -135,3 +182,7 @@ class SplitAssigner:
         for split in splits:
             assignment[owners[split[0]]].append(split)
         return assignment
+
+
+def _finished_of(splits: list[SplitState]) -> frozenset[str]:
+    return frozenset(name for name, _, _, finished, *_ in splits if finished)

@@ -4,13 +4,22 @@ import io
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import BinaryIO, NamedTuple
+from dataclasses import dataclass, field
+from typing import BinaryIO
 
 
-class Entry(NamedTuple):
+@dataclass(order=True, unsafe_hash=True, slots=True)
+class Entry:
+    """What a file system does not know is None."""
+
     name: str
     is_folder: bool
     size: int
+    version: int | str | None = field(default=None, compare=False)
+    """It changes whenever the contents do."""
+    modified: int | None = field(default=None, compare=False)
+    """The time of the last write, in the file system's own unit. A rename keeps it."""
+    inode: int | None = field(default=None, compare=False)
 
 
 class OutputFile(ABC):

@@ -102,7 +102,8 @@ class HdfsStorage(LeasedStorage):
 
 
 def _entry(status: Any) -> Entry:
-    return Entry(status.path.rpartition("/")[2], status.isdir, status.length)
+    name, modified = status.path.rpartition("/")[2], status.modification_time
+    return Entry(name, status.isdir, status.length, modified, modified)
 
 
 class _HdfsFile(OutputFile):

@@ -22,6 +22,11 @@ def _naming(path: str) -> Iterator[None]:
         raise
 
 
+def inode_of(status: os.stat_result) -> int | None:
+    """One number for the device and the inode."""
+    return status.st_dev << 64 | status.st_ino if status.st_ino else None
+
+
 def _sync_folder(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -77,7 +82,9 @@ class LocalStorage(Storage):
             status = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return Entry(os.path.basename(path), stat.S_ISDIR(status.st_mode), status.st_size)
+        name, is_folder = os.path.basename(path), stat.S_ISDIR(status.st_mode)
+        times = status.st_ctime_ns, status.st_mtime_ns
+        return Entry(name, is_folder, status.st_size, *times, inode_of(status))
 
     def list(self, path: str) -> list[Entry]:
         try:

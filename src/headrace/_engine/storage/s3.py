@@ -61,13 +61,15 @@ class S3Storage(LeasedStorage, ObjectStorage):
         refusal = None
         try:
             if key:
-                return Entry(name, False, bucket.call("head_object", key)["ContentLength"])
+                head = bucket.call("head_object", key)
+                return Entry(name, False, head["ContentLength"], head.get("ETag"))
         except FileNotFoundError:
             pass
         except PermissionError as error:
             refusal = error
-        page = next(bucket.pages("list_objects_v2", key, Prefix=_prefix(key), MaxKeys=1))
-        if page.get("Contents") or not key:
+        # A page may be empty though more follow, as behind many deleted versions.
+        pages = bucket.pages("list_objects_v2", key, Prefix=_prefix(key), MaxKeys=1)
+        if any(page.get("Contents") for page in pages) or not key:
             return Entry(name, True, 0)
         if refusal:
             raise refusal
@@ -81,7 +83,8 @@ class S3Storage(LeasedStorage, ObjectStorage):
                 entries.append(Entry(folder["Prefix"][len(prefix) : -1], True, 0))
             for file in page.get("Contents", ()):
                 if file["Key"] != prefix:  # consoles make such an object to show an empty folder
-                    entries.append(Entry(file["Key"][len(prefix) :], False, file["Size"]))
+                    name = file["Key"][len(prefix) :]
+                    entries.append(Entry(name, False, file["Size"], file.get("ETag")))
         if any(not entry.name for entry in entries):
             raise OSError(errno.EINVAL, f"S3: keys that begin with {prefix}/ are no paths", path)
         return sorted(entries)

@@ -1,11 +1,18 @@
 """Event time for each split of a reader, and the one watermark that follows from them."""
 
+import heapq
+import itertools
+from collections import deque
+
 from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.core.elements import Idleness, OperatorEvent, Watermark
 from headrace._engine.core.watermarks import WatermarkGenerator, WatermarkOutput, WatermarkStrategy
 
 PULSE_SECONDS = 0.05
 """Sources send a pulse at most this often."""
+
+_ASKED_IN_TURN = 256
+"""How many splits a refresh asks besides those that were read since the last one."""
 
 
 class SplitTime(WatermarkOutput):
@@ -35,25 +42,61 @@ class SplitTime(WatermarkOutput):
         self.idle = False
 
 
+_Entry = tuple[int, int, str | None, SplitTime]
+
+
 class SplitWatermarks:
-    """The watermark is that of the slowest split which is not idle, opened or not."""
+    """The watermark is that of the slowest split which is not idle, opened or not.
+
+    The cost of a refresh follows the number of splits that were read, not of those that wait.
+    """
 
     def __init__(self, strategy: WatermarkStrategy) -> None:
         self.splits: dict[str | None, SplitTime] = {}
         self.watermark = MIN_TIMESTAMP
         self.idle = False
         self._strategy = strategy
-        self._finished_watermark = MIN_TIMESTAMP
+        self._highest = MIN_TIMESTAMP
         self._drifted = MIN_TIMESTAMP
+        self._order = itertools.count()
+        self._heap: list[_Entry] = []
+        """Watermarks only rise, so an entry is brought up to date when it comes to the top."""
+        self._set_aside: list[_Entry] = []
+        """Entries that were idle when they came to the top."""
+        self._turns: deque[tuple[str | None, SplitTime]] = deque()
+        self._entered: dict[str | None, None] = {}
+        self._current: tuple[str | None, SplitTime] | None = None
 
     def add(self, split: str | None, watermark: int) -> None:
         new_generator = self._strategy._new_generator
-        self.splits[split] = SplitTime(new_generator() if new_generator else None, watermark)
+        time = SplitTime(new_generator() if new_generator else None, watermark)
+        if self._current and self._current[0] == split:
+            # A split that ended has come back, and its records will go on without a new `enter`.
+            _, held = self._current
+            held.generator, held.idle, held.quiet_ms = time.generator, False, 0
+            time, self._entered[split] = held, None
+        self.splits[split] = time
+        self._highest = max(self._highest, watermark)
+        heapq.heappush(self._heap, (time.watermark, next(self._order), split, time))
+        self._turns.append((split, time))
+
+    def enter(self, split: str | None) -> SplitTime:
+        """The split whose records come next."""
+        self._entered[split] = None
+        self._current = split, self.splits[split]
+        return self.splits[split]
 
     def finish(self, split: str) -> None:
         time = self.splits.pop(split)
         self._refresh(time)
-        self._finished_watermark = max(self._finished_watermark, time.watermark)
+        self._entered.pop(split, None)
+        if max(len(self._heap), len(self._turns)) > 2 * len(self.splits) + _ASKED_IN_TURN:
+            live = {each[2]: each for each in self._heap if self._is_live(*each[2:])}
+            self._heap = sorted(live.values())
+            self._turns = deque(self.splits.items())
+
+    def _is_live(self, split: str | None, time: SplitTime) -> bool:
+        return self.splits.get(split) is time
 
     def count_silence(self, elapsed_ms: float, waiting: frozenset[str] = frozenset()) -> None:
         if timeout_ms := self._strategy._idle_timeout_ms:
@@ -70,8 +113,15 @@ class SplitWatermarks:
             self._drifted = max(self._drifted, self.watermark) + elapsed_ms
 
     def refresh(self) -> None:
-        """Ask each split for its periodic watermark."""
-        for time in self.splits.values():
+        """Ask the splits for their periodic watermarks."""
+        asked = {split: self.splits[split] for split in self._entered if split in self.splits}
+        self._entered = {self._current[0]: None} if self._current else {}
+        for _ in range(min(len(self._turns), _ASKED_IN_TURN)):
+            split, time = self._turns.popleft()
+            if self._is_live(split, time):
+                self._turns.append((split, time))
+                asked[split] = time
+        for time in asked.values():
             self._refresh(time)
 
     def _refresh(self, time: SplitTime) -> None:
@@ -79,6 +129,7 @@ class SplitWatermarks:
             time.generator.on_periodic_emit(time)
         else:
             time.watermark = self.reach(time)
+        self._highest = max(self._highest, time.watermark)
 
     def reach(self, time: SplitTime) -> int:
         """The split's watermark, as far as it is known without asking a generator."""
@@ -87,11 +138,31 @@ class SplitWatermarks:
         return max(time.watermark, time.highest - self._strategy._bound_ms - 1)
 
     def slowest(self) -> tuple[str | None, SplitTime] | None:
-        active = (item for item in self.splits.items() if not item[1].idle)
-        return min(active, key=lambda item: item[1].watermark, default=None)
+        heap = self._heap
+        if self._set_aside:
+            waiting, self._set_aside = self._set_aside, []
+            for entry in waiting:
+                if not entry[3].idle:
+                    heapq.heappush(heap, entry)
+                elif self._is_live(*entry[2:]):
+                    self._set_aside.append(entry)
+        while heap:
+            watermark, order, split, time = heap[0]
+            if not self._is_live(split, time):
+                heapq.heappop(heap)
+            elif time.idle:
+                self._set_aside.append(heapq.heappop(heap))
+            elif time.watermark > watermark:
+                heapq.heapreplace(heap, (time.watermark, order, split, time))
+            else:
+                return split, time
+        return None
 
     def highest(self) -> int:
-        return max([self._finished_watermark, *(time.watermark for time in self.splits.values())])
+        # A generator may emit between two refreshes.
+        recent = self.splits if len(self.splits) <= _ASKED_IN_TURN else self._entered
+        times = filter(None, map(self.splits.get, recent))
+        return max([self._highest, *(time.watermark for time in times)])
 
     def events(self) -> list[OperatorEvent]:
         """What has changed since the last call."""

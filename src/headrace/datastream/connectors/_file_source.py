@@ -1,41 +1,32 @@
 """A source in which each file is a split."""
 
 import os
-import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from importlib import import_module
+from functools import cached_property, partial
 from typing import Any, BinaryIO, Self
 
 from headrace._engine.core.arguments import describe, require_instance, require_path
 from headrace._engine.core.durations import Duration, to_millis
-from headrace._engine.core.errors import (
-    BadRecordError,
-)
-from headrace._engine.core.extras import import_extra
-from headrace._engine.core.formats import ZSTD_MODULE, FileFormat, is_storage_failure
+from headrace._engine.core.errors import RestoreError
+from headrace._engine.core.following import Followed, SplitWatcher
+from headrace._engine.core.formats import FileFormat
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.storage.uris import absolute
+from headrace.datastream.connectors._compression import compression_by_name, opener, unpacked
 from headrace.datastream.connectors._input_files import (
-    extension,
     files_at,
     identify,
     open_input,
     require_readable,
 )
+from headrace.datastream.connectors._watch_folder import FolderWatcher, first_path_of
+from headrace.datastream.connectors._watch_reading import WatchedFileReader
 
-_DECOMPRESSORS = {
-    ".gz": "gzip",
-    ".gzip": "gzip",
-    ".bz2": "bz2",
-    ".xz": "lzma",
-    ".zst": ZSTD_MODULE,
-    ".zstd": ZSTD_MODULE,
-}
+_QUIET_PERIOD = Duration.of_seconds(5)
 
 
 class BulkFormat(FileFormat):
@@ -46,13 +37,15 @@ class BulkFormat(FileFormat):
 class FileSource(Source):
     """Files, and the files in folders at any depth. Names that start with `.` or `_` are skipped.
 
-    A position is the format's own, with the size that the file had and a checksum of its start.
+    In a static set of files, a split is a path, and a position is the format's own, with the size
+    that the file had and a checksum of its start. The `_watch` modules cover a watched folder.
     """
 
     _format: FileFormat
     _paths: tuple[str, ...]
     _discovery_ms: int | None = None
     splits_in_time_order: bool = False
+    _quiet_ms: int = 0
     _emits_fresh_records = True
     _may_be_sampled = True
 
@@ -89,16 +82,36 @@ class FileSource(Source):
     def list_splits(self, parallelism: int) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for path in self._paths:
-            sizes.update(files_at(path, is_watched=not self.is_bounded()))
+            files = files_at(path, is_watched=not self.is_bounded())
+            sizes.update((name, entry.size) for name, entry in files.items())
         for path, size in sizes.items():
             require_readable(path, size)
-            self._decompressor(path)
+            if compression := self._compression(path):
+                opener(compression, path)  # a missing extra shows now
         if not sizes and self.is_bounded():
             log.warning("%s has no files, other than hidden ones", self.get_location())
         return sizes
 
+    def _watch(
+        self, prefix: str, positions: Mapping[str, Any], finished: frozenset[str]
+    ) -> SplitWatcher | None:
+        if self.is_bounded():
+            return None
+        may_unpack = not self._format._unpacks_itself
+        watcher = FolderWatcher(self._paths, may_unpack, self._quiet_ms / 1000, prefix)
+        watcher.restore(positions, finished)
+        return watcher
+
+    def get_poll_interval(self) -> int:
+        return 200  # a split that has nothing waits for news, which wakes it
+
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         for path, position in positions.items():
+            if Followed.of(position):
+                raise RestoreError(
+                    f"{self.get_location()} was being watched when the checkpoint was taken. Call "
+                    "monitor_continuously() again, or start from the beginning with --fresh"
+                )
             with open_input(path, position) as file:
                 identify(file, path, position)
         if not (self.is_bounded() and positions):
@@ -120,8 +133,16 @@ class FileSource(Source):
         return {}
 
     def read(self, split: str, position: Any) -> Iterator[Reading]:
+        if followed := Followed.of(position):
+            reader = WatchedFileReader(self._format, followed, partial(self.wake, split))
+            return reader.read(self.splits_in_time_order)
+        return self._read_static(split, position)
+
+    def _read_static(self, split: str, position: Any) -> Iterator[Reading]:
         with open_input(split, position) as file:
             identity = identify(file, split, position)
+            if not identity[0]:  # it holds nothing, whatever its name promises
+                return
             for reading in self._decode(file, split, position and position[0]):
                 records, after = reading[0], (reading[1], *identity)
                 if not file.closed:
@@ -132,27 +153,15 @@ class FileSource(Source):
             identify(file, split, (None, *identity))
 
     def _place_of(self, split: str, number: int | None) -> str:
-        return split if number is None else f"{split}, line {number}"
+        path = split if self.is_bounded() else first_path_of(split)
+        return path if number is None else f"{path}, line {number}"
 
     def _decode(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
-        file.seek(0)
-        if (library := self._decompressor(path)) is None:
-            yield from self._format.read(file, path, position)
-            return
-        own_errors = (getattr(library, name, OSError) for name in ("LZMAError", "ZstdError"))
-        damage: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error, *own_errors)
-        try:
-            with library.open(file) as unpacked:
-                yield from self._format.read(unpacked, path, position)
-        except damage as error:
-            if is_storage_failure(error):
-                raise
-            raise BadRecordError(f"{path} cannot be unpacked: {error}") from None
+        with unpacked(file, path, self._compression(path)) as contents:
+            yield from self._format.read(contents, path, position)
 
-    def _decompressor(self, path: str) -> Any:
-        if self._format._unpacks_itself or not (name := _DECOMPRESSORS.get(extension(path))):
-            return None
-        return import_extra(name, "zstd", path) if name == ZSTD_MODULE else import_module(name)
+    def _compression(self, path: str) -> str | None:
+        return None if self._format._unpacks_itself else compression_by_name(path)
 
 
 def _builder(
@@ -192,14 +201,20 @@ class FileSourceBuilder:
     def __init__(self, source: FileSource) -> None:
         self._source = source
 
-    def monitor_continuously(self, discovery_interval: Duration) -> Self:
-        """Keep looking for new files, this often. Each is read once, so it must appear whole."""
+    def monitor_continuously(
+        self, discovery_interval: Duration, *, quiet_period: Duration = _QUIET_PERIOD
+    ) -> Self:
+        """Keep looking for new files, and for what is added to known ones, this often.
+
+        A last line without a line end is held back until its file has not changed for
+        `quiet_period`, which is not in PyFlink.
+        """
         interval_ms = to_millis("monitor_continuously", discovery_interval)
-        if interval_ms <= 0:
-            raise ValueError(
-                f"monitor_continuously() needs a positive interval, not {interval_ms} ms"
-            )
-        self._source._discovery_ms = interval_ms
+        quiet_ms = to_millis("monitor_continuously", quiet_period)
+        for name, ms in ("interval", interval_ms), ("quiet_period", quiet_ms):
+            if ms <= 0:
+                raise ValueError(f"monitor_continuously() needs a positive {name}, not {ms} ms")
+        self._source._discovery_ms, self._source._quiet_ms = interval_ms, quiet_ms
         return self
 
     def process_static_file_set(self) -> Self:

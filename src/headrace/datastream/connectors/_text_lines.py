@@ -18,6 +18,7 @@ from headrace._engine.core.formats import (
     SKIPPING_BYTES,
     UTF_16_MARKS,
     FileFormat,
+    holds_back_record,
 )
 from headrace._engine.core.places import numbered, numbers_from
 from headrace._engine.core.sources import Reading
@@ -38,6 +39,12 @@ def _mark(error: Any) -> tuple[str, int]:
 
 
 codecs.register_error(_MARKING, _mark)
+
+
+def _is_within_line(unfinished: str | None, decoder: io.IncrementalNewlineDecoder) -> bool:
+    """The decoder may hold part of a character, or a CR that could be the start of a CRLF."""
+    undecoded, flags = decoder.getstate()
+    return bool(unfinished or undecoded or flags & 1)
 
 
 class StreamFormat(FileFormat):
@@ -79,6 +86,8 @@ class _TextLines(StreamFormat):
             held = len(unfinished or "")
             wanted = max(size, min(held, limit + 1 - held))
             data = file.read(SKIPPING_BYTES if unfinished is None else wanted)
+            if not data and _is_within_line(unfinished, decoder) and holds_back_record(file):
+                return
             if self._parsers and self._charset == "utf-8-sig" and held < size:
                 data += file.readline(size)  # so that the next block starts with a line
                 is_at_line_start = line > 1 and unfinished == "" and decoder.getstate() == (b"", 0)

@@ -1,0 +1,52 @@
+"""Splits that may have more to read after they have ended, such as files in a watched folder.
+
+The supervisor keeps a `SplitWatcher` for such a source, and passes its news of a split to the
+subtask that owns the split. That subtask reads on from where it had got to, even if the split had
+ended. A position holds both the news and the reader's progress, so a checkpoint is all that a new
+watcher needs.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+_TAG = "headrace.followed"
+
+
+class Followed(NamedTuple):
+    """The parts of such a split's position."""
+
+    news: Any
+    is_last: bool = False
+    """Whether no news will follow, so that the split is forgotten once it has ended."""
+    progress: Any = None
+
+    @staticmethod
+    def of(position: Any) -> "Followed | None":
+        """None for the position of any other split."""
+        has_form = type(position) is tuple and len(position) == 4 and type(position[0]) is str
+        return Followed(*position[1:]) if has_form and position[0] == _TAG else None
+
+    @property
+    def position(self) -> tuple[Any, ...]:
+        """Plain values, for a checkpoint."""
+        return _TAG, *self
+
+
+def with_news(position: Any, newer: Any) -> Any:
+    """The news of the newer position, with the progress of the other."""
+    return *newer[:-1], position[-1]
+
+
+class SplitWatcher(ABC):
+    """Takes the place of `list_splits` for one attempt."""
+
+    positions: dict[str, Any]
+    """Where the checkpoint's splits go on from, in the order of reading. Others are forgotten."""
+
+    @abstractmethod
+    def poll(self) -> dict[str, Followed]:
+        """The splits that are new or have news, in the order of reading."""
+
+    @abstractmethod
+    def size_of(self, split: str) -> int:
+        """What the split weighs when splits are shared out."""
