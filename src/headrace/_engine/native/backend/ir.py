@@ -9,6 +9,8 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from headrace._engine.native.backend import budget
+
 Word = str | int
 Flag = str
 TRUE, FALSE = "true", "false"
@@ -51,6 +53,7 @@ class Builder:
         listed = ", ".join(f"{kind} %p{n}" for n, kind in enumerate(parameters))
         self._signature = f"{returns} @{name}({listed})"
         self._count = 0
+        self._budget = budget.CURRENT.get()
         self._blocks: list[Block] = []
         self._entry = self.new_block()
         self.block = self.new_block()
@@ -71,9 +74,15 @@ class Builder:
     def size(self) -> int:
         return self._count
 
+    def spend(self, steps: int = 1) -> None:
+        """Count work of the compiler. Raises `OverBudget` once there has been too much."""
+        if self._budget:
+            self._budget.spend(steps)
+
     # Blocks
 
     def new_name(self) -> str:
+        self.spend()
         self._count += 1
         return f"%v{self._count}"
 
@@ -113,6 +122,7 @@ class Builder:
     def phi(self, block: Block, name: str, sources: Iterable[tuple[Word, Block]]) -> None:
         listed = ", ".join(f"[{word}, %{source.label}]" for word, source in sources)
         block.lines.insert(0, f"{name} = phi i64 {listed}")
+        self.spend(listed.count("[") // 2)
 
     # Instructions
 

@@ -1,6 +1,7 @@
 """Machine code for this processor, through LLVM, which is loaded at the first use.
 
-Compiled code keeps the GIL, since it makes Python objects. It runs for about a millisecond at most.
+Compiled code keeps the GIL, since it makes Python objects. It mostly returns within a millisecond,
+and a call that loops for longer pauses now and then to let other threads run.
 """
 
 import ctypes
@@ -20,6 +21,9 @@ _LIKELY = '!0 = !{!"branch_weights", i32 2000, i32 1}'
 _ROUTINE_PASSES = ["always_inliner", "global_dead_code_eliminate", "sroa", "simplify_cfg"]
 _PASSES = [*_ROUTINE_PASSES, "instruction_combine", "jump_threading", "simplify_cfg", "new_gvn"]
 _PASSES += ["aggressive_dce", "loop_rotate", "simplify_cfg"]
+# Optimising takes time that grows faster than a function's size, and translating alone does not.
+# So large functions are only translated, which still leaves them far quicker than the interpreter.
+_MAX_OPTIMISED_LINES, _MAX_OPTIMISED_LINES_IN_ALL = 5_000, 20_000
 
 _lock = threading.RLock()  # jobs may share a process, and LLVM's context is not thread-safe
 _addresses: dict[Routine, int] = {}
@@ -41,30 +45,51 @@ class Program:
     def __init__(self, functions: dict[Builder, str], passes: list[str] = _PASSES) -> None:
         self.owners: list[object] = []
         """Of the memory whose addresses are in the code."""
+        large = _too_large_to_optimise(functions) if passes is _PASSES else {}
+        usual = {builder: text for builder, text in functions.items() if builder not in large}
+        self._engines: dict[str, Any] = {}
         with _lock:
-            llvm = _llvm()
-            module = llvm.parse_assembly(_module_text(functions))
-            module.verify()
-            machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-                llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=1, jit=True
-            )
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            manager = llvm.create_new_module_pass_manager()
-            for name in passes:
-                getattr(manager, f"add_{name}_pass")()
-            options = llvm.create_pipeline_tuning_options(speed_level=2)
-            manager.run(module, llvm.create_pass_builder(machine, options))
-            self._engine = llvm.create_mcjit_compiler(module, machine)
-            self._engine.finalize_object()
+            for part, own_passes, level in (usual, passes, 1), (large, _ROUTINE_PASSES, 0):
+                if part:
+                    engine = _translate(_module_text(part), own_passes, level)
+                    self._engines |= {builder.name: engine for builder in part}
 
     def address(self, name: str) -> int:
-        address: int = self._engine.get_function_address(name)
+        address: int = self._engines[name].get_function_address(name)
         return address
 
     def function(self, builder: Builder) -> Callable[..., int]:
         function = _prototype(len(builder.parameters), False)(self.address(builder.name))
         function.program = self
         return function  # type: ignore[no-any-return]
+
+
+def _too_large_to_optimise(functions: dict[Builder, str]) -> dict[Builder, str]:
+    large, total = {}, 0
+    for builder, text in sorted(functions.items(), key=lambda pair: pair[1].count("\n")):
+        total += (lines := text.count("\n"))
+        if lines > _MAX_OPTIMISED_LINES or total > _MAX_OPTIMISED_LINES_IN_ALL:
+            large[builder] = text
+    return large
+
+
+def _translate(text: str, passes: list[str], level: int) -> Any:
+    """The engine that holds a module's machine code. `level` is the code generator's effort."""
+    llvm = _llvm()
+    module = llvm.parse_assembly(text)
+    module.verify()
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=level, jit=True
+    )
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    manager = llvm.create_new_module_pass_manager()
+    for name in passes:
+        getattr(manager, f"add_{name}_pass")()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    manager.run(module, llvm.create_pass_builder(machine, options))
+    engine = llvm.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    return engine
 
 
 def _module_text(functions: dict[Builder, str]) -> str:
