@@ -7,7 +7,13 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from headrace._engine.core.arguments import describe, require_parameters, with_article
+from headrace._engine.core.arguments import (
+    describe,
+    may_yield,
+    require_parameters,
+    require_plain_methods,
+    with_article,
+)
 
 if TYPE_CHECKING:
     from headrace._engine.core.metrics import MetricGroup
@@ -306,14 +312,17 @@ def as_function(call: str, function: object, kind: Callable[..., F]) -> F:
     """
     interface = cast("type[F]", kind)
     if isinstance(function, interface):
+        require_plain_methods(call, type(function))
         return function
     takes_callable = "_callable_as" in vars(interface)
     if isinstance(function, type) and issubclass(function, interface):
         raise TypeError(f"{call}() needs an instance, not the class: write {function.__name__}()")
     other_interface = isinstance(function, type) and issubclass(function, Function)
     if takes_callable and callable(function) and not other_interface:
-        code = getattr(interface, vars(interface)["_callable_as"]).__code__
-        require_parameters(call, function, *code.co_varnames[1 : code.co_argcount])
+        method = vars(interface)["_callable_as"]
+        code = getattr(interface, method).__code__
+        names = code.co_varnames[1 : code.co_argcount]
+        require_parameters(call, function, *names, can_yield=may_yield(interface, method))
         return _adapt(interface, function)
     wanted = with_article(interface.__name__) + (" or a callable" if takes_callable else "")
     raise TypeError(f"{call}() needs {wanted}, not {describe(function)}")

@@ -25,6 +25,25 @@ if log.level == logging.NOTSET:
     log.setLevel(logging.INFO)
 
 
+_said_once: set[str] = set()
+
+
+def warn_once(topic: str, message: str) -> None:
+    """Workers' log records pass the script's logger, so it drops their repeats too."""
+    log.warning("%s", message, extra={"once": topic})
+
+
+def _is_new(record: logging.LogRecord) -> bool:
+    if (topic := getattr(record, "once", None)) is None:
+        return True
+    is_new = topic not in _said_once
+    _said_once.add(topic)
+    return is_new
+
+
+log.addFilter(_is_new)
+
+
 def is_terminal(stream: TextIO) -> bool:
     try:
         return stream.isatty()

@@ -5,7 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from headrace._engine.core.arguments import describe, require_instance, require_parameters
+from headrace._engine.core.arguments import (
+    describe,
+    require_instance,
+    require_parameters,
+    require_plain_methods,
+)
 from headrace._engine.core.durations import Duration, to_millis
 from headrace._engine.core.elements import Watermark
 from headrace._engine.core.naming import public
@@ -87,6 +92,8 @@ class WatermarkStrategy:
                 "for_generator() needs a class or a function that makes a WatermarkGenerator, "
                 f"not {describe(generator_supplier)}"
             )
+        if isinstance(generator_supplier, type):
+            require_plain_methods("for_generator", generator_supplier)
         return WatermarkStrategy(_new_generator=generator_supplier)
 
     def with_timestamp_assigner(

@@ -20,6 +20,7 @@ from headrace._engine.core.elements import (
 )
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import log
+from headrace._engine.core.time_units import warn_of_wrong_unit, without_fraction
 from headrace._engine.core.watermarks import Alignment, WatermarkStrategy
 from headrace._engine.operators.base import EVENT, Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
@@ -43,6 +44,7 @@ class WatermarkAssigner(Operator):
         self.strategy = strategy
         self.per_split = False
         self.paces_reader = False
+        self.knows_unit = False
 
     def restore(self, restore: Restore) -> None:
         super().restore(restore)
@@ -138,22 +140,32 @@ class WatermarkAssigner(Operator):
             return record
         else:
             timestamp = loop.assign(record.timestamp)
+        # No class is usual until the first timestamp has had its unit checked.
+        usual = loop.hoist(f"int if {loop.bind(self, 'assigner')}.knows_unit else None", "usual")
         loop.line(
-            f"if type({timestamp}) is not int:",
+            f"if type({timestamp}) is not {usual}:",
             f"    {timestamp} = {loop.bind(self._as_timestamp)}({timestamp})",
+            f"    {usual} = int",
         )
         return record._replace(timestamp=timestamp)
 
     def _as_timestamp(self, timestamp: Any) -> int:
         if timestamp is None and self.strategy._extract_timestamp is None:
             return MIN_TIMESTAMP  # as in Flink, only an operator that needs a timestamp objects
-        if hasattr(timestamp, "__index__") or (
-            isinstance(timestamp, float) and math.isfinite(timestamp)
-        ):
-            return int(timestamp)
-        raise BadRecordError(
-            f"extract_timestamp must return milliseconds since 1970, not {describe(timestamp)}"
-        )
+        timestamp = without_fraction(timestamp, "a record's timestamp")
+        if not hasattr(timestamp, "__index__"):
+            raise BadRecordError(
+                f"extract_timestamp must return milliseconds since 1970, not {describe(timestamp)}"
+            )
+        self.check_unit(whole := int(timestamp))
+        return whole
+
+    def check_unit(self, timestamp: int) -> None:
+        """Only the first is looked at, since times that start near 0 may grow to any size."""
+        if not self.knows_unit:
+            self.knows_unit = True
+            what = f"the first timestamp in {self.context.name!r}"
+            warn_of_wrong_unit(timestamp, what, self.context.job.attempt.run_id)
 
     def on_event(self, event: OperatorEvent) -> Iterator[Output]:
         match event:

@@ -5,11 +5,13 @@ from typing import Any
 
 from headrace._engine.core.elements import Barrier, Watermark
 from headrace._engine.core.process_functions import TimeDomain
+from headrace._engine.core.results import checking
 from headrace._engine.core.stream_operators import (
     OneInputStreamOperator,
     StreamOperator,
     StreamRecord,
 )
+from headrace._engine.core.time_units import without_fraction
 from headrace._engine.operators.base import Output
 from headrace._engine.operators.context import OperatorContext, SnapshotContext
 from headrace._engine.operators.loop import Emitter, Loop, Record
@@ -44,7 +46,8 @@ class CustomOperator(TimedOperator):
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         one_input = isinstance(self._operator, OneInputStreamOperator)
-        method = getattr(self._operator, f"process_element{'' if one_input else input_index + 1}")
+        name = f"process_element{'' if one_input else input_index + 1}"
+        method = checking(getattr(self._operator, name))
 
         def process(value: Any, timestamp: int | None) -> Iterator[Output] | None:
             self.cursor.timestamp = timestamp
@@ -55,12 +58,13 @@ class CustomOperator(TimedOperator):
 
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:
         self._process_context.domain = domain
-        results = self._operator.on_timer(timestamp, self._process_context)
+        results = checking(self._operator.on_timer)(timestamp, self._process_context)
         return _outputs(results, self.cursor.timestamp)
 
     def on_watermark(self) -> Iterator[Output]:
         yield from super().on_watermark()
-        yield from _outputs(self._operator.process_watermark(Watermark(self.watermark)), None)
+        results = checking(self._operator.process_watermark)(Watermark(self.watermark))
+        yield from _outputs(results, None)
 
     def snapshot_state(self, barrier: Barrier) -> None:
         if not self.closed:
@@ -73,7 +77,7 @@ class CustomOperator(TimedOperator):
         self._operator.notify_checkpoint_aborted(checkpoint_id)
 
     def close(self) -> Iterator[Output]:
-        yield from _outputs(self._operator.close(), None)
+        yield from _outputs(checking(self._operator.close)(), None)
         yield from super().close()
 
     def dispose(self) -> None:
@@ -86,4 +90,6 @@ class CustomOperator(TimedOperator):
 def _outputs(results: Iterable[Any] | None, timestamp: int | None) -> Iterator[Output]:
     for output in stamped(results, timestamp):
         result = output[0]
-        yield (result.value, result.timestamp) if isinstance(result, StreamRecord) else output
+        if isinstance(result, StreamRecord):
+            output = result.value, without_fraction(result.timestamp, "a StreamRecord's timestamp")
+        yield output

@@ -1,14 +1,15 @@
 """Joins records of one key whose timestamps lie within an interval of each other."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.process_functions import OutputTag, ProcessJoinFunction, TimeDomain
+from headrace._engine.core.results import checking
 from headrace._engine.operators.base import LATE_RECORDS, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.operators.process import stamped
@@ -99,11 +100,15 @@ class IntervalJoinOperator(TimedOperator):
             partners = others.between(timestamp + lower, timestamp + upper)
         return self._join(side, (timestamp, value), partners) if partners else None
 
+    @cached_property
+    def _process(self) -> Callable[..., Any]:
+        return checking(self.function.process_element)
+
     def _join(self, side: int, ours: tuple[int, Any], partners: list[Any]) -> Iterator[Output]:
         for theirs in partners:
             left, right = (theirs, ours) if side else (ours, theirs)
             pair = Pair(left[0], right[0])
-            results = self.function.process_element(isolate(left[1]), isolate(right[1]), pair)
+            results = self._process(isolate(left[1]), isolate(right[1]), pair)
             yield from stamped(results, pair.get_timestamp())
 
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:

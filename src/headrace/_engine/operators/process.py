@@ -1,14 +1,17 @@
 """Process functions: with one input or two, keyed or not."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.functions import Function
 from headrace._engine.core.process_functions import KeyedProcessFunction, TimeDomain, TimerService
+from headrace._engine.core.results import checking
 from headrace._engine.operators.base import Output
 from headrace._engine.operators.context import require_keyed
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
+from headrace._engine.operators.results import each_result
 from headrace._engine.operators.timed import TimedOperator, Timers
 
 
@@ -65,15 +68,18 @@ class ProcessOperator(TimedOperator):
         else:
             loop.line(stamp)
         results = loop.assign(f"{loop.bind(method, 'process')}({record.value}, {context})")
-        item = loop.variable("value")
-        with loop.block(f"if {results} is not None"), loop.expansion(f"for {item} in {results}"):
+        with each_result(loop, method, results) as item:
             # Even without state, a function may yield one object twice.
             emit.record(record.replaced(item, Sharing.HELD))
 
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:
-        function: Any = self.functions[0]
         self.contexts[0].domain = domain
-        return stamped(function.on_timer(timestamp, self.contexts[0]), self.cursor.timestamp)
+        return stamped(self._on_timer(timestamp, self.contexts[0]), self.cursor.timestamp)
+
+    @cached_property
+    def _on_timer(self) -> Callable[..., Any]:
+        function: Any = self.functions[0]
+        return checking(function.on_timer)
 
 
 def stamped(results: Iterable[Any] | None, timestamp: int | None) -> Iterator[Output]:

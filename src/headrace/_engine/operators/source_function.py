@@ -70,7 +70,8 @@ class SourceFunctionOperator(SourceOperator):
 
     def initialize_state(self) -> None:
         super().initialize_state()
-        self._emitter = Context(partial(self.wake, None), self.context.job.wake)
+        job = self.context.job
+        self._emitter = Context(partial(self.wake, None), job.wake, job.attempt.run_id)
         place = self.context.subtask, self.context.parallelism
         for saved_at, records, watermark in self.operator_store.raw(_STATE, SPLIT):
             self._emitter.buffer.extend(records)

@@ -15,6 +15,7 @@ from headrace._engine.core.arguments import describe
 from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.core.elements import Idleness, Watermark
 from headrace._engine.core.io_functions import SourceFunction
+from headrace._engine.core.time_units import refuse_float_seconds, warn_of_wrong_unit
 from headrace._engine.operators.base import EVENT, Output
 from headrace._engine.state.copying import ATOMS, isolate
 
@@ -103,7 +104,11 @@ class CheckpointLock:
 
 
 class Context(SourceFunction.SourceContext):
-    def __init__(self, wake_reader: Callable[[], None], wake_worker: Callable[[], None]) -> None:
+    def __init__(
+        self, wake_reader: Callable[[], None], wake_worker: Callable[[], None], run_id: str
+    ) -> None:
+        self._run_id = run_id
+        self._knows_unit = False
         self.buffer: deque[Output] = deque()
         self.lock = CheckpointLock(self.buffer, wake_worker)
         self._wake_reader = wake_reader
@@ -114,12 +119,12 @@ class Context(SourceFunction.SourceContext):
         self._emit(element if type(element) in ATOMS else isolate(element), None)
 
     def collect_with_timestamp(self, element: Any, timestamp: int) -> None:
-        self._emit(isolate(element), _millis("collect_with_timestamp", timestamp))
+        self._emit(isolate(element), self._millis("collect_with_timestamp", timestamp))
 
     def emit_watermark(self, mark: Watermark | int) -> None:
         given = mark.timestamp if isinstance(mark, Watermark) else mark
         # Only the end of the input may send the last watermark.
-        timestamp = min(_millis("emit_watermark", given), MAX_TIMESTAMP - 1)
+        timestamp = min(self._millis("emit_watermark", given), MAX_TIMESTAMP - 1)
         with self.lock:
             if timestamp > self._watermark:
                 self._watermark = timestamp
@@ -149,8 +154,13 @@ class Context(SourceFunction.SourceContext):
             if len(buffer) <= added:
                 self._wake_reader()
 
-
-def _millis(call: str, timestamp: Any) -> int:
-    if not hasattr(timestamp, "__index__"):
-        raise TypeError(f"{call}() needs whole milliseconds since 1970, not {describe(timestamp)}")
-    return int(timestamp)
+    def _millis(self, call: str, timestamp: Any) -> int:
+        if not hasattr(timestamp, "__index__"):
+            refuse_float_seconds(timestamp, f"the time given to {call}()")
+            raise TypeError(
+                f"{call}() needs whole milliseconds since 1970, not {describe(timestamp)}"
+            )
+        if not self._knows_unit:
+            self._knows_unit = True
+            warn_of_wrong_unit(int(timestamp), f"the first time given to {call}()", self._run_id)
+        return int(timestamp)

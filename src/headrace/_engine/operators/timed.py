@@ -6,6 +6,7 @@ from typing import Any
 
 from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.process_functions import TimeDomain, TimerService
+from headrace._engine.core.time_units import warn_of_wrong_unit, without_fraction
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.context import require_keyed
 from headrace._engine.state.tables import HeapTables
@@ -16,6 +17,9 @@ PROCESSING_TIMERS = "headrace.processing-timers"
 
 
 class TimedOperator(Operator):
+    knows_timers_unit = False
+    """Whether the time of a function's first timer has been checked."""
+
     def initialize_state(self) -> None:
         self.event_timers = self._timer_queue(EVENT_TIMERS)
         self.processing_timers = self._timer_queue(PROCESSING_TIMERS)
@@ -77,18 +81,24 @@ class Timers(TimerService):
         return self._operator.watermark
 
     def register_processing_time_timer(self, timestamp: int) -> None:
-        self._operator.processing_timers.register(self._key(), _cut(timestamp))
+        self._operator.processing_timers.register(self._key(), self._time(timestamp))
 
     def register_event_time_timer(self, timestamp: int) -> None:
-        self._operator.event_timers.register(self._key(), _cut(timestamp))
+        self._operator.event_timers.register(self._key(), self._time(timestamp))
 
     def delete_processing_time_timer(self, timestamp: int) -> None:
-        self._operator.processing_timers.delete(self._key(), _cut(timestamp))
+        self._operator.processing_timers.delete(self._key(), self._time(timestamp))
 
     def delete_event_time_timer(self, timestamp: int) -> None:
-        self._operator.event_timers.delete(self._key(), _cut(timestamp))
+        self._operator.event_timers.delete(self._key(), self._time(timestamp))
 
-
-def _cut(timestamp: Any) -> Any:
-    """As in PyFlink, a time such as `time.time() * 1000` loses its fraction."""
-    return int(timestamp) if type(timestamp) is float and math.isfinite(timestamp) else timestamp
+    def _time(self, timestamp: Any) -> Any:
+        operator = self._operator
+        if type(timestamp) is int and operator.knows_timers_unit:
+            return timestamp
+        timestamp = without_fraction(timestamp, "a timer's time")
+        if type(timestamp) is int and not operator.knows_timers_unit:
+            operator.knows_timers_unit, context = True, operator.context
+            what = f"the time of the first timer in {context.name!r}"
+            warn_of_wrong_unit(timestamp, what, context.job.attempt.run_id)
+        return timestamp

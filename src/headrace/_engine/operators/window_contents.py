@@ -11,6 +11,7 @@ from headrace._engine.core.functions import (
     KeyedStateStore,
     ReduceFunction,
 )
+from headrace._engine.core.results import checked_results, may_return_a_record
 from headrace._engine.core.window_functions import (
     AllWindowFunction,
     ProcessAllWindowFunction,
@@ -137,6 +138,8 @@ class WindowCaller(ProcessWindowFunction.Context[Any]):
         self.cursor = Cursor()
         self.store = operator.new_keyed_store(self.cursor, scope="window/")
         self.clears = isinstance(function, (ProcessWindowFunction, ProcessAllWindowFunction))
+        self._method: Any = getattr(function, "process" if self.clears else "apply", None)
+        self._needs_check = self._method is not None and may_return_a_record(self._method)
         self._call: Callable[[Any, list[Any]], Any]
         if isinstance(function, ProcessWindowFunction):
             self._call = lambda key, elements: function.process(key, self, elements)
@@ -157,6 +160,8 @@ class WindowCaller(ProcessWindowFunction.Context[Any]):
     def results(self, key: Any, window: Any, elements: list[Any]) -> Iterable[Any] | None:
         self._enter(key, window)
         results: Iterable[Any] | None = self._call(key, elements)
+        if self._needs_check:
+            results = checked_results(self._method, results)
         return results
 
     def clear(self, key: Any, window: Any) -> None:

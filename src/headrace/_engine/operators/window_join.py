@@ -13,6 +13,7 @@ from headrace._engine.core.functions import (
     KeySelector,
     RuntimeContext,
 )
+from headrace._engine.core.results import checked_results, may_return_a_record
 from headrace._engine.core.window_functions import WindowFunction
 from headrace._engine.state.copying import isolate
 from headrace._engine.state.lazy import LazyItems
@@ -50,14 +51,24 @@ def _side(inputs: Iterable[Any], side: int) -> Sequence[Any]:
 class BothSides(Wrapper, WindowFunction[Any, Any, Any, Any]):
     def __init__(self, function: JoinFunction | FlatJoinFunction | CoGroupFunction) -> None:
         super().__init__(function)
+        is_co_group = isinstance(function, CoGroupFunction)
+        method = getattr(function, "co_group" if is_co_group else "join")
+        self._needs_check = may_return_a_record(method)
 
     def apply(self, key: Any, window: Any, inputs: Iterable[Any]) -> Iterator[Any]:
         function = self.inner[0]
         sides = _side(inputs, 0), _side(inputs, 1)
         if isinstance(function, CoGroupFunction):
-            yield from function.co_group(*sides) or ()
+            results = function.co_group(*sides)
+            if self._needs_check and results is not None and not isinstance(results, list):
+                results = checked_results(function.co_group, results)
+            yield from results or ()
             return
         for first in sides[0]:
             for second in sides[1]:
-                result = function.join(isolate(first), isolate(second))
-                yield from (result or ()) if isinstance(function, FlatJoinFunction) else [result]
+                results = function.join(isolate(first), isolate(second))
+                if not isinstance(function, FlatJoinFunction):
+                    results = [results]
+                elif self._needs_check and results is not None and not isinstance(results, list):
+                    results = checked_results(function.join, results)
+                yield from results or ()

@@ -15,6 +15,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 from headrace._engine.core.arguments import describe
+from headrace._engine.core.time_units import refuse_float_seconds
 from headrace._engine.state.tables import Declaration, Table, Tables
 
 Timer = tuple[Any, int, Any]
@@ -118,6 +119,7 @@ class TimerQueue:
 
 
 def whole_time(timestamp: Any) -> int:
+    refuse_float_seconds(timestamp, "a timer's time")
     try:
         if timestamp == int(timestamp):
             return int(timestamp)

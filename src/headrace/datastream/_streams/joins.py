@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
-from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.arguments import require_instance, require_plain_methods
 from headrace._engine.core.durations import Duration, Time, to_millis
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.functions import (
@@ -73,7 +73,9 @@ class JoinedStreams(_WindowedPair):
         output_type: TypeInformation | None = None,
     ) -> DataStream:
         """Call the function for each pair. A record with no partner gives nothing."""
-        if not isinstance(function, FlatJoinFunction):
+        if isinstance(function, FlatJoinFunction):
+            require_plain_methods("apply", type(function))
+        else:
             function = as_function("apply", function, JoinFunction)
         return self._finish("Window Join", BothSides(function), output_type)
 

@@ -433,8 +433,8 @@ class KeyedStream(DataStream):
         func: KeyedProcessFunction | ProcessFunction,
         output_type: TypeInformation | None = None,
     ) -> DataStream:
-        if not isinstance(func, ProcessFunction):
-            as_function("process", func, KeyedProcessFunction)
+        is_unkeyed = isinstance(func, ProcessFunction)
+        as_function("process", func, ProcessFunction if is_unkeyed else KeyedProcessFunction)
         return self._then(
             "process", "KeyedProcess", ProcessOperator(func, "process_element"), output_type
         )
