@@ -21,7 +21,7 @@ from headrace._engine.core.functions import CheckpointedFunction
 from headrace._engine.core.io_functions import SourceFunction
 from headrace._engine.core.log import log
 from headrace._engine.core.sources import Reading, Source
-from headrace._engine.operators.base import EVENT, Operator, Output
+from headrace._engine.operators.base import EVENT, Operator, Output, TransientBarrier
 from headrace._engine.operators.source import SourceOperator, Split
 from headrace._engine.operators.source_thread import Context, SourceCancelled
 from headrace._engine.state.operator_store import SPLIT
@@ -66,6 +66,7 @@ class SourceFunctionOperator(SourceOperator):
         self._function = function
         self._thread: threading.Thread | None = None
         self._has_returned = self._is_idle = False
+        self._dropped_by = 0
         self._error: BaseException | None = None
 
     def initialize_state(self) -> None:
@@ -148,9 +149,13 @@ class SourceFunctionOperator(SourceOperator):
         place = self.context.subtask, self.context.parallelism
         saved = [(place, records, marks[-1:])] if records or marks else []
         self.operator_store.raw(_STATE, SPLIT)[:] = saved
+        if records and isinstance(barrier, TransientBarrier):
+            self._dropped_by = barrier.checkpoint_id
 
     def notify_complete(self, checkpoint_id: int) -> None:
-        Operator.notify_complete(self, checkpoint_id)
+        # The function must not acknowledge queued records that neither a sink nor a disk has.
+        if checkpoint_id > self._dropped_by:
+            Operator.notify_complete(self, checkpoint_id)
 
     def notify_aborted(self, checkpoint_id: int) -> None:
         Operator.notify_aborted(self, checkpoint_id)
