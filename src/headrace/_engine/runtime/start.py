@@ -78,6 +78,10 @@ class Starter:
     def _accept(self, checkpoint: Checkpoint | None) -> None:
         self._is_accepting = True  # an OSError from here is the input's or the output's
         self._first = checkpoint
+        operators = checkpoint.metadata.operators.values() if checkpoint else ()
+        saved = (name for each in operators for part in each.subtasks for name in part.classes)
+        if self._serializer.learn_saved_classes(saved):
+            self._plan.classes = self._serializer.table()
         self._first_restored = (
             match_operators(self._plan, checkpoint) if checkpoint else frozenset()
         )

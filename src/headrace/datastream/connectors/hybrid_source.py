@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from headrace._engine.core.arguments import require_instance
 from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.following import SplitWatcher
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.parsing import Packed, Parsers
 from headrace._engine.core.sources import Reading, Source, Stamped
@@ -41,6 +42,11 @@ class _Stage(Source):
 
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         self.source.check_resume(self.own(positions), frozenset(self.own(dict.fromkeys(finished))))
+
+    def _watch(
+        self, prefix: str, positions: Mapping[str, Any], finished: frozenset[str]
+    ) -> SplitWatcher | None:
+        return self.source._watch(prefix + self.prefix, positions, finished)
 
     def is_bounded(self) -> bool:
         return self.source.is_bounded()
