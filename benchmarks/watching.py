@@ -8,6 +8,7 @@ go to the yardstick's run.py.
 import argparse
 import json
 import os
+import secrets
 import socket
 import statistics
 import subprocess
@@ -23,6 +24,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
 ANSWERED = []
+TOKEN = secrets.token_hex(16)
 
 
 def watch(port: int) -> None:
@@ -30,7 +32,7 @@ def watch(port: int) -> None:
         try:
             for path in ("/_dashboard/view", "/metrics"):
                 with closing(HTTPConnection("127.0.0.1", port)) as connection:
-                    connection.request("GET", path)
+                    connection.request("GET", f"{path}?token={TOKEN}")
                     if (response := connection.getresponse()).status == 200 and response.read():
                         ANSWERED.append(path)
             time.sleep(1)
@@ -65,7 +67,9 @@ def main() -> None:
     measure(command, {})  # which makes the input
     with ThreadPoolExecutor(2) as pool:
         for _ in range(arguments.rounds):
-            pair = pool.map(partial(measure, command), [{}, {"rest.port": port}])
+            pair = pool.map(
+                partial(measure, command), [{}, {"rest.port": port, "rest.token": TOKEN}]
+            )
             for is_watched, results in enumerate(pair):
                 for job, by_engine in results.items():
                     for engine, rate in by_engine.items():

@@ -19,10 +19,12 @@ class Watched:
         self.url = next(job["dashboard"] for job in running_jobs() if job["id"] == self.id)
 
     def request(self, path, body=None, headers=None):
-        """The response, with its `text`. A body makes it a POST."""
+        """The response, with its `text`. A body makes it a POST. A header of None is not sent."""
         connection = HTTPConnection(urlsplit(self.url).netloc, timeout=30)
         try:
-            sent = {"Content-Type": "application/json", **(headers or {})}
+            token = urlsplit(self.url).query.removeprefix("token=")
+            sent = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+            sent = {name: value for name, value in (sent | (headers or {})).items() if value}
             connection.request("POST" if body else "GET", path, body and json.dumps(body), sent)
             response = connection.getresponse()
             response.text = response.read().decode()

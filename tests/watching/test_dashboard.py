@@ -116,15 +116,17 @@ def test_a_live_job_is_shown_searched_saved_and_stopped(page, watch, tmp_path):
     page.get_by_role("button", name="Stop the job").click()
     expect(page.locator("#status")).to_have_text("stopped")
     job.client.get_job_execution_result().result()
-    assert all(url.startswith(job.url) for url in requests)
+    assert all(url.startswith(job.url.partition("?")[0]) for url in requests)
 
 
 def test_the_page_asks_for_the_token_and_shows_names_as_text(page, watch, tmp_path):
     job = watch(rainfall(tmp_path, {"rest.token": TOKEN}, MARKUP), MARKUP)
     page.goto(job.url)
-    expect(page.locator("#status")).to_have_text("needs a token")
-    page.get_by_label("rest.token").fill(TOKEN)
+    expect(page.locator("h1")).to_have_text("This job needs its token")
+    page.get_by_label("Token").fill(TOKEN)
     page.get_by_role("button", name="Open").click()
     expect(page.locator("h1")).to_have_text(MARKUP)
     expect(page.locator(".node .name")).to_contain_text([MARKUP])
     expect(page.locator("img")).to_have_count(1)
+    page.reload()
+    expect(page.locator("h1")).to_have_text(MARKUP)

@@ -62,7 +62,8 @@ def test_a_piped_job_is_quiet_and_loads_no_library_for_watching(shell):
 def test_the_commands_print_json(shell):
     (shell.folder / "job.py").write_text(JOB)
     job = shell.headrace("run", "--web", "job.py")
-    url = job.says(r"the dashboard is at (http://127\.0\.0\.1:\d+/)")[1]
+    url = job.says(r"the dashboard is at (http://127\.0\.0\.1:\d+/\?token=\w{48})\n")[1]
+    assert url in shell.headrace("list").ends().out
     [listed] = json.loads(shell.headrace("list", "--json").ends().out)
     assert (listed["name"], listed["dashboard"]) == ("[red]job", url)
     stopped = json.loads(shell.headrace("stop", "--json", "[red]job", "saved").ends().out)

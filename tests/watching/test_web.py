@@ -2,10 +2,12 @@
 
 import socket
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from headrace._engine.monitor import access
 from headrace.common import WatermarkStrategy
 from headrace.datastream import MapFunction
 from support.jobs import new_env, wait_until
@@ -87,8 +89,6 @@ def test_other_sites_can_neither_read_nor_press(start, tmp_path):
         {"Origin": "null"},
         {"Sec-Fetch-Site": "cross-site"},
         {"Sec-Fetch-Site": "same-site"},
-        {"Host": "rebound.example"},
-        {"Host": "127.0.0.1.rebound.example"},
     ):
         assert job.request("/_dashboard/view", None, headers).status == 403
         assert job.request("/_dashboard/stop", stop, headers).status == 403
@@ -100,10 +100,34 @@ def test_other_sites_can_neither_read_nor_press(start, tmp_path):
     assert Path(job.json("/_dashboard/stop", stop)["path"], "_metadata").exists()
 
 
-def test_a_token_guards_all_but_the_pages_own_files(start):
+def test_without_the_token_in_its_address_only_the_metrics_answer(start, diagnostics, tmp_path):
+    job, nothing = start(), {"Authorization": None}
+    assert f"the dashboard is at {job.url}" in diagnostics.text
+    query = urlsplit(job.url).query
+    assert len(query) > 40 and query != urlsplit(start().url).query
+    home = f"/jobs/{job.id}"
+    for path in ("/", "/jobs", home, f"/v1{home}/exceptions", "/_dashboard/view"):
+        assert job.request(path, None, nothing).status == 401
+        assert job.request(f"{path}?{query}0", None, nothing).status == 401
+        assert job.request(f"{path}?{query}", None, nothing).status == 200
+    for path in ("/main.js", "/_dashboard/0/main.js", "/metrics/../jobs"):
+        assert job.request(path, None, nothing).status == 401
+    body = {"directory": str(tmp_path / "saved"), "operator": "a", "key": "a"}
+    for action in ("key", "savepoint", "stop"):
+        assert job.request(f"/_dashboard/{action}", body, nothing).status == 401
+    assert not (tmp_path / "saved").exists()
+
+    metrics = job.request("/metrics", None, nothing)
+    assert metrics.status == 200 and query.removeprefix("token=") not in metrics.text
+    for name in ("rebound.example", "127.0.0.1.rebound.example"):
+        assert job.request("/metrics", None, nothing | {"Host": name}).status == 401
+    assert not access.is_local("192.0.2.1", {"Host": "127.0.0.1"})
+
+
+def test_a_chosen_token_guards_the_metrics_too_and_is_never_printed(start, diagnostics):
     job = start(WEB | {"rest.token": TOKEN})
-    assert job.request("/").status == 200
-    for path in ("/metrics", "/jobs", "/_dashboard/view"):
+    assert TOKEN not in job.url + diagnostics.text
+    for path in ("/", "/metrics", "/jobs", "/_dashboard/view"):
         assert job.request(path).status == 401
         assert job.request(path, None, {"Authorization": "Bearer wröng"}).status == 401
         headers = {"Authorization": f"Bearer {TOKEN}", "Host": "jobs.example"}
@@ -111,16 +135,9 @@ def test_a_token_guards_all_but_the_pages_own_files(start):
         assert (response.status, TOKEN in response.text) == (200, False)
 
 
-@pytest.mark.parametrize(
-    ("settings", "reason"),
-    [
-        ({"rest.bind-address": "0.0.0.0"}, "so set rest.token"),
-        ({"rest.token": "short"}, "at least"),
-    ],
-)
-def test_unsafe_settings_open_no_port(start, diagnostics, settings, reason):
-    assert start(WEB | settings).url is None
-    assert reason in diagnostics.text
+def test_a_weak_token_opens_no_port(start, diagnostics):
+    assert start(WEB | {"rest.token": "short"}).url is None
+    assert "at least 16" in diagnostics.text
 
 
 def test_a_port_that_is_taken_is_named_and_the_job_runs(start, diagnostics):

@@ -77,9 +77,10 @@ def _list(asked: argparse.Namespace) -> None:
     if not jobs:
         print("No job is running.")
         return
+    columns = [*_COLUMNS, "dashboard"] if any(job.get("dashboard") for job in jobs) else _COLUMNS
     rows = [
-        [name.upper() for name in _COLUMNS],
-        *([_cell(job, name) for name in _COLUMNS] for job in jobs),
+        [name.upper() for name in columns],
+        *([_cell(job, name) for name in columns] for job in jobs),
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

@@ -1,7 +1,7 @@
 """Who may use a job's web server.
 
-There are no cookies, so a page on another site has nothing to ride on but the user's place in the
-network. It is known by the headers that browsers add, or by the name under which it came.
+Every request needs the job's token, but for `/metrics` on loopback. The token is never a cookie,
+since a browser would send that to every other port of the machine, and on behalf of other sites.
 """
 
 import hmac
@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; "
     "frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -28,22 +28,23 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def refusal(
-    method: str, headers: Mapping[str, str], token: str, is_page: bool
-) -> tuple[int, str] | None:
-    """The status and the reason, if the request is refused. The page's own files hold no secret."""
+def is_local(peer: str, headers: Mapping[str, str]) -> bool:
+    """Another site can point a name of its own at 127.0.0.1, so the name must be local too."""
+    return is_loopback(peer) and is_loopback(_hostname(headers.get("Host", "")))
+
+
+def has_token(headers: Mapping[str, str], in_address: str, token: str) -> bool:
+    """Either place will do: a proxy in front of the job may use the header for its own ends."""
+    given = in_address, headers.get("Authorization", "").removeprefix("Bearer ")
+    return any(hmac.compare_digest(each.encode(errors="replace"), token.encode()) for each in given)
+
+
+def refusal(method: str, headers: Mapping[str, str]) -> tuple[int, str] | None:
+    """The status and the reason, if a page on another site may have made the request."""
     host = headers.get("Host", "")
-    # Another site can point a name of its own at 127.0.0.1, and is then the same origin.
-    if not token and not is_loopback(_hostname(host)):
-        return 403, "without rest.token, the job answers only to localhost or a loopback address"
-    if is_page:
-        return None
     is_foreign = headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
     if is_foreign or headers.get("Origin", f"//{host}").partition("//")[2] != host:
         return 403, "requests from other sites are refused"
-    given = headers.get("Authorization", "").encode(errors="replace")
-    if token and not hmac.compare_digest(given, f"Bearer {token}".encode()):
-        return 401, "this needs the job's rest.token, in the header 'Authorization: Bearer TOKEN'"
     # No form can send JSON, and no script on another site can without asking first.
     if method == "POST" and headers.get("Content-Type", "").partition(";")[0] != "application/json":
         return 415, "the request must be application/json"

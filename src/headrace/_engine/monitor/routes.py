@@ -1,12 +1,13 @@
 """The routes of a job's web server. Those under /_dashboard are private to the page."""
 
 import json
-import os
+import secrets
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from bottle import Bottle, HTTPError, abort, request, response, static_file
+from bottle import Bottle, HTTPError, HTTPResponse, abort, request, response, static_file
 
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.errors import HeadraceError
@@ -18,8 +19,7 @@ from headrace._engine.monitor.picture import Picture
 Savepoint = Callable[[str | None, bool], str]
 """Takes a folder and whether to stop, and gives the savepoint's path."""
 
-_PAGE_FOLDER = os.path.join(os.path.dirname(__file__), "page")
-_PAGE_FILES = {"/": "index.html"} | {f"/{name}": name for name in os.listdir(_PAGE_FOLDER)}
+_PAGE_FOLDER = Path(__file__).parent / "page"
 _JOB_ROUTES: dict[str, Callable[[Picture, int], Answer]] = {
     "": flink_api.details,
     "/status": lambda picture, _: {"status": picture.job["status"]},
@@ -32,16 +32,21 @@ _now_ms = Clock().now_ms
 
 
 class Routes:
-    def __init__(self, observer: Observer, savepoint: Savepoint, token: str) -> None:
+    def __init__(
+        self, observer: Observer, savepoint: Savepoint, token: str, has_open_metrics: bool
+    ) -> None:
         self._observer = observer
         self._savepoint = savepoint
         self._token = token
+        self._has_open_metrics = has_open_metrics
+        # A browser sends no token for scripts and styles. Only the page knows where they are.
+        self._assets = f"_dashboard/{secrets.token_hex(16)}/"
         self.app = app = Bottle()
         app.default_error_handler = _error_as_json
         app.add_hook("before_request", self._admit)
         app.install(_with_clear_errors)
-        for path, name in _PAGE_FILES.items():
-            app.route(path, callback=partial(static_file, name, _PAGE_FOLDER), skip=True)
+        app.route("/", callback=self._page)
+        app.route(f"/{self._assets}<name>", callback=lambda name: static_file(name, _PAGE_FOLDER))
         app.route("/metrics", callback=self._metrics)
         app.route("/_dashboard/view", callback=self._view)
         app.route("/_dashboard/key", "POST", self._key)
@@ -62,10 +67,27 @@ class Routes:
         return self.app(environ, start_guarded)
 
     def _admit(self) -> None:
-        is_page = request.path in _PAGE_FILES
+        if request.path.startswith(f"/{self._assets}"):
+            return
         headers = {name: request.headers.raw(name) for name in request.headers}  # need not be UTF-8
-        if refusal := access.refusal(request.method, headers, self._token, is_page):
+        # A link on another site, as in a notebook, may lead to the page itself.
+        if request.path != "/" and (refusal := access.refusal(request.method, headers)):
             abort(*refusal)
+        if access.has_token(headers, request.query.get("token", ""), self._token):
+            return
+        is_open = self._has_open_metrics and request.path == "/metrics"
+        if is_open and access.is_local(request.environ["REMOTE_ADDR"], headers):
+            return
+        if request.path == "/":
+            raise HTTPResponse((_PAGE_FOLDER / "sign-in.html").read_bytes(), 401)
+        abort(
+            401,
+            "this needs the job's token, as ?token=TOKEN or in the header 'Authorization: Bearer "
+            "TOKEN'. It is rest.token, or else in the address that `headrace list` prints",
+        )
+
+    def _page(self) -> str:
+        return (_PAGE_FOLDER / "index.html").read_text("utf-8").replace("{assets}", self._assets)
 
     def _metrics(self) -> bytes:
         response.content_type = prometheus.CONTENT_TYPE

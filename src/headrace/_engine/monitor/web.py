@@ -1,5 +1,6 @@
 """A job's web server: a thread for each request, and an end that lets answers get out."""
 
+import secrets
 import socket
 import threading
 from contextlib import suppress
@@ -10,7 +11,7 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from headrace._engine.core import options
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.log import log
-from headrace._engine.monitor.access import is_loopback
+from headrace._engine.core.secrets import without_secrets
 from headrace._engine.monitor.observer import Observer
 from headrace._engine.monitor.routes import Routes, Savepoint
 
@@ -23,7 +24,7 @@ class _Handler(WSGIRequestHandler):
     timeout = 10
 
     def log_message(self, format: str, *args: Any) -> None:
-        log.debug(format, *args)
+        log.debug("%s", without_secrets(format % args))
 
 
 class WebServer(WSGIServer):
@@ -34,8 +35,6 @@ class WebServer(WSGIServer):
     def __init__(self, observer: Observer, savepoint: Savepoint) -> None:
         settings = observer.plan.settings
         host, token = settings[options.REST_ADDRESS], settings[options.REST_TOKEN]
-        if not token and not is_loopback(host):
-            raise InvalidJobError(f"rest.bind-address is {host!r}, not loopback, so set rest.token")
         if token and not (len(token) >= _MIN_TOKEN_LENGTH and all("!" <= c <= "~" for c in token)):
             raise InvalidJobError(
                 f"rest.token must have at least {_MIN_TOKEN_LENGTH} ASCII characters, and no spaces"
@@ -43,7 +42,11 @@ class WebServer(WSGIServer):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, settings[options.REST_PORT]), _Handler)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}/"
-        self.set_app(Routes(observer, savepoint, token))
+        # A token that the user has chosen outlasts the job, so it is never printed.
+        if is_made := not token:
+            token = secrets.token_hex(24)
+            self.url += f"?token={token}"
+        self.set_app(Routes(observer, savepoint, token, has_open_metrics=is_made))
         self._clients: list[threading.Thread] = []
         self._is_closed = False
         self._thread = threading.Thread(target=self._accept, name="headrace-web", daemon=True)

@@ -5,6 +5,7 @@ import { showCheckpoints, showFailures, showFindings, showState, showTime, showT
 import { byId, duration, fill, remark } from "./parts.js";
 
 const POLL_MS = 1000;
+const TOKEN = new URLSearchParams(location.search).get("token");
 const ACTIONS = {
   savepoint: ["Take a savepoint", "The job goes on.", "Saved to"],
   stop: ["Stop the job", "It takes a savepoint, commits its output and ends.", "Stopped with the savepoint"],
@@ -14,8 +15,7 @@ let jobId = null;
 let hasStopped = false;
 
 async function ask(path, body) {
-  const token = sessionStorage.getItem("token");
-  const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
+  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${TOKEN}` };
   const options = body ? { method: "POST", body: JSON.stringify(body) } : {};
   const response = await fetch(`_dashboard/${path}`, { headers, ...options });
   const answer = await response.json();
@@ -43,7 +43,6 @@ function show(view) {
     if (!keyed.length) fill("state", remark("The job has no keyed state."));
   }
   jobId = job.id;
-  byId("sign-in").hidden = true;
   document.querySelector("main").hidden = false;
   document.title = `${job.name} · headrace`;
   byId("name").textContent = job.name;
@@ -60,8 +59,7 @@ function show(view) {
 async function poll() {
   if (!document.hidden) {
     const view = await ask("view").catch((error) => {
-      byId("sign-in").hidden = error.status !== 401;
-      const why = error.status === 401 ? "needs a token" : error.status ? error.message : "ended or out of reach";
+      const why = error.status === 401 ? "has a new token: see headrace list" : error.status ? error.message : "ended or out of reach";
       if (!hasStopped) showStatus(why, "bad", false);
     });
     if (view && !hasStopped) show(view);
@@ -75,8 +73,6 @@ function onSubmit(id, handle) {
     handle();
   });
 }
-
-onSubmit("sign-in", () => sessionStorage.setItem("token", byId("token").value.trim()));
 
 onSubmit("look-up", () =>
   ask("key", { operator: byId("keyed").value, key: byId("key").value }).then(
