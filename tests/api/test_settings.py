@@ -157,7 +157,7 @@ def test_copies_and_pickles_are_independent():
     assert [(c[options.PARALLELISM], c.job_parameters) for c in copies] == [(4, {"a": "1"})] * 2
 
 
-@pytest.mark.parametrize("key", sorted(options.OPTIONS))
+@pytest.mark.parametrize("key", sorted(k for k in options.OPTIONS if "security." not in k))
 def test_a_mistyped_option_warns_once_and_suggests_the_key(key, warnings):
     for _ in range(2):
         Settings().update({key[:-2] + key[-1]: "1"})

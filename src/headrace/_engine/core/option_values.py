@@ -10,6 +10,8 @@ import re
 from collections.abc import Callable
 from enum import Enum
 
+from headrace._engine.core.secrets import path_without_secrets
+
 _MILLISECOND = 10**6
 _SECOND = 1000 * _MILLISECOND
 _MINUTE = 60 * _SECOND
@@ -43,6 +45,11 @@ def text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError("text")
     return value
+
+
+def location(value: object) -> str:
+    """A path or a URI. A password in it is not kept, and the file systems refuse what is left."""
+    return path_without_secrets(text(value))
 
 
 def boolean(value: object) -> bool:

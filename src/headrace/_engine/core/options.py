@@ -13,6 +13,7 @@ from headrace._engine.core.option_values import (
     boolean,
     choice,
     duration,
+    location,
     memory_size,
     names,
     number,
@@ -138,10 +139,10 @@ ROCKSDB_TIMERS = _option(f"{_ROCKSDB}.timer-service.factory", choice("rocksdb", 
 
 CHECKPOINT_INTERVAL = _option(f"{_CHECKPOINTING}.interval", duration(10), -1)
 """The time from the start of one checkpoint to the start of the next. Setting it turns them on."""
-CHECKPOINT_DIR = _option(f"{_CHECKPOINTING}.dir", text, "", "state.checkpoints.dir")
+CHECKPOINT_DIR = _option(f"{_CHECKPOINTING}.dir", location, "", "state.checkpoints.dir")
 """The folder for checkpoints, from which the job also resumes. Without one they last only as long
 as the process."""
-SAVEPOINT_DIR = _option(f"{_CHECKPOINTING}.savepoint-dir", text, "", "state.savepoints.dir")
+SAVEPOINT_DIR = _option(f"{_CHECKPOINTING}.savepoint-dir", location, "", "state.savepoints.dir")
 """The folder for savepoints that are not given another."""
 CHECKPOINT_MODE = _option(
     f"{_CHECKPOINTING}.mode", choice("exactly-once", "at-least-once"), "exactly-once"
@@ -189,7 +190,7 @@ ALIGNED_CHECKPOINT_TIMEOUT = _option(
 
 # Topic: Starting
 
-RECOVERY_PATH = _option("execution.state-recovery.path", text, "", "execution.savepoint.path")
+RECOVERY_PATH = _option("execution.state-recovery.path", location, "", "execution.savepoint.path")
 """A savepoint or checkpoint to start from."""
 ALLOW_NON_RESTORED_STATE = _option(
     "execution.state-recovery.ignore-unclaimed-state",
@@ -251,9 +252,10 @@ REST_PORT = _option("rest.port", whole(0, 65535, unset=-1), -1)
 """The port of the dashboard, the metrics and the REST routes. 0 takes a free one. Unset, they are
 not served."""
 REST_ADDRESS = _option("rest.bind-address", text, "127.0.0.1")
-"""Where that server listens. Any address but loopback needs a token."""
+"""Where that server listens."""
 REST_TOKEN = _option("rest.token", text, "")
-"""The secret that its clients must send."""
+"""The secret that its clients must send. Unset, the job makes one at each start, and prints it in
+the dashboard's address."""
 
 # Topic: Ray
 
@@ -280,7 +282,7 @@ stands for any text."""
 REQUIREMENTS = _option("python.requirements", text, "")
 """`FILE` or `FILE#FOLDER`, as `set_python_requirements` takes them."""
 TLS = _option(f"{_TLS}.enabled", boolean, False)
-"""Whether the job's own connections use TLS."""
+"""Whether the job's own connections use TLS. Unset, it is as `security.ssl.enabled` says."""
 TLS_CERTIFICATE = _option(f"{_TLS}.certificate-file", text, "")
 """The certificate, as a PEM file on each node."""
 TLS_KEY = _option(f"{_TLS}.key-file", text, "")
@@ -306,8 +308,10 @@ IGNORED_KEYS = tuple(
         "pekko.[!f]* pekko.fork* "
         "resourcemanager.* slot.* slotmanager.* table.* task.* taskmanager.* "
         "web.* yarn.* heartbeat.interval",
-        "security.": "[!s]* ssl.[!i]* ssl.internal.cert.* ssl.internal.*-password "
-        "ssl.internal.*-timeout ssl.internal.session-* ssl.internal.*store*",
+        # Any other key of this family is honoured or refused, by security_keys.py.
+        "security.": "delegation.* kerberos.access.* kerberos.fetch.* kerberos.relogin.* "
+        "kerberos.token* ssl.*-timeout ssl.*session-cache-size ssl.provider ssl.reload "
+        "ssl.verify-hostname",
         "execution.": "batch* buffer-timeout* shutdown-on-attached-exit",
         f"{_CHECKPOINTING}.": "checkpoints-after-tasks-finish* cleaner.* create-subdir "
         "data-inline-threshold file-merging.* interval-during-backlog local-backup.* "

@@ -41,6 +41,8 @@ class Settings:
         self._configured: dict[str, Any] = {}
         self.job_parameters: dict[str, str] = {}
         self.storage_keys: dict[str, str] = {}
+        self.security_keys: dict[str, str] = {}
+        """Those of Flink's that are no option here. The planner refuses a job that needs one."""
         self.python_files: list[str] = []
         self.migrations: dict[str, Any] = {}
         """Functions by the name of a class in state. A plan takes them out of its copy."""
@@ -95,6 +97,7 @@ class Settings:
         spellings: dict[str, str] = {}
         parameters: dict[str, str] = {}
         storage_keys: dict[str, str] = {}
+        security_keys: dict[str, str] = {}
         for key, value in mapping.items():
             if option := OPTIONS.get(key):
                 parsed = _parse(key, option.parse, value)
@@ -110,12 +113,18 @@ class Settings:
                 parameters[key.removeprefix(f"{JOB_PARAMETERS_KEY}.")] = str(value)
             elif any(fnmatchcase(key, pattern) for pattern in STORAGE_KEYS):
                 storage_keys[key] = str(value)
-            elif not any(fnmatchcase(key, pattern) for pattern in IGNORED_KEYS):
+            elif any(fnmatchcase(key, pattern) for pattern in IGNORED_KEYS):
+                continue
+            elif key.startswith("security."):
+                security_keys[key] = str(value).strip()
+            else:
                 _report_unknown(key)
         self._values.update(layer)
         self._configured.update(layer)
         self.job_parameters.update(parameters)
         self.storage_keys.update(storage_keys)
+        # An empty value takes back what a lower layer has set.
+        self.security_keys = {k: v for k, v in (self.security_keys | security_keys).items() if v}
 
     def copy(self) -> Settings:
         """Settings that later changes to these do not reach."""
@@ -137,12 +146,16 @@ def _report_unknown(key: str) -> None:
     if key in _reported_keys:
         return
     _reported_keys.add(key)
+    log.warning("Unknown configuration key %s has no effect.%s", key, suggestion_for(key))
+
+
+def suggestion_for(key: str) -> str:
+    """A sentence that names the known key which is most like this one, if any is."""
     import difflib
 
     known = [*OPTIONS, JOB_PARAMETERS_KEY, *(name for name in IGNORED_KEYS if "*" not in name)]
     nearest = difflib.get_close_matches(key, known, n=1)
-    advice = f" Did you mean {nearest[0]}?" if nearest else ""
-    log.warning("Unknown configuration key %s has no effect.%s", key, advice)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
 def read_yaml(path: str | os.PathLike[str]) -> dict[str, object]:

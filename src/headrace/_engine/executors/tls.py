@@ -10,6 +10,7 @@ from typing import Self
 
 from headrace._engine.core import options
 from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.security_keys import wants_internal_tls
 from headrace._engine.core.settings import Settings
 
 
@@ -23,7 +24,7 @@ class Certificates:
 
     @classmethod
     def of(cls, settings: Settings) -> Self | None:
-        if not settings[options.TLS]:
+        if not wants_internal_tls(settings):
             return None
         if not (certificate := settings[options.TLS_CERTIFICATE]):
             raise InvalidJobError(

@@ -4,6 +4,7 @@ from typing import Any
 
 from headrace._engine.core import options
 from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.security_keys import check_security
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.sinks import DeliveryGuarantee
 from headrace._engine.core.sources import Source
@@ -36,6 +37,7 @@ def plan_job(name: str, nodes: list[Node], settings: Settings) -> tuple[JobPlan,
             "the job has no operators: add a source and a sink, such as print(), before execute()"
         )
     check_backend(settings)
+    check_security(settings)
     nodes, settings = with_ancestors(nodes), settings.copy()
     characteristic = settings[options.TIME_CHARACTERISTIC]
     if characteristic == "ingestion-time":

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from headrace._engine.core.errors import HeadraceError, InvalidJobError
 from headrace._engine.core.extras import import_extra
 from headrace._engine.core.log import log
+from headrace._engine.core.secrets import without_secrets
 from headrace._engine.monitor.control import NOT_ANSWERING, Answer
 from headrace._engine.storage.remote import start_daemon
 
@@ -27,6 +28,11 @@ _JOINED: set[str] = set()
 
 def connect(address: str) -> None:
     """A script that has joined a cluster itself keeps to that one."""
+    if (shown := without_secrets(address)) != address:
+        raise InvalidJobError(
+            f"cannot join the Ray cluster at {shown}: the address must not hold a password or a "
+            "token. Ray takes its token from the variable RAY_AUTH_TOKEN"
+        )
     if ray.is_initialized():
         joined = ray.get_runtime_context().gcs_address
         if address not in ("auto", joined, *_JOINED):
