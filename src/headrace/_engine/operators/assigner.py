@@ -95,7 +95,7 @@ class WatermarkAssigner(Operator):
 
     def enter_split(self, split: str | None) -> None:
         if self.per_split:
-            self.current = self._times.splits[split]
+            self.current = self._times.enter(split)
 
     @property
     def knows_progress(self) -> bool:
