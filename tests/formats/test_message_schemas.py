@@ -1,4 +1,4 @@
-"""The expected spellings and coercions are those that Flink 2.3's own classes give."""
+"""The expected spellings are those that Flink 2.3's own classes give."""
 
 import json
 import random
@@ -99,17 +99,21 @@ def test_each_type_is_written_as_flink_writes_it_and_read_back(info, value, in_j
 @pytest.mark.parametrize(
     ("info", "text", "value"),
     [
-        (INT, "1.9", 1),
+        (INT, "1.0", 1),
         (INT, '" 12"', 12),
         (INT, '"007"', 7),
-        (STRING, "1.50", "1.5"),
+        (STRING, "1.50", "1.50"),
         (STRING, "true", "true"),
         (STRING, '{"a": [1, 2.0]}', '{"a":[1,2.0]}'),
         (Types.BOOLEAN(), '"TRUE"', True),
         (DOUBLE, "1", 1.0),
         (Types.INSTANT(), "1.5", Instant(1, 5 * 10**8)),
         (Types.INSTANT(), '"1970-01-01T01:00:00.000000007+01:00"', Instant(0, 7)),
-        (Types.SQL_TIMESTAMP(), '"2024-01-31T01:02:03.0009+01:00"', datetime(2024, 1, 31, 0, 2, 3)),
+        (
+            Types.SQL_TIMESTAMP(),
+            '"2024-01-31T01:02:03.0009+01:00"',
+            datetime(2024, 1, 31, 0, 2, 3, 900),
+        ),
         (Types.TUPLE([INT]), '{"f0": 1}', (1,)),
         (Types.PICKLED_BYTE_ARRAY(), '{"a": [0.1]}', {"a": [0.1]}),
     ],

@@ -105,7 +105,7 @@ def test_every_position_resumes_across_row_groups():
         (pa.array([bytes(16)], pa.uuid()), T.STRING(), "00000000-0000-0000-0000-000000000000"),
         (pa.array([None]), T.DATE(), None),
         (
-            pa.array([1999], pa.timestamp("ns", "CET")),
+            pa.array([1000], pa.timestamp("ns", "CET")),
             T.TIMESTAMP(),
             datetime(1970, 1, 1, 0, 0, 0, 1),
         ),
@@ -119,13 +119,13 @@ def test_columns_as_other_programs_store_them(array, declared, value):
     assert repr(read(row_type(a=declared), stored(a=array))) == repr(([[value]], []))
 
 
-def test_old_timestamps_are_in_the_machines_zone_unless_said_to_be_utc(monkeypatch):
+def test_old_timestamps_are_in_utc_unless_the_machines_zone_is_asked_for(monkeypatch):
     data = stored({"use_deprecated_int96_timestamps": True}, a=[datetime(2024, 1, 1)])
     declared = row_type(a=T.TIMESTAMP())
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "EET-2")
         clock.tzset()
-        found = read(declared, data), read(declared, data, is_utc_timestamp=True)
+        found = read(declared, data, is_utc_timestamp=False), read(declared, data)
     clock.tzset()
     assert [rows[0][0].hour for rows, _ in found] == [2, 0]
 
@@ -133,8 +133,10 @@ def test_old_timestamps_are_in_the_machines_zone_unless_said_to_be_utc(monkeypat
 def test_columns_match_by_name(diagnostics):
     data, declared = stored(B=[1], unused=[2], a=[3]), row_type(a=T.INT(), b=T.INT())
     assert read(declared, data, is_case_sensitive=False)[0] == [[3, 1]]
-    assert read(declared, data)[0] == [[3, None]]
-    assert "in.parquet has no column 'b'" in diagnostics.text
+    with pytest.raises(BadRecordError, match="has no column 'b', but has 'B'"):
+        read(declared, data)
+    assert read(row_type(a=T.INT(), c=T.INT()), data)[0] == [[3, None]]
+    assert "in.parquet has no column 'c'" in diagnostics.text
 
 
 def test_rows_that_do_not_fit_are_bad_records():

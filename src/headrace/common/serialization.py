@@ -16,6 +16,7 @@ from headrace._engine.core.text import as_text, encode_texts, require_charset
 from headrace._engine.core.typeinfo import BYTES, TypeInformation, Types
 
 if TYPE_CHECKING:
+    from headrace.datastream.formats._fitting import RowFitter
     from headrace.datastream.formats.avro import (
         AvroRowDeserializationSchema,
         AvroRowSerializationSchema,
@@ -121,6 +122,10 @@ class SerializationSchema:
             return messages
         return [_as_bytes(f"{type(self).__name__}.serialize() must return", m) for m in messages]
 
+    def _encode_keys(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
+        """The same as `_encode_batch`, for the keys of messages."""
+        return self._encode_batch(elements)
+
 
 class _BatchSerializationSchema(SerializationSchema):
     """A schema that works on whole batches, unless a subclass overrides `serialize`."""
@@ -135,6 +140,17 @@ class _BatchSerializationSchema(SerializationSchema):
         if type(self).serialize is _BatchSerializationSchema.serialize:
             return self._encode_all(elements)
         return super()._encode_batch(elements)
+
+
+class _RowSerializationSchema(_BatchSerializationSchema):
+    """A schema with a row type. As that of a key, the type may have fewer fields than a record."""
+
+    _fitter: "RowFitter"
+
+    def _encode_keys(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
+        if type(self).serialize is _BatchSerializationSchema.serialize:
+            elements = list(map(self._fitter.key_of, elements))
+        return self._encode_batch(elements)
 
 
 def _as_bytes(demand: str, value: Any) -> bytes | None:

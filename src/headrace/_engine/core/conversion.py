@@ -5,9 +5,10 @@ inline, and only a field that fails its test costs a call. A converter never cha
 but returns that same object if it already fits. None fits every type.
 """
 
+import math
 import struct
 from collections.abc import Callable, Collection, Mapping
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -32,9 +33,26 @@ from headrace._engine.core.typeinfo import (
 Converter = Callable[[Any], Any]
 
 
-def converter(type_info: TypeInformation | None) -> Converter | None:
+class Scalar(NamedTuple):
+    """An instance of exactly `cls` that meets `condition` fits. Others go through `coerce`."""
+
+    cls: type
+    coerce: Converter
+    condition: str = ""
+
+
+class Rules(NamedTuple):
+    """What a converter does with values that are not yet of their type. Formats have their own."""
+
+    scalars: Mapping[TypeInformation | None, Scalar]
+    fields_of_row: Callable[[Any, list[str], bool], list[Any]]
+    check_map: Callable[[Any, dict[Any, Any]], dict[Any, Any]] | None = None
+    """Gets a map and its converted form, and returns the latter."""
+
+
+def converter(type_info: TypeInformation | None, rules: Rules | None = None) -> Converter | None:
     """The function that fits a value to `type_info`, or None if every value fits."""
-    return _converter(type_info, "")
+    return _converter(type_info, "", rules or STREAM_RULES)
 
 
 def exact_class(type_info: TypeInformation | None) -> type | None:
@@ -47,6 +65,17 @@ def to_float32(number: float) -> float:
     """The nearest 32-bit float. Raises OverflowError for a finite number beyond their range."""
     rounded: float = _FLOAT32.unpack(_FLOAT32.pack(number))[0]
     return rounded
+
+
+def nearest_float32(exact: Any, double: float) -> float:
+    """The same as `to_float32`, for a number or its text whose nearest double is `double`."""
+    # Rounding twice goes wrong only if the double lies halfway between two 32-bit floats. Such a
+    # double has at most 25 significant bits.
+    if type(exact) is not float and (math.frexp(double)[0] * 2**25).is_integer() and double:
+        exact = Decimal(exact) if type(exact) is str else exact
+        if exact != double:
+            double = math.nextafter(double, math.inf if exact > double else -math.inf)
+    return to_float32(double)
 
 
 _FLOAT32 = struct.Struct("<f")
@@ -65,13 +94,13 @@ def _bad_record(info: TypeInformation, path: str, value: Any, why: object = "") 
 # Scalars. Each function takes a value other than None, and converts it if that loses nothing.
 
 
-def _instance(value: Any, *kinds: type) -> Any:
+def instance(value: Any, *kinds: type) -> Any:
     if not isinstance(value, kinds):
         raise _Misfit
     return value
 
 
-def _number(value: Any) -> Any:
+def number(value: Any) -> Any:
     # By protocol, so that Decimal and NumPy's scalars count. NumPy's strings have __float__ too.
     if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
         raise _Misfit
@@ -80,7 +109,7 @@ def _number(value: Any) -> Any:
 
 def _string(value: Any) -> str:
     # str() would give the member's name for an enum of strings.
-    return str.__str__(_instance(value, str))
+    return str.__str__(instance(value, str))
 
 
 def _char(value: Any) -> str:
@@ -90,19 +119,19 @@ def _char(value: Any) -> str:
 
 
 def _boolean(value: Any) -> bool:
-    if _number(value) not in (0, 1):
+    if number(value) not in (0, 1):
         raise _Misfit
     return bool(value)
 
 
 def _whole(value: Any) -> int:
-    if (whole := int(_number(value))) != value:
+    if (whole := int(number(value))) != value:
         raise _Misfit("it is not a whole number")
     return whole
 
 
 def _double(value: Any) -> float:
-    return float(_number(value))
+    return float(number(value))
 
 
 def _float(value: Any) -> float:
@@ -112,7 +141,7 @@ def _float(value: Any) -> float:
 def _decimal(value: Any) -> Decimal:
     try:
         # Through text, so that 0.1 stays 0.1.
-        return Decimal(str(value if isinstance(value, str) else _number(value)))
+        return Decimal(str(value if isinstance(value, str) else number(value)))
     except ArithmeticError:
         raise _Misfit from None
 
@@ -120,31 +149,25 @@ def _decimal(value: Any) -> Decimal:
 def _date(value: Any) -> date:
     if isinstance(value, datetime) and value.time() != time():
         raise _Misfit("its time of day would be lost, so call .date() on it")
-    return date.fromordinal(_instance(value, date).toordinal())
+    return date.fromordinal(instance(value, date).toordinal())
 
 
 def _sql_time(value: Any) -> time:
-    _instance(value, time)
+    instance(value, time)
     return time(value.hour, value.minute, value.second, value.microsecond // 1000 * 1000)
 
 
 def _sql_timestamp(value: Any) -> datetime:
-    return datetime.combine(_instance(value, datetime).date(), _sql_time(value.time()))
+    if instance(value, datetime).utcoffset():  # dropping the zone would make it another moment
+        value = value.astimezone(UTC)
+    return datetime.combine(value.date(), _sql_time(value.time()))
 
 
 def _bytes(value: Any) -> bytes:
-    return bytes(_instance(value, bytes, bytearray, memoryview))
+    return bytes(instance(value, bytes, bytearray, memoryview))
 
 
-class _Scalar(NamedTuple):
-    """An instance of exactly `cls` that meets `condition` fits. Others go through `coerce`."""
-
-    cls: type
-    coerce: Converter
-    condition: str = ""
-
-
-def _integer(bits: int) -> _Scalar:
+def _integer(bits: int) -> Scalar:
     low, high = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
 
     def coerce(value: Any) -> int:
@@ -152,35 +175,35 @@ def _integer(bits: int) -> _Scalar:
             raise _Misfit(f"it is outside the range {low} to {high}")
         return whole
 
-    return _Scalar(int, coerce, f"{low} <= {{0}} <= {high}")
+    return Scalar(int, coerce, f"{low} <= {{0}} <= {high}")
 
 
-def _only(cls: type) -> _Scalar:
-    return _Scalar(cls, lambda value: _instance(value, cls))
+def _only(cls: type) -> Scalar:
+    return Scalar(cls, lambda value: instance(value, cls))
 
 
 _NAIVE_MILLIS = "{0}.tzinfo is None and not {0}.microsecond % 1000"
-_SCALARS: dict[TypeInformation | None, _Scalar] = {
-    Types.STRING(): _Scalar(str, _string),
-    Types.CHAR(): _Scalar(str, _char, "len({0}) == 1"),
-    Types.BOOLEAN(): _Scalar(bool, _boolean),
+_SCALARS: dict[TypeInformation | None, Scalar] = {
+    Types.STRING(): Scalar(str, _string),
+    Types.CHAR(): Scalar(str, _char, "len({0}) == 1"),
+    Types.BOOLEAN(): Scalar(bool, _boolean),
     Types.BYTE(): _integer(8),
     Types.SHORT(): _integer(16),
     Types.INT(): _integer(32),
     Types.LONG(): _integer(64),
-    Types.BIG_INT(): _Scalar(int, _whole),
-    Types.DOUBLE(): _Scalar(float, _double),
+    Types.BIG_INT(): Scalar(int, _whole),
+    Types.DOUBLE(): Scalar(float, _double),
     # Finding out whether a float needs rounding costs as much as rounding it.
-    Types.FLOAT(): _Scalar(float, _float, "False"),
-    Types.BIG_DEC(): _Scalar(Decimal, _decimal),
+    Types.FLOAT(): Scalar(float, _float, "False"),
+    Types.BIG_DEC(): Scalar(Decimal, _decimal),
     Types.INSTANT(): _only(Instant),
-    Types.SQL_DATE(): _Scalar(date, _date),
-    Types.SQL_TIME(): _Scalar(time, _sql_time, _NAIVE_MILLIS),
-    Types.SQL_TIMESTAMP(): _Scalar(datetime, _sql_timestamp, _NAIVE_MILLIS),
-    LOCAL_DATE: _Scalar(date, _date),
+    Types.SQL_DATE(): Scalar(date, _date),
+    Types.SQL_TIME(): Scalar(time, _sql_time, _NAIVE_MILLIS),
+    Types.SQL_TIMESTAMP(): Scalar(datetime, _sql_timestamp, _NAIVE_MILLIS),
+    LOCAL_DATE: Scalar(date, _date),
     LOCAL_TIME: _only(time),
     LOCAL_DATE_TIME: _only(datetime),
-    BYTES: _Scalar(bytes, _bytes),
+    BYTES: Scalar(bytes, _bytes),
 }
 
 
@@ -193,7 +216,7 @@ def _elements(value: Any) -> list[Any]:
     return list(value)
 
 
-def _fields_by_position(value: Any, count: int) -> list[Any]:
+def fields_by_position(value: Any, count: int) -> list[Any]:
     if isinstance(value, set | frozenset | bytes):
         raise _Misfit
     if len(fields := _elements(value)) != count:
@@ -201,24 +224,26 @@ def _fields_by_position(value: Any, count: int) -> list[Any]:
     return fields
 
 
-def _fields_of_row(value: Any, names: list[str], declared: bool) -> list[Any]:
+def fields_of_row(value: Any, names: list[str], declared: bool) -> list[Any]:
     """`declared` is false if the type has only the names f0, f1 and so on."""
     if isinstance(value, Row) and value._fields is not None:
         named: Mapping[str, Any] = value.as_dict()
         if not declared and named.keys() != set(names):
-            return _fields_by_position(value, len(names))
+            return fields_by_position(value, len(names))
     elif isinstance(value, Mapping):
         # A dict may leave fields out, unless a stray key suggests a misspelling.
         named = {**dict.fromkeys(names), **value} if set(value) <= set(names) else value
     elif not isinstance(value, Collection) and hasattr(value, "__dict__"):
         named = vars(value)
     else:
-        return _fields_by_position(value, len(names))
+        return fields_by_position(value, len(names))
     try:
         return [named[name] for name in names]
     except KeyError as error:
         raise _Misfit(f"it has no field {error}") from None
 
+
+STREAM_RULES = Rules(_SCALARS, fields_of_row)
 
 _SCALAR = """
 def convert(value):
@@ -242,7 +267,7 @@ def convert(value):
         if value is None:
             return None
         value = coerce(value)
-    return {{{key}: {value} for v0, v1 in value.items()}}
+    return {converted}
 """
 
 _TUPLE = """
@@ -284,14 +309,15 @@ def convert(value):
 class _Generator:
     """Writes the converter for one type. Its parts are held in the variables v0, v1 and so on."""
 
-    def __init__(self, info: TypeInformation, path: str) -> None:
+    def __init__(self, info: TypeInformation, path: str, rules: Rules) -> None:
         self._info = info
+        self._rules = rules
         self._path = path
         self._globals: dict[str, Any] = {"Row": Row, "make_row": make_row, "INSERT": RowKind.INSERT}
 
     def fits(self, info: TypeInformation, variable: str) -> str:
         """An expression that is true only if `variable` needs no conversion."""
-        if (scalar := _SCALARS.get(info)) is None:
+        if (scalar := self._rules.scalars.get(info)) is None:
             return "True" if info == Types.PICKLED_BYTE_ARRAY() else "False"
         self._globals[scalar.cls.__name__] = scalar.cls
         test = f"type({variable}) is {scalar.cls.__name__}"
@@ -299,7 +325,7 @@ class _Generator:
 
     def converted(self, info: TypeInformation, variable: str, step: str) -> str:
         """An expression for `variable` converted. `step` extends the path in messages."""
-        convert = _converter(info, (self._path + step).removeprefix("."))
+        convert = _converter(info, (self._path + step).removeprefix("."), self._rules)
         if convert is None:
             return variable
         self._globals[f"convert_{variable}"] = convert
@@ -315,46 +341,51 @@ class _Generator:
             converted="".join(f"{part}, " for part in map(self.converted, types, variables, steps)),
         )
 
-    def compile(self, source: str, coerce: Converter, **constants: Any) -> Converter:
+    def reporting(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, with errors that name the field and its value, the first argument."""
         info, path = self._info, self._path
 
-        def coerce_or_report(value: Any) -> Any:
+        def call_or_report(value: Any, other: Any = None) -> Any:
             try:
-                return coerce(value)
+                return function(value) if other is None else function(value, other)
             except (_Misfit, TypeError, ValueError, ArithmeticError) as error:
                 raise _bad_record(info, path, value, error) from None
 
-        self._globals.update(constants, coerce=coerce_or_report)
-        exec(compile(source, f"<conversion to {type(info).__name__}>", "exec"), self._globals)
+        return call_or_report
+
+    def compile(self, source: str, coerce: Converter, **constants: Any) -> Converter:
+        self._globals.update(constants, coerce=self.reporting(coerce))
+        exec(compile(source, f"<conversion to {type(self._info).__name__}>", "exec"), self._globals)
         convert: Converter = self._globals["convert"]
         return convert
 
 
-def _converter(info: TypeInformation | None, path: str) -> Converter | None:
+def _converter(info: TypeInformation | None, path: str, rules: Rules) -> Converter | None:
     if info is None:
         return None
     if isinstance(info, ExternalTypeInfo):
-        return _converter(info._type_info, path)
-    code = _Generator(info, path)
-    if scalar := _SCALARS.get(info):
+        return _converter(info._type_info, path, rules)
+    code = _Generator(info, path, rules)
+    if scalar := rules.scalars.get(info):
         return code.compile(_SCALAR.format(fits=code.fits(info, "value")), scalar.coerce)
     if isinstance(info, SequenceTypeInfo):
         element = code.converted(info._element_type, "v0", "[*]")
         return code.compile(_SEQUENCE.format(converted=element), _elements)
     if isinstance(info, MapTypeInfo):
-        source = _MAP.format(
-            key=code.converted(info._key_type_info, "v0", "[key]"),
-            value=code.converted(info._value_type_info, "v1", "[*]"),
-        )
-        return code.compile(source, lambda value: _instance(value, Mapping))
+        key = code.converted(info._key_type_info, "v0", "[key]")
+        item = code.converted(info._value_type_info, "v1", "[*]")
+        entries = f"{{{key}: {item} for v0, v1 in value.items()}}"
+        check = rules.check_map and code.reporting(rules.check_map)
+        source = _MAP.format(converted=f"check(value, {entries})" if check else entries)
+        return code.compile(source, lambda value: instance(value, Mapping), check=check)
     if isinstance(info, TupleTypeInfo):
         types = info.get_field_types()
         source = code.fill(_TUPLE, types, [f"[{i}]" for i in range(len(types))])
-        return code.compile(source, lambda value: _fields_by_position(value, len(types)))
+        return code.compile(source, lambda value: fields_by_position(value, len(types)))
     if isinstance(info, RowTypeInfo):
         names, declared = info.get_field_names(), info._field_names is not None
         source = code.fill(_ROW, info.get_field_types(), [f".{name}" for name in names])
         return code.compile(
-            source, lambda value: _fields_of_row(value, names, declared), names=names
+            source, lambda value: rules.fields_of_row(value, names, declared), names=names
         )
     return None

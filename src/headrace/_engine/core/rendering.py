@@ -10,7 +10,7 @@ from decimal import Decimal
 from operator import call
 from typing import Any
 
-from headrace._engine.core.conversion import to_float32
+from headrace._engine.core.conversion import nearest_float32
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.row import Row
 from headrace._engine.core.typeinfo import (
@@ -88,8 +88,8 @@ def _double(number: float) -> str:
 def _float(number: float) -> str:
     """With the fewest digits that tell it from every other 32-bit float."""
     for decimals in range(1, 8):
-        short = float(f"{number:.{decimals}e}")
-        if abs(short) < _FLOAT32_OVERFLOW and to_float32(short) == number:
+        short = float(text := f"{number:.{decimals}e}")
+        if abs(short) < _FLOAT32_OVERFLOW and nearest_float32(text, short) == number:
             return _double(short)
     return _double(float(f"{number:.8e}"))
 

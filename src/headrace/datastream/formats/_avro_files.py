@@ -1,7 +1,10 @@
 """Avro's container files. fastavro's own reader can neither seek nor bound what it unpacks."""
 
+import os
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
 from importlib import import_module
 from io import BytesIO
 from typing import Any, BinaryIO
@@ -10,21 +13,31 @@ from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.errors import BadRecordError, HeadraceError
 from headrace._engine.core.extras import import_extra
-from headrace._engine.core.formats import ZSTD_MODULE, is_storage_failure, waits_for_rest
+from headrace._engine.core.formats import (
+    FULL_BLOCK_BYTES,
+    ZSTD_MODULE,
+    is_storage_failure,
+    waits_for_rest,
+)
 from headrace._engine.core.sources import Reading
-from headrace.datastream.formats._avro_messages import AvroWriter
-from headrace.datastream.formats._avro_values import Schema, fastavro
+from headrace.datastream.formats._avro_reading import Style, reader
+from headrace.datastream.formats._avro_schema import Schema, fastavro
+from headrace.datastream.formats._avro_writing import AvroWriter, Change
 
 _MAGIC = b"Obj\x01"
 _SYNC_BYTES = 16
 _MAX_HEADER_BYTES = 2**20
+_RECORDS_AT_ONCE = 4096
 _METADATA = {"type": "map", "values": "bytes"}
 
 
 def read_records(
     file: BinaryIO, path: str, position: Any, schema: Schema, limit: int
 ) -> Iterator[Reading]:
-    """A position is the offset of a block, and the number of records before it."""
+    """A position is the offset of a block, and the number of records before it.
+
+    Inside a block it has a third number, that of the block's records that have been read.
+    """
     try:
         yield from _read_blocks(file, path, position, schema, limit)
     except Exception as error:  # damage shows as any of a dozen errors
@@ -50,9 +63,10 @@ def _read_blocks(
     metadata, sync = read(head, _METADATA), head.read(_SYNC_BYTES)
     written_with = Schema(metadata["avro.schema"].decode())
     codec = metadata.get("avro.codec", b"null").decode()
-    offset, before = position or (head.tell(), 0)
+    resolve = reader(written_with.root, schema.root, Style(has_rows=False))
+    offset, before, done = (*(position or (head.tell(), 0)), 0)[:3]
     file.seek(offset)
-    while file.tell() < size:
+    while (offset := file.tell()) < size:
         count, length = read(file, "long"), read(file, "long")
         if count < 0 or length < 0:
             raise ValueError(f"the block after record {before} is damaged")
@@ -69,31 +83,44 @@ def _read_blocks(
                 f"{path}, row {before + 1}: its block is larger than the limit of {limit:,} bytes, "
                 "which max_record_size sets"
             )
-        records, bad = _records(BytesIO(data), count, written_with, schema, path, before)
-        before += count
-        yield records, (file.tell(), before), bad
+        block, after = BytesIO(data), file.tell()
+        for _ in range(done):
+            read(block, written_with.plain, handle_unicode_errors="replace")
+        while True:
+            rows = range(before + done + 1, before + min(done + _RECORDS_AT_ONCE, count) + 1)
+            records, bad = _records(block, rows, written_with, resolve, path)
+            if (done := done + len(rows)) >= count:
+                break
+            yield records, (offset, before, done), bad
+        if block.read(1):
+            raise ValueError(f"the block after record {before} is damaged")
+        before, done = before + count, 0
+        yield records, (after, before), bad
 
 
 def _records(
-    block: BytesIO, count: int, written_with: Schema, schema: Schema, path: str, before: int
+    block: BytesIO, rows: range, written_with: Schema, resolve: Change, path: str
 ) -> tuple[list[Any], list[BadRecord]]:
-    read, stored = fastavro().schemaless_reader, written_with.parsed
-    wanted = None if stored == schema.parsed else schema.parsed
-    to_row: Any = schema.shape.read
+    read, plain = fastavro().schemaless_reader, written_with.plain
     records, bad = [], []
-    for row in range(before + 1, before + count + 1):
+    for row in rows:
         start = block.tell()
         try:
-            records.append(to_row(read(block, stored, wanted)).as_dict(recursive=True))
-        except Exception as error:
+            records.append(resolve(read(block, plain)))
+        except ValueError as error:
             # If the record is not damaged but only unfit, this finds where the next one starts.
             block.seek(start)
-            value = read(block, stored, handle_unicode_errors="replace")
-            reason = f"the record does not fit the Avro schema: {str(error)[:300]}"
+            value = read(block, plain, handle_unicode_errors="replace")
+            with suppress(ValueError):
+                value = _as_written(written_with)(value)
+            reason = f"the record does not fit the Avro schema: {str(error)[:600]}"
             bad.append(BadRecord(reason, value=value, file=path, row=row))
-    if block.read(1):
-        raise ValueError(f"the block after record {before} is damaged")
     return records, bad
+
+
+@lru_cache(maxsize=1)
+def _as_written(schema: Schema) -> Change:
+    return reader(schema.root, schema.root, Style(has_rows=False))
 
 
 def _unpack(data: bytes, codec: str, limit: int) -> Any:
@@ -124,16 +151,33 @@ def _unpack(data: bytes, codec: str, limit: int) -> Any:
 
 
 class AvroFileWriter(BulkWriter):
+    """The header must have the user's schema, while records are encoded with the plain one."""
+
     def __init__(self, stream: BinaryIO, writer: AvroWriter) -> None:
-        self._writer = writer
-        self._file = fastavro().write.Writer(stream, writer.schema.parsed, codec="deflate")
+        self._stream, self._writer, self._sync = stream, writer, os.urandom(_SYNC_BYTES)
+        self._block, self._count = bytearray(), 0
+        metadata = {"avro.codec": b"deflate", "avro.schema": writer.schema.text.encode()}
+        stream.write(_MAGIC + _encoded(_METADATA, metadata) + self._sync)
 
     def write(self, records: list[Any]) -> None:
-        for datum in self._writer.datums(records):
-            try:
-                self._file.write(datum)
-            except (TypeError, ValueError, AttributeError, ArithmeticError) as error:
-                raise self._writer.misfit(datum, error) from None
+        for data in self._writer.encoded(records):
+            if len(self._block) + len(data) > FULL_BLOCK_BYTES:
+                self._write_block()
+            self._block += data
+            self._count += 1
 
     def finish(self) -> None:
-        self._file.flush()
+        self._write_block()
+
+    def _write_block(self) -> None:
+        if self._count:
+            packed = zlib.compress(self._block, wbits=-zlib.MAX_WBITS)
+            self._stream.write(
+                _encoded("long", self._count) + _encoded("bytes", packed) + self._sync
+            )
+            self._block, self._count = bytearray(), 0
+
+
+def _encoded(schema: Any, datum: Any) -> bytes:
+    fastavro().schemaless_writer(file := BytesIO(), schema, datum)
+    return file.getvalue()

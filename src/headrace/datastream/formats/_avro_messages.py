@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from io import BytesIO
-from itertools import pairwise
 from typing import Any
 
 from headrace._engine.core.arguments import require_instance, shorten
 from headrace._engine.core.errors import BadRecordError, UnsupportedError
 from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation
-from headrace.common.serialization import DeserializationSchema, _BatchSerializationSchema
-from headrace.datastream.formats._avro_values import Schema, fastavro
-from headrace.datastream.formats._rows import RowFitter, require_row_type
+from headrace.common.serialization import DeserializationSchema, _RowSerializationSchema
+from headrace.datastream.formats._avro_reading import Style, reader
+from headrace.datastream.formats._avro_schema import Schema, fastavro
+from headrace.datastream.formats._avro_writing import AvroWriter, Change
 from headrace.datastream.formats._schema_registry import SchemaRegistry
 
 _FRAME_BYTES = 5
@@ -24,7 +24,7 @@ def record_schema(call: str, text: Any, record_class: str | None = None) -> Sche
             "avro_schema_string"
         )
     schema = Schema(require_instance(call, text, str))
-    if not isinstance(schema.shape.produced, RowTypeInfo):
+    if not isinstance(schema.root.type_info(), RowTypeInfo):
         raise ValueError(f"{call}() needs the schema of an Avro record")
     return schema
 
@@ -39,9 +39,13 @@ class AvroRowDeserializationSchema(DeserializationSchema):
     ) -> None:
         self._schema = record_schema(type(self).__name__, avro_schema_string, record_class)
         self._read = fastavro().schemaless_reader
+        self._readers: dict[Schema, Change] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_readers": {}}
 
     def get_produced_type(self) -> TypeInformation:
-        return self._schema.shape.produced
+        return self._schema.root.type_info()
 
     def deserialize(self, message: bytes) -> Any:
         file = BytesIO(message)
@@ -55,11 +59,13 @@ class AvroRowDeserializationSchema(DeserializationSchema):
         return row
 
     def _row(self, file: BytesIO, written_with: Schema) -> Any:
-        schema = self._schema
-        wanted = None if written_with.text == schema.text else schema.parsed
-        to_row: Any = schema.shape.read
+        if not (to_row := self._readers.get(written_with)):
+            to_row = reader(written_with.root, self._schema.root, Style(has_rows=True))
+            self._readers[written_with] = to_row
         try:
-            return to_row(self._read(file, written_with.parsed, wanted))
+            return to_row(self._read(file, written_with.plain))
+        except BadRecordError:
+            raise
         except Exception as error:  # damage shows as any of a dozen errors
             cause = "it ends too soon" if isinstance(error, EOFError) else repr(error)[:300]
             raise BadRecordError(
@@ -85,43 +91,24 @@ class ConfluentRegistryAvroDeserializationSchema(AvroRowDeserializationSchema):
     def deserialize(self, message: bytes) -> Any:
         file = BytesIO(message)
         frame = file.read(_FRAME_BYTES)
-        return self._row(file, self._writers.get(frame) or self._look_up(frame, message))
+        row = self._row(file, self._writers.get(frame) or self._look_up(frame, message))
+        if file.tell() < len(message):
+            raise BadRecordError(
+                f"{shorten(message[:60])} has bytes left over, so it was not written with the "
+                "schema that it names"
+            )
+        return row
 
     def _look_up(self, frame: bytes, message: bytes) -> Schema:
         if len(frame) < _FRAME_BYTES or frame[0]:
             raise BadRecordError(
                 f"{shorten(message[:60])} does not start with a zero and the number of a schema"
             )
-        schema = self._registry.schema(int.from_bytes(frame))
-        # Resolving is slow, and needless if the registry only spells the schema differently.
-        self._writers[frame] = self._schema if schema.parsed == self._schema.parsed else schema
+        self._writers[frame] = self._registry.schema(int.from_bytes(frame))
         return self._writers[frame]
 
 
-class AvroWriter:
-    """Turns records into what fastavro writes, and says why it could not."""
-
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-        self._fitter = RowFitter(require_row_type("Avro", schema.shape.accepted))
-
-    def datums(self, records: Sequence[Any]) -> list[Any]:
-        to_datum: Any = self.schema.shape.write
-        try:
-            return list(map(to_datum, self._fitter.rows(records)))
-        except TypeError as error:
-            raise BadRecordError(f"a record does not fit the Avro schema: {error}") from None
-
-    def misfit(self, datum: Any, error: Exception) -> BadRecordError:
-        cause = str(error)
-        try:
-            fastavro().validate(datum, self.schema.parsed)
-        except Exception as invalid:
-            cause = " ".join(str(invalid).split())
-        return BadRecordError(f"{shorten(datum)} does not fit the Avro schema: {cause[:300]}")
-
-
-class AvroRowSerializationSchema(_BatchSerializationSchema):
+class AvroRowSerializationSchema(_RowSerializationSchema):
     """Writes each row as one Avro record, without its schema."""
 
     def __init__(
@@ -129,21 +116,14 @@ class AvroRowSerializationSchema(_BatchSerializationSchema):
     ) -> None:
         schema = record_schema(type(self).__name__, avro_schema_string, record_class)
         self._writer = AvroWriter(schema)
+        self._fitter = self._writer.fitter
 
     def _frame(self) -> bytes:
         return b""
 
     def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
-        write, parsed = fastavro().schemaless_writer, self._writer.schema.parsed
-        frame, file, ends = self._frame(), BytesIO(), [0]
-        for datum in self._writer.datums(elements):
-            try:
-                write(file, parsed, datum)
-            except Exception as error:
-                raise self._writer.misfit(datum, error) from None
-            ends.append(file.tell())
-        data = file.getvalue()
-        return [frame + data[start:end] for start, end in pairwise(ends)]
+        frame, bodies = self._frame(), self._writer.encoded(elements)
+        return list(map(frame.__add__, bodies)) if frame else bodies
 
 
 class ConfluentRegistryAvroSerializationSchema(AvroRowSerializationSchema):

@@ -3,25 +3,32 @@
 import binascii
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
-from decimal import ROUND_HALF_UP, Context, Decimal
+from datetime import datetime, time
+from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
-from headrace._engine.core.conversion import to_float32
-from headrace._engine.core.durations import Instant
+from headrace._engine.core.conversion import nearest_float32
 from headrace._engine.core.typeinfo import BYTES, Types
 from headrace.datastream.formats._csv_dates import parse_time, parse_timestamp
 from headrace.datastream.formats._csv_numbers import parse_number
 from headrace.datastream.formats._csv_options import element_type
-from headrace.datastream.formats._scalars import OUT_OF_RANGE, date_of
+from headrace.datastream.formats._exact import (
+    INTEGER_BOUNDS,
+    date_of,
+    decimal_fitter,
+    nearest_double,
+    nearest_single,
+    whole,
+)
+from headrace.datastream.formats._scalars import doubles, in_micros, instant_in
 from headrace.table.types import DataType
 
 T = TypeVar("T", time, datetime)
 Parse = Callable[[str], Any]
 
-_INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INT": 32, "BIGINT": 64}
-NUMBER_TYPES = {*_INTEGER_BITS, "FLOAT", "DOUBLE", "DECIMAL"}
-_PLAIN_TYPES = {*_INTEGER_BITS, "FLOAT", "DOUBLE", "BOOLEAN"}
+_INTEGER_TYPES = {"TINYINT", "SMALLINT", "INT", "BIGINT"}
+NUMBER_TYPES = {*_INTEGER_TYPES, "FLOAT", "DOUBLE", "DECIMAL"}
+_PLAIN_TYPES = {*_INTEGER_TYPES, "FLOAT", "DOUBLE", "BOOLEAN"}
 DATE_TYPES = {"DATE", "TIMESTAMP", "TIMESTAMP_LTZ"}
 
 _TRUTHS = {
@@ -30,7 +37,6 @@ _TRUTHS = {
     for word in words.split()
     for spelling in (word, word.upper(), word.title())
 }
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Notation(NamedTuple):
@@ -60,8 +66,9 @@ class CellParser:
         return self._type._nullable and (self._is_text or self._type._name in _PLAIN_TYPES)
 
     def one(self, text: str) -> Any:
-        # An array splits first: the null value is then an element, and no text is no elements.
-        if self._type._parts or (text != self._null and (self._is_text or text.strip())):
+        if self._type._parts and not text:
+            return []
+        if text != self._null and (self._is_text or self._type._parts or text.strip()):
             return self._parse(text)
         if not self._type._nullable:
             raise ValueError("it must have a value")
@@ -86,14 +93,14 @@ class CellParser:
         if name == "BOOLEAN":
             return list(map(_TRUTHS.__getitem__, texts))
         if name in NUMBER_TYPES and "_" not in (joined := "".join(texts)):
-            if name in _INTEGER_BITS:
+            if name in _INTEGER_TYPES:
                 wholes = list(map(int, texts))
-                bound = 2 ** (_INTEGER_BITS[name] - 1)
+                bound = INTEGER_BOUNDS[self._type._type_info]
                 if -bound <= min(wholes) and max(wholes) < bound:
                     return wholes
             elif name != "DECIMAL" and ("." not in joined or _point_is_decimal(self._notation)):
-                numbers = map(float, texts)
-                return list(numbers if name == "DOUBLE" else map(to_float32, numbers))
+                numbers = doubles(texts)
+                return numbers if name == "DOUBLE" else list(map(nearest_float32, texts, numbers))
         raise ValueError
 
 
@@ -114,14 +121,13 @@ def _present_parser(data_type: DataType, notation: Notation) -> Parse:
     if name == "ARRAY":
         element = CellParser(element_type(data_type), notation).one
         separator = notation.element_separator
-        return lambda text: list(map(element, text.split(separator))) if text else []
-    if name == "DATE":
-        return lambda text: date_of(parse_timestamp(text, notation.day_first))
-    [precision] = data_type._sizes
+        return lambda text: list(map(element, text.split(separator)))
     if name == "TIME":
-        return lambda text: _local(parse_time(text), precision)
-    finish = _local if name == "TIMESTAMP" else _instant
-    return lambda text: finish(parse_timestamp(text, notation.day_first), precision)
+        return lambda text: _local(parse_time(in_micros(text)))
+    if name == "TIMESTAMP_LTZ":
+        return lambda text: instant_in(text, parse_timestamp(text, notation.day_first))
+    finish: Parse = date_of if name == "DATE" else _local
+    return lambda text: finish(parse_timestamp(in_micros(text), notation.day_first))
 
 
 def _boolean(text: str) -> bool:
@@ -132,7 +138,7 @@ def _boolean(text: str) -> bool:
 
 def _number_parser(data_type: DataType, notation: Notation) -> Parse:
     name, mark = data_type._name, notation.decimal_mark
-    trust_point = notation.trust_point and name not in _INTEGER_BITS
+    trust_point = notation.trust_point and name not in _INTEGER_TYPES
     plain_point = _point_is_decimal(notation)
 
     def finite(text: str) -> Decimal:
@@ -143,58 +149,31 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
             )
         return number
 
-    def whole(text: str) -> int:
-        number = int(text) if text.isdecimal() else finite(text)
-        bound = 2 ** (_INTEGER_BITS[name] - 1)
-        if not -bound <= number < bound:
-            raise ValueError(OUT_OF_RANGE)
-        if number != int(number):
-            raise ValueError("it is not a whole number. Declare a DOUBLE or DECIMAL column")
-        return int(number)
+    def integer(text: str) -> int:
+        return whole(int(text) if text.isdecimal() else finite(text), data_type._type_info)
 
-    def double(text: str) -> float:
+    nearest = nearest_double if name == "DOUBLE" else nearest_single
+
+    def real(text: str) -> float:
         if "_" not in text and (plain_point or "." not in text):
             try:
-                return float(text)
+                return nearest(text)
             except ValueError:
                 pass
-        return float(parse_number(text, mark, trust_point))
-
-    def single(text: str) -> float:
-        try:
-            return to_float32(double(text))
-        except OverflowError:
-            raise ValueError(OUT_OF_RANGE) from None
+        return nearest(parse_number(text, mark, trust_point))
 
     if name != "DECIMAL":
-        return {"DOUBLE": double, "FLOAT": single}.get(name, whole)
-    precision, scale = data_type._sizes
-    context = Context(prec=precision, rounding=ROUND_HALF_UP, traps=[])
-    step = Decimal(f"1e-{scale}")
+        return integer if name in _INTEGER_TYPES else real
+    fit = decimal_fitter(*data_type._sizes)
 
     def decimal(text: str) -> Decimal:
         plain = plain_point and text.replace(".", "", 1).isdecimal()
-        number = Decimal(text) if plain else finite(text)
-        if not (rounded := context.quantize(number, step)).is_finite():
-            raise ValueError(OUT_OF_RANGE)
-        return rounded
+        return fit(Decimal(text) if plain else finite(text))
 
     return decimal
 
 
-def _truncated(moment: T, precision: int) -> T:
-    excess = moment.microsecond % 10 ** max(6 - precision, 0)
-    return moment.replace(microsecond=moment.microsecond - excess) if excess else moment
-
-
-def _local(moment: T, precision: int) -> T:
+def _local(moment: T) -> T:
     if moment.tzinfo is not None:
         raise ValueError("it has a time zone. Declare a TIMESTAMP_LTZ or STRING column")
-    return _truncated(moment, precision)
-
-
-def _instant(moment: datetime, precision: int) -> Instant:
-    if moment.tzinfo is None:
-        raise ValueError("it has no time zone, such as Z or +02:00. Declare a TIMESTAMP column")
-    seconds, rest = divmod(_truncated(moment, precision) - _EPOCH, timedelta(seconds=1))
-    return Instant(seconds, rest.microseconds * 1000)
+    return moment

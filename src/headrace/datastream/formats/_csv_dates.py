@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import date, datetime, time
 
 from headrace.datastream.formats._csv_options import AmbiguousError
+from headrace.datastream.formats._scalars import iso_timestamp
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -49,7 +50,7 @@ def parse_timestamp(text: str, day_first: bool | None) -> datetime:
     text = text.strip()
     if text[4:5] == "-":
         with suppress(ValueError):
-            return datetime.fromisoformat(text)
+            return iso_timestamp(text)
     text = _UTC.sub("Z", _WEEKDAY.sub("", text))
     for spelling in _SPELLINGS:
         if match := spelling.match(text):

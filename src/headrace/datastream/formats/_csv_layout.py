@@ -3,8 +3,6 @@
 The layout is found again on every resume, so a checkpoint needs nothing but a position.
 """
 
-import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -17,11 +15,13 @@ from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import count_of
 from headrace.datastream.formats._csv_options import Options
 from headrace.datastream.formats._csv_records import START, bad_record, is_blank, read_blocks
+from headrace.datastream.formats._fitting import comparable
 
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_RECORDS = 50
 _SAMPLE_RECORDS = 500
 _SAMPLE_BYTES = 2**18
+_SAMPLE_BYTES_OF_LONG_RECORDS = 2**22
 
 _Record = tuple[int, list[str]]
 """A line number and cells. A damaged record has none."""
@@ -39,11 +39,6 @@ class Layout(NamedTuple):
     first_data_line: int | None
     sample: list[list[str]]
     """The first records of data."""
-
-
-def comparable(name: str) -> str:
-    """A name without what people vary: `Order ID` is `order_id`."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def fits(cells: list[str], width: int, options: Options) -> bool:
@@ -80,6 +75,8 @@ def _records(file: BinaryIO, path: str, options: Options, past_damage: bool) -> 
                 found += 1
                 yield line, cells
         if found > _HEADER_SEARCH_RECORDS and block.end[0] > _SAMPLE_BYTES:
+            return
+        if found > 2 and block.end[0] > _SAMPLE_BYTES_OF_LONG_RECORDS:
             return
 
 

@@ -13,12 +13,13 @@ from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.row import make_row
 from headrace._engine.core.text import as_lines, as_text, encode_texts
 from headrace._engine.core.typeinfo import RowTypeInfo, SequenceTypeInfo, TypeInformation, Types
-from headrace.common.serialization import DeserializationSchema, _BatchSerializationSchema
+from headrace.common.serialization import DeserializationSchema, _RowSerializationSchema
 from headrace.datastream.formats._csv_options import Options, require_character
 from headrace.datastream.formats._csv_records import allow_cells_of, cell_reader, has_markup
 from headrace.datastream.formats._csv_writing import CsvWriter
+from headrace.datastream.formats._exact import INTEGER_BOUNDS
 from headrace.datastream.formats._rows import bad_value, parts_of, require_row_type, rows_of
-from headrace.datastream.formats._scalars import INTEGER_BOUNDS, TEXT_PARSERS
+from headrace.datastream.formats._scalars import TEXT_PARSERS, doubles
 
 
 class _Builder:
@@ -108,11 +109,13 @@ class CsvRowDeserializationSchema(DeserializationSchema):
             return list(map(parts[0], text.split(separator))) if text else []
 
         parse = container if parts else TEXT_PARSERS[info]
-        reads_blank = info in (Types.STRING(), Types.CHAR()) or isinstance(info, SequenceTypeInfo)
+        reads_empty = info == Types.STRING() or (bool(parts) and not names)
+        reads_spaces = info == Types.CHAR() or bool(parts)
 
         def parse_or_report(text: str) -> Any:
             try:
-                return parse(text) if text != null and (reads_blank or text.strip()) else None
+                is_present = reads_empty or (text if reads_spaces else text.strip())
+                return parse(text) if text != null and is_present else None
             except ValueError as error:
                 if self._lenient:
                     return None
@@ -148,7 +151,7 @@ class CsvRowDeserializationSchema(DeserializationSchema):
                 return texts
             with suppress(ValueError):
                 if info == Types.DOUBLE() and "_" not in "".join(texts):
-                    return list(map(float, texts))
+                    return doubles(texts)
                 if (bound := INTEGER_BOUNDS.get(info)) and "_" not in "".join(texts):
                     wholes = list(map(int, texts))
                     if -bound <= min(wholes) and max(wholes) < bound:
@@ -179,11 +182,12 @@ class CsvRowDeserializationSchema(DeserializationSchema):
             return CsvRowDeserializationSchema(self._type, self._options.checked(), self._lenient)
 
 
-class CsvRowSerializationSchema(_BatchSerializationSchema):
+class CsvRowSerializationSchema(_RowSerializationSchema):
     """Writes each row as a line. Start with `CsvRowSerializationSchema.Builder(type_info)`."""
 
     def __init__(self, row_type: RowTypeInfo, options: Options) -> None:
         self._writer = CsvWriter(row_type, options)
+        self._fitter = self._writer.fitter
         self._end = options.line_separator
 
     def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:

@@ -58,6 +58,10 @@ class Options:
     space_after_separator: bool = False
     """Never set by the user: a header shows it."""
 
+    def has_escape_as_null(self) -> bool:
+        """Whether None is an escaped N, as in the exports of MySQL and Postgres."""
+        return self.null_value == f"{self.escape}N"
+
     def checked(self) -> "Options":
         if self.separator and self.separator in (self.quote, self.escape):
             raise ValueError(

@@ -5,6 +5,8 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from io import BytesIO
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from headrace._engine.core.arguments import shorten
@@ -88,30 +90,30 @@ def read_blocks(
             raise bad_record(path, line, _undecodable(options, "it starts as UTF-16 does"))
         offset = file.seek(len(BOM_UTF8) if head == BOM_UTF8 else 0)
     limit = options.max_record_bytes
-    size, pending = FIRST_BLOCK_BYTES, b""
+    # `ahead` has what was read in search of the end of a long record, and lay past it.
+    size, pending, ahead = FIRST_BLOCK_BYTES, b"", BytesIO()
     while True:
-        # A long record doubles the buffer, so parsing it again and again stays linear. The byte
+        # A long record doubles the buffer, so scanning it again and again stays linear. The byte
         # past the limit tells a final CR from the start of a CRLF.
-        data = file.read(max(1, min(max(size, len(pending)), limit + 1 - len(pending))))
+        wanted = max(1, min(max(size, len(pending)), limit + 1 - len(pending)))
+        data = ahead.read(wanted) or file.read(wanted)
+        is_long = len(pending) > FULL_BLOCK_BYTES
         pending += data
         if not pending or (not data and holds_back_record(file)):
             return
-        length = pending.rfind(b"\n") + 1
+        length = 0 if is_long else pending.rfind(b"\n") + 1
         if pack and length and (packed := pack(pending[:length], (offset, line))):
             (offset, line), pending = packed.end, pending[length:]
             size = min(2 * size, FULL_PACKED_BYTES)
             yield packed
             continue
         allow_cells_of(len(pending))
-        lines = pending.splitlines(keepends=True)
-        if not pending.endswith(b"\n"):
-            unfinished = lines.pop()
-            if not data:
-                lines.append(unfinished + b"\n")
-        block, used = leading_records(lines, line, options, is_last=not data)
-        if used:
-            length = min(sum(map(len, lines[:used])), len(pending))
-            offset, line, pending = offset + length, line + used, pending[length:]
+        split = _long_record if is_long else _whole_records
+        block, length, count = split(pending, line, options, not data)
+        if length:
+            offset, line, pending = offset + length, line + count, pending[length:]
+            if is_long:
+                pending, ahead = b"", BytesIO(pending + ahead.read())
             size = min(2 * size, FULL_BLOCK_BYTES)
             yield block._replace(end=(offset, line))
         elif len(pending) > limit:
@@ -124,6 +126,84 @@ def read_blocks(
             raise bad_record(path, line, problem)
 
 
+def _whole_records(
+    data: bytes, first_line: int, options: Options, is_last: bool
+) -> tuple[Block, int, int]:
+    """The leading whole records, and the numbers of bytes and of lines that they take."""
+    lines = data.splitlines(keepends=True)
+    if not data.endswith(b"\n"):
+        unfinished = lines.pop()
+        if is_last:
+            lines.append(unfinished + b"\n")
+    block, used = leading_records(lines, first_line, options, is_last)
+    return block, min(sum(map(len, lines[:used])), len(data)), used
+
+
+def _long_record(
+    data: bytes, first_line: int, options: Options, is_last: bool
+) -> tuple[Block, int, int]:
+    """The same as `_whole_records` for the first record alone, without an object for each line.
+
+    A quote that is never closed makes one record of millions of short lines.
+    """
+    text = data + b"\n" if is_last and not data.endswith(b"\n") else data
+    found = _record_pattern(options).match(text)
+    assert found
+    unfinished = Block([], [], [], [], START), 0, 0
+    # The last few bytes may be the start of a CRLF, or of a separator that has several.
+    left = len(text) - found.end()
+    if not is_last and (left < 4 if not found["end"] else not left and found["end"] == b"\r"):
+        return unfinished
+    if found["end"]:
+        record = text[: found.end()]
+        block, _ = leading_records([record], first_line, options, is_last=True)
+        count = record.count(b"\n") + record.count(b"\r") - record.count(b"\r\n")
+        return block, min(len(record), len(data)), count
+    if not (first := _LINE_END.search(text)) or (first.end() == len(text) and first[0] == b"\r"):
+        return unfinished
+    # A stray quote swallows the lines after it, so they get another chance.
+    cause = _ENDS_IN_QUOTE if found.end() == len(text) else "text follows a closing quote"
+    damaged = BadRecord(f"{cause}. {_QUOTING}", raw=raw_line(text[: first.end()]), line=first_line)
+    return Block([], [], [], [damaged], START), min(first.end(), len(data)), 1
+
+
+@lru_cache(maxsize=16)
+def _record_pattern(options: Options) -> re.Pattern[bytes]:
+    """Matches as much of a record as the csv module would read. It never backtracks.
+
+    The group `end` is the record's line end, if it has come.
+    """
+    escape = None if options.escape == options.quote else options.escape
+
+    def literal(mark: str | None) -> bytes:
+        return re.escape(mark.encode()) if mark else b"(?!)"
+
+    def up_to(*marks: str | None) -> bytes:
+        """A run of bytes in which no mark starts, or an escape with the byte after it."""
+        starts = b"".join(re.escape(mark.encode()[:1]) for mark in (*marks, escape) if mark)
+        any_mark = b"|".join(map(literal, marks))
+        return rb"[^%b]++|%b(?:.|\Z)|(?!%b)." % (starts, literal(escape), any_mark)
+
+    separator, quote = options.separator or ",", literal(options.quote)
+    parts = {
+        b"comment": rb" *+#[^\r\n]*+" if options.allow_comments else b"(?!)",
+        b"space": b" *+" if options.space_after_separator else b"",
+        b"quote": quote,
+        b"quoted": b"(?:%b|%b)*+" % (up_to(options.quote or '"'), 2 * quote),
+        b"bare": b"(?:%b)*+" % up_to(separator, "\r", "\n"),
+        b"separator": literal(separator),
+    }
+    parts[b"cell"] = b"%(space)b(?:%(quote)b%(quoted)b%(quote)b|(?!%(quote)b)%(bare)b)" % parts
+    return re.compile(
+        b"(?:%(comment)b|(?:%(cell)b%(separator)b)*+"
+        b"(?:%(cell)b|%(space)b%(quote)b%(quoted)b))"
+        rb"(?P<end>\r\n?|\n)?" % parts,
+        re.DOTALL,
+    )
+
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+_ENDS_IN_QUOTE = "the file ends inside a quote or escape"
 _QUOTING = (
     "Close every quoted value and double the quotes inside it, or call set_escape_char() or "
     "disable_quote_char()"
@@ -170,9 +250,7 @@ def leading_records(
                 break  # the record goes on in the next block
             # A stray quote swallows the lines after it, so they get another chance.
             source, end, reader = lines[used], used + 1, None
-            problem = (
-                f"{'the file ends inside a quote or escape' if ran_out else error}. {_QUOTING}"
-            )
+            problem = f"{_ENDS_IN_QUOTE if ran_out else error}. {_QUOTING}"
         else:
             problem = ""
             records.append(cells)
@@ -187,7 +265,7 @@ def leading_records(
 def cell_reader(texts: Iterator[str], options: Options) -> "Reader":
     escape = None if options.escape == options.quote else options.escape
     if escape:
-        texts = map(_control_escapes(escape), texts)
+        texts = map(_control_escapes(escape, options), texts)
     return csv.reader(
         texts,
         delimiter=options.separator or ",",
@@ -199,7 +277,13 @@ def cell_reader(texts: Iterator[str], options: Options) -> "Reader":
     )
 
 
-def _control_escapes(escape: str) -> Callable[[str], str]:
-    """Flink reads an escaped `n` as a line break, where the csv module would read an `n`."""
+def _control_escapes(escape: str, options: Options) -> Callable[[str], str]:
+    """Flink reads an escaped `n` as a line break, where the csv module would read an `n`.
+
+    The null value `\\N` keeps its escape, or it would be read as the text `N`.
+    """
     pair = re.compile(f"{re.escape(escape)}(.)")
-    return lambda text: pair.sub(lambda found: escape + _ESCAPES.get(found[1], found[1]), text)
+    meanings = dict(_ESCAPES)
+    if options.has_escape_as_null():
+        meanings["N"] = f"{escape}N"
+    return lambda text: pair.sub(lambda found: escape + meanings.get(found[1], found[1]), text)

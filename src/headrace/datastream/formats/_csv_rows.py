@@ -23,7 +23,6 @@ from headrace.datastream.formats._csv_cells import (
 from headrace.datastream.formats._csv_dates import shown_day_first
 from headrace.datastream.formats._csv_layout import (
     Layout,
-    comparable,
     find_layout,
     fits,
     is_title,
@@ -40,6 +39,7 @@ from headrace.datastream.formats._csv_records import (
     leading_records,
     read_blocks,
 )
+from headrace.datastream.formats._fitting import comparable
 from headrace.datastream.formats._rows import bad_value, raw_line, rows_of
 from headrace.datastream.formats._transcoding import in_utf8
 
@@ -84,7 +84,7 @@ def read_rows(
         ]
         try:
             rows = []
-            if records := _table_records(block.records[skipped:], layout):
+            if records := _table_records(block, skipped, layout):
                 cells = list(zip(*records, strict=False))
                 rows = rows_of([parser.all(cells[index]) for index, parser in parsers], names)
                 last_record = records[-1]
@@ -185,13 +185,26 @@ def _parsers(layout: Layout, options: Options) -> Iterator[tuple[int, CellParser
         yield index, CellParser(column.data_type, notation)
 
 
-def _table_records(records: list[list[str]], layout: Layout) -> list[list[str]]:
-    """The records that are not blank. Raises ValueError if one has the wrong width."""
+def _is_data(record: list[str], source: bytes, layout: Layout) -> bool:
+    """A row of bare separators is only a gap. Writers quote a cell of an empty row that is data."""
+    quote = layout.options.quote
+    return not is_blank(record) or bool(
+        quote and len(record) == layout.width and quote.encode() in source
+    )
+
+
+def _table_records(block: Block, skipped: int, layout: Layout) -> list[list[str]]:
+    """The records that are data. Raises ValueError if one has the wrong width."""
+    records = block.records[skipped:]
     if set(map(len, records)) == {layout.width} and all(
         map(str.strip, map(itemgetter(0), records))
     ):
         return records
-    records = [record for record in records if not is_blank(record)]
+    records = [
+        record
+        for record, source in zip(records, block.sources[skipped:], strict=True)
+        if _is_data(record, source, layout)
+    ]
     if not all(fits(record, layout.width, layout.options) for record in records):
         raise ValueError
     return records
@@ -208,7 +221,7 @@ def _sort_out(
     names = [column.name for column in layout.options.columns]
     rows = []
     for line, record, source in zip(block.lines, block.records, block.sources, strict=True):
-        if line <= layout.last_skipped_line or is_blank(record):
+        if line <= layout.last_skipped_line or not _is_data(record, source, layout):
             continue
         try:
             rows.append(make_row(_values(record, layout, parsers), names))

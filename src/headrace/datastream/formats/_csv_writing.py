@@ -22,38 +22,38 @@ from headrace._engine.core.typeinfo import (
     Types,
 )
 from headrace.datastream.formats._csv_options import Column, Options, element_type
-from headrace.datastream.formats._rows import RowFitter, map_present, parts_of
-from headrace.datastream.formats._scalars import (
-    INTEGER_BOUNDS,
-    base64_text,
-    datetime_of,
-    fraction,
-    with_decimals,
-)
+from headrace.datastream.formats._exact import INTEGER_BOUNDS
+from headrace.datastream.formats._fitting import RowFitter
+from headrace.datastream.formats._rows import bad_value, map_present, parts_of, spelled
+from headrace.datastream.formats._scalars import base64_text, fraction, whole_seconds, with_decimals
 
 Spell = Callable[[Any], str]
 
 _LONGEST_UNQUOTED = 24
 _WHOLE = {*INTEGER_BOUNDS, Types.BIG_INT()}
 _FRACTIONAL = {Types.DOUBLE(), Types.FLOAT(), Types.BIG_DEC()}
+_READ_AS_NONE = "it is spelled as None is, so it would be read as None. Set another null value"
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
 
 
 class CsvWriter:
     def __init__(self, row_type: RowTypeInfo, options: Options) -> None:
         self._type, self._options = row_type, options
-        self._fitter = RowFitter(row_type)
+        self.fitter = RowFitter(row_type)
         self._separator = options.separator or ","
-        self._null = options.null_value or ""
         quote, escape = options.quote or "", options.escape or ""
         marks = self._separator + quote + escape + options.line_separator
-        self._special = re.compile(f"[\r\n{re.escape(marks)}]")
+        comment = "|^ *#" if options.allow_comments else ""
+        self._special = re.compile(f"[\r\n{re.escape(marks)}]|^\ufeff{comment}")
         highest = re.escape(max(self._separator, quote, "#"))
-        self._wants_quotes = re.compile(rf"[\0-{highest}\\{re.escape(marks)}]").search
+        self._wants_quotes = re.compile(rf"[\0-{highest}\\\ufeff{re.escape(marks)}]").search
         self._bare_numbers = not re.search(rf"[\w+\-{options.decimal_mark or '.'}]", marks)
+        self._null_text = null = options.null_value or ""
+        is_bare = not self._special.search(null) or options.has_escape_as_null()
+        self._null = null if is_bare else self._cell(null)
         columns = {column.name: column for column in options.columns}
         self._spells = [
-            self._speller(info, name, columns.get(name))
+            self._speller(info, columns.get(name))
             for info, name in zip(parts_of(row_type), row_type.get_field_names(), strict=True)
         ]
 
@@ -65,36 +65,57 @@ class CsvWriter:
 
     def lines(self, records: Sequence[Any]) -> list[str]:
         """Without their ends."""
-        columns = zip(
-            parts_of(self._type), self._spells, self._fitter.columns(records), strict=True
-        )
+        names, types = self._type.get_field_names(), parts_of(self._type)
+        columns = zip(names, types, self._spells, self.fitter.columns(records), strict=True)
         cells = [self._cells(*column) for column in columns]
-        if len(cells) == 1 and "" in cells[0]:  # readers skip an empty line
-            return [cell or 2 * (self._options.quote or "") for cell in cells[0]]
-        return list(map(self._separator.join, zip(*cells, strict=True)))
+        lines = list(map(self._separator.join, zip(*cells, strict=True)))
+        if not all(map(str.strip, cells[0])):
+            return list(map(self._visible, lines))
+        return lines
 
-    def _cells(self, info: TypeInformation, spell: Spell, values: Sequence[Any]) -> Sequence[str]:
+    def _visible(self, line: str) -> str:
+        """Readers skip a line of bare separators, so its first cell gets quotes."""
+        quote, (first, separator, rest) = self._options.quote, line.partition(self._separator)
+        # A message is a row whatever it holds, unless it is empty.
+        is_message = not self._options.columns
+        if (is_message and line) or (first + rest.replace(self._separator, "")).strip():
+            return line
+        if not quote:
+            raise BadRecordError(
+                "a row whose cells are all empty cannot be written as CSV without a quote "
+                "character, since readers skip it. Set a null value"
+            )
+        return quote + first + quote + separator + rest
+
+    def _cells(
+        self, name: str, info: TypeInformation, spell: Spell, values: Sequence[Any]
+    ) -> Sequence[str]:
+        texts = (
+            values if info == Types.STRING() else spelled("column", name, info, spell, values, None)
+        )
+        if self._null_text and self._null_text in texts:
+            value = values[texts.index(self._null_text)]
+            raise bad_value("column", name, info, value, _READ_AS_NONE)
         if info in _WHOLE or info in _FRACTIONAL or info == Types.BOOLEAN():
-            if self._bare_numbers:
-                return map_present(spell, values, self._null)
-            return map_present(lambda value: self._cell(spell(value)), values, self._null)
-        if info != Types.STRING():
-            values = map_present(spell, values, None)
+            if not self._bare_numbers:
+                return map_present(self._cell, texts, self._null)
+            return map_present(str, texts, self._null) if None in texts else texts
         if (
             self._options.escape_formulas
-            or None in values
-            or max(map(len, values), default=0) > _LONGEST_UNQUOTED
-            or self._wants_quotes("".join(values))
+            or not all(texts)
+            or max(map(len, texts), default=0) > _LONGEST_UNQUOTED
+            or self._wants_quotes("".join(texts))
         ):
-            return map_present(self._text_cell, values, self._null)
-        return values
+            return map_present(self._text_cell, texts, self._null)
+        return texts
 
     def _text_cell(self, text: str) -> str:
         is_formula = self._options.escape_formulas and _FORMULA.match(text)
         return self._cell(f"'{text}" if is_formula else text)
 
     def _cell(self, text: str) -> str:
-        if len(text) <= _LONGEST_UNQUOTED and not self._wants_quotes(text):
+        # Empty text gets quotes, which is how databases tell it from None.
+        if 0 < len(text) <= _LONGEST_UNQUOTED and not self._wants_quotes(text):
             return text
         quote, escape = self._options.quote, self._options.escape
         if quote:
@@ -110,7 +131,7 @@ class CsvWriter:
             )
         return text
 
-    def _speller(self, info: TypeInformation, name: str, column: Column | None) -> Spell:
+    def _speller(self, info: TypeInformation, column: Column | None) -> Spell:
         """Only a file has a `column`."""
         separator = (column and column.element_separator) or self._options.element_separator
         if column and info in (LOCAL_TIME, LOCAL_DATE_TIME, Types.INSTANT()):
@@ -122,21 +143,35 @@ class CsvWriter:
                 return lambda number: spell(number).replace(".", ",")
             return spell
 
-        def element(spell: Spell) -> Spell:
-            def spell_element(value: Any) -> str:
-                if separator in (text := self._null if value is None else spell(value)):
-                    raise BadRecordError(
-                        f"column {name!r} cannot be written as CSV: its element {shorten(text)} "
-                        f"holds the element separator {separator!r}. Choose another"
-                    )
+        parts = [self._element(part, column) for part in parts_of(info)]
+
+        def spell_all(values: Any) -> str:
+            is_row = isinstance(info, RowTypeInfo)
+            texts = list(map(call, parts, values) if is_row else map(parts[0], values))
+            if texts and (cell := separator.join(texts)).split(separator) != texts:
+                raise ValueError(
+                    f"an element holds the element separator {separator!r}. Choose another"
+                )
+            if texts == [""]:
+                raise ValueError("its only element is empty, so it would be read as having none")
+            return cell if texts else ""
+
+        return spell_all
+
+    def _element(self, info: TypeInformation, column: Column | None) -> Spell:
+        """Elements have no quotes of their own, so only the null value tells None from text."""
+        spell, null = self._speller(info, column), self._options.null_value
+
+        def spell_element(value: Any) -> str:
+            if value is not None:
+                if (text := spell(value)) == null:
+                    raise ValueError(f"{shorten(value)} is among its elements: {_READ_AS_NONE}")
                 return text
+            if null is None and info == Types.STRING():
+                raise ValueError("None among its elements would be read as ''. Set a null value")
+            return null or ""
 
-            return spell_element
-
-        parts = [element(self._speller(part, name, column)) for part in parts_of(info)]
-        if isinstance(info, RowTypeInfo):
-            return lambda row: separator.join(map(call, parts, row))
-        return lambda values: separator.join(map(parts[0], values))
+        return spell_element
 
 
 class CsvFileWriter(BulkWriter):
@@ -158,12 +193,17 @@ class CsvFileWriter(BulkWriter):
 
 
 def _timestamp(moment: datetime) -> str:
-    text = moment.isoformat(" ", "seconds")
-    return text[:19] + fraction(moment.microsecond * 1000) + text[19:]
+    return moment.isoformat(" ", "seconds") + fraction(moment.microsecond * 1000)
 
 
 def _instant(instant: Instant) -> str:
-    return f"{datetime_of(instant).isoformat(' ', 'seconds')}{fraction(instant.nanos)}Z"
+    return f"{whole_seconds(instant)}{fraction(instant.nanos)}Z"
+
+
+def _bytes(data: bytes) -> str:
+    if not data:
+        raise ValueError("an empty cell would be read as None. Write None in its place")
+    return base64_text(data)
 
 
 _SCALARS: dict[TypeInformation, Spell] = {
@@ -174,5 +214,5 @@ _SCALARS: dict[TypeInformation, Spell] = {
     LOCAL_TIME: lambda clock: clock.isoformat(),
     LOCAL_DATE_TIME: _timestamp,
     Types.INSTANT(): _instant,
-    BYTES: base64_text,
+    BYTES: _bytes,
 }

@@ -4,7 +4,7 @@ import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
-from decimal import Decimal
+from contextlib import suppress
 from itertools import accumulate, repeat
 from operator import itemgetter
 from typing import Any, NoReturn
@@ -14,22 +14,23 @@ from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.parsing import Packed, Parsers, ReadOdd
 from headrace._engine.core.text import as_text
 from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation, Types
-from headrace.datastream.formats._json_values import Fit, Rules, fitter, has_decimals
+from headrace.datastream.formats._exact import INTEGER_BOUNDS, nearest_double
+from headrace.datastream.formats._json_values import Fit, Rules, fitter
 from headrace.datastream.formats._rows import parts_of, rows_of
-from headrace.datastream.formats._scalars import INTEGER_BOUNDS
+from headrace.datastream.formats._scalars import doubles
 
 _SPACE = b" \t\r\n"
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+_SHAPES = bytes.maketrans(b"123456789E", b"000000000e")
 _PLAIN_CLASSES = {
     Types.STRING(): str,
     Types.BOOLEAN(): bool,
-    Types.DOUBLE(): float,
-    Types.BIG_DEC(): Decimal,
     Types.BIG_INT(): int,
     **dict.fromkeys(INTEGER_BOUNDS, int),
 }
+_UNCHECKED: Any = json.JSONDecoder()
 
 
 class JsonReader:
@@ -38,10 +39,9 @@ class JsonReader:
     def __init__(self, row_type: RowTypeInfo | None, rules: Rules) -> None:
         self.row_type = row_type
         self.rules = rules
-        exact = row_type is not None and has_decimals(row_type)
         self._decoder: Any = json.JSONDecoder(
-            parse_float=_decimal if exact else None,
-            parse_constant=_refuse_constant if rules.as_in_flink else None,
+            parse_float=nearest_double if row_type is None else str.encode,
+            parse_constant=_refuse_constant if rules.refuses_bare_nan else None,
         )
         if row_type is not None:
             self._fit = fitter(row_type, "", rules)
@@ -85,7 +85,8 @@ class JsonReader:
                 self._check_depth(document)
         texts = list(map(bytes.decode, map(bytes.strip, documents, repeat(_SPACE))))
         # Joining the texts into one array would let the halves of two broken ones pass as whole.
-        scanned = list(map(self._decoder.scan_once, texts, repeat(0)))
+        is_quick = self.row_type is None and not _may_overflow(documents)
+        scanned = list(map((_UNCHECKED if is_quick else self._decoder).scan_once, texts, repeat(0)))
         values = list(map(itemgetter(0), scanned))
         if list(map(itemgetter(1), scanned)) != list(map(len, texts)) or None in values:
             raise ValueError
@@ -120,14 +121,16 @@ def _fit_column(values: list[Any], info: TypeInformation, fit: Fit) -> list[Any]
         numbers = values if kinds == {int} else [0, *filter(None, values)]
         if -bound <= min(numbers) and max(numbers) < bound:
             return values
+    elif kinds <= {bytes, int} and info == Types.DOUBLE():
+        with suppress(ValueError, OverflowError):
+            return doubles(values)
     return list(map(fit, values))
 
 
-def _decimal(text: str) -> Decimal:
-    try:
-        return Decimal(text)
-    except ArithmeticError:
-        raise ValueError(f"the number {shorten(text)} is out of range") from None
+def _may_overflow(documents: Sequence[bytes]) -> bool:
+    """Whether a number may be too large for a float, which `json.loads` would make infinite."""
+    shapes = b"".join(documents).translate(_SHAPES, b"+")
+    return b"0e000" in shapes or b"0" * 200 in shapes
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -1,13 +1,18 @@
-"""Fits parsed JSON to a declared type."""
+"""Fits parsed JSON to a declared type.
+
+A number with a fraction or an exponent comes as the `bytes` of its text, which no other JSON value
+does. So it has all its digits until its type is known.
+"""
 
 import json
 from collections.abc import Callable
-from decimal import Decimal
+from decimal import Context, Decimal, Inexact
+from itertools import repeat
+from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.errors import BadRecordError, UnsupportedError
-from headrace._engine.core.rendering import java_format
 from headrace._engine.core.row import make_row
 from headrace._engine.core.typeinfo import (
     MapTypeInfo,
@@ -17,30 +22,29 @@ from headrace._engine.core.typeinfo import (
     TypeInformation,
     Types,
 )
-from headrace.datastream.formats._rows import bad_value, parts_of
-from headrace.datastream.formats._scalars import (
+from headrace.datastream.formats._exact import (
     INTEGER_BOUNDS,
-    OUT_OF_RANGE,
-    TEXT_PARSERS,
-    in_range,
+    instant_at,
+    nearest_double,
+    nearest_single,
+    same_keys,
+    whole,
 )
+from headrace.datastream.formats._rows import bad_value, parts_of
+from headrace.datastream.formats._scalars import TEXT_PARSERS
 
 Fit = Callable[[Any], Any]
 
-_DOUBLE_TEXT = java_format(Types.DOUBLE())
-_LARGEST_DOUBLE = 1.797e308
+_MOST_SECONDS = 10**11
+_IN_NANOS = Context(prec=30, traps=[Inexact])
 
 
 class Rules(NamedTuple):
     fail_on_missing_field: bool = False
     ignore_parse_errors: bool = False
-    as_in_flink: bool = False
-    """Whether 1.9 fits a whole number as 1, and a bare NaN, which Python writes, is refused."""
+    refuses_bare_nan: bool = False
+    """Python writes NaN and Infinity without quotes, which is not JSON."""
     max_depth: int = 128
-
-
-def has_decimals(info: TypeInformation) -> bool:
-    return info == Types.BIG_DEC() or any(map(has_decimals, parts_of(info)))
 
 
 def fitter(info: TypeInformation, path: str, rules: Rules) -> Fit:
@@ -55,16 +59,16 @@ def fitter(info: TypeInformation, path: str, rules: Rules) -> Fit:
                 return None
             if isinstance(error, BadRecordError):
                 raise
-            raise bad_value("field", path, info, _with_floats(value), error) from None
+            raise bad_value("field", path, info, _with_numbers(value, _shown), error) from None
 
     return fit_or_report
 
 
 def _present_fitter(info: TypeInformation, path: str, rules: Rules) -> Fit:
     if info in TEXT_PARSERS:
-        return _scalar_fitter(info, rules)
+        return _scalar_fitter(info)
     if info == Types.PICKLED_BYTE_ARRAY():
-        return _with_floats
+        return lambda value: _with_numbers(value, nearest_double)
     if isinstance(info, RowTypeInfo):
         names = info.get_field_names()
         fields = _fields_fitter(names, parts_of(info), path, rules)
@@ -76,7 +80,9 @@ def _present_fitter(info: TypeInformation, path: str, rules: Rules) -> Fit:
     parts = [fitter(part, f"{path}[*]", rules) for part in parts_of(info)]
     if isinstance(info, MapTypeInfo):
         key, item = parts
-        return lambda value: {key(k): item(v) for k, v in _require(value, dict).items()}
+        return lambda value: same_keys(
+            {key(k): item(v) for k, v in _require(value, dict).items()}, len(value)
+        )
     if isinstance(info, SequenceTypeInfo):
         return lambda value: list(map(parts[0], _require(value, list)))
     raise UnsupportedError(f"JSON cannot be read as {info}, the type of field {path!r}")
@@ -105,27 +111,11 @@ def _fields_fitter(names: list[str], types: list[TypeInformation], path: str, ru
     return fit_fields
 
 
-def _scalar_fitter(info: TypeInformation, rules: Rules) -> Fit:
+def _scalar_fitter(info: TypeInformation) -> Fit:
     parse = TEXT_PARSERS[info]
 
     def from_text(value: Any) -> Any:
         return parse(value if type(value) is str else _as_text(value))
-
-    def whole(value: Any) -> Any:
-        if type(value) not in (float, Decimal):
-            return from_text(value)
-        if not -_LARGEST_DOUBLE < value < _LARGEST_DOUBLE:
-            raise ValueError(OUT_OF_RANGE)
-        if value != int(value) and not rules.as_in_flink:
-            raise ValueError("it is not a whole number")
-        return in_range(info, int(value))
-
-    def instant(value: Any) -> Any:
-        if type(value) not in (int, float, Decimal):
-            return from_text(value)
-        if not -1e11 < value < 1e11:
-            raise ValueError("a number counts seconds since 1970, and this is too many")
-        return Instant(*divmod(int(Decimal(str(value)) * 10**9), 10**9))
 
     def text_only(value: Any) -> Any:
         if type(value) is not str:
@@ -133,30 +123,54 @@ def _scalar_fitter(info: TypeInformation, rules: Rules) -> Fit:
         return parse(value)
 
     if info in INTEGER_BOUNDS or info == Types.BIG_INT():
-        return whole
-    if info == Types.BIG_DEC():
-        return lambda value: value if type(value) is Decimal else from_text(value)
-    if info == Types.DOUBLE():
-        return lambda value: value if type(value) is float else from_text(value)
+        return lambda value: whole(value, info) if type(value) is int else from_text(value)
+    if info in (Types.DOUBLE(), Types.FLOAT()):
+        nearest = nearest_double if info == Types.DOUBLE() else nearest_single
+        return lambda value: nearest(value.decode()) if type(value) is bytes else from_text(value)
     if info == Types.INSTANT():
-        return instant
-    if info in (Types.STRING(), Types.CHAR(), Types.BOOLEAN(), Types.FLOAT()):
+        return lambda value: _since_1970(value) if type(value) in (int, bytes) else from_text(value)
+    if info in (Types.STRING(), Types.CHAR(), Types.BOOLEAN(), Types.BIG_DEC()):
         return from_text
     return text_only
 
 
+def _since_1970(value: int | bytes) -> Instant:
+    seconds = TEXT_PARSERS[Types.BIG_DEC()](_as_text(value))
+    if not -_MOST_SECONDS < seconds < _MOST_SECONDS:
+        raise ValueError("a number counts seconds since 1970, and this is too many")
+    try:
+        return instant_at(int(_IN_NANOS.to_integral_exact(_IN_NANOS.scaleb(seconds, 9))))
+    except Inexact:
+        raise ValueError("it has digits past the nanosecond") from None
+
+
 def _as_text(value: Any) -> str:
-    if type(value) in (float, Decimal):
-        return _DOUBLE_TEXT(float(value))
+    """Compact JSON, with each number as it was spelled."""
+    if type(value) is bytes:
+        return value.decode()
     if type(value) is int:
         return str(value)
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=float)
-
-
-def _with_floats(value: Any) -> Any:
-    """If one field is a decimal, every fraction is parsed as one. Untyped values want floats."""
     if type(value) is list:
-        return list(map(_with_floats, value))
+        return f"[{','.join(map(_as_text, value))}]"
     if type(value) is dict:
-        return dict(zip(value, map(_with_floats, value.values()), strict=True))
-    return float(value) if type(value) is Decimal else value
+        pairs = zip(map(encode_basestring, value), map(_as_text, value.values()), strict=True)
+        return "{" + ",".join(map(":".join, pairs)) + "}"
+    return encode_basestring(value) if type(value) is str else json.dumps(value)
+
+
+def _with_numbers(value: Any, parse: Callable[[str], Any]) -> Any:
+    """The value, with `parse` applied to the text of each number that has a fraction."""
+    if type(value) is list:
+        return list(map(_with_numbers, value, repeat(parse)))
+    if type(value) is dict:
+        return dict(zip(value, map(_with_numbers, value.values(), repeat(parse)), strict=True))
+    return parse(value.decode()) if type(value) is bytes else value
+
+
+def _shown(text: str) -> Any:
+    """A number for an error and a dead letter, which must not lose digits either."""
+    try:
+        exact = Decimal(text)
+    except ArithmeticError:
+        return text
+    return float(text) if Decimal(repr(float(text))) == exact else exact

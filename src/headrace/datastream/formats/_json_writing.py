@@ -26,14 +26,10 @@ from headrace._engine.core.typeinfo import (
     TypeInformation,
     Types,
 )
-from headrace.datastream.formats._rows import RowFitter, map_present, parts_of
-from headrace.datastream.formats._scalars import (
-    INTEGER_BOUNDS,
-    base64_text,
-    fraction,
-    to_utc,
-    with_decimals,
-)
+from headrace.datastream.formats._exact import INTEGER_BOUNDS, instant_at, nanos_of
+from headrace.datastream.formats._fitting import RowFitter
+from headrace.datastream.formats._rows import parts_of, spelled
+from headrace.datastream.formats._scalars import base64_text, fraction, with_decimals
 
 Spell = Callable[[Any], str]
 
@@ -46,7 +42,7 @@ class JsonWriter:
     def __init__(self, row_type: RowTypeInfo | None, for_files: bool) -> None:
         self._type, self._for_files = row_type, for_files
         if row_type is not None:
-            self._fitter = RowFitter(row_type)
+            self.fitter = RowFitter(row_type)
             self._template = _template(row_type.get_field_names())
             scalars = _SCALARS | _IN_FILES if for_files else _SCALARS
             self._spells = [_present(part, scalars) for part in parts_of(row_type)]
@@ -58,8 +54,9 @@ class JsonWriter:
         """Encode them with `backslashreplace`, which is JSON's own escape for half a surrogate."""
         if self._type is None:
             return list(map(_untyped, records))
-        columns = zip(self._spells, self._fitter.columns(records), strict=True)
-        cells = [map_present(spell, values, "null") for spell, values in columns]
+        names, types = self._type.get_field_names(), self._type.get_field_types()
+        columns = zip(names, types, self._spells, self.fitter.columns(records), strict=True)
+        cells = [spelled("field", *column, "null") for column in columns]
         return list(map(self._template.__mod__, zip(*cells, strict=True)))
 
 
@@ -100,10 +97,7 @@ def _real(info: TypeInformation) -> Spell:
 
 
 def _clock(moment: time | datetime) -> str:
-    if isinstance(moment, datetime):
-        moment = to_utc(moment)
-    whole = moment.isoformat(timespec="seconds")
-    return f"{whole}{fraction(moment.microsecond * 1000)}{'' if moment.tzinfo else 'Z'}"
+    return f"{moment.isoformat(timespec='seconds')}{fraction(moment.microsecond * 1000)}Z"
 
 
 _SCALARS: dict[TypeInformation, Spell] = {
@@ -123,17 +117,13 @@ _SCALARS: dict[TypeInformation, Spell] = {
 }
 
 
-def _exact_instant(instant: Instant) -> str:
-    return with_decimals(instant, 9 if instant.nanos % 1000 else 6)
-
-
 # The Z that Flink adds would make DuckDB and pandas give these values a zone.
 _IN_FILES: dict[TypeInformation, Spell] = {
     **dict.fromkeys(
         (Types.SQL_TIME(), Types.SQL_TIMESTAMP()), lambda at: f'"{with_decimals(at, 3)}"'
     ),
     **dict.fromkeys((LOCAL_TIME, LOCAL_DATE_TIME), lambda at: f'"{with_decimals(at, 6)}"'),
-    Types.INSTANT(): lambda instant: f'"{_exact_instant(instant)}"',
+    Types.INSTANT(): lambda instant: f'"{with_decimals(instant, 6)}"',
 }
 
 
@@ -142,17 +132,19 @@ def _stand_in(value: Any) -> Any:
     if isinstance(value, Row):
         return list(value) if value._fields is None else value.as_dict()
     if isinstance(value, datetime):
-        return value.isoformat(" ", "microseconds")
+        # pandas' Timestamp has nanoseconds, and then spells them by itself.
+        return value.isoformat(" ", "auto" if getattr(value, "nanosecond", 0) else "microseconds")
     if isinstance(value, time):
         return value.isoformat(timespec="microseconds")
     if isinstance(value, date | Decimal):
         return str(value)
     if isinstance(value, Instant):
-        return _exact_instant(value)
+        return with_decimals(instant_at(nanos_of(value)), 6)
     if isinstance(value, bytes):
         return base64_text(value)
-    if hasattr(value, "tolist"):  # NumPy
-        return value.tolist()
+    if hasattr(value, "tolist"):  # NumPy, which would make bare numbers of times in nanoseconds
+        is_time = getattr(getattr(value, "dtype", None), "str", "").endswith("M8[ns]")
+        return (value.astype(str) if is_time else value).tolist()
     if hasattr(value, "__dataclass_fields__"):
         return {name: getattr(value, name) for name in value.__dataclass_fields__}
     raise TypeError(f"JSON has no form for {describe(value)}")

@@ -1,12 +1,10 @@
 """Reads a Parquet file as rows. A position is the number of rows before it."""
 
-from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import bad_record_of, is_storage_failure, waits_for_rest
@@ -14,140 +12,142 @@ from headrace._engine.core.log import log
 from headrace._engine.core.parsing import Packed
 from headrace._engine.core.row import Row, make_row
 from headrace._engine.core.sources import Reading
-from headrace.datastream.formats._arrow import Read, fields_of, plain_array, reader
+from headrace.datastream.formats._arrow_reading import (
+    Column,
+    Matching,
+    MismatchError,
+    columns_of,
+    expanded_bytes,
+    plain_array,
+)
+from headrace.datastream.formats._parquet_sizes import Planner, TooLargeError, open_file, read_group
 from headrace.datastream.formats._rows import bad_value, require_row_type, rows_of
 from headrace.datastream.formats.parquet import ParquetColumnarRowInputFormat
-from headrace.table.types import RowField
 
 _MAGIC = b"PAR1"
-_BUFFER_BYTES = 2**20
-_BATCH_BYTES = 2**23
 
-
-class _Column(NamedTuple):
-    field: RowField
-    stored_name: str | None
-    read: Read
-
-    def array(self, batch: Any) -> Any:
-        return pa.nulls(len(batch)) if self.stored_name is None else batch.column(self.stored_name)
+Batches = Sequence[Any]
+"""One batch of rows, and the same again with INT96 timestamps in nanoseconds if it has any."""
 
 
 class ParquetFileReader:
     def __init__(self, settings: ParquetColumnarRowInputFormat, path: str) -> None:
         self._settings, self._path = settings, path
-        self._fields = fields_of(settings._row_type)
-        self._names = [field.name for field in self._fields]
+        self._limit = settings._max_record_size
         self._row_type = require_row_type("Parquet", settings._row_type)
+        self._names = self._row_type.get_field_names()
 
     def read(self, file: BinaryIO, position: int | None) -> Iterator[Reading]:
         if not file.read(1) or (_lacks_footer(file) and waits_for_rest(file)):
             return
         try:
-            # Arrow's own threads must not touch the file, and a row group is never held whole.
-            parquet = pq.ParquetFile(
-                file, buffer_size=_BUFFER_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
-            )
-            columns = [self._column(parquet, field, position is None) for field in self._fields]
-            stored_names = {column.stored_name for column in columns} - {None}
-            if not stored_names:
-                raise BadRecordError(
-                    f"{self._path} has none of the columns {shorten(self._names)}. It has "
-                    f"{shorten(parquet.schema_arrow.names)}"
-                )
-            for batch, before in self._batches(parquet, stored_names, position or 0):
-                if packed := self._packed(batch, columns):
-                    yield packed, before + len(batch)
-                    continue
-                rows, bad = self._rows(batch, columns, before)
-                yield (rows, before + len(batch), bad) if bad else (rows, before + len(batch))
-        except (OSError, pa.ArrowException) as error:
+            parquet = open_file(file)
+            has_int96 = any(leaf.physical_type == "INT96" for leaf in parquet.schema)
+            files = [parquet]
+            if has_int96:
+                files.append(open_file(file, parquet.metadata, int96_unit="ns"))
+            columns = self._columns(files, warns=position is None)
+            for batches, before in self._batches(file, files, columns, position or 0):
+                yield from self._readings(batches, columns, before)
+        except MismatchError as error:
+            raise BadRecordError(f"{self._path}{error}") from None
+        except BadRecordError:
+            raise
+        except (OSError, ValueError, pa.ArrowException) as error:
             if is_storage_failure(error):
                 raise
             raise BadRecordError(f"{self._path} cannot be read as Parquet: {error}") from None
 
-    def _column(self, parquet: Any, field: RowField, warns: bool) -> _Column:
-        schema, declared = parquet.schema_arrow, field.data_type
-        fold = str if self._settings._is_case_sensitive else str.lower
-        matches = [name for name in schema.names if fold(name) == fold(field.name)]
-        if len(matches) > 1 or not (matches or declared._nullable):
-            raise BadRecordError(
-                f"{self._path} needs one column {field.name!r}, but has {shorten(schema.names)}"
-            )
-        if not matches:
-            if warns:
-                log.warning("%s has no column %r, so that field is None", self._path, field.name)
-            return _Column(field, None, reader(pa.null(), declared))
-        [name] = matches
-        in_local_zone = (
-            declared._name == "TIMESTAMP"
-            and not self._settings._is_utc_timestamp
-            and any(leaf.path == name and leaf.physical_type == "INT96" for leaf in parquet.schema)
+    def _columns(self, files: list[Any], warns: bool) -> list[Column]:
+        settings, missing = self._settings, list[str]()
+        matching = Matching(
+            settings._is_case_sensitive, not settings._is_utc_timestamp, missing.append
         )
-        stored = schema.field(name).type
-        try:
-            return _Column(field, name, reader(stored, declared, in_local_zone))
-        except TypeError:
-            raise BadRecordError(
-                f"{self._path}: column {name!r} is declared as {declared}, but is "
-                f"stored as {stored}"
-            ) from None
+        columns = columns_of([each.schema_arrow for each in files], settings._row_type, matching)
+        for name in missing if warns else ():
+            log.warning("%s has no column %r, so that field is None", self._path, name)
+        return columns
 
-    def _batches(self, parquet: Any, names: set[Any], position: int) -> Iterator[tuple[Any, int]]:
+    def _batches(
+        self, file: BinaryIO, files: list[Any], columns: list[Column], position: int
+    ) -> Iterator[tuple[Batches, int]]:
         """Each batch from `position` on, and the number of rows before it."""
-        before = 0
+        parquet, names = files[0], {column.stored_name for column in columns}
+        leaves = [n for n, path in enumerate(parquet.reader.column_paths) if path[0] in names]
+        planner, before = Planner(file, parquet, leaves, self._limit), 0
         for index in range(parquet.num_row_groups):
-            group = parquet.metadata.row_group(index)
-            if group.num_rows <= 0 or before + group.num_rows <= position:
-                before += group.num_rows
+            count = parquet.metadata.row_group(index).num_rows
+            if count <= 0 or before + count <= position:
+                before += count
                 continue
-            size = min(self._settings._batch_size, self._rows_that_fit(group, before))
-            for batch in parquet.iter_batches(size, [index], sorted(names), use_threads=False):
-                if (skipped := max(position - before, 0)) < len(batch):
-                    yield batch.slice(skipped), before + skipped
-                before += len(batch)
+            try:
+                plan = planner.plan(index, self._settings._batch_size)
+            except TooLargeError as error:
+                raise BadRecordError(
+                    f"{self._path}, rows {before + 1} to {before + count}: {error} "
+                    f"{self._past_limit()}"
+                ) from None
+            readers = [
+                open_file(file, parquet.metadata, plan.as_dictionaries, unit)
+                if plan.as_dictionaries
+                else each
+                for each, unit in zip(files, ("us", "ns"), strict=False)
+            ]
+            streams = [read_group(each, index, leaves, plan) for each in readers]
+            for batches in zip(*streams, strict=True):
+                if (skipped := max(position - before, 0)) < len(batches[0]):
+                    yield [each.slice(skipped) for each in batches], before + skipped
+                before += len(batches[0])
 
-    def _rows_that_fit(self, group: Any, before: int) -> int:
-        # Asking for one column's size would abort the process if its metadata were damaged.
-        row_bytes: int = max(group.total_byte_size, 0) // group.num_rows
-        if row_bytes > self._settings._max_record_size:
-            raise BadRecordError(
-                f"{self._path}, rows {before + 1} to {before + group.num_rows}: the average row "
-                f"{self._too_large()}"
-            )
-        return max(_BATCH_BYTES // (row_bytes + 1), 1)
+    def _past_limit(self) -> str:
+        return f"larger than the limit of {self._limit:,} bytes, which max_record_size sets"
 
-    def _too_large(self) -> str:
-        limit = self._settings._max_record_size
-        return f"is larger than the limit of {limit:,} bytes, which max_record_size sets"
+    def _readings(self, batches: Batches, columns: list[Column], before: int) -> Iterator[Reading]:
+        """A batch that is too large is halved, so that dictionaries expand a part at a time."""
+        count = len(batches[0])
+        if sum(map(expanded_bytes, batches[0].columns)) <= self._limit:
+            if packed := self._packed(batches[0], columns):
+                yield packed, before + count
+                return
+            rows, bad = self._rows(batches, columns, before)
+            yield (rows, before + count, bad) if bad else (rows, before + count)
+        elif count == 1:
+            reason = f"the row is {self._past_limit()}"
+            yield [], before + 1, [BadRecord(reason, file=self._path, row=before + 1)]
+        else:
+            for half, start in _halves(batches):
+                yield from self._readings(half, columns, before + start)
 
-    def _packed(self, batch: Any, columns: list[_Column]) -> Packed | None:
-        parsers = self._settings._parsers
-        if parsers is None or batch.nbytes > self._settings._max_record_size:
+    def _packed(self, batch: Any, columns: list[Column]) -> Packed | None:
+        if (parsers := self._settings._parsers) is None:
             return None
         try:
-            arrays = [plain_array(c.array(batch), c.field.data_type) for c in columns]
+            arrays = [plain_array(_array(batch, c), c.field.data_type) for c in columns]
         except (TypeError, ValueError):
             return None
         return parsers.columns(pa.record_batch(arrays, names=self._names), self._row_type)
 
     def _rows(
-        self, batch: Any, columns: list[_Column], before: int
+        self, batches: Batches, columns: list[Column], before: int
     ) -> tuple[list[Row], list[BadRecord]]:
         """A batch that is not wholly good is halved until its bad rows stand alone."""
         try:
-            if batch.nbytes > self._settings._max_record_size:
-                raise ValueError(f"the row {self._too_large()}")
-            if len(batch) == 1:
-                return [make_row([_value(batch, c) for c in columns], self._names)], []
-            return rows_of([c.read(c.array(batch)) for c in columns], self._names), []
+            if len(batches[0]) == 1:
+                return [make_row([_value(batches, c) for c in columns], self._names)], []
+            return rows_of([_values(batches, c) for c in columns], self._names), []
         except (ValueError, OverflowError) as error:
-            if len(batch) == 1:
+            if len(batches[0]) == 1:
                 return [], [bad_record_of(error, file=self._path, row=before + 1)]
-        half = len(batch) // 2
-        rows, bad = self._rows(batch[:half], columns, before)
-        more_rows, more_bad = self._rows(batch[half:], columns, before + half)
+        (rows, bad), (more_rows, more_bad) = (
+            self._rows(half, columns, before + start) for half, start in _halves(batches)
+        )
         return rows + more_rows, bad + more_bad
+
+
+def _halves(batches: Batches) -> list[tuple[Batches, int]]:
+    """Each half, and the index of its first row."""
+    half = len(batches[0]) // 2
+    return [([each[:half] for each in batches], 0), ([each[half:] for each in batches], half)]
 
 
 def _lacks_footer(file: BinaryIO) -> bool:
@@ -160,11 +160,19 @@ def _lacks_footer(file: BinaryIO) -> bool:
     return _MAGIC.startswith(file.read(len(_MAGIC)))
 
 
-def _value(row: Any, column: _Column) -> Any:
-    array = column.array(row)
+def _array(batch: Any, column: Column) -> Any:
+    return pa.nulls(len(batch)) if column.stored_name is None else batch.column(column.stored_name)
+
+
+def _values(batches: Batches, column: Column) -> list[Any]:
+    return column.read(*[_array(batch, column) for batch in batches])
+
+
+def _value(row: Batches, column: Column) -> Any:
     try:
-        return column.read(array)[0]
+        return _values(row, column)[0]
     except (ValueError, OverflowError) as error:
+        array = _array(row[0], column)
         try:
             value = array[0].as_py()
         except (ValueError, OverflowError):

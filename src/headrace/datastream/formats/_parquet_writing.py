@@ -8,8 +8,10 @@ import pyarrow.parquet as pq
 
 from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.row import Row
-from headrace.datastream.formats._arrow import arrow_field, fields_of, to_array
-from headrace.datastream.formats._rows import RowFitter, bad_value
+from headrace.datastream.formats._arrow_types import arrow_field, fields_of
+from headrace.datastream.formats._arrow_writing import to_array
+from headrace.datastream.formats._fitting import RowFitter
+from headrace.datastream.formats._rows import bad_value
 from headrace.table.types import DataType, RowField
 
 _ROWS_TO_CONVERT = 2048

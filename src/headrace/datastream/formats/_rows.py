@@ -1,13 +1,11 @@
 """Rows to columns and back. Formats work a column at a time, which keeps their loops in C."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
 from headrace._engine.core.arguments import describe, shorten
-from headrace._engine.core.conversion import converter
-from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import BadValueError
 from headrace._engine.core.row import Row, make_row
 from headrace._engine.core.typeinfo import (
@@ -18,11 +16,16 @@ from headrace._engine.core.typeinfo import (
     SequenceTypeInfo,
     TupleTypeInfo,
     TypeInformation,
-    Types,
 )
-from headrace.table.types import DataType
+from headrace.table.types import DataType, RowField
 
-_VALUES, _FIELDS = attrgetter("_values"), attrgetter("_fields")
+
+@dataclass(frozen=True)
+class EvolvedField(RowField):
+    """A field of an Avro schema, which older files may have under another name, or lack."""
+
+    aliases: tuple[str, ...] = ()
+    default: Callable[[], Any] | None = None
 
 
 def unwrapped(info: TypeInformation) -> TypeInformation:
@@ -74,59 +77,27 @@ def raw_line(source: bytes) -> str | bytes:
         return source
 
 
+def spelled(
+    noun: str,
+    name: str,
+    declared: object,
+    spell: Callable[[Any], Any],
+    values: Sequence[Any],
+    null: Any,
+) -> list[Any]:
+    """`map_present` for a column that is being written. An error names it and the value."""
+    try:
+        return map_present(spell, values, null)
+    except (ValueError, OverflowError):
+        for value in values:
+            try:
+                map_present(spell, [value], null)
+            except (ValueError, OverflowError) as error:
+                raise bad_value(noun, name, declared, value, error) from None
+        raise
+
+
 def map_present(function: Callable[[Any], Any], values: Sequence[Any], null: Any) -> list[Any]:
     if None in values:
         return [null if value is None else function(value) for value in values]
     return list(map(function, values))
-
-
-class _AnyNames(RowTypeInfo):
-    """A row type that takes a row with other names by position, as Flink's formats do."""
-
-    def __init__(self, info: RowTypeInfo) -> None:
-        super().__init__(list(map(_with_any_names, parts_of(info))))
-        self._names = info.get_field_names()
-
-    def get_field_names(self) -> list[str]:
-        return self._names
-
-    def __repr__(self) -> str:
-        return repr(RowTypeInfo(self._field_types, self._names))
-
-
-def _with_any_names(info: TypeInformation) -> TypeInformation:
-    if isinstance(info, RowTypeInfo):
-        return _AnyNames(info)
-    if not (parts := list(map(_with_any_names, parts_of(info)))):
-        return info
-    if isinstance(info, TupleTypeInfo):
-        return Types.TUPLE(parts)
-    return Types.MAP(*parts) if isinstance(info, MapTypeInfo) else Types.LIST(*parts)
-
-
-class RowFitter:
-    """Checks the records that a format is to write. Rows, tuples, dicts and objects all fit."""
-
-    def __init__(self, row_type: RowTypeInfo) -> None:
-        self._type = row_type
-        self._names = set(row_type.get_field_names())
-        self._convert: Any = converter(_AnyNames(row_type))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RowFitter, (self._type,)
-
-    def rows(self, records: Sequence[Any]) -> list[Row]:
-        kinds = set(map(type, records))
-        if type(None) in kinds:
-            raise BadRecordError(f"the record is declared as {self._type}, but is None")
-        if (
-            kinds == {Row}
-            and set(fields := records[0]._fields or ()) != self._names
-            and list(map(_FIELDS, records)).count(fields) == len(records)
-        ):
-            # The converter is much faster with tuples than with rows of other names.
-            records = list(map(tuple, map(_VALUES, records)))
-        return list(map(self._convert, records))
-
-    def columns(self, records: Sequence[Any]) -> list[Sequence[Any]]:
-        return list(zip(*map(_VALUES, self.rows(records)), strict=True)) or [()] * len(self._names)

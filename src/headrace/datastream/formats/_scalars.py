@@ -1,13 +1,14 @@
-"""Scalars as formats convert them and programs spell them. What does not fit is a ValueError."""
+"""Scalars as programs spell them in text. What does not fit is a ValueError."""
 
 import binascii
+import math
 import re
-from collections.abc import Callable
-from datetime import UTC, date, datetime, time, timedelta
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
-from headrace._engine.core.conversion import to_float32
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.typeinfo import (
     BYTES,
@@ -17,43 +18,26 @@ from headrace._engine.core.typeinfo import (
     TypeInformation,
     Types,
 )
-
-INTEGER_BOUNDS = {
-    info: 2 ** (bits - 1)
-    for info, bits in (
-        (Types.BYTE(), 8),
-        (Types.SHORT(), 16),
-        (Types.INT(), 32),
-        (Types.LONG(), 64),
-    )
-}
-OUT_OF_RANGE = "it is out of range. Declare a wider type"
-EPOCH = datetime(1970, 1, 1)
+from headrace.datastream.formats._exact import (
+    FINER_THAN_MICROS,
+    INTEGER_BOUNDS,
+    SECOND,
+    datetime_at,
+    instant_at,
+    nanos_of,
+    nearest_double,
+    nearest_single,
+    time_of,
+    to_utc,
+    whole,
+)
 
 _TRUTHS = {"true": True, "false": False, "1": True, "0": False}
-_SECOND = timedelta(seconds=1)
-
-
-def to_utc(moment: datetime) -> datetime:
-    """The same moment in UTC, without a zone."""
-    try:
-        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-    except OverflowError:
-        raise ValueError("it is outside the years 1 to 9999") from None
-
-
-def instant_of(moment: datetime) -> Instant:
-    return Instant((to_utc(moment) - EPOCH) // _SECOND, moment.microsecond * 1000)
-
-
-def datetime_of(instant: Instant) -> datetime:
-    return EPOCH + timedelta(seconds=instant.seconds, microseconds=instant.nanos // 1000)
-
-
-def date_of(moment: datetime) -> date:
-    if moment.time() != time():
-        raise ValueError("it has a time of day. Declare a TIMESTAMP column")
-    return moment.date()
+_FINER_DIGITS = re.compile(r"[.,]\d{6}(\d+)")
+# `fromisoformat` takes the offset in 2024-01-31+02:00 for a time, and 13.5 for 13:00:00.5.
+_CLOCK = r"\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?(?![\d:.,])"
+_IS_TIME = re.compile(f"T?{_CLOCK}").match
+_IS_TIMESTAMP = re.compile(rf"\d{{4}}-?(?:\d\d-?\d\d|W\d\d-?\d)(?:$|[^-+\d]{_CLOCK})").match
 
 
 def fraction(nanos: int) -> str:
@@ -61,33 +45,64 @@ def fraction(nanos: int) -> str:
     return f".{nanos:09}".rstrip("0") if nanos else ""
 
 
+def whole_seconds(instant: Instant, separator: str = " ") -> str:
+    return datetime_at(instant.seconds * SECOND).isoformat(separator)
+
+
 def with_decimals(moment: time | datetime | Instant, digits: int) -> str:
-    """For files. To see timestamps, pandas needs them all alike, and DuckDB a space in them."""
+    """For files: a moment in UTC with that many decimals, or with more if it has more.
+
+    To see timestamps, pandas needs them all alike, and DuckDB a space in them.
+    """
     if isinstance(moment, Instant):
-        whole, nanos, zone = datetime_of(moment).isoformat(" ", "seconds"), moment.nanos, "Z"
+        seconds, nanos, zone = whole_seconds(moment), moment.nanos, "Z"
     elif isinstance(moment, datetime):
-        whole, nanos, zone = to_utc(moment).isoformat(" ", "seconds"), moment.microsecond * 1000, ""
+        seconds, nanos, zone = moment.isoformat(" ", "seconds"), moment.microsecond * 1000, ""
     else:
-        text = moment.isoformat("seconds")
-        whole, nanos, zone = text[:8], moment.microsecond * 1000, text[8:]
-    return whole + f".{nanos:09}"[: digits and digits + 1] + zone
+        seconds, nanos, zone = moment.isoformat("seconds"), moment.microsecond * 1000, ""
+    while nanos % 10 ** (9 - digits):
+        digits += 3 - digits % 3
+    return seconds + f".{nanos:09}"[: digits and digits + 1] + zone
 
 
 def base64_text(data: bytes) -> str:
     return binascii.b2a_base64(data, newline=False).decode()
 
 
-def in_range(info: TypeInformation, number: int) -> int:
-    if (bound := INTEGER_BOUNDS.get(info)) and not -bound <= number < bound:
-        raise ValueError(OUT_OF_RANGE)
-    return number
+def iso_timestamp(text: str) -> datetime:
+    """Python cuts the text's digits past the microsecond. See `finer_nanos` for those."""
+    if not _IS_TIMESTAMP(text):
+        raise ValueError
+    return datetime.fromisoformat(text)
 
 
-def single(number: float) -> float:
-    try:
-        return to_float32(number)
-    except OverflowError:
-        raise ValueError(OUT_OF_RANGE) from None
+def _iso_time(text: str) -> time:
+    if not _IS_TIME(text):
+        raise ValueError
+    return time.fromisoformat(text)
+
+
+def finer_nanos(text: str) -> int:
+    """The nanoseconds past the last whole microsecond in the text of a time."""
+    if not (found := _FINER_DIGITS.search(text)):
+        return 0
+    if found[1][3:].strip("0"):
+        raise ValueError("it has digits past the nanosecond. Declare it a string")
+    return int(found[1][:3].ljust(3, "0"))
+
+
+def in_micros(text: str) -> str:
+    """The text of a time, if a `datetime` or a `time` can hold all of its digits."""
+    if finer_nanos(text):
+        raise ValueError(FINER_THAN_MICROS)
+    return text
+
+
+def instant_in(text: str, moment: datetime) -> Instant:
+    """`moment` is what `text` was parsed as."""
+    if moment.tzinfo is None:
+        raise ValueError("it has no time zone, such as Z or +02:00. Declare a TIMESTAMP column")
+    return instant_at(nanos_of(moment) + finer_nanos(text))
 
 
 def _spelled(parse: Callable[[str], Any], expected: str) -> Callable[[str], Any]:
@@ -102,24 +117,38 @@ def _spelled(parse: Callable[[str], Any], expected: str) -> Callable[[str], Any]
     return parse_or_explain
 
 
-_whole = _spelled(int, "a whole number")
 _double = _spelled(float, "a number")
 _any_decimal = _spelled(Decimal, "a number")
 _date = _spelled(date.fromisoformat, "a date such as 2024-01-31")
-_zoned_time = _spelled(time.fromisoformat, "a time such as 13:05:00")
-_moment = _spelled(datetime.fromisoformat, "a timestamp such as 2024-01-31T13:05:00Z")
+_zoned_time = _spelled(_iso_time, "a time such as 13:05:00")
+_moment = _spelled(iso_timestamp, "a timestamp such as 2024-01-31T13:05:00Z")
 
 
-def _integer(info: TypeInformation) -> Callable[[str], int]:
-    bound = INTEGER_BOUNDS[info]
+def _int_or_decimal(text: str) -> int | Decimal:
+    try:
+        return int(text)
+    except ValueError:
+        return Decimal(text)
 
-    def parse(text: str) -> int:
-        number: int = _whole(text)
-        if not -bound <= number < bound:
-            raise ValueError(OUT_OF_RANGE)
-        return number
 
-    return parse
+_any_whole = _spelled(_int_or_decimal, "a whole number")
+
+
+def _whole(info: TypeInformation, text: str) -> int:
+    return whole(_any_whole(text), info)
+
+
+def _real(nearest: Callable[[str], float], text: str) -> float:
+    _double(text)
+    return nearest(text.strip())
+
+
+def doubles(texts: Sequence[str] | Sequence[bytes]) -> list[float]:
+    """A column at once. Raises ValueError if a text is no finite number, to have it read alone."""
+    numbers = list(map(float, texts))
+    if not math.isfinite(sum(numbers)):
+        raise ValueError
+    return numbers
 
 
 def _decimal(text: str) -> Any:
@@ -134,41 +163,25 @@ def _char(text: str) -> str:
     return text
 
 
-def _time(text: str) -> Any:
-    if (clock := _zoned_time(text)).utcoffset():
-        raise ValueError("it has a time zone other than UTC")
-    return clock.replace(tzinfo=None)
+def _time(text: str) -> time:
+    return time_of(_zoned_time(in_micros(text)))
 
 
-def _in_millis(moment: Any) -> Any:
-    excess = moment.microsecond % 1000
-    return moment.replace(microsecond=moment.microsecond - excess) if excess else moment
-
-
-def _instant(text: str) -> Instant:
-    if (moment := _moment(text)).tzinfo is None:
-        raise ValueError("it has no time zone, such as Z or +02:00")
-    instant = instant_of(moment)
-    if nanos := re.search(r"[.,]\d{6}(\d{1,3})", text):
-        instant.nanos += int(nanos[1].ljust(3, "0"))
-    return instant
+def _timestamp(text: str) -> datetime:
+    return to_utc(_moment(in_micros(text)))
 
 
 TEXT_PARSERS: dict[TypeInformation, Callable[[str], Any]] = {
     Types.STRING(): str,
     Types.CHAR(): _char,
     Types.BOOLEAN(): _spelled(lambda text: _TRUTHS[text.lower()], "true or false"),
-    **{info: _integer(info) for info in INTEGER_BOUNDS},
-    Types.BIG_INT(): _whole,
-    Types.DOUBLE(): _double,
-    Types.FLOAT(): lambda text: single(_double(text)),
+    **{info: partial(_whole, info) for info in (*INTEGER_BOUNDS, Types.BIG_INT())},
+    Types.DOUBLE(): partial(_real, nearest_double),
+    Types.FLOAT(): partial(_real, nearest_single),
     Types.BIG_DEC(): _decimal,
-    Types.SQL_DATE(): _date,
-    Types.SQL_TIME(): lambda text: _in_millis(_time(text)),
-    Types.SQL_TIMESTAMP(): lambda text: _in_millis(to_utc(_moment(text))),
-    LOCAL_DATE: _date,
-    LOCAL_TIME: _time,
-    LOCAL_DATE_TIME: lambda text: to_utc(_moment(text)),
-    Types.INSTANT(): _instant,
+    **dict.fromkeys((Types.SQL_DATE(), LOCAL_DATE), _date),
+    **dict.fromkeys((Types.SQL_TIME(), LOCAL_TIME), _time),
+    **dict.fromkeys((Types.SQL_TIMESTAMP(), LOCAL_DATE_TIME), _timestamp),
+    Types.INSTANT(): lambda text: instant_in(text, _moment(text)),
     BYTES: _spelled(lambda text: binascii.a2b_base64(text, strict_mode=True), "Base64"),
 }

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from headrace._engine.core.arguments import require_instance, shorten
 from headrace._engine.core.errors import BadRecordError, UnsupportedError
-from headrace.datastream.formats._avro_values import Schema
+from headrace.datastream.formats._avro_schema import Schema
 
 _TIMEOUT_SECONDS = 30
 _MAX_ANSWER_BYTES = 2**24

@@ -15,11 +15,12 @@ from headrace.datastream.formats._avro_files import AvroFileWriter, read_records
 from headrace.datastream.formats._avro_messages import (
     AvroRowDeserializationSchema,
     AvroRowSerializationSchema,
-    AvroWriter,
     ConfluentRegistryAvroDeserializationSchema,
     ConfluentRegistryAvroSerializationSchema,
     record_schema,
 )
+from headrace.datastream.formats._avro_unions import in_branch
+from headrace.datastream.formats._avro_writing import AvroWriter
 
 __all__ = [
     "AvroBulkWriters",
@@ -31,6 +32,7 @@ __all__ = [
     "ConfluentRegistryAvroDeserializationSchema",
     "ConfluentRegistryAvroSerializationSchema",
     "GenericRecordAvroTypeInfo",
+    "in_branch",
 ]
 
 

@@ -11,7 +11,7 @@ from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading
 from headrace._engine.core.text import as_lines
 from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation, Types
-from headrace.common.serialization import DeserializationSchema, _BatchSerializationSchema
+from headrace.common.serialization import DeserializationSchema, _RowSerializationSchema
 from headrace.datastream.formats._json_lines import JsonLinesWriter, read_lines
 from headrace.datastream.formats._json_reading import JsonReader
 from headrace.datastream.formats._json_schema import type_of_schema
@@ -62,7 +62,7 @@ class JsonRowDeserializationSchema(DeserializationSchema):
     class Builder:
         def __init__(self) -> None:
             self._type: RowTypeInfo | None = None
-            self._rules = Rules(as_in_flink=True)
+            self._rules = Rules(refuses_bare_nan=True)
 
         def type_info(self, type_info: TypeInformation) -> Self:
             """The row type. Its field names are the keys to read."""
@@ -101,11 +101,11 @@ class JsonRowDeserializationSchema(DeserializationSchema):
             return JsonRowDeserializationSchema(JsonReader(self._type, self._rules))
 
 
-class JsonRowSerializationSchema(_BatchSerializationSchema):
+class JsonRowSerializationSchema(_RowSerializationSchema):
     """Writes each row as a JSON object. Start with `builder()`."""
 
     def __init__(self, writer: JsonWriter) -> None:
-        self._writer = writer
+        self._writer, self._fitter = writer, writer.fitter
 
     @staticmethod
     def builder() -> "JsonRowSerializationSchema.Builder":

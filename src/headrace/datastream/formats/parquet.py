@@ -13,8 +13,9 @@ from headrace._engine.core.sources import Reading
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace.common.serialization import RowDataBulkWriterFactory
 from headrace.datastream.connectors.file_system import BulkFormat, StreamFormat
-from headrace.datastream.formats._avro_values import data_type_of
-from headrace.datastream.formats._rows import RowFitter, require_row_type
+from headrace.datastream.formats._avro_columns import data_type_of
+from headrace.datastream.formats._fitting import RowFitter
+from headrace.datastream.formats._rows import require_row_type
 from headrace.datastream.formats.avro import AvroSchema, GenericRecordAvroTypeInfo
 from headrace.table.types import DataType
 
@@ -52,7 +53,10 @@ def _settings(call: str, config: Configuration | None, known: tuple[str, ...]) -
 
 
 class ParquetColumnarRowInputFormat(BulkFormat):
-    """Reads the columns that `row_type` names: pass it to `FileSource.for_bulk_file_format`."""
+    """Reads the columns that `row_type` names: pass it to `FileSource.for_bulk_file_format`.
+
+    With `is_utc_timestamp=False`, an INT96 timestamp is given in the machine's zone, not in UTC.
+    """
 
     _unpacks_itself = True
 
@@ -61,7 +65,7 @@ class ParquetColumnarRowInputFormat(BulkFormat):
         row_type: DataType,
         hadoop_config: Configuration | None = None,
         batch_size: int = 2048,
-        is_utc_timestamp: bool = False,
+        is_utc_timestamp: bool = True,
         is_case_sensitive: bool = True,
         *,
         max_record_size: int = MAX_RECORD_SIZE,
@@ -134,9 +138,7 @@ class _GenericRecords(StreamFormat):
 
     def __init__(self, schema: AvroSchema) -> None:
         self._schema = schema
-        self._rows = ParquetColumnarRowInputFormat(
-            data_type_of(schema._parsed), is_utc_timestamp=True
-        )
+        self._rows = ParquetColumnarRowInputFormat(data_type_of(schema._parsed.root))
 
     def get_produced_type(self) -> TypeInformation:
         return GenericRecordAvroTypeInfo(self._schema)
@@ -153,4 +155,4 @@ class AvroParquetWriters:
         """Writes dicts of the schema's fields."""
         call = "for_generic_record"
         parsed = require_instance(call, schema, AvroSchema)._parsed
-        return _WriterFactory(call, data_type_of(parsed), None)
+        return _WriterFactory(call, data_type_of(parsed.root), None)
