@@ -22,6 +22,10 @@ TABLE = DataTypes.ROW(
 )
 
 
+class Rows(list):
+    """Stands for packed rows, on which a reader sets the numbers of their lines."""
+
+
 class Naive(Parsers):
     """Knows nothing of headers, so it misreads what should not have been offered."""
 
@@ -46,7 +50,7 @@ class Naive(Parsers):
 
     def rows(self, pairs):
         try:
-            rows = [make_row([int(number), site], NAMES) for number, site in pairs]
+            rows = Rows(make_row([int(number), site], NAMES) for number, site in pairs)
         except ValueError:
             return None
         self.taken += len(rows)

@@ -56,6 +56,8 @@ _FAMILIES = (
     ("struct",),
 )
 """How the names of the Arrow types start that can stand for each other."""
+_IN_ARROW: dict[object, Any] = {datetime_at: pa.timestamp("us"), time_at: pa.time64("us")}
+"""The type whose values Arrow gives just as each function does."""
 
 
 class Matching(NamedTuple):
@@ -222,7 +224,7 @@ def _time_reader(stored: Sequence[Any], declared: DataType, matching: Matching) 
         value_at = lambda nanos: date_of(datetime_at(nanos))  # noqa: E731
     elif declared._name == "TIME":
         value_at = time_at
-    in_arrow = {datetime_at: pa.timestamp("us"), time_at: pa.time64("us")}.get(value_at)
+    in_arrow = _IN_ARROW.get(value_at)
     if declared._name == "DATE" and stored[0] == pa.date32():
         in_arrow = pa.date32()
 

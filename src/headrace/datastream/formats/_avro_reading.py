@@ -160,8 +160,8 @@ def _enum_reader(written: AvroType, wanted: AvroType) -> Change | None:
     symbols, default = set(wanted.node["symbols"]), wanted.node.get("default")
     if symbols.issuperset(written.node["symbols"]):
         return None
-    unknown = (lambda _: default) if default else _failing(f"it is no symbol of {wanted.name}")
-    return lambda symbol: symbol if symbol in symbols else unknown(symbol)
+    fail = _failing(f"it is no symbol of {wanted.name}")
+    return lambda symbol: symbol if symbol in symbols else default or fail(symbol)
 
 
 def _logical_reader(written: AvroType, wanted: AvroType, style: Style) -> Change | None:

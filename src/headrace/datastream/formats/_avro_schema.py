@@ -209,7 +209,7 @@ def _plain(avro: AvroType, defined: set[str]) -> Any:
     if name in defined:
         return name
     defined.add(name)
-    plain = {key: avro.node[key] for key in ("symbols", "size") if key in avro.node}
+    plain: dict[str, Any] = {key: avro.node[key] for key in ("symbols", "size") if key in avro.node}
     if avro.kind == "record":
         plain["fields"] = [{"name": f.name, "type": _plain(f.type, defined)} for f in avro.fields]
     return {"type": avro.kind, "name": name, **plain}

@@ -127,7 +127,8 @@ def _logical_writer(avro: AvroType) -> Change:
     if family == "time":
         return lambda clock: count_of(nanos_of(datetime.combine(EPOCH, clock)), unit)
     if family == "decimal":
-        return _decimal_writer(*avro.logical.sizes, size=avro.node.get("size"))
+        precision, scale = avro.logical.sizes
+        return _decimal_writer(precision, scale, avro.node.get("size"))
 
     def timestamp(moment: Any) -> int:
         if isinstance(moment, datetime | Instant):
@@ -268,7 +269,7 @@ class Chooser:
     def _first_fit(
         self, branches: list[AvroType], value: Any, problems: list[str]
     ) -> tuple[AvroType, Any] | None:
-        fits = []
+        fits: list[tuple[AvroType, Any]] = []
         for branch in branches:
             if fits and not (branch.kind == fits[0][0].kind and branch.kind in NAMED_KINDS):
                 continue

@@ -126,7 +126,7 @@ def _present_parser(data_type: DataType, notation: Notation) -> Parse:
         return lambda text: _local(parse_time(in_micros(text)))
     if name == "TIMESTAMP_LTZ":
         return lambda text: instant_in(text, parse_timestamp(text, notation.day_first))
-    finish: Parse = date_of if name == "DATE" else _local
+    finish: Callable[[datetime], Any] = date_of if name == "DATE" else _local
     return lambda text: finish(parse_timestamp(in_micros(text), notation.day_first))
 
 

@@ -11,6 +11,7 @@ from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.formats import bad_record_of
 from headrace._engine.core.log import log
 from headrace._engine.core.parsing import NotPlainError, Parsers
+from headrace._engine.core.places import numbered, numbers_from
 from headrace._engine.core.row import Row, make_row
 from headrace._engine.core.sources import Reading
 from headrace._engine.core.typeinfo import Types
@@ -44,10 +45,6 @@ from headrace.datastream.formats._rows import bad_value, raw_line, rows_of
 from headrace.datastream.formats._transcoding import in_utf8
 
 _TOTAL_LABELS = "total", "totals", "grandtotal", "sum"
-
-
-def first_line(file: BinaryIO, path: str, options: Options) -> int:
-    return find_layout(in_utf8(file, path, options.charset), path, options).last_skipped_line + 1
 
 
 def read_rows(
@@ -90,16 +87,32 @@ def read_rows(
                 last_record = records[-1]
         except ValueError:
             rows, last_record = _sort_out(block, path, layout, parsers, bad), []
+        good = numbered(rows, _lines_of_rows(block, skipped, len(rows), bad, layout))
         if bad:
-            yield rows, block.end, sorted(bad, key=attrgetter("line"))
+            yield good, block.end, sorted(bad, key=attrgetter("line"))
         elif rows:
-            yield rows, block.end
+            yield good, block.end
     if next(filter(None, map(comparable, last_record)), "").rstrip(":") in _TOTAL_LABELS:
         log.warning(
             "%s ends with what looks like a row of totals, which was read as data: %s",
             path,
             shorten(last_record),
         )
+
+
+def _lines_of_rows(
+    block: Block, skipped: int, count: int, bad: list[BadRecord], layout: Layout
+) -> Sequence[int]:
+    """The line on which each of the block's `count` good rows starts."""
+    if len(lines := block.lines[skipped:]) == count:
+        return lines
+    refused = {each.line for each in bad}
+    records = zip(lines, block.records[skipped:], block.sources[skipped:], strict=True)
+    return [
+        line
+        for line, record, source in records
+        if line not in refused and _is_data(record, source, layout)
+    ]
 
 
 def _packer(
@@ -129,10 +142,11 @@ def _packer(
                 raise NotPlainError
             bad.extend(replace(record, file=path) for record in block.damaged)
             rows = _sort_out(block, path, layout, cell_parsers, bad)
-            return rows[0] if rows else dropped.append(index)
+            return rows[0] if rows else dropped.append(line + index)
 
         if not (rows := parsers.cells(data, row_type, *cut, read_odd)):
             return None
+        rows.numbers = numbers_from(line, len(rows), dropped)
         return Block([], [], [], bad, (offset + len(data), line + len(rows) + len(dropped)), rows)
 
     return pack

@@ -1,7 +1,7 @@
 """Files with a JSON value on each line."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -19,6 +19,7 @@ from headrace._engine.core.formats import (
     holds_back_record,
 )
 from headrace._engine.core.parsing import Packed, Parsers
+from headrace._engine.core.places import numbered, numbers_from
 from headrace._engine.core.sources import Reading
 from headrace.datastream.formats._json_reading import JsonReader
 from headrace.datastream.formats._json_writing import JsonWriter
@@ -56,10 +57,21 @@ def read_lines(
         is_refused = len(lines[-1]) > limit and not data.endswith(b"\n")
         first_line, line = line, line + len(lines) - is_refused
         records, bad = _decode(lines, reader, limit, path, first_line)
+        good = numbered(records, _lines_of_records(lines, first_line, len(records), bad))
         if bad:
-            yield records, (offset, line, is_refused), bad
+            yield good, (offset, line, is_refused), bad
         elif records:
-            yield records, (offset, line, is_refused)
+            yield good, (offset, line, is_refused)
+
+
+def _lines_of_records(
+    lines: list[bytes], first_line: int, count: int, bad: list[BadRecord]
+) -> Sequence[int]:
+    """The numbers of the `count` lines that are neither blank nor bad."""
+    if count == len(lines):
+        return numbers_from(first_line, count)
+    blank = [number for number, line in enumerate(lines, first_line) if not line.strip()]
+    return numbers_from(first_line, count, [*blank, *(each.line for each in bad)])
 
 
 def _packed(
@@ -71,9 +83,11 @@ def _packed(
 
     def read_odd(index: int, line: bytes) -> Any:
         records = _sort_out([line], reader, len(data), path, first_line + index, bad)
-        return records[0] if records else dropped.append(index)
+        return records[0] if records else dropped.append(first_line + index)
 
     rows = reader.packed(data, parsers, read_odd)
+    if rows:
+        rows.numbers = numbers_from(first_line, len(rows), dropped)
     return rows, len(rows or ()) + len(dropped), bad
 
 

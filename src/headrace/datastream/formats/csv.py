@@ -226,14 +226,6 @@ class CsvReaderFormat(FileFormat):
         columns = self._options.columns
         return Types.ROW_NAMED([c.name for c in columns], [c.data_type._type_info for c in columns])
 
-    def _line_at(self, position: Any) -> int:
-        return int(position[1])
-
-    def _first_line(self, file: BinaryIO, path: str) -> int:
-        from headrace.datastream.formats._csv_rows import first_line
-
-        return first_line(file, path, self._options)
-
     def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
         # Imported here because the parsers compile their patterns on import.
         from headrace.datastream.formats._csv_rows import read_rows

@@ -156,9 +156,6 @@ class JsonLinesFormat(FileFormat):
     def get_produced_type(self) -> TypeInformation:
         return self._reader.row_type or Types.PICKLED_BYTE_ARRAY()
 
-    def _line_at(self, position: Any) -> int:
-        return int(position[1])
-
     def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
         return read_lines(file, path, position, self._reader, self._limit, lambda: self._parsers)
 
