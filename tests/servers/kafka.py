@@ -44,6 +44,8 @@ class Broker:
         password = PASSWORD.replace('"', r'\\"')
         plain = f'{_SECURITY}.plain.PlainLoginModule required user_{USER}="{password}";'
         scram = f"{_SECURITY}.scram.ScramLoginModule required;"
+        # With no handler of its own, the broker takes any unsigned token that has not expired.
+        oauth = f"{_SECURITY}.oauthbearer.OAuthBearerLoginModule required;"
         return {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -62,11 +64,13 @@ class Broker:
             "transaction.state.log.min.isr": 1,
             "transaction.max.timeout.ms": MAX_TRANSACTION_TIMEOUT_MS,
             "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
             "listener.name.sasl_plaintext.plain.sasl.jaas.config": plain,
             "listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config": scram,
             "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,
             "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,
+            "listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config": oauth,
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": oauth,
             "listener.name.ssl.ssl.client.auth": "required",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": self.certificates.key_and_certificate,
@@ -146,11 +150,11 @@ class Broker:
         user = admin.UserScramCredentialUpsertion(USER, mechanism, PASSWORD.encode())
         self.admin.alter_user_scram_credentials([user])[USER].result()
 
-    def allow_only(self, topic, principal, operation):
-        rule = topic, "LITERAL", principal, "*", operation, "ALLOW"
-        [future] = self.admin.create_acls([admin.AclBinding("TOPIC", *rule)]).values()
+    def allow_only(self, name, principal, operation, kind="TOPIC", pattern="LITERAL"):
+        rule = kind, name, pattern, principal, "*", operation, "ALLOW"
+        [future] = self.admin.create_acls([admin.AclBinding(*rule)]).values()
         future.result()
-        while not self.admin.describe_acls(admin.AclBindingFilter("TOPIC", *rule)).result():
+        while not self.admin.describe_acls(admin.AclBindingFilter(*rule)).result():
             time.sleep(0.01)
 
     def producer(self, **settings):

@@ -1,12 +1,14 @@
 """Java's properties for SASL and TLS, access rules, and a broker that is not there."""
 
 import uuid
+from base64 import b64encode
 
 import pytest
 
 from headrace.datastream.connectors.kafka import DeliveryGuarantee, KafkaOffsetsInitializer
 from headrace.errors import HeadraceError, InvalidJobError
 from servers.certificates import STORE_PASSWORD, make_certificates
+from servers.token_endpoint import CLIENT_ID, CLIENT_SECRET, token_endpoint
 from servers.tools import free_port
 from support.controls import note
 from support.jobs import new_env, wait_until
@@ -87,6 +89,40 @@ def test_a_job_signs_in_with_javas_properties(broker, words, way):
     )
     copy(broker.addresses[protocol], properties, words, target)
     assert broker.read(target) == ["weir", "mill"]
+
+
+def oauth(url, secret=CLIENT_SECRET):
+    package = "org.apache.kafka.common.security.oauthbearer"
+    options = f'clientId="{CLIENT_ID}" clientSecret="{secret}" scope="levels"'
+    return {
+        "security.protocol": "SASL_PLAINTEXT",
+        "sasl.mechanism": "OAUTHBEARER",
+        "sasl.oauthbearer.token.endpoint.url": url,
+        "sasl.login.callback.handler.class": f"{package}.OAuthBearerLoginCallbackHandler",
+        "sasl.jaas.config": f"{package}.OAuthBearerLoginModule required {options};",
+    }
+
+
+def test_a_job_signs_in_with_a_token(broker, words):
+    target = broker.new_topic()
+    broker.allow_only(target, f"User:{CLIENT_ID}", "ALL")
+    with token_endpoint() as endpoint:
+        copy(broker.addresses["SASL_PLAINTEXT"], oauth(endpoint.url), words, target)
+    assert broker.read(target) == ["weir", "mill"]
+    assert set(endpoint.forms) == {"grant_type=client_credentials&scope=levels"}
+
+
+def test_a_refused_token_is_reported_without_the_secret(broker, words, diagnostics, capfd):
+    address = broker.addresses["SASL_PLAINTEXT"]
+    with token_endpoint() as endpoint:
+        properties = oauth(endpoint.url, "hush-wrong") | {"default.api.timeout.ms": "3600000"}
+        with pytest.raises(InvalidJobError, match="invalid_client") as reading:
+            read_all(source_builder(address, words).set_properties(properties))
+        with pytest.raises(InvalidJobError, match="invalid_client") as writing:
+            kafka_sink(address, words, properties=properties).check()
+    shown = str((reading.value, writing.value, diagnostics.text, capfd.readouterr()))
+    assert "hush" not in shown
+    assert b64encode(f"{CLIENT_ID}:hush-wrong".encode()).decode() not in shown
 
 
 def test_a_refusal_names_its_cause_and_no_secret(broker, words, tmp_path, diagnostics, capfd):

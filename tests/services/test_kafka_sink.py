@@ -20,8 +20,7 @@ from headrace.datastream.connectors.kafka import (
 from headrace.errors import InvalidJobError, JobExecutionError, RestoreError
 from support import striking
 from support.jobs import new_env, wait_until
-from support.kafka_jobs import kafka_sink, to_topic
-from support.sink_contexts import SomeContext
+from support.kafka_jobs import Writing, kafka_sink, to_topic
 
 pytestmark = pytest.mark.kafka
 
@@ -128,18 +127,6 @@ def test_a_misfit_fails_before_it_is_in_a_checkpoint(broker, tmp_path, misfit, m
     assert broker.read(topic) == ["good"]
 
 
-def test_output_that_the_topic_refuses_waits_until_it_takes_it(broker, tmp_path):
-    topic = broker.new_topic(**{"max.message.bytes": "1000"})
-    texts, settings = ["small", "x" * 2000], {"execution.checkpointing.dir": tmp_path}
-    with pytest.raises(JobExecutionError, match=f"(?s){topic}.*too large.*checkpoint keeps"):
-        write(texts, kafka_sink(broker.address, topic), settings)
-    assert broker.read(topic) == []
-
-    broker.configure(topic, "max.message.bytes", "10000")
-    write(texts, kafka_sink(broker.address, topic, DeliveryGuarantee.AT_LEAST_ONCE), settings)
-    assert broker.read(topic) == texts
-
-
 def test_a_full_queue_holds_the_job_back_and_loses_nothing(broker):
     topic, texts = broker.new_topic(), [f"{n:01000}" for n in range(3000)]
     guarantee, properties = DeliveryGuarantee.AT_LEAST_ONCE, {"buffer.memory": "20000"}
@@ -210,21 +197,6 @@ def test_output_is_sent_again_after_its_transaction_has_timed_out(shell, broker)
     wait_until(lambda: time.sleep(0.2) or "-1" in broker.read(topic))  # the broker has aborted it
     striking.run(shell, job, 1).ends()
     assert sorted(map(int, broker.read(topic))) == [-1, *ALL_NUMBERS]
-
-
-class Writing:
-    """A sink and its writer, driven by hand."""
-
-    def __init__(self, broker, topic, folder=None, attempt=0, properties=None):
-        self.sink = kafka_sink(broker.address, topic, properties=properties)
-        self.sink.check()
-        self.writer = self.sink.create_writer(SomeContext(folder, attempt))
-
-    def prepare(self, texts):
-        for text in texts:
-            self.writer.write(text, None)
-            self.writer.flush()
-        return self.writer.prepare_commit(1, False)[0]
 
 
 def test_a_writer_whose_output_was_taken_over_can_commit_nothing(broker):

@@ -110,7 +110,7 @@ def test_topics_patterns_and_partitions_choose_the_input_and_keep_its_order(brok
 
 @pytest.mark.parametrize(
     ("isolation", "expected"),
-    [("read_committed", ["kept", "last"]), (None, ["kept", "aborted", "last", "aborted"])],
+    [(None, ["kept", "last"]), ("read_uncommitted", ["kept", "aborted", "last", "aborted"])],
 )
 def test_a_bounded_read_ends_whatever_gaps_its_offsets_have(broker, isolation, expected):
     topic = broker.new_topic(partitions=2)

@@ -9,6 +9,7 @@ from headrace.datastream.connectors.kafka import (
     KafkaSource,
 )
 from support.jobs import collect, new_env
+from support.sink_contexts import SomeContext
 
 
 def source_builder(address, *topics, schema=None):
@@ -33,9 +34,39 @@ def to_topic(topic, schema=None):
 
 
 def kafka_sink(address, records, guarantee=DeliveryGuarantee.EXACTLY_ONCE, properties=None):
-    """`records` is a topic, or a record serializer."""
-    builder = KafkaSink.builder().set_bootstrap_servers(address).set_delivery_guarantee(guarantee)
+    """`records` is a topic, or a record serializer. A `guarantee` of None leaves the default."""
+    builder = KafkaSink.builder().set_bootstrap_servers(address)
+    if guarantee:
+        builder.set_delivery_guarantee(guarantee)
     for key, value in (properties or {}).items():
         builder.set_property(key, value)
     serializer = to_topic(records).build() if isinstance(records, str) else records
     return builder.set_record_serializer(serializer).build()
+
+
+class Writing:
+    """A sink and its writer, driven by hand."""
+
+    def __init__(self, broker, topic, folder=None, attempt=0, properties=None):
+        self.sink = kafka_sink(broker.address, topic, properties=properties)
+        self.sink.check()
+        self.writer = self.sink.create_writer(SomeContext(folder, attempt))
+
+    def prepare(self, texts, timestamp=None):
+        for text in texts:
+            self.writer.write(text, timestamp)
+            self.writer.flush()
+        return self.writer.prepare_commit(1, False)[0]
+
+
+def as_user(broker):
+    """The properties of a client to which access rules apply."""
+    from servers.kafka import PASSWORD, USER
+
+    return {
+        "bootstrap.servers": broker.addresses["SASL_PLAINTEXT"],
+        "security.protocol": "SASL_PLAINTEXT",
+        "sasl.mechanism": "PLAIN",
+        "sasl.username": USER,
+        "sasl.password": PASSWORD,
+    }

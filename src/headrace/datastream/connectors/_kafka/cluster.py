@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,10 +11,12 @@ from headrace._engine.core.extras import import_extra
 from headrace._engine.core.log import log
 from headrace.datastream.connectors._kafka.properties import (
     Properties,
+    choice,
     secrets_in,
     translate,
     whole_number,
 )
+from headrace.datastream.connectors._kafka.security import check_security
 
 if TYPE_CHECKING:
     from confluent_kafka import KafkaError
@@ -25,6 +27,7 @@ NO_GROUP = "headrace-no-group"
 """librdkafka wants a group even for a consumer that joins none and commits nothing."""
 
 _WARNING_SECONDS = 30
+_BATCH_BYTES = 256 << 10
 _COMMON = {
     "client.id": "headrace",
     "log_level": 0,
@@ -34,7 +37,8 @@ _COMMON = {
 }
 _CONSUMER = {
     "group.id": NO_GROUP,
-    "isolation.level": "read_uncommitted",  # as in Java
+    "isolation.level": "read_committed",
+    "check.crcs": True,
     "fetch.queue.backoff.ms": 10,  # the default of a second starves a reader that keeps up
     "fetch.wait.max.ms": 100,  # a partition that is assigned waits this long for its first fetch
 }
@@ -45,7 +49,6 @@ _CONSUMER_FIXED = {
     "enable.partition.eof": True,
 }
 _PRODUCER = {
-    "batch.size": 256 << 10,
     "linger.ms": 2,
     "message.max.bytes": 1 << 20,  # these three as in Java
     "partitioner": "murmur2_random",
@@ -68,12 +71,16 @@ class Cluster:
 
     def __init__(self, properties: Properties) -> None:
         self.config = translate(properties)
+        check_security(properties, self.config)
         self.name = f"Kafka at {self.config['bootstrap.servers']}"
         patience_ms = whole_number(properties, "max.block.ms", 30_000)
         self.patience = whole_number(properties, "default.api.timeout.ms", patience_ms) / 1000
+        isolation = choice(properties, "isolation.level", "read_committed", "read_uncommitted")
+        self.reads_committed = isolation == "read_committed"
         self._cause = ""
         self._is_turned_away = False
         self._warned_at = -math.inf
+        self._warned_of: set[str] = set()
 
     def admin(self) -> Any:
         return self._client(admin_library().AdminClient, self.config)
@@ -84,16 +91,29 @@ class Cluster:
 
     def producer(self, overrides: Mapping[str, Any]) -> Any:
         given = self.config
-        allows_idempotence = (
+        is_idempotent = "transactional.id" in overrides or (
             given.get("acks", "all") in ("all", "-1")
             and whole_number(given, "retries", 1) > 0
             and whole_number(given, "max.in.flight.requests.per.connection", 5) <= 5
         )
-        config = {**_PRODUCER, "enable.idempotence": allows_idempotence, **given, **overrides}
+        config = {**_PRODUCER, "enable.idempotence": is_idempotent, **given, **overrides}
         if "transactional.id" not in config:
             config.setdefault("delivery.timeout.ms", 120_000)
             config.pop("transaction.timeout.ms", None)
+        else:  # Java lets these outlast a transaction, which ends them anyway
+            longest = whole_number(given, "transaction.timeout.ms", 60_000)
+            for key in given.keys() & {"delivery.timeout.ms", "socket.timeout.ms"}:
+                config[key] = min(whole_number(given, key, longest), longest)
         return self._client(library().Producer, config)
+
+    @property
+    def batch_bytes(self) -> int:
+        return whole_number(self.config, "batch.size", _BATCH_BYTES)
+
+    @property
+    def compresses(self) -> bool:
+        codecs = (self.config.get(key, "none") for key in ("compression.type", "compression.codec"))
+        return any(codec != "none" for codec in codecs)
 
     @property
     def max_message_bytes(self) -> int:
@@ -120,11 +140,16 @@ class Cluster:
             self._warned_at = time.monotonic()
             log.warning("waiting for %s: %s", self.name, self._cause)
 
+    def warn_once(self, subject: str, text: str) -> None:
+        if subject not in self._warned_of:
+            self._warned_of.add(subject)
+            log.warning("%s", text)
+
     def words(self, error: "KafkaError") -> str:
-        text = " ".join(str(error.str()).split())
+        text = str(error.str())
         for secret in secrets_in(self.config):
             text = text.replace(secret, "***")
-        return text
+        return " ".join(text.split())
 
     def failure(self, purpose: str, error: "KafkaError | None") -> Exception:
         """A ConnectionError if a restart may help."""
@@ -153,6 +178,11 @@ class Cluster:
                 timeout = min(timeout * 1.5, 10)
         raise self.failure(purpose, None)
 
+    def wait_for(self, admin: Any, purpose: str, futures: Collection[Future[Any]]) -> None:
+        while wait(futures, timeout=0.1).not_done:
+            admin.poll(0)
+            self.check_admitted(purpose)
+
     def answers(
         self,
         admin: Any,
@@ -161,9 +191,7 @@ class Cluster:
         passable: Iterable[str] = (),
     ) -> dict[T, Any]:
         """The results, without those whose error is one of `passable`."""
-        while wait(futures.values(), timeout=0.1).not_done:
-            admin.poll(0)
-            self.check_admitted(purpose)
+        self.wait_for(admin, purpose, futures.values())
         results = {}
         for key, future in futures.items():
             try:

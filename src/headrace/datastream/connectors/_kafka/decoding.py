@@ -1,21 +1,27 @@
 """From one partition's messages to records, their timestamps and the bad records."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from operator import length_hint
 from typing import Any
 
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.conversion import converter
 from headrace._engine.core.formats import Decoded, decode_each
 from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.places import numbered
 from headrace._engine.core.sources import Stamped
 from headrace.datastream.connectors._kafka.cluster import library
 from headrace.datastream.connectors._kafka.records import (
+    UNREADABLE_HEADERS,
     KafkaRecord,
     KafkaRecordDeserializationSchema,
     ValueOnly,
+    headers_of,
 )
+from headrace.datastream.connectors._kafka.timestamps import EVENT_TIME_HEADER, event_times
 
 
 class Decoder:
@@ -29,23 +35,48 @@ class Decoder:
     ) -> tuple[Stamped, list[BadRecord]]:
         records, kept, bad = self._decode(messages, parsers)
         sources = messages if kept is None else [messages[index] for index in kept]
-        timestamps = [message.timestamp()[1] for message in sources]
-        if -1 in timestamps:
-            timestamps = [None if each == -1 else each for each in timestamps]
-        return Stamped(records, timestamps), [_placed(each, messages[index]) for index, each in bad]
+        placed = [_placed(each, messages[index]) for index, each in bad]
+        return Stamped(numbered(records, _offsets(sources)), event_times(sources)), placed
 
     def _decode(self, messages: list[Any], parsers: Parsers | None) -> Decoded:
         if not isinstance(self._schema, ValueOnly):
-            return self._decode_each(self._schema.deserialize, [*map(_whole, messages)])
+            wholes = [*map(_whole, messages, event_times(messages))]
+            return self._decode_each(self._deserialize_whole, wholes, messages)
         values = list(map(self._message.value, messages))
-        if self._convert:
-            return self._decode_each(self._schema.schema.deserialize, values)
-        return self._schema.schema._decode_batch(values, parsers)
+        if is_bundled(self._schema):
+            with suppress(Exception):  # it happens again below, where its message is known
+                return self._schema.schema._decode_batch(values, parsers)
+        return self._decode_each(self._schema.schema.deserialize, values, messages)
 
-    def _decode_each(self, deserialize: Callable[[Any], Any], inputs: Sequence[Any]) -> Decoded:
-        if not (convert := self._convert):
-            return decode_each(deserialize, inputs)
-        return decode_each(partial(_converted, deserialize, convert), inputs)
+    def _deserialize_whole(self, record: KafkaRecord) -> Any:
+        if record.headers is UNREADABLE_HEADERS:
+            raise ValueError("the name of one of the message's headers is not UTF-8")
+        return self._schema.deserialize(record)
+
+    def _decode_each(
+        self, deserialize: Callable[[Any], Any], inputs: list[Any], messages: list[Any]
+    ) -> Decoded:
+        if self._convert:
+            deserialize = partial(_converted, deserialize, self._convert)
+        followed = _Followed(inputs)
+        try:
+            return decode_each(deserialize, followed)
+        except Exception as error:
+            at_fault = _placed(BadRecord(""), messages[followed.last_index])
+            vars(error)["_headrace_origin"] = at_fault.place  # for the failure's report
+            raise
+
+
+class _Followed(list[Any]):
+    """A list that knows how far a loop over it has come, at no cost to that loop."""
+
+    def __iter__(self) -> Iterator[Any]:
+        self._rest = super().__iter__()
+        return self._rest
+
+    @property
+    def last_index(self) -> int:
+        return len(self) - length_hint(self._rest) - 1
 
 
 def is_bundled(schema: KafkaRecordDeserializationSchema) -> bool:
@@ -58,15 +89,23 @@ def _converted(deserialize: Callable[[Any], Any], convert: Callable[[Any], Any],
     return None if record is None else convert(record)
 
 
-def _whole(message: Any) -> KafkaRecord:
-    timestamp = message.timestamp()[1]
+def _offsets(messages: list[Any]) -> Sequence[int]:
+    """They have gaps where a topic is compacted, a transaction ends or a message gave no record."""
+    span = range(messages[0].offset(), messages[-1].offset() + 1) if messages else range(0)
+    return span if len(span) == len(messages) else [message.offset() for message in messages]
+
+
+def _whole(message: Any, timestamp: int | None) -> KafkaRecord:
+    headers = headers_of(message)
+    if headers is not UNREADABLE_HEADERS:
+        headers = [pair for pair in headers if pair[0] != EVENT_TIME_HEADER] if headers else []
     return KafkaRecord(
         message.topic(),
         message.value(),
         message.key(),
-        message.headers() or [],
+        headers,
         message.partition(),
-        None if timestamp == -1 else timestamp,
+        timestamp,
         message.offset(),
     )
 

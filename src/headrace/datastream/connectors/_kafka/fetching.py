@@ -7,16 +7,19 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from headrace._engine.core.errors import RestoreError
+from headrace._engine.core.errors import BadRecordError, RestoreError
 from headrace._engine.core.log import log
 from headrace.datastream.connectors._kafka.cluster import Cluster, library
 from headrace.datastream.connectors._kafka.offsets import BEGINNING, Partition
+from headrace.datastream.connectors._kafka.topic_ids import TopicWatch
 
 _MAX_HELD_MESSAGES = 20_000
 _MAX_HELD_BYTES = 16 << 20
 _QUIET_SECONDS = 0.001
+_OPEN_TRANSACTION_SECONDS = 30
 _END = -1
 _GONE = "UNKNOWN_TOPIC_OR_PART", "_UNKNOWN_PARTITION", "_UNKNOWN_TOPIC"
+_DAMAGED = "_BAD_MSG", "_BAD_COMPRESSION", "INVALID_MSG"
 
 
 @dataclass(eq=False)
@@ -38,20 +41,26 @@ class Fetcher:
         overrides: Mapping[str, Any],
         batch_size: int,
         reset: str,
-        wake: Callable[[str], None],
+        wake: Callable[[str | None], None],
     ) -> None:
         self._cluster = cluster
         self._consumer = cluster.consumer({**overrides, "on_commit": _CommitWatch(cluster).note})
         self._batch_size = batch_size
         self._reset = reset
         self._wake = wake
+        self.topic_watch = TopicWatch(cluster, lambda: wake(None))
+        self._unvouched: list[list[Any]] = []
+        """The runs of the last poll, until it is known that their topics were not made anew."""
+        self._polled_at = 0.0
         self._feeds: dict[tuple[str, int], Feed] = {}
         self._topics: set[str] = set()
         self._last_taken: Feed | None = None
         self._takes = 0
-        self._quiet_until = 0.0
+        self._quiet_until = self._next_look = 0.0
+        self._looks: dict[tuple[Partition, int], int] = {}
 
-    def add(self, partition: Partition, offset: int) -> Feed:
+    def add(self, partition: Partition, offset: int, topic_id: str) -> Feed:
+        self.topic_watch.add(partition, topic_id)
         feed = self._feeds[partition] = Feed(partition, offset)
         self._topics.add(partition.topic)
         self._assign(feed)
@@ -61,6 +70,10 @@ class Fetcher:
         self._unassign(feed)
         feed.runs.clear()
         del self._feeds[feed.partition]
+        self.topic_watch.remove(feed.partition)
+
+    def _feed_of(self, run: list[Any]) -> Feed | None:
+        return self._feeds.get((run[0].topic(), run[0].partition()))
 
     def _assign(self, feed: Feed) -> None:
         self._consumer.incremental_assign([library().TopicPartition(*feed.partition, feed.fetched)])
@@ -100,6 +113,14 @@ class Fetcher:
         return time.monotonic() >= self._quiet_until
 
     def _poll(self, asking: Feed) -> None:
+        if not self._unvouched:
+            self._unvouched, self._polled_at = self._consume(), time.monotonic()
+        topics = {run[0].topic() for run in self._unvouched if self._feed_of(run)}
+        if self.topic_watch.vouches_for(topics, self._polled_at):
+            runs, self._unvouched = self._unvouched, []
+            self._deal(runs, asking)
+
+    def _consume(self) -> list[list[Any]]:
         try:
             messages = self._consumer.consume(self._batch_size, 0)
         except library().KafkaException as error:
@@ -107,10 +128,27 @@ class Fetcher:
         if not messages:
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
             self._cluster.check_admitted("read")
-            return
+            if time.monotonic() >= self._next_look:
+                self._look_for_open_transactions()
+            return []
+        return self._runs(messages)
+
+    def _look_for_open_transactions(self) -> None:
+        """Warn of a partition whose end stays short of its last message from look to look."""
+        self._next_look = time.monotonic() + _OPEN_TRANSACTION_SECONDS
+        drained = (feed for feed in self._feeds.values() if feed.is_at_end and not feed.runs)
+        held_up = [(feed.partition, feed.fetched) for feed in drained if self.has_backlog(feed)]
+        self._looks = {place: self._looks.get(place, 0) + 1 for place in held_up}
+        for (partition, offset), looks in self._looks.items():
+            if looks == 2:
+                log.warning(
+                    "%s waits at offset %d for an open transaction to end", partition, offset
+                )
+
+    def _deal(self, runs: list[list[Any]], asking: Feed) -> None:
         touched = set()
-        for run in self._runs(messages):
-            feed = self._feeds.get((run[0].topic(), run[0].partition()))
+        for run in runs:
+            feed = self._feed_of(run)
             if run[0].error() is not None:
                 for message in run:
                     self._on_error(feed, message)
@@ -146,6 +184,11 @@ class Fetcher:
             self._cluster.note(error)
             for each in self._feeds.values():  # so that a deleted topic can go idle
                 each.is_at_end |= each.partition.topic == message.topic()
+        elif feed and error.name() in _DAMAGED:
+            raise BadRecordError(
+                f"{feed.partition} is damaged at offset {max(message.offset(), feed.fetched)}: "
+                f"{self._cluster.words(error)}"
+            )
         elif error.name() != "GROUP_AUTHORIZATION_FAILED":  # a commit reports that by itself
             where = feed.partition if feed else f"the topic {message.topic()!r}"
             raise self._cluster.failure(f"read {where}", error)
@@ -173,6 +216,7 @@ class Fetcher:
 
     def close(self) -> None:
         self._consumer.close()
+        del self.topic_watch
 
 
 def _kind(message: Any) -> tuple[bool, str]:

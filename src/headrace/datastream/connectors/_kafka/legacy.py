@@ -86,8 +86,10 @@ class FlinkKafkaConsumer(FlinkKafkaConsumerBase):
         if interval := given.get("flink.partition-discovery.interval-millis"):
             given["partition.discovery.interval.ms"] = interval
         reset = choice(given, "auto.offset.reset", "latest", "earliest", "none")
-        self._group_start = KafkaOffsetsInitializer.committed_offsets(
-            KafkaOffsetResetStrategy[reset.upper()]
+        self._group_start = KafkaOffsetsInitializer(
+            KafkaOffsetResetStrategy[reset.upper()],
+            _uses_group=True,
+            _skips_nothing="auto.offset.reset" not in given,
         )
         if not isinstance(deserialization_schema, KafkaRecordDeserializationSchema):
             deserialization_schema = ValueOnly(call, deserialization_schema)
@@ -105,9 +107,10 @@ class Semantic(Enum):
 @public(PUBLIC)
 class FlinkKafkaProducerBase(KafkaSink):
     _writes_timestamps = False
+    _choice_of_at_least_once = "pass this to the producer:\n    semantic=Semantic.AT_LEAST_ONCE"
 
     def set_log_failures_only(self, log_failures_only: bool) -> Self:
-        """A message that cannot be delivered is then lost. It has no effect on `EXACTLY_ONCE`."""
+        """A message that cannot be delivered is then lost, unless you choose `EXACTLY_ONCE`."""
         self._only_logs_failures = bool(log_failures_only)
         return self
 
@@ -122,7 +125,10 @@ class FlinkKafkaProducerBase(KafkaSink):
 
 @public(PUBLIC)
 class FlinkKafkaProducer(FlinkKafkaProducerBase):
-    """For `stream.add_sink`. One producer is enough, so the pool's size has no effect."""
+    """For `stream.add_sink`. Without a `semantic`, it follows the job's checkpointing mode.
+
+    One producer is enough, so the pool's size has no effect.
+    """
 
     def __init__(
         self,
@@ -130,16 +136,19 @@ class FlinkKafkaProducer(FlinkKafkaProducerBase):
         serialization_schema: SerializationSchema,
         producer_config: Mapping[str, object],
         kafka_producer_pool_size: int = 5,
-        semantic: Semantic = Semantic.AT_LEAST_ONCE,
+        semantic: Semantic | None = None,
     ) -> None:
         call = "FlinkKafkaProducer"
         require_instance(call, serialization_schema, SerializationSchema)
+        guarantee = None
+        if semantic is not None:
+            guarantee = DeliveryGuarantee[require_instance(call, semantic, Semantic).name]
         records = KafkaRecordSerializationSchema.builder()
         records.set_topic(require_instance(call, topic, str))
         super().__init__(
             as_properties(call, producer_config),
             records.set_value_serialization_schema(serialization_schema).build(),
-            DeliveryGuarantee[require_instance(call, semantic, Semantic).name],
+            guarantee,
             "kafka-sink",
         )
 

@@ -73,6 +73,8 @@ class KafkaOffsetsInitializer:
     _given: Mapping[Partition, int] = field(default_factory=dict)
     _uses_group: bool = False
     _timestamp: int | None = None
+    _skips_nothing: bool = False
+    """Whether `_otherwise` is only a default, for the topics that the group has never read."""
 
     @staticmethod
     def earliest() -> "KafkaOffsetsInitializer":
@@ -131,14 +133,26 @@ class Offsets:
             first, end = self._earliest[partition], self._latest[partition]
             if not first <= offset <= end:
                 problem = f"{partition} has the offsets from {first} to {end}, but not {offset}"
+                if initializer._skips_nothing:
+                    raise InvalidJobError(
+                        f"{problem}, which is the group's. To go on with what is left, set the "
+                        "property auto.offset.reset to earliest"
+                    )
                 if initializer._otherwise is KafkaOffsetResetStrategy.NONE:
                     raise InvalidJobError(f"{problem}, and the reset strategy is NONE")
                 log.warning("%s, so it starts at the %s", problem, initializer._otherwise.name)
                 del chosen[partition]
-        return self._filled(chosen, initializer, dict.fromkeys(self._partitions, BEGINNING))
+        beginnings = dict.fromkeys(self._partitions, BEGINNING)
+        if initializer._skips_nothing:  # a partition that was added since the group last read
+            known = {each.topic for each in chosen}
+            chosen = {each: BEGINNING for each in beginnings if each.topic in known} | chosen
+        # A start inside an open transaction would give only a part of it.
+        ends = self._list(admin_library().OffsetSpec.latest(), self._cluster.reads_committed)
+        return self._filled(chosen, initializer, beginnings, ends)
 
     def stops(self, initializer: KafkaOffsetsInitializer) -> dict[Partition, int]:
-        return self._filled(self._chosen(initializer), initializer, self._earliest)
+        """The end lies past open transactions, since committed messages may be behind them."""
+        return self._filled(self._chosen(initializer), initializer, self._earliest, self._latest)
 
     def _chosen(self, initializer: KafkaOffsetsInitializer) -> dict[Partition, int]:
         found = {}
@@ -154,6 +168,7 @@ class Offsets:
         chosen: dict[Partition, int],
         initializer: KafkaOffsetsInitializer,
         earliest: dict[Partition, int],
+        latest: dict[Partition, int],
     ) -> dict[Partition, int]:
         missing = [each for each in self._partitions if each not in chosen]
         if missing and initializer._otherwise is KafkaOffsetResetStrategy.NONE:
@@ -162,10 +177,10 @@ class Offsets:
                 f"{missing[0]}. Pass a KafkaOffsetResetStrategy of EARLIEST or LATEST"
             )
         is_latest = initializer._otherwise is KafkaOffsetResetStrategy.LATEST
-        return (self._latest if is_latest else earliest) | chosen
+        return (latest if is_latest else earliest) | chosen
 
-    def _list(self, spec: Any) -> dict[Partition, int]:
-        return list_offsets(self._cluster, self._admin, self._partitions, spec)
+    def _list(self, spec: Any, only_committed: bool = False) -> dict[Partition, int]:
+        return list_offsets(self._cluster, self._admin, self._partitions, spec, only_committed)
 
     def _committed(self, group: str) -> dict[Partition, int]:
         partitions = [library().TopicPartition(*each) for each in self._partitions]
@@ -182,13 +197,18 @@ class Offsets:
 
 
 def list_offsets(
-    cluster: Cluster, admin: Any, partitions: Sequence[Partition], spec: Any
+    cluster: Cluster,
+    admin: Any,
+    partitions: Sequence[Partition],
+    spec: Any,
+    only_committed: bool = False,
 ) -> dict[Partition, int]:
     """A partition that is new or changing its leader refuses for a moment, so it is asked again."""
     deadline = time.monotonic() + cluster.patience
+    level = library().IsolationLevel["READ_COMMITTED" if only_committed else "READ_UNCOMMITTED"]
     while True:
         asked = {library().TopicPartition(*each): spec for each in partitions}
-        futures = admin.list_offsets(asked, request_timeout=cluster.patience)
+        futures = admin.list_offsets(asked, isolation_level=level, request_timeout=cluster.patience)
         try:
             found = cluster.answers(admin, "look up offsets", futures)
         except ConnectionError:

@@ -4,6 +4,7 @@ A name that is not known here is passed on, and librdkafka refuses it by name if
 """
 
 import re
+from base64 import b64encode
 from collections.abc import Mapping
 
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
@@ -36,10 +37,17 @@ _WITHOUT_EFFECT = """
     heartbeat.interval.ms key.deserializer key.serializer max.poll.interval.ms metadata.max.idle.ms
     metric.reporters metrics.num.samples metrics.recording.level metrics.sample.window.ms
     partition.assignment.strategy register.consumer.metrics register.producer.metrics
-    session.timeout.ms socket.connection.setup.timeout.max.ms ssl.keymanager.algorithm
-    ssl.protocol ssl.trustmanager.algorithm ssl.truststore.password transactional.id
-    value.deserializer value.serializer zookeeper.connect
+    session.timeout.ms socket.connection.setup.timeout.max.ms ssl.truststore.password
+    transactional.id value.deserializer value.serializer zookeeper.connect
 """
+# With these values, Java asks for nothing that librdkafka does not do by itself.
+_ORDINARY = {
+    "ssl.keymanager.algorithm": ("SunX509", "NewSunX509", "PKIX"),
+    "ssl.keystore.type": ("JKS", "PEM", "PKCS12"),
+    "ssl.protocol": ("TLS", "TLSv1.2", "TLSv1.3"),
+    "ssl.trustmanager.algorithm": ("PKIX", "SunX509"),
+    "ssl.truststore.type": ("JKS", "PEM", "PKCS12"),
+}
 _JAVA_CLASS = "it names a Java class"
 _REFUSED = {
     "interceptor.classes": _JAVA_CLASS,
@@ -96,7 +104,14 @@ def choice(properties: Properties, key: str, default: str, *others: str) -> str:
 
 
 def secrets_in(config: Properties) -> list[str]:
-    return [value for key, value in config.items() if value and _SECRET.search(key)]
+    """Longest first, since one may be a part of another."""
+    secrets = [value for key, value in config.items() if _SECRET.search(key)]
+    if secret := config.get("sasl.oauthbearer.client.secret"):  # a token endpoint may quote it
+        login = f"{config.get('sasl.oauthbearer.client.id')}:{secret}"
+        secrets.append(b64encode(login.encode()).decode())
+    url = config.get("sasl.oauthbearer.token.endpoint.url", "")
+    secrets += re.findall(r"//[^:]*:(.*)@", url) + re.findall(r"\?(.*)", url)
+    return sorted(filter(None, secrets), key=len, reverse=True)
 
 
 def translate(properties: Properties) -> Properties:
@@ -105,6 +120,10 @@ def translate(properties: Properties) -> Properties:
     config: Properties = {}
     rest = dict(properties)
     _translate_stores(rest, config)
+    for key, values in _ORDINARY.items():
+        rest.pop(key, None)
+        if properties.get(key, "").strip().upper() not in ("", *map(str.upper, values)):
+            raise _refusal(key, f"it can only be {' or '.join(values)}")
     for key, value in rest.items():
         if key in _REFUSED and value:
             raise _refusal(key, _REFUSED[key])
@@ -126,6 +145,8 @@ def _translate_one(properties: Properties, key: str, value: str) -> Properties:
         case "sasl.login.callback.handler.class":
             raise _refusal(key, _JAVA_CLASS)
         case "sasl.oauthbearer.token.endpoint.url":
+            if not value.lower().startswith(("http://", "https://")):
+                raise _refusal(key, "tokens can come only from an http or https address")
             return {key: value, "sasl.oauthbearer.method": "oidc"}
         case "ssl.endpoint.identification.algorithm":
             return {key: value or "none"}
@@ -133,6 +154,10 @@ def _translate_one(properties: Properties, key: str, value: str) -> Properties:
             if "TLSv1.2" not in value:
                 raise _refusal(key, "librdkafka offers both TLSv1.2 and TLSv1.3")
             return {}
+        case "ssl.cipher.suites" if re.search(r"\b(TLS|SSL)_", value):
+            raise _refusal(
+                key, "librdkafka takes only OpenSSL's names, and cannot limit the suites of TLSv1.3"
+            )
         case "buffer.memory":
             kilobytes = max(whole_number(properties, key, 0) // 1024, 1)
             return {"queue.buffering.max.kbytes": str(kilobytes)}

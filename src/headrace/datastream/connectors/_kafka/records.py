@@ -1,7 +1,9 @@
 """Whole Kafka messages, and how a stream's records become them or come from them."""
 
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 from headrace._engine.core.arguments import describe, require_instance, require_parameters
@@ -38,6 +40,12 @@ class Messages(NamedTuple):
     headers: Sequence[Headers] | None
     partitions: Sequence[int | None] | None
     timestamps: Sequence[int | None] | None
+
+    def each_topic(self) -> Iterable[str]:
+        return repeat(self.topics) if isinstance(self.topics, str) else self.topics
+
+    def distinct_topics(self) -> set[str]:
+        return {self.topics} if isinstance(self.topics, str) else set(self.topics)
 
 
 @public(PUBLIC)
@@ -106,7 +114,9 @@ class KafkaRecordSerializationSchema:
         if not (records := [self._checked(each) for each in made]):
             return None
         topics, values, keys, headers, partitions, stamps, _ = zip(*records, strict=True)
-        return Messages(topics, values, keys, [*map(_as_headers, headers)], partitions, stamps)
+        # To Kafka, a negative timestamp means that the message has none.
+        times = [None if each is None or each < 0 else each for each in stamps]
+        return Messages(topics, values, keys, [*map(_as_headers, headers)], partitions, times)
 
     def _checked(self, record: KafkaRecord) -> KafkaRecord:
         if not (
@@ -122,6 +132,20 @@ class KafkaRecordSerializationSchema:
                 f"not {describe(record)}"
             )
         return record
+
+
+UNREADABLE_HEADERS: Headers = []
+
+
+def headers_of(message: Any) -> Headers:
+    """Those of a message that was read, or `UNREADABLE_HEADERS` if a name is not UTF-8."""
+    try:
+        # For such a name confluent-kafka returns a broken list, and using it crashes the process.
+        # Python notices that in a call made through `call`, but not in an optimised direct one.
+        headers: Headers | None = operator.call(message.headers)
+    except SystemError:
+        message.set_headers(headers := UNREADABLE_HEADERS)
+    return () if headers is None else headers
 
 
 def _as_headers(given: Any) -> Headers:

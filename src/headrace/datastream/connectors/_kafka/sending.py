@@ -9,13 +9,13 @@ from headrace._engine.core.arguments import describe, shorten
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import log
 from headrace.datastream.connectors._kafka.cluster import Cluster, library
+from headrace.datastream.connectors._kafka.limits import TOO_LARGE, Limits
 from headrace.datastream.connectors._kafka.records import Messages
 
 _TOPIC = re.compile(r"[a-zA-Z0-9._-]{1,249}")
 _FRAMING_BYTES = 128
-_LAST_TIMESTAMP = 253_402_300_799_999  # the end of the year 9999
 _CONSEQUENCES = "_PURGE_INFLIGHT", "_PURGE_QUEUE", "_STATE"
-_REFUSALS = "INVALID_RECORD", "INVALID_TIMESTAMP", "MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE"
+_REFUSALS = "INVALID_RECORD", "INVALID_TIMESTAMP", *TOO_LARGE
 
 
 class Failures(list[tuple[Any, str]]):
@@ -28,15 +28,26 @@ class Failures(list[tuple[Any, str]]):
 
 class Sender:
     only_logs_failures = False
+    refusal: tuple[str, str] | None = None
+    """The topic and the error's name, if a broker has refused this producer a batch."""
 
     def __init__(self, cluster: Cluster, overrides: Mapping[str, Any]) -> None:
         self.cluster = cluster
-        self.failures = Failures()
-        reports = {"on_delivery": self.failures.note, "delivery.report.only.error": True}
-        self.producer = cluster.producer({**reports, **overrides})
+        self.limits = Limits(cluster)
+        self._overrides = overrides
         self._is_transactional = "transactional.id" in overrides
         self._partition_counts: dict[str, int] = {}
-        self.max_bytes = cluster.max_message_bytes - _FRAMING_BYTES
+        self.renew()
+
+    def renew(self) -> None:
+        """Replace the producer, and drop what it holds. Its batches fit the topics met so far."""
+        self.failures, self.refusal = Failures(), None
+        self._batch_bytes = int(min(self.cluster.batch_bytes, self.limits.batch_bytes))
+        reports = {"on_delivery": self.failures.note, "delivery.report.only.error": True}
+        if hasattr(self, "producer"):
+            self.producer.purge(blocking=False)
+        settings = {**reports, "batch.size": self._batch_bytes, **self._overrides}
+        self.producer: Any = self.cluster.producer(settings)
 
     def count_partitions(self, topic: str) -> int:
         if not (isinstance(topic, str) and _TOPIC.fullmatch(topic)):
@@ -54,28 +65,60 @@ class Sender:
             if not (0 <= needed < known or 0 <= needed < self.count_partitions(topic)):
                 raise BadRecordError(f"the topic {topic!r} has no partition {partition}")
 
-    def check_sizes(self, messages: Messages) -> None:
+    def check_acceptable(self, messages: Messages, total_bytes: int) -> None:
+        """Raise for a message that its topic would refuse."""
+        topics = messages.distinct_topics()
+        self.limits.learn(topics)
+        if any(total_bytes > self._size_limit(topic)[0] for topic in topics):
+            self._check_sizes(messages)
+        if any(self.limits[topic].needs_keys for topic in topics):
+            columns = messages.each_topic(), messages.values, messages.keys or repeat(None)
+            for topic, value, key in zip(*columns, strict=False):
+                if key is None and self.limits[topic].needs_keys:
+                    raise BadRecordError(
+                        f"the topic {topic!r} is compacted, so each message needs a key. This one "
+                        f"has none: {shorten((value or b'')[:200])}"
+                    )
+
+    def _size_limit(self, topic: str) -> tuple[float, str]:
+        """The size of the largest message, and the setting that decides it."""
+        limit: tuple[float, str] = self.cluster.max_message_bytes, "max.request.size"
+        if not self.cluster.compresses:  # a topic's limit is on what it gets after compression
+            own = self.limits[topic].message_bytes, "the topic's max.message.bytes"
+            limit = min(limit, own)
+        return limit[0] - _FRAMING_BYTES, limit[1]
+
+    def _check_sizes(self, messages: Messages) -> None:
+        limits = {topic: self._size_limit(topic) for topic in messages.distinct_topics()}
         longest = _longest(messages.values) + _longest(messages.keys or ())
-        if longest <= self.max_bytes and not any(messages.headers or ()):
+        if longest <= min(limits.values())[0] and not any(messages.headers or ()):
             return
         keys, headers = messages.keys or repeat(None), messages.headers or repeat(())
-        for value, key, pairs in zip(messages.values, keys, headers, strict=False):
+        columns = messages.each_topic(), messages.values, keys, headers
+        for topic, value, key, pairs in zip(*columns, strict=False):
             size = len(value or b"") + len(key or b"")
             size += sum(len(name.encode()) + len(data or b"") + 8 for name, data in pairs)
-            if size > self.max_bytes:
+            allowed, setting = limits[topic]
+            if size > allowed:
                 raise BadRecordError(
-                    f"a message of {size:,} bytes is too large for max.request.size, which allows "
-                    f"{self.max_bytes:,}: {shorten((value or b'')[:200])}"
+                    f"for the topic {topic!r}, a message of {size:,} bytes is too large for "
+                    f"{setting}, which allows {allowed:,}: {shorten((value or b'')[:200])}"
                 )
+
+    def fit(self, messages: Messages) -> Messages:
+        """The messages with timestamps that suit their topics now. Look at `is_outdated` next."""
+        self.limits.learn(messages.distinct_topics())
+        return self.limits.with_fitting_timestamps(messages)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a topic takes only smaller batches than this producer makes. See `renew`."""
+        return self.limits.batch_bytes < self._batch_bytes
 
     def send(self, messages: Messages) -> None:
         """Queue the messages, and wait only if the queue is full."""
-        topics, values, keys, headers, partitions, timestamps = messages
-        columns: list[Iterable[Any]] = [
-            repeat(topics) if isinstance(topics, str) else topics,
-            values,
-        ]
-        stamps = timestamps and _sendable(timestamps)
+        _, values, keys, headers, partitions, stamps = messages
+        columns: list[Iterable[Any]] = [messages.each_topic(), values]
         if keys or headers or partitions or stamps:
             columns.append(keys or repeat(None))
         if headers or partitions or stamps:
@@ -93,7 +136,8 @@ class Sender:
                     self._send_when_room(arguments)
         except library().KafkaException as error:
             self.check_deliveries()
-            self.check_sizes(messages)
+            if error.args[0].name() in TOO_LARGE:
+                self._check_sizes(messages)
             raise self.failure(error.args[0], arguments[0]) from None
         self.check_deliveries()
 
@@ -134,21 +178,14 @@ class Sender:
             except library().KafkaException as cause:
                 error = cause.args[0]
         if error.name() in _REFUSALS:
-            why = self.cluster.words(error)
+            self.refusal, why = (topic, error.name()), self.cluster.words(error)
             return BadRecordError(f"the topic {topic!r} refused a message: {why}")
         return self.cluster.failure(f"write to the topic {topic!r}", error)
 
     def close(self) -> None:
         self.producer.purge(blocking=False)
-        del self.producer
+        del self.producer, self.limits
 
 
 def _longest(column: Iterable[bytes | None]) -> int:
     return max(map(len, filter(None, column)), default=0)
-
-
-def _sendable(timestamps: Any) -> Any:
-    """Kafka takes 0 for the time of sending, which suits a record with no real timestamp."""
-    if None not in timestamps and min(timestamps) >= 0 and max(timestamps) <= _LAST_TIMESTAMP:
-        return timestamps
-    return [each if each and 0 < each <= _LAST_TIMESTAMP else 0 for each in timestamps]

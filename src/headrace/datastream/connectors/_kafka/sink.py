@@ -8,6 +8,7 @@ from headrace._engine.core.naming import public
 from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
 from headrace.datastream.connectors._kafka import transactions
 from headrace.datastream.connectors._kafka.cluster import Cluster
+from headrace.datastream.connectors._kafka.marker_topic import MARKER_TOPIC, prepare_marker_topic
 from headrace.datastream.connectors._kafka.properties import Properties, as_properties
 from headrace.datastream.connectors._kafka.records import (
     PUBLIC,
@@ -30,19 +31,23 @@ class KafkaSink(Sink):
 
     _writes_timestamps = True
     _only_logs_failures = False
+    _choice_of_at_least_once = (
+        "add this to the sink's builder:\n"
+        "    .set_delivery_guarantee(DeliveryGuarantee.AT_LEAST_ONCE)"
+    )
 
     def __init__(
         self,
         properties: Properties,
         serializer: KafkaRecordSerializationSchema,
-        guarantee: DeliveryGuarantee,
+        guarantee: DeliveryGuarantee | None,
         prefix: str,
     ) -> None:
         self._cluster = Cluster(properties)
         self._serializer = serializer
         self._guarantee = guarantee
         self._prefix = prefix
-        self._marker_topic = properties.get("commit.marker.topic", transactions.MARKER_TOPIC)
+        self._marker_topic = properties.get("commit.marker.topic", MARKER_TOPIC)
         self._publishers: dict[str, Publisher] = {}
 
     @staticmethod
@@ -50,7 +55,12 @@ class KafkaSink(Sink):
         return KafkaSinkBuilder()
 
     def get_delivery_guarantee(self) -> DeliveryGuarantee:
-        return self._guarantee
+        if self._guarantee is not None:
+            return self._guarantee
+        # Whoever has failures only logged has given up exactly once.
+        if self._only_logs_failures or self.get_job_guarantee() is DeliveryGuarantee.NONE:
+            return DeliveryGuarantee.AT_LEAST_ONCE
+        return self.get_job_guarantee()
 
     def get_location(self) -> str | None:
         topic = self._serializer._topic
@@ -61,17 +71,28 @@ class KafkaSink(Sink):
         try:
             if topic := self._serializer._topic:
                 sender.count_partitions(topic)
-            if self._guarantee is DeliveryGuarantee.EXACTLY_ONCE:
-                transactions.create_marker_topic(self._cluster, self._marker_topic)
-                transactions.try_transactions(self._cluster, self._prefix, self._marker_topic)
+            else:  # a cluster that is not there must not pass for one that refuses transactions
+                self._cluster.metadata(sender.producer, None)
         except ConnectionError as error:
             raise InvalidJobError(str(error)) from None
         finally:
             sender.close()
+        if self.get_delivery_guarantee() is DeliveryGuarantee.EXACTLY_ONCE:
+            self._check_transactions()
+
+    def _check_transactions(self) -> None:
+        try:
+            prepare_marker_topic(self._cluster, self._marker_topic)
+            transactions.try_transactions(self._cluster, self._prefix, self._marker_topic)
+        except (ConnectionError, InvalidJobError) as error:
+            raise InvalidJobError(
+                f"the Kafka sink cannot write exactly once: {error}\nTo write at least once, which "
+                f"may repeat messages after a failure, {self._choice_of_at_least_once}"
+            ) from None
 
     def create_writer(self, context: SinkContext) -> SinkWriter:
         self._serializer.open()
-        if self._guarantee is DeliveryGuarantee.EXACTLY_ONCE:
+        if self.get_delivery_guarantee() is DeliveryGuarantee.EXACTLY_ONCE:
             return _TransactionalWriter(self, context)
         return _DirectWriter(self)
 
@@ -131,13 +152,17 @@ class _DirectWriter(_Writer):
 
     def flush(self) -> None:
         if messages := self._take_messages():
-            self._sender.send(messages)
+            fitting = self._sender.fit(messages)
+            if self._sender.is_outdated:
+                self._sender.wait_for_deliveries()
+                self._sender.renew()
+            self._sender.send(fitting)
         else:
             self._sender.check_deliveries()
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> tuple[()]:
         self._sink._close_publishers()
-        if is_last or self._sink._guarantee is DeliveryGuarantee.AT_LEAST_ONCE:
+        if is_last or self._sink._guarantee is not DeliveryGuarantee.NONE:
             self._sender.wait_for_deliveries()
         return ()
 
@@ -157,8 +182,7 @@ class _TransactionalWriter(_Writer):
     def flush(self) -> None:
         if messages := self._take_messages():
             packed = transactions.pack(messages)
-            if len(packed) > self._sender.max_bytes:
-                self._sender.check_sizes(messages)
+            self._sender.check_acceptable(messages, len(packed))
             self._pending.add(packed)
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> list[Prepared]:
@@ -175,7 +199,7 @@ class KafkaSinkBuilder:
     def __init__(self) -> None:
         self._properties: Properties = {}
         self._serializer: KafkaRecordSerializationSchema | None = None
-        self._guarantee = DeliveryGuarantee.NONE
+        self._guarantee: DeliveryGuarantee | None = None
         self._prefix = "kafka-sink"
 
     def set_bootstrap_servers(self, bootstrap_servers: str) -> Self:
@@ -183,7 +207,7 @@ class KafkaSinkBuilder:
         return self.set_property("bootstrap.servers", servers)
 
     def set_delivery_guarantee(self, delivery_guarantee: DeliveryGuarantee) -> Self:
-        """The default is `NONE`, as in Flink."""
+        """By default it is the job's checkpointing mode, or at least once without checkpoints."""
         call = "set_delivery_guarantee"
         self._guarantee = require_instance(call, delivery_guarantee, DeliveryGuarantee)
         return self

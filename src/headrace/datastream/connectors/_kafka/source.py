@@ -1,7 +1,6 @@
 """The Kafka source. Each partition is a split."""
 
 import math
-import time
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -11,7 +10,6 @@ from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.log import log
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
-from headrace._engine.core.places import Spot
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace.datastream.connectors._kafka.cluster import Cluster, library
@@ -26,7 +24,8 @@ from headrace.datastream.connectors._kafka.offsets import (
 )
 from headrace.datastream.connectors._kafka.properties import Properties, choice, whole_number
 from headrace.datastream.connectors._kafka.records import PUBLIC, KafkaRecordDeserializationSchema
-from headrace.datastream.connectors._kafka.subscription import NO_TOPIC_ID, Subscription
+from headrace.datastream.connectors._kafka.subscription import Subscription
+from headrace.datastream.connectors._kafka.topic_ids import START_ANEW, require_same_topic
 
 if TYPE_CHECKING:
     from headrace.datastream.connectors._kafka.source_builder import KafkaSourceBuilder
@@ -124,13 +123,7 @@ class KafkaSource(Source):
         listing = self._list()
         for split, (_, stop, topic_id) in positions.items():
             partition = Partition.of_split(split)
-            now = listing.get(partition, topic_id)
-            if now != topic_id and NO_TOPIC_ID not in (now, topic_id):
-                raise RestoreError(
-                    f"the topic {partition.topic!r} is not the one that the checkpoint read: it "
-                    "was made anew, or this is another cluster. To start it from its starting "
-                    "offsets, give the source a new uid and pass --allow-non-restored-state"
-                )
+            require_same_topic(partition.topic, topic_id, listing.get(partition, topic_id))
             if (stop is None) != (self._stop is None):
                 raise RestoreError(
                     f"the source of {self._subscription} was "
@@ -160,8 +153,8 @@ class KafkaSource(Source):
         return self._fetcher
 
     def add_splits(self, positions: Mapping[str, Position]) -> None:
-        for split, (offset, _, _) in positions.items():
-            self._feeds[split] = self._connect().add(Partition.of_split(split), offset)
+        for split, (offset, _, topic_id) in positions.items():
+            self._feeds[split] = self._connect().add(Partition.of_split(split), offset, topic_id)
 
     def has_backlog(self, split: str) -> bool:
         return split in self._feeds and self._connect().has_backlog(self._feeds[split])
@@ -171,11 +164,7 @@ class KafkaSource(Source):
         offset, stop, topic_id = position
         end = math.inf if stop is None else stop
         offset_of = library().Message.offset
-        commit_at = time.monotonic() + self._auto_commit_ms / 1000
         while offset < end:
-            if self._auto_commits and time.monotonic() >= commit_at:
-                commit_at = time.monotonic() + self._auto_commit_ms / 1000
-                self._commit({feed.partition: offset})
             messages = fetcher.take(feed)
             after = messages[-1].offset() + 1 if feed.runs else feed.fetched
             if after > end:
@@ -184,40 +173,29 @@ class KafkaSource(Source):
             if messages:
                 records, bad_records = self._decoder.decode(messages, self._parsers)
                 yield records, (offset, stop, topic_id), bad_records
+            elif stop is not None and fetcher.topic_watch.is_deleted(feed.partition.topic):
+                raise RestoreError(
+                    f"the topic {feed.partition.topic!r} was deleted before the source had read "
+                    f"it to its stopping offsets. {START_ANEW}"
+                )
             else:
                 yield [], (offset, stop, topic_id)
         fetcher.remove(self._feeds.pop(split))
 
-    def _can_be_searched(self) -> bool:
-        return is_bundled(self._schema)
-
-    def _read_again(self, split: str, position: Position) -> Iterator[Reading]:
-        if self._fetcher is None:
-            self._subtask, self._feeds, self._auto_commits = 0, {}, False
-            self._decoder = Decoder(self._schema)
-            self._schema.open()
-        self.add_splits({split: position})
-        for reading in self.read(split, position):
-            yield reading
-            if not self.has_backlog(split):
-                self._connect().remove(self._feeds.pop(split))
-                return
-            if len(reading) == 2:  # nothing has come yet
-                time.sleep(self.get_poll_interval() / 1000)
-
-    def _place_of(self, spot: Spot) -> str:
-        offsets = spot.among("offset", max(spot.before[0], 0) if spot.before else 0, spot.after[0])
-        return f"{Partition.of_split(spot.split)}, {offsets}"
+    def _place_of(self, split: str, number: int | None) -> str:
+        partition = Partition.of_split(split)
+        return str(partition) if number is None else f"{partition}, offset {number}"
 
     def notify_checkpoint_complete(
         self, checkpoint_id: int, positions: Mapping[str, Position]
     ) -> None:
-        if self._commits_on_checkpoints:
-            self._commit({Partition.of_split(split): at[0] for split, at in positions.items()})
-
-    def _commit(self, offsets: Mapping[Partition, int]) -> None:
-        if self._has_group and offsets:
+        commits = self._commits_on_checkpoints or self._auto_commits
+        if commits and self._has_group and positions:
+            offsets = {Partition.of_split(split): at[0] for split, at in positions.items()}
             self._connect().commit(offsets)
+
+    def _commit_interval_ms(self) -> int | None:
+        return max(self._auto_commit_ms, 1) if self._auto_commits and self._has_group else None
 
     def close(self) -> None:
         if self._fetcher:

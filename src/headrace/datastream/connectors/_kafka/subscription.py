@@ -6,11 +6,8 @@ from typing import Any
 
 from headrace._engine.core.errors import InvalidJobError
 from headrace.datastream.connectors._kafka.cluster import Cluster, library
+from headrace.datastream.connectors._kafka.marker_topic import MARKER_TOPIC
 from headrace.datastream.connectors._kafka.offsets import Partition
-from headrace.datastream.connectors._kafka.transactions import MARKER_TOPIC
-
-NO_TOPIC_ID = "A" * 22
-"""What a broker before Kafka 2.8 gives."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from headrace._engine.core.errors import BadRecordError, InvalidJobError
+from headrace._engine.core.errors import BadRecordError
 from headrace.datastream.connectors._kafka.cluster import NO_GROUP, Cluster, admin_library, library
 from headrace.datastream.connectors._kafka.offsets import Partition, list_offsets
 from headrace.datastream.connectors._kafka.properties import whole_number
@@ -24,11 +24,6 @@ from headrace.datastream.connectors._kafka.records import Messages
 from headrace.datastream.connectors._kafka.sending import Sender
 from headrace.datastream.connectors._pending import Prepared, unpublished
 
-MARKER_TOPIC = "headrace-commit-markers"
-
-# Another job's open transaction hides the markers behind it, but only in its own partition.
-_MARKER_PARTITIONS = 8
-_MARKER_SETTINGS = {"cleanup.policy": "compact", "segment.bytes": str(16 << 20)}
 _MAX_TRANSACTION_SECONDS = 5
 
 
@@ -55,22 +50,6 @@ def _unpack(chunk: bytes) -> Iterator[Messages]:
         yield Messages(*pickle.load(stream))
 
 
-def create_marker_topic(cluster: Cluster, topic: str) -> None:
-    admin, purpose = cluster.admin(), f"create the topic {topic!r}"
-    options = {"request_timeout": cluster.patience}
-    try:
-        asked = admin.describe_topics(library().TopicCollection([topic]), **options)
-        if not cluster.answers(admin, purpose, asked, ["UNKNOWN_TOPIC_OR_PART"]):
-            new = admin_library().NewTopic(topic, _MARKER_PARTITIONS, config=_MARKER_SETTINGS)
-            created = admin.create_topics([new], **options)
-            cluster.answers(admin, purpose, created, ["TOPIC_ALREADY_EXISTS"])
-    except InvalidJobError as error:
-        raise InvalidJobError(
-            f"{error}. An exactly-once sink must read and write it. Have it created with "
-            "cleanup.policy=compact, or name another in the property commit.marker.topic"
-        ) from None
-
-
 def try_transactions(cluster: Cluster, prefix: str, topic: str) -> None:
     """The broker checks the timeout and the right to use the prefix."""
     place = MarkerPlace(f"{prefix}-trial-{os.urandom(8).hex()}", topic, 0, 0)
@@ -86,9 +65,7 @@ class Publisher:
         self._marker: int | None = None
         self._timeout = whole_number(cluster.config, "transaction.timeout.ms", 60_000) / 1000
         self.sender = Sender(cluster, {"transactional.id": place.transactional_id})
-        # Unless it knows a broker by then, librdkafka waits half a second to start.
-        cluster.metadata(self.sender.producer, place.topic)
-        self._call("start the transactions of", "init_transactions", cluster.patience)
+        self._connect()
 
     @staticmethod
     def for_new_writer(cluster: Cluster, transactional_id: str, topic: str) -> "Publisher":
@@ -107,35 +84,59 @@ class Publisher:
     @staticmethod
     def for_restored_writer(cluster: Cluster, place: MarkerPlace) -> "Publisher":
         publisher = Publisher(cluster, place)
-        if place.partition < publisher.sender.count_partitions(place.topic):
-            publisher._marker = _read_marker(cluster, place)
+        publisher._find_marker()
         return publisher
 
+    def _connect(self) -> None:
+        """This fences whoever had the transactional id, and aborts what they left open."""
+        # Unless it knows a broker by then, librdkafka waits half a second to start.
+        self._cluster.metadata(self.sender.producer, self.place.topic)
+        self._call("start the transactions of", "init_transactions", self._cluster.patience)
+
+    def _find_marker(self) -> None:
+        is_there = self.place.partition < self.sender.count_partitions(self.place.topic)
+        self._marker = _read_marker(self._cluster, self.place) if is_there else None
+
     def publish(self, prepared: Prepared) -> None:
+        """Start over, with a new producer, as long as that may fit the topics better."""
+        while not self._try_to_publish(prepared):
+            self.sender.renew()
+            self._connect()
+            self._find_marker()
+
+    def _try_to_publish(self, prepared: Prepared) -> bool:
+        try:
+            return self._send_chunks(prepared)
+        except Exception as error:
+            self._abort()
+            if not isinstance(error, BadRecordError):
+                raise
+            if self.sender.refusal and self.sender.limits.tighten(*self.sender.refusal):
+                return False
+            raise BadRecordError(
+                f"{error}\nThe checkpoint keeps this output. Change the topic's settings so "
+                "that it takes it, and run the job again."
+            ) from None
+
+    def _send_chunks(self, prepared: Prepared) -> bool:
         """In one transaction if that is quick, else in several that stay within the timeout."""
         longest = min(self._timeout / 4, _MAX_TRANSACTION_SECONDS)
         began, sent = None, 0
-        try:
-            where = f"the topic {self.place.topic!r}"
-            for sent, chunk in unpublished(prepared, self._marker, where):
-                if began is None:
-                    began = time.monotonic()
-                    self._call("begin a transaction of", "begin_transaction")
-                for messages in _unpack(chunk):
-                    self.sender.send(messages)
-                if time.monotonic() - began > longest:
-                    self._mark_and_commit(sent)
-                    began = None
-            if began is not None:
+        for sent, chunk in unpublished(prepared, self._marker, f"the topic {self.place.topic!r}"):
+            if began is None:
+                began = time.monotonic()
+                self._call("begin a transaction of", "begin_transaction")
+            for messages in _unpack(chunk):
+                fitting = self.sender.fit(messages)
+                if self.sender.is_outdated:
+                    return False
+                self.sender.send(fitting)
+            if time.monotonic() - began > longest:
                 self._mark_and_commit(sent)
-        except Exception as error:
-            self._abort()
-            if isinstance(error, BadRecordError):
-                raise BadRecordError(
-                    f"{error}\nThe checkpoint keeps this output. Change the topic's settings so "
-                    "that it takes it, and run the job again."
-                ) from None
-            raise
+                began = None
+        if began is not None:
+            self._mark_and_commit(sent)
+        return True
 
     def _mark_and_commit(self, marker: int) -> None:
         self.sender.wait_for_deliveries()
