@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from headrace._engine.core.elements import Batch
 from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.native.backend.budget import Budget, OverBudget
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.paths import Site
 from headrace._engine.native.compiler.survey import Effect, Reach, survey
@@ -163,6 +164,7 @@ class Plan:
         self.waiting: list[Origin] = []
         """Streams that may give an operator its first records."""
         self._ruled_out = dict(knowledge.banned)
+        self._budget = Budget()
         while True:
             self.stages: dict[Part, Stage] = {}
             self.streams: dict[Origin, Stream] = {}
@@ -219,8 +221,12 @@ class Plan:
             if any(stream.columns.value is NEVER for stream in inputs.values()):
                 self.waiting += origins
                 raise Outside(UNSAMPLED)
-            stage = make(self._setting(part, inputs))
-            stage.write()
+            with self._budget.for_operator():
+                stage = make(self._setting(part, inputs))
+                stage.write()
+        except OverBudget as error:  # and no later plan tries again
+            self.verdicts[part] = reason(str(error))
+            self._ruled_out[part] = self._knowledge.banned[part] = self.verdicts[part]
         except Uncompiled as error:
             self.verdicts[part] = error.args[0]
         except (Outside, Unshapely) as error:

@@ -97,6 +97,8 @@ def in_place(c: Compiler, node: ast.operator, left: Value, right: Value) -> Valu
         elif cls in (list, set, *shapes.DICTS):
             raise Outside(f"changes a {cls.__name__} with {OPERATORS[type(node)][0]}=")
         else:
+            if cls is str:  # which CPython mostly extends in place
+                c.overhead.copy_text(*c.string(target))
             return binary(c, node, target, right)
         return target
 

@@ -78,7 +78,7 @@ def _len(c: Compiler, value: Value, /) -> Value:
     cls = c.class_of(value)
     if cls in (str, bytes):
         start, size = c.string(value, cls)
-        return c.an_int(c.b.call(text.count_characters, start, size) if cls is str else size)
+        return c.an_int(c.characters(start, size) if cls is str else size)
     if cls in (list, tuple, dict, set) and isinstance(c.view(value), Known):
         c.assumptions.private(c.known(value))
         return c.ask_python(c.known(value).__len__, [], INT)

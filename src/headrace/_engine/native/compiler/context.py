@@ -25,7 +25,7 @@ from headrace._engine.native.compiler.values import (
     Value,
 )
 from headrace._engine.native.descriptors import descriptor
-from headrace._engine.native.library import objects
+from headrace._engine.native.library import objects, text
 from headrace._engine.native.shapes import BOOL, FLOAT, INT, Kind, Shape
 
 JsonSite = tuple[str, int]
@@ -119,6 +119,11 @@ class Compiler(Flow):
         start, size = self.words(value, cls)
         return start, size
 
+    def characters(self, start: Word, size: Word) -> Word:
+        """How many a text has."""
+        self.overhead.scan_text(start, size)
+        return self.b.call(text.count_characters, start, size)
+
     def known(self, value: Value, *classes: type) -> Any:
         value = self.narrowed(value)
         if not isinstance(value, Known) or (classes and type(value.thing) not in classes):
@@ -164,7 +169,8 @@ class Compiler(Flow):
             raise Outside(f"gives a {cls.__name__}, which has special methods, to a builtin")
         self.kept.append(function)
         sources: list[int] = []
-        at, out = self.on_stack(self.flatten(given, shape, sources)), b.stack(result.width)
+        self.overhead.make_objects(shape, words := self.flatten(given, shape, sources))
+        at, out = self.on_stack(words), b.stack(result.width)
         outcome = b.call(
             objects.call_python,
             id(function),

@@ -142,7 +142,8 @@ def _find_live(c: Compiler, constant: Any, key: Value) -> Value:
         return c.ask_python(lambda each: each in constant or ABSENT, [key], shape)
     values = map(shapes.shape_of, islice(constant.values(), _SAMPLED_VALUES))
     shape = shapes.join_all([shapes.MISSING, *dict.fromkeys(values)])
-    return read_only(c, c.ask_python(lambda each: constant.get(each, ABSENT), [key], shape))
+    with c.overhead.copying_constant(c.arena, shape):
+        return read_only(c, c.ask_python(lambda each: constant.get(each, ABSENT), [key], shape))
 
 
 def read_only(c: Compiler, value: Value) -> Value:

@@ -111,6 +111,7 @@ def evaluate_all(c: Compiler, nodes: Sequence[ast.expr]) -> list[Value]:
 
 
 def evaluate(c: Compiler, node: ast.expr) -> Value:
+    c.b.spend()
     match node:
         case ast.Constant(constant):
             return Known(constant)

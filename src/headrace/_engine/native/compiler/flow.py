@@ -21,11 +21,15 @@ from headrace._engine.native.compiler.values import (
     Unusable,
     Value,
 )
+from headrace._engine.native.library import overhead
 from headrace._engine.native.shapes import Shape, Union, Unshapely
 
 Plan = Any
 Action = Callable[[], object]
 
+FUEL = 1 << 30
+"""A call that loops more often may never end, and only the interpreter can say where it is."""
+_ROUNDS_BETWEEN_PAUSES = 1 << 20
 _RESULT = "result"
 _MAX_PASSES = 12
 _GONE = Unusable("reads a variable that may have been deleted")
@@ -35,7 +39,7 @@ class Flow(Layout):
     def __init__(self, builder: Builder, assumptions: Assumptions, arena: int) -> None:
         super().__init__(builder, assumptions, arena)
         self.fuel = builder.variable()
-        """Rounds of loops that this call has left. Only the interpreter can be interrupted."""
+        """Rounds of loops that this call has left."""
         self._merged_frozen: set[int] = set()
 
     def are_in_memory(self, env: Env, numbers: list[int]) -> bool:
@@ -254,6 +258,13 @@ class Flow(Layout):
         return words
 
     def burn_fuel(self) -> None:
-        fuel = self.b.sub(self.b.get(self.fuel), 1)
-        self.b.set(self.fuel, fuel)
-        self.expect(self.b.test("sgt", fuel, 0), "loops for long")
+        """Count a round of a loop. A long one pauses for signals and other threads."""
+        b, pause, end = self.b, self.b.new_block(), self.b.new_block()
+        b.set(self.fuel, fuel := b.sub(b.get(self.fuel), 1))
+        b.unless(b.test("ne", b.op("and", fuel, _ROUNDS_BETWEEN_PAUSES - 1), 0), pause)
+        b.jump(end)
+        b.block = pause
+        self.kept.append(still_hold := self.assumptions.hold)
+        may_go_on = b.both(b.call(overhead.pause, id(still_hold)), b.test("sgt", fuel, 0))
+        b.branch(may_go_on, end, self.bail("loops for long"))
+        b.block = end

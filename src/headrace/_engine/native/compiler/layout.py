@@ -179,6 +179,7 @@ class Layout(Paths):
         if old is shape or old.item is shapes.NEVER:
             return list(contents.words)
         source, count, _ = contents.words
+        self.overhead.copy_list(source, count, shape.item)
         start = self.allocate(b.mul(count, size))
 
         def convert(index: Word) -> None:

@@ -104,6 +104,7 @@ def replace(c: Compiler, target: Value, index: Value, value: Value) -> None:
         raise Outside("assigns a field whose number varies")
     old = as_memory(c, target, c.shape_of(value))
     shape, (start, count, _) = shapes.item_shape(old.shape), old.words
+    c.overhead.copy_list(start, count, shape)
     words, address = c.flatten_into_memory(value, shape), _moved(c, start, count, count, shape)
     c.b.store_all(c.b.add(address, c.b.mul(at, shape.width * WORD)), words)
     c.mutate(target, Scalar(old.shape, (address, count, 0)))
@@ -121,6 +122,8 @@ def append(c: Compiler, target: Value, value: Value, /) -> None:
     shape, (start, count, room) = shapes.item_shape(old.shape), old.words
 
     def grown() -> Value:
+        # CPython too copies a list that has filled its room, but not one that is only shared.
+        c.overhead.copy_list(start, b.select(b.test("eq", room, 0), count, 0), shape)
         more = b.add(b.mul(count, 2), 12)
         return _pair(_moved(c, start, count, more, shape), more)
 

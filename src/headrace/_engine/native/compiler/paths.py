@@ -19,9 +19,8 @@ from headrace._engine.native.compiler.values import (
     Unusable,
     Value,
 )
+from headrace._engine.native.overhead import Overhead
 from headrace._engine.native.shapes import Unshapely
-
-_MAX_INSTRUCTIONS = 60_000
 
 
 @dataclass
@@ -63,6 +62,7 @@ class Handler(NamedTuple):
 class Paths:
     def __init__(self, builder: Builder) -> None:
         self.b = builder
+        self.overhead = Overhead(builder, self.bail)
         self.env = Env()
         self.where = "", 0
         self.sites: dict[Site, Block] = {}
@@ -93,8 +93,7 @@ class Paths:
         where = self.where
         try:
             value = self.enter(edge)
-            if self.b.size() > _MAX_INSTRUCTIONS:
-                raise Outside("makes the function too large to compile")
+            self.b.spend(1 + len(self.env.places) // 32)  # each fork and join goes over them
             result = action(value)
             return [self.leave(result if isinstance(result, Value) else NONE)]
         except Dead:

@@ -209,6 +209,7 @@ def _match(how: str, c: Compiler, compiled: Value, string: Value) -> Value:
     nodes = _parser.parse(pattern.pattern, pattern.flags)
     if pattern.flags & re.MULTILINE or not _is_simple(nodes):
         return in_python()
+    c.overhead.scan_text(start, size)
     return c.choose(b.call(text.is_ascii, start, size), in_code, in_python)
 
 

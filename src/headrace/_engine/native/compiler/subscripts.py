@@ -57,7 +57,7 @@ def _load(c: Compiler, container: Value, index: Value) -> Value:
         return c.an_int(c.b.load_byte(c.b.add(start, lists.position(c, index, size))))
     if cls is str:
         start, size = c.string(container)
-        count = c.b.call(text.count_characters, start, size)
+        count = c.characters(start, size)
         at = c.b.add(start, _offset(c, start, size, count, lists.position(c, index, count)))
         return c.a_string(at, c.b.call(text.character_size, at))
     if cls in (type(None), int, float, bool):
@@ -69,7 +69,8 @@ def _load(c: Compiler, container: Value, index: Value) -> Value:
         shape = shapes.join_all(
             dict.fromkeys(map(shapes.shape_of, islice(constant, _SAMPLED_ITEMS)))
         )
-        return dicts.read_only(c, c.ask_python(constant.__getitem__, [index], shape))
+        with c.overhead.copying_constant(c.arena, shape):
+            return dicts.read_only(c, c.ask_python(constant.__getitem__, [index], shape))
     at = lists.position(c, _field(c, container, index), lists.length(c, container))
     return lists.item(c, container, at)
 
@@ -78,6 +79,7 @@ def _offset(c: Compiler, start: Word, size: Word, count: Word, index: Word) -> W
     if index == 0:
         return 0
     is_ascii = c.b.test("eq", size, count)
+    c.overhead.walk_text(start, c.b.select(is_ascii, 0, index))
     found = c.choose(
         is_ascii, lambda: c.an_int(index), lambda: c.an_int(c.b.call(text.offset_of, start, index))
     )
@@ -141,7 +143,7 @@ def _load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step:
             lists.part(c, container, *_clamped(c, lower, upper, lists.length(c, container)))
         )
     start, size = c.string(container, cls)
-    count = b.call(text.count_characters, start, size) if cls is str else size
+    count = c.characters(start, size) if cls is str else size
     first, last = _clamped(c, lower, upper, count)
     if cls is str:
         first = _offset(c, start, size, count, first)
