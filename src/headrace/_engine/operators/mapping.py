@@ -7,6 +7,7 @@ from headrace._engine.core.functions import Function
 from headrace._engine.operators.base import Operator
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing, sharing_after
 from headrace._engine.operators.purity import is_self_contained
+from headrace._engine.operators.results import each_result, refuse_coroutine, refuse_false_truth
 
 
 class _CallsOneMethod(Operator):
@@ -18,9 +19,13 @@ class _CallsOneMethod(Operator):
         super().__init__(function)
         self.methods = methods
 
+    def _method(self, input_index: int) -> Callable[[Any], Any]:
+        method: Callable[[Any], Any] = getattr(self.functions[0], self.methods[input_index])
+        return method
+
     def _call(self, loop: Loop, record: Record, input_index: int) -> tuple[Record, str]:
         """The record as it was given, with who may hold it now, and the result."""
-        method: Callable[[Any], Any] = getattr(self.functions[0], self.methods[input_index])
+        method = self._method(input_index)
         has_state = self.context.keyed or self.has_operator_state() or len(self.methods) > 1
         if has_state and not is_self_contained(method):
             self.write_cursor(loop, record)
@@ -36,6 +41,7 @@ class MapOperator(_CallsOneMethod):
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         record, result = self._call(loop, record, input_index)
+        refuse_coroutine(loop, self._method(input_index), result)
         emit.record(record._replace(value=result))
 
 
@@ -45,6 +51,7 @@ class CoMapOperator(_CallsOneMethod):
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         record, result = self._call(loop, record, input_index)
         with loop.block(f"if {result} is not None"):
+            refuse_coroutine(loop, self._method(input_index), result)
             emit.record(record._replace(value=result))
 
 
@@ -53,8 +60,7 @@ class FlatMapOperator(_CallsOneMethod):
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         record, results = self._call(loop, record, input_index)
-        item = loop.variable("value")
-        with loop.block(f"if {results} is not None"), loop.expansion(f"for {item} in {results}"):
+        with each_result(loop, self._method(input_index), results) as item:
             # Even a self-contained function may put one object into several results.
             emit.record(record.replaced(item, Sharing.HELD))
 
@@ -65,6 +71,7 @@ class FilterOperator(_CallsOneMethod):
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         record, keep = self._call(loop, record, input_index)
         with loop.block(f"if {keep}"):
+            refuse_false_truth(loop, self._method(input_index), keep)
             emit.record(record)
 
 

@@ -20,6 +20,7 @@ from headrace._engine.native.stages import cells
 from headrace._engine.native.stages.cells import COLLECTIONS, SUPPORTED, Cells, TimerChanges
 from headrace._engine.native.stages.kernel import DONE, NOW, STATUS, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.keyed import Held, KeyedStage
+from headrace._engine.native.stages.results import expect_decision
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.stages.table import Entries, Table
@@ -153,6 +154,7 @@ class FunctionStage(KeyedStage):
         else:
             result = k.call(function, value)
             if isinstance(operator, mapping.FilterOperator):
+                expect_decision(c, result)
                 kept, dropped = comparison.truth(c, result)
             else:
                 value, (dropped, kept) = (

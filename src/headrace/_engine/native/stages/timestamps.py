@@ -2,10 +2,10 @@
 
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.native import shapes
-from headrace._engine.native.compiler import arithmetic
 from headrace._engine.native.compiler.values import NONE, Known, Outside, Scalar, Value
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.kernel import COUNT, NOW, Kernel, Record
+from headrace._engine.native.stages.results import whole_time
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.operators.assigner import IngestionTimeAssigner, WatermarkAssigner
@@ -20,6 +20,7 @@ class TimestampStage(Stage):
             raise Outside("has a watermark generator of its own")
         self._operator = operator
         self._stamps = isinstance(operator, IngestionTimeAssigner)
+        self._checks_unit = bool(operator.strategy._extract_timestamp) and not operator.knows_unit
 
     def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
         b, c, extract = k.b, k.c, self._operator.strategy._extract_timestamp
@@ -27,11 +28,7 @@ class TimestampStage(Stage):
         def whole(time: Value) -> Value:
             if time == NONE and not extract:
                 return Known(MIN_TIMESTAMP)
-            return (
-                arithmetic.truncated(c, c.real(time))
-                if c.class_of(time) is float
-                else c.an_int(c.whole(time))
-            )
+            return whole_time(c, time)
 
         def stamp(record: Record) -> None:
             timestamp = record.timestamp
@@ -51,7 +48,9 @@ class TimestampStage(Stage):
 
     def push(self, rows: Rows, number: int = 0) -> Work:
         time = self._operator.current
-        if time.idle and not self._operator.is_silent:  # the news must go out before the record
+        is_waking = time.idle and not self._operator.is_silent  # the news goes out first
+        if is_waking or (self._checks_unit and rows.size):
+            self._checks_unit = False
             yield from self.interpret(rows.unpacked(0, 1))
             rows = rows.part(1, rows.size)
         time.quiet_ms = 0
