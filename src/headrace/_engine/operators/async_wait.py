@@ -17,6 +17,7 @@ from headrace._engine.core.async_functions import AsyncFunction, AsyncRetryStrat
 from headrace._engine.core.elements import Barrier, OperatorEvent, Pulse
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.places import NO_ORIGIN
+from headrace._engine.core.results import is_one_record
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.state.copying import isolate
@@ -164,7 +165,9 @@ class AsyncOperator(Operator):
     async def _run(self, call: _Call) -> None:
         try:
             results = await self._within_timeout(call.value)
-            if not isinstance(results, Iterable) or isinstance(results, (str, bytes, dict)):
+            item_kinds = map(type, results) if type(results) is tuple else ()
+            is_record = type(results) is not list and is_one_record(type(results), item_kinds)
+            if is_record or not isinstance(results, Iterable):
                 raise BadRecordError(
                     f"an async function must return a list of results, not {describe(results)}"
                 )

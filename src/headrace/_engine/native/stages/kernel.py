@@ -20,6 +20,7 @@ from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import journal, tables
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.shapes import Shape
+from headrace._engine.native.stages.results import expect_records
 from headrace._engine.native.stages.stream import CURSOR, END, Stream
 
 if TYPE_CHECKING:
@@ -139,6 +140,7 @@ class Kernel:
 
         def emit(results: Value) -> None:
             if results != NONE:
+                expect_records(c, function, results)
                 iteration.iterate(c, results, lambda value: self.emit(value, timestamp))
 
         returns: list[Edge] = calls.call_paths(c, Known(function), arguments, {})
