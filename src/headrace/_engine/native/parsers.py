@@ -1,5 +1,6 @@
 """The parsers that sources may offer their bytes to."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -12,6 +13,7 @@ from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.machine import compiled
 from headrace._engine.native.backend.memory import Arena, Region, Words, words_at
+from headrace._engine.native.backend.primitives import PADDING
 from headrace._engine.native.descriptors import unbox_all
 from headrace._engine.native.library import records, text
 from headrace._engine.native.library.records import REAL, TEXT, TRUTH, WHOLE
@@ -82,15 +84,21 @@ class NativeParsers(Parsers):
     def lines(self, data: bytes) -> Rows | None:
         if not data.endswith(b"\n"):
             return None
-        copy = Region.copy_of(data, len(data))
-        count, oddities = divmod(compiled(text.count_lines)(copy.address, copy.size), 4)
+        # Routines read past a string's end. So the last lines get a copy with padding, and those
+        # lines are the padding of all others, which stay where they are.
+        size = data.rfind(b"\n", 0, -PADDING) + 1
+        start, last = _address_of(data), Region.copy_of(data[size:], len(data) - size)
+        count_lines, cut_lines = compiled(text.count_lines), compiled(text.cut_lines)
+        counts = count_lines(start, size), count_lines(last.address, last.size)
+        count, oddities = counts[0] // 4 + counts[1] // 4, counts[0] | counts[1]
         if oddities & 1 and not _is_utf8(data):
             return None
         lines = Region(count * _LINES.stride)
-        compiled(text.cut_lines)(copy.address, copy.size, lines.address)
+        cut_lines(start, size, lines.address)
+        cut_lines(last.address, last.size, lines.address + counts[0] // 4 * _LINES.stride)
         if oddities & 2 and not compiled(text.drop_returns)(lines.address, count):
             return None
-        return Rows(_LINES, lines.address, count, copy, lines)
+        return Rows(_LINES, lines.address, count, data, last, lines)
 
     def _rows(
         self,
@@ -116,9 +124,8 @@ class NativeParsers(Parsers):
             if not read_odd or odd > _FEW_ODD_LINES + line // _LINES_PER_ODD_ONE:
                 return None
             start, size = words[text.LINE_WORDS * line : text.LINE_WORDS * line + 2]
-            start -= words[0]
             try:
-                row = read_odd(line, data[start : start + size])
+                row = read_odd(line, ctypes.string_at(start, size))
             except NotPlainError:
                 return None
             if row is not None:
@@ -188,6 +195,10 @@ class NativeParsers(Parsers):
                 field, *buffers, column.offset, len(column), rows.address, stride
             )
         return Rows(plan.columns, rows.address, len(batch), rows, texts)
+
+
+def _address_of(data: bytes) -> int:
+    return ctypes.c_size_t.from_buffer(ctypes.c_char_p(data)).value
 
 
 def _is_utf8(data: bytes) -> bool:

@@ -30,19 +30,28 @@ class Columns(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return shapes.tuple_of(*self)
+        return _shape_of(self)
 
     @property
     def origin_index(self) -> int:
-        value, timestamp, key = self
-        return value.width + timestamp.width + key.width
+        return self.stride // WORD - 1
 
     @property
     def stride(self) -> int:
-        return (self.origin_index + 1) * WORD
+        value, timestamp, key = self
+        return (value.width + timestamp.width + key.width + 1) * WORD
+
+    def rows_in(self, size: int) -> int:
+        """How many rows a buffer takes that has so many bytes beside their origins."""
+        return -(-size // max(self.stride - WORD, WORD))
 
     def joined(self, other: "Columns") -> "Columns":
         return Columns(*map(shapes.join, self, other))
+
+
+@cache
+def _shape_of(columns: Columns) -> Shape:
+    return shapes.tuple_of(*columns)
 
 
 class Rows(Packed):

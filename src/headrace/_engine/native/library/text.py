@@ -366,11 +366,15 @@ LINE_WORDS = 3
 def count_lines(start: int, size: int) -> int:
     """Their number times 4, plus 2 if there is a CR, plus 1 if a byte is past ASCII."""
     count, returns, high = 0, 0, 0
-    while size > 0:
+    while size >= VECTOR:
+        count += count_bits(bytes_equal(start, 10))
+        returns |= bytes_equal(start, 13)
+        high |= bytes_below(start, 0)
+        start, size = start + VECTOR, size - VECTOR
+    if size:
         count += count_bits(within(bytes_equal(start, 10), size))
         returns |= within(bytes_equal(start, 13), size)
         high |= within(bytes_below(start, 0), size)
-        start, size = start + VECTOR, size - VECTOR
     return 4 * count + 2 * int(returns != 0) + int(high != 0)
 
 

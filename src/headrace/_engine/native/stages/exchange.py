@@ -26,6 +26,7 @@ _CURSOR, _END, _LANE_WORDS = 3, 4, 5
 _TURN = COUNT
 _EDGE_BYTES = 1 << 20
 _MIN_LANE_BYTES = 64 << 10
+_MAX_SPARE_BUFFERS = 6
 
 
 class Outlet(Protocol):
@@ -127,8 +128,25 @@ class ExchangeStage(Stage):
             lane.send()
 
 
+class _Recycled(Region):
+    """Memory that joins the `spare` regions when no batch needs it any more.
+
+    The allocator would give it back to the system, and each of its pages would then fault again.
+    """
+
+    __slots__ = ("_region", "_spare")
+
+    def __init__(self, size: int, spare: list[Region]) -> None:
+        self._region, self._spare = spare.pop() if spare else Region(size), spare
+        self.address, self.size = self._region.address, size
+
+    def __del__(self, free: Any = None) -> None:
+        if hasattr(self, "_spare") and len(self._spare) < _MAX_SPARE_BUFFERS:
+            self._spare.append(self._region)
+
+
 class _Lane:
-    """What has been sent is never written again, so it needs no copy."""
+    """What has been sent is not written again while a batch has it, so it needs no copy."""
 
     def __init__(
         self, outlet: Outlet, channels: Sequence[Any], columns: Columns, header: int, size: int
@@ -136,13 +154,14 @@ class _Lane:
         self._outlet, self._channels, self._columns = outlet, channels, columns
         self._header, self._size = words_at(header), size
         self._pickled_columns = outlet.sender.context.job.serializer.dumps(tuple(columns))
+        self._spare: tuple[list[Region], list[Region]] = [], []
         self._renew()
 
     def _renew(self) -> None:
         stride, has_pointers = self._columns.stride, self._columns.shape.has_pointers
         rows, referred = (
-            Region(-(-self._size // stride) * stride),
-            Region(self._size * has_pointers),
+            _Recycled(self._columns.rows_in(self._size) * stride, self._spare[0]),
+            _Recycled(self._size * has_pointers, self._spare[1]),
         )
         self._views = rows.view(), referred.view()
         self._starts = rows.address, referred.address

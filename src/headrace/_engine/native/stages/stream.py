@@ -44,7 +44,7 @@ class Stream:
     def open(self) -> None:
         """The columns are final."""
         self._stride = self.columns.stride
-        self._buffer = Region(max(_BUFFER_BYTES // self._stride, _MIN_ROWS) * self._stride)
+        self._buffer = Region(max(self.columns.rows_in(_BUFFER_BYTES), _MIN_ROWS) * self._stride)
         self._arena = Arena(_ARENA_BYTES)
         self.header.values[:2] = self._buffer.address, self._buffer.address + self._buffer.size
 
