@@ -44,7 +44,11 @@ def _set_number(field: int, number: int, out: int) -> bool:
         if bits < 64 and not is_below(number + (1 << bits - 1), 1 << bits):
             return False
     elif bits == 32:
-        number = as_bits(single(as_float(number)))
+        rounded = as_bits(single(as_float(number)))
+        # Halfway between two 32-bit floats, only the text can tell which of them is nearer.
+        if rounded != number and number & (1 << 28) - 1 == 0:
+            return False
+        number = rounded
     store(out, 0, 1)
     store(out, 1, number)
     return load(field, KIND) == WHOLE or as_float(number) - as_float(number) == 0.0
