@@ -9,20 +9,45 @@ from headrace._engine.core.log import log
 from headrace._engine.core.parsing import Packed
 from headrace._engine.native.chain import NativeChain, SamplingChain
 from headrace._engine.native.compiler.json_values import UNSAMPLED
-from headrace._engine.native.planning import Knowledge, Origin, reason
-from headrace._engine.native.report import verdicts
+from headrace._engine.native.planning import Knowledge, Origin, Part, reason
+from headrace._engine.native.report import verdict, verdicts
 from headrace._engine.native.stages.stage import Stage
 from headrace._engine.operators.chain import Chain, Link
 from headrace._engine.operators.source import SourceOperator
 
-_SAMPLED_RECORDS = 512
+# Sampling ends at whichever comes first. A later plan provides for what the samples missed.
+_SAMPLED_RECORDS, _SAMPLING_SECONDS = 512, 0.1
 _MAX_PLANS = 6
+_INSTRUCTIONS_PER_PLAN = 20_000
+"""A plan counts once more against `_MAX_PLANS` for each so many, which bounds all compiling."""
+_TOO_MANY_PLANS = "its chain has used up its budget for compiling"
 _REVIEW_SECONDS = 0.1
 _TRIAL_SECONDS = 0.5
 _TRIAL_STEPS = 64
-_MANY_RECORDS = 20_000
+# An operator that had no samples is worth a new plan once it has had so many records, or so much
+# of the chain's time.
+_MANY_RECORDS, _FED_SECONDS = 20_000, 0.2
 # The share of calls that may bail before the interpreter alone would be as fast.
 _MAX_BAILS, _MAX_BAILS_WITH_STATE = 0.2, 0.03
+_QUICK_PACE = 10e-6
+"""A chain that is slower than this can afford more bails, whose cost does not grow with it."""
+_TOLERATED_BAILS, _MAX_SAVED_BAILS = 1000, 50_000
+
+
+class _BailAllowance:
+    """How many more calls of a stage may bail. A calm start saves up only so many."""
+
+    def __init__(self, stage: Stage, pace: float | None) -> None:
+        share = _MAX_BAILS_WITH_STATE if stage.has_state else _MAX_BAILS
+        self._stage, self._share = stage, min(share * max((pace or 0) / _QUICK_PACE, 1), 0.9)
+        self._left: float = _TOLERATED_BAILS
+        self._earned = 0.0
+
+    def is_spent(self) -> bool:
+        earned = self._share * self._stage.calls - self._stage.interpreted
+        self._left = min(self._left + earned - self._earned, _MAX_SAVED_BAILS)
+        self._earned = earned
+        return self._left < 0
 
 
 class Tier:
@@ -42,14 +67,28 @@ class Tier:
         self._seconds = self._reviewed = 0.0
         self._paces = deque[float](maxlen=_TRIAL_STEPS)
         self._is_first_step = False
+        self._allowances: dict[Part, _BailAllowance] = {}
+        self._verdicts: dict[Link, str] = {}
+        """Of the last plan, once the whole chain is left to the interpreter."""
+        self._links = links
+        self._first_pace = pace
 
     @property
     def chain(self) -> Chain:
         return self._chain
 
-    def count(self, seconds: float, pace: float) -> None:
+    def tier_of(self, link: Link) -> str:
+        if not isinstance(chain := self._chain, NativeChain):
+            return self._verdicts.get(link, "interpreted")
+        stage = chain.stages.get(link)
+        if stage and stage.retirement:
+            return f"interpreted: {stage.retirement}"
+        return verdict(chain.plan, link)
+
+    def count(self, records: int, seconds: float) -> None:
+        """One step's work, in processor time."""
         if not self._is_first_step:  # which has the compiling in it
-            self._paces.append(pace)
+            self._paces.append(seconds / records)
             self._seconds += seconds
         self._is_first_step = False
 
@@ -70,7 +109,8 @@ class Tier:
         elif isinstance(chain, SamplingChain):
             self.sample(input_index, batch)
             has_samples = any(sample.seen for sample in self._knowledge.samples.values())
-            if chain.records >= _SAMPLED_RECORDS or (self._is_forced and has_samples):
+            is_overdue = self._seconds >= _SAMPLING_SECONDS and chain.records > 0
+            if chain.records >= _SAMPLED_RECORDS or is_overdue or (self._is_forced and has_samples):
                 self._plan()
         return self._chain
 
@@ -78,6 +118,8 @@ class Tier:
         began = time.perf_counter()
         self._plans += 1
         if self._plans > _MAX_PLANS:
+            log.debug("%s is interpreted: %s", self._head.operator.context.name, _TOO_MANY_PLANS)
+            self._verdicts = dict.fromkeys(self._links, f"interpreted: {_TOO_MANY_PLANS}")
             self._chain = self._plain
             return
         try:
@@ -94,7 +136,13 @@ class Tier:
             self._chain = self._plain
             return
         chain.start()
-        self._chain = chain if chain.stages or chain.plan.waiting else self._plain
+        self._chain = chain
+        if not (chain.stages or chain.plan.waiting):
+            self._chain, self._verdicts = self._plain, {n: self.tier_of(n) for n in self._links}
+        stages = chain.stages
+        instructions = sum(b.size() for stage in stages.values() for b in stage.functions())
+        self._plans += instructions // _INSTRUCTIONS_PER_PLAN
+        self._allowances = {n: _BailAllowance(each, self._first_pace) for n, each in stages.items()}
         self._version, self._is_first_step = self._knowledge.version, True
         self._seconds = self._reviewed = 0.0
         self._paces.clear()
@@ -117,12 +165,13 @@ class Tier:
             return False
         self._reviewed = self._seconds
         bail_seconds = sum(stage.bail_seconds for stage in chain.stages.values())
-        is_fed = any(
-            self._knowledge.sample(each).seen > _MANY_RECORDS for each in chain.plan.waiting
-        )
+        fed = max((self._knowledge.sample(each).seen for each in chain.plan.waiting), default=0)
+        is_fed = fed > _MANY_RECORDS or fed * median(self._paces) > _FED_SECONDS
         if has_news and (is_fed or chain.conversions > 10 or bail_seconds > self._seconds / 4):
             return True
-        hopeless = {part: each for part, each in chain.stages.items() if _bails_too_often(each)}
+        hopeless = {
+            part: each for part, each in chain.stages.items() if self._allowances[part].is_spent()
+        }
         if self._pace and self._seconds > _TRIAL_SECONDS and len(self._paces) == _TRIAL_STEPS:
             if median(self._paces) > 1.25 * self._pace:
                 hopeless = hopeless or chain.stages
@@ -133,8 +182,3 @@ class Tier:
                 most[0][0] if most else reason("was no faster in native code")
             )
         return bool(hopeless)
-
-
-def _bails_too_often(stage: Stage) -> bool:
-    share = _MAX_BAILS_WITH_STATE if stage.has_state else _MAX_BAILS
-    return stage.interpreted > 1000 + share * stage.calls

@@ -2,9 +2,10 @@
 
 import sys
 import sysconfig
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from statistics import median
+from statistics import median, median_low
 from typing import TYPE_CHECKING, Any
 
 from headrace._engine.core import options
@@ -18,14 +19,17 @@ if TYPE_CHECKING:
     from headrace._engine.native.chain import NativeChain
     from headrace._engine.native.tier import Tier
 
-# About a third of what compiling takes. A job that has had this much work mostly has more.
-_WARM_SECONDS = 0.05
-_WARM_RECORDS = 20_000
-# A source that knows how much is left need not guess, once it has seen enough to tell its pace.
-_TRIAL_RECORDS = 2_000
-_LONG_SECONDS = 1
-_FULL_STEP_RECORDS = 64
-"""A step with fewer waits for input, and says nothing about speed."""
+# All these times are the processor's, so a function that only waits never makes a chain compile.
+# A chain that has had about as much work as compiling takes mostly has as much again to come.
+_WARM_SECONDS = 0.4
+# One that has had many records is no small job, and compiles sooner.
+_MANY_RECORDS, _WARM_SECONDS_FOR_MANY = 20_000, 0.05
+# A task that knows how much is left need not guess, once it has seen enough to tell its pace.
+_TRIAL_SECONDS, _LONG_SECONDS = 0.005, 1
+# Of a step with fewer records, so much goes on waking up and polling, which takes as long natively.
+_FULL_STEP_RECORDS, _WAKING_SECONDS = 64, 0.0003
+_TRICKLE_LOAD = 0.03
+"""A task that needs less than this share of a processor has nothing to gain."""
 _PACED_STEPS = 64
 _SPECIMEN_RECORDS = 16
 
@@ -39,6 +43,30 @@ def obstacle() -> str | None:
     return "it needs a Python with a GIL" if sysconfig.get_config_var("Py_GIL_DISABLED") else None
 
 
+class _Warmth:
+    """The interpreter's work since the task last was all but idle."""
+
+    def __init__(self, now: float) -> None:
+        self.began = now
+        self.records = 0
+        self.paces = deque[float](maxlen=_PACED_STEPS)
+        self._seconds = self._longest = 0.0
+
+    def add(self, records: int, seconds: float) -> None:
+        self.records += records
+        self._seconds += seconds
+        self._longest = max(self._longest, seconds)
+        self.paces.append(seconds / records)
+
+    @property
+    def seconds(self) -> float:
+        """Without the longest step, in which a function may have imported or loaded something."""
+        return self._seconds - self._longest
+
+    def is_over(self, now: float) -> bool:
+        return self._seconds < _TRICKLE_LOAD * (now - self.began)
+
+
 class Tiering:
     def __init__(self, links: list[Link], job: JobContext) -> None:
         self.progress: Callable[[], tuple[float, int] | None] = lambda: None
@@ -46,19 +74,29 @@ class Tiering:
         self._links = links
         self._mode = job.settings[options.NATIVE_TIER]
         self._tier: Tier | None = None
-        self._records, self._seconds = 0, 0.0
-        self._paces = deque[float](maxlen=_PACED_STEPS)
+        self._warmth = _Warmth(time.monotonic())
+        self._unattributed = 0.0
+        """The time of steps that ended in the middle of a record, or had none."""
+        self._batch: Batch | None = None
+        self._left_in_batch = 0
         self._specimens: dict[int, tuple[int, Batch]] = {}
 
     def count(self, records: int, seconds: float, processor_seconds: float) -> None:
         """One step's work."""
-        if records >= _FULL_STEP_RECORDS:
-            self._records += records
-            self._seconds += seconds
-            if self._tier:
-                self._tier.count(seconds, processor_seconds / records)
-            else:
-                self._paces.append(processor_seconds / records)
+        self._left_in_batch -= records
+        used = min(seconds, processor_seconds)
+        if records < _FULL_STEP_RECORDS:
+            used = max(used - _WAKING_SECONDS, 0)
+        self._unattributed += used
+        if not (records and self._unattributed):
+            return
+        used, self._unattributed = self._unattributed, 0.0
+        if self._tier:
+            self._tier.count(records, used)
+            return
+        if self._warmth.is_over(began := time.monotonic() - seconds):
+            self._warmth = _Warmth(began)
+        self._warmth.add(records, used)
 
     def keep_specimen(self, channel: int, input_index: int, batch: Batch) -> None:
         """So that the first plan provides for a channel that is silent while samples are taken."""
@@ -74,14 +112,7 @@ class Tiering:
 
     def tier_of(self, link: Link) -> str:
         """`native` or `interpreted`, and perhaps why."""
-        if not (chain := self._native_chain()):
-            return "interpreted"
-        from headrace._engine.native.report import verdict
-
-        stage = chain.stages.get(link)
-        if stage and stage.retirement:
-            return f"interpreted: {stage.retirement}"
-        return verdict(chain.plan, link)
+        return self._tier.tier_of(link) if self._tier else "interpreted"
 
     def copy_key(self, link: Link, key: Any, target: Tables, most: int) -> Iterable[str]:
         """What native code holds for the key. Returns the states too large to search."""
@@ -96,13 +127,17 @@ class Tiering:
         return copy_key(stage, key, target, most)
 
     def _has_enough_work(self) -> bool:
-        if self._records >= _WARM_RECORDS and self._seconds >= _WARM_SECONDS:
+        warmth = self._warmth
+        is_many = warmth.records >= _MANY_RECORDS
+        if warmth.seconds >= (_WARM_SECONDS_FOR_MANY if is_many else _WARM_SECONDS):
             return True
-        if self._records < _TRIAL_RECORDS or not (progress := self.progress()):
+        if warmth.seconds < _TRIAL_SECONDS:
             return False
-        read, whole = progress
-        seconds = median(self._paces) * self._records  # without any one slow step
-        return read > 0 and seconds * (whole - read) / read >= _LONG_SECONDS
+        left: float = self._left_in_batch
+        read, whole = self.progress() or (0, 0)
+        if read > 0:
+            left += (warmth.records + left) * (whole - read) / read
+        return left * median_low(warmth.paces) >= _LONG_SECONDS
 
     def chain_for(self, chain: Chain, batch: Batch, input_index: int) -> Chain:
         """The chain to run the batch through. No other work of the task is under way."""
@@ -110,16 +145,19 @@ class Tiering:
             return self._tier.chain_for(batch, input_index)
         if self._mode == "off":
             return chain
+        if batch is not self._batch:
+            self._batch, self._left_in_batch = batch, len(batch)
         is_warm = self._has_enough_work()
         if not (is_warm or self._mode == "always" or isinstance(batch.values, Packed)):
             return chain
+        self._batch = None
         if obstacle():
             self._mode = "off"
             self._specimens.clear()
             return chain
         from headrace._engine.native.tier import Tier
 
-        pace = median(self._paces) if is_warm else None
+        pace = median(self._warmth.paces) if is_warm else None
         self._tier = Tier(self._links, chain, self._mode == "always", pace)
         while self._specimens:
             self._tier.sample(*self._specimens.popitem()[1])
