@@ -179,7 +179,7 @@ class WindowOperator(TimedOperator):
             for merge in merges:
                 self._merge(key, windows, merge)
             self._merger.add(windows, home)
-            self._open_windows.entries[key] = windows
+            self._open_windows.entries[key] = self._merger.prepared(windows)
         return home
 
     def _merge(self, key: Any, windows: list[Any], merge: Merge) -> None:
@@ -262,6 +262,8 @@ class WindowOperator(TimedOperator):
             self._merger.remove(windows, window)
             if not windows:
                 del self._open_windows.entries[key]
+            elif (prepared := self._merger.prepared(windows)) is not windows:
+                self._open_windows.entries[key] = prepared  # a restore gives a plain list
 
     def _clear_trigger(self, key: Any, window: Any) -> None:
         self._context.cursor.key = key, window

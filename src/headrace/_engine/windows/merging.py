@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
+from headrace._engine.state.paged_list import paged_if_long
 from headrace._engine.windows.assigners import MergingWindowAssigner, is_bundled
 
 Merge = tuple[list[Any], Any]
@@ -22,6 +23,10 @@ class WindowMerger(MergingWindowAssigner.MergeCallback[Any]):
 
     def merge(self, to_be_merged: Iterable[Any], merge_result: Any) -> None:
         self._merges.append((list(to_be_merged), merge_result))
+
+    def prepared(self, windows: Any) -> Any:
+        """A key's windows in the form in which they are best kept."""
+        return windows
 
     def plan(self, windows: list[Any], new: Any) -> tuple[Any, list[Merge]]:
         """The window that `new` ends up in, and the merges among `windows` that this takes."""
@@ -48,9 +53,17 @@ class WindowMerger(MergingWindowAssigner.MergeCallback[Any]):
 
 
 class SessionMerger(WindowMerger):
-    """Sessions never touch one another, so a sorted list finds a new one's neighbours at once."""
+    """Sessions never touch one another, so a sorted list finds a new one's neighbours at once.
 
-    def plan(self, windows: list[Any], new: Any) -> tuple[Any, list[Merge]]:
+    Where a key has many, the list is a `PagedList`.
+    """
+
+    def prepared(self, windows: Any) -> Any:
+        return paged_if_long(windows, _START)
+
+    def plan(self, windows: Any, new: Any) -> tuple[Any, list[Merge]]:
+        if type(windows) is not list:
+            windows = windows.between(new.start, new.end, earlier=1)
         first = bisect_left(windows, new.start, key=_END)
         touched = windows[first : bisect_right(windows, new.end, first, key=_START)]
         if not touched:
@@ -58,16 +71,25 @@ class SessionMerger(WindowMerger):
         home = touched[0].cover(touched[-1]).cover(new)
         return home, [] if touched == [home] else [(touched, home)]
 
-    def has(self, windows: list[Any], window: Any) -> bool:
+    def has(self, windows: Any, window: Any) -> bool:
+        if type(windows) is not list:
+            return window in windows.between(window.start, window.start)
         index = bisect_left(windows, window.start, key=_START)
         return windows[index : index + 1] == [window]
 
-    def add(self, windows: list[Any], window: Any) -> None:
-        if not self.has(windows, window):
+    def add(self, windows: Any, window: Any) -> None:
+        if self.has(windows, window):
+            return
+        if type(windows) is list:
             insort(windows, window, key=_START)
+        else:
+            windows.insert(window)
 
-    def remove(self, windows: list[Any], window: Any) -> None:
-        del windows[bisect_left(windows, window.start, key=_START)]
+    def remove(self, windows: Any, window: Any) -> None:
+        if type(windows) is list:
+            del windows[bisect_left(windows, window.start, key=_START)]
+        else:
+            windows.remove_last_at(window.start)
 
 
 def merger_for(assigner: MergingWindowAssigner[Any, Any]) -> WindowMerger:
