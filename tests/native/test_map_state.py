@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from headrace._engine.native.stages import keyed as keyed_stages
+from headrace._engine.native.stages import lending
 from headrace._engine.native.stages.functions import FunctionStage
 from headrace.datastream import KeyedProcessFunction
 from headrace.datastream.state import MapStateDescriptor, ValueStateDescriptor
@@ -145,8 +145,8 @@ def test_a_map_that_costs_too_much_to_lend_stays_in_the_interpreter(monkeypatch)
         held.put(n, bailing(n % 20))
         yield sum(held.values())
 
-    monkeypatch.setattr(keyed_stages, "_LENDING_SECONDS", 0)
-    monkeypatch.setattr(keyed_stages, "_LENDING_SECONDS_PER_CALL", 0)
+    monkeypatch.setattr(lending, "_ALLOWANCE", 0)
+    monkeypatch.setattr(lending, "_EARNED_PER_CALL", 0)
     [stage] = after_sampling(list(range(200)), with_map(remember)).stages
     assert "too much" in stage.retirement
 

@@ -43,6 +43,10 @@ class Overhead:
         self.reasons: set[str] = set()
         """Those for which the kernel may stop when the account is overdrawn."""
 
+    @property
+    def is_overdrawn(self) -> bool:
+        return bool(self._account.values[DEBT] > overhead.MAX_DEBT)
+
     def watch(self, arenas: Iterable[int]) -> None:
         """Say which arenas hold the operator's state."""
         addresses = list(arenas)

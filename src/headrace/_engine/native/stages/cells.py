@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Flag, Word
-from headrace._engine.native.compiler import arithmetic, comparison, dicts, iteration
+from headrace._engine.native.compiler import comparison, dicts, iteration
 from headrace._engine.native.compiler.values import (
     NONE,
     NOTHING,
@@ -25,6 +25,7 @@ from headrace._engine.native.library import objects, tables
 from headrace._engine.native.shapes import INT, Shape
 from headrace._engine.native.stages import map_state
 from headrace._engine.native.stages.kernel import Kernel
+from headrace._engine.native.stages.results import timer_time
 from headrace._engine.native.stages.table import Table, write_keep
 from headrace._engine.state import handles
 
@@ -41,6 +42,7 @@ SUPPORTED = (
 COLLECTIONS = handles.HeapListState, handles.HeapMapState
 _THREE_INTS = shapes.tuple_of(INT, INT, INT)
 _MAX_TIMER_CHANGES = 16
+_LONG_LIST = 256
 
 
 def cell_shape(stage: "KeyedStage", name: str, handle: Any) -> Shape:
@@ -87,7 +89,9 @@ def appended(
     size = len(words) * WORD
 
     def grown() -> Value:
-        more = b.add(b.mul(count, 2), 1)
+        # A long list that doubled would fill a rebuilt arena at once, and have it rebuilt again.
+        extra = b.select(b.test("slt", count, _LONG_LIST), count, b.op("lshr", count, 1))
+        more = b.add(b.add(count, extra), 1)
         address = b.call(objects.allocate, table.arena.address, b.mul(more, size))
         b.unless(b.test("ne", address, 0), k.stop(table.status))
         b.call_c("i64", "memmove", ("i64", address), ("i64", start), ("i64", b.mul(count, size)))
@@ -120,6 +124,7 @@ class Cells:
         self._fetched: dict[str, list[int]] = {}
         """The numbers of the mutable objects that each state had when the call began."""
         b, c, first = k.b, k.c, table.first_value
+        c.overhead.watch([table.arena.address])
         fresh, ready = b.new_block(), b.new_block()
         b.branch(b.call(tables.is_live, entry), ready, fresh)
         b.block = fresh
@@ -265,14 +270,9 @@ class TimerChanges:
     def add(self, registers: bool, timestamp: Value) -> None:
         b, c = self._k.b, self._k.c
 
-        def whole(time: Value) -> Value:
-            return (
-                arithmetic.truncated(c, c.real(time))
-                if c.class_of(time) is float
-                else c.an_int(c.whole(time))
-            )
-
-        time, count = c.whole(c.split(timestamp, whole)), b.get(self._count)
+        operator = getattr(self._k.stage, "operator", None)
+        time = c.whole(c.split(timestamp, lambda time: timer_time(c, operator, time)))
+        count = b.get(self._count)
         c.expect(b.test("slt", count, _MAX_TIMER_CHANGES), "changes many timers")
         b.store_all(b.add(self._changes, b.mul(count, 2 * WORD)), [int(registers), time])
         b.set(self._count, b.add(count, 1))

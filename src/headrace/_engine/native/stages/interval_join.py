@@ -122,8 +122,16 @@ class IntervalJoinStage(KeyedStage):
         words = self.kept(k, table, _SIDES[side], value)
         own = [*key, b.add(time, self._lifetimes[side])]
         expiry = expiries.write_find(b, own, expiries.write_hash(b, own), k.stop(expiries.status))
+        line, size = self._line(k, entry, side)
+        later = b.sub(
+            b.load(line, timelines.COUNT), b.call(timelines.count_until, line, size, time)
+        )
+        # Moving bytes within the cache is quick, and the interpreter's call is not.
+        k.c.overhead.charge(
+            0, b.mul(later, size // 8), "gets records far behind their key's latest"
+        )
         where = table.arena.address, table.write_sealed(b)
-        gap = b.call(timelines.make_gap, *self._line(k, entry, side), time, *where)
+        gap = b.call(timelines.make_gap, line, size, time, *where)
         b.unless(b.test("ne", gap, 0), k.stop(table.status))
         b.store_all(gap, [time, *words])
         b.store(entry, routines.MARK, routines.LIVE)
@@ -174,7 +182,7 @@ class IntervalJoinStage(KeyedStage):
     def collect(self, most: int | None = None) -> Held:
         left, right = (self.operator.tables.table(name).entries for name in SIDE_STATES)
         keys = list(dict.fromkeys([*islice(left, most), *islice(right, most)]))
-        entries = keys, [(left.get(key, []), right.get(key, [])) for key in keys]
+        entries = keys, [(list(left.get(key, ())), list(right.get(key, ()))) for key in keys]
         expiries = [timer[:2] for timer in self._timers(entries)]
         return {self._records: entries, self._expiries: (expiries, [None] * len(expiries))}
 

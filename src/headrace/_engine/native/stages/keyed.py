@@ -4,8 +4,8 @@ A kernel works out the keys of a few dozen rows before it makes their calls. Mea
 are fetched into the processor's cache, which is most of what a call would wait for.
 """
 
-import time
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 from headrace._engine.checkpoint.writing import OperatorSnapshot
@@ -15,13 +15,24 @@ from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.machine import Program
+from headrace._engine.native.compiler.flow import FUEL
 from headrace._engine.native.compiler.paths import Env
 from headrace._engine.native.compiler.values import Known, Outside, Value
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.shapes import NEVER, Shape
-from headrace._engine.native.stages.kernel import COUNT, FIRST_TABLE, NOW, WATERMARK, Kernel, Record
+from headrace._engine.native.stages.kernel import (
+    COUNT,
+    FIRST_TABLE,
+    NO_ROOM,
+    NOW,
+    STATUS,
+    WATERMARK,
+    Kernel,
+    Record,
+)
+from headrace._engine.native.stages.lending import LendingAccount
 from headrace._engine.native.stages.snapshots import FrozenNative
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.stream import Work
@@ -39,8 +50,7 @@ _LATE = COUNT
 _ROWS_AHEAD = 64
 _SAMPLED_ENTRIES = 256
 _MAX_RETRIES = 16
-# Lending may take this long, and for each call about as long as the interpreter would.
-_LENDING_SECONDS, _LENDING_SECONDS_PER_CALL = 1.0, 3e-6
+_MAX_SCRATCH_BYTES = 64 << 20
 
 
 class KeyedStage(Stage):
@@ -60,7 +70,7 @@ class KeyedStage(Stage):
         self._current = dict(known)
         self.tables: list[Table] = []
         self._lent: list[tuple[Table, Any, int]] = []
-        self._lending_seconds = 0.0
+        self.lending = LendingAccount()
 
     def new_table(self, is_timed: bool) -> Table:
         if not isinstance(self.operator.tables, HeapTables):
@@ -165,6 +175,7 @@ class KeyedStage(Stage):
     ) -> None:
         """`body` gets the record, and the words and the hash of its key in the table."""
         b, c, shape = k.b, k.c, self.shape("key")
+        c.overhead.watch(each.arena.address for each in self.tables)
         width = shape.width + 2
         keys, ahead, count, index = b.stack(_ROWS_AHEAD * width), *(b.variable() for _ in range(3))
         start, look, looked, next_call = (b.new_block() for _ in range(4))
@@ -229,7 +240,7 @@ class KeyedStage(Stage):
         """A row whose key stops the kernel does so only once the rows before it are done."""
         b, c, mark = k.b, k.c, k.b.mark()
         no_room, c.no_room, c.env = c.no_room, b.new_block(), Env()
-        b.set(c.fuel, 1 << 16)
+        b.set(c.fuel, FUEL)
         finishes = c.attempt(find_key)
         unfinished, c.no_room, full = b.open_since(mark), no_room, c.no_room
         sites = {block: site for site, block in c.sites.items()}
@@ -266,6 +277,27 @@ class KeyedStage(Stage):
             sample_keys(self.link, rows, number)
         return super().push(rows, number)
 
+    def run(self, kernel: Kernel, at: int, end: int) -> Generator[None, None, int]:
+        """A call that has no room even on its own gets more scratch memory, up to a limit."""
+        while True:
+            at = yield from super().run(kernel, at, end)
+            size = self.arena.region.size
+            if self.frame.values[STATUS] != NO_ROOM or size >= _MAX_SCRATCH_BYTES:
+                return at
+            self.arena.renew(4 * size)
+
+    def _retire_if_overdrawn(self) -> None:
+        for kernel in self.kernels.values():
+            overhead, bails = kernel.c.overhead, zip(kernel.sites, kernel.bails, strict=True)
+            for site, count in bails if overhead.is_overdrawn else ():
+                if count and site.reason in overhead.reasons:
+                    file = os.path.basename(site.file)
+                    self._retire_for_good(site.reason + (file and f" ({file}, line {site.line})"))
+
+    def _retire_for_good(self, reason: str) -> None:
+        self.shapes["impossible"] = NEVER
+        self.retire(reason)
+
     def prepare(self) -> None:
         frame = self.frame.values
         frame[WATERMARK] = max(min(self.operator.watermark, shapes.MAX_INT), shapes.MIN_INT)
@@ -283,12 +315,14 @@ class KeyedStage(Stage):
 
     def in_interpreter(self, call: Work) -> Work:
         yield from super().in_interpreter(call)
+        self._retire_if_overdrawn()
         for table in self.tables:
             if table.outgrown:
                 yield from self.drain()
                 table.outgrown.clear()
 
     def lend(self, key: Any, timestamp: int | None) -> None:
+        self._retire_if_overdrawn()  # which spares a loan that may be large
         if self.retirement:
             return
         found = [(table, each, table.find(each)) for table, each in self.borrowed(key, timestamp)]
@@ -296,20 +330,19 @@ class KeyedStage(Stage):
             self.retire_for({}, key)
             return
         self._lent = [(table, each, entry) for table, each, entry in found if entry]
-        began = time.thread_time()
         for table, _, entry in self._lent:
             self.put(self.operator.tables, table, table.read(entry))
         self.reindex()
-        self._lending_seconds += 2 * (time.thread_time() - began)  # it has to come back too
 
     def reclaim(self) -> None:
         if self.retirement or not self.has_state:
             return
         held, lent, self._lent = self.collect(), self._lent, []
+        returned = {t: dict(zip(*held[t], strict=True)) for t in {each[0] for each in lent}}
         for table, key, entry in lent:
-            keys, values = held[table]
-            if key not in keys or self.has_moved(table, entry, values[keys.index(key)]):
+            if key not in returned[table] or self.has_moved(table, entry, returned[table][key]):
                 table.remove(entry)
+        before = sum(table.stored_bytes for table in self.tables)
         filled = {table: entries for table, entries in held.items() if entries[0]}
         if (len(filled) < 2 or all(t.fits(*entries) for t, entries in filled.items())) and all(
             table.store(*entries) for table, entries in filled.items()
@@ -317,9 +350,10 @@ class KeyedStage(Stage):
             self.forget()
         else:
             self.retire_for(held)
-        if self._lending_seconds > _LENDING_SECONDS + _LENDING_SECONDS_PER_CALL * self.calls:
-            self.shapes["impossible"] = NEVER
-            self.retire("keeps too much for each key to lend it to interpreted calls")
+            return
+        size = sum(table.stored_bytes for table in self.tables) - before
+        if lent and not self.lending.can_afford(size, len(lent), self.calls):
+            self._retire_for_good("keeps too much for each key to lend it to interpreted calls")
 
     def retire_for(self, held: Held, *keys: Any) -> None:
         try:
@@ -327,8 +361,7 @@ class KeyedStage(Stage):
             self.learn(held)
             self.retire("keeps a key or a value of a new type")
         except (Outside, shapes.Unshapely) as error:
-            self.shapes["impossible"] = NEVER
-            self.retire(str(error) if isinstance(error, Outside) else f"keeps {error}")
+            self._retire_for_good(str(error) if isinstance(error, Outside) else f"keeps {error}")
 
     def retire(self, reason: str) -> None:
         if self.retirement:

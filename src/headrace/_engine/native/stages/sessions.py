@@ -2,6 +2,9 @@
 
 A key's sessions form a chain from its latest back, each naming the last millisecond of the one
 before. Sessions fire from the earliest on, so a link that leads nowhere is the end of the chain.
+
+A record is found its place by a walk along the chain. If records keep coming far behind their key's
+latest session, the operator goes back to the interpreter, which has an index of the sessions.
 """
 
 from bisect import insort
@@ -14,6 +17,7 @@ from typing import Any
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.backend.machine import compiled
+from headrace._engine.native.backend.memory import words_at
 from headrace._engine.native.compiler.values import NO, Outside, Scalar, Value
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
@@ -32,6 +36,8 @@ from headrace._engine.windows.window import TimeWindow
 _LAST, _START, _PREVIOUS, _CONTENTS = range(-1, 3)
 """An entry's words, counted from the first of its value. `_LAST` ends its key."""
 _NO_LINK = MIN_INT
+_FREE_STEPS, _BYTES_PER_STEP = 64, 256
+"""A walk this long takes less than the interpreter's call. Each further step counts as overhead."""
 
 
 class SessionStage(WindowStage):
@@ -40,6 +46,8 @@ class SessionStage(WindowStage):
     def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
         super().__init__(setting, link, known)
         self._latest = self.new_table(False)
+        self._unlent: dict[Any, int] = {}
+        """During an interpreted call: for its key, the link to the sessions that stay here."""
         self._gap: int = self.assigner._gap_ms
         if self.windows.lateness_ms or self._gap > 2**60:
             raise Outside("has sessions that allow lateness")
@@ -143,6 +151,7 @@ class SessionStage(WindowStage):
         b, link, found = k.b, k.b.variable(), k.b.variable()
         walk, end = b.new_block(), b.new_block()
         b.set(link, head)
+        b.set(steps := b.variable(), -_FREE_STEPS)
         b.jump(walk)
         b.block = walk
         k.c.burn_fuel()
@@ -154,9 +163,12 @@ class SessionStage(WindowStage):
             later := b.new_block(),
         )
         b.block = later
+        b.set(steps, b.add(b.get(steps), 1))
         b.set(link, b.add(session, (self.table.first_value + _PREVIOUS) * WORD))
         b.jump(walk)
         b.block = end
+        cost = b.mul(b.get(steps), _BYTES_PER_STEP)
+        k.c.overhead.charge(0, cost, "gets records far behind the latest session of their key")
         return b.get(link), b.get(found)
 
     def _stored(self, k: Kernel, entry: Word) -> list[Word]:
@@ -202,7 +214,7 @@ class SessionStage(WindowStage):
 
     def collect(self, most: int | None = None) -> Held:
         windows = list(self.open_windows(most))
-        latest: dict[Any, int] = defaultdict(lambda: _NO_LINK)
+        latest: dict[Any, int] = defaultdict(lambda: _NO_LINK, self._unlent)
         previous = {}
         for key, window, _ in sorted(windows, key=lambda each: each[1].end):
             previous[key, window.end], latest[key] = latest[key], window.end - 1
@@ -228,15 +240,25 @@ class SessionStage(WindowStage):
         return [*super().state_names(table), OPEN_WINDOWS_STATE] if table is self.table else []
 
     def borrowed(self, key: Any, timestamp: int | None) -> Iterator[tuple[Table, Any]]:
+        """The sessions that end before the record's time cannot change, so they stay."""
         yield self._latest, key
         entry = self._latest.find(key)
         last = self._latest.read(entry)[1][0] if entry else _NO_LINK
+        later = []
         while entry := self.table.find((key, last)):
-            yield self.table, (key, last)
-            last = self.table.read(entry)[1][0][_PREVIOUS]
+            if timestamp is not None and last + 1 < timestamp:
+                self._unlent = {key: last}
+                break
+            later.append((self.table, (key, last)))
+            last = words_at(entry)[self.table.first_value + _PREVIOUS]
+        yield from reversed(later)
+
+    def reclaim(self) -> None:
+        super().reclaim()
+        self._unlent = {}
 
     def has_moved(self, table: Table, entry: int, value: Any) -> bool:
-        return table is self.table and table.read(entry)[1][0][_START] != value[_START]
+        return table is self.table and words_at(entry)[table.first_value + _START] != value[_START]
 
 
 def _spend(k: Kernel, entry: Word) -> None:

@@ -27,6 +27,8 @@ _MAX_ENTRIES = 1 << 30
 _MIN_ARENA_BYTES = 64 << 10
 _SLOTS_PER_ENTRY = 4
 _SLICE = 4096
+_ARENA_SHARE = 16
+"""A rebuild copies the arena too, so the entries get room for at least a sixteenth of its size."""
 
 
 def check_key_shape(shape: Shape) -> None:
@@ -78,6 +80,8 @@ class Table:
         self.arena = Arena(0)
         self.outgrown: list[Region] = []
         """Arenas that `store` has left, to which rows that wait in a stream may still refer."""
+        self.stored_bytes = 0
+        """Roughly how much has come from the interpreter in all."""
         self.growth = 3
         """How many times its live contents the arena may hold."""
         self._sealed = Words([0])
@@ -210,7 +214,8 @@ class Table:
         """Leave the dead behind, and make room for as much again as is live, and for `more`."""
         header = self._header.values
         live = compiled(tables.count_live)(self.address)
-        capacity = 1 << (max(live + live // 2 + more, _MIN_ENTRIES) - 1).bit_length()
+        spare = max(live // 2, self.arena.used // (_ARENA_SHARE * self.stride))
+        capacity = 1 << (max(live + spare + more, _MIN_ENTRIES) - 1).bit_length()
         capacity = _settled(capacity, header[tables.CAPACITY])
         if capacity > _MAX_ENTRIES:
             return False
@@ -252,6 +257,7 @@ class Table:
             return True
         if not (rows := packed(self._pair, list(zip(keys, values, strict=True)), KEY)):
             return False
+        self.stored_bytes += rows[0].size + rows[1].size
         at, end = rows[0].address, rows[0].address + rows[0].size
         while (at := self._load(at, end)) < end:
             self.outgrown.append(self.arena.region)

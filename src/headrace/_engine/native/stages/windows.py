@@ -21,6 +21,7 @@ from headrace._engine.native.shapes import INT, Shape
 from headrace._engine.native.stages.cells import appended
 from headrace._engine.native.stages.kernel import NOW, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.keyed import FAR, Held, KeyedStage
+from headrace._engine.native.stages.lending import LendingAccount
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.stages.table import Entries, Table
@@ -226,6 +227,7 @@ class AlignedStage(WindowStage):
             or self.assigner.size + self.assigner.slide > FAR // 4
         ):
             raise Outside("has very many windows, or very long ones")
+        self.lending = LendingAccount(self._most)
 
     def lay_out(self) -> None:
         self.table.lay_out(self.shape("key"), self.contents_shape)
