@@ -83,7 +83,7 @@ class Tiering:
 
     def count(self, records: int, seconds: float, processor_seconds: float) -> None:
         """One step's work."""
-        self._left_in_batch -= records
+        self._left_in_batch = max(self._left_in_batch - records, 0)
         used = min(seconds, processor_seconds)
         if records < _FULL_STEP_RECORDS:
             used = max(used - _WAKING_SECONDS, 0)
