@@ -7,6 +7,7 @@ from collections.abc import Callable
 from urllib.parse import unquote
 
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
+from headrace._engine.core.secrets import had_secrets, path_without_secrets
 from headrace._engine.storage import keys
 from headrace._engine.storage.base import Storage
 from headrace._engine.storage.local import LocalStorage
@@ -30,14 +31,13 @@ SCHEMES: dict[str, Callable[[], Storage]] = {"hdfs": _hdfs, "s3": _s3}
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
 _FILE_PREFIX = re.compile(r"file:(//localhost(?=/)|//)?", re.IGNORECASE)
 _HDFS = re.compile(r"hdfs:(?://([^/]*)|(?=/))(.*)", re.IGNORECASE | re.DOTALL)
-# A secret key may hold a slash.
-_S3 = re.compile(r"s3[ap]?://([^/:]*:[^@]*@|[^/]*@)?([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
+_S3 = re.compile(r"s3[ap]?://([^/]*@)?([^/]*)(.*)", re.IGNORECASE | re.DOTALL)
 _CREDENTIALS = "s3://***@"
 
 
 def absolute(uri: str | os.PathLike[str]) -> str:
     """The one spelling of a location: a plain absolute path for local files."""
-    text = os.fspath(uri)
+    text = path_without_secrets(os.fspath(uri))
     if prefix := _FILE_PREFIX.match(text):
         return os.path.abspath(unquote(text[prefix.end() :]))
     if parts := _HDFS.fullmatch(text):
@@ -56,10 +56,12 @@ def storage_for(path: str) -> Storage:
     scheme = _SCHEME.match(path)
     if scheme is None:
         return LocalStorage()
-    if path.startswith(_CREDENTIALS):
+    if had_secrets(path):
+        advice = (
+            "Set s3.access-key and s3.secret-key instead" if scheme[1] == "s3" else "Remove them"
+        )
         raise InvalidJobError(
-            f"{path}: credentials in a path would end up in logs and checkpoints. "
-            "Set s3.access-key and s3.secret-key instead"
+            f"{path}: credentials in a path would end up in logs and checkpoints. {advice}"
         )
     if scheme[1] not in SCHEMES:
         raise UnsupportedError(
