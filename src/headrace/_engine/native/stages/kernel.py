@@ -14,6 +14,7 @@ from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.memory import TOP, Region
 from headrace._engine.native.compiler import calls, declared, iteration
 from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.flow import FUEL
 from headrace._engine.native.compiler.paths import Edge, Env, Site
 from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Value
 from headrace._engine.native.descriptors import descriptor
@@ -31,7 +32,6 @@ STATUS, WATERMARK, NOW, COUNT = range(4)
 DONE, NO_ROOM, FIRST_TABLE = range(3)
 FIRST_SITE = 16
 
-_FUEL = 1 << 22
 _MAX_DUE = 1 << 14
 
 
@@ -96,11 +96,12 @@ class Kernel:
         """Write a call, and go to `then` once it has finished. The scratch memory is its own."""
         b, c = self.b, self.c
         c.env = Env()
-        b.set(c.fuel, _FUEL)
+        b.set(c.fuel, FUEL)
         top = b.load(c.arena, TOP)
         for edge in c.attempt(body):
             self.finishes = True
             c.enter(edge)
+            c.overhead.repay(b.sub(FUEL, b.get(c.fuel)))
             if self._journal:
                 b.store(self._journal.address, 0, 0)
             is_unused = []
