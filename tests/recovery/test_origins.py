@@ -10,6 +10,8 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from headrace._engine.core import places
+from headrace._engine.core.following import Followed
+from headrace._engine.runtime.origins import SplitIds
 from headrace.common import Duration, Time, Types, WatermarkStrategy
 from headrace.common.watermark_strategy import Watermark, WatermarkGenerator
 from headrace.datastream import (
@@ -297,6 +299,21 @@ def test_a_number_that_does_not_fit_leaves_the_split():
     records = places.numbered("ab", [5, 1 << 40])
     assert [*map(places.split_and_number, places.origins_of(3, records))] == [(3, None)] * 2
     assert [*places.origins_of(1 << 23, records)] == [places.NO_ORIGIN] * 2
+
+
+def test_only_the_latest_of_the_splits_that_a_source_forgets_keep_their_ids():
+    ids, gone = SplitIds({"source": Shelves()}), Followed(None, is_last=True).position
+    splits = [("kept", None, [], False), *((str(n), gone, [], False) for n in range(1, 20_000))]
+    given = ids.of("source", splits)
+    named = [ids.place_of(places.origins_of(given[n], [0])[0]) for n in ("kept", "1", "19999")]
+    assert named == ["split 'kept'", None, "split '19999'"]
+
+
+def test_a_watched_folder_names_the_line(folder):
+    env = env_on("off")
+    source = file_source(folder).monitor_continuously(Duration.of_millis(10)).build()
+    read(env, source).map(int).map(check).start_new_chain()
+    assert origin(env) == f"{folder}/b, line {CULPRIT}"
 
 
 def test_records_that_a_checkpoint_held_keep_their_lines(tmp_path):

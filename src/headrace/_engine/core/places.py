@@ -7,7 +7,7 @@ consecutive origins, so what a source reads at once mostly needs no more than a 
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from headrace._engine.core.parsing import Packed
 
@@ -58,26 +58,3 @@ def origins_of(split_id: int, records: Sequence[Any]) -> Sequence[int]:
 def split_and_number(origin: int) -> tuple[int, int | None]:
     """The id of an origin's split, and the record's number if the source gave it one."""
     return abs(origin) >> _NUMBER_BITS, origin & _MAX_NUMBER if origin > 0 else None
-
-
-class Spot(NamedTuple):
-    """One of the records `first` to `last`, of the `count` that a source read between positions.
-
-    What a checkpoint has kept of a reading `is_remainder`, and has no position before it.
-    """
-
-    split: str
-    before: Any
-    after: Any
-    count_read: int
-    first: int
-    last: int
-    is_remainder: bool = False
-
-    def among(self, noun: str, start: int, stop: int) -> str:
-        """Such as `line 7`, if the reading took up the lines from `start` up to `stop`."""
-        if self.is_remainder:
-            return f"near {noun} {stop - self.count_read + self.first}"
-        # Each that gave no record, as a blank line does, may have been ahead of this one.
-        first, last = start + self.first, stop - self.count_read + self.last
-        return f"{noun} {first}" if first >= last else f"{noun}s {first} to {last}"

@@ -1,12 +1,16 @@
 """The supervisor's ids for splits, by which it puts a failed record's origin into words."""
 
+import itertools
+from collections import deque
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from typing import Any
 
-from headrace._engine.core.places import NO_ORIGIN, split_and_number
+from headrace._engine.core.following import Followed
+from headrace._engine.core.places import split_and_number
 from headrace._engine.core.sources import Source
 from headrace._engine.operators.source import SplitState
+
+_REMEMBERED_SPLITS = 10_000
+"""Of those that their source has forgotten. Their last records may still be on their way."""
 
 
 class SplitIds:
@@ -15,26 +19,28 @@ class SplitIds:
     def __init__(self, sources: Mapping[str, Source]) -> None:
         self._sources = sources
         self._ids: dict[tuple[str, str], int] = {}
+        self._unused = itertools.count(1)
+        self._forgotten: deque[tuple[str, str]] = deque()
 
     def of(self, source_id: str, splits: Iterable[SplitState]) -> dict[str, int]:
         """The ids of the splits that have not ended, by their names."""
-        return {
-            name: self._ids.setdefault((source_id, name), len(self._ids) + 1)
-            for name, _, _, is_finished, *_ in splits
-            if not is_finished
-        }
+        ids = {}
+        for name, position, _, is_finished, *_ in splits:
+            if is_finished:
+                continue
+            if (key := (source_id, name)) not in self._ids:
+                self._ids[key] = next(self._unused)
+            ids[name] = self._ids[key]
+            if (followed := Followed.of(position)) and followed.is_last:
+                self._forgotten.append(key)
+        while len(self._forgotten) > _REMEMBERED_SPLITS:
+            self._ids.pop(self._forgotten.popleft(), None)
+        return ids
 
     def place_of(self, origin: int) -> str | None:
         """Such as `flows.csv, line 7`."""
-        if origin == NO_ORIGIN:
-            return None
-        split_id, number = split_and_number(origin)
-        source_id, split = list(self._ids)[split_id - 1]
-        with suppress(TypeError):
-            return self._sources[source_id]._place_of(split, number)
+        wanted, number = split_and_number(origin)
+        for (source_id, split), split_id in self._ids.items():
+            if split_id == wanted:
+                return self._sources[source_id]._place_of(split, number)
         return None
-
-
-class Search:
-    def __init__(self, *parts: Any) -> None:
-        self.origin_of = parts[-1].__self__.split_ids.place_of
