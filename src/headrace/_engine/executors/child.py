@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from headrace._engine.core import options
+from headrace._engine.executors.helpers import end_helpers
 from headrace._engine.executors.host import ThreadedHost
 from headrace._engine.executors.line import Heartbeat, heartbeat_seconds
 from headrace._engine.executors.links import Address, Credentials, Link
 from headrace._engine.executors.mesh import Mesh
 from headrace._engine.executors.relay import LinesToParent
 from headrace._engine.executors.script import Script
-from headrace._engine.executors.signals import STOP_SIGNALS, deaf_threads
+from headrace._engine.executors.signals import STOP_SIGNALS, deaf_threads, hear_signals, take_signal
 from headrace._engine.runtime.messages import Deployment
 from headrace._engine.runtime.worker import Worker
 from headrace._engine.storage import keys
@@ -90,8 +91,8 @@ def command_for(function: Callable[..., None], *arguments: int) -> list[str]:
 def become_child() -> None:
     # The supervisor decides what a signal means. They came blocked, so none has been missed.
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: None)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        take_signal(number, lambda *_: None)
+    hear_signals()
     # The listening thread would end the process too, but not while a C call keeps the GIL.
     if sys.platform == "linux":
         import ctypes
@@ -139,4 +140,5 @@ def serve(incoming: Link, outgoing: Link, listener: socket.socket, is_remote: bo
     for output in outputs:
         output.finish()
     sys.stderr.flush()
+    end_helpers()
     os._exit(0)  # freeing a large heap object by object takes long, and gains nothing

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 from headrace._engine.core.clock import Clock
 from headrace._engine.executors.garbage import calm_collector
+from headrace._engine.executors.helpers import support_multiprocessing
 from headrace._engine.executors.signals import deaf_threads
+from headrace._engine.state.script_view import own_view_of_script
 
 _DRAIN_SECONDS = 1
 
@@ -26,8 +28,9 @@ class ThreadedHost:
         thread = threading.Thread(target=self._run_background, name="headrace-io", daemon=True)
         with deaf_threads():
             thread.start()
+        support_multiprocessing()
         try:
-            with calm_collector():
+            with calm_collector(), own_view_of_script():
                 yield
         finally:
             self._work.put(None)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from headrace._engine.executors.host import ThreadedHost
-from headrace._engine.executors.signals import deaf_threads
+from headrace._engine.executors.signals import hear_signals
 from headrace._engine.runtime.messages import Deployment, Shutdown, Stuck
 from headrace._engine.runtime.worker import Worker
 
@@ -28,8 +28,11 @@ class OwnThread:
     """A call that never returns is left behind, with its daemon thread."""
 
     def run(self, work: Callable[[], None]) -> None:
-        with deaf_threads():
-            threading.Thread(target=work, name="headrace-worker", daemon=True).start()
+        def run() -> None:
+            hear_signals()
+            work()
+
+        threading.Thread(target=run, name="headrace-worker", daemon=True).start()
 
     def interrupt(self) -> None:
         pass

@@ -12,6 +12,7 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import answer_challenge, deliver_challenge
 from typing import TYPE_CHECKING, Any
 
+from headrace._engine.core.forks import keep_from_forks
 from headrace._engine.executors.signals import deaf_threads
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Link:
     """Whole messages over a blocking socket. One thread at a time may use it."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self.socket = connection
+        self.socket = keep_from_forks(connection)
 
     def send(self, message: Any) -> None:
         self.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
@@ -125,7 +126,7 @@ class Door:
     def __init__(self, listener: socket.socket, credentials: Credentials) -> None:
         self.arrivals: queue.SimpleQueue[tuple[Any, Link]] = queue.SimpleQueue()
         """Each caller's greeting, and its link."""
-        self._listener = listener
+        self._listener = keep_from_forks(listener)
         self._credentials = credentials
         self._unproven: deque[Link] = deque()
         self._is_closed = threading.Event()

@@ -15,6 +15,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from headrace._engine.core.forks import keep_from_forks
 from headrace._engine.executors.links import Address, Credentials, Door, dial
 
 _HEADER = struct.Struct("<Q?")
@@ -34,7 +35,7 @@ def _host_of(address: Address) -> str:
 class _Peer:
     def __init__(self, worker: int, connection: socket.socket) -> None:
         self.worker = worker
-        self.socket: Any = connection
+        self.socket: Any = keep_from_forks(connection)
         self.unsent = deque[bytes | memoryview]()
         self.unread = bytearray()
         self.chunks: list[bytearray] = []

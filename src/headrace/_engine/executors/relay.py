@@ -3,6 +3,7 @@
 import io
 import logging
 import logging.handlers
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -43,6 +44,7 @@ class LinesToParent(io.RawIOBase):
         self._stream = stream
         self._send = send
         self._unfinished = bytearray()
+        self._pid = os.getpid()
 
     @classmethod
     def replace(cls, stream: str, send: Send) -> Self:
@@ -59,6 +61,9 @@ class LinesToParent(io.RawIOBase):
         return 1 if self._stream == "stdout" else 2
 
     def write(self, data: Any) -> int:
+        if os.getpid() != self._pid:  # a function has forked, and only the worker has the link
+            with open(self.fileno(), "wb", closefd=False) as stream:
+                return stream.write(data)
         lines, newline, rest = bytes(data).rpartition(b"\n")
         if newline:
             self._send(Printed(self._stream, bytes(self._unfinished) + lines + newline))
@@ -103,8 +108,12 @@ class _LogsToParent(logging.handlers.QueueHandler):
         logging.Handler.__init__(self)
         self._logger = logger
         self._send = send
+        self._pid = os.getpid()
 
     def enqueue(self, record: logging.LogRecord) -> None:
+        if os.getpid() != self._pid:  # a function has forked, and only the worker has the link
+            sys.stderr.write(f"{record.getMessage()}\n")
+            return
         fields = {name: _plain(value) for name, value in vars(record).items()}
         ours = {type(handler).__qualname__ for handler in self._logger.handlers}
         self._send(Logged(self._logger.name, fields, ours))

@@ -1,6 +1,7 @@
 """What another process takes from the script's, so that the script's functions feel at home."""
 
 import linecache
+import multiprocessing
 import sys
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,11 +23,16 @@ class Script:
     logging: LoggingSetup = field(default_factory=LoggingSetup)
     aliases_pyflink: bool = field(default_factory=is_aliased)
     cells: dict[str, Any] = field(default_factory=_cells)
+    start_method: str | None = field(
+        default_factory=lambda: multiprocessing.get_start_method(allow_none=True)
+    )
 
     def follow(self, send: Send) -> None:
         """In the other process. `send` takes its log records."""
         sys.argv = self.argv
         linecache.cache.update(self.cells)
+        if self.start_method:
+            multiprocessing.set_start_method(self.start_method, force=True)
         if self.aliases_pyflink:
             alias_pyflink()
         self.logging.mirror(send)

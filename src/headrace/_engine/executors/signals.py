@@ -7,11 +7,57 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
+from typing import Any
 
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 _HARMLESS = signal.SIGURG
 _NO_SIGNAL = 0
 _UNCLAIMED = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler
+_FOR_FORKS: dict[int, Any] = {}
+"""The handlers that a forked process gets in place of the job's."""
+_WAKEUP_PIPES: set[int] = set()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """Python drops a signal that a child catches before its handlers are back, so it must wait."""
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+
+
+def _after_fork() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _after_fork_in_child() -> None:
+    """A process that a function forks is not the job, so `terminate()` and Ctrl-C must end it."""
+    while _FOR_FORKS:
+        signal.signal(*_FOR_FORKS.popitem())
+    if _WAKEUP_PIPES and (current := signal.set_wakeup_fd(-1)) not in _WAKEUP_PIPES:
+        signal.set_wakeup_fd(current)
+    _WAKEUP_PIPES.clear()
+    _after_fork()
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child
+)
+
+
+def take_signal(number: int, handler: Callable[[int, FrameType | None], None]) -> None:
+    """Set a handler that forked processes do not inherit."""
+    _FOR_FORKS[number] = signal.getsignal(number)
+    signal.signal(number, handler)
+
+
+def _give_back(number: int) -> None:
+    if number in _FOR_FORKS:
+        signal.signal(number, _FOR_FORKS[number])
+        del _FOR_FORKS[number]
+
+
+def hear_signals() -> None:
+    """For a thread that runs users' code. A program that it starts inherits what it blocks."""
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
 @contextmanager
@@ -46,7 +92,8 @@ def _rousing_main_thread() -> Iterator[None]:
             if number in STOP_SIGNALS:
                 signal.pthread_kill(main, _HARMLESS)
 
-    signal.signal(_HARMLESS, lambda *_: None)
+    take_signal(_HARMLESS, lambda *_: None)
+    _WAKEUP_PIPES.add(writing)
     thread = threading.Thread(target=relay, name="headrace-signals", daemon=True)
     with deaf_threads():
         thread.start()
@@ -59,7 +106,8 @@ def _rousing_main_thread() -> Iterator[None]:
             signal.set_wakeup_fd(current)
         os.write(writing, bytes([_NO_SIGNAL]))
         thread.join()
-        signal.signal(_HARMLESS, signal.SIG_DFL)
+        _give_back(_HARMLESS)
+        _WAKEUP_PIPES.discard(writing)
         os.close(reading)
         os.close(writing)
 
@@ -83,14 +131,15 @@ class Signals:
             yield
             return
         self._ours = [each for each in STOP_SIGNALS if signal.getsignal(each) in _UNCLAIMED]
-        before = {each: signal.signal(each, self._handle) for each in self._ours}
+        for each in self._ours:
+            take_signal(each, self._handle)
         try:
             with _rousing_main_thread():
                 yield
         finally:
-            self._ours = []
-            for each, handler in before.items():
-                signal.signal(each, handler)
+            taken, self._ours = self._ours, []
+            for each in taken:
+                _give_back(each)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if not self._is_interrupting:

@@ -21,6 +21,7 @@ from headrace._engine.runtime.outlet import EdgeOutlet, OutputChannel
 from headrace._engine.runtime.source_task import SourceTask
 from headrace._engine.runtime.surveying import start_counting
 from headrace._engine.runtime.task import Task, TaskParts
+from headrace._engine.state.script_view import show_in_script
 from headrace._engine.state.serializer import Serializer
 
 Address = tuple[int, int, int, bool]
@@ -45,12 +46,14 @@ class Wiring:
 
     def build_tasks(self) -> list[Task]:
         plan, host = self._plan, self._host
+        serializer = Serializer.from_table(plan.classes)
+        show_in_script(serializer.script_names())
         self._job = JobContext(
             self._deployment.attempt,
             plan.settings,
             plan.batch_mode,
             host.clock,
-            Serializer.from_table(plan.classes),
+            serializer,
             host.report,
             host.wake,
         )

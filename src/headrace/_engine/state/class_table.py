@@ -10,6 +10,7 @@ makes all classes first, then gives them the methods that loading needs, and the
 
 import copyreg
 import io
+import re
 import sys
 from abc import ABCMeta
 from collections.abc import Callable, Iterable, Iterator
@@ -107,6 +108,23 @@ def globals_in(value: Any, reduced: Any) -> dict[str, Any]:
 
 def _is_data(value: Any) -> bool:
     return type(value) not in ATOMS and not isinstance(value, _CODE)
+
+
+def annotated_names(kind: type) -> dict[str, Any]:
+    """The script's types and modules that the class's annotations name in strings."""
+    if kind.__module__ != "__main__":
+        return {}
+    attributes = _attributes(kind)
+    annotations = attributes.get("__annotations__", attributes.get("__annotations_cache__"))
+    written = annotations.values() if isinstance(annotations, dict) else ()
+    texts = [text for each in written if not isinstance(each, type) and "'" in (text := repr(each))]
+    script = vars(sys.modules["__main__"])
+    return {
+        name: script[name]
+        for name in re.findall(r"(?<![\w.])\w+", " ".join(texts))
+        if isinstance(script.get(name), (type, ModuleType))
+        or type(script.get(name)).__module__ in ("typing", "types", "typing_extensions")
+    }
 
 
 class CopyingPickler(DefinitionPickler):

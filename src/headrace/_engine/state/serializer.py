@@ -23,6 +23,7 @@ from headrace._engine.state.class_table import (
     ClassFinder,
     CopyingPickler,
     TablePickler,
+    annotated_names,
     globals_in,
     is_scripts,
 )
@@ -102,8 +103,8 @@ def _shared(serializer: "Serializer", source: Pickled, place: int) -> Any:
 
 
 def _unpacked(serializer: "Serializer", source: Pickled, value: Any, copies: list[Any]) -> Any:
-    shipment = source if isinstance(source, Shipment) else Shipment(source, serializer._table)
-    shipment.deliver(copies)
+    if table := serializer._table:
+        (source if isinstance(source, Shipment) else Shipment(source, table)).deliver(copies)
     return value
 
 
@@ -164,6 +165,7 @@ class Serializer:
         self._class_data: dict[int, Any] = {}
         self._shared: list[Any] = []
         self._shared_places: dict[int, int] = {}
+        self._annotated: dict[str, Any] = {}
         self._needs_subclasses = False
         self._table: Shipment | None = None
 
@@ -171,10 +173,10 @@ class Serializer:
     def from_table(table: Pickled) -> "Serializer":
         """A serializer with its own fresh copy of the classes."""
         shipment = table if isinstance(table, Shipment) else Shipment(table, None)
-        _, classes, migrations, shared, copies = pickle.loads(shipment.data)
+        _, classes, migrations, annotated, shared, copies = pickle.loads(shipment.data)
         shipment.deliver(copies)
         serializer = Serializer(classes, migrations)
-        serializer._table = shipment
+        serializer._table, serializer._annotated = shipment, annotated
         for each in shared:
             serializer._class_data[id(each)] = each
             serializer._share(each)
@@ -182,7 +184,8 @@ class Serializer:
 
     def table(self) -> bytes:
         pickler = TablePickler(buffer := io.BytesIO(), self._in_order)
-        pickler.dump((pickler.steps(), self.classes, self.migrations, self._shared, pickler.copied))
+        contents = self.classes, self.migrations, self._annotated, self._shared
+        pickler.dump((pickler.steps(), *contents, pickler.copied))
         return buffer.getvalue()
 
     def learn_classes(self, value: Any) -> None:
@@ -202,6 +205,16 @@ class Serializer:
             subclasses: Iterable[type] = chain(*map(type.__subclasses__, self._names))
             if new := [each for each in subclasses if each not in self._names and is_scripts(each)]:
                 self.learn_classes(new)
+        for kind in finder.found:
+            for name, meaning in annotated_names(kind).items():
+                with suppress(Exception):  # few jobs evaluate annotations, so this is no error
+                    self.learn_classes(meaning)
+                    self._annotated[name] = meaning
+
+    def script_names(self) -> dict[str, Any]:
+        """What is known here of the names at the top level of the script."""
+        names = ((name.removeprefix("__main__:"), kind) for name, kind in self.classes.items())
+        return self._annotated | {name: kind for name, kind in names if name.isidentifier()}
 
     def learn_saved_classes(self, names: Iterable[str]) -> bool:
         """Add those that a checkpoint holds and the script defines, but that no function uses.

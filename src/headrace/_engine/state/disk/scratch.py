@@ -9,9 +9,24 @@ from contextlib import suppress
 from pathlib import Path
 
 from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.forks import keep_from_forks
 
 _PREFIX = "headrace-rocksdb-"
 _LOCKED = "locked"
+
+
+class _Lock:
+    def __init__(self, folder: Path) -> None:
+        self.pid = os.getpid()
+        self._descriptor = os.open(folder, os.O_RDONLY)
+        fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        os.close(descriptor)
 
 
 class Scratch:
@@ -27,10 +42,9 @@ class Scratch:
                 f"RocksDB cannot keep its files in {parent or tempfile.gettempdir()}: "
                 f"{error.strerror}. Set state.backend.rocksdb.localdir to a folder that it can"
             ) from None
-        descriptor = os.open(self.path, os.O_RDONLY)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        lock = keep_from_forks(_Lock(self.path))
         (self.path / _LOCKED).touch()
-        self.remove = weakref.finalize(self, _remove, self.path, descriptor)
+        self.remove = weakref.finalize(self, _remove, self.path, lock)
         self._names = 0
 
     def new_path(self) -> Path:
@@ -50,6 +64,7 @@ class Scratch:
                         os.close(descriptor)
 
 
-def _remove(path: Path, descriptor: int) -> None:
-    shutil.rmtree(path, ignore_errors=True)
-    os.close(descriptor)
+def _remove(path: Path, lock: _Lock) -> None:
+    if lock.pid == os.getpid():  # a forked process leaves the folder to its parent
+        shutil.rmtree(path, ignore_errors=True)
+    lock.close()
