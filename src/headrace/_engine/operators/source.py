@@ -29,18 +29,14 @@ from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.sources import Reading, Source, Stamped
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
+from headrace._engine.operators.split_states import SplitState as SplitState
+from headrace._engine.operators.split_states import SplitStates
 from headrace._engine.state.copying import isolate
 from headrace._engine.state.operator_store import SPLIT
 
 SPLITS_STATE = "headrace.splits"
 BAD_RECORDS = "bad records"
 DEAD_LETTERS = OutputTag("headrace.bad-records")
-
-SplitState = tuple[str, Any, list[Any], bool, *tuple[Any, ...]]
-"""The split, its position, the records read up to there but not yet emitted, and if it ended.
-
-A fifth item has those records' lines or offsets, if there are such records and the source gave any.
-"""
 
 _MAX_OPEN_SPLITS = 64
 _STINT_PER_REOPENING = 4
@@ -97,6 +93,7 @@ class SourceOperator(Operator):
         """With the positions of those that a watcher may bring back."""
         self._last_positions: dict[str, Any] = {}
         """Of finished splits, until the source has heard that they are in a checkpoint."""
+        self._states = SplitStates(self._state_of, self.context.job.serializer)
         self._checkpointed: dict[int, dict[str, Any]] = {}
         self._woken: deque[str | None] = deque()
         self._logged = 0
@@ -134,6 +131,7 @@ class SourceOperator(Operator):
         """Take on what the supervisor assigned, and name the splits that are still to be read."""
         added, has_news = [], False
         for name, position, records, finished, *numbers in states:
+            self._states.note_change(name)
             if finished:
                 self._finish(name, position)
             elif name in self.splits:
@@ -158,7 +156,9 @@ class SourceOperator(Operator):
 
     def _finish(self, name: str, position: Any) -> None:
         if followed := Followed.of(position):
-            if not followed.is_last:
+            if followed.is_last:
+                self._states.forget(name)
+            else:
                 self._finished[name] = position
             return
         self._finished[name] = None
@@ -196,6 +196,7 @@ class SourceOperator(Operator):
 
     def fill(self, split: Split) -> bool:
         """Whether the split has records or bad records, after reading more if it had none."""
+        self._states.note_change(split.name)
         if split.has_records:
             return True
         result = self._open_reader(split) if split.reader is None else next(split.reader, None)
@@ -319,18 +320,18 @@ class SourceOperator(Operator):
             close()
 
     def snapshot_state(self, barrier: Barrier) -> None:
-        states: list[SplitState] = [
-            (name, position or self._last_positions.get(name), [], True)
-            for name, position in self._finished.items()
-        ]
-        for split in self.splits.values():
-            position = with_news(split.position, split.news) if split.news else split.position
-            state = split.name, position, self._unemitted(split), False
-            numbers = (numbers_of(split.batch.values) or ())[split.emitted :]
-            states.append((*state, numbers) if numbers else state)
-        self.operator_store.raw(SPLITS_STATE, SPLIT)[:] = states
+        self.operator_store.raw(SPLITS_STATE, SPLIT)[:] = self._states.saved()
         if self._hears_of_checkpoints:
             self._checkpointed[barrier.checkpoint_id] = isolate(self._emitted_positions())
+
+    def _state_of(self, name: str) -> SplitState:
+        if name in self._finished:
+            return name, self._finished[name] or self._last_positions.get(name), [], True
+        split = self.splits[name]
+        position = with_news(split.position, split.news) if split.news else split.position
+        state = name, position, self._unemitted(split), False
+        numbers = (numbers_of(split.batch.values) or ())[split.emitted :]
+        return (*state, numbers) if numbers else state
 
     def _unemitted(self, split: Split) -> list[Any]:
         if not split.has_records:
@@ -358,6 +359,7 @@ class SourceOperator(Operator):
             for name in positions.keys() & self._last_positions.keys():
                 if positions[name] == self._last_positions[name]:
                     del self._last_positions[name]
+                    self._states.note_change(name)
 
     def notify_aborted(self, checkpoint_id: int) -> None:
         self._checkpointed.pop(checkpoint_id, None)

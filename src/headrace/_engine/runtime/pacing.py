@@ -4,15 +4,20 @@ A reader reports as soon as its floor matters to others, so a backfill runs at t
 slowest split and not at one drift for each update interval.
 """
 
+from collections.abc import Iterable
+
 from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.core.watermarks import Alignment
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.source import SourceOperator, Split
 from headrace._engine.time.alignment import Floor, LowestFloors
+from headrace._engine.time.splits import SplitTime
 
 # A split that has never had a record would otherwise keep the whole group from starting.
 _FIRST_WATERMARK_SECONDS = 2
 _REPORTS_PER_DRIFT = 4
+_MANY_SPLITS = 256
+"""With more than these, the floor is found without visiting each."""
 
 
 class Pacer:
@@ -92,11 +97,19 @@ class Pacer:
         self._ours, self._is_floor_fresh = MAX_TIMESTAMP, True
         if not self._reader.splits:
             return
-        for key, time in times.splits.items():
+        splits: Iterable[tuple[str | None, SplitTime]] = times.splits.items()
+        if len(times.splits) > _MANY_SPLITS:
+            times.refresh()
+            slowest = times.slowest()
+            has_started = slowest and slowest[1].watermark > MIN_TIMESTAMP
+            splits = [slowest] if slowest and has_started else reversed(times.splits.items())
+        for key, time in splits:
             if not time.idle and (watermark := times.reach(time)) < self._ours:
                 since = self._first_read.get(key) if watermark == MIN_TIMESTAMP else None
                 if since is None or since > overdue:
                     self._ours, self._holder = watermark, key
+                    if watermark == MIN_TIMESTAMP:
+                        return
 
     def _report(self) -> None:
         self._reported, self.next_report = self._ours, self._now() + self._interval

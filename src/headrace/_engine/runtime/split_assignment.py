@@ -15,7 +15,8 @@ from headrace._engine.core.arguments import describe
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.following import SplitWatcher
 from headrace._engine.core.sources import Source
-from headrace._engine.operators.source import SPLITS_STATE, SplitState
+from headrace._engine.operators.source import SPLITS_STATE
+from headrace._engine.operators.split_states import SplitState, restored_states
 from headrace._engine.plan.job_plan import OperatorPlan
 from headrace._engine.state.serializer import Serializer
 
@@ -68,7 +69,7 @@ class SplitAssigner:
             return self._skip_spent_stages(self._deal_new())
         state = checkpoint.metadata.operators[self.operator.operator_id]
         old: Assignment = [
-            contents[SPLITS_STATE][1] if SPLITS_STATE in contents else []
+            restored_states(contents.get(SPLITS_STATE, ("", ()))[1], self._serializer)
             for contents in operator_contents(checkpoint, state, self._serializer)
         ]
         splits = [split for each in old for split in each]

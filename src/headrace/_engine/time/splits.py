@@ -13,6 +13,7 @@ PULSE_SECONDS = 0.05
 
 _ASKED_IN_TURN = 256
 """How many splits a refresh asks besides those that were read since the last one."""
+_MAX_SAVED = 4096
 
 
 class SplitTime(WatermarkOutput):
@@ -130,6 +131,12 @@ class SplitWatermarks:
         else:
             time.watermark = self.reach(time)
         self._highest = max(self._highest, time.watermark)
+
+    def saved(self) -> list[tuple[str | None, int]]:
+        """For a checkpoint. A split that is left out gets a watermark again from its records."""
+        if len(self.splits) <= _MAX_SAVED:
+            return [(split, time.watermark) for split, time in self.splits.items()]
+        return [(slowest[0], slowest[1].watermark)] if (slowest := self.slowest()) else []
 
     def reach(self, time: SplitTime) -> int:
         """The split's watermark, as far as it is known without asking a generator."""
