@@ -4,13 +4,15 @@ It raises OSError when the registry fails, so that an outage is never taken for 
 """
 
 import json
+import re
 from base64 import b64encode
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from headrace._engine.core.arguments import require_instance, shorten
+from headrace._engine.core.arguments import shorten
 from headrace._engine.core.errors import BadRecordError, UnsupportedError
+from headrace._engine.core.secrets import without_secrets
 from headrace.datastream.formats._avro_schema import Schema
 
 _TIMEOUT_SECONDS = 30
@@ -40,14 +42,20 @@ class SchemaRegistry:
                 f"{', '.join(_SETTINGS)}"
             )
         self._urls: list[str] = []
-        for address in require_instance(call, url, str).split(","):
-            parts = urlsplit(address.strip())
-            if parts.scheme not in ("http", "https") or not parts.hostname:
+        if not isinstance(url, str):  # it may hold a password, so it is not shown
+            raise TypeError(f"{call}() needs a str, not a {type(url).__name__}")
+        # A password may hold any character, so it is taken out before the rest is parsed.
+        for address in re.split(r",(?=\s*\w+://)", url):
+            scheme, _, rest = address.strip().partition("://")
+            user, _, rest = rest.rpartition("@")
+            if any(without_secrets(each) != each for each in (rest, user.replace(":", ""))):
+                raise ValueError(f"{call}() takes a password only as user:password@ in its URL")
+            parts = urlsplit(f"{scheme}://{rest}")
+            if parts.scheme not in ("http", "https") or not parts.hostname or "," in rest:
                 raise ValueError(f"{call}() needs a URL that starts with http:// or https://")
-            user, _, host = parts.netloc.rpartition("@")
             if user:
                 self._configs.setdefault("basic.auth.user.info", unquote(user))
-            self._urls.append(f"{parts.scheme}://{host}{parts.path.rstrip('/')}")
+            self._urls.append(f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}")
         # http.client would quote such a token in its error.
         if not self._configs.get("bearer.auth.token", "").isprintable():
             raise ValueError(f"{call}() found a line break or the like in bearer.auth.token")
