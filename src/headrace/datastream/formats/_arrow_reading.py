@@ -87,7 +87,9 @@ def columns_of(
 ) -> list[Column]:
     """`stored` has the file's schema, or the type of a struct."""
     fields, names = fields_of(declared), [field.name for field in stored[0]]
-    found = [_stored_name(field, fields, names, matching, path) for field in fields]
+    declared_names = {field.name for field in fields}
+    spare = [name for name in names if name not in declared_names]
+    found = [_stored_name(field, names, spare, matching, path) for field in fields]
     if not any(name is not None for name in found):
         raise MismatchError(
             f" has none of the columns {shorten([path + field.name for field in fields])}. It has "
@@ -105,13 +107,13 @@ def columns_of(
 
 
 def _stored_name(
-    field: RowField, fields: list[RowField], names: list[str], matching: Matching, path: str
+    field: RowField, names: list[str], spare: list[str], matching: Matching, path: str
 ) -> str | None:
+    """`spare` has the stored names that are not exactly those of a declared field."""
     aliases = field.aliases if isinstance(field, EvolvedField) else ()
-    free = [name for name in names if all(name != other.name for other in fields)]
-    matches = [name for name in names if name == field.name] or [n for n in free if n in aliases]
+    matches = [field.name] * names.count(field.name) or [name for name in spare if name in aliases]
     if not matches:
-        matches = [name for name in free if name.lower() == field.name.lower()]
+        matches = [name for name in spare if name.lower() == field.name.lower()]
         if matches and matching.is_case_sensitive:
             raise MismatchError(
                 f" has no column {path + field.name!r}, but has {path + matches[0]!r}. Declare "

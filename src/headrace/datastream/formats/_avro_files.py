@@ -1,6 +1,5 @@
 """Avro's container files. fastavro's own reader can neither seek nor bound what it unpacks."""
 
-import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,12 +13,12 @@ from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.errors import BadRecordError, HeadraceError
 from headrace._engine.core.extras import import_extra
 from headrace._engine.core.formats import (
-    FULL_BLOCK_BYTES,
     ZSTD_MODULE,
     is_storage_failure,
     waits_for_rest,
 )
 from headrace._engine.core.sources import Reading
+from headrace._engine.core.text import unwritable
 from headrace.datastream.formats._avro_reading import Style, reader
 from headrace.datastream.formats._avro_schema import Schema, fastavro
 from headrace.datastream.formats._avro_writing import AvroWriter, Change
@@ -151,33 +150,29 @@ def _unpack(data: bytes, codec: str, limit: int) -> Any:
 
 
 class AvroFileWriter(BulkWriter):
-    """The header must have the user's schema, while records are encoded with the plain one."""
+    """fastavro makes the blocks with the plain schema, but the header must have the user's."""
 
     def __init__(self, stream: BinaryIO, writer: AvroWriter) -> None:
-        self._stream, self._writer, self._sync = stream, writer, os.urandom(_SYNC_BYTES)
-        self._block, self._count = bytearray(), 0
+        self._stream, self._writer, self._blocks = stream, writer, BytesIO()
+        self._file = fastavro().write.Writer(self._blocks, writer.schema.plain, codec="deflate")
+        sync = self._take_blocks()[-_SYNC_BYTES:]
         metadata = {"avro.codec": b"deflate", "avro.schema": writer.schema.text.encode()}
-        stream.write(_MAGIC + _encoded(_METADATA, metadata) + self._sync)
+        fastavro().schemaless_writer(self._blocks, _METADATA, metadata)
+        stream.write(_MAGIC + self._take_blocks() + sync)
 
     def write(self, records: list[Any]) -> None:
-        for data in self._writer.encoded(records):
-            if len(self._block) + len(data) > FULL_BLOCK_BYTES:
-                self._write_block()
-            self._block += data
-            self._count += 1
+        try:
+            for datum in self._writer.datums(records):
+                self._file.write(datum)
+        except UnicodeEncodeError as error:
+            raise unwritable(error, "utf-8") from None
+        self._stream.write(self._take_blocks())
 
     def finish(self) -> None:
-        self._write_block()
+        self._file.flush()
+        self._stream.write(self._take_blocks())
 
-    def _write_block(self) -> None:
-        if self._count:
-            packed = zlib.compress(self._block, wbits=-zlib.MAX_WBITS)
-            self._stream.write(
-                _encoded("long", self._count) + _encoded("bytes", packed) + self._sync
-            )
-            self._block, self._count = bytearray(), 0
-
-
-def _encoded(schema: Any, datum: Any) -> bytes:
-    fastavro().schemaless_writer(file := BytesIO(), schema, datum)
-    return file.getvalue()
+    def _take_blocks(self) -> bytes:
+        data = self._blocks.getvalue()
+        self._blocks.truncate(self._blocks.seek(0))
+        return data

@@ -147,7 +147,7 @@ class Schema:
             parsed = library.parse_schema(json.loads(text), self._named)
         except Exception as error:  # fastavro's errors have no common base
             raise ValueError(f"the Avro schema is not valid: {error!r}") from None
-        self._unions = count()
+        self._unions, self._records = count(), dict[str, AvroType]()
         self.root = self._type(parsed, ())
         self.plain = library.parse_schema(_plain(self.root, set()))
 
@@ -170,6 +170,9 @@ class Schema:
                 raise UnsupportedError(
                     f"the Avro record {found.name} contains itself, which a row cannot"
                 )
+            # The plain schema defines a record once, so its unions must have one name each.
+            if found is not self._records.setdefault(found.name, found):
+                return self._records[found.name]
             for each in node["fields"]:
                 inner = self._type(each["type"], (*within, found.name))
                 default = each.get("default", NO_DEFAULT)

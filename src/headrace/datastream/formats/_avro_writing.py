@@ -1,6 +1,6 @@
 """Turns values into the datums of an Avro schema, and encodes them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Context, Decimal
 from io import BytesIO
@@ -8,11 +8,12 @@ from itertools import pairwise
 from typing import Any
 from uuid import UUID
 
-from headrace._engine.core.arguments import describe, shorten
+from headrace._engine.core.arguments import describe
 from headrace._engine.core.conversion import converter
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row
+from headrace._engine.core.text import unwritable
 from headrace._engine.core.typeinfo import Types
 from headrace.datastream.formats._avro_schema import NAMED_KINDS, AvroType, Schema, fastavro
 from headrace.datastream.formats._avro_unions import InBranch, class_of
@@ -34,17 +35,18 @@ class AvroWriter:
     def __reduce__(self) -> tuple[Any, ...]:
         return AvroWriter, (self.schema,)
 
+    def datums(self, records: Sequence[Any]) -> Iterator[Any]:
+        return map(self._to_datum, self.fitter.rows(records))
+
     def encoded(self, records: Sequence[Any]) -> list[bytes]:
         write, plain = fastavro().schemaless_writer, self.schema.plain
         file, ends = BytesIO(), [0]
-        for datum in map(self._to_datum, self.fitter.rows(records)):
-            try:
+        try:
+            for datum in self.datums(records):
                 write(file, plain, datum)
-            except ValueError as error:  # text with half a surrogate
-                raise BadRecordError(
-                    f"{shorten(datum)} cannot be written as Avro: {error}"
-                ) from None
-            ends.append(file.tell())
+                ends.append(file.tell())
+        except UnicodeEncodeError as error:
+            raise unwritable(error, "utf-8") from None
         data = file.getvalue()
         return [data[start:end] for start, end in pairwise(ends)]
 
