@@ -54,14 +54,22 @@ class AlignedWindowOperator(Operator):
         self._unfired: list[tuple[int, int]] = []
         self._fired: list[tuple[int, int]] = []
         """Heaps of `(end, start)`."""
-        self.track_panes()
-
-    def track_panes(self) -> None:
-        """Take note of the panes that the tables have, whoever put them there."""
-        for index in (self._filling, self._unfired, self._fired):
-            index.clear()
         for window in self.tables.panes(CONTENTS_STATE):
             self._track(window)
+
+    def pane_for(self, window: TimeWindow) -> Table:
+        """The window's table, which is made if there is none."""
+        return self.tables.find(CONTENTS_STATE, window) or self._track(window)
+
+    def unfired_windows(self) -> list[TimeWindow]:
+        return [TimeWindow(start, end) for end, start in self._unfired]
+
+    def drop_unfired(self) -> None:
+        """For the native tier, which has taken their contents over."""
+        for window in self.unfired_windows():
+            self.tables.drop(CONTENTS_STATE, window)
+        self._filling.clear()
+        self._unfired.clear()
 
     def _number(self, start: int) -> int:
         return (start - self.assigner.offset) // self.assigner.slide
@@ -111,7 +119,7 @@ class AlignedWindowOperator(Operator):
                 if start + size - 1 + self.lateness_ms <= self.watermark:
                     break
                 window = TimeWindow(start, start + size)
-                pane = self.tables.find(CONTENTS_STATE, window) or self._track(window)
+                pane = self.pane_for(window)
                 if window.end - 1 <= self.watermark:
                     refiring.append((window, pane))
             pane.entries[key] = add(pane.get(key), isolate(value) if is_mutable else value)

@@ -15,6 +15,7 @@ from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.operators.process import stamped
 from headrace._engine.operators.timed import TimedOperator
 from headrace._engine.state.copying import isolate
+from headrace._engine.state.paged_list import paged_if_long
 from headrace._engine.state.tables import MISSING, Declaration
 
 SIDE_STATES = "headrace.left-records", "headrace.right-records"
@@ -39,7 +40,7 @@ class Pair(ProcessJoinFunction.Context):
 class IntervalJoinOperator(TimedOperator):
     """A pair joins if `lower <= right - left <= upper`.
 
-    Each side is a list sorted by time or, in RocksDB, a DiskTimeline.
+    Each side is a list sorted by time, a PagedList once it is long, or in RocksDB a DiskTimeline.
     """
 
     kind = "interval join"
@@ -87,6 +88,7 @@ class IntervalJoinOperator(TimedOperator):
             table.entries[key] = [(timestamp, value)]
         elif type(ours) is list:
             insort(ours, (timestamp, value), key=_TIME)
+            table.entries[key] = paged_if_long(ours, _TIME)
         else:
             ours.insert((timestamp, value))
         self.event_timers.register(key, timestamp + self.lifetime(side), side)
@@ -117,6 +119,7 @@ class IntervalJoinOperator(TimedOperator):
             last = timestamp - self.lifetime(window)
             if type(records) is list:
                 del records[: bisect_right(records, last, key=_TIME)]
+                table.entries[key] = paged_if_long(records, _TIME)
             else:
                 records.drop_until(last)
             if not records:

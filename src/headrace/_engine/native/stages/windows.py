@@ -6,6 +6,7 @@ The interpreter fires windows that may fire again, and those whose function does
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -349,33 +350,27 @@ class PaneStage(AlignedStage):
 
     puts_windows = False
 
-    def _unfired(self) -> list[TimeWindow]:
-        panes = self.operator.tables.panes(CONTENTS_STATE)
-        return [window for window in panes if window.end - 1 > self.operator.watermark]
-
     def open_windows(self, most: int | None) -> Iterable[tuple[Any, TimeWindow, Any]]:
-        for window in self._unfired()[:most]:
+        for window in self.windows.unfired_windows()[:most]:
             for key, stored in islice(
                 self.operator.tables.table(CONTENTS_STATE, window).entries.items(), most
             ):
                 yield key, window, stored
 
     def forget(self) -> None:
-        for window in self._unfired():
-            self.operator.tables.drop(CONTENTS_STATE, window)
-        self.reindex()
+        self.windows.drop_unfired()
 
     def put(self, target: Tables, table: Table, entries: Entries) -> None:
         size, panes = self.assigner.size, dict[int, dict[Any, Any]]()
+        is_own = target is self.operator.tables
+        pane_for = self.windows.pane_for if is_own else partial(target.table, CONTENTS_STATE)
         for (key, last), stored in zip(*entries, strict=True):
             if (pane := panes.get(last)) is None:
-                pane = panes[last] = target.table(
-                    CONTENTS_STATE, TimeWindow(last + 1 - size, last + 1)
-                ).entries
+                pane = panes[last] = pane_for(TimeWindow(last + 1 - size, last + 1)).entries
             pane[key] = stored
 
     def reindex(self) -> None:
-        self.windows.track_panes()
+        """The operator has noted each pane as `put` made it."""
 
     def state_names(self, table: Table) -> Iterable[str]:
         return [CONTENTS_STATE]
