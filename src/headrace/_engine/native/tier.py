@@ -31,7 +31,9 @@ _MANY_RECORDS, _FED_SECONDS = 20_000, 0.2
 _MAX_BAILS, _MAX_BAILS_WITH_STATE = 0.2, 0.03
 _QUICK_PACE = 10e-6
 """A chain that is slower than this can afford more bails, whose cost does not grow with it."""
-_TOLERATED_BAILS, _MAX_SAVED_BAILS = 1000, 50_000
+# A stage starts with credit for so many bails, or for fewer that take the interpreter so long.
+_TOLERATED_BAILS, _TOLERATED_SECONDS = 1000, 1
+_MAX_SAVED_BAILS = 50_000
 
 
 class _BailAllowance:
@@ -40,7 +42,7 @@ class _BailAllowance:
     def __init__(self, stage: Stage, pace: float | None) -> None:
         share = _MAX_BAILS_WITH_STATE if stage.has_state else _MAX_BAILS
         self._stage, self._share = stage, min(share * max((pace or 0) / _QUICK_PACE, 1), 0.9)
-        self._left: float = _TOLERATED_BAILS
+        self._left: float = min(_TOLERATED_BAILS, _TOLERATED_SECONDS / (pace or _QUICK_PACE))
         self._earned = 0.0
 
     def is_spent(self) -> bool:
