@@ -237,8 +237,7 @@ class WatermarkAssigner(Operator):
         context.job.report(hold)
 
     def snapshot_state(self, barrier: Barrier) -> None:
-        watermarks = [(split, time.watermark) for split, time in self._times.splits.items()]
-        self.operator_store.raw(_STATE, UNION)[:] = watermarks
+        self.operator_store.raw(_STATE, UNION)[:] = self._times.saved()
 
 
 class IngestionTimeAssigner(WatermarkAssigner):
