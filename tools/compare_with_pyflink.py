@@ -1,6 +1,7 @@
 """List the names in PyFlink's DataStream packages that headrace lacks, or has in another form.
 
     python tools/compare_with_pyflink.py PYTHON_WITH_PYFLINK [--check docs/compatibility.md]
+    python tools/compare_with_pyflink.py PYTHON_WITH_PYFLINK --names > tests/api/pyflink_names.txt
 
 PyFlink is imported in the other Python, and no JVM is started. A signature differs if a call that
 PyFlink takes would be refused or would get another default. Extra optional parameters are fine.
@@ -15,6 +16,8 @@ import pkgutil
 import re
 import subprocess
 import sys
+import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -52,13 +55,28 @@ def default_of(parameter: inspect.Parameter) -> str | None:
 
 def describe_pyflink() -> list[Entry]:
     """Runs in the Python that has PyFlink. Parents come before their members."""
+    return [entry for module in pyflink_modules() for entry in describe_module(module)]
+
+
+def importable_names() -> dict[str, list[str]]:
+    """For each module, the public names that it defines or takes from the three packages."""
+
+    def is_pyflinks(name: str, value: object) -> bool:
+        is_public = not (name.startswith("_") or name in NOT_COMPARED or inspect.ismodule(value))
+        return is_public and getattr(value, "__module__", PACKAGES[0]).startswith(PACKAGES)
+
+    return {
+        module.__name__: sorted(name for name, v in vars(module).items() if is_pyflinks(name, v))
+        for module in pyflink_modules()
+    }
+
+
+def pyflink_modules() -> Iterator[Any]:
     vars(importlib.import_module("pyflink.java_gateway"))["launch_gateway"] = refuse_a_jvm
-    entries = []
     for package in PACKAGES:
         below = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
         for module in [package, *(each.name for each in below if ".tests" not in each.name)]:
-            entries += describe_module(importlib.import_module(module))
-    return entries
+            yield importlib.import_module(module)
 
 
 def refuse_a_jvm() -> NoReturn:
@@ -182,17 +200,22 @@ def is_listed(entry: Entry, problem: str, page: str) -> bool:
 
 def main() -> int:
     if sys.argv[1:] == ["--describe"]:
-        json.dump(describe_pyflink(), sys.stdout)
+        json.dump([describe_pyflink(), importable_names()], sys.stdout)
         return 0
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("python", help="a Python that can import pyflink")
     parser.add_argument("--check", type=Path, metavar="PAGE", help="fail on what PAGE leaves out")
+    parser.add_argument("--names", action="store_true", help="list what each module can give")
     arguments = parser.parse_args()
     command = [arguments.python, __file__, "--describe"]
     try:
-        entries = json.loads(subprocess.check_output(command))
+        entries, names = json.loads(subprocess.check_output(command))
     except (OSError, subprocess.CalledProcessError) as error:
         parser.exit(2, f"{arguments.python} could not describe PyFlink: {error}\n")
+    if arguments.names:
+        for module, its_names in names.items():
+            print(textwrap.fill(" ".join([module, *its_names]), 100, subsequent_indent="    "))
+        return 0
     found = compare(entries)
     summary = f"{len(entries):,} names compared, {len(found)} differ"
     if arguments.check:

@@ -53,6 +53,10 @@ def test_the_comparison_finds_each_kind_of_difference(compare):
     ]
 
 
+def test_the_list_of_names_has_what_each_module_defines(compare):
+    assert "\npyflink.common.time Time\n" in compare("--names").stdout
+
+
 @pytest.mark.parametrize(("more", "status"), [("", 1), ("`Time.fortnights`", 0)])
 def test_the_check_fails_until_the_page_lists_every_difference(compare, tmp_path, more, status):
     page = tmp_path / "page.md"

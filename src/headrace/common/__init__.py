@@ -1,5 +1,6 @@
 """Types, time and configuration, under PyFlink's names."""
 
+from headrace._pyflink_names import add_pyflink_names as _add_pyflink_names
 from headrace.common import serialization
 from headrace.common.completable_future import CompletableFuture
 from headrace.common.config_options import ConfigOption, ConfigOptions
@@ -68,3 +69,6 @@ __all__ = [
 
 def __getattr__(name: str) -> type:
     return serialization._row_schema(__name__, name)
+
+
+_add_pyflink_names(__name__)

@@ -1,5 +1,6 @@
 """The DataStream API, under PyFlink's names."""
 
+from headrace._pyflink_names import add_pyflink_names as _add_pyflink_names
 from headrace.datastream._stray_imports import allow_stray_imports as _allow_stray_imports
 from headrace.datastream.async_data_stream import AsyncDataStream
 from headrace.datastream.checkpoint_config import CheckpointConfig, ExternalizedCheckpointCleanup
@@ -154,3 +155,4 @@ __all__ = [
 ]
 
 _allow_stray_imports()
+_add_pyflink_names(__name__, f"{__name__}.connectors", f"{__name__}.formats")

@@ -153,6 +153,10 @@ class MapState(_WritableMap[K, V]):
 
     __slots__ = ()
 
+    def get_internal_state(self) -> "MapState[K, V]":
+        """Return this state itself. In PyFlink it is another object, with the same entries."""
+        return self
+
 
 class ReadOnlyBroadcastState(_ReadableMap[K, V]):
     """Broadcast state as the other stream sees it. Do not mutate the values that it returns."""
