@@ -4,13 +4,14 @@ import argparse
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from simulation.scenario import check
 
 
-def outcome(seed):
+def outcome(seed, is_native):
     try:
-        return check(seed)
+        return check(seed, is_native=is_native)
     except AssertionError as error:
         print(error, flush=True)
         return Counter(["FAILED"])
@@ -20,13 +21,17 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m simulation", description=__doc__)
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int, nargs="?")
+    parser.add_argument(
+        "--native", action="store_true", help="use the native tier too, and change tier at restarts"
+    )
     asked = parser.parse_args()
     if asked.count is None:
-        check(asked.first, verbose=True)
+        check(asked.first, verbose=True, is_native=asked.native, shares_code=False)
         return 0
     seeds = range(asked.first, asked.first + asked.count)
     with ProcessPoolExecutor() as pool:
-        totals = sum(pool.map(outcome, seeds, chunksize=20), Counter())
+        outcomes = pool.map(partial(outcome, is_native=asked.native), seeds, chunksize=20)
+        totals = sum(outcomes, Counter())
     print(f"{asked.count - totals['FAILED']} of {asked.count} seeds passed: {dict(totals)}")
     return bool(totals["FAILED"])
 

@@ -15,7 +15,7 @@ class _Host:
     def __init__(self, owner, deployment, peers):
         self.clock = world = owner.world
         self.process = Process(f"worker {deployment.worker} of {owner.process.name}", self._died)
-        self.worker = Worker(pickle.loads(pickle.dumps(deployment)), self)
+        self.worker = Worker(deployment, self)
         self.mail = Pipe(world, self.process, owner.faults.delay)
         self._owner = owner
         self._attempt = deployment.attempt.number
@@ -34,7 +34,10 @@ class _Host:
         peer = self._peers[worker]
         if worker not in self._sockets:
             self._sockets[worker] = Pipe(self.clock, peer.process, self._owner.faults.delay)
-        self._sockets[worker].send(partial(peer.receive, frame))
+        buffers = []  # as between real workers, native rows travel beside the pickle
+        data = pickle.dumps(frame, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
+        arrived = pickle.loads(data, buffers=[bytearray(each) for each in buffers])
+        self._sockets[worker].send(partial(peer.receive, arrived))
 
     def receive(self, frame):
         self.worker.receive(frame)
@@ -61,7 +64,7 @@ class _Host:
 
 
 class Owner:
-    """Also the supervisor's executor. `faults` gives delays and says which messages are lost."""
+    """Also the supervisor's executor. `faults` chooses delays, lost messages and tiers."""
 
     def __init__(self, name, world, faults, on_report):
         self.world = world
@@ -104,7 +107,9 @@ class Owner:
 
     def start(self, deployments):
         self.hosts = []
+        deployments = [pickle.loads(pickle.dumps(each)) for each in deployments]
         self.hosts += [_Host(self, deployment, self.hosts) for deployment in deployments]
+        self.faults.choose_tiers(deployments, self.processes[1:])
 
     def send(self, worker, message):
         self.world.note(f"{self.process.name} to worker {worker}: {message}")

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 from functools import cache
 
 from headrace.common import Duration, Time, Types, WatermarkStrategy
-from headrace.datastream import KeyedProcessFunction, ProcessWindowFunction
+from headrace.datastream import AggregateFunction, KeyedProcessFunction, ProcessWindowFunction
 from headrace.datastream.connectors import RollingPolicy, Source
-from headrace.datastream.state import ListStateDescriptor
+from headrace.datastream.functions import ProcessJoinFunction
+from headrace.datastream.state import ListStateDescriptor, MapStateDescriptor
 from headrace.datastream.window import EventTimeSessionWindows, SlidingEventTimeWindows
 from simulation.disk import CHECKPOINTS, OUTPUT
 from support.jobs import file_sink, new_env
 
 SHAPES = 30
+NATIVE_SHAPES = 54
+"""The further shapes have the other operators that keep state in native tables."""
 DISORDER_MS = 40
-WINDOW_MS, SLIDE_MS, GAP_MS = 200, 100, 60
+WINDOW_MS, SLIDE_MS, GAP_MS, JOIN_MS = 200, 100, 60, 50
 _SECONDS_PER_BLOCK = 0.03
 
 
@@ -86,7 +89,49 @@ class Size(ProcessWindowFunction):
         yield f"{self.label} {key} {context.window().start} {len(elements)}"
 
 
+class Tally(KeyedProcessFunction):
+    """Counts in a map. Native code leaves some of its calls to the interpreter, once begun."""
+
+    def open(self, runtime_context):
+        descriptor = MapStateDescriptor("tally", Types.LONG(), Types.LONG())
+        self.tally = runtime_context.get_map_state(descriptor)
+
+    def process_element(self, value, ctx):
+        slot = value[2] % 3
+        count = (self.tally.get(slot) or 0) + 1
+        self.tally.put(slot, count)
+        shift = 70 if value[2] % 5 == 0 else 0  # which takes the number past 64 bits
+        yield f"tally {value[1]} {slot} {count << shift >> shift}"
+
+
+class Total(AggregateFunction):
+    def create_accumulator(self):
+        return 0
+
+    def add(self, value, accumulator):
+        return accumulator + value[2]
+
+    def get_result(self, accumulator):
+        return f"total {accumulator}"
+
+    def merge(self, a, b):
+        return a + b
+
+
+class Pair(ProcessJoinFunction):
+    def process_element(self, left, right, ctx):
+        yield f"pair {left[0]} {right[0]}"
+
+
+def running_count(events):
+    ones = events.map(lambda value: (value[1], 1)).key_by(lambda pair: pair[0])
+    counts = ones.reduce(lambda a, b: (a[0], a[1] + b[1]))
+    return counts.map(lambda pair: f"reduce {pair[0]} {pair[1]}")
+
+
 def parts_of(shape):
+    if shape >= SHAPES:
+        return random.Random(shape).sample(["tally", "total", "pair", "reduce"], 2)
     return random.Random(shape).sample(["count", "sliding", "session", "record"], 2)
 
 
@@ -99,11 +144,16 @@ def build(shape, settings, rng):
     keyed = events.key_by(lambda value: value[1])
     sliding = SlidingEventTimeWindows.of(Time.milliseconds(WINDOW_MS), Time.milliseconds(SLIDE_MS))
     sessions = EventTimeSessionWindows.with_gap(Time.milliseconds(GAP_MS))
+    bounds = Duration.of_millis(0), Duration.of_millis(JOIN_MS)
     parts = {
         "count": lambda: keyed.process(Count()),
         "sliding": lambda: keyed.window(sliding).process(Size("sliding")),
         "session": lambda: keyed.window(sessions).process(Size("session")),
         "record": lambda: events.rebalance().map(lambda value: f"record {value[0]}"),
+        "tally": lambda: keyed.process(Tally()),
+        "total": lambda: keyed.window(sliding).aggregate(Total()),
+        "pair": lambda: keyed.interval_join(keyed).between(*bounds).process(Pair()),
+        "reduce": lambda: running_count(events),
     }
     first, second = (parts[name]() for name in parts_of(shape))
     policy = rng.choice([None, RollingPolicy.default_rolling_policy(part_size=150)])

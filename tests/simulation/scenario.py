@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from contextlib import nullcontext
 from functools import cache, partial
 from unittest.mock import patch
 
@@ -14,20 +15,24 @@ from headrace._engine.storage.uris import SCHEMES
 from simulation import job
 from simulation.cluster import Owner
 from simulation.disk import CHECKPOINTS, Disk
+from simulation.machine_code import shared_machine_code
+from simulation.tiers import Tiers
 from simulation.world import Killed, Process, Violation, World
 
 _PATIENCE_SECONDS = 20
 _FAULTS = "kill worker", "kill job", "power cut", "signal", "savepoint", "stop", "rival", "bad disk"
+_CRASHES_TO_CHANGE_TIER = 2
 _EXPECTED_FAILURES = "(injected)", "it took over"
 
 
 class Scenario:
-    def __init__(self, seed, shape, has_faults):
+    def __init__(self, seed, shape, has_faults, is_native=False):
         self.world = world = World(seed)
         self.disk = Disk(self._interfere)
         self.happened = Counter()
         self._rng = rng = world.rng
         self._shape = shape
+        self._tiers = Tiers(world) if is_native else None
         self._calm_at = rng.uniform(0.2, 0.7) if has_faults else 0
         self._faults = rng.sample(_FAULTS, rng.randint(1, 4))
         self._slow_share = rng.choice([0, 0.02, 0.1])
@@ -38,6 +43,7 @@ class Scenario:
         self._stop = None
         self._nature = Process("nature")
         self._settings = {
+            "execution.native-tier": "off",
             "execution.checkpointing.interval": rng.choice([10, 30, 70]),
             "execution.checkpointing.timeout": rng.choice([150, 600_000]),
             "execution.checkpointing.min-pause": rng.choice([0, 0, 20]),
@@ -55,10 +61,14 @@ class Scenario:
         """The published lines. Raises Violation if the job breaks a promise on the way."""
         world = self.world
         job.PACING.world, job.PACING.holds_last_record = world, self._rng.random() < 0.7
-        with patch.dict(SCHEMES, sim=lambda: self.disk):
+        tiers = self._tiers.in_control() if self._tiers else nullcontext()
+        with patch.dict(SCHEMES, sim=lambda: self.disk), tiers:
             world.at(0, self._nature, self._rerun_if_ended)
             for _ in range(self._rng.randint(1, 4) if self._calm_at else 0):
                 world.at(self._rng.uniform(0, self._calm_at), self._nature, self._strike)
+            for _ in range(_CRASHES_TO_CHANGE_TIER if self._tiers else 0):
+                crash = partial(self._inflict, self._rng.choice(["kill worker", "kill job"]))
+                world.at(self._rng.uniform(0.05, min(self._calm_at, 0.3)), self._nature, crash)
             world.run(self._calm_at, self._has_finished)
             self._ambush = None
             self._expect_a_checkpoint()
@@ -67,6 +77,10 @@ class Scenario:
             world.run(world.now + 1)  # old owners get their chance to do harm
         if any(owner.is_running for owner in self._owners):
             raise Violation("an old owner is still running")
+        if self._tiers:
+            if not self._tiers.has_run_natively:
+                raise Violation("no stage ran natively")
+            self.happened += self._tiers.happened
         return self.disk.output()
 
     def _run_until(self, condition, complaint):
@@ -120,6 +134,11 @@ class Scenario:
         except (HeadraceError, OSError) as error:
             self._check_failure(owner, str(error))
             owner.process.kill()
+
+    def choose_tiers(self, deployments, processes):
+        if self._tiers:  # a record that is held back comes only in the calm
+            native_by = self._calm_at if job.PACING.holds_last_record else 0
+            self._tiers.begin_attempt(deployments, processes, native_by)
 
     def _check_report(self, owner, event):
         self.world.note(f"{owner.process.name} hears {str(event)[:150]}")
@@ -220,22 +239,26 @@ def unbroken_output(shape):
     return Scenario(shape, shape, has_faults=False).run()
 
 
-def check(seed, verbose=False):
-    """Raises AssertionError, with the seed, unless the output is that of an unbroken run."""
+def check(seed, verbose=False, is_native=False, shares_code=True):
+    """Raises AssertionError, with the seed, unless the output is that of an unbroken run.
+
+    That run is interpreted. With `is_native`, the seed also chooses the tier of each attempt.
+    """
     level = log.level
     log.setLevel(logging.INFO if verbose else logging.CRITICAL)
     try:
-        shape = seed % job.SHAPES
+        shape = seed % (job.NATIVE_SHAPES if is_native else job.SHAPES)
         expected = Counter(unbroken_output(shape))
-        scenario = Scenario(seed, shape, has_faults=True)
+        scenario = Scenario(seed, shape, has_faults=True, is_native=is_native)
         scenario.world.verbose = verbose
-        output = Counter(scenario.run())
+        with shared_machine_code() if is_native and shares_code else nullcontext():
+            output = Counter(scenario.run())
         if output != expected:
             raise Violation(
                 f"lost {[*(expected - output)][:5]}, extra {[*(output - expected)][:5]}"
             )
     except (Violation, Exception) as error:
-        raise AssertionError(f"seed {seed}: {error}") from error
+        raise AssertionError(f"{'native ' * is_native}seed {seed}: {error}") from error
     finally:
         log.setLevel(level)
     return scenario.happened

@@ -1,5 +1,6 @@
 import tempfile
 from collections import Counter, defaultdict
+from itertools import product
 
 import pytest
 
@@ -33,7 +34,12 @@ def plain_output(shape):
     for _, key, timestamp in records:
         times[key].append(timestamp)
     lines = {"record": [f"record {name}" for name, _, _ in records]}
-    lines |= {"count": [], "sliding": [], "session": []}
+    lines |= {"count": [], "sliding": [], "session": [], "tally": [], "total": [], "reduce": []}
+    lines["pair"] = [
+        f"pair {left[0]} {right[0]}"
+        for left, right in product(records, repeat=2)
+        if left[1] == right[1] and 0 <= right[2] - left[2] <= job.JOIN_MS
+    ]
     for key, timestamps in times.items():
         lines["count"] += [f"count {key} {n + 1}" for n in range(len(timestamps))]
         lines["count"] += {f"timer {key} {each // 100 * 100 + 99}" for each in timestamps}
@@ -43,6 +49,11 @@ def plain_output(shape):
             for back in range(0, job.WINDOW_MS, job.SLIDE_MS)
         )
         lines["sliding"] += [f"sliding {key} {start} {size}" for start, size in sizes.items()]
+        totals = (sum(t for t in timestamps if 0 <= t - start < job.WINDOW_MS) for start in sizes)
+        lines["total"] += [f"total {total}" for total in totals]
+        lines["reduce"] += [f"reduce {key} {n + 1}" for n in range(len(timestamps))]
+        for slot, count in Counter(each % 3 for each in timestamps).items():
+            lines["tally"] += [f"tally {key} {slot} {n + 1}" for n in range(count)]
         sessions = []
         for each in sorted(timestamps):
             if not sessions or each > sessions[-1][-1] + job.GAP_MS:
@@ -53,7 +64,7 @@ def plain_output(shape):
 
 
 def test_unbroken_runs_equal_a_plain_calculation():
-    for shape in range(job.SHAPES):
+    for shape in range(job.NATIVE_SHAPES):
         assert unbroken_output(shape) == plain_output(shape), f"shape {shape}"
 
 

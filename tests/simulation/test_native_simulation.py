@@ -1,0 +1,64 @@
+"""The simulator with the native tier, where each attempt runs on another tier than the last."""
+
+from collections import Counter
+from itertools import permutations
+
+import pytest
+
+from headrace._engine.native.stages.exchange import ExchangeStage
+from headrace._engine.native.stages.keyed import KeyedStage
+from simulation import job
+from simulation.machine_code import shared_machine_code
+from simulation.scenario import Scenario, check
+from simulation.tiers import INTERPRETED, MIXED, NATIVE
+
+pytestmark = pytest.mark.thorough
+
+STAGES = "Exchange", "Function", "IntervalJoin", "Pane", "Reduce", "Session", "Timestamp"
+
+
+def test_output_under_faults_is_that_of_an_unbroken_interpreted_run():
+    happened = sum((check(seed, is_native=True) for seed in range(job.NATIVE_SHAPES)), Counter())
+    changes = permutations([INTERPRETED, MIXED, NATIVE], 2)
+    expected = [
+        *(f"native call in {name}Stage" for name in STAGES),
+        *(f"restore from {before} to {after}" for before, after in changes),
+        "interpreted call in a stage with state",
+        "new plan",
+    ]
+    assert [each for each in expected if not happened[each]] == []
+
+
+def test_a_seed_replays_exactly_with_the_machine_code_that_a_job_gets():
+    def trace():
+        scenario = Scenario(7, 7, has_faults=True, is_native=True)
+        return scenario.run(), scenario.world.now, scenario.happened, sorted(scenario.disk.files)
+
+    with shared_machine_code():
+        shared = trace()
+    assert trace() == shared
+
+
+def without_state(retire):
+    def retire_and_drop_the_tables(stage, reason):
+        stage.tables = []
+        retire(stage, reason)
+
+    return retire_and_drop_the_tables
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "broken"),
+    [
+        pytest.param(KeyedStage, "add_state", lambda *_: None, id="state is not saved"),
+        pytest.param(KeyedStage, "lend", lambda *_: None, id="state is not lent"),
+        pytest.param(KeyedStage, "retire", without_state(KeyedStage.retire), id="state is dropped"),
+        pytest.param(ExchangeStage, "_send", lambda _: None, id="rows are not flushed"),
+    ],
+)
+def test_it_finds_a_fault_that_is_put_in(monkeypatch, owner, method, broken):
+    monkeypatch.setattr(owner, method, broken)
+    with pytest.raises(AssertionError, match=r"native seed \d+: lost ") as found:
+        for seed in range(job.SHAPES, 300):
+            check(seed, is_native=True)
+    print(found.value)
