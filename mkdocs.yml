@@ -28,6 +28,7 @@ nav:
       - from-pyflink.md
       - The wrong choice: wrong-choice.md
   - Write a job:
+      - functions.md
       - time-and-windows.md
       - state.md
       - checkpoints.md

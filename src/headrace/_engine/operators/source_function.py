@@ -6,6 +6,7 @@ yet gone on, so neither has to wait for the other.
 
 import threading
 from collections.abc import Iterator
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -108,7 +109,8 @@ class SourceFunctionOperator(SourceOperator):
         if split.has_records:
             return True
         if not (self._thread or self.closed):
-            self._thread = threading.Thread(target=self._run, name="headrace-source", daemon=True)
+            run = partial(copy_context().run, self._run)  # with the worker's view of the script
+            self._thread = threading.Thread(target=run, name="headrace-source", daemon=True)
             self._thread.start()
         is_over = self._has_returned or self.closed  # before the buffer, which it may yet fill
         buffer = self._emitter.buffer

@@ -58,7 +58,7 @@ class ClassFinder(DefinitionPickler):
     """Goes through a value as pickling would, to find the script's classes that it reaches."""
 
     def __init__(self, known: Iterable[type]) -> None:
-        super().__init__(_Discarded(), PROTOCOL)
+        super().__init__(_Discarded())
         self._known = set(known)
         self._depth = 0
         self.found: list[type] = []
@@ -69,7 +69,7 @@ class ClassFinder(DefinitionPickler):
         """The attributes and global variables of those classes, by `id`."""
         self.asks_for_subclasses = False
 
-    def reducer_override(self, value: Any) -> Any:
+    def reduce(self, value: Any) -> Any:
         if isinstance(value, _Finished):
             self._depth -= 1
             self.finished.append(value.kind)
@@ -85,7 +85,7 @@ class ClassFinder(DefinitionPickler):
             return tuple, (), [_meta(value), bases, attributes, _virtual(value), _Finished(value)]
         if isinstance(value, Enum) and is_scripts(type(value)):
             return _reduce_member(value)
-        reduced = super().reducer_override(value)
+        reduced = super().reduce(value)
         if variables := globals_in(value, reduced):
             self._note(variables.values())
         if isinstance(value, FunctionType) and "__subclasses__" in value.__code__.co_names:
@@ -131,11 +131,11 @@ class CopyingPickler(DefinitionPickler):
     """Lists the functions and classes with a name of their own that it copies."""
 
     def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file, PROTOCOL)
+        super().__init__(file)
         self.copied: list[Any] = []
 
-    def reducer_override(self, value: Any) -> Any:
-        reduced = super().reducer_override(value)
+    def reduce(self, value: Any) -> Any:
+        reduced = super().reduce(value)
         if isinstance(value, (FunctionType, CACHED_FUNCTION)) and reduced is not NotImplemented:
             self.copied.append(value)
         return reduced
@@ -165,12 +165,12 @@ class TablePickler(CopyingPickler):
         empty = sorted(self._classes, key=_place_among_siblings)
         return [empty, [step for _, step in early], late, ordered]
 
-    def reducer_override(self, value: Any) -> Any:
+    def reduce(self, value: Any) -> Any:
         if isinstance(value, type) and value in self._classes:
             return _empty_class, (_meta(value), value.__name__, value.__bases__, _outline(value))
         if isinstance(value, Enum) and type(value) in self._classes:
             return _reduce_member(value)
-        return super().reducer_override(value)
+        return super().reduce(value)
 
 
 def _meta(kind: type) -> Any:

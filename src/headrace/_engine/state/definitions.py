@@ -56,7 +56,23 @@ class ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class DefinitionPickler(ValuePickler):
+    """A subclass overrides `reduce`, which sees only the first of many ordinary records."""
+
+    def __init__(self, file: Any) -> None:
+        super().__init__(file, PROTOCOL)
+        self._ordinary: set[type] = set()
+
     def reducer_override(self, value: Any) -> Any:
+        kind: Any = type(value)
+        if kind in self._ordinary:
+            return NotImplemented
+        reduced = self.reduce(value)
+        varies = issubclass(kind, (type, FunctionType)) or _reducer_for(kind)
+        if reduced is NotImplemented and not varies:
+            self._ordinary.add(kind)
+        return reduced
+
+    def reduce(self, value: Any) -> Any:
         kind: Any = type(value)
         if kind is FunctionType:
             if value.__code__ is _DISPATCHING_CODE and not is_importable(value):

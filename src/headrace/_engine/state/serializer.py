@@ -84,13 +84,13 @@ class _OperatorPickler(CopyingPickler):
 
     serializer: "Serializer"
 
-    def reducer_override(self, value: Any) -> Any:
+    def reduce(self, value: Any) -> Any:
         serializer = self.serializer
         if isinstance(value, type) and (name := serializer._names.get(value)):
             return _script_class, (name,)
         if type(value) is object and id(value) in serializer._class_data:
             return serializer._share(value).__reduce__()
-        reduced = super().reducer_override(value)
+        reduced = super().reduce(value)
         variables = globals_in(value, reduced)
         for name, each in variables.items():
             if id(each) in serializer._class_data:
