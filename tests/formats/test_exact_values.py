@@ -184,6 +184,15 @@ def test_csv_without_quotes_keeps_comments_and_escaped_nulls_apart_from_text():
     assert list(map(list, pair.read(data)[0])) == rows
 
 
+@pytest.mark.parametrize("parsers", [None, NativeParsers()], ids=["interpreter", "native"])
+@pytest.mark.parametrize(("total", "is_data"), [(b"1500.0", False), (b"7", True)])
+def test_a_last_row_that_holds_the_totals_is_a_bad_record(parsers, total, is_data):
+    pair = csv_files(row_type(site=T.STRING(), flow=T.DOUBLE()))
+    rows, bad = pair.read(b"Total,0.5\n" * 3000 + b"Total," + total + b"\n,\n", parsers)
+    assert len(rows) == 3000 + is_data
+    assert [(each.line, each.raw) for each in bad] == [(3001, "Total,1500.0")] * (not is_data)
+
+
 # Parquet
 
 

@@ -165,7 +165,7 @@ def test_a_list_that_repeats_one_value_is_a_bad_record(small_batches):
     assert small_batches(stored(column), T.ARRAY(T.STRING())) == ([0, 1], [2])
 
 
-@pytest.mark.parametrize("way", ["prefixes", "fixed size", "dictionary and plain"])
+@pytest.mark.parametrize("way", ["prefixes", "fixed size", "dictionary and plain", "json"])
 def test_other_ways_to_repeat_a_value(small_batches, way):
     values, options = [b"a" * 100_000] * 400, {}
     if way == "prefixes":
@@ -173,7 +173,8 @@ def test_other_ways_to_repeat_a_value(small_batches, way):
     elif way == "dictionary and plain":
         values += [b"%d" % n for n in range(2000)]
         options = {"dictionary_pagesize_limit": 101_000}
-    data = stored(pa.array(values, pa.binary(100_000 if way == "fixed size" else -1)), **options)
+    array = pa.array(values, pa.binary(100_000 if way == "fixed size" else -1))
+    data = stored(array.cast(pa.string()).cast(pa.json_()) if way == "json" else array, **options)
     assert small_batches(data, T.BYTES()) == (list(map(len, values)), [])
 
 

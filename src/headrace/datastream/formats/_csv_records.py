@@ -44,7 +44,7 @@ class Block(NamedTuple):
     """What could not be split into cells. It has no file name yet."""
     end: Position
     packed: Packed | None = None
-    """Finished rows, in place of `records`. `damaged` is then all that is bad."""
+    """Finished rows. `records` then has only the last, and `damaged` is all that is bad."""
 
 
 def bad_record(path: str, line: int, problem: str) -> BadRecordError:

@@ -2,16 +2,19 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter, itemgetter
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bad_records import BadRecord
+from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import bad_record_of
 from headrace._engine.core.log import log
 from headrace._engine.core.parsing import NotPlainError, Parsers
-from headrace._engine.core.places import numbered, numbers_from
+from headrace._engine.core.places import numbered, numbers_from, numbers_of
 from headrace._engine.core.row import Row, make_row
 from headrace._engine.core.sources import Reading
 from headrace._engine.core.typeinfo import Types
@@ -40,11 +43,20 @@ from headrace.datastream.formats._csv_records import (
     leading_records,
     read_blocks,
 )
+from headrace.datastream.formats._csv_totals import ends_with_sums, has_total_label
 from headrace.datastream.formats._fitting import comparable
 from headrace.datastream.formats._rows import bad_value, raw_line, rows_of
 from headrace.datastream.formats._transcoding import in_utf8
 
-_TOTAL_LABELS = "total", "totals", "grandtotal", "sum"
+
+class _Part(NamedTuple):
+    """What one block of a file holds."""
+
+    rows: Sequence[Row]
+    end: Position
+    bad: list[BadRecord]
+    last_cells: list[str]
+    """Those of the last row."""
 
 
 def read_rows(
@@ -57,7 +69,6 @@ def read_rows(
     file = in_utf8(file, path, options.charset)
     layout = find_layout(file, path, options)
     parsers = list(_parsers(layout, options))
-    names = [column.name for column in options.columns]
     if position is None and _starts_with_title(layout):
         log.warning(
             "%s starts with what looks like a title, which was read as data: %s. "
@@ -65,13 +76,65 @@ def read_rows(
             path,
             shorten(layout.sample[0]),
         )
-    last_record: list[str] = []
     is_plain = not layout.options.space_after_separator and all(p.is_plain() for _, p in parsers)
     pack = _packer(layout, native, path, parsers) if is_plain else None
-    for block in read_blocks(file, path, layout.options, position or START, pack):
+    read = partial(_parts, file, path, layout, parsers)
+    parts, last_cells = read(position or START, pack), list[str]()
+    totals_line: int | None = None
+    while part := next(parts, None):
+        rows, end, bad, cells = part
+        last_cells = cells if rows else last_cells
+        if rows and has_total_label(cells):
+            if totals_line is None:  # this takes a pass over the file, so it is done only once
+                totals_line = _line_of_totals(read(START, None), len(parsers))
+                parts = read(end, pack)
+            if (lines := numbers_of(rows) or ())[-1] == totals_line:
+                raw = (layout.options.separator or ",").join(cells)
+                bad = [*bad, BadRecord(_TOTALS, raw=raw, file=path, line=totals_line)]
+                rows, last_cells = numbered(list(rows)[:-1], lines[:-1]), []
+        if bad:
+            yield rows, end, sorted(bad, key=attrgetter("line"))
+        elif rows:
+            yield rows, end
+    if has_total_label(last_cells):
+        log.warning(
+            "%s ends with what looks like a row of totals, which was read as data: %s",
+            path,
+            shorten(last_cells),
+        )
+
+
+_TOTALS = "the row holds the totals of the rows above it, so it is not data. Delete it"
+
+
+def _line_of_totals(parts: Iterator[_Part], width: int) -> int:
+    """The line of the last row if it holds sums, or else 0."""
+    line = 0
+
+    def batches() -> Iterator[Sequence[Row]]:
+        nonlocal line
+        for part in parts:
+            line = (numbers_of(part.rows) or [line])[-1]
+            yield part.rows
+
+    with suppress(BadRecordError):  # the reader reports it when it gets there
+        if ends_with_sums(batches(), width):
+            return line
+    return 0
+
+
+def _parts(
+    file: BinaryIO,
+    path: str,
+    layout: Layout,
+    parsers: Sequence[tuple[int, CellParser]],
+    start: Position,
+    pack: Callable[[bytes, Position], Block | None] | None,
+) -> Iterator[_Part]:
+    names = [column.name for column in layout.options.columns]
+    for block in read_blocks(file, path, layout.options, start, pack):
         if block.packed:
-            last_record = [str(value) for value in block.packed[len(block.packed) - 1] if value]
-            yield (block.packed, block.end, block.damaged)[: 3 if block.damaged else 2]  # type: ignore[misc]
+            yield _Part(block.packed, block.end, block.damaged, block.records[0])
             continue
         skipped = bisect_right(block.lines, layout.last_skipped_line)
         bad = [
@@ -84,20 +147,11 @@ def read_rows(
             if records := _table_records(block, skipped, layout):
                 cells = list(zip(*records, strict=False))
                 rows = rows_of([parser.all(cells[index]) for index, parser in parsers], names)
-                last_record = records[-1]
         except ValueError:
-            rows, last_record = _sort_out(block, path, layout, parsers, bad), []
-        good = numbered(rows, _lines_of_rows(block, skipped, len(rows), bad, layout))
-        if bad:
-            yield good, block.end, sorted(bad, key=attrgetter("line"))
-        elif rows:
-            yield good, block.end
-    if next(filter(None, map(comparable, last_record)), "").rstrip(":") in _TOTAL_LABELS:
-        log.warning(
-            "%s ends with what looks like a row of totals, which was read as data: %s",
-            path,
-            shorten(last_record),
-        )
+            rows = _sort_out(block, path, layout, parsers, bad)
+        lines = _lines_of_rows(block, skipped, len(rows), bad, layout)
+        last_cells = block.records[bisect_right(block.lines, lines[-1]) - 1] if rows else []
+        yield _Part(numbered(rows, lines), block.end, bad, last_cells)
 
 
 def _lines_of_rows(
@@ -147,7 +201,11 @@ def _packer(
         if not (rows := parsers.cells(data, row_type, *cut, read_odd)):
             return None
         rows.numbers = numbers_from(line, len(rows), dropped)
-        return Block([], [], [], bad, (offset + len(data), line + len(rows) + len(dropped)), rows)
+        count = len(rows) + len(dropped)
+        from_end = line + count - rows.numbers[-1] + 1
+        last = data.rsplit(b"\n", from_end)[-from_end]
+        records = leading_records([last], line, options, is_last=True)[0].records
+        return Block(records, [], [], bad, (offset + len(data), line + count), rows)
 
     return pack
 

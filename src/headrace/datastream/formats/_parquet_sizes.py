@@ -19,6 +19,7 @@ _WORST_BYTES = 2**26
 _LIMITS_IN_A_PAGE = 8
 _LIKELY_COMPRESSION = 16
 """A page is unpacked whole, and may have many rows. It is refused only if it passes both."""
+_PROBED_ROWS = 64
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "BYTE_ARRAY": 4}
 
 
@@ -73,10 +74,16 @@ class Planner:
         size, width = chunk.total_uncompressed_size, self._width(leaf)
         # One list may have all the values of the chunk.
         values = chunk.num_values if is_list else rows
+        # A value is no longer than its page, but a dictionary may show that all are far shorter.
         is_delta = "DELTA_BYTE_ARRAY" in chunk.encodings
-        longest = size if is_delta else width
-        if chunk.physical_type == "BYTE_ARRAY" and values * size > _WORST_BYTES:
-            longest = max(longest, self._longest_entry(index, leaf, chunk, rows))
+        is_encoded = chunk.physical_type == "BYTE_ARRAY" and "DICTIONARY" in str(chunk.encodings)
+        longest, dictionary = size if is_delta or is_encoded else width, None
+        if is_encoded and not is_delta and values * longest > _WORST_BYTES:
+            dictionary = self._dictionary_of(index, leaf, chunk)
+        if dictionary is not None:
+            import pyarrow.compute as pc
+
+            longest = width + (pc.max(pc.binary_length(dictionary)).as_py() or 0)
         if size <= _LIMITS_IN_A_PAGE * self._limit and values * longest <= _WORST_BYTES:
             return rows, False
         # Each header costs a request on S3, so they are read only now.
@@ -84,14 +91,13 @@ class Planner:
         for page in pages:
             self._check(page, width if is_list else 0)
         per_row = -(-chunk.num_values // group_rows) or 1
-        if is_delta:
-            longest = max([width, *(page.unpacked_bytes for page in pages)])
-        elif is_list:
+        longest = max(width, min(longest, max((page.unpacked_bytes for page in pages), default=0)))
+        if is_list:
             values = max(rows * per_row, *(page.values for page in pages))
         if values * longest <= _WORST_BYTES:
             return rows, False
         # Arrow would add the values of plain pages to the dictionary, which then keeps growing.
-        if longest > width and not is_delta and (is_list or not any(p.is_plain for p in pages)):
+        if dictionary is not None and (is_list or not any(p.is_plain for p in pages)):
             return rows, True
         return _WORST_BYTES // (longest * per_row), False
 
@@ -102,31 +108,25 @@ class Planner:
         if (size := max(page.unpacked_bytes, page.values * width)) > most:
             raise TooLargeError(f"a page that unpacks to {size:,} bytes is many times")
 
-    def _longest_entry(self, index: int, leaf: int, chunk: Any, rows: int) -> int:
-        """The length of the longest value in the chunk's dictionary."""
-        if not any("DICTIONARY" in encoding for encoding in chunk.encodings):
-            return 0
+    def _dictionary_of(self, index: int, leaf: int, chunk: Any) -> Any:
+        """None if Arrow cannot give it, as for a column that is marked as JSON."""
         if chunk.total_uncompressed_size > _LIMITS_IN_A_PAGE * self._limit:
             for page in pages_of(self._file, chunk):
                 self._check(page, 0)
         self._encoded = self._encoded or open_file(self._file, self._parquet.metadata, self._leaves)
-        import pyarrow.compute as pc
-
-        # The dictionary comes whole with the first batch that has a value.
-        for batch in self._encoded.reader.iter_batches(
-            min(rows, 256), [index], [leaf], use_threads=False
+        reader = self._encoded.reader
+        if "dictionary<" not in str(
+            reader.read_row_groups([], [leaf], use_threads=False).schema.types
         ):
+            return None
+        # The dictionary comes whole with the first batch that has a value.
+        for batch in reader.iter_batches(_PROBED_ROWS, [index], [leaf], use_threads=False):
             array = batch.column(0)
             while not pa.types.is_dictionary(array.type):
-                if isinstance(array.type, pa.BaseExtensionType):
-                    array = array.storage
-                elif not pa.types.is_nested(array.type):
-                    return 0  # a decimal
-                else:
-                    array = array.field(0) if pa.types.is_struct(array.type) else array.values
+                array = array.field(0) if pa.types.is_struct(array.type) else array.values
             if len(array.dictionary):
-                return int(pc.max(pc.binary_length(array.dictionary)).as_py())
-        return 0
+                return array.dictionary
+        return pa.array([], pa.binary())
 
 
 def read_group(parquet: Any, index: int, leaves: list[int], plan: Plan) -> Iterator[Any]:
