@@ -19,6 +19,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from headrace._engine.core.forks import keep_from_forks
 from headrace._engine.core.log import log
 from headrace._engine.core.option_values import duration
 from headrace._engine.storage.base import Storage
@@ -119,7 +120,7 @@ class _Lease:
         number, rival = self._folder.last()
         if rival and self._lives(rival, number):
             return None
-        self._witness = open(self._claim.witness, "xb")  # noqa: SIM115
+        self._witness = keep_from_forks(open(self._claim.witness, "xb"))  # noqa: SIM115
         fcntl.flock(self._witness, fcntl.LOCK_EX)
         try:
             is_ours = self._folder.publish(number + 1, self._claim)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from headrace._engine.core.forks import keep_from_forks
 from headrace._engine.storage.base import Entry, OutputFile, Storage
 
 
@@ -119,7 +120,7 @@ class LocalStorage(Storage):
 
     def try_lock(self, path: str, holder: str) -> Callable[[], None] | None:
         _make_folders(os.path.dirname(path))
-        file = open(path, "ab", buffering=0)  # noqa: SIM115
+        file = keep_from_forks(open(path, "ab", buffering=0))  # noqa: SIM115
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
