@@ -4,6 +4,7 @@ import asyncio
 import errno
 import io
 import os
+import posixpath
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -41,9 +42,14 @@ class HdfsStorage(LeasedStorage):
         return open_ranges(path, len(reader), fetch)
 
     def create(self, path: str) -> OutputFile:
-        options = self._clients.library.WriteOptions(overwrite=True, create_parent=True)
+        allowed = ~self._clients.umask
+        # A folder that `create` made by itself would get its parent's permissions.
+        options = self._clients.library.WriteOptions(
+            permission=0o666 & allowed, overwrite=True, create_parent=False
+        )
 
         async def begin(client: Any, name: str) -> tuple[Any, Any]:
+            await client.mkdirs(posixpath.dirname(name), 0o777 & allowed, create_parent=True)
             return client, await client.create(name, options)
 
         return _HdfsFile(self._clients, path, *self._ask(path, begin))

@@ -12,13 +12,14 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.extras import import_extra
 from headrace._engine.core.option_values import duration
+from headrace._engine.storage.hdfs_umask import configured_umask
 from headrace._engine.storage.keys import parsed
 from headrace._engine.storage.remote import Silence, split, start_daemon
 
@@ -103,6 +104,10 @@ class Clients:
         self._clients: dict[str, Any] = {}
         self._silence = Silence()
         self._lock = threading.Lock()
+
+    @cached_property
+    def umask(self) -> int:
+        return configured_umask(self._folder, self._overrides)
 
     def ask(self, path: str, call: Callable[[Any, str], Awaitable[Any]]) -> Any:
         """`call` gets the client and the path's name."""
