@@ -23,6 +23,9 @@ class BulkWriterFactory(ABC):
     # A format that compresses inside the file has a setting of its own for that.
     _compresses_itself = False
 
+    _suffix = ""
+    """What the names of its files end with, unless the sink is given other names."""
+
     @abstractmethod
     def _create(self, stream: BinaryIO, record_type: TypeInformation) -> BulkWriter:
         """Begin a file. `stream` has `write` and `tell`, cannot seek, and is closed by the sink."""

@@ -7,7 +7,7 @@ from typing import NoReturn, Self
 from headrace._engine.core.arguments import require_instance, require_int, require_path, shorten
 from headrace._engine.core.bulk import BulkWriterFactory
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
-from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
+from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
 from headrace._engine.core.unsupported import unsupported_class
 from headrace._engine.storage.uris import absolute, storage_for
 from headrace.common.serialization import Encoder
@@ -74,10 +74,23 @@ class FileSink(Sink):
                 f"the output folder {folder} cannot be written: {error.strerror or error}"
             ) from None
 
+    def get_delivery_guarantee(self) -> DeliveryGuarantee:
+        if self._publishes_at_once():
+            return DeliveryGuarantee.AT_LEAST_ONCE
+        return DeliveryGuarantee.EXACTLY_ONCE
+
+    def _publishes_at_once(self) -> bool:
+        return self.get_job_guarantee() is DeliveryGuarantee.NONE and not self.is_job_bounded()
+
     def create_writer(self, context: SinkContext) -> SinkWriter:
-        if isinstance(self._layout.format, str):
-            return LinePartWriter(self._layout, context, self._layout.format)
-        return BulkPartWriter(self._layout, context, self._layout.format)
+        layout = self._layout
+        if self._publishes_at_once():
+            layout = replace(layout, publishes_at_once=True)
+            if layout.rolling._at_checkpoints:  # its files would never end
+                layout = replace(layout, rolling=RollingPolicy.default_rolling_policy())
+        if isinstance(layout.format, str):
+            return LinePartWriter(layout, context, layout.format)
+        return BulkPartWriter(layout, context, layout.format)
 
     def commit(self, committable: Committable | list[Committable]) -> None:
         publish(committable if isinstance(committable, list) else [committable])
@@ -158,5 +171,5 @@ def _folder(call: str, base_path: str | os.PathLike[str]) -> str:
 
 
 def _default_layout(folder: str, format: str | BulkWriterFactory, rolling: RollingPolicy) -> Layout:
-    buckets, names = BucketAssigner.date_time_bucket_assigner(), OutputFileConfig.builder().build()
-    return Layout(folder, format, buckets, rolling, names)
+    names = OutputFileConfig("part", "" if isinstance(format, str) else format._suffix)
+    return Layout(folder, format, BucketAssigner.date_time_bucket_assigner(), rolling, names)

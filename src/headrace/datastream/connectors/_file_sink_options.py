@@ -14,7 +14,10 @@ FileCompactor = unsupported_class("FileCompactor", NO_COMPACTION)
 
 @dataclass(frozen=True)
 class RollingPolicy:
-    """When a file ends. It is published by the next checkpoint, or when the job ends."""
+    """When a file ends. The next checkpoint publishes it, or the end of the job does.
+
+    An endless job without checkpoints publishes a file as soon as it has ended.
+    """
 
     _max_bytes: float
     _max_age_ms: float

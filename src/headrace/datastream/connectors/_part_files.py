@@ -19,8 +19,10 @@ from headrace.datastream.connectors._file_sink_options import (
     OutputFileConfig,
     RollingPolicy,
 )
-from headrace.datastream.connectors._part_commits import Committable, staged_path
+from headrace.datastream.connectors._part_commits import Committable, publish, staged_path
 from headrace.datastream.connectors._part_stream import Compression, PartStream
+
+_ROLLING_CHECK_MS = 200
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Layout:
     rolling: RollingPolicy
     names: OutputFileConfig
     compression: Compression | None = None
+    publishes_at_once: bool = False
+    """Whether a file is published when it ends, because no checkpoint would come to do it."""
 
 
 class _Part:
@@ -92,11 +96,13 @@ class PartWriter(SinkWriter):
         self._bucket_context = BucketAssigner.Context(context.current_processing_time)
         self._open: dict[str, _Part] = {}  # by bucket, the longest unused first
         self._ended: list[tuple[_Part, Committable]] = []
-        self._parts_made = 0
+        self._parts_made = self._next_check_ms = 0
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._max_open = descriptors // 2 if descriptors > 1 else 1 << 20
-        self._rolls_at_checkpoints = layout.rolling._at_checkpoints or isinstance(
-            storage_for(layout.folder), ObjectStorage
+        self._rolls_at_checkpoints = (
+            layout.rolling._at_checkpoints
+            or layout.publishes_at_once
+            or isinstance(storage_for(layout.folder), ObjectStorage)
         )
         if not layout.buckets._follows_clock:
             self.write = self._write_to_its_bucket  # type: ignore[method-assign]
@@ -118,9 +124,30 @@ class PartWriter(SinkWriter):
             bucket = self._folders[bucket_id] = bucket_folder(bucket_id)
         self._batches.setdefault(bucket, []).append(self._held_form(record))
 
+    def get_flush_interval(self) -> int | None:
+        return _ROLLING_CHECK_MS if self._layout.publishes_at_once else None
+
     def flush(self) -> None:
-        if not (self._batch or self._batches):
-            return
+        if self._batch or self._batches:
+            self._append_batches()
+        if self._layout.publishes_at_once:
+            self._publish_ended()
+
+    def _publish_ended(self) -> None:
+        now_ms = self._context.current_processing_time()
+        if now_ms >= self._next_check_ms:  # there may be many buckets
+            self._next_check_ms = now_ms + _ROLLING_CHECK_MS // 2
+            self._roll_stale(now_ms)
+        if self._ended:
+            publish([committable for _, committable in self._ended])
+            self._ended = []
+
+    def _roll_stale(self, now_ms: int, every_file: bool = False) -> None:
+        for bucket, part in list(self._open.items()):
+            if every_file or self._is_stale(part, now_ms):
+                self._roll(bucket)
+
+    def _append_batches(self) -> None:
         now_ms = self._context.current_processing_time()
         batches, self._batches, self._folders = self._batches, {}, {}
         if self._batch:
@@ -135,9 +162,7 @@ class PartWriter(SinkWriter):
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> list[Committable]:
         now_ms = self._context.current_processing_time()
-        for bucket, part in list(self._open.items()):
-            if is_last or self._rolls_at_checkpoints or self._is_stale(part, now_ms):
-                self._roll(bucket)
+        self._roll_stale(now_ms, every_file=is_last or self._rolls_at_checkpoints)
         ended, self._ended = self._ended, []
         return [committable for _, committable in ended]
 
@@ -233,4 +258,7 @@ class BulkPartWriter(PartWriter):
         return self._factory._create(cast(BinaryIO, stream), self._context.get_record_type())
 
     def _append(self, bucket: str, batch: list[Any], now_ms: int) -> None:
-        self._part_to_write(bucket, now_ms).content.write(batch)
+        part = self._part_to_write(bucket, now_ms)
+        part.content.write(batch)
+        if part.stream.size > self._layout.rolling._max_bytes:
+            self._roll(bucket)
