@@ -19,7 +19,8 @@ def count(line):
 env = StreamExecutionEnvironment.get_execution_environment()
 env.enable_checkpointing(50).get_checkpoint_config().set_checkpoint_storage_dir("checkpoints")
 files = FileSource.for_record_stream_format(StreamFormat.text_line_format(), "in")
-source = files.monitor_continuously(Duration.of_millis(50), quiet_period=Duration.of_millis(200)).build()
+soon = Duration.of_millis(50)
+source = files.monitor_continuously(soon, quiet_period=soon).build()
 sink = FileSink.for_row_format("out", Encoder.simple_string_encoder())
 (
     env.from_source(source, WatermarkStrategy.no_watermarks(), "in")
