@@ -187,7 +187,7 @@ class _FromParts(KafkaRecordSerializationSchema):
         return Messages(
             self._choice if isinstance(self._choice, str) else [*map(self._choice, elements)],
             self._values._encode_batch(elements),
-            self._keys._encode_batch(elements) if self._keys else None,
+            self._keys._encode_keys(elements) if self._keys else None,
             [_as_headers(self._headers(each)) for each in elements] if self._headers else None,
             None,
             timestamps,
