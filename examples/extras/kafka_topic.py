@@ -33,7 +33,6 @@ source = (
     KafkaSource.builder()
     .set_bootstrap_servers(address)
     .set_topics(topic)
-    .set_property("isolation.level", "read_committed")
     .set_value_only_deserializer(SimpleStringSchema())
     .set_bounded(KafkaOffsetsInitializer.latest())
     .build()

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from headrace.common import SerializationSchema, SimpleStringSchema, WatermarkStrategy
+from headrace.common import Row, SerializationSchema, SimpleStringSchema, Types, WatermarkStrategy
 from headrace.common.watermark_strategy import TimestampAssigner
 from headrace.datastream.connectors import _pending
 from headrace.datastream.connectors._kafka import transactions
@@ -17,6 +17,7 @@ from headrace.datastream.connectors.kafka import (
     KafkaTopicSelector,
     Semantic,
 )
+from headrace.datastream.formats.json import JsonRowSerializationSchema
 from headrace.errors import InvalidJobError, JobExecutionError, RestoreError
 from support import striking
 from support.jobs import new_env, wait_until
@@ -69,6 +70,22 @@ def test_messages_have_their_key_headers_timestamp_and_order(broker, guarantee):
         assert {message.partition() for message in ours} == {(murmur2 & 0x7FFFFFFF) % 7}
         assert ours[0].headers() == [("length", b"%d" % (len(key) + 2)), ("none", None)]
     assert {message.timestamp()[1] for message in messages} == {1234}
+
+
+@pytest.mark.parametrize("as_tuple", [False, True])
+def test_a_key_schema_may_have_fewer_fields_than_the_record(broker, as_tuple):
+    def as_json(*names):
+        row_type = Types.ROW_NAMED([*names], [Types.STRING(), Types.INT()][: len(names)])
+        return JsonRowSerializationSchema.builder().with_type_info(row_type).build()
+
+    topic = broker.new_topic()
+    records = to_topic(topic, as_json("site", "level")).set_key_serialization_schema(
+        as_json("site")
+    )
+    record = ("weir", 3) if as_tuple else Row(site="weir", level=3)
+    write([record], kafka_sink(broker.address, records.build(), None))
+    [message] = broker.messages(topic)
+    assert (message.key(), message.value()) == (b'{"site":"weir"}', b'{"site":"weir","level":3}')
 
 
 def test_a_selector_chooses_topics_which_the_broker_may_create(broker):

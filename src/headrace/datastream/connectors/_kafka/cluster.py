@@ -49,6 +49,7 @@ _CONSUMER_FIXED = {
     "enable.partition.eof": True,
 }
 _PRODUCER = {
+    "batch.size": _BATCH_BYTES,
     "linger.ms": 2,
     "message.max.bytes": 1 << 20,  # these three as in Java
     "partitioner": "murmur2_random",

@@ -63,6 +63,7 @@ class Limits:
         self._cluster = cluster
         self._topics: dict[str, TopicLimits] = {}
         self._refresh_at = time.monotonic() + _REFRESH_SECONDS
+        self._are_read = False
         self.batch_bytes = math.inf
         """The largest batch that every topic so far takes."""
 
@@ -70,10 +71,9 @@ class Limits:
     def _admin(self) -> Any:
         return self._cluster.admin()
 
-    @cached_property
-    def _has_settings(self) -> bool:
+    def _has_settings(self, topic: str) -> bool:
         """A stand-in for Kafka may name no broker that answers questions about settings."""
-        found = self._cluster.metadata(self._admin, None)
+        found = self._cluster.metadata(self._admin, topic)
         return bool(found.controller_id == -1 or found.controller_id in found.brokers)
 
     def __getitem__(self, topic: str) -> TopicLimits:
@@ -81,21 +81,21 @@ class Limits:
 
     def learn(self, topics: Iterable[str]) -> None:
         if new := [topic for topic in topics if topic not in self._topics]:
-            deadline = time.monotonic() + self._cluster.patience
+            if not (self._are_read or self._has_settings(new[0])):
+                self._topics |= dict.fromkeys(new, TopicLimits())
+                return
+            self._are_read, deadline = True, time.monotonic() + self._cluster.patience
             while errors := self._read(new, self._cluster.patience):
                 topic, error = errors.popitem()
                 if error.name() != "UNKNOWN_TOPIC_OR_PART" or time.monotonic() > deadline:
                     raise self._cluster.failure(f"read the settings of the topic {topic!r}", error)
                 time.sleep(0.05)  # the broker that was asked has not heard of the new topic yet
-        elif time.monotonic() >= self._refresh_at:
+        elif self._are_read and time.monotonic() >= self._refresh_at:
             self._read(self._topics, _REFRESH_TIMEOUT_SECONDS)
             self._refresh_at = time.monotonic() + _REFRESH_SECONDS
 
     def _read(self, topics: Iterable[str], seconds: float) -> dict[str, Any]:
         """Returns the errors of the topics about which nothing was learnt."""
-        if not self._has_settings:
-            self._topics |= dict.fromkeys(topics, TopicLimits())
-            return {}
         asked = [admin_library().ConfigResource("topic", topic) for topic in topics]
         futures = self._admin.describe_configs(asked, request_timeout=seconds)
         self._cluster.wait_for(self._admin, "read the settings of topics", futures.values())

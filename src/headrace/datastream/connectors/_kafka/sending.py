@@ -107,7 +107,10 @@ class Sender:
 
     def fit(self, messages: Messages) -> Messages:
         """The messages with timestamps that suit their topics now. Look at `is_outdated` next."""
-        self.limits.learn(messages.distinct_topics())
+        topics = messages.distinct_topics()
+        for topic in topics - self._partition_counts.keys():  # of output that was restored
+            self.count_partitions(topic)
+        self.limits.learn(topics)
         return self.limits.with_fitting_timestamps(messages)
 
     @property
