@@ -34,6 +34,7 @@ Colour = Enum("Colour", {"RED": "red"}, type=str)
         (Types.SQL_DATE(), datetime(2024, 1, 2), date(2024, 1, 2)),
         (Types.SQL_TIME(), time(1, 2, 3, 456789), time(1, 2, 3, 456000)),
         (Types.SQL_TIMESTAMP(), datetime(2024, 1, 2, tzinfo=UTC), datetime(2024, 1, 2)),
+        (Types.SQL_TIMESTAMP(), datetime.fromisoformat("2024-01-02T02+02"), datetime(2024, 1, 2)),
         (Types.PRIMITIVE_ARRAY(Types.BYTE()), bytearray(b"a"), b"a"),
         (Types.LIST(Types.DOUBLE()), (1, None), [1.0, None]),
         (Types.MAP(Types.DOUBLE(), GAUGE), {1: ("weir", 3)}, {1.0: WEIR}),

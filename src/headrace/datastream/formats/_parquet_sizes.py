@@ -39,6 +39,7 @@ class Planner:
     def __init__(self, file: BinaryIO, parquet: Any, leaves: list[int], limit: int) -> None:
         self._file, self._parquet, self._leaves, self._limit = file, parquet, leaves, limit
         self._encoded: Any = None
+        self._is_dictionary: list[bool] = []
 
     def plan(self, index: int, batch_rows: int) -> Plan:
         # Asking for a column's metadata aborts the process if that is damaged. Starting to read
@@ -113,12 +114,12 @@ class Planner:
         if chunk.total_uncompressed_size > _LIMITS_IN_A_PAGE * self._limit:
             for page in pages_of(self._file, chunk):
                 self._check(page, 0)
-        self._encoded = self._encoded or open_file(self._file, self._parquet.metadata, self._leaves)
-        reader = self._encoded.reader
-        if "dictionary<" not in str(
-            reader.read_row_groups([], [leaf], use_threads=False).schema.types
-        ):
+        if not self._encoded:
+            self._encoded = open_file(self._file, self._parquet.metadata, self._leaves)
+            self._is_dictionary = list(_are_dictionaries(pa.struct(self._encoded.schema_arrow)))
+        if not self._is_dictionary[leaf]:
             return None
+        reader = self._encoded.reader
         # The dictionary comes whole with the first batch that has a value.
         for batch in reader.iter_batches(_PROBED_ROWS, [index], [leaf], use_threads=False):
             array = batch.column(0)
@@ -127,6 +128,17 @@ class Planner:
             if len(array.dictionary):
                 return array.dictionary
         return pa.array([], pa.binary())
+
+
+def _are_dictionaries(kind: Any) -> Iterator[bool]:
+    """For each leaf column in an Arrow type, whether it is read as a dictionary."""
+    if isinstance(kind, pa.BaseExtensionType):
+        yield from (False for _ in _are_dictionaries(kind.storage_type))
+    elif not kind.num_fields:
+        yield pa.types.is_dictionary(kind)
+    else:
+        for index in range(kind.num_fields):
+            yield from _are_dictionaries(kind.field(index).type)
 
 
 def read_group(parquet: Any, index: int, leaves: list[int], plan: Plan) -> Iterator[Any]:
