@@ -27,7 +27,12 @@ from headrace.datastream import (
     ProcessWindowFunction,
     StreamExecutionEnvironment,
 )
-from headrace.datastream.state import ListStateDescriptor, MapStateDescriptor, ValueStateDescriptor
+from headrace.datastream.state import (
+    ListStateDescriptor,
+    MapStateDescriptor,
+    StateTtlConfig,
+    ValueStateDescriptor,
+)
 from headrace.datastream.window import (
     CountEvictor,
     EventTimeSessionWindows,
@@ -63,6 +68,11 @@ def in_order(size: int) -> Iterable[int]:
 
 def shuffled(size: int) -> Iterable[int]:
     return (n * 7919 % size for n in range(size))
+
+
+def backwards_in_pairs(size: int) -> Iterable[int]:
+    """Every other record starts a session, and the next joins it to all the later ones."""
+    return (n ^ 1 for n in backwards(size))
 
 
 def backwards(size: int) -> Iterable[int]:
@@ -249,6 +259,48 @@ CASES["list state beside passing keys"] = Case(
     ),
     100_000,
 )
+
+
+class Expiring(Stateful):
+    def open(self, runtime_context: Any) -> None:
+        items, entries = ListStateDescriptor("items", ANY), MapStateDescriptor("map", ANY, ANY)
+        for descriptor in items, entries:
+            descriptor.enable_time_to_live(StateTtlConfig.new_builder(Time.hours(1)).build())
+        self.items = runtime_context.get_list_state(items)
+        self.map = runtime_context.get_map_state(entries)
+
+
+class Emitting(Stateful):
+    def process_element(self, n: int, ctx: Any) -> Iterator[Any]:
+        self.step(self, n, ctx)
+        yield self.value.value()
+
+
+def add_to_both(state: Any, n: int, ctx: Any) -> None:
+    state.items.add(n)
+    state.map.put(n, state.map.get(n // 2) or state.map.is_empty())
+
+
+def append_number(state: Any, n: int, ctx: Any) -> None:
+    items = state.value.value() or []
+    items.append(n)
+    state.value.update(items)
+
+
+def interpreted_length(items: list[int]) -> int:
+    return len(items) * 2**64 >> 64
+
+
+CASES["list and map state that expire"] = Case(
+    lambda env, size: hot_key(env, in_order(size)).process(Expiring(add_to_both)), 5_000
+)
+CASES["value list to the interpreter"] = Case(
+    lambda env, size: (
+        hot_key(env, in_order(size)).process(Emitting(append_number)).map(interpreted_length)
+    ),
+    1_000,
+    is_linear_in_python=False,  # each record is a copy of the list, on either tier
+)
 CASES["reduce into a list"] = Case(
     lambda env, size: as_lists(env, size).reduce(extended).map(lambda items: items[-1]), 1_000
 )
@@ -321,6 +373,7 @@ windowed(
     in_order,
     lambda keyed: sessions(keyed, 10).reduce(lambda a, b: now_and_then(b // 10)),
 )
+windowed("merging backwards", backwards_in_pairs, lambda k: sessions(k, 12).process(Count()), 5_000)
 CASES["window with late records"] = Case(late_records, 10_000)
 CASES["interval join with interpreted calls"] = Case(joined(backwards, -1), 5_000)
 for each in in_order, shuffled, backwards:

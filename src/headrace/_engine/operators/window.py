@@ -226,7 +226,7 @@ class WindowOperator(TimedOperator):
     def _fire_evicting(
         self, key: Any, window: Any, records: list[Any], evictor: Evictor[Any, Any]
     ) -> Iterator[Output]:
-        if type(records) is not list:  # in RocksDB, but an evictor needs a list to change
+        if type(records) is not list:  # an evictor needs a plain list to change
             records = list(records)
         evictor.evict_before(records, len(records), window, self._context)
         stored = MISSING

@@ -1,10 +1,11 @@
-"""A long list in order of time, in which an insertion or a removal moves only one page.
+"""Long lists in state that change elsewhere than at their end.
 
-A plain list moves all later items, which is quadratic for a key with many sessions or many records
-waiting in a join. A `PagedList` is pickled as a plain list, so no checkpoint ever holds one.
+A plain list then moves all later items, which is quadratic for a key with many sessions or many
+records waiting in a join. These are pickled as plain lists, so no checkpoint ever holds one.
 """
 
 from bisect import bisect_left, bisect_right, insort
+from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
@@ -15,8 +16,59 @@ PAGE_ITEMS = 1024
 """A list with more than this many items is worth paging, and a page that has more is split."""
 
 
-class PagedList:
-    """Items with the same time keep their order of arrival. No page is empty."""
+class _SavedAsList:
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[Any]:
+        raise NotImplementedError
+
+    def copy(self) -> list[Any]:
+        return list(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+    def __deepcopy__(self, memo: Any) -> list[Any]:
+        return isolate(list(self))
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+class TwoEndedList(_SavedAsList):
+    """The records of a session that earlier sessions keep merging with."""
+
+    __slots__ = ("_items", "append", "extend")
+
+    def __init__(self, items: list[Any]) -> None:
+        self._items = deque(items)
+        self.append, self.extend = self._items.append, self._items.extend
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
+
+    def prepend(self, items: Any) -> None:
+        self._items.extendleft(reversed(list(items)))
+
+
+def concatenated(first: Any, second: Any) -> Any:
+    """The items of both, in one of the two. It takes time in proportion to the shorter."""
+    if type(second) in (list, TwoEndedList) and len(second) > max(len(first), PAGE_ITEMS):
+        longer = TwoEndedList(second) if type(second) is list else second
+        longer.prepend(first)
+        return longer
+    first.extend(second)
+    return first
+
+
+class PagedList(_SavedAsList):
+    """A list in order of time, in which an insertion or a removal moves only one page.
+
+    Items with the same time keep their order of arrival. No page is empty.
+    """
 
     __slots__ = ("_pages", "_starts", "_time_of")
 
@@ -31,15 +83,6 @@ class PagedList:
 
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(self._pages)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
-
-    def __deepcopy__(self, memo: Any) -> list[Any]:
-        return isolate(list(self))
-
-    def __repr__(self) -> str:
-        return repr(list(self))
 
     def insert(self, item: Any) -> None:
         time = self._time_of(item)

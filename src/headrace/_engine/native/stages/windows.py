@@ -29,6 +29,7 @@ from headrace._engine.native.stages.table import Entries, Table
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
 from headrace._engine.operators.window_contents import CONTENTS_STATE, Aggregated, AllRecords
+from headrace._engine.state.paged_list import TwoEndedList
 from headrace._engine.state.tables import Tables
 from headrace._engine.windows.window import TimeWindow
 
@@ -195,7 +196,8 @@ class WindowStage(KeyedStage):
         """The interpreter's, with their keys and contents, in the order of their timers."""
         contents = self.operator.tables.table(CONTENTS_STATE).entries
         for key, _, window in islice(self.operator.tables.table(self._timers_state).entries, most):
-            yield key, window, contents[key, window]
+            stored = contents[key, window]
+            yield key, window, stored.copy() if type(stored) is TwoEndedList else stored
 
     def forget(self) -> None:
         for name in self.state_names(self.table):
