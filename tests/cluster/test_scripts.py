@@ -114,6 +114,19 @@ def test_errors_are_as_short_as_local_ones(run):
         assert len(report.splitlines()) <= 15 and "ray" not in report.lower()
 
 
+@pytest.mark.parametrize("tier", ["off", "always"])
+def test_an_error_behind_a_shuffle_between_nodes_names_its_item(run, tier):
+    script = """
+        numbers = env.from_collection(range(3000)).flat_map(lambda n: [n, -n])
+        numbers.key_by(lambda n: n % 7).map(lambda n: n).set_parallelism(3).rebalance().map(
+            lambda n: 1 // (n + 2501)
+        ).set_parallelism(3)
+        env.execute()
+    """
+    report = run(script, f"-Dexecution.native-tier={tier}").ends(1).err
+    assert "Record: -2501\nFrom: the collection, item 2501" in report
+
+
 def test_a_function_that_holds_a_lock_is_refused(run):
     script = """
         class Guarded(MapFunction):
