@@ -103,6 +103,7 @@ class AvroBulkWriters:
 
 class _WriterFactory(BulkWriterFactory):
     _compresses_itself = True
+    _suffix = ".avro"
 
     def __init__(self, schema: AvroSchema) -> None:
         self._writer = AvroWriter(schema._parsed)

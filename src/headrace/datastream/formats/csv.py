@@ -241,6 +241,8 @@ class CsvBulkWriters:
 
 
 class _CsvWriterFactory(RowDataBulkWriterFactory):
+    _suffix = ".csv"
+
     def __init__(self, options: Options) -> None:
         fields = [DataTypes.FIELD(column.name, column.data_type) for column in options.columns]
         super().__init__(DataTypes.ROW(fields))

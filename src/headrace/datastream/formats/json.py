@@ -176,6 +176,8 @@ class JsonBulkWriters:
 
 
 class _JsonWriterFactory(BulkWriterFactory):
+    _suffix = ".json"
+
     def __init__(self, writer: JsonWriter) -> None:
         self._writer = writer
 

@@ -102,6 +102,7 @@ class ParquetBulkWriters:
 
 class _WriterFactory(RowDataBulkWriterFactory):
     _compresses_itself = True
+    _suffix = ".parquet"
 
     def __init__(self, call: str, row_type: DataType, config: Configuration | None) -> None:
         super().__init__(_checked(call, row_type))
