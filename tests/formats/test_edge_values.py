@@ -116,7 +116,7 @@ def as_moment(value, declared, name):
         unit = 10**6 if digits <= 3 else 1000 if digits <= 6 else unit
     if nanos % unit:
         return BAD
-    if nanos < nanos_of(datetime.min):
+    if nanos < nanos_of(datetime.min) and not (gives_instants and "parquet" in name):
         return BAD
     if not gives_instants:
         return EPOCH + timedelta(microseconds=nanos // 1000)

@@ -10,7 +10,7 @@ from decimal import Decimal
 from operator import call
 from typing import Any
 
-from headrace._engine.core.conversion import nearest_float32
+from headrace._engine.core.conversion import nearest_float32, to_float32
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.row import Row
 from headrace._engine.core.typeinfo import (
@@ -89,7 +89,10 @@ def _float(number: float) -> str:
     """With the fewest digits that tell it from every other 32-bit float."""
     for decimals in range(1, 8):
         short = float(text := f"{number:.{decimals}e}")
-        if abs(short) < _FLOAT32_OVERFLOW and nearest_float32(text, short) == number:
+        # Some readers round the text to a double first, and others do not.
+        if abs(short) < _FLOAT32_OVERFLOW and to_float32(short) == number == nearest_float32(
+            text, short
+        ):
             return _double(short)
     return _double(float(f"{number:.8e}"))
 

@@ -1,10 +1,12 @@
 """Turns the text of a CSV column into values of its type."""
 
 import binascii
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime, time
+from datetime import date, datetime, time
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from headrace._engine.core.conversion import nearest_float32
@@ -20,7 +22,7 @@ from headrace.datastream.formats._exact import (
     nearest_single,
     whole,
 )
-from headrace.datastream.formats._scalars import doubles, in_micros, instant_in
+from headrace.datastream.formats._scalars import doubles, in_micros, instant_in, plain_timestamp
 from headrace.table.types import DataType
 
 T = TypeVar("T", time, datetime)
@@ -37,6 +39,7 @@ _TRUTHS = {
     for word in words.split()
     for spelling in (word, word.upper(), word.title())
 }
+_IS_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII).fullmatch
 
 
 class Notation(NamedTuple):
@@ -124,10 +127,18 @@ def _present_parser(data_type: DataType, notation: Notation) -> Parse:
         return lambda text: list(map(element, text.split(separator)))
     if name == "TIME":
         return lambda text: _local(parse_time(in_micros(text)))
+    parse = partial(parse_timestamp, day_first=notation.day_first)
     if name == "TIMESTAMP_LTZ":
-        return lambda text: instant_in(text, parse_timestamp(text, notation.day_first))
-    finish: Callable[[datetime], Any] = date_of if name == "DATE" else _local
-    return lambda text: finish(parse_timestamp(in_micros(text), notation.day_first))
+        return lambda text: instant_in(text, parse)
+    if name == "TIMESTAMP":
+        return lambda text: _local(plain_timestamp(text) or parse(in_micros(text)))
+
+    def day(text: str) -> date:
+        if _IS_ISO_DATE(text):
+            return date.fromisoformat(text)
+        return date_of(parse(in_micros(text)))
+
+    return day
 
 
 def _boolean(text: str) -> bool:
@@ -149,8 +160,12 @@ def _number_parser(data_type: DataType, notation: Notation) -> Parse:
             )
         return number
 
+    bound = INTEGER_BOUNDS.get(data_type._type_info, 0)
+
     def integer(text: str) -> int:
-        return whole(int(text) if text.isdecimal() else finite(text), data_type._type_info)
+        if text.isdecimal() and (number := int(text)) < bound:
+            return number
+        return whole(finite(text), data_type._type_info)
 
     nearest = nearest_double if name == "DOUBLE" else nearest_single
 

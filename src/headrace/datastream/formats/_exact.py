@@ -8,7 +8,7 @@ A `datetime` or a `time` without a zone stands for UTC. The machine's zone plays
 
 import math
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Context, Decimal
 from typing import Any
 
@@ -36,6 +36,7 @@ SECOND, MILLI, MICRO, NANO = 10**9, 10**6, 10**3, 1
 """Units of time, in nanoseconds."""
 
 _UNIT_NAMES = {MILLI: "milliseconds", MICRO: "microseconds"}
+_EPOCH_IN_UTC = EPOCH.replace(tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 # Python itself will not spell a longer int, and making one of 1e999999999 would take minutes.
 _MOST_DIGITS = 4300
@@ -119,7 +120,9 @@ def nanos_of(moment: datetime | Instant) -> int:
     if isinstance(moment, Instant):
         return moment.seconds * SECOND + moment.nanos
     finer = getattr(moment, "nanosecond", 0)  # pandas' Timestamp has them
-    return (to_utc(moment) - EPOCH) // _MICROSECOND * MICRO + finer
+    return (
+        moment - (EPOCH if moment.tzinfo is None else _EPOCH_IN_UTC)
+    ) // _MICROSECOND * MICRO + finer
 
 
 def count_of(nanos: int, unit: int) -> int:

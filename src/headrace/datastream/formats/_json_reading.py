@@ -5,6 +5,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from itertools import accumulate, repeat
 from operator import itemgetter
 from typing import Any, NoReturn
@@ -15,9 +16,8 @@ from headrace._engine.core.parsing import Packed, Parsers, ReadOdd
 from headrace._engine.core.text import as_text
 from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation, Types
 from headrace.datastream.formats._exact import INTEGER_BOUNDS, nearest_double
-from headrace.datastream.formats._json_values import Fit, Rules, fitter
-from headrace.datastream.formats._rows import parts_of, rows_of
-from headrace.datastream.formats._scalars import doubles
+from headrace.datastream.formats._json_values import Fit, Rules, all_doubles, fitter
+from headrace.datastream.formats._rows import map_present, parts_of, rows_of
 
 _SPACE = b" \t\r\n"
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -121,9 +121,12 @@ def _fit_column(values: list[Any], info: TypeInformation, fit: Fit) -> list[Any]
         numbers = values if kinds == {int} else [0, *filter(None, values)]
         if -bound <= min(numbers) and max(numbers) < bound:
             return values
-    elif kinds <= {bytes, int} and info == Types.DOUBLE():
+    elif info == Types.DOUBLE():
         with suppress(ValueError, OverflowError):
-            return doubles(values)
+            return all_doubles(values)
+    elif info == Types.BIG_DEC() and kinds <= {bytes, type(None)}:
+        with suppress(ArithmeticError):
+            return map_present(Decimal, map_present(bytes.decode, values, None), None)
     return list(map(fit, values))
 
 

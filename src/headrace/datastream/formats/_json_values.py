@@ -31,10 +31,11 @@ from headrace.datastream.formats._exact import (
     whole,
 )
 from headrace.datastream.formats._rows import bad_value, parts_of
-from headrace.datastream.formats._scalars import TEXT_PARSERS
+from headrace.datastream.formats._scalars import TEXT_PARSERS, doubles
 
 Fit = Callable[[Any], Any]
 
+_NUMBERS = {bytes, int}
 _MOST_SECONDS = 10**11
 _IN_NANOS = Context(prec=30, traps=[Inexact])
 
@@ -84,8 +85,28 @@ def _present_fitter(info: TypeInformation, path: str, rules: Rules) -> Fit:
             {key(k): item(v) for k, v in _require(value, dict).items()}, len(value)
         )
     if isinstance(info, SequenceTypeInfo):
-        return lambda value: list(map(parts[0], _require(value, list)))
+        has_doubles = parts_of(info) == [Types.DOUBLE()]
+
+        def fit_elements(value: Any) -> list[Any]:
+            if has_doubles and type(value) is list:
+                try:
+                    return all_doubles(value)
+                except (ValueError, OverflowError):
+                    pass
+            return list(map(parts[0], _require(value, list)))
+
+        return fit_elements
     raise UnsupportedError(f"JSON cannot be read as {info}, the type of field {path!r}")
+
+
+def all_doubles(values: list[Any]) -> list[Any]:
+    """Many values without a Python call each. Raises if one is neither a finite number nor null."""
+    if (kinds := set(map(type, values))) <= _NUMBERS:
+        return doubles(values)
+    if not kinds <= {*_NUMBERS, type(None)}:
+        raise ValueError
+    numbers = iter(doubles([value for value in values if value is not None]))
+    return [None if value is None else next(numbers) for value in values]
 
 
 def _require(value: Any, kind: type) -> Any:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import partial
 from typing import Any
 
 from headrace._engine.core.durations import Instant
@@ -69,6 +68,16 @@ def base64_text(data: bytes) -> str:
     return binascii.b2a_base64(data, newline=False).decode()
 
 
+def plain_timestamp(text: str) -> datetime | None:
+    """A quick way to read the usual spelling, with no digits past the microsecond."""
+    if text[13:17:3] == "::" and text[10] in "T " and not text[26:27].isdigit():
+        try:
+            return datetime.fromisoformat(text)
+        except ValueError:
+            pass
+    return None
+
+
 def iso_timestamp(text: str) -> datetime:
     """Python cuts the text's digits past the microsecond. See `finer_nanos` for those."""
     if not _IS_TIMESTAMP(text):
@@ -98,11 +107,12 @@ def in_micros(text: str) -> str:
     return text
 
 
-def instant_in(text: str, moment: datetime) -> Instant:
-    """`moment` is what `text` was parsed as."""
-    if moment.tzinfo is None:
+def instant_in(text: str, parse: Callable[[str], datetime]) -> Instant:
+    """`parse` reads the spellings that are not plain."""
+    plain = plain_timestamp(text)
+    if (moment := plain or parse(text)).tzinfo is None:
         raise ValueError("it has no time zone, such as Z or +02:00. Declare a TIMESTAMP column")
-    return instant_at(nanos_of(moment) + finer_nanos(text))
+    return instant_at(nanos_of(moment) + (0 if plain else finer_nanos(text)))
 
 
 def _spelled(parse: Callable[[str], Any], expected: str) -> Callable[[str], Any]:
@@ -124,23 +134,27 @@ _zoned_time = _spelled(_iso_time, "a time such as 13:05:00")
 _moment = _spelled(iso_timestamp, "a timestamp such as 2024-01-31T13:05:00Z")
 
 
-def _int_or_decimal(text: str) -> int | Decimal:
-    try:
-        return int(text)
-    except ValueError:
-        return Decimal(text)
+_any_whole = _spelled(Decimal, "a whole number")
 
 
-_any_whole = _spelled(_int_or_decimal, "a whole number")
+def _integer(info: TypeInformation) -> Callable[[str], int]:
+    bound = INTEGER_BOUNDS.get(info, math.inf)
+
+    def parse(text: str) -> int:
+        if text.removeprefix("-").isdecimal() and -bound <= (number := int(text)) < bound:
+            return number
+        return whole(_any_whole(text), info)
+
+    return parse
 
 
-def _whole(info: TypeInformation, text: str) -> int:
-    return whole(_any_whole(text), info)
+def _nearest_double(text: str) -> float:
+    return nearest_double(text) if math.isinf(number := _double(text)) else number
 
 
-def _real(nearest: Callable[[str], float], text: str) -> float:
+def _nearest_single(text: str) -> float:
     _double(text)
-    return nearest(text.strip())
+    return nearest_single(text)
 
 
 def doubles(texts: Sequence[str] | Sequence[bytes]) -> list[float]:
@@ -168,20 +182,20 @@ def _time(text: str) -> time:
 
 
 def _timestamp(text: str) -> datetime:
-    return to_utc(_moment(in_micros(text)))
+    return to_utc(plain_timestamp(text) or _moment(in_micros(text)))
 
 
 TEXT_PARSERS: dict[TypeInformation, Callable[[str], Any]] = {
     Types.STRING(): str,
     Types.CHAR(): _char,
     Types.BOOLEAN(): _spelled(lambda text: _TRUTHS[text.lower()], "true or false"),
-    **{info: partial(_whole, info) for info in (*INTEGER_BOUNDS, Types.BIG_INT())},
-    Types.DOUBLE(): partial(_real, nearest_double),
-    Types.FLOAT(): partial(_real, nearest_single),
+    **{info: _integer(info) for info in (*INTEGER_BOUNDS, Types.BIG_INT())},
+    Types.DOUBLE(): _nearest_double,
+    Types.FLOAT(): _nearest_single,
     Types.BIG_DEC(): _decimal,
     **dict.fromkeys((Types.SQL_DATE(), LOCAL_DATE), _date),
     **dict.fromkeys((Types.SQL_TIME(), LOCAL_TIME), _time),
     **dict.fromkeys((Types.SQL_TIMESTAMP(), LOCAL_DATE_TIME), _timestamp),
-    Types.INSTANT(): lambda text: instant_in(text, _moment(text)),
+    Types.INSTANT(): lambda text: instant_in(text, _moment),
     BYTES: _spelled(lambda text: binascii.a2b_base64(text, strict_mode=True), "Base64"),
 }
