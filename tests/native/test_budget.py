@@ -34,7 +34,7 @@ def unrolled(row):
     return row[0]
 
 
-@pytest.mark.parametrize("function", [length, unrolled])
+@pytest.mark.parametrize("function", [length, pytest.param(unrolled, marks=pytest.mark.thorough)])
 def test_an_operator_past_its_budget_is_interpreted_and_its_neighbour_is_not(monkeypatch, function):
     budgets, make = [], budget.Budget.__init__
     monkeypatch.setattr(budget.Budget, "__init__", lambda b: (budgets.append(b), make(b))[1])

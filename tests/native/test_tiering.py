@@ -12,6 +12,7 @@ from headrace._engine.native.chain import NativeChain
 from headrace._engine.runtime import tiering
 from headrace._engine.runtime.tiering import Tiering
 from headrace.common import WatermarkStrategy
+from headrace.datastream import KeyedStream
 from headrace.datastream.connectors.base import Source
 from support.tiers import run_on
 
@@ -110,12 +111,16 @@ def slow_records(monkeypatch):
     [
         lambda env: env.from_collection(range(200)),
         one_by_one,
-        lambda env: one_by_one(env).map(lambda n: n).start_new_chain().rebalance(),
+        lambda env: one_by_one(env).key_by(lambda n: n % 5),
     ],
     ids=["bounded", "of unknown length", "behind a shuffle"],
 )
 def test_a_few_slow_records_are_enough_to_sample_and_compile(slow_records, numbers):
-    run = run_on("auto", lambda env: numbers(env).map(checksum).name("sum"), slow_records)
+    def summed(stream):
+        mapped = stream.map(checksum).name("sum")
+        return mapped.start_new_chain() if isinstance(stream, KeyedStream) else mapped
+
+    run = run_on("auto", lambda env: summed(numbers(env)), slow_records)
     assert [int(text) for text, _ in run.records] == [checksum(n) for n in range(200)]
     stages = [each for each in run.stages if hasattr(each, "link")]
     assert sum(each.calls for each in stages if each.operator.context.name == "sum") >= 180
