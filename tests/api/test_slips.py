@@ -20,9 +20,11 @@ from headrace.datastream import (
     SinkFunction,
     SourceFunction,
 )
+from headrace.datastream.connectors.base import Sink, SinkWriter
 from headrace.datastream.connectors.datagen import DataGeneratorSource
 from headrace.datastream.functions import CoGroupFunction, FlatJoinFunction, ProcessJoinFunction
 from headrace.datastream.window import TumblingEventTimeWindows
+from headrace.errors import JobExecutionError
 from support.jobs import collect, new_env
 from support.tiers import on_both_tiers, run_on, wholly_native
 
@@ -331,3 +333,12 @@ def test_several_workers_share_that_warning(diagnostics):
     )
 
     assert len(unit_warnings(diagnostics)) == 1
+
+
+def test_a_sinks_writer_cannot_be_async_either():
+    sink = having(Sink, create_writer=lambda *_: having(SinkWriter, write=allowed))
+    env = new_env()
+    numbers(env).sink_to(sink)
+
+    with pytest.raises(JobExecutionError, match=r"sink_to\(\) never awaits allowed"):
+        env.execute()

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from headrace._engine.core.errors import HeadraceError
+from headrace._engine.core.forks import keep_from_forks
 
 Answer = dict[str, Any]
 
@@ -42,7 +43,7 @@ class ControlServer:
         self._path = f"{run_folder()}/{job_id[:12]}{_SUFFIX}"
         self._clients: list[threading.Thread] = []
         self._is_closed = False
-        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener = keep_from_forks(socket.socket(socket.AF_UNIX))
         try:
             # It gets its name only once it listens, since a name that refuses is taken for stale.
             self._listener.bind(f"{self._path}~")
@@ -65,7 +66,7 @@ class ControlServer:
 
     def _serve(self, connection: socket.socket, _address: object) -> None:
         with suppress(OSError), connection, connection.makefile("rb") as lines:
-            connection.settimeout(_PATIENCE_SECONDS)
+            keep_from_forks(connection).settimeout(_PATIENCE_SECONDS)
             try:
                 answer = self._answer(json.loads(lines.readline(_MAX_REQUEST_BYTES)))
             except (HeadraceError, ValueError, KeyError, TypeError) as error:

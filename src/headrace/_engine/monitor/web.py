@@ -10,6 +10,7 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
 from headrace._engine.core import options
 from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.forks import keep_from_forks
 from headrace._engine.core.log import log
 from headrace._engine.core.secrets import without_secrets
 from headrace._engine.monitor.observer import Observer
@@ -55,6 +56,7 @@ class WebServer(WSGIServer):
     def server_bind(self) -> None:
         """Without the base class's look-up of the host's name, which can take seconds."""
         TCPServer.server_bind(self)
+        keep_from_forks(self.socket)
         self.server_name, self.server_port = self.socket.getsockname()[:2]
         self.setup_environ()
 
@@ -73,7 +75,7 @@ class WebServer(WSGIServer):
         self._clients.append(client)
 
     def _serve(self, request: Any, client_address: Any) -> None:
-        with suppress(OSError), request:  # a client that goes away is no news
+        with suppress(OSError), keep_from_forks(request):  # a client that goes away is no news
             self.finish_request(request, client_address)
 
     def close(self) -> None:

@@ -14,6 +14,7 @@ from zlib import crc32
 
 from headrace._engine.checkpoint.store import job_folder
 from headrace._engine.core import options
+from headrace._engine.core.arguments import require_plain_methods
 from headrace._engine.core.elements import Barrier
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
@@ -80,6 +81,7 @@ class SinkOperator(Operator):
         super().open()
         context = WriterContext(self)
         self._writer = self.sink.create_writer(context)
+        require_plain_methods("sink_to", type(self._writer))
         self._flush_seconds = (self._writer.get_flush_interval() or math.inf) / 1000
         self._next_flush = self.clock.monotonic() + self._flush_seconds
         if self.context.subtask == 0:
