@@ -7,6 +7,7 @@ import pytest
 
 from headrace.common import SimpleStringSchema, Types
 from headrace.datastream.connectors._kafka.properties import translate
+from headrace.datastream.connectors._postgres.placeholders import number_placeholders, outline_of
 from headrace.datastream.connectors.jdbc import JdbcConnectionOptions, JdbcSink
 from headrace.datastream.connectors.kafka import KafkaOffsetsInitializer, KafkaSink, KafkaSource
 from headrace.datastream.connectors.postgres import PostgresSink
@@ -105,6 +106,18 @@ def test_urls_are_read(url, expected):
         ("postgresql://a:hush@h/d?colour=red", '"colour"'),
         ("jdbc:postgresql://h/d?password=hush&socketFactory=a.B", "'socketFactory'"),
         ("jdbc:mysql://h/d?password=hush", "not jdbc:mysql:"),
+        ("jdbc:db2;password=hush", "not jdbc:db2:"),
+        ("jdbc:postgresql://h/d?user=a&password=x&hush", "Percent-encode"),
+        ("jdbc:postgresql://h/d?password=x&hush=1", "Percent-encode"),
+        ("jdbc:postgresql://h/d?user=a;password=hush", "the user .* seems to hold a password"),
+        ("jdbc:postgresql://h/d;user=a;Password=hush", "the dbname .* seems to hold a password"),
+        ("jdbc:postgresql://h/d&password=hush", "the dbname .* seems to hold a password"),
+        ("jdbc:postgresql://a:hush?hush=@h/d", "Percent-encode"),
+        ("jdbc:postgresql://a:hush?user=@h/d", "port .* is not a number"),
+        ("postgresql://h/d?password=x&hush=1", "must look like"),
+        ("postgresql://a:hush/d", "port .* is not a number"),
+        ("host=h;password=hush", "the host .* seems to hold a password"),
+        ("dbname=postgresql://a:hush@h/d", "the dbname .* seems to hold a password"),
     ],
 )
 def test_a_url_that_cannot_be_used_is_not_repeated(url, message):
@@ -117,10 +130,38 @@ def test_only_real_placeholders_are_counted():
     options = JdbcConnectionOptions.JdbcConnectionOptionsBuilder().with_url("jdbc:postgresql:d")
     sql = r"""SELECT '?''?', E'\'?', "?", $$?$$, $a$ $$ ? $a$, j ?? 'k', /* ? */ a$b, ?, ? -- ?"""
     pair, one = Types.ROW([Types.INT(), Types.INT()]), Types.ROW([Types.INT()])
-    numbered = JdbcSink.sink(sql, pair, options.build())._sql
+    JdbcSink.sink(sql, pair, options.build())
+    numbered, _ = number_placeholders(sql)
     assert numbered == sql.replace("??", "?").replace("?, ? --", " $1 ,  $2  --")
     with pytest.raises(InvalidJobError, match="has 2 '\\?' placeholders"):
         JdbcSink.sink(sql, one, options.build())
+
+
+@pytest.mark.parametrize(
+    ("sql", "targets", "key"),
+    [
+        ("INSERT INTO t VALUES (?, now(), ?), (? + 1, ?)", {0: 0, 1: 2, 3: 1}, []),
+        (
+            'insert into t as x (A, "B""") values (?, ?) on conflict (a) '
+            "do update set c = ?, d = ?*2",
+            {0: "a", 1: 'B"', 2: "c"},
+            ["a"],
+        ),
+        ("UPDATE ONLY t SET a = ?, b = f(1, c = ?), c = ? WHERE d = ?", {0: "a", 2: "c"}, []),
+        ("WITH w AS (INSERT INTO t (a) /* ? */ VALUES (?) RETURNING a) SELECT ?", {0: "a"}, []),
+        ("INSERT INTO t (a) SELECT x FROM (VALUES (?)) v (x)", {}, []),
+        (
+            "MERGE INTO t USING (VALUES (?)) v (k) ON t.k = v.k WHEN MATCHED THEN UPDATE SET a = ? "
+            "WHEN NOT MATCHED THEN INSERT (k, a) VALUES (v.k, ?)",
+            {1: "a", 2: "a"},
+            [],
+        ),
+    ],
+)
+def test_a_placeholder_that_is_a_columns_whole_value_is_found(sql, targets, key):
+    outline = outline_of(sql)
+    assert outline.targets == {place: ("t", column) for place, column in targets.items()}
+    assert outline.conflict_key == key
 
 
 def test_the_modules_import_without_their_extras_and_then_name_them():

@@ -1,47 +1,20 @@
+import signal
 from datetime import date
 from decimal import Decimal
 
 import pytest
 
+from headrace._engine.plan.identity import operator_ids
 from headrace.common import Row, Types, WatermarkStrategy
-from headrace.datastream.connectors.base import Source
-from headrace.datastream.connectors.jdbc import (
-    JdbcConnectionOptions,
-    JdbcExecutionOptions,
-    JdbcSink,
-)
+from headrace.datastream import CheckpointingMode
+from headrace.datastream.connectors.base import DeliveryGuarantee
+from headrace.datastream.connectors.jdbc import JdbcExecutionOptions
 from headrace.errors import InvalidJobError, JobExecutionError
-from support.jobs import new_env, wait_until
+from support import striking
+from support.jobs import file_sink, new_env, wait_until
+from support.postgres_jobs import PAIR, ThenSilent, jdbc_sink
 
 pytestmark = pytest.mark.postgres
-
-PAIR = Types.ROW([Types.STRING(), Types.INT()])
-
-
-class ThenSilent(Source):
-    def __init__(self, records):
-        self.records = records
-
-    def is_bounded(self):
-        return False
-
-    def read(self, split, position):
-        yield self.records, 1
-        while True:
-            yield [], 1
-
-
-def jdbc_sink(database, sql, row_type=PAIR, execution=None, query="", password=None):
-    from servers.postgres import PASSWORD, USER
-
-    options = (
-        JdbcConnectionOptions.JdbcConnectionOptionsBuilder()
-        .with_url(database.jdbc_url + query)
-        .with_driver_name("org.postgresql.Driver")
-        .with_user_name(USER)
-        .with_password(password or PASSWORD)
-    )
-    return JdbcSink.sink(sql, row_type, options.build(), execution and execution.build())
 
 
 def write(records, sink, row_type=PAIR):
@@ -115,3 +88,93 @@ def test_errors_name_their_cause(database):
     with pytest.raises(InvalidJobError, match="password authentication failed") as error:
         write([("weir", 1)], jdbc_sink(database, insert, password="wrong-secret"))
     assert "wrong-secret" not in str(error.value)
+
+
+_JOB = """
+from types import SimpleNamespace
+
+from headrace.common import Types
+from headrace.datastream.connectors._postgres.committing import CommittingWriter
+from headrace.datastream.connectors.base import DeliveryGuarantee
+from support.postgres_jobs import jdbc_sink
+from support.striking import Strike, numbers
+
+env, stream = numbers(Strike(CommittingWriter, "_publish"))
+database = SimpleNamespace(jdbc_url={url!r})
+sink = jdbc_sink(database, "INSERT INTO log VALUES (?)", Types.ROW([Types.INT()]))
+stream.map(lambda n: (n,)).add_sink(sink{choice})
+env.execute("job")
+"""
+AT_LEAST_ONCE = ".set_delivery_guarantee(DeliveryGuarantee.AT_LEAST_ONCE)"
+
+
+@pytest.mark.parametrize(("moment", "choice"), [("after", ""), ("before", AT_LEAST_ONCE)])
+def test_by_default_a_kill_and_a_rescale_neither_lose_nor_double(shell, database, moment, choice):
+    """Rows that wait in the checkpoint are committed even if the guarantee has changed since."""
+    database.run("CREATE TABLE log (n int)")
+    url = database.jdbc_url
+    striking.run(shell, _JOB.format(url=url, choice=""), 3, moment).ends(-signal.SIGKILL)
+    assert "resuming" in striking.run(shell, _JOB.format(url=url, choice=choice), 2).ends().err
+    assert database.run("SELECT n FROM log ORDER BY n") == [(n,) for n in range(600)]
+
+
+@pytest.mark.parametrize(
+    ("mode", "chosen", "is_exact"),
+    [
+        (CheckpointingMode.EXACTLY_ONCE, None, True),
+        (CheckpointingMode.AT_LEAST_ONCE, None, False),
+        (CheckpointingMode.EXACTLY_ONCE, DeliveryGuarantee.AT_LEAST_ONCE, False),
+        (CheckpointingMode.AT_LEAST_ONCE, DeliveryGuarantee.EXACTLY_ONCE, True),
+    ],
+)
+def test_the_guarantee_follows_the_job_unless_it_is_chosen(
+    database, tmp_path, mode, chosen, is_exact
+):
+    database.run("CREATE TABLE t (site text, n int)")
+
+    def fail_once(n):
+        if n == 5 and not (tmp_path / "failed").exists():
+            (tmp_path / "failed").touch()
+            raise RuntimeError
+        return "weir", n
+
+    settings = {"python.fn-execution.bundle.size": 1, "restart-strategy.type": "fixed-delay"}
+    env = new_env(settings | {"restart-strategy.fixed-delay.delay": 0})
+    env.enable_checkpointing(3_600_000, mode)
+    execution = JdbcExecutionOptions.builder().with_batch_size(1)
+    sink = jdbc_sink(database, "INSERT INTO t VALUES (?, ?)", execution=execution)
+    env.from_collection(range(10)).map(fail_once).add_sink(
+        sink.set_delivery_guarantee(chosen) if chosen else sink
+    )
+    env.execute()
+    assert database.run("SELECT count(DISTINCT n), count(*) = 10 FROM t") == [(10, is_exact)]
+
+
+def test_a_server_that_allows_no_markers_is_refused_with_the_line_to_add(database):
+    database.run("CREATE TABLE t (site text, n int); CREATE USER plain PASSWORD 'p'")
+    database.run("GRANT USAGE ON SCHEMA public TO plain; GRANT INSERT ON t TO plain")
+    sink = jdbc_sink(database, "INSERT INTO t VALUES (?, ?)", user="plain", password="p")
+
+    def run():
+        env = new_env().enable_checkpointing(1000)
+        env.from_collection([("weir", 1)]).add_sink(sink)
+        env.execute()
+
+    with pytest.raises(InvalidJobError, match="cannot write exactly once") as error:
+        run()
+    assert str(error.value).splitlines()[-1].strip() == AT_LEAST_ONCE
+    database.run("CREATE TABLE headrace_commits (writer text PRIMARY KEY, chunks bigint)")
+    with pytest.raises(InvalidJobError, match="exactly once: permission denied"):
+        run()
+    sink.set_delivery_guarantee(DeliveryGuarantee.AT_LEAST_ONCE)
+    run()
+    assert database.run("SELECT * FROM t") == [("weir", 1)]
+
+
+def test_sinks_beside_it_keep_the_ids_that_they_have_in_older_checkpoints(database, tmp_path):
+    env = new_env()
+    rows = env.from_collection([("weir", 1)])
+    rows.add_sink(jdbc_sink(database, "INSERT INTO t VALUES (?, ?)"))
+    rows.sink_to(file_sink(tmp_path))
+    rows.print()
+    assert [*operator_ids(env._nodes).values()][-2:] == ["sink:b5107da9:1", "sink:f1702f8c:2"]

@@ -13,11 +13,12 @@ import pytest
 
 from headrace.common import Instant, Row, Types, WatermarkStrategy
 from headrace.datastream.connectors import _pending
-from headrace.datastream.connectors._postgres import tables
+from headrace.datastream.connectors._postgres import markers
 from headrace.datastream.connectors.postgres import PostgresSink
 from headrace.errors import InvalidJobError, JobExecutionError, RestoreError
 from support import striking
 from support.jobs import new_env
+from support.postgres_jobs import write
 from support.sink_contexts import SomeContext
 
 pytestmark = pytest.mark.postgres
@@ -29,12 +30,6 @@ Reading = namedtuple("Reading", "level site")
 class Gauge:
     level: int
     site: str
-
-
-def write(records, sink, type_info=None, settings=None):
-    env = new_env(settings)
-    env.from_collection(records, type_info).sink_to(sink)
-    env.execute("job")
 
 
 @pytest.fixture
@@ -136,7 +131,7 @@ def test_a_mistake_stops_the_start(database, readings, arguments, options, messa
     [
         ([("weir", 3), ("mill",)], "has 1 values"),
         ([("weir", 3, 4)], "do not fit"),
-        ([(3, "weir")], 'invalid input syntax for type integer: "weir"'),
+        ([(3, "weir")], "'level', of the type integer, cannot take str 'weir': it is not a number"),
         ([("we\0ir", 3)], "NUL"),
         ([(object(), 3)], "cannot adapt type 'object'"),
         ([{"site": "weir", "level": 3}, {"site": "mill"}], "no value for the column 'level'"),
@@ -262,8 +257,8 @@ def test_a_worker_that_falls_silent_in_a_commit_holds_up_no_other(
     prepared = writing().prepare(3)
     with closing(psycopg.connect(database.url, cursor_factory=psycopg.RawCursor)) as silent:
         with monkeypatch.context() as patch:
-            patch.setitem(tables._LIMITS_ON_SILENCE, "idle_in_transaction_session_timeout", "200")
-            assert tables.lock_marker(silent, "public", prepared["writer"]) == 0
+            patch.setitem(markers._LIMITS_ON_SILENCE, "idle_in_transaction_session_timeout", "200")
+            assert markers.lock_marker(silent, "public", prepared["writer"]) == 0
         writing(None, 1).sink.commit(prepared)
     assert len(readings()) == 3
 
@@ -313,3 +308,12 @@ def test_a_later_record_that_cannot_be_written_is_named(database, readings):
     with pytest.raises(JobExecutionError, match=r"cannot take .*'mi\\x00ll'.*NUL"):
         write([("weir", 3), ("mi\0ll", 4)], PostgresSink(database.url, "readings"))
     assert readings() == []
+
+
+def test_rows_in_the_checkpoint_of_an_earlier_release_are_committed(database, writing, readings):
+    sink = writing(None, 1).sink
+    database.run("INSERT INTO headrace_commits VALUES ('old', 1)")
+    target = "public", "readings", ["site", "level"], []
+    chunks = [b"done\t0\n", b"\\\\D\\tweir\t3\n\\N\t4\n"]
+    sink.commit({"writer": "old", "first": 0, "chunks": chunks, "target": target})
+    assert readings() == [("\\D\tweir", 3), (None, 4)]

@@ -89,6 +89,9 @@ class Sink(ABC):
     # Some bundled sinks are done with a record when `write` returns, which spares a copy.
     _only_reads_records = False
 
+    _id_family: str | None = None
+    """Set by a sink that has state which it lacked in an earlier release: see `plan.identity`."""
+
     _job_guarantee = DeliveryGuarantee.EXACTLY_ONCE
     _is_job_bounded = True
 

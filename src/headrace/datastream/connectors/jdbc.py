@@ -1,14 +1,18 @@
-"""PyFlink's JDBC sink, for Postgres. It needs no driver, and writes at least once."""
+"""PyFlink's JDBC sink, for Postgres. It needs no driver."""
 
 import sys
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.extras import import_extra
-from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
+from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
 from headrace._engine.core.typeinfo import RowTypeInfo, TupleTypeInfo
+from headrace.datastream.connectors._pending import Prepared, delete_abandoned
+
+if TYPE_CHECKING:
+    from headrace.datastream.connectors._postgres.statement_writers import Statement
 
 __all__ = ["JdbcConnectionOptions", "JdbcExecutionOptions", "JdbcSink"]
 
@@ -115,19 +119,17 @@ class JdbcExecutionOptions:
 
 
 class JdbcSink(Sink):
-    """Runs one statement for each record. Make one with `JdbcSink.sink`."""
+    """Runs one statement for each record. Make one with `JdbcSink.sink`.
 
-    def __init__(
-        self,
-        sql: str,
-        row_type: RowTypeInfo | TupleTypeInfo,
-        parameters: dict[str, str],
-        execution: JdbcExecutionOptions,
-    ) -> None:
-        self._sql = sql
-        self._row_type = row_type
-        self._parameters = parameters
+    It writes exactly once if the job takes exactly-once checkpoints, and otherwise at least once.
+    """
+
+    _id_family = "jdbc-sink"
+
+    def __init__(self, statement: "Statement", execution: JdbcExecutionOptions | None) -> None:
+        self._statement = statement
         self._execution = execution
+        self._chosen: DeliveryGuarantee | None = None
 
     @staticmethod
     def sink(
@@ -139,7 +141,8 @@ class JdbcSink(Sink):
         """`sql` has a `?` for each field of `type_info`, to which the field's value is bound."""
         import_extra("psycopg", "postgres", "JdbcSink")
         from headrace.datastream.connectors._postgres.addresses import connection_parameters
-        from headrace.datastream.connectors._postgres.statements import number_placeholders
+        from headrace.datastream.connectors._postgres.placeholders import number_placeholders
+        from headrace.datastream.connectors._postgres.statement_writers import Statement
 
         require_instance("sink", type_info, RowTypeInfo, TupleTypeInfo)
         if not isinstance(login := jdbc_connection_options, JdbcConnectionOptions):
@@ -149,33 +152,64 @@ class JdbcSink(Sink):
         parameters = connection_parameters(
             login.get_db_url(), login.get_user_name(), login.get_password()
         )
-        numbered, count = number_placeholders(require_instance("sink", sql, str))
+        _, count = number_placeholders(require_instance("sink", sql, str))
         if count != len(type_info.get_field_types()):
             raise InvalidJobError(
                 f"the statement has {count} '?' placeholders, but its type is {type_info}"
             )
-        return JdbcSink(numbered, type_info, parameters, execution)
+        statement = Statement(parameters, sql, type_info, execution.get_max_retries(), None)
+        return JdbcSink(statement, jdbc_execution_options)
+
+    def set_delivery_guarantee(self, delivery_guarantee: DeliveryGuarantee) -> Self:
+        """Choose a guarantee, where the default follows the job's checkpoints. Not in PyFlink.
+
+        `NONE` writes as `AT_LEAST_ONCE` does, which costs no more.
+        """
+        call = "set_delivery_guarantee"
+        self._chosen = require_instance(call, delivery_guarantee, DeliveryGuarantee)
+        return self
+
+    def set_rejects_table(self, rejects_table: str) -> Self:
+        """Keep the rows that do not fit in this table, and go on. Not in PyFlink."""
+        if not require_instance("set_rejects_table", rejects_table, str):
+            raise ValueError("set_rejects_table() needs the name of a table")
+        self._statement = self._statement._replace(rejects=rejects_table)
+        return self
+
+    def _commits(self) -> bool:
+        return (self._chosen or self.get_job_guarantee()) is DeliveryGuarantee.EXACTLY_ONCE
+
+    def get_delivery_guarantee(self) -> DeliveryGuarantee:
+        from headrace.datastream.connectors._postgres.committing import waits_for_checkpoints
+
+        is_exact = self._commits() and waits_for_checkpoints(self)
+        return DeliveryGuarantee.EXACTLY_ONCE if is_exact else DeliveryGuarantee.AT_LEAST_ONCE
 
     def check(self) -> None:
-        from headrace.datastream.connectors._postgres.session import Session
+        from headrace.datastream.connectors._postgres.statement_writers import check
 
-        session = Session(self._parameters, retries=0)
-        try:
-            session.run("connect to Postgres", lambda connection: None)
-        except ConnectionError as error:
-            raise InvalidJobError(str(error)) from None
-        finally:
-            session.close()
+        check(self._statement, needs_markers=self._commits())
 
     def create_writer(self, context: SinkContext) -> SinkWriter:
-        from headrace.datastream.connectors._postgres.session import Session
-        from headrace.datastream.connectors._postgres.statements import StatementWriter
+        from headrace.datastream.connectors._postgres import statement_writers as writers
 
-        execution = self._execution
-        return StatementWriter(
-            Session(self._parameters, execution.get_max_retries()),
-            self._sql,
-            self._row_type,
-            execution.get_batch_size() or sys.maxsize,
-            execution.get_batch_interval_ms(),
-        )
+        self._writer: writers.BatchWriter | writers.CommittingStatementWriter
+        if self._commits():
+            self._writer = writers.CommittingStatementWriter(self, self._statement, context)
+        else:
+            self._writer = writers.BatchWriter(self._statement, *self._batch_limits())
+        return self._writer
+
+    def _batch_limits(self) -> tuple[int, int]:
+        """The most rows in a batch, and the most milliseconds that one waits."""
+        if execution := self._execution:
+            return execution.get_batch_size() or sys.maxsize, execution.get_batch_interval_ms()
+        # Without checkpoints, nothing else would send the rows of a quiet stream.
+        has_checkpoints = self.get_job_guarantee() is not DeliveryGuarantee.NONE
+        return JdbcExecutionOptions().get_batch_size(), 0 if has_checkpoints else 1000
+
+    def commit(self, committable: Prepared) -> None:
+        self._writer.commit(committable)
+
+    def abort_unfinished(self, context: SinkContext) -> None:
+        delete_abandoned(context)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from headrace._engine.core.arguments import require_instance
-from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.extras import import_extra
-from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
+from headrace._engine.core.secrets import without_secrets
+from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
 from headrace.datastream.connectors._pending import Prepared, delete_abandoned
 
 __all__ = ["PostgresSink"]
@@ -16,8 +16,9 @@ class PostgresSink(Sink):
 
     `url` is a `postgresql://` URL, a libpq connection string or a `jdbc:postgresql:` URL. Without
     `columns`, a record's field names choose them, or else the table's order. With `upsert_key`, a
-    row replaces the one that has the same values in those columns. A row that the server refuses
-    stops the job, unless `rejects_table` names a table to keep it in.
+    row replaces the one that has the same values in those columns, and a `Row` whose kind is a
+    delete removes it. A row that does not fit stops the job, unless `rejects_table` names a table
+    to keep it in.
     """
 
     _only_reads_records = True
@@ -52,10 +53,13 @@ class PostgresSink(Sink):
     def check(self) -> None:
         from headrace.datastream.connectors._postgres.writer import check
 
-        try:
-            check(self._destination)
-        except ConnectionError as error:
-            raise InvalidJobError(str(error)) from None
+        check(self._destination)
+
+    def get_delivery_guarantee(self) -> DeliveryGuarantee:
+        from headrace.datastream.connectors._postgres.committing import waits_for_checkpoints
+
+        is_exact = waits_for_checkpoints(self)
+        return DeliveryGuarantee.EXACTLY_ONCE if is_exact else DeliveryGuarantee.AT_LEAST_ONCE
 
     def get_location(self) -> str:
         table = ".".join(filter(None, [self._destination.schema, self._destination.table]))
@@ -64,7 +68,7 @@ class PostgresSink(Sink):
     def create_writer(self, context: SinkContext) -> SinkWriter:
         from headrace.datastream.connectors._postgres.writer import PostgresWriter
 
-        self._writer = PostgresWriter(self._destination, context)
+        self._writer = PostgresWriter(self, self._destination, context)
         return self._writer
 
     def commit(self, committable: Prepared) -> None:
@@ -77,6 +81,8 @@ class PostgresSink(Sink):
 def _name(name: str) -> str:
     if not require_instance("PostgresSink", name, str) or "\0" in name:
         raise ValueError(f"PostgresSink() needs the name of a table or column, not {name!r}")
+    if "://" in name and (shown := without_secrets(name)) != name:
+        raise ValueError(f"PostgresSink() needs the name of a table or column, not {shown}")
     return name
 
 

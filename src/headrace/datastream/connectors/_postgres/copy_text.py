@@ -1,106 +1,125 @@
-"""Rows as the text that COPY reads."""
+r"""Records as lines of the text that COPY reads.
 
+Two marks are added to that format, at the start of a line, where COPY's own text never has them.
+After `\D` comes a row to delete. After `\R` comes a record that did not fit, with the reason, as
+JSON. This text is part of the checkpoint format.
+"""
+
+import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
-import psycopg
-from psycopg.abc import Buffer
-from psycopg.adapt import Dumper
-from psycopg.copy import Copy, Writer
-
-from headrace._engine.core.arguments import describe
 from headrace._engine.core.errors import BadRecordError
-from headrace.datastream.connectors._postgres.session import Connection
+from headrace._engine.core.row import Row, RowKind
+from headrace.datastream.connectors._postgres import rows
+from headrace.datastream.connectors._postgres.changes import RETRACTIONS, Changes
+from headrace.datastream.connectors._postgres.column_types import ColumnType
+from headrace.datastream.connectors._postgres.scalars import INTEGER_BOUNDS, most_characters
+from headrace.datastream.connectors._postgres.tables import DELETE, REJECT, Table
+from headrace.datastream.connectors._postgres.values import column_speller
 
-_ALWAYS_PLAIN = {int, str, type(None)}
-# In a column of text, psycopg spells these otherwise than `str` does.
-_PLAIN_IN = {"boolean": bool, "double precision": float, "real": float, "numeric": float}
-_MAX_SIGNATURES = 256
-
-
-class _BytesDumper(Dumper):
-    """psycopg's own needs the connection, which may have been replaced since."""
-
-    oid = psycopg.postgres.types["bytea"].oid
-
-    def dump(self, obj: Buffer) -> bytes:
-        return b"\\x" + obj.hex().encode()
+# No value holds a NUL, so it stands for each backslash of our own until the values are escaped.
+_NULL, _DELETE = "\0N", DELETE.decode().replace("\\", "\0")
+_ESCAPES = {"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r", "\0t": "\t", "\0n": "\n"}
+_INSERT = RowKind.INSERT
 
 
-class CopyText(Writer):
-    """Rows of plain values wait, since spelling many at once is quicker. psycopg spells others."""
+class CopyText(Changes):
+    """The first record chooses the columns, unless the sink has."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.set_columns([])
-        self._encoding = connection.info.encoding
-        self._blocks: list[bytes] = []
+    def __init__(
+        self, table: Table, types: dict[str, ColumnType], columns: list[str] | None, key: list[str]
+    ) -> None:
+        super().__init__()
+        self.columns: list[str] = []
+        self._table, self._types, self._key = table, types, key
+        self._are_columns_chosen = bool(columns)
+        self._record_class: type | None = None
+        self._values_of: rows.Values | None = None
+        self._has_kinds = False
         self._waiting: list[Any] = []
-        self._plain: set[tuple[type, ...]] = set()
-        cursor = connection.cursor()
-        for kind in bytes, bytearray, memoryview:
-            cursor.adapters.register_dumper(kind, _BytesDumper)
-        self._copy = Copy(cursor, writer=self)
+        self._rejects: list[bytes] = []
+        if columns:
+            self._choose(columns)
 
-    def set_columns(self, types: list[str]) -> None:
-        self._column_types = types
-        # Written out, this takes half the time of `map`, and it runs for every row.
-        each = "".join(f"type(row[{index}]), " for index in range(len(types)))
-        self._signature_of: Callable[[Sequence[Any]], tuple[type, ...]] = eval(
-            f"lambda row: ({each})"
-        )
+    def _choose(self, columns: list[str]) -> None:
+        self._table.check_columns(columns, self._key)
+        self.columns = columns
+        self._key_places = [columns.index(name) for name in self._key]
+        self._spell = _row_speller({name: self._types[name] for name in columns})
 
-    def write(self, data: Buffer) -> None:
-        self._blocks.append(bytes(data))
+    def add(self, record: Any) -> None:
+        if type(record) is not self._record_class:
+            self._adapt_to(record)
+        values = self._values_of(record) if self._values_of else record
+        if len(values) != len(self.columns):
+            raise BadRecordError(
+                f"the record has {len(values)} values, but the sink writes {self.columns}"
+            )
+        kind = record._row_kind if self._has_kinds else _INSERT
+        if kind is _INSERT and not self._before:
+            self._waiting += self._spell(values)
+        else:
+            self._add_change(kind, self._spell(self._needed(kind, values)))
 
-    def add(self, values: Sequence[Any]) -> None:
-        if (signature := self._signature_of(values)) in self._plain:
-            self._waiting += values
-            return
-        self._spell_waiting()
-        self._spell(values)
-        if len(self._plain) < _MAX_SIGNATURES and all(
-            kind in _ALWAYS_PLAIN or kind is _PLAIN_IN.get(column.partition("(")[0])
-            for kind, column in zip(signature, self._column_types, strict=True)
-        ):
-            self._plain.add(signature)
+    def _adapt_to(self, record: Any) -> None:
+        if not self.columns:
+            self._choose(rows.columns_for(record, self._table))
+        self._values_of = rows.values_getter(record, self.columns, self._are_columns_chosen)
+        self._record_class, self._has_kinds = type(record), isinstance(record, Row)
+
+    def _needed(self, kind: RowKind, values: Sequence[Any]) -> Sequence[Any]:
+        if kind not in RETRACTIONS:
+            return values
+        if not self._key:
+            raise BadRecordError(
+                f"a Row of the kind {kind.name} deletes by key, so give the sink an upsert_key. "
+                "To append such a row instead, set its kind to INSERT"
+            )
+        return [value if n in self._key_places else None for n, value in enumerate(values)]
+
+    def _append(self, values: Sequence[Any], is_delete: bool) -> None:
+        self._waiting += (f"{_DELETE}{values[0]}", *values[1:]) if is_delete else values
+
+    def add_reject(self, data: str, reason: str) -> None:
+        self._rejects.append(REJECT + json.dumps([data, reason]).encode() + b"\n")
 
     def take(self) -> bytes:
-        self._spell_waiting()
-        self._copy.finish(None)  # hands over the last rows, and leaves the formatter usable
-        blocks, self._blocks = self._blocks, []
-        return b"".join(blocks)
+        rejects, self._rejects = self._rejects, []
+        return b"".join([*rejects, self._take_rows()]) if self._waiting else b"".join(rejects)
 
-    def _spell(self, values: Sequence[Any]) -> None:
-        try:
-            self._copy.write_row(values)
-        except (psycopg.Error, TypeError, ValueError) as error:
-            why = str(error).partition(" using placeholder")[0]
-            raise BadRecordError(f"Postgres cannot take {describe(values)}: {why}") from None
+    def _take_rows(self) -> bytes:
+        """Spelling many rows at once is far quicker than spelling each."""
+        values, self._waiting, width = tuple(self._waiting), [], len(self.columns)
+        count = len(values) // width
+        text = ("\t".join(["%s"] * width) + "\n") * count % values
+        has_others = text.count("\t") > count * (width - 1) or text.count("\n") > count
+        if has_others or "\\" in text or "\r" in text:
+            text = ("\0t".join(["%s"] * width) + "\0n") * count % values
+            for plain, escaped in _ESCAPES.items():
+                text = text.replace(plain, escaped)
+        return text.replace("\0", "\\").encode()
 
-    def _spell_waiting(self) -> None:
-        if not self._waiting:
-            return
-        values, self._waiting, width = self._waiting, [], len(self._column_types)
-        if data := self._spelled_at_once(values, width):
-            self._copy.finish(None)
-            self._blocks.append(data)
-        else:
-            for start in range(0, len(values), width):
-                self._spell(values[start : start + width])
 
-    def _spelled_at_once(self, values: list[Any], width: int) -> bytes | None:
-        """None if a value needs an escape, or cannot be written."""
-        count, nulls = len(values) // width, 0
-        line = "\t".join(["%s"] * width) + "\n"
-        with suppress(ValueError):
-            if any(type(None) in signature for signature in self._plain):
-                nulls = values.count(None)
-                values = ["\\N" if each is None else each for each in values]
-            data = (line * count % tuple(values)).encode(self._encoding)
-            expected = {b"\t": count * (width - 1), b"\n": count, b"\\": nulls, b"\r": 0, b"\0": 0}
-            if all(
-                data.count(mark) == n if n else mark not in data for mark, n in expected.items()
-            ):
-                return data
-        return None
+def _row_speller(types: dict[str, ColumnType]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """It runs for every row, so the commonest values are tested inline and cost no call."""
+    spells, parts = {}, []
+    for number, (name, kind) in enumerate(types.items()):
+        spells[f"spell{number}"] = column_speller(name, kind, _NULL)
+        value = f"v{number}"
+        parts.append(f"{value} if {_is_plain(kind, value)} else spell{number}({value})")
+    names = "".join(f"v{number}, " for number in range(len(types)))
+    exec(f"def spell(row):\n  {names} = row\n  return ({', '.join(parts)},)", spells)
+    return spells["spell"]
+
+
+def _is_plain(kind: ColumnType, value: str) -> str:
+    """A test of whether `str` spells the value as the column needs it."""
+    if bound := INTEGER_BOUNDS.get(kind.kind):
+        return f"type({value}) is int and {-bound} <= {value} < {bound}"
+    if kind.kind in ("text", "varchar", "bpchar"):
+        fits = f" and len({value}) <= {limit}" if (limit := most_characters(kind)) else ""
+        return f"type({value}) is str and {value}.isascii() and '\\0' not in {value}{fits}"
+    if kind.kind == "float8" or kind.sql == "numeric":
+        return f"type({value}) is float"
+    return f"type({value}) is bool" if kind.kind == "bool" else "False"

@@ -1,7 +1,6 @@
 """Which of a record's values goes into which column."""
 
 import dataclasses
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from headrace._engine.core.arguments import describe
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row
 from headrace.datastream.connectors._postgres.tables import Table
+from headrace.datastream.formats._fitting import _places as places_of
 
 Values = Callable[[Any], Sequence[Any]]
 
@@ -44,11 +44,13 @@ def values_getter(record: Any, columns: list[str], may_leave_out: bool) -> Value
     if isinstance(record, Mapping):
         return lambda each: _by_key(each, columns, may_leave_out)
     if isinstance(record, Row):
-        return lambda each: _of_row(each, columns, may_leave_out)
+        return lambda each: values_of_row(each, columns, may_leave_out)
     names = field_names(record)
     if names and names != columns and set(columns) <= set(names):
         _check_left_out(names, columns, may_leave_out)
     elif isinstance(record, (tuple, list)):
+        if names and names != columns:
+            _require_positions(names, columns)
         return None
     elif names is None:
         return lambda each: (each,)
@@ -66,16 +68,25 @@ def _by_key(record: Mapping[str, Any], columns: list[str], may_leave_out: bool) 
         raise BadRecordError(f"the record has no value for the column {error}") from None
 
 
-def _of_row(row: Row, columns: list[str], may_leave_out: bool) -> Sequence[Any]:
+def values_of_row(row: Row, columns: list[str], may_leave_out: bool) -> Sequence[Any]:
     names = row._fields
     if names == columns or names is None:
         return row._values
     if all(name in names for name in columns):
         _check_left_out(names, columns, may_leave_out)
         return row.get_fields_by_names(columns)
-    if not set(names).isdisjoint(columns):
-        raise BadRecordError(f"the row's fields {names} match only some of the columns {columns}")
+    _require_positions(names, columns)
     return row._values
+
+
+def _require_positions(names: list[str], columns: list[str]) -> None:
+    """Fields go by position only if no name suggests that they were meant to go by name."""
+    try:
+        places_of(tuple(names), tuple(columns))
+    except ValueError:
+        raise BadRecordError(
+            f"the record's fields {names} match only some of the columns {columns}"
+        ) from None
 
 
 def _check_left_out(names: list[str], columns: list[str], may_leave_out: bool) -> None:
@@ -84,18 +95,3 @@ def _check_left_out(names: list[str], columns: list[str], may_leave_out: bool) -
             f"the record has the fields {names}, but the first had only {columns}. "
             "Pass the sink its columns"
         )
-
-
-def with_json(values: Sequence[Any], indexes: list[int]) -> list[Any]:
-    """Spell the values of JSON columns. A string is taken to be JSON already."""
-    spelled = list(values)
-    for index in indexes:
-        if not (spelled[index] is None or isinstance(spelled[index], str)):
-            spelled[index] = json.dumps(spelled[index], allow_nan=False, default=_plain)
-    return spelled
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Row):
-        return value.as_dict() if field_names(value) else list(value)
-    raise TypeError(f"{describe(value)} has no form in JSON")

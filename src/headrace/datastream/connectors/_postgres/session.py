@@ -2,32 +2,23 @@
 
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 import psycopg
-from psycopg.adapt import Dumper
 from psycopg.conninfo import make_conninfo
 
-from headrace._engine.core.durations import Instant
 from headrace._engine.core.errors import BadRecordError, InvalidJobError
+from headrace._engine.core.forks import keep_from_forks
 from headrace._engine.core.log import log
 
 T = TypeVar("T")
 Connection = psycopg.Connection[tuple[Any, ...]]
 
-ROW_ERRORS = psycopg.DataError, psycopg.IntegrityError, psycopg.errors.RaiseException
-"""The server refuses a row, and not the statement."""
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-class _InstantDumper(Dumper):
-    oid = psycopg.postgres.types["timestamptz"].oid
-
-    def dump(self, obj: Instant) -> bytes:
-        since_epoch = timedelta(seconds=obj.seconds, microseconds=obj.nanos // 1000)
-        return str(_EPOCH + since_epoch).encode()
+# The classes of SQLSTATE for bad data, constraints, limits of size, and the errors of triggers.
+_ABOUT_A_ROW = "22", "23", "44", "54", "P0"
+# Those for connections, conflicts, resources, locks and shutdowns, and for damage on the disk.
+# After a failover, the old primary may answer as a read-only standby.
+_PASSING = "08", "40", "53", "55006", "55P03", "57", "58", "25006", "25P03", "XX001", "XX002"
 
 
 class Session:
@@ -44,19 +35,27 @@ class Session:
                 connection = self._connect()
                 with connection.transaction():
                     return work(connection)
-            except ROW_ERRORS as error:
-                raise BadRecordError(f"Postgres refused to {purpose}: {explain(error)}") from None
             except psycopg.Error as error:
                 is_lost = self._connection is None or self._connection.closed
                 self.close()
-                if not (is_lost or isinstance(error, _PASSING_ERRORS)):
+                if not (is_lost or is_passing(error)):
+                    is_row = (error.sqlstate or "").startswith(_ABOUT_A_ROW)
                     message = f"Postgres refused to {purpose}: {explain(error)}"
-                    raise InvalidJobError(message) from None
+                    raise (BadRecordError if is_row else InvalidJobError)(message) from None
                 if tries == self._retries:
                     raise ConnectionError(f"could not {purpose}: {explain(error)}") from None
                 log.warning("trying again to %s, after: %s", purpose, explain(error))
             time.sleep(0.5 * tries)
             tries += 1
+
+    def run_once(self, purpose: str, work: Callable[[Connection], None]) -> None:
+        """For a check before the start, which a server that cannot be reached fails."""
+        try:
+            self.run(purpose, work)
+        except ConnectionError as error:
+            raise InvalidJobError(str(error)) from None
+        finally:
+            self.close()
 
     def _connect(self) -> Connection:
         if self._connection is None:
@@ -67,7 +66,7 @@ class Session:
                 cursor_factory=psycopg.RawCursor,
                 prepare_threshold=None,
             )
-            self._connection.adapters.register_dumper(Instant, _InstantDumper)
+            keep_from_forks(self._connection)
         return self._connection
 
     def close(self) -> None:
@@ -76,8 +75,11 @@ class Session:
             connection.close()
 
 
-# After a failover, the old primary may answer as a read-only standby.
-_PASSING_ERRORS = psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction
+def is_passing(error: psycopg.Error) -> bool:
+    """Whether the trouble is the server's or the network's, and not that of what was sent."""
+    if error.sqlstate is None:
+        return isinstance(error, psycopg.OperationalError)
+    return error.sqlstate.startswith(_PASSING)
 
 
 def explain(error: psycopg.Error) -> str:

@@ -1,23 +1,30 @@
-"""The two phases of the exactly-once sink: rows become COPY text, and the text is published."""
+"""The writer of `PostgresSink`: records become COPY's text, which a commit writes to the table."""
 
-from collections.abc import Sequence
-from concurrent.futures import Future, wait
+import json
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
-from headrace._engine.core.errors import BadRecordError
-from headrace._engine.core.log import count_of, log
-from headrace._engine.core.sinks import SinkContext, SinkWriter
-from headrace._engine.storage.remote import start_daemon
-from headrace.datastream.connectors._pending import PendingOutput, Prepared, release, unpublished
-from headrace.datastream.connectors._postgres import rows, tables
+from headrace._engine.core.sinks import Sink, SinkContext
+from headrace.datastream.connectors._postgres.committing import CommittingWriter
 from headrace.datastream.connectors._postgres.copy_text import CopyText
+from headrace.datastream.connectors._postgres.markers import set_up_markers
+from headrace.datastream.connectors._postgres.rejects import (
+    Reject,
+    keep_rejects,
+    set_up_rejects,
+    write_what_fits,
+)
 from headrace.datastream.connectors._postgres.session import Connection, Session
-from headrace.datastream.connectors._postgres.tables import Table
+from headrace.datastream.connectors._postgres.tables import (
+    REJECT,
+    Table,
+    TableWriter,
+    has_mark,
+    qualified,
+)
 
 _RETRIES = 3
-_LOOK_MS = 200
-"""How soon a quiet job hears that a commit has failed."""
 
 
 class Destination(NamedTuple):
@@ -28,176 +35,94 @@ class Destination(NamedTuple):
     key: list[str]
     rejects: str | None
 
+    @property
+    def purpose(self) -> str:
+        return f"write to the table {self.table!r}"
+
+    def look_up(self, connection: Connection) -> Table:
+        return Table(connection, qualified(connection, self.schema, self.table))
+
 
 def check(destination: Destination) -> None:
     """Find now what would otherwise stop a commit, when the rows are already in a checkpoint."""
 
     def look(connection: Connection) -> None:
-        table = Table(connection, destination.schema, destination.table)
-        table.check_columns(destination.columns or list(table.columns), destination.key)
-        tables.create_if_missing(connection, table.schema, tables.MARKERS, tables.MARKER_COLUMNS)
-        if rejects := destination.rejects:
-            tables.create_if_missing(connection, table.schema, rejects, tables.REJECT_COLUMNS)
+        table, key = destination.look_up(connection), destination.key
+        columns = destination.columns or list(table.columns)
+        table.check_columns(columns, key)
+        set_up_markers(connection, table.schema)
+        if destination.rejects:
+            set_up_rejects(connection, table.schema, destination.rejects)
         with connection.transaction(force_rollback=True):
-            columns = destination.columns or destination.key or list(table.columns)[-1:]
-            table.write(connection, columns, destination.key, b"")
+            # Until the first record has come, it is not known which columns are written.
+            tried = destination.columns or key or columns[-1:]
+            TableWriter(connection, table, tried, key).write(b"")
 
-    session = Session(destination.parameters, retries=0)
-    try:
-        session.run(f"write to the table {destination.table!r}", look)
-    finally:
-        session.close()
+    Session(destination.parameters, retries=0).run_once(destination.purpose, look)
 
 
-class PostgresWriter(SinkWriter):
-    """Records flow while the server takes a commit, since that lasts as long as making them.
+class PostgresWriter(CommittingWriter):
+    _rows: CopyText
 
-    The next snapshot no longer holds those rows, so it waits for the commit.
-    """
-
-    def __init__(self, destination: Destination, context: SinkContext) -> None:
+    def __init__(self, sink: Sink, destination: Destination, context: SinkContext) -> None:
         self._destination = destination
-        self._pending = PendingOutput(context)
-        self._session = Session(destination.parameters, _RETRIES)
-        self._columns: list[str] = []
-        self._json_columns: list[int] = []
-        self._record_class: type | None = None
-        self._values_of: rows.Values | None = None
         # With a table for rejects, no row can stop a commit.
         self._needs_trial = destination.rejects is None
-        self._commit: Future[None] | None = None
-        self._has_next_snapshot = False
-        try:
-            self._session.run(f"write to the table {destination.table!r}", self._open)
-        except BaseException:
-            self._session.close()
-            raise
+        session = Session(destination.parameters, _RETRIES)
+        super().__init__(sink, context, session, destination.purpose, destination.rejects)
 
-    def _open(self, connection: Connection) -> None:
-        self._table = Table(connection, self._destination.schema, self._destination.table)
-        tables.add_marker(connection, self._table.schema, self._pending.writer_id)
-        self._text = CopyText(connection)
+    def _open(self, connection: Connection) -> str:
+        destination = self._destination
+        table = self._table = destination.look_up(connection)
+        types = {name: table.type_of(connection, name) for name in table.columns}
+        self._rows = CopyText(table, types, destination.columns, destination.key)
+        return table.schema
 
-    def write(self, record: Any, timestamp: int | None) -> None:
-        if type(record) is not self._record_class:
-            self._adapt_to(record)
-        values = self._values_of(record) if self._values_of else record
-        if len(values) != len(self._columns):
-            raise BadRecordError(
-                f"the record has {len(values)} values, but the sink writes {self._columns}"
-            )
-        if self._json_columns:
-            try:
-                values = rows.with_json(values, self._json_columns)
-            except (TypeError, ValueError) as error:
-                raise BadRecordError(f"Postgres cannot take the record: {error}") from None
-        self._text.add(values)
+    def _target(self) -> tuple[Any, ...]:
+        return self._table.schema, self._table.name, self._rows.columns, self._destination.key
 
-    def _adapt_to(self, record: Any) -> None:
-        chosen = self._destination.columns
-        if not self._columns:
-            self._columns = chosen or rows.columns_for(record, self._table)
-            self._table.check_columns(self._columns, self._destination.key)
-            types = [self._table.columns[name].type for name in self._columns]
-            self._text.set_columns(types)
-            self._json_columns = [n for n, kind in enumerate(types) if kind in ("json", "jsonb")]
-        self._values_of = rows.values_getter(record, self._columns, may_leave_out=bool(chosen))
-        self._record_class = type(record)
-
-    def get_flush_interval(self) -> int:
-        return _LOOK_MS
-
-    def flush(self) -> None:
-        if self._commit and self._commit.done():
-            self._finish_commit()
-        if not (data := self._text.take()):
-            return
+    def _stage(self, data: bytes) -> None:
         if self._needs_trial:
-            purpose = f"write to the table {self._table.name!r}"
-            self._session.run(purpose, partial(self._try_types, data))
+            self._run_now(partial(self._try_types, data))
             self._needs_trial = False
-        self._pending.add(data)
+        super()._stage(data)
 
     def _try_types(self, data: bytes, connection: Connection) -> None:
         """Values in the wrong order or of the wrong type are a mistake that new code can mend."""
         may_try = "SELECT 1 WHERE has_database_privilege(current_database(), 'TEMPORARY')"
         if connection.execute(may_try).fetchone():
             with connection.transaction(force_rollback=True):
-                self._table.copy_to_scratch(connection, self._columns, data)
+                TableWriter(connection, self._table, self._rows.columns, []).try_types(data)
 
-    def prepare_commit(self, checkpoint_id: int, is_last: bool) -> list[Prepared]:
-        self._finish_commit()
-        self.flush()
-        self._has_next_snapshot = not is_last
-        table = self._table
-        return self._pending.prepare(
-            (table.schema, table.name, self._columns, self._destination.key)
+    def _write_chunks(self, connection: Connection, target: Any, chunks: Iterable[bytes]) -> None:
+        schema, name, columns, key = target
+        table, writer = Table(connection, qualified(connection, schema, name)), None
+        for data in chunks:
+            rejects, data = _without_rejects(data)
+            if data:
+                table.check_columns(columns, key)
+                writer = writer or TableWriter(connection, table, columns, key)
+                rejects += self._write_rows(connection, writer, data)
+            keep_rejects(connection, schema, self._rejects, name, rejects)
+
+    def _write_rows(self, connection: Connection, writer: TableWriter, data: bytes) -> list[Reject]:
+        if self._rejects is None:
+            writer.vacuum()
+            writer.write(data)
+            return []
+        refused = write_what_fits(
+            connection,
+            data.splitlines(keepends=True),
+            lambda lines: writer.write(b"".join(lines)),
+            try_statement=lambda: writer.write(b""),
+            before_each=writer.vacuum,
         )
+        return [(line[:-1].decode(), reason) for line, reason in refused]
 
-    def commit(self, prepared: Prepared) -> None:
-        self._finish_commit()
-        # Restored rows go in before any other subtask's new ones, and a trial needs the connection.
-        if not self._has_next_snapshot or self._needs_trial:
-            self._publish(prepared)
-            return
-        outcome = self._commit = Future[None]()
 
-        def publish() -> None:
-            try:
-                self._publish(prepared)
-                outcome.set_result(None)
-            except Exception as error:
-                outcome.set_exception(error)
-
-        start_daemon("headrace-postgres", publish)
-
-    def _finish_commit(self) -> None:
-        if self._commit:
-            self._commit.result()
-            self._commit = None
-
-    def _publish(self, prepared: Prepared) -> None:
-        schema, name, columns, key = prepared["target"]
-
-        def publish(connection: Connection) -> None:
-            marker = tables.lock_marker(connection, schema, prepared["writer"])
-            table, published = None, 0
-            where = f"the table {schema}.{tables.MARKERS}"
-            for published, data in unpublished(prepared, marker, where):  # noqa: B007
-                table = table or Table(connection, schema, name)
-                self._write(connection, table, columns, key, data)
-            if published:
-                tables.set_marker(connection, schema, prepared["writer"], published)
-
-        try:
-            self._session.run(f"write to the table {name!r}", publish)
-        except BadRecordError as error:
-            raise BadRecordError(
-                f"{error}\nNone of these rows was written, and the checkpoint keeps them. Change "
-                "the table so that it takes them, or give the sink a rejects_table."
-            ) from None
-        release(prepared)
-
-    def _write(
-        self,
-        connection: Connection,
-        table: Table,
-        columns: Sequence[str],
-        key: Sequence[str],
-        data: bytes,
-    ) -> None:
-        table.check_columns(columns, key)
-        if rejects := self._destination.rejects:
-            connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
-            if count := table.write_or_reject(connection, columns, key, data, rejects):
-                log.warning(
-                    "%r refused %s, kept in %r", table.name, count_of(count, "row"), rejects
-                )
-        else:
-            table.write(connection, columns, key, data)
-
-    def close(self) -> None:
-        if self._commit:
-            wait([self._commit])  # if it fails, a restore repeats it
-        self._pending.close()
-        self._session.close()
+def _without_rejects(data: bytes) -> tuple[list[Reject], bytes]:
+    if not has_mark(data, REJECT):
+        return [], data
+    lines = data.splitlines(keepends=True)
+    rejects = [json.loads(line.removeprefix(REJECT)) for line in lines if line.startswith(REJECT)]
+    return rejects, b"".join(line for line in lines if not line.startswith(REJECT))
