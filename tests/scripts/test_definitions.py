@@ -13,7 +13,7 @@ thorough = pytest.mark.thorough
 def test_definitions_work_in_functions_as_in_plain_python(shell, parallelism):
     script = shell.python(HERE / "jobs/definitions.py", "functions", parallelism).ends()
 
-    assert script.out == "36 checks agree\n"
+    assert script.out == "37 checks agree\n"
 
 
 @thorough

@@ -315,6 +315,18 @@ class Orders(metaclass=Schema, table="orders"):
     names = "id amount"
 
 
+class Singleton(type):
+    instances: typing.ClassVar = {}
+
+    def __call__(cls):
+        return cls.instances.setdefault(cls, super().__call__())
+
+
+class Catalogue(metaclass=Singleton):
+    pass
+
+
+CATALOGUE = Catalogue()
 HANDLERS = {}
 
 
@@ -475,6 +487,7 @@ CHECKS = {
     "subclasses": lambda: [kind().area for kind in Shape.__subclasses__()],
     "protocols": lambda: (isinstance(Cell(0, 0), HasLabel), isinstance(1, HasLabel)),
     "metaclass": lambda: (len(Orders), Schema.tables, raised(setattr, Orders, "names", "")),
+    "singleton": lambda: Catalogue() is CATALOGUE,
     "registry": lambda: (HANDLERS["click"] is Click, after_adding("view")),
     "a library's hooks": lambda: (Export.__name__ in plugins.Plugin.known, Csv.suffix),
     "typed dicts": lambda: (Sequel(title="a", part=UserId(2)), sorted(Sequel.__required_keys__)),

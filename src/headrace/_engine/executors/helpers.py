@@ -40,8 +40,10 @@ def support_multiprocessing() -> None:
 
 
 def _is_in_a_job() -> bool:
-    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
-    return any(str(module).startswith("headrace._engine.") for module in modules)
+    modules = (
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    return any(str(each).startswith("headrace._engine.") and each != __name__ for each in modules)
 
 
 def _reduce(pickler: object, value: Any) -> Any:

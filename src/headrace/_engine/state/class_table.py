@@ -66,8 +66,13 @@ class ClassFinder(DefinitionPickler):
         self.finished: list[type] = []
         """Each after those that it needs, unless they need each other."""
         self.data: dict[int, Any] = {}
-        """The attributes and global variables of those classes, by `id`."""
+        """The attributes, global variables and other objects that those classes reach, by `id`."""
         self.asks_for_subclasses = False
+
+    def reducer_override(self, value: Any) -> Any:
+        if self._depth and type(value).__hash__ is object.__hash__:
+            self._note([value])  # such as a singleton, deep inside its class's attributes
+        return super().reducer_override(value)
 
     def reduce(self, value: Any) -> Any:
         if isinstance(value, _Finished):
@@ -90,8 +95,6 @@ class ClassFinder(DefinitionPickler):
             self._note(variables.values())
         if isinstance(value, FunctionType) and "__subclasses__" in value.__code__.co_names:
             self.asks_for_subclasses = True
-        if type(value) is object and reduced is NotImplemented:
-            self._note([value])
         return reduced
 
     def _note(self, values: Iterable[Any]) -> None:
