@@ -70,7 +70,8 @@ class ClassFinder(DefinitionPickler):
         self.asks_for_subclasses = False
 
     def reducer_override(self, value: Any) -> Any:
-        if self._depth and type(value).__hash__ is object.__hash__:
+        kind: Any = type(value)
+        if self._depth and kind.__hash__ is object.__hash__:
             self._note([value])  # such as a singleton, deep inside its class's attributes
         return super().reducer_override(value)
 
