@@ -9,13 +9,14 @@ import pytest
 
 from headrace._engine.state import paged_list
 from headrace._engine.state.copying import isolate
-from headrace._engine.state.paged_list import PagedList
+from headrace._engine.state.paged_list import PagedList, TwoEndedList
 from headrace._engine.windows import merging
 from headrace.common import Duration, Time, WatermarkStrategy
-from headrace.datastream import ProcessJoinFunction
-from headrace.datastream.window import EventTimeSessionWindows
+from headrace.datastream import ProcessJoinFunction, ProcessWindowFunction
+from headrace.datastream.window import CountEvictor, EventTimeSessionWindows
 from headrace.testing import assert_survives_crashes
 from support.jobs import collect, new_env
+from support.tiers import after_sampling
 
 TIME = itemgetter(0)
 PAGE = 8
@@ -59,9 +60,13 @@ def test_a_snapshot_gets_a_plain_list_of_its_own():
 
 
 def hot_key(env, times):
+    return keyed_by_time(env.from_collection(times))
+
+
+def keyed_by_time(times):
     strategy = WatermarkStrategy.for_bounded_out_of_orderness(Duration.of_days(1))
     strategy = strategy.with_timestamp_assigner(lambda time, _: time)
-    return env.from_collection(times).assign_timestamps_and_watermarks(strategy).key_by(lambda _: 0)
+    return times.assign_timestamps_and_watermarks(strategy).key_by(lambda _: 0)
 
 
 TIMES = [n * 37 % 200 * 10 for n in range(200)] + [n * 40 + 5 for n in range(50)]
@@ -102,7 +107,46 @@ def test_no_session_of_a_hot_key_moves_more_than_a_page(monkeypatch, backend):
     assert max(lengths) <= PAGE
 
 
+class Listed(ProcessWindowFunction):
+    def process(self, key, context, elements):
+        yield type(elements), elements
+
+
+BACKWARDS = [(n ^ 1) * 10 for n in reversed(range(100))]
+"""Every other record starts a session, and the next one joins it to all the later ones."""
+MERGED = [n * 10 for n in range(0, 100, 2)] + [n * 10 for n in range(99, 0, -2)]
+
+
+def merging_windows(keyed):
+    return keyed.window(EventTimeSessionWindows.with_gap(Time.milliseconds(12)))
+
+
+def merged(env):
+    return merging_windows(hot_key(env, BACKWARDS)).process(Listed())
+
+
+@pytest.mark.parametrize("evictor", [None, CountEvictor(1000)])
+def test_a_long_session_is_not_copied_when_an_earlier_one_joins_it(monkeypatch, evictor):
+    moved, prepend = [], TwoEndedList.prepend
+    monkeypatch.setattr(TwoEndedList, "prepend", lambda *a: (moved.append(len(a[1])), prepend(*a)))
+    settings = {"execution.native-tier": "off", "state.backend.type": "hashmap"}
+    windows = merging_windows(hot_key(new_env(settings), BACKWARDS))
+    windows = windows.evictor(evictor) if evictor else windows
+    assert collect(windows.process(Listed())) == [(list, MERGED)]
+    assert moved == [1] * 45
+
+
 @pytest.mark.thorough
-@pytest.mark.parametrize(("build", "expected"), [(sessions, SESSIONS), (pairs, PAIRS)])
+def test_the_native_tier_takes_such_a_session_over():
+    def build(times):
+        return merging_windows(keyed_by_time(times)).process(Listed()).map(lambda pair: pair[1])
+
+    assert after_sampling(BACKWARDS, build).native_calls
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("build", "expected"), [(sessions, SESSIONS), (pairs, PAIRS), (merged, [(list, MERGED)])]
+)
 def test_a_hot_key_survives_crashes(build, expected):
     assert sorted(assert_survives_crashes(build)) == expected

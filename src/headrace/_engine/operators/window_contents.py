@@ -23,6 +23,7 @@ from headrace._engine.operators.context import require_keyed
 from headrace._engine.operators.loop import Loop, Record
 from headrace._engine.state.copying import isolate
 from headrace._engine.state.handles import Cursor
+from headrace._engine.state.paged_list import concatenated
 from headrace._engine.state.tables import MISSING
 
 CONTENTS_STATE = "headrace.window-contents"
@@ -70,8 +71,7 @@ class AllRecords(Contents):
         loop.line(f"{stored}.append({loop.owned(record).value})")
 
     def merge(self, first: Any, second: Any) -> Any:
-        first.extend(second)
-        return first
+        return concatenated(first, second)
 
     def _elements(self, stored: Any) -> list[Any]:
         elements: list[Any] = stored.copy()
