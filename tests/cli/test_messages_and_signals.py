@@ -36,4 +36,6 @@ def test_a_signal_that_a_functions_thread_takes_stops_the_job(shell, script):
         env.add_source(Astray()).map(time.sleep)
         env.execute()
     """)
-    assert "interrupted" in shell.python(name).ends(143, seconds=30).err
+    (shell.folder / "config.yaml").write_text("execution.stop.timeout: 200 ms")
+    job = shell.python(name, HEADRACE_CONF="config.yaml").ends(143, seconds=30)
+    assert "left without waiting for a last checkpoint" in job.err
