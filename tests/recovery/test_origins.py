@@ -186,6 +186,17 @@ def test_a_key_selector_that_fails_ahead_of_a_shuffle():
     assert origin(env) == f"the collection, item {CULPRIT}"
 
 
+class FailsToClose(Echo):
+    def close(self):
+        check(CULPRIT)
+
+
+def test_a_failure_behind_an_async_functions_last_result_names_no_origin():
+    env = env_on("off")
+    AsyncDataStream.ordered_wait(env.from_collection([2]), FailsToClose(), Time.minutes(5))
+    assert origin(env) is None
+
+
 def windows(numbers):
     tumbling = TumblingEventTimeWindows.of(Time.milliseconds(1))
     return numbers.key_by(lambda n: n % 2).window(tumbling)

@@ -3,7 +3,7 @@
 Between two calls from the task, every record that has entered has gone all the way.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from headrace._engine.checkpoint.writing import OperatorSnapshot
@@ -58,6 +58,7 @@ class NativeChain(SamplingChain):
         self.stages: dict[Part, Stage] = self.plan.stages
         self._streams: dict[Origin, Stream] = self.plan.streams
         self._source = head.operator.source if isinstance(head.operator, SourceOperator) else None
+        self._written_origins: Sequence[int] | None = None
         self.conversions = 0
         """Batches that came as rows, but had to become objects to fit."""
 
@@ -114,13 +115,14 @@ class NativeChain(SamplingChain):
             return self.interpret(self.head, batch, input_index, start, stop)
         if rows is None:
             return stream.add(batch, start, stop)
-        own: Rows | None = rows.part(start, stop)
-        if own and batch.origins:  # a parser's rows have none yet
-            own.set_origins(batch.origins[start:stop])
-        if own and (rows.columns != stream.columns or batch.timestamps):
-            own = own.recast(stream.columns, batch.timestamps and batch.timestamps[start:stop])
-        if own:
+        if batch.origins and batch.origins is not self._written_origins:  # a parser leaves them out
+            self._written_origins = batch.origins
+            rows.set_origins(batch.origins)
+        own = rows if stop - start == rows.size else rows.part(start, stop)
+        if rows.columns == stream.columns and not batch.timestamps:
             return stream.send(own)
+        if recast := own.recast(stream.columns, batch.timestamps and batch.timestamps[start:stop]):
+            return stream.send(recast)
         self.conversions += 1
         self.knowledge.sample(origin).add_batch(batch)
         return stream.add(unpacked(batch, start, stop), 0, stop - start)

@@ -131,6 +131,7 @@ class AsyncOperator(Operator):
                 self._start_calls()
                 self.origin_of_results = call.origin
                 yield from ((result, call.timestamp) for result in call.results or ())
+                self.origin_of_results = NO_ORIGIN
             elif head.events and not head.calls:
                 self._segments.popleft()
                 self._segments = self._segments or deque([_Segment()])

@@ -161,9 +161,9 @@ class Task:
     def _run_laps(self, batch: Batch, input_index: int, start: int) -> Generator[None, None, int]:
         """Run at least one lap of the batch, and return how far it got."""
         self._chain = self.tiering.chain_for(self._chain, batch, input_index)
-        now, room = self._now(), self._room()
+        now, room, size = self._now(), self._room(), len(batch.values)
         while True:
-            stop = min(start + min(self._lap, max(self._allowance, 1)), len(batch.values))
+            stop = min(start + self._lap, start + max(self._allowance, 1), size)
             if now >= self.meter.next_sample:
                 self.meter.sampler.start()
             yield from self._chain.process(batch, input_index, start, stop)
@@ -175,7 +175,7 @@ class Task:
             self._adapt_lap(stop - start, now - before, room_before - room if self._outlets else 0)
             start = stop
             over = self._allowance <= 0 or now >= self._step_ends or room <= 0
-            if over or start == len(batch.values) or self.operators[0].is_full():
+            if over or start == size or self.operators[0].is_full():
                 return start
 
     def _adapt_lap(self, records: int, seconds: float, queued: float) -> None:

@@ -10,7 +10,7 @@ from headrace._engine.native.backend.memory import Arena, Region, Words
 from headrace._engine.native.descriptors import unbox_all
 from headrace._engine.native.library import objects
 from headrace._engine.native.rows import Columns, Rows
-from headrace._engine.native.shapes import MISSING, NONE
+from headrace._engine.native.shapes import INT, MISSING, NONE
 from headrace._engine.operators.probes import Tally
 from headrace._engine.state.copying import isolate
 
@@ -101,8 +101,11 @@ class Stream:
                 if reached < stop:
                     stop, outcome = reached, why
             out += shape.width * WORD
-        origins = batch.origins[start:stop] if batch.origins else [NO_ORIGIN] * (stop - start)
-        Rows(self.columns, first, stop - start).set_origins(origins)
+        origins = batch.origins or [NO_ORIGIN] * stop
+        if isinstance(origins, list):
+            unbox_all(INT, origins, start, stop, out, self._stride, self._arena)
+        else:
+            Rows(self.columns, first, stop - start).set_origins(origins[start:stop])
         return stop, outcome
 
     def _interpret(self, batch: Batch, index: int) -> Work:
