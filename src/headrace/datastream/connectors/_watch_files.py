@@ -10,7 +10,7 @@ import os
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
 from headrace._engine.core.errors import BadRecordError, HeadraceError
@@ -130,18 +130,14 @@ def is_same_inode(old: Sighting, path: str) -> bool:
 
 def continues(new: Sighting, old: Sighting) -> bool:
     """Whether the new file starts with the old one's bytes, if need be once it is unpacked."""
-    is_compressed_copy = new.compression and not old.compression and new.inode != old.inode
-    if not is_compressed_copy and new.size <= old.size:
+    may_be_compressed_copy = new.compression and not old.compression
+    if not may_be_compressed_copy and new.size <= old.size:
         return (new.size, new.head) == (old.size, old.head) and old.tail in (None, new.tail)
     with reopened(new) as file:
-        if not is_compressed_copy:
-            is_continued = _has_bytes_of(old, file, is_local(new.path))
-        else:
-            try:
-                with unpacked(file, new.path, new.compression) as contents:
-                    is_continued = _has_bytes_of(old, contents, False)
-            except BadRecordError:
-                is_continued = False
+        is_continued = _has_bytes_of(old, file, is_local(new.path))
+        if may_be_compressed_copy and not is_continued:
+            with suppress(BadRecordError), unpacked(file, new.path, new.compression) as contents:
+                is_continued = _has_bytes_of(old, contents, False)
         require_same(file, new)
     return is_continued
 

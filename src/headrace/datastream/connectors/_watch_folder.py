@@ -142,7 +142,7 @@ class FolderWatcher(SplitWatcher):
             strangers = self._match_inodes(self._look_at_changed())
             if self._missing:
                 self._find_truncated()
-                self._promote_copies()
+                self._promote_plain_copies()
                 strangers = self._match_successors(strangers)
             self._sort_out_copies([self._add(look) for look in strangers])
         self._forget()
@@ -239,27 +239,24 @@ class FolderWatcher(SplitWatcher):
                 with self._unless_changed(path):
                     file.is_truncated = file.is_truncated or is_same_inode(file.seen, path)
 
-    def _promote_copies(self) -> None:
-        """Step 3, for the files that have waited for it."""
-        for copy in [each for each in self._files.values() if each.seen.phase == COPY]:
+    def _copies(self) -> list[_File]:
+        return [f for f in self._files.values() if f.seen.phase == COPY and f not in self._missing]
+
+    def _promote_plain_copies(self) -> None:
+        """Step 3, for copies that were compared with their original. They may be shorter."""
+        for copy in self._copies():
             original, new = self._files.get(copy.seen.original or ""), copy.seen
-            if original not in self._missing or copy in self._missing or self._is_unsure(original):
+            if original not in self._missing or self._is_unsure(original):
                 continue
-            with self._unless_changed(new.path):
-                is_compressed = new.compression != original.seen.compression
-                # A plain copy was compared while its original was there, and may be shorter.
-                if not _may_succeed(original, new) or (
-                    is_compressed and not continues(new, original.seen)
-                ):
-                    self._tell(copy, new._replace(phase=CHANGING, original=None))
-                    continue
-                if not is_compressed and new.size < original.seen.size:
+            old = original.seen
+            if new.compression == old.compression and _may_succeed(original, new):
+                if new.size < old.size:
                     log.warning(
                         "%s was truncated, and its copy %s lacks its last %s bytes. Those that had "
                         "not been read are missing from the output",
-                        original.seen.path,
+                        old.path,
                         new.path,
-                        f"{original.seen.size - new.size:,}",
+                        f"{old.size - new.size:,}",
                     )
                 self._drop(copy)
                 self._found(original, Look(new, None, 0))
@@ -282,17 +279,22 @@ class FolderWatcher(SplitWatcher):
                 f for h in heads for key in _checksums(h, lengths) for f in by_head.get(key, ())
             ]
 
+        def succeeds(look: Look, find: Callable[[Sighting], list[_File]]) -> bool:
+            """Also true if that cannot be told now, so that the file is left for later."""
+            new = look.sighting
+            with self._unless_changed(new.path):
+                files = [f for f in find(new) if f in self._missing and _may_succeed(f, new)]
+                files.sort(key=lambda file: (-file.seen.size, file.seen.path != new.path))
+                if not (known := next((f for f in files if continues(new, f.seen)), None)):
+                    return False
+                self._found(known, look)
+            return True
+
         for find in (of_same_size, with_same_start) if lengths else ():
-            looks, strangers = strangers, []
-            for look in looks:
-                new = look.sighting
-                with self._unless_changed(new.path):
-                    files = [f for f in find(new) if f in self._missing and _may_succeed(f, new)]
-                    files.sort(key=lambda file: (-file.seen.size, file.seen.path != new.path))
-                    if known := next((f for f in files if continues(new, f.seen)), None):
-                        self._found(known, look)
-                    else:
-                        strangers.append(look)
+            strangers = [look for look in strangers if not succeeds(look, find)]
+            for copy in self._copies():
+                if succeeds(Look(copy.seen, None, 0), find) and copy.seen.path not in self._unsure:
+                    self._drop(copy)
         return strangers
 
     def _add(self, look: Look) -> _File:
@@ -305,37 +307,32 @@ class FolderWatcher(SplitWatcher):
 
     def _sort_out_copies(self, added: list[_File]) -> None:
         """Step 4: which of the new files wait, and which of those that waited are read now."""
-        for copy in [each for each in self._files.values() if each.seen.phase == COPY]:
-            original = self._files.get(copy.seen.original or "")
-            if copy in self._missing or original in self._missing or copy.seen.path in self._unsure:
-                continue
-            with self._unless_changed(copy.seen.path):
-                if not (original and self._waits_for(copy, original)):
-                    self._tell(copy, copy.seen._replace(phase=self._phase_of(copy), original=None))
-        if not added:
+        if not (candidates := [*self._copies(), *added]):
             return
         new, files = set(added), [f for f in self._files.values() if f.seen.phase != COPY]
         by_path = {file.seen.path: file for file in [*files, *self._missing]}
         by_head = {f.seen.head: f for f in files if f not in new and f not in self._missing}
-        for file in added:
-            named = map(by_path.get, _namesakes(file.seen.path))
-            for original in filter(None, [*named, by_head.get(file.seen.head)]):
-                try:
-                    waits = self._waits_for(file, original)
-                except FileChangedError:  # perhaps the original has just been truncated
+        for file in candidates:
+            seen = file.seen
+            alike = [*map(by_path.get, _namesakes(seen.path)), by_head.get(seen.head)]
+            try:
+                original = next((f for f in alike if f and self._waits_for(file, f)), None)
+            except FileChangedError:  # perhaps the original has just been truncated
+                if file in new:
                     del self._files[file.split], self._news[file.split]
-                    self._unsure.add(file.seen.path)
-                    break
-                if waits:
-                    self._tell(file, file.seen._replace(phase=COPY, original=original.split))
-                    break
+                    self._unsure.add(seen.path)
+                continue
+            if original and original.split != seen.original:
+                self._tell(file, seen._replace(phase=COPY, original=original.split))
+            elif not original and seen.phase == COPY:
+                self._tell(file, seen._replace(phase=self._phase_of(file), original=None))
 
     def _waits_for(self, copy: _File, original: _File) -> bool:
         new, old = copy.seen, original.seen
         if original in self._missing:  # the copy may have been listed before it was whole
             raise FileChangedError(old.path)
         periods = 1 if old.path in _namesakes(new.path) else _SHORT_WAIT
-        if copy.changed_at is not None and self._quiet_periods(copy) >= periods:
+        if self._quiet_periods(copy) >= periods:
             return False
         if new.compression and not old.compression:
             head, copied = first_bytes(old, None), first_bytes(new, new.compression)
