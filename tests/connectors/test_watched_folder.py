@@ -294,6 +294,14 @@ def test_a_file_that_is_deleted_before_it_is_opened_is_reported(tmp_path, watche
     assert "/a was deleted, truncated or replaced before it was read" in diagnostics.text
 
 
+def test_a_file_may_be_overwritten_and_rotated_between_two_listings(tmp_path, watched):
+    append(log := tmp_path / "app.log", "one\n")
+    watched.step()
+    log.write_text("two\n")
+    log.rename(tmp_path / "app.log.1")
+    assert watched.settle() == ["two"]
+
+
 def test_two_files_may_swap_their_names(tmp_path, watched, perhaps_restore):
     put(tmp_path / "a", "a\n")
     put(tmp_path / "b", "b\n")

@@ -318,9 +318,8 @@ class FolderWatcher(SplitWatcher):
             try:
                 original = next((f for f in alike if f and self._waits_for(file, f)), None)
             except FileChangedError:  # perhaps the original has just been truncated
-                if file in new:
+                if file in new:  # the next listing will find it again
                     del self._files[file.split], self._news[file.split]
-                    self._unsure.add(seen.path)
                 continue
             if original and original.split != seen.original:
                 self._tell(file, seen._replace(phase=COPY, original=original.split))
