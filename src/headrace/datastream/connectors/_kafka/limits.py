@@ -13,6 +13,7 @@ from headrace.datastream.connectors._kafka.timestamps import EVENT_TIME_HEADER, 
 
 TOO_LARGE = "MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE"
 
+_PASSING = "_TIMED_OUT", "_TIMED_OUT_QUEUE", "_TRANSPORT", "UNKNOWN_TOPIC_OR_PART"
 _REFRESH_SECONDS = 60
 _REFRESH_TIMEOUT_SECONDS = 2
 # Between the choice of a timestamp and its check lie a queue, retries and two clocks.
@@ -107,16 +108,16 @@ class Limits:
                 self._set(topic, TopicLimits.of_settings(settings))
             except library().KafkaException as failure:
                 error = failure.args[0]
-                if error.name().endswith(("AUTHORIZATION_FAILED", "_UNSUPPORTED_FEATURE")):
-                    self._guess(topic)
-                else:
+                if error.name() in _PASSING:
                     errors[topic] = error
+                else:  # the right is missing, or this server does not answer such questions
+                    self._guess(topic)
         return errors
 
     def _guess(self, topic: str) -> None:
         self._cluster.warn_once(
             "settings",
-            f"the sink may not read the settings of the topic {topic!r}, so it sends small batches "
+            f"the sink cannot read the settings of the topic {topic!r}, so it sends small batches "
             "and takes only recent event times for timestamps. Allow it DescribeConfigs there",
         )
         if topic not in self._topics:
