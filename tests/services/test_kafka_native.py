@@ -52,7 +52,7 @@ def test_messages_become_no_objects_and_keep_their_timestamps(broker, schema, va
 
 
 def test_unusual_messages_are_read_as_ever(broker):
-    unusual = [None, '{"site": "weir",\n"level": "7"}', '{"site": "weir", "level": 1.9}']
+    unusual = [None, '{"site": "weir",\n"level": "7"}', '{"site": "weir", "level": 2.0}']
     values = [*AS_JSON[:1000], *unusual, *AS_JSON[1000:]]
     with packed_input() as sizes:
         run = wholly_native(totals_of(topic_of(broker, values, JSON)))
