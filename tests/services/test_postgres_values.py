@@ -58,7 +58,8 @@ def moments(rng, digits, has_zone):
         stored = moment if has_zone else moment.replace(tzinfo=None)
         cases.append((given, BAD if micros % 10 ** (6 - digits) else stored))
     finer = "2024-07-01T12:00:00.0000001Z", Instant(0, 1)
-    return cases + bad(*finer, "01/02/2024", "now", 1719835200, datetime.min.replace(tzinfo=EAST))
+    unclear = "01/02/2024", "now", "2024-07-01+02:00", "2024-07-01T12:30.5", 1719835200
+    return cases + bad(*finer, *unclear, datetime.min.replace(tzinfo=EAST))
 
 
 def decimals(rng, precision, scale):

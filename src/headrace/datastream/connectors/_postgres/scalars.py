@@ -7,6 +7,7 @@ here raises ValueError, with the cause, for a value that would not arrive as it 
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Context, Decimal, InvalidOperation
 from numbers import Integral, Real
@@ -28,6 +29,8 @@ _MOST_BYTES = {"name": 63, "char": 1}
 _HEADER_SIZE = 4
 """Postgres adds it to the modifier of a string or a numeric."""
 _PAST_MICROSECONDS = re.compile(r"[.,]\d{6}0*[1-9]")
+# Python reads a date's offset as a time of day, and a fraction of a minute as one of a second.
+_MISREAD = re.compile(r"^\d{4}-\d\d-\d\d[+-]|(?:^|[T ])\d\d(?::\d\d)?[.,]")
 _ENDLESS = "infinity", "-infinity"
 # The bits of an interval's modifier for seconds, minutes, hours and days, with their microseconds.
 _INTERVAL_UNITS = {12: 1, 11: 60 * 10**6, 10: 3600 * 10**6, 3: 86_400 * 10**6}
@@ -173,10 +176,10 @@ def _parsed(text: str, parse: Callable[[str], Any]) -> Any:
     """What other spellings mean depends on the server's settings."""
     if _PAST_MICROSECONDS.search(text):
         raise ValueError("it is finer than the microseconds that Postgres stores")
-    try:
-        return parse(text.strip())
-    except ValueError:
-        raise ValueError("it is not in the form of ISO 8601") from None
+    with suppress(ValueError):
+        if not _MISREAD.search(text := text.strip()):
+            return parse(text)
+    raise ValueError("it is not in the usual form of ISO 8601, as in 2024-01-31T13:05:00+02:00")
 
 
 def _require_precision(microseconds: int, digits: int) -> None:
