@@ -144,6 +144,7 @@ def test_compressed_files_are_unpacked_and_damage_is_named(tmp_path, name, libra
         ("absent", None, InvalidJobError, "absent does not exist$"),
         ("*.txt", None, InvalidJobError, "does not exist. Patterns are not expanded"),
         ("a.zip", lambda path: path.touch(), UnsupportedError, "a.zip cannot be read: unpack"),
+        ("a.tar.gz", lambda path: path.touch(), UnsupportedError, "a.tar.gz cannot be read"),
         ("pipe", os.mkfifo, UnsupportedError, "pipe is a pipe or a device"),
         ("loop", lambda path: path.symlink_to(path), InvalidJobError, "loop cannot be listed"),
     ],
@@ -260,6 +261,10 @@ def test_half_read_files_are_shared_out_anew_at_another_parallelism(tmp_path):
         (lambda path: path.unlink(), "/a is gone.*--fresh"),
         (lambda path: os.truncate(path, 5000), "/a has been changed.*--fresh"),
         (lambda path: path.write_text("other\n" * 9000), "/a has been changed.*--fresh"),
+        (
+            lambda path: path.write_bytes(path.read_bytes().replace(b"a 700", b"a 70000")),
+            "/a has been changed.*--fresh",
+        ),
     ],
 )
 def test_a_half_read_file_that_changed_stops_the_resume_until_it_is_back(tmp_path, meddle, message):

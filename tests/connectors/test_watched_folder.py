@@ -1,6 +1,7 @@
 """A watched folder gives every line once, however files arrive."""
 
 import bz2
+import errno
 import gzip
 import io
 import json
@@ -13,6 +14,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from headrace._engine.storage.local import LocalStorage
 from headrace.common import Duration, Time, WatermarkStrategy
 from headrace.datastream.connectors.file_system import StreamFormat
 from headrace.datastream.connectors.hybrid_source import HybridSource
@@ -21,10 +23,10 @@ from headrace.datastream.formats.csv import CsvReaderFormat, CsvSchema
 from headrace.datastream.formats.json import JsonLinesFormat
 from headrace.datastream.formats.parquet import ParquetColumnarRowInputFormat
 from headrace.datastream.window import TumblingEventTimeWindows
-from headrace.errors import BadRecordError, RestoreError
+from headrace.errors import BadRecordError, InvalidJobError, RestoreError
 from headrace.table import DataTypes
 from support.interrupted import Copying, file_source, read
-from support.jobs import committed_lines, new_env, wait_until
+from support.jobs import collect, committed_lines, new_env, wait_until
 from support.watched import Watched
 
 SOON = Duration.of_millis(10)
@@ -138,6 +140,34 @@ def test_a_file_that_stays_cut_short_is_reported_and_waited_for(tmp_path, diagno
     append(tmp_path / name, data[-5:])
     watched.settle()
     assert plain(watched.records) == expected
+
+
+@pytest.mark.parametrize("name", ["parquet", "avro", "csv.gz"])
+def test_an_empty_file_holds_nothing_whether_it_is_watched_or_not(tmp_path, name):
+    stream_format = ARRIVALS[name][0]
+    (tmp_path / name).touch()
+    assert Watched(tmp_path, stream_format=stream_format).settle() == []
+    assert (
+        collect(read(new_env(), file_source(tmp_path, stream_format=stream_format).build())) == []
+    )
+
+
+def test_a_file_may_become_readable_only_after_it_has_arrived(tmp_path, watched, monkeypatch):
+    denied = {str(tmp_path / "a"), str(tmp_path / "b")}
+
+    def open_if_allowed(self, path):  # no mode keeps root out
+        if path in denied:
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return open(path, "rb")
+
+    monkeypatch.setattr(LocalStorage, "open", open_if_allowed)
+    put(tmp_path / "a", "a\n")
+    assert watched.step() == []
+    denied.remove(str(tmp_path / "a"))
+    assert watched.step(4) == ["a"]
+    put(tmp_path / "b", "b\n")
+    with pytest.raises(InvalidJobError, match=r"Permission denied.*/b"):
+        watched.settle()
 
 
 def test_a_fault_of_the_whole_file_is_raised_once_the_file_is_quiet(tmp_path):

@@ -66,6 +66,16 @@ def test_an_input_that_is_still_open_is_not_read_short(hdfs):
     assert read_numbers(hdfs) == [1]
 
 
+def test_an_open_input_whose_size_does_not_show_its_last_block_is_refused_too(hdfs):
+    storage = storage_for(hdfs)
+    file = storage.create(f"{hdfs}/open")
+    file.write(b"1\n" * 2**20)
+    assert storage.stat(f"{hdfs}/open").size == 0
+    with pytest.raises(JobExecutionError, match="its writer has not closed it"):
+        read_numbers(hdfs)
+    file.close()
+
+
 def test_a_file_stays_whole_when_closing_it_is_hurried(hdfs):
     storage = storage_for(hdfs)
     for size in [1, 4 << 20, (4 << 20) + 1]:  # around the cluster's block size

@@ -27,11 +27,12 @@ class HdfsStorage(LeasedStorage):
         self._ask = self._clients.ask
 
     def open(self, path: str) -> BinaryIO:
-        async def begin(client: Any, name: str) -> tuple[Any, Any]:
-            return await client.get_file_info(name), await client.read(name)
+        async def begin(client: Any, name: str) -> tuple[Any, bool]:
+            status, reader = await client.get_file_info(name), await client.read(name)
+            return reader, len(reader) < status.length or await _has_open_block(client, status)
 
-        status, reader = self._ask(path, begin)
-        if len(reader) < status.length:  # it would seem to end before its last block
+        reader, is_open = self._ask(path, begin)
+        if is_open:  # it would seem to end before its last block
             text = "HDFS: its writer has not closed it. If that died, use `hdfs debug recoverLease`"
             raise OSError(errno.EBUSY, text, path)
 
@@ -105,6 +106,14 @@ class HdfsStorage(LeasedStorage):
             return bool(self._ask(path, lambda client, name: client.recover_lease(name)))
         except FileNotFoundError:
             return True
+
+
+async def _has_open_block(client: Any, status: Any) -> bool:
+    """The length leaves out a block that is being written, but the quota counts it in full."""
+    if not status.blocksize or not status.replication or status.length % status.blocksize:
+        return False
+    used = (await client.get_content_summary(status.path)).space_consumed
+    return bool(used == (status.length + status.blocksize) * status.replication)
 
 
 def _entry(status: Any) -> Entry:

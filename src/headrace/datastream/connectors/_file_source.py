@@ -38,7 +38,7 @@ class FileSource(Source):
     """Files, and the files in folders at any depth. Names that start with `.` or `_` are skipped.
 
     In a static set of files, a split is a path, and a position is the format's own, with the size
-    that the file had and a checksum of its start. The `_watch` modules cover a watched folder.
+    that the file had and checksums of its ends. The `_watch` modules cover a watched folder.
     """
 
     _format: FileFormat

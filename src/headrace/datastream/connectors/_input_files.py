@@ -18,6 +18,7 @@ from headrace._engine.storage.base import Entry, ObjectStorage
 from headrace._engine.storage.uris import storage_for
 
 HEAD_BYTES = 4096
+_TAIL_BYTES = 1024
 _OTHER_ARCHIVES = re.compile(r"\.(deflate|zip|tgz|tar(\.(gz|bz2|xz|zst))?)$", re.IGNORECASE)
 
 
@@ -82,16 +83,42 @@ def open_input(path: str, position: Any) -> BinaryIO:
         ) from None
 
 
-def identify(file: BinaryIO, path: str, position: Any) -> tuple[int, int]:
-    """The file's size and the checksum of its start. Raises if they show another file."""
+def identify(file: BinaryIO, path: str, position: Any) -> tuple[int, int, int]:
+    """The file's size and the checksums of its two ends. Raises if they show another file."""
     size = file.seek(0, os.SEEK_END)
-    file.seek(0)
-    head = file.read(HEAD_BYTES)
     if position is not None:
-        _, old_size, old_checksum = position
-        if size < old_size or zlib.crc32(head[:old_size]) != old_checksum:
+        old_size, head, tail = identity_in(position)
+        if size < old_size or not has_ends(file, old_size, head, tail):
             raise RestoreError(
                 f"{path} has been changed or replaced since the job began to read it. Put the "
                 "original back, or start from the beginning with --fresh"
             )
-    return size, zlib.crc32(head)
+    first, last = ends_of(file, size)
+    return size, zlib.crc32(first), zlib.crc32(last)
+
+
+def identity_in(position: Any) -> tuple[int, int, int | None]:
+    """What `identify` returned. A checkpoint need not have the second checksum."""
+    return position[1], position[2], position[3] if len(position) > 3 else None
+
+
+def has_ends(
+    file: BinaryIO, size: int, head: int, tail: int | None, is_direct: bool = False
+) -> bool:
+    """Whether the ends of the file's first `size` bytes have these checksums."""
+    first, last = ends_of(file, size, is_direct)
+    return zlib.crc32(first) == head and tail in (None, zlib.crc32(last))
+
+
+def ends_of(file: BinaryIO, size: int, is_direct: bool = False) -> tuple[bytes, bytes]:
+    """Of the first `size` bytes. A direct read passes by the buffer, and keeps the position."""
+
+    def read(start: int, stop: int) -> bytes:
+        if start >= stop:
+            return b""
+        if is_direct:
+            return os.pread(file.fileno(), stop - start, start)
+        file.seek(start)
+        return file.read(stop - start)
+
+    return read(0, min(size, HEAD_BYTES)), read(max(size - _TAIL_BYTES, HEAD_BYTES), size)

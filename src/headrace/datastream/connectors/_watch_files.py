@@ -22,10 +22,9 @@ from headrace.datastream.connectors._compression import (
     compression_by_start,
     unpacked,
 )
-from headrace.datastream.connectors._input_files import HEAD_BYTES
+from headrace.datastream.connectors._input_files import HEAD_BYTES, ends_of, has_ends
 from headrace.datastream.connectors._watch_probes import birth_time, has_writer
 
-_TAIL_BYTES = 1024
 _TRANSIENT_ERRORS = errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ESTALE, errno.EBUSY
 
 # The phases of a file. They are text because they go into checkpoints.
@@ -106,7 +105,7 @@ def look_at(path: str, entry: Entry, root: int | None, may_unpack: bool) -> Look
         is_replaced = size != entry.size and isinstance(storage_for(path), ObjectStorage)
         if size < entry.size or is_replaced:
             raise FileChangedError(path)
-        head, tail = _ends(file, entry.size, is_local(path))
+        head, tail = ends_of(file, entry.size, is_local(path))
         born, writer, age = None, None, 0.0
         if is_local(path):
             status = os.fstat(file.fileno())
@@ -161,19 +160,4 @@ def first_bytes(seen: Sighting, compression: str | None) -> bytes:
 
 
 def _has_bytes_of(seen: Sighting, file: BinaryIO, is_direct: bool) -> bool:
-    head, tail = _ends(file, seen.size, is_direct)
-    return zlib.crc32(head) == seen.head and seen.tail in (None, zlib.crc32(tail))
-
-
-def _ends(file: BinaryIO, size: int, is_direct: bool) -> tuple[bytes, bytes]:
-    """Of the first `size` bytes. A direct read passes by the buffer, and keeps the position."""
-
-    def read(start: int, stop: int) -> bytes:
-        if start >= stop:
-            return b""
-        if is_direct:
-            return os.pread(file.fileno(), stop - start, start)
-        file.seek(start)
-        return file.read(stop - start)
-
-    return read(0, min(size, HEAD_BYTES)), read(max(size - _TAIL_BYTES, HEAD_BYTES), size)
+    return has_ends(file, seen.size, seen.head, seen.tail, is_direct)

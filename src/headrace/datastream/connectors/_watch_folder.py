@@ -32,6 +32,7 @@ from headrace.datastream.connectors._compression import compression_by_name, ope
 from headrace.datastream.connectors._input_files import (
     HEAD_BYTES,
     files_at,
+    identity_in,
     listing_errors,
     require_readable,
 )
@@ -94,6 +95,8 @@ class FolderWatcher(SplitWatcher):
         self._files: dict[str, _File] = {}
         self._named_files: set[str] = set()
         """Those of `paths` that are files. They may be away for a while, unlike folders."""
+        self._denied: dict[str, float] = {}
+        """Since when a path could not be opened for lack of permission."""
         self._splits_made = 0
         self._now = self._last_poll = -float("inf")
         # These belong to one listing.
@@ -120,9 +123,9 @@ class FolderWatcher(SplitWatcher):
         if not is_finished:
             if position is None:
                 return None  # none of it was read, so the first listing may find it anew
-            own, size, head = position
             compression = compression_by_name(path) if self._may_unpack else None
-            return Followed(tuple(Sighting(path, size, head, None, compression)), False, (own,))
+            seen = Sighting(path, *identity_in(position), compression)
+            return Followed(tuple(seen), False, tuple(Progress(position[0])))
         with listing_errors(path), suppress(FileChangedError):
             if (entry := storage_for(path).stat(path)) and entry.size and not entry.is_folder:
                 seen = look_at(path, entry, None, self._may_unpack).sighting
@@ -146,6 +149,7 @@ class FolderWatcher(SplitWatcher):
                 strangers = self._match_successors(strangers)
             self._sort_out_copies([self._add(look) for look in strangers])
         self._forget()
+        self._denied = {path: since for path, since in self._denied.items() if path in self._unsure}
         self._listed = {}
         return self._news
 
@@ -200,7 +204,12 @@ class FolderWatcher(SplitWatcher):
     def _look(self, path: str) -> Look | None:
         entry, root = self._listed[path]
         with self._unless_changed(path):
-            look = look_at(path, entry, root, self._may_unpack)
+            try:
+                look = look_at(path, entry, root, self._may_unpack)
+            except PermissionError:  # a program that copies a file often sets its mode last
+                if self._now - self._denied.setdefault(path, self._now) >= self._quiet_seconds:
+                    raise
+                raise FileChangedError(path) from None
             if look.sighting.compression:
                 opener(look.sighting.compression, path)
             return look
