@@ -1,0 +1,228 @@
+"""With one hot key, native code does no more work than its calls earn, or leaves the operator."""
+
+import random
+
+import pytest
+
+from headrace._engine.native.library import overhead
+from headrace._engine.native.stages import lending
+from headrace.common import Configuration, Duration, Time, Types, WatermarkStrategy
+from headrace.datastream import (
+    KeyedProcessFunction,
+    ProcessJoinFunction,
+)
+from headrace.datastream.state import ValueStateDescriptor
+from headrace.datastream.window import EventTimeSessionWindows
+from headrace.testing import assert_survives_crashes
+from support.tiers import after_sampling, on_both_tiers, run_on
+
+TIER = "execution.native-tier"
+ANY = Types.PICKLED_BYTE_ARRAY()
+
+
+class Stateful(KeyedProcessFunction):
+    def __init__(self, step):
+        self.step = step
+
+    def open(self, runtime_context):
+        self.value = runtime_context.get_state(ValueStateDescriptor("value", ANY))
+        self.other = runtime_context.get_state(ValueStateDescriptor("other", ANY))
+
+    def process_element(self, n, ctx):
+        if (result := self.step(self, n)) is not None:
+            yield result
+
+
+def keyed(count, function, key=lambda n: 0):
+    return lambda env: env.from_collection(range(count)).key_by(key).process(function)
+
+
+def hot_key(stream, lag=10**9):
+    strategy = WatermarkStrategy.for_bounded_out_of_orderness(Duration.of_millis(lag))
+    strategy = strategy.with_timestamp_assigner(lambda n, _: n)
+    return stream.assign_timestamps_and_watermarks(strategy).key_by(lambda _: 0)
+
+
+def sessions(stream, gap, lag=10**9):
+    return hot_key(stream, lag).window(EventTimeSessionWindows.with_gap(Time.milliseconds(gap)))
+
+
+def bailing(n):
+    """The same number, by way of one that only the interpreter can hold."""
+    return (n + 2) * 2**62 // 2**62 - 2
+
+
+def stateful_stage(run):
+    return [each for each in run.stages if each.has_state][-1]
+
+
+def shared_tails(state, n):
+    """Lists that share their items each append something of their own, and some calls bail."""
+    items, other = state.value.value() or [], state.other.value() or []
+    if n % 7 == 0:
+        other = items[n % 3 :]
+    longer = items + [f"temporary {n}"] if n % 11 == 0 else items[:1]  # noqa: RUF005
+    other.append(f"other {n}")
+    items.append(f"item {n}")
+    if n % 5 == 0:
+        items.pop()
+        items.append(f"again {bailing(n) if n % 65 == 0 else n}")
+    state.value.update(items)
+    state.other.update(other)
+    return items[-3:], other[-3:], longer[-2:], len(other)
+
+
+def test_lists_that_share_their_items_do_not_see_each_others_appends():
+    run = on_both_tiers(keyed(600, Stateful(shared_tails), lambda n: n % 2))
+    assert run.native_calls > 550
+    assert run.bails
+
+
+@pytest.mark.thorough
+def test_lists_that_grow_in_place_survive_crashes():
+    build = keyed(300, Stateful(shared_tails), lambda n: n % 2)
+    results = [
+        sorted(assert_survives_crashes(build, configuration=Configuration().set_string(TIER, tier)))
+        for tier in ("off", "always")
+    ]
+    assert len(results[0]) == 300
+    assert results[0] == results[1]
+
+
+def test_an_interpreted_call_borrows_only_the_sessions_that_it_can_touch(monkeypatch):
+    def added(a, b):
+        return a + (bailing(b) if b % 7 == 0 else b)
+
+    chance, loans, can_afford = random.Random(3), [], lending.LendingAccount.can_afford
+    times = [4 * n + chance.randrange(40) for n in range(1500)]
+    monkeypatch.setattr(
+        lending.LendingAccount, "can_afford", lambda *a: (loans.append(a[2]), can_afford(*a))[1]
+    )
+    run = after_sampling(times, lambda stream: sessions(stream, 4).reduce(added))
+    assert len(run.records) > 300
+    assert len(loans) > 50
+    assert max(loans) < 12
+
+
+# What sends an operator back to the interpreter
+
+
+def assign(state, n):
+    items = state.value.value() or [0] * 50_000
+    items[n] = n
+    state.value.update(items)
+    return items[n // 2]
+
+
+def measure_text(state, n):
+    state.value.update(text := state.value.value() or "é" * (200_000 + n))
+    return text[len(text) - 1 - n]
+
+
+ROWS = {n: list(range(20_000)) for n in range(30)}
+
+
+def fill(size):
+    totals = [0] * size
+    for n in range(1, size):
+        totals[n] = totals[n - 1] + n
+    return totals[-1]
+
+
+def spell(size):
+    text = ""
+    for n in range(size):
+        text += f"{n} and some more words, "
+    return len(text)
+
+
+def search(size):
+    text, at = "a long word " * size, 0
+    for _ in range(size):
+        at = text.find("word", at) + 1
+    return at
+
+
+def look_up(size):
+    return sum(ROWS[n % 2][n] for n in range(size))
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"), [(assign, "copies a long list"), (measure_text, "counts the characters")]
+)
+@pytest.mark.thorough
+def test_work_on_long_state_that_python_would_not_do_ends_native_code(step, reason):
+    stage = stateful_stage(on_both_tiers(keyed(600, Stateful(step))))
+    assert stage.retirement.startswith(reason)
+    assert "test_growth.py, line" in stage.retirement
+    assert stage.shapes.keys() >= {"impossible"}
+
+
+@pytest.mark.parametrize("function", [fill, spell, search, look_up])
+@pytest.mark.thorough
+def test_a_call_that_would_be_quadratic_ends_native_code(function):
+    run = on_both_tiers(lambda env: env.from_collection([10_000] * 5).map(function))
+    assert run.stages[0].retirement.startswith("copies a long list or text")
+
+
+@pytest.mark.thorough
+def test_one_pass_over_each_long_record_is_no_overhead():
+    def extended(count):
+        words = ("word " * count).split()
+        words.append("more")
+        return len(words)
+
+    cost = 20_000 * 80
+    count = 2 * overhead.MAX_DEBT // cost
+    run = run_on("always", lambda env: env.from_collection([20_000] * count).map(extended))
+    assert run.native_calls == count
+
+
+@pytest.mark.thorough
+def test_calls_repay_an_occasional_copy():
+    def rarely_assign(state, n):
+        items = state.value.value() or [0] * 10_000
+        if n % 50 == 0:
+            items[0] = n
+        state.value.update(items)
+
+    count = 50 * 2 * overhead.MAX_DEBT // 80_000
+    assert run_on("always", keyed(count, Stateful(rarely_assign))).native_calls == count
+
+
+def test_sessions_in_shuffled_order_go_to_the_interpreter():
+    times = [n * 7919 % 3000 * 10 for n in range(3000)]
+    run = run_on("always", lambda env: sessions(env.from_collection(times), 3).reduce(max))
+    assert [int(text) for text, _ in run.records] == sorted(times)
+    assert "far behind the latest session" in stateful_stage(run).retirement
+
+
+class Pairs(ProcessJoinFunction):
+    def process_element(self, left, right, ctx):
+        yield left, right
+
+
+@pytest.mark.thorough
+def test_a_join_whose_records_come_backwards_goes_to_the_interpreter():
+    def build(env):
+        left, right = (hot_key(env.from_collection(each)) for each in (range(15_000, 0, -1), [7]))
+        join = left.interval_join(right).between(Time.milliseconds(0), Time.milliseconds(1))
+        return join.process(Pairs())
+
+    run = run_on("always", build)
+    assert sorted(text for text, _ in run.records) == ["tuple(6, 7)", "tuple(7, 7)"]
+    assert any("far behind" in (stage.retirement or "") for stage in run.stages)
+
+
+def test_a_calm_start_buys_no_loans_for_a_burst():
+    account, lent = lending.LendingAccount(), 0
+    for size in range(1000, 10**9, 1000):
+        lent += size
+        if not account.can_afford(size, 1, 10**12):
+            break
+    assert lent < 2 * lending._ALLOWANCE
+
+
+def test_a_rare_loan_may_be_of_any_size():
+    account = lending.LendingAccount()
+    assert all(account.can_afford(10**9, 1, n * 10**7) for n in range(1, 100))
