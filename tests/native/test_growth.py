@@ -6,13 +6,16 @@ import pytest
 
 from headrace._engine.native.library import overhead
 from headrace._engine.native.stages import lending
+from headrace._engine.native.stages.table import Table
 from headrace.common import Configuration, Duration, Time, Types, WatermarkStrategy
 from headrace.datastream import (
+    AggregateFunction,
     KeyedProcessFunction,
     ProcessJoinFunction,
+    ProcessWindowFunction,
 )
-from headrace.datastream.state import ValueStateDescriptor
-from headrace.datastream.window import EventTimeSessionWindows
+from headrace.datastream.state import ListStateDescriptor, ValueStateDescriptor
+from headrace.datastream.window import EventTimeSessionWindows, TumblingEventTimeWindows
 from headrace.testing import assert_survives_crashes
 from support.tiers import after_sampling, on_both_tiers, run_on
 
@@ -30,6 +33,18 @@ class Stateful(KeyedProcessFunction):
 
     def process_element(self, n, ctx):
         if (result := self.step(self, n)) is not None:
+            yield result
+
+
+class Listing(KeyedProcessFunction):
+    def __init__(self, step):
+        self.step = step
+
+    def open(self, runtime_context):
+        self.items = runtime_context.get_list_state(ListStateDescriptor("items", ANY))
+
+    def process_element(self, n, ctx):
+        if (result := self.step(self.items, n)) is not None:
             yield result
 
 
@@ -54,6 +69,118 @@ def bailing(n):
 
 def stateful_stage(run):
     return [each for each in run.stages if each.has_state][-1]
+
+
+@pytest.fixture
+def moved(monkeypatch):
+    """The bytes of state in each arena that a table leaves, which includes all copies made."""
+    sizes, move = [], Table._move_referred
+
+    def noting(table, *wanted):
+        sizes.append(table.arena.used)
+        return move(table, *wanted)
+
+    monkeypatch.setattr(Table, "_move_referred", noting)
+    return sizes
+
+
+# What native code does in constant time
+
+MANY = 20_000
+
+
+def append(state, n):
+    items = state.value.value() or []
+    items.append((n, str(n)))
+    state.value.update(items)
+    return (len(items), items[n // 2]) if n % 5000 == 4999 else None
+
+
+def append_in_a_dict(state, n):
+    held = state.value.value() or {"items": []}
+    held["items"] += [n * 0.5]
+    state.value.update(held)
+    return sum(held["items"]) if n % 5000 == 4999 else None
+
+
+def queue(state, n):
+    items = state.value.value() or []
+    items.append(n)
+    if n % 3 == 0:
+        items.pop(0)
+    state.value.update(items)
+    return items[:2] if n % 5000 == 4999 else None
+
+
+class Gather(AggregateFunction):
+    def create_accumulator(self):
+        return []
+
+    def add(self, value, items):
+        items.append(value)
+        return items
+
+    def merge(self, a, b):
+        return a + b
+
+    def get_result(self, items):
+        return len(items), sum(items)
+
+
+class Count(ProcessWindowFunction):
+    def process(self, key, context, elements):
+        yield len(elements), sum(elements)
+
+
+def gathered(env):
+    windows = TumblingEventTimeWindows.of(Time.days(1))
+    return hot_key(env.from_collection(range(MANY))).window(windows).aggregate(Gather())
+
+
+def beside_passing_keys(items, n):
+    items.add(n)
+    if n % 2:
+        items.clear()
+    return len(items.get()) if n == 4 * MANY - 2 else None
+
+
+LINEAR = {
+    "value list": keyed(MANY, Stateful(append)),
+    "list in a dict": keyed(MANY, Stateful(append_in_a_dict)),
+    "queue": keyed(MANY, Stateful(queue)),
+    "accumulator": gathered,
+}
+
+
+@pytest.mark.parametrize("name", LINEAR)
+def test_appending_to_a_list_in_state_copies_nothing(moved, name):
+    run = on_both_tiers(LINEAR[name])
+    stage = stateful_stage(run)
+    assert run.records
+    assert (stage.retirement, stage.interpreted) == (None, 0)
+    assert sum(moved) + stage.tables[0].arena.used < 400 * MANY
+
+
+@pytest.mark.parametrize(
+    ("build", "result", "bytes_per_record"),
+    [
+        (keyed(4 * MANY, Listing(beside_passing_keys), lambda n: n % 2 * n), "40000", 130),
+        (
+            lambda env: sessions(env.from_collection(range(4 * MANY)), 5).process(Count()),
+            "tuple(80000, 3199960000)",
+            400,
+        ),
+    ],
+    ids=["passing keys", "one long session"],
+)
+@pytest.mark.thorough
+def test_new_entries_do_not_have_a_long_list_moved_again_and_again(
+    moved, build, result, bytes_per_record
+):
+    run = run_on("always", build)
+    assert [text for text, _ in run.records] == [result]
+    assert not stateful_stage(run).retirement
+    assert sum(moved) < bytes_per_record * 4 * MANY
 
 
 def shared_tails(state, n):

@@ -60,6 +60,8 @@ class Compiler(Flow):
         """How often code has been written that registers or deletes a timer."""
         self.engine: dict[int, dict[str, Callable[..., Value | None]]] = {}
         """What the methods of the engine's objects do, such as a state's, by the object's id."""
+        self.append_in_state: Callable[..., Value] = lambda items, item, otherwise: otherwise()
+        """A stage with state replaces this, so that the lists which it keeps grow in place."""
 
     @contextmanager
     def inside(

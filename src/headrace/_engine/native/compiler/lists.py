@@ -127,11 +127,16 @@ def append(c: Compiler, target: Value, value: Value, /) -> None:
         more = b.add(b.mul(count, 2), 12)
         return _pair(_moved(c, start, count, more, shape), more)
 
+    def in_scratch() -> Value:
+        place = c.choose(b.test("slt", count, room), lambda: _pair(start, room), grown)
+        first = c.flatten(place, shapes.tuple_of(INT, INT))[0]
+        b.store_all(b.add(first, b.mul(count, shape.width * WORD)), words)
+        return place
+
     words = c.flatten_into_memory(value, shape)
-    place = c.choose(b.test("slt", count, room), lambda: _pair(start, room), grown)
-    start, room = c.flatten(place, shapes.tuple_of(INT, INT))
-    b.store_all(b.add(start, b.mul(count, shape.width * WORD)), words)
-    c.mutate(target, Scalar(old.shape, (start, b.op("add", count, 1), room)))
+    place = c.append_in_state(old, words, in_scratch)
+    address, new_room = c.flatten(place, shapes.tuple_of(INT, INT))
+    c.mutate(target, Scalar(old.shape, (address, b.op("add", count, 1), new_room)))
 
 
 def _pair(first: Word, second: Word) -> Value:

@@ -6,6 +6,7 @@ are fetched into the processor's cache, which is most of what a call would wait 
 
 import os
 from collections.abc import Callable, Generator, Iterable
+from functools import partial
 from typing import Any
 
 from headrace._engine.checkpoint.writing import OperatorSnapshot
@@ -35,6 +36,7 @@ from headrace._engine.native.stages.kernel import (
 from headrace._engine.native.stages.lending import LendingAccount
 from headrace._engine.native.stages.snapshots import FrozenNative
 from headrace._engine.native.stages.stage import Setting, Stage
+from headrace._engine.native.stages.state_lists import append_in_state
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.stages.table import Entries, Table, check_key_shape, write_keep
 from headrace._engine.native.watching import sample_keys
@@ -176,6 +178,8 @@ class KeyedStage(Stage):
         """`body` gets the record, and the words and the hash of its key in the table."""
         b, c, shape = k.b, k.c, self.shape("key")
         c.overhead.watch(each.arena.address for each in self.tables)
+        laid_out = [each for each in self.tables if hasattr(each, "value")]
+        c.append_in_state = partial(append_in_state, k, laid_out)
         width = shape.width + 2
         keys, ahead, count, index = b.stack(_ROWS_AHEAD * width), *(b.variable() for _ in range(3))
         start, look, looked, next_call = (b.new_block() for _ in range(4))

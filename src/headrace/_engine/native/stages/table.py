@@ -27,8 +27,8 @@ _MAX_ENTRIES = 1 << 30
 _MIN_ARENA_BYTES = 64 << 10
 _SLOTS_PER_ENTRY = 4
 _SLICE = 4096
-_ARENA_SHARE = 16
-"""A rebuild copies the arena too, so the entries get room for at least a sixteenth of its size."""
+_NEARLY_FULL = 64
+"""A call may ask for several entries at once, so they may run out while so many are left."""
 
 
 def check_key_shape(shape: Shape) -> None:
@@ -84,6 +84,7 @@ class Table:
         """Roughly how much has come from the interpreter in all."""
         self.growth = 3
         """How many times its live contents the arena may hold."""
+        self._paid_bytes = 0
         self._sealed = Words([0])
         self._header = Words([0] * tables.HEADER_WORDS)
         self.address = self._header.address
@@ -214,8 +215,7 @@ class Table:
         """Leave the dead behind, and make room for as much again as is live, and for `more`."""
         header = self._header.values
         live = compiled(tables.count_live)(self.address)
-        spare = max(live // 2, self.arena.used // (_ARENA_SHARE * self.stride))
-        capacity = 1 << (max(live + spare + more, _MIN_ENTRIES) - 1).bit_length()
+        capacity = 1 << (max(live + live // 2 + more, _MIN_ENTRIES) - 1).bit_length()
         capacity = _settled(capacity, header[tables.CAPACITY])
         if capacity > _MAX_ENTRIES:
             return False
@@ -223,7 +223,7 @@ class Table:
         compiled(tables.copy_live)(
             self._entries.address, header[tables.USED], self.stride, entries.address
         )
-        if self._pair.has_pointers:
+        if self._pair.has_pointers and self._is_due_to_move():
             self._move_referred(entries, live, more_bytes)
         slots = capacity * _SLOTS_PER_ENTRY
         self._entries, self._index = entries, scattered(4 * slots)
@@ -236,6 +236,18 @@ class Table:
             *(self._agenda.address, 0, self._open_runs.address),
         )
         compiled(tables.index_all)(self.address)
+        return True
+
+    def _is_due_to_move(self) -> bool:
+        """If only the entries ran out, a large arena stays until enough of them have paid for it.
+
+        Otherwise one key's long list would be copied for each thousand keys that come and go.
+        """
+        used, capacity = self._header.values[tables.USED], self._header.values[tables.CAPACITY]
+        self._paid_bytes += 4 * used * self.stride
+        if used and used + _NEARLY_FULL >= capacity and self._paid_bytes < self.arena.used:
+            return False
+        self._paid_bytes = 0
         return True
 
     def _move_referred(self, entries: Region, live: int, more_bytes: int) -> None:
