@@ -58,7 +58,7 @@ class Watched:
 def watch(monkeypatch):
     """Starts a job, and cancels it at the end. `why` has less patience than usual."""
     monkeypatch.setattr("headrace._engine.monitor.observer._SAMPLED_SECONDS", 0.4)
-    monkeypatch.setattr("headrace._engine.monitor.why._STILL_SECONDS", 0.6)
+    monkeypatch.setattr("headrace._engine.monitor.stalls._STILL_SECONDS", 0.6)
     monkeypatch.setattr("headrace._engine.monitor.why._SLOW_CHECKPOINT_MS", 600)
     clients = []
 

@@ -52,7 +52,7 @@ def _operator(picture: Picture, operator_id: str) -> Answer:
     tiers = [part.tier for part in picture.parts(operator_id)]
     return {
         "id": operator_id,
-        "name": operator.name,
+        "name": picture.names[operator_id],
         "chain": picture.chain_of[operator_id],
         "parallelism": operator.parallelism,
         "is_keyed": operator.keyed,
@@ -75,7 +75,7 @@ def _inputs(picture: Picture, operator_id: str) -> list[Answer]:
     """An assigner's slowest splits, or the slowest channels into the head of a chain."""
     is_head = picture.plan.chains[picture.chain_of[operator_id]].head == operator_id
     times = [
-        t for part in picture.parts(operator_id) if part.clockwork for t in part.clockwork.splits
+        t for part in picture.parts(operator_id) if part.assigner for t in part.assigner.splits
     ]
     if is_head and not times:
         times = [time for each in picture.subtasks(operator_id) for time in each.now.inputs]

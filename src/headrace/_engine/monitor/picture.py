@@ -7,6 +7,7 @@ from typing import Any
 from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.monitor.control import Answer
 from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.plan.lookups import distinct_names
 from headrace._engine.runtime.inquiries import Situation
 from headrace._engine.runtime.statistics import OperatorStatistics, TaskStatistics
 
@@ -64,6 +65,7 @@ class Picture:
         self, plan: JobPlan, job: Answer, situation: Situation, before: Situation | None = None
     ) -> None:
         self.plan = plan
+        self.names = distinct_names(plan)
         self.job = job
         self.past = situation.past
         self.stuck = situation.stuck
@@ -98,13 +100,9 @@ class Picture:
         return sum(part.counters.get(name, 0) for part in parts)
 
     def watermark(self, operator_id: str) -> int:
-        """The lowest among the subtasks, leaving out an assigner's idle ones."""
+        """The lowest among the subtasks, leaving out a source's or an assigner's idle ones."""
         parts = self.parts(operator_id)
-        active = [
-            part.watermark
-            for part in parts
-            if not (part.clockwork and all(split.is_idle for split in part.clockwork.splits))
-        ]
+        active = [part.watermark for part in parts if not part.is_idle]
         return min(active, default=max((p.watermark for p in parts), default=MIN_TIMESTAMP))
 
     def commonest_keys(self, operator_id: str) -> list[dict[str, Any]]:

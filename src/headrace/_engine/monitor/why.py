@@ -1,24 +1,21 @@
 """From a picture of a job to what holds it back, and what to do about that."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 from headrace._engine.core import options
-from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.core.log import count_of
 from headrace._engine.monitor.control import Answer
-from headrace._engine.monitor.picture import Picture, Subtask, known_time
+from headrace._engine.monitor.finding import BLOCKED, finding
+from headrace._engine.monitor.picture import Picture
+from headrace._engine.monitor.stalls import stalls
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.runtime.history import FAILED, IN_PROGRESS, CheckpointRecord
-from headrace._engine.runtime.statistics import Clockwork
-from headrace._engine.time.stalls import describe_time
 
-_STILL_SECONDS = 2
 _OWN_WORK_SECONDS = 10
 """How long a worker may take to start or to compile."""
 _SLOW_CHECKPOINT_MS = 2000
 _RECENT_MS = 300_000
-_BLOCKED, _SATURATED = 0.5, 0.8
+_SATURATED = 0.8
 _HOT_SHARE, _MIN_SAMPLE = 0.2, 50
 
 
@@ -28,8 +25,7 @@ def findings(picture: Picture, now_ms: int) -> list[Answer]:
         *_shortage(picture),
         *_stuck_calls(picture),
         *_restarts(picture, now_ms),
-        *_held_watermarks(picture),
-        *_missing_watermarks(picture),
+        *stalls(picture),
         *_bottleneck(picture),
         *_slow_checkpoint(picture, now_ms),
         *_hot_keys(picture),
@@ -37,13 +33,9 @@ def findings(picture: Picture, now_ms: int) -> list[Answer]:
     ]
 
 
-def _finding(kind: str, message: str, fix: str, **details: Any) -> Answer:
-    return {"kind": kind, "message": message, "fix": fix, **details}
-
-
 def _shortage(picture: Picture) -> Iterator[Answer]:
     if shortage := picture.job["waiting_for"]:
-        yield _finding(
+        yield finding(
             "shortage",
             f"The job waits for {shortage}.",
             f"Add nodes, ask for less with execution.ray.worker.*, or set "
@@ -60,19 +52,11 @@ def _place(picture: Picture, chain: int, subtask: int) -> str:
     return f" (subtask {subtask + 1} of {parallelism})" if parallelism > 1 else ""
 
 
-def _upstream(picture: Picture, operator_id: str) -> set[str]:
-    found = {operator_id}
-    for edge in reversed(picture.plan.edges):
-        if edge.target in found:
-            found.add(edge.source)
-    return found
-
-
 def _stuck_calls(picture: Picture) -> Iterator[Answer]:
     for stuck in picture.stuck:
         if not stuck.is_in_operator and stuck.seconds < _OWN_WORK_SECONDS:
             continue
-        yield _finding(
+        yield finding(
             "stuck",
             _sentence(stuck.description),
             "Its worker does nothing else meanwhile, and checkpoints wait. Give the call a "
@@ -84,120 +68,12 @@ def _stuck_calls(picture: Picture) -> Iterator[Answer]:
 def _restarts(picture: Picture, now_ms: int) -> Iterator[Answer]:
     for time_ms, failure in picture.past.failures[:1]:
         if now_ms - time_ms < _RECENT_MS or picture.job["status"] == "RESTARTING":
-            yield _finding(
+            yield finding(
                 "restart",
                 f"The job failed {(now_ms - time_ms) / 1000:.0f} s ago: {failure.brief}",
                 "Each restart goes back to the last checkpoint. Mend the cause, or catch the "
                 "error in the function.",
                 seconds=round((now_ms - time_ms) / 1000, 1),
-            )
-
-
-class _Hold(NamedTuple):
-    """One subtask of an assigner."""
-
-    operator_id: str
-    subtask: Subtask
-    watermark: int
-    clockwork: Clockwork
-
-    @property
-    def is_idle(self) -> bool:
-        return all(split.is_idle for split in self.clockwork.splits)
-
-
-def _holds(picture: Picture) -> list[_Hold]:
-    return [
-        _Hold(operator_id, subtask, part.watermark, part.clockwork)
-        for subtasks in picture.chains
-        for subtask in subtasks
-        for operator_id, part in subtask.now.operators.items()
-        if part.clockwork
-    ]
-
-
-def _held_watermarks(picture: Picture) -> Iterator[Answer]:
-    """For each keyed operator, the slowest of all the input that reaches it."""
-    holds, named = _holds(picture), set()
-    for operator_id, operator in picture.plan.operators.items():
-        upstream = _upstream(picture, operator_id) if operator.keyed else set()
-        peers = [h for h in holds if h.operator_id in upstream and h.watermark < MAX_TIMESTAMP]
-        if not peers:
-            continue
-        active = [each for each in peers if not each.is_idle]
-        slowest = (min if active else max)(active or peers, key=lambda each: each.watermark)
-        is_still = slowest.clockwork.still_seconds >= _STILL_SECONDS
-        # Rates that reach back to before it stopped would show records that no longer come.
-        rate_seconds = slowest.subtask.gain(lambda task: task.seconds)
-        is_alone = all(each.clockwork.highest <= slowest.watermark for each in peers)
-        if is_alone and slowest.subtask.records_per_second:
-            is_still = is_still and slowest.clockwork.still_seconds >= rate_seconds
-        # Input that cannot be read for back-pressure is not silent, and has its own finding.
-        if (
-            is_still
-            and slowest.subtask.back_pressured < _BLOCKED
-            and slowest.operator_id not in named
-        ):
-            named.add(slowest.operator_id)
-            yield _hold(picture, slowest, max(each.clockwork.highest for each in peers), peers)
-
-
-def _hold(picture: Picture, hold: _Hold, highest: int, peers: list[_Hold]) -> Answer:
-    name, seconds = picture.plan.operators[hold.operator_id].name, hold.clockwork.still_seconds
-    is_known = known_time(hold.watermark) is not None
-    place = f"at {describe_time(hold.watermark)}" if is_known else "before its first record"
-    details = {
-        "operator": name,
-        "watermark": known_time(hold.watermark),
-        "seconds": round(seconds, 1),
-    }
-    is_reading = any(each.subtask.records_per_second for each in peers)
-    split = None if hold.is_idle else hold.clockwork.splits[0]
-    if split and split.watermark < highest:
-        return _finding(
-            "watermark",
-            f"The watermark of {name!r} has been held for {seconds:.0f} s by {split.name}, "
-            f"{place}, while other input has reached {describe_time(highest)}.",
-            "Windows and timers wait. If that input may be silent, "
-            + ("shorten the timeout of" if hold.clockwork.has_idle_timeout else "use")
-            + " with_idleness(); if files are in time order by name, use in_time_order().",
-            input=split.name,
-            **details,
-        )
-    idleness = "" if hold.clockwork.has_idle_timeout else "use with_idleness() and "
-    cause, fix = (
-        ("no record brings a later timestamp", "Check that timestamps are in milliseconds.")
-        if is_reading
-        else (
-            "the whole stream is quiet",
-            f"The last windows wait for a later record. To have event time go on with the clock, "
-            f"{idleness}set {options.WATERMARK_ADVANCE.key} to true.",
-        )
-    )
-    message = f"The watermark of {name!r} has stood {place} for {seconds:.0f} s: {cause}."
-    return _finding("watermark", message, fix, input=None, **details)
-
-
-def _missing_watermarks(picture: Picture) -> Iterator[Answer]:
-    assigners = {hold.operator_id for hold in _holds(picture)}
-    for operator_id, operator in picture.plan.operators.items():
-        if operator.kind not in ("aligned window", "interval join") or picture.plan.batch_mode:
-            continue
-        upstream = _upstream(picture, operator_id)
-        is_heard = all(picture.parts(each) for each in upstream)
-        if (
-            is_heard
-            and not upstream & assigners
-            and picture.watermark(operator_id) == MIN_TIMESTAMP
-        ):
-            yield _finding(
-                "watermark",
-                f"{operator.name!r} works in event time, but has had no watermark.",
-                "Give the source a watermark strategy, or use assign_timestamps_and_watermarks().",
-                operator=operator.name,
-                input=None,
-                watermark=None,
-                seconds=round(picture.subtasks(operator_id)[0].now.seconds, 1),
             )
 
 
@@ -209,12 +85,12 @@ def _bottleneck(picture: Picture) -> Iterator[Answer]:
         for edge in picture.plan.edges
         if not edge.chained
         and (share := max((s.back_pressured for s in picture.subtasks(edge.source)), default=0))
-        >= _BLOCKED
+        >= BLOCKED
     }
     suspects = [
         each
         for each in subtasks
-        if (each.now.task[0] in waiting and each.back_pressured < _BLOCKED)
+        if (each.now.task[0] in waiting and each.back_pressured < BLOCKED)
         or sum(other.busy for other in subtasks if other.index == each.index) >= _SATURATED
     ]
     if not suspects:
@@ -235,7 +111,7 @@ def _bottleneck(picture: Picture) -> Iterator[Answer]:
         message += (
             f" {picture.plan.operators[sender].name!r} waits for it {blocked:.0%} of the time."
         )
-    yield _finding(
+    yield finding(
         "back-pressure",
         message,
         "Raise the parallelism, or make the function cheaper: `headrace explain` says what keeps "
@@ -265,7 +141,7 @@ def _delay(picture: Picture, record: CheckpointRecord, duration_ms: int) -> Answ
     }
     chain, subtask = min(late)
     verb = {IN_PROGRESS: "has waited", FAILED: "failed after waiting"}.get(record.status, "waited")
-    return _finding(
+    return finding(
         "checkpoint",
         f"Checkpoint {record.checkpoint_id} {verb} {duration_ms / 1000:.0f} s for "
         f"{picture.chain_name(chain)!r}{_place(picture, chain, subtask)}.",
@@ -290,7 +166,7 @@ def _hot_keys(picture: Picture) -> Iterator[Answer]:
         for hot in picture.commonest_keys(operator_id):
             if hot["share"] >= threshold:
                 place = _place(picture, picture.chain_of[operator_id], hot["subtask"])
-                yield _finding(
+                yield finding(
                     "hot-key",
                     f"The key {hot['key']} has about {hot['share']:.0%} of the records of "
                     f"{operator.name!r}{place}.",
@@ -304,7 +180,7 @@ def _hot_keys(picture: Picture) -> Iterator[Answer]:
 def _late_records(picture: Picture) -> Iterator[Answer]:
     for operator_id, operator in picture.plan.operators.items():
         if late := picture.counter(LATE_RECORDS, operator_id):
-            yield _finding(
+            yield finding(
                 "late-records",
                 f"{operator.name!r} has dropped {count_of(late, 'late record')}.",
                 "Widen the watermark's bound, or use allowed_lateness() or "

@@ -41,6 +41,9 @@ class AlignedWindowOperator(Operator):
         self.lateness_ms = lateness_ms
         self.late_tag = late_tag
 
+    def uses_event_time(self) -> bool:
+        return True
+
     def restore(self, restore: Restore) -> None:
         super().restore(restore)
         self._former_watermark = restore.watermark_of

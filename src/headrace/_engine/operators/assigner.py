@@ -67,7 +67,6 @@ class WatermarkAssigner(Operator):
         self._last_pulse = self._last_report = self.clock.monotonic()
         self._next_watermark = self._last_pulse + self._interval
         self._last_hurry = self._last_pulse
-        self.moved_at = self._last_pulse
         self._drifts = job.settings[options.WATERMARK_ADVANCE] and not self.is_silent
         if self._drifts and not self.strategy._idle_timeout_ms:
             self._drifts = False
@@ -92,6 +91,10 @@ class WatermarkAssigner(Operator):
     @property
     def times(self) -> SplitWatermarks:
         return self._times
+
+    @property
+    def output_watermark(self) -> int:
+        return max(self.watermark, self._times.watermark)
 
     def enter_split(self, split: str | None) -> None:
         if self.per_split:
@@ -222,8 +225,6 @@ class WatermarkAssigner(Operator):
 
     def _changes(self) -> Iterator[Output]:
         for event in self._times.events():
-            if type(event) is Watermark:
-                self.moved_at = self.clock.monotonic()
             yield EVENT, event
 
     def _report(self) -> None:
@@ -232,7 +233,12 @@ class WatermarkAssigner(Operator):
             holder = f"split {slowest[0]}" if self.per_split else f"subtask {context.subtask}"
             watermark = slowest[1].watermark
         hold = WatermarkHold(
-            context.name, context.subtask, holder, watermark, self._times.highest()
+            context.operator_id,
+            context.name,
+            context.subtask,
+            holder,
+            watermark,
+            self._times.highest(),
         )
         context.job.report(hold)
 

@@ -151,6 +151,15 @@ class Operator:
             self.closed = True
         yield EVENT, event
 
+    @property
+    def output_watermark(self) -> int:
+        """The last one that it has passed on."""
+        return self.watermark
+
+    def uses_event_time(self) -> bool:
+        """Whether its results wait for watermarks."""
+        return False
+
     def on_watermark(self) -> Iterable[Output]:
         """`self.watermark` has risen. It goes on behind these outputs."""
         return ()

@@ -59,6 +59,9 @@ class IntervalJoinOperator(TimedOperator):
         self.partner_bounds = (lower, upper), (-upper, -lower)
         self.late_tags = late_tags
 
+    def uses_event_time(self) -> bool:
+        return True
+
     def initialize_state(self) -> None:
         super().initialize_state()
         for name in SIDE_STATES:

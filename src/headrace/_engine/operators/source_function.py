@@ -66,7 +66,7 @@ class SourceFunctionOperator(SourceOperator):
         self.functions = (function,)
         self._function = function
         self._thread: threading.Thread | None = None
-        self._has_returned = self._is_idle = False
+        self._has_returned = self.is_idle = False
         self._dropped_by = 0
         self._error: BaseException | None = None
 
@@ -134,12 +134,12 @@ class SourceFunctionOperator(SourceOperator):
 
     def _pass_on(self, event: OperatorEvent) -> Iterator[Output]:
         if isinstance(event, Idleness):
-            self._is_idle = event.idle
+            self.is_idle = event.idle
         return self.on_event(event)
 
     def on_event(self, event: OperatorEvent) -> Iterator[Output]:
         yield from super().on_event(event)
-        if isinstance(event, Listing) and self._is_idle:
+        if isinstance(event, Listing) and self.is_idle:
             yield EVENT, Idleness(True)
 
     def snapshot_state(self, barrier: Barrier) -> None:

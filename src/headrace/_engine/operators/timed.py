@@ -38,6 +38,9 @@ class TimedOperator(Operator):
         """The cursor is at the timer's key."""
         raise NotImplementedError
 
+    def uses_event_time(self) -> bool:
+        return self.event_timers.earliest() is not None
+
     def on_watermark(self) -> Iterator[Output]:
         if self.context.job.batch_mode:
             # A batch's clock stands still until its end, and timers set from then on are dropped.

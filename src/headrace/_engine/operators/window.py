@@ -116,6 +116,9 @@ class WindowOperator(TimedOperator):
         self.lateness_ms = lateness_ms if self._in_event_time else 0
         self.late_tag = late_tag
 
+    def uses_event_time(self) -> bool:
+        return self._in_event_time or super().uses_event_time()
+
     def initialize_state(self) -> None:
         super().initialize_state()
         kind = "timestamped list" if self.evictor else self._kept.kind

@@ -1,7 +1,8 @@
-"""Where a task's time goes, noted once a step, and when its chain is sampled."""
+"""What a task notes once a step, such as where its time goes, and when its chain is sampled."""
 
 import math
 
+from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.probes import Sampler
 
@@ -16,6 +17,9 @@ class Meter:
     def __init__(self, links: list[Link], now: float) -> None:
         self.started = now
         self.records = 0
+        self.last_record_at = now
+        self.watermark_moved_at = dict.fromkeys(links, now)
+        self._watermarks = dict.fromkeys(links, MIN_TIMESTAMP)
         self.busy_seconds = 0.0
         self.alignment_seconds = 0.0
         """Of the barrier that is being acted on."""
@@ -31,7 +35,12 @@ class Meter:
     def on_step(self, began: float, ended: float, records: int, is_blocked: bool) -> None:
         """A step that did some work."""
         self.on_pause(began, False)
-        self.records += records
+        if records:
+            self.records += records
+            self.last_record_at = ended
+        for link, noted in self._watermarks.items():
+            if (watermark := link.operator.output_watermark) != noted:
+                self._watermarks[link], self.watermark_moved_at[link] = watermark, ended
         self.busy_seconds += ended - began
         self._blocked_since = ended if is_blocked else None
         self.end_sample(ended)

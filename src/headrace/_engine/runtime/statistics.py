@@ -46,13 +46,22 @@ class InputTime:
 
 
 @dataclass(frozen=True)
-class Clockwork:
-    """An assigner's event time. `splits` has the slowest ones, those that are idle last."""
+class AssignerStatistics:
+    """Of an assigner that makes watermarks. `splits` has the slowest ones, the idle ones last."""
 
     splits: list[InputTime]
+    is_per_split: bool
     highest: int
-    still_seconds: float
     has_idle_timeout: bool
+    alignment_drift_ms: int | None
+
+
+@dataclass(frozen=True)
+class ReaderStatistics:
+    """Of a source. `splits` names the first few of the splits that it has yet to finish."""
+
+    splits: list[str]
+    split_count: int
 
 
 @dataclass(frozen=True)
@@ -64,25 +73,37 @@ class KeySample:
 
 @dataclass
 class OperatorStatistics:
-    """The counts are None in a job that is not counted."""
+    """The counts are None in a job that is not counted.
+
+    `watermark` is the one that it has passed on, and `still_seconds` the time since that last
+    rose. Only a source or an assigner tells whether it `is_idle`.
+    """
 
     records_in: int | None
     records_out: int | None
     watermark: int
+    still_seconds: float
+    is_idle: bool
+    uses_event_time: bool
     tier: str
     counters: dict[str, int]
     sampled_seconds: float
     keys: KeySample | None
-    clockwork: Clockwork | None
+    assigner: AssignerStatistics | None
+    reader: ReaderStatistics | None
     metrics: dict[str, float]
 
 
 @dataclass
 class TaskStatistics:
-    """`seconds` is the task's age. `progress` has the splits read, in parts too, and all splits."""
+    """`seconds` is the task's age, and `silent_seconds` the time since its last record.
+
+    `progress` has the splits read, in parts too, and all splits.
+    """
 
     task: TaskId
     seconds: float
+    silent_seconds: float
     records: int
     busy_seconds: float
     blocked_seconds: float

@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from headrace._engine.core.arguments import shorten
@@ -12,17 +13,20 @@ from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.base import Operator
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.source import SourceOperator
+from headrace._engine.operators.source_function import SourceFunctionOperator
+from headrace._engine.operators.timed import EVENT_TIMERS
 from headrace._engine.runtime.gate_task import GateTask
 from headrace._engine.runtime.statistics import (
-    Clockwork,
+    AssignerStatistics,
     InputTime,
     KeySample,
     OperatorStatistics,
+    ReaderStatistics,
     TaskStatistics,
 )
 from headrace._engine.runtime.task import Task
 
-_MAX_SPLITS = 16
+_MAX_SPLITS = 64
 _MAX_KEYS = 5
 
 
@@ -54,17 +58,22 @@ def survey(task: Task, now: float, is_counted: bool) -> TaskStatistics:
         operators[operator.context.operator_id] = OperatorStatistics(
             received[link] if is_counted else None,
             sum(sent.values()) if is_counted else None,
-            _watermark(operator),
+            operator.output_watermark,
+            now - meter.watermark_moved_at[link],
+            _is_idle(operator),
+            operator.uses_event_time() or task.tiering.has_native_state(link, EVENT_TIMERS),
             task.tiering.tier_of(link),
             {**operator.counters},
             probe.seconds,
             _key_sample(link),
-            _clockwork(operator, now) if isinstance(operator, WatermarkAssigner) else None,
+            _of_assigner(operator) if isinstance(operator, WatermarkAssigner) else None,
+            _of_reader(operator) if isinstance(operator, SourceOperator) else None,
             dict(_numbers(operator.runtime_context.get_metrics_group())),
         )
     return TaskStatistics(
         task.parts.task_id,
         now - meter.started,
+        now - meter.last_record_at,
         meter.records,
         meter.busy_seconds,
         meter.blocked_seconds(now),
@@ -82,7 +91,21 @@ def _key_sample(link: Link) -> KeySample | None:
     return KeySample(counts.total(), len(counts), commonest)
 
 
-def _clockwork(assigner: WatermarkAssigner, now: float) -> Clockwork | None:
+def _is_idle(operator: Operator) -> bool:
+    if isinstance(operator, WatermarkAssigner):
+        return not operator.is_silent and operator.times.idle
+    if isinstance(operator, SourceFunctionOperator):
+        return operator.is_idle
+    return isinstance(operator, SourceOperator) and not operator.splits
+
+
+def _of_reader(reader: SourceOperator) -> ReaderStatistics:
+    # A source function has one split in each subtask, which its user never sees.
+    names = () if reader.has_thread else islice(reader.splits, _MAX_SPLITS)
+    return ReaderStatistics([f"split {name}" for name in names], len(reader.splits))
+
+
+def _of_assigner(assigner: WatermarkAssigner) -> AssignerStatistics | None:
     if assigner.is_silent:
         return None
     times = assigner.times
@@ -95,7 +118,8 @@ def _clockwork(assigner: WatermarkAssigner, now: float) -> Clockwork | None:
         for name, time in slowest
     ]
     has_timeout = bool(assigner.strategy._idle_timeout_ms)
-    return Clockwork(splits, times.highest(), now - assigner.moved_at, has_timeout)
+    drift_ms = assigner.alignment.drift_ms if assigner.alignment and assigner.paces_reader else None
+    return AssignerStatistics(splits, assigner.per_split, times.highest(), has_timeout, drift_ms)
 
 
 def _numbers(metrics: Any) -> Iterator[tuple[str, float]]:
@@ -110,8 +134,3 @@ def _numbers(metrics: Any) -> Iterator[tuple[str, float]]:
                 )
             elif not isinstance(value, str):
                 yield name, float(value)
-
-
-def _watermark(operator: Operator) -> int:
-    own = [operator.times.watermark] if isinstance(operator, WatermarkAssigner) else []
-    return max([operator.watermark, *own])

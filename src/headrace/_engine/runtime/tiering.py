@@ -17,6 +17,7 @@ from headrace._engine.state.tables import Tables
 
 if TYPE_CHECKING:
     from headrace._engine.native.chain import NativeChain
+    from headrace._engine.native.stages.keyed import KeyedStage
     from headrace._engine.native.tier import Tier
 
 # All these times are the processor's, so a function that only waits never makes a chain compile.
@@ -114,16 +115,24 @@ class Tiering:
         """`native` or `interpreted`, and perhaps why."""
         return self._tier.tier_of(link) if self._tier else "interpreted"
 
-    def copy_key(self, link: Link, key: Any, target: Tables, most: int) -> Iterable[str]:
-        """What native code holds for the key. Returns the states too large to search."""
+    def _keyed_stage(self, link: Link) -> "KeyedStage | None":
         if not (chain := self._native_chain()):
-            return ()
+            return None
         from headrace._engine.native.stages.keyed import KeyedStage
-        from headrace._engine.native.watching import copy_key
 
         stage = chain.stages.get(link)
-        if not isinstance(stage, KeyedStage) or stage.retirement:
+        return stage if isinstance(stage, KeyedStage) and not stage.retirement else None
+
+    def has_native_state(self, link: Link, name: str) -> bool:
+        stage = self._keyed_stage(link)
+        return bool(stage and any(name in stage.state_names(table) for table in stage.tables))
+
+    def copy_key(self, link: Link, key: Any, target: Tables, most: int) -> Iterable[str]:
+        """What native code holds for the key. Returns the states too large to search."""
+        if not (stage := self._keyed_stage(link)):
             return ()
+        from headrace._engine.native.watching import copy_key
+
         return copy_key(stage, key, target, most)
 
     def _has_enough_work(self) -> bool:

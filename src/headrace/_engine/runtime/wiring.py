@@ -13,6 +13,7 @@ from headrace._engine.operators.broadcast import BroadcastOperator
 from headrace._engine.operators.chain import Link, Route
 from headrace._engine.operators.context import JobContext, OperatorContext
 from headrace._engine.plan.job_plan import ChainPlan, EdgePlan
+from headrace._engine.plan.lookups import distinct_names, senders
 from headrace._engine.runtime.gate import Gate, InputChannel
 from headrace._engine.runtime.gate_task import GateTask
 from headrace._engine.runtime.held_input import HeldInput
@@ -82,7 +83,7 @@ class Wiring:
             return SourceTask(parts, self._deployment.splits, self._plan.uses_idleness)
         head = links[chain.head].operator
         held = HeldInput(1 if isinstance(head, BroadcastOperator) else None, head.context.keyed)
-        return GateTask(parts, self._build_gate(inputs, chain), held if chain.sorts_input else None)
+        return GateTask(parts, self._build_gate(chain), held if chain.sorts_input else None)
 
     def _build_link(self, operator_id: str, chain: ChainPlan) -> Link:
         plan = self._plan.operators[operator_id]
@@ -139,18 +140,14 @@ class Wiring:
         target = self._plan.operators[edge.target]
         return EdgeOutlet(edge, sender, target, channels, self._job.serializer)
 
-    def _build_gate(self, edges: list[EdgePlan], chain: ChainPlan) -> Gate:
+    def _build_gate(self, chain: ChainPlan) -> Gate:
         channels: list[InputChannel] = []
-        for edge in edges:
-            for sender in range(self._plan.operators[edge.source].parallelism):
-                if self._worker in self._receivers(edge, sender):
-                    give = partial(self._deliver, sender, (edge.number, sender, self._worker, True))
-                    channels.append(InputChannel(len(channels), edge.input_index, give))
-                    source = self._plan.operators[edge.source].name
-                    channels[-1].sender = f"{source}, subtask {sender + 1}"
-                    self.endpoints[edge.number, sender, self._worker, False] = channels[
-                        -1
-                    ].queue.append
+        names = distinct_names(self._plan)
+        for edge, sender in senders(self._plan, chain.head, self._worker):
+            give = partial(self._deliver, sender, (edge.number, sender, self._worker, True))
+            channels.append(channel := InputChannel(len(channels), edge.input_index, give))
+            channel.sender = f"{names[edge.source]}, subtask {sender + 1}"
+            self.endpoints[edge.number, sender, self._worker, False] = channel.queue.append
         return Gate(channels, chain.exactly_once, self._job.serializer, self._job.clock)
 
     def _deliver(self, worker: int, address: Address, element: Any) -> None:

@@ -55,8 +55,9 @@ class WatermarkMerger:
         return out + self._decide()
 
     def inputs(self) -> list[tuple[int, bool]]:
-        """Each one's watermark, and whether it is idle."""
-        return [(state.watermark, state.idle) for state in self._inputs]
+        """Each one's watermark, and whether it is left out, as idle or as yet to catch up."""
+        any_counts = any(not (state.idle or state.behind) for state in self._running())
+        return [(s.watermark, s.idle or (s.behind and any_counts)) for s in self._inputs]
 
     def _running(self) -> list[_Input]:
         return [state for state in self._inputs if state.watermark < MAX_TIMESTAMP]

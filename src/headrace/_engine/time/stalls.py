@@ -10,6 +10,7 @@ from headrace._engine.core.clock import MIN_TIMESTAMP
 class WatermarkHold:
     """One assigner subtask's slowest input. `holder` is None if nothing there holds time back."""
 
+    operator_id: str
     operator: str
     subtask: int
     holder: str | None
@@ -35,19 +36,19 @@ class StallWatch:
         self._named: set[tuple[str, str]] = set()
 
     def observe(self, hold: WatermarkHold, now: float) -> str | None:
-        before, since = self._holds.get((hold.operator, hold.subtask), (hold, now))
+        before, since = self._holds.get((hold.operator_id, hold.subtask), (hold, now))
         if before.watermark != hold.watermark:
             since = now
-            self._named.discard((before.operator, before.holder or ""))
-        self._holds[hold.operator, hold.subtask] = hold, since
+            self._named.discard((before.operator_id, before.holder or ""))
+        self._holds[hold.operator_id, hold.subtask] = hold, since
         if hold.holder is None or not self._patience or now - since < self._patience:
             return None
-        peers = [each for each, _ in self._holds.values() if each.operator == hold.operator]
+        peers = [each for each, _ in self._holds.values() if each.operator_id == hold.operator_id]
         lowest = min(each.watermark for each in peers if each.holder is not None)
         highest = max(each.highest for each in peers)
-        if not hold.watermark == lowest < highest or (hold.operator, hold.holder) in self._named:
+        if not hold.watermark == lowest < highest or (hold.operator_id, hold.holder) in self._named:
             return None
-        self._named.add((hold.operator, hold.holder))
+        self._named.add((hold.operator_id, hold.holder))
         place = (
             "before its first record"
             if hold.watermark == MIN_TIMESTAMP
