@@ -33,7 +33,7 @@ def test_a_table_that_was_edited_by_hand_is_put_back():
 
 def test_an_option_without_a_meaning_is_refused():
     with pytest.raises(ValueError, match=r"no meaning below rest\.token"):
-        rewritten(PAGE, re.sub(r'(REST_TOKEN = .*\n)""".*"""\n', r"\1", SOURCE))
+        rewritten(PAGE, re.sub(r'(?s)(REST_TOKEN = .*?\n)""".*?"""\n', r"\1", SOURCE))
 
 
 def test_a_topic_without_a_place_on_the_page_is_refused():

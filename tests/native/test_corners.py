@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from headrace._engine.native.compiler.survey import survey
+from headrace._engine.effects.analysis import analyse
 from headrace.common import Types
 from headrace.datastream import KeyedProcessFunction, MapFunction
 from headrace.datastream.state import ValueStateDescriptor
@@ -188,8 +188,8 @@ def test_results_and_errors_are_pythons(function):
 
 def test_a_dataclass_is_no_side_effect():
     origin = Point(0.0)
-    assert survey([lambda x: Point(x)]).effect is None
-    assert survey([lambda x: x == origin]).effect is None
+    assert analyse([lambda x: Point(x)]).first is None
+    assert analyse([lambda x: x == origin]).first is None
 
 
 def test_a_method_is_called_on_whatever_its_owner_is():
@@ -255,7 +255,7 @@ def test_a_change_through_a_variable_is_a_side_effect():
         seen = shared
         seen.add(word)
 
-    assert survey([note]).effect
+    assert analyse([note]).first
 
 
 class ZipsTimers(KeyedProcessFunction):

@@ -73,6 +73,8 @@ def native_chains():
 
 
 class _InTwoBatches(Source):
+    _emits_fresh_records = True
+
     def __init__(self, *batches):
         self.batches = batches
 

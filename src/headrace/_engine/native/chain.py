@@ -13,8 +13,9 @@ from headrace._engine.native import parsers, shapes
 from headrace._engine.native.backend import machine
 from headrace._engine.native.backend.memory import words_at
 from headrace._engine.native.descriptors import descriptor
+from headrace._engine.native.hazards import Part
 from headrace._engine.native.library import objects
-from headrace._engine.native.planning import Interpreter, Knowledge, Origin, Part, Plan
+from headrace._engine.native.planning import Interpreter, Knowledge, Origin, Plan
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.stage import Stage
 from headrace._engine.native.stages.stream import Stream, Work

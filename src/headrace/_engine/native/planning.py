@@ -1,7 +1,6 @@
 """Which operators of a chain become stages, and the streams between them."""
 
-import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,10 +8,9 @@ from typing import Any, NamedTuple
 from headrace._engine.core.elements import Batch
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native.backend.budget import Budget, OverBudget
-from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.paths import Site
-from headrace._engine.native.compiler.survey import Effect, Reach, survey
 from headrace._engine.native.compiler.values import Outside
+from headrace._engine.native.hazards import Hazards, Part, callables, downstream, effects_of
 from headrace._engine.native.parsers import parsed_shape, takes_parsers
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.samples import JsonSamples, Sample
@@ -29,23 +27,18 @@ from headrace._engine.native.stages.windows import AlignedStage, PaneStage
 from headrace._engine.operators.aligned_window import AlignedWindowOperator
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.base import Output
-from headrace._engine.operators.chain import Link, Outlet
+from headrace._engine.operators.chain import Link
 from headrace._engine.operators.inlining import as_expression
 from headrace._engine.operators.interval_join import IntervalJoinOperator
 from headrace._engine.operators.reduce import ReduceOperator
-from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
 from headrace._engine.operators.window import WindowOperator
-from headrace._engine.operators.window_join import Wrapper
 from headrace._engine.windows import assigners, triggers
 
-Part = Link | Outlet
 Origin = tuple[Link | None, OutputTag | int | None]
 """An operator and the tag of one of its outputs, or None and one of the chain's inputs."""
 
 UNSAMPLED = "has had no records"
-_HOOKS = ["open", "close", "initialize_state", "snapshot_state", "notify_checkpoint_complete"]
-_HOOKS += ["notify_checkpoint_aborted", "get_runtime_context"]
 _DEFAULT_TRIGGERS = triggers.EventTimeTrigger, triggers.ProcessingTimeTrigger
 _STAGES: dict[type, type[Stage]] = {
     ReduceOperator: ReduceStage,
@@ -65,6 +58,19 @@ class Knowledge:
 
     def sample(self, origin: Origin) -> Sample:
         return self.samples.setdefault(origin, Sample())
+
+    def classes_for(self, part: Part, head: Link) -> set[type]:
+        """Those of the objects in the sampled records that reach it."""
+        samples = (
+            sample
+            for (link, tag), sample in self.samples.items()
+            if (part in link.streams().get(tag, ()) if link else part is head)  # type: ignore[arg-type]
+        )
+        return set().union(*(each.classes for each in samples))
+
+    def may_emit_mutables(self, link: Link) -> bool:
+        sample = self.sample((link, None))
+        return not sample.seen or not sample.is_unchanging()
 
     def renew(self) -> None:
         """Take more samples, of what does not fit the new plan."""
@@ -112,47 +118,6 @@ def reason(text: str) -> Site:
     return Site("", 0, text, False)
 
 
-def callables(part: Part) -> Iterator[Any]:
-    """The user's code that runs for records and timers."""
-    operator: Any = getattr(part, "operator", None)
-    objects = [getattr(part, "key_selector", None)]
-    if isinstance(part, Link):
-        objects += [*operator.functions, *part.key_selectors.values()]
-        objects += [
-            getattr(operator, name, None) for name in ("sink", "assigner", "trigger", "evictor")
-        ]
-        if isinstance(operator, WatermarkAssigner):
-            yield from filter(
-                None, [operator.strategy._extract_timestamp, operator.strategy._new_generator]
-            )
-    objects += [inner for each in objects if isinstance(each, Wrapper) for inner in each.inner]
-    for each in filter(None, objects):
-        for name in dir(each):
-            member = inspect.getattr_static(each, name)
-            is_adapted = name == getattr(each, "_callable_as", None)
-            if is_adapted or (inspect.isfunction(member) and name[0] != "_" and name not in _HOOKS):
-                yield getattr(each, name)
-
-
-def reach_of(part: Part) -> Reach:
-    reach = survey(callables(part))
-    operator = getattr(part, "operator", None)
-    if isinstance(operator, SinkOperator):
-        is_ours = type(operator.sink).__module__.startswith("headrace.") and not operator.functions
-        reach.effect = None if is_ours else Effect("", 0, "writes to a sink")
-    elif operator and operator.kind == "custom":
-        reach.effect = Effect("", 0, "is an operator of the job's own")
-    return reach
-
-
-def targets_of(part: Part) -> list[Part]:
-    return [route.target for route in part.routes] if isinstance(part, Link) else []
-
-
-def downstream(part: Part) -> list[Part]:
-    return [each for target in targets_of(part) for each in (target, *downstream(target))]
-
-
 class Plan:
     """`verdicts` says why a part is not among the `stages`. `streams` come in the chain's order."""
 
@@ -160,11 +125,18 @@ class Plan:
         self, head: Link, knowledge: Knowledge, interpreter: Interpreter, is_forced: bool
     ) -> None:
         self.head, self._knowledge, self._interpreter = head, knowledge, interpreter
-        self.reaches = {part: reach_of(part) for part in (head, *downstream(head))}
-        self.waiting: list[Origin] = []
-        """Streams that may give an operator its first records."""
-        self._ruled_out = dict(knowledge.banned)
+        self.parts = [head, *downstream(head)]
+        effects = {part: effects_of(part, knowledge.classes_for(part, head)) for part in self.parts}
+        self._hazards = Hazards(effects, knowledge.may_emit_mutables)
+        self.waiting: list[Origin] = [
+            (part, None)
+            for part in self._hazards.ruled_out
+            if isinstance(part, Link) and part.routes and not knowledge.sample((part, None)).seen
+        ]
+        """Streams that may give an operator its first records, or show a hazard to be none."""
         self._budget = Budget()
+        self._ruled_out = {part: Site(*why, False) for part, why in self._hazards.ruled_out.items()}
+        self._ruled_out |= knowledge.banned
         while True:
             self.stages: dict[Part, Stage] = {}
             self.streams: dict[Origin, Stream] = {}
@@ -191,7 +163,7 @@ class Plan:
             return
         origins = [each for each in self._knowledge.samples if each[0] is None]
         if not self._add_stage(head, origins, False):
-            self._add_after(head, bool(self.reaches[head].effect))
+            self._add_after(head, self._hazards.has_effect(head))
 
     def _add_after(self, link: Link, is_behind_effect: bool) -> None:
         """The targets of an operator that the interpreter runs."""
@@ -200,7 +172,7 @@ class Plan:
                 if isinstance(target, Link) and not self._add_stage(
                     target, [(link, tag)], is_behind_effect
                 ):
-                    self._add_after(target, is_behind_effect or bool(self.reaches[target].effect))
+                    self._add_after(target, is_behind_effect or self._hazards.has_effect(target))
             if stream := self.streams.get((link, tag)):
                 stream.targets = [self._target(each) for each in targets]
 
@@ -208,17 +180,17 @@ class Plan:
         return self.stages.get(part) or _Interpreted(partial(self._interpreter.run, part))
 
     def _add_stage(self, part: Part, origins: list[Origin], is_behind_effect: bool) -> bool:
-        later_effect = any(self.reaches[each].effect for each in downstream(part))
+        later_effect = any(map(self._hazards.has_effect, downstream(part)))
         try:
             if part in self._ruled_out:
                 raise Uncompiled(self._ruled_out[part])
             make = self._maker(part)
-            if is_behind_effect and (later_effect or self.reaches[part].effect):
+            if is_behind_effect and (later_effect or self._hazards.has_effect(part)):
                 raise Outside("lies between side effects, whose order must stay")
             inputs = {
                 origin: self.streams.get(origin) or self._new_stream(origin) for origin in origins
             }
-            if any(stream.columns.value is NEVER for stream in inputs.values()):
+            if not inputs or any(stream.columns.value is NEVER for stream in inputs.values()):
                 self.waiting += origins
                 raise Outside(UNSAMPLED)
             with self._budget.for_operator():
@@ -235,7 +207,7 @@ class Plan:
             )
         if part in self.verdicts:
             return False
-        stage.keeps_order = bool(self.reaches[part].effect) and later_effect
+        stage.keeps_order = self._hazards.has_effect(part) and later_effect
         self.stages[part] = stage
         self.streams |= inputs
         for (link, number), stream in inputs.items():
@@ -245,15 +217,11 @@ class Plan:
             stream = self.streams[part, tag] = stage.streams[tag]  # type: ignore[index]
             for target in targets:
                 if not self._add_stage(target, [(part, tag)], False) and isinstance(target, Link):  # type: ignore[list-item]
-                    self._add_after(target, bool(self.reaches[target].effect))
+                    self._add_after(target, self._hazards.has_effect(target))
             stream.targets = [self._target(each) for each in targets]
         return True
 
     def _setting(self, part: Part, inputs: dict[Origin, Stream]) -> Setting:
-        rivals = Reach()
-        for other, reach in self.reaches.items():
-            if other is not part and reach.effect:
-                rivals |= reach
         tags = part.streams() if isinstance(part, Link) else {}
         streams = {}
         for tag in tags:
@@ -265,7 +233,7 @@ class Plan:
             {0 if link else number: stream.columns for (link, number), stream in inputs.items()},  # type: ignore[misc]
             streams,
             {tag: tag.type_info if tag else part.output_type for tag in tags},  # type: ignore[union-attr]
-            Assumptions(rivals),
+            self._hazards.assumptions_for(part),
             self._knowledge.json.shapes(),
             partial(self._interpreter.run, part),
             partial(self._interpreter.row_caller, part),
@@ -314,9 +282,5 @@ class Plan:
     def _is_trivial(self, part: Part) -> bool:
         if self.stages[part].has_state or not isinstance(part, Link):
             return False
-        own = [
-            each
-            for each in callables(part)
-            if not getattr(each, "__module__", "").startswith("headrace.")
-        ]
+        own = callables(part)
         return all(as_expression(each, "a") or as_expression(each, "ab") for each in own)

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 
+from headrace._engine.effects.summary import Effect
 from headrace._engine.native.compiler.paths import Site
-from headrace._engine.native.compiler.survey import Effect
 from headrace._engine.native.parsers import takes_parsers
 from headrace._engine.native.planning import Plan
 from headrace._engine.operators.chain import Link
@@ -33,6 +33,6 @@ def verdict(plan: Plan, link: Link) -> str:
 
 
 def verdicts(plan: Plan) -> Iterator[str]:
-    for part in plan.reaches:
+    for part in plan.parts:
         if isinstance(part, Link):
             yield f"{part.operator.context.name} is {verdict(plan, part)}"

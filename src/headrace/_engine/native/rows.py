@@ -15,7 +15,6 @@ from headrace._engine.native.backend.memory import Arena, Region, address_of, wo
 from headrace._engine.native.backend.primitives import PADDING
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.layout import Layout
-from headrace._engine.native.compiler.survey import Reach
 from headrace._engine.native.descriptors import box_all, descriptor, unbox_all
 from headrace._engine.native.library import objects, records
 from headrace._engine.native.shapes import MISSING, NONE, Shape, Struct, Union
@@ -175,7 +174,7 @@ def _recast(c: Layout, words: Sequence[Word], own: Shape, wanted: Shape) -> Sequ
 def _converter(old: Columns, new: Columns, skips_timestamp: bool) -> Callable[..., int]:
     b = Builder("convert", ["i64"] * 4)
     source, count, target, arena = b.parameters
-    c = Layout(b, Assumptions(Reach()), arena)
+    c = Layout(b, Assumptions(), arena)
 
     def convert(index: Any) -> None:
         at, out = b.add(source, b.mul(index, old.stride)), b.add(target, b.mul(index, new.stride))

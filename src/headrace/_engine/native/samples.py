@@ -7,6 +7,7 @@ from types import FrameType
 from typing import Any
 
 from headrace._engine.core.elements import Batch
+from headrace._engine.effects.nodes import classes_within
 from headrace._engine.native import shapes
 from headrace._engine.native.compiler.context import JsonSite
 from headrace._engine.native.library.objects import ABSENT
@@ -27,6 +28,15 @@ class Sample:
         self.version = self.seen = 0
         self._budget = _SAMPLES
         self._misfits: Counter[str] = Counter()
+        self._misfit_classes: set[type] = set()
+
+    @property
+    def classes(self) -> set[type]:
+        """Those of the objects in the records, whether or not these have a shape."""
+        return shapes.classes_in(self.shape) | self._misfit_classes
+
+    def is_unchanging(self) -> bool:
+        return not self._misfits and shapes.is_unchanging(self.shape)
 
     def add(self, *parts: Any) -> None:
         self.seen += 1
@@ -39,9 +49,15 @@ class Sample:
             wider = shapes.join(self.shape, shape or shapes.shape_of(thing))
         except Unshapely as error:
             self._misfits[str(error)] += 1
+            self._misfit_classes |= classes_within([thing])
         else:
             self.version += wider is not self.shape
             self.shape = wider
+
+    def assume(self, columns: Columns) -> None:
+        """Go by declared types, as if a record had had them."""
+        self.widen(None, columns.shape)
+        self.seen += 1
 
     def add_record(self, value: Any, timestamp: Any) -> None:
         self.add(value, timestamp, ABSENT)

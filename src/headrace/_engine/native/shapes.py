@@ -4,19 +4,38 @@ A union is a tag, then the words of each alternative, which are 0 for all but on
 and list lies at a fixed place, and nothing that copies or compares words needs to read a tag.
 """
 
-import dataclasses
+import re
 from abc import ABCMeta
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta, timezone
 from enum import Enum
 from functools import cache, reduce
-from types import MemberDescriptorType
+from types import (
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    WrapperDescriptorType,
+)
 from typing import Any, NamedTuple
 
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.row import Row, RowKind
+from headrace._engine.effects.classes import (
+    FIELD_DESCRIPTORS,
+    is_descriptor,
+    is_generated,
+    is_library,
+    is_special,
+    look_up,
+    member_of,
+    own_members,
+    package_of,
+)
+from headrace._engine.effects.nodes import namespace_of
 from headrace._engine.native.library.objects import ABSENT, MAX_PAIRS
+from headrace._engine.state.importing import is_made_in_python
 
 MIN_INT, MAX_INT = -(2**63), 2**63 - 1
 DICTS = dict, Counter, defaultdict
@@ -25,7 +44,11 @@ _MAX_ALTERNATIVES = 24
 _MANY_KEYS = 48
 _MAX_DEPTH = 8
 _MAX_FIXED_LIST = 16
-_SPECIAL = "__new__", "__getattr__", "__getattribute__", "__del__", "__deepcopy__", "__reduce__"
+# With one of these, a copy that is made field by field would not be what Python has.
+_NOT_PLAIN = {"__getattr__", "__getattribute__", "__del__", "__class__", "__deepcopy__"}
+_NOT_PLAIN |= {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs_ex__"}
+_NEVER_CALLED_BY_BUILTINS = {"__init__", "__new__", "__new_member__", "__post_init__", "__call__"}
+_NEVER_CALLED_BY_BUILTINS |= {"__annotate__", "__annotate_func__", "__init_subclass__"}
 
 
 class Unshapely(Exception):
@@ -78,7 +101,12 @@ class Only(Shape):
         self.cls, self.value = cls, value
 
     def __repr__(self) -> str:
-        return repr(self.value)
+        """This runs none of the code of a user's enum."""
+        is_member = issubclass(self.cls, Enum)
+        return f"{self.cls.__name__}.{self.value._name_}" if is_member else repr(self.value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return only, (self.value,)
 
 
 class Struct(Shape):
@@ -125,12 +153,15 @@ ATOMS: dict[type, Atom] = {
 INT, FLOAT, BOOL, STR, BYTES, DATETIME, DATE, TIMEDELTA = ATOMS.values()
 NEVER: Union = _interned(Union, ())
 TUPLE, LIST = Kind(tuple), Kind(list)
+_ONLY: dict[tuple[type, Any], Only] = {}
 
 
 def only(value: Any) -> Only:
-    cls: Any = type(value)
-    shape: Only = _interned(Only, cls, value)
-    return shape
+    cls = type(value)
+    key = cls, id(value) if issubclass(cls, Enum) else value  # an enum may define equality
+    if key not in _ONLY:
+        _ONLY[key] = Only(cls, value)
+    return _ONLY[key]
 
 
 NONE, MISSING = only(None), only(ABSENT)
@@ -244,6 +275,11 @@ def pointers(shape: Shape, first: int = 0) -> Iterator[tuple[int, Shape]]:
         yield first, shape
 
 
+def is_mutable(cls: type) -> bool:
+    """Of the class of a struct or a list."""
+    return not issubclass(cls, (tuple, re.Match))
+
+
 def is_unchanging(shape: Shape) -> bool:
     """Whether it has only atoms, single objects and tuples of these."""
     return all(
@@ -254,10 +290,63 @@ def is_unchanging(shape: Shape) -> bool:
     )
 
 
+def shapes_in(shape: Shape) -> Iterator[Shape]:
+    """The shape, and all that are part of it."""
+    yield shape
+    parts: Sequence[Shape] = getattr(shape, "items", ()) or getattr(shape, "alternatives", ())
+    for part in [shape.item] if isinstance(shape, ListOf) else parts:
+        yield from shapes_in(part)
+
+
+def classes_in(shape: Shape) -> set[type]:
+    return {each.cls for each in shapes_in(shape) if not isinstance(each, Union)}  # type: ignore[attr-defined]
+
+
+def is_plain_key(shape: Shape) -> bool:
+    """Whether a look-up by its hash finds just what a search with built-in equality does."""
+    return is_unchanging(shape) and all(map(hashes_plainly, classes_in(shape)))
+
+
+def hashes_plainly(cls: type) -> bool:
+    return all(is_library(look_up(cls.__mro__, name)[1]) for name in ("__eq__", "__hash__"))
+
+
+def _has_hooks(cls: type) -> bool:
+    return any(
+        not is_generated(member) if name in _NOT_PLAIN else type(member) is not GetSetDescriptorType
+        for base in cls.__mro__
+        if is_made_in_python(base)
+        for name, member in vars(base).items()
+        if name in _NOT_PLAIN or name == "__dict__"
+    )
+
+
+@cache
 def is_named_tuple(cls: type) -> bool:
-    """One that travelled by value has lost its `__slots__`, but a subclass may use its dict."""
-    is_bare = tuple in cls.__bases__ or not cls.__dictoffset__
-    return issubclass(cls, tuple) and hasattr(cls, "_fields") and is_bare
+    """Whether an instance is no more than its items, which `_fields` names."""
+    fields, maker = look_up(cls.__mro__, "_fields")
+    is_made = maker.__bases__[:1] == (tuple,) and is_generated(vars(maker).get("_make"))
+    is_bare = maker is cls or not cls.__dictoffset__
+    has_own_copies = not all(is_generated(member_of(cls, n)) for n in ("__new__", "__getnewargs__"))
+    is_plain = type(cls) is type and not (_has_hooks(cls) or has_own_copies)
+    return is_made and is_bare and is_plain and type(fields) is tuple
+
+
+def has_code(shape: Struct | Only) -> bool:
+    """Whether a builtin that is given such an object could run the user's code."""
+    names = shape.kind.names or () if isinstance(shape, Struct) else ()
+    return any(
+        (name in names and is_descriptor(member) and type(member) not in FIELD_DESCRIPTORS)
+        or (is_special(name) and name not in _NEVER_CALLED_BY_BUILTINS and _is_code(member))
+        for name, member in own_members(shape.cls)
+    )
+
+
+def _is_code(member: Any) -> bool:
+    if type(member) is FunctionType:
+        return not (is_generated(member) or package_of(member) == "enum")
+    is_builtin = type(member) in (*FIELD_DESCRIPTORS, MethodDescriptorType, WrapperDescriptorType)
+    return not is_builtin and (callable(member) or is_descriptor(member))
 
 
 @cache
@@ -276,15 +365,20 @@ def slots_of(cls: type) -> tuple[str, ...]:
 @cache
 def is_plain_class(cls: type) -> bool:
     """Whether an instance is no more than its attributes."""
-    made_in_python = all(base.__flags__ & 0x300 == 0x200 for base in cls.__mro__[:-1])
-    if not made_in_python or cls is object or type(cls) not in (type, ABCMeta):
+    slots = slots_of(cls)
+    if not all(map(is_made_in_python, cls.__mro__[:-1])) or type(cls) not in (type, ABCMeta):
         return False
-    if any(name in vars(base) for base in cls.__mro__[:-1] for name in _SPECIAL):
+    if (
+        cls is object
+        or issubclass(cls, Row)
+        or _has_hooks(cls)
+        or cls.__new__ is not object.__new__
+    ):
         return False
-    is_frozen = dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[attr-defined]
-    sets_plainly = is_frozen or cls.__setattr__ is object.__setattr__  # type: ignore[comparison-overlap]
-    mixes_storage = bool(cls.__dictoffset__ and slots_of(cls))
-    return sets_plainly and not mixes_storage and not any(n[:2] == "__" for n in slots_of(cls))
+    setter = member_of(cls, "__setattr__")
+    sets_plainly = setter is object.__setattr__ or is_generated(setter)  # as a frozen dataclass's
+    are_slots = all(type(member_of(cls, name)) is MemberDescriptorType for name in slots)
+    return sets_plainly and are_slots and not (cls.__dictoffset__ and slots)
 
 
 def is_fixed_offset(zone: Any) -> bool:
@@ -306,14 +400,14 @@ def parts_of(value: Any) -> tuple[Kind, list[Any]] | None:
         if names is None or [*map(type, names)] == [str] * len(value):
             return Kind(Row, None if names is None else tuple(names)), list(value._values)
     elif is_named_tuple(cls):
-        return Kind(cls, tuple(cls._fields)), list(value)
+        items = [*tuple.__iter__(value)]
+        if len(items) == len(cls._fields) and not namespace_of(value):
+            return Kind(cls, cls._fields), items
     elif is_plain_class(cls):
-        names = tuple(vars(value)) if cls.__dictoffset__ else slots_of(cls)
-        if all(type(name) is str and hasattr(value, name) for name in names):
-            items = (
-                vars(value).values() if cls.__dictoffset__ else (getattr(value, n) for n in names)
-            )
-            return Kind(cls, names), list(items)
+        if cls.__dictoffset__ and all(type(name) is str for name in vars(value)):
+            return Kind(cls, tuple(vars(value))), list(vars(value).values())
+        if not cls.__dictoffset__ and all(hasattr(value, name) for name in slots_of(cls)):
+            return Kind(cls, slots_of(cls)), [getattr(value, name) for name in slots_of(cls)]
     return None
 
 
@@ -327,7 +421,7 @@ def shape_of(value: Any, depth: int = 0) -> Shape:
         raise Unshapely("a datetime whose time zone is not a fixed offset")
     if cls in ATOMS:
         return ATOMS[cls]
-    if value is None or value is ABSENT or isinstance(value, (Enum, OutputTag)):
+    if value is None or value is ABSENT or issubclass(cls, (Enum, OutputTag)):
         return only(value)
     if depth < _MAX_DEPTH and (parts := parts_of(value)):
         if cls is list and len(value) > _MAX_FIXED_LIST:

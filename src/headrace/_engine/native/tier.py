@@ -9,7 +9,8 @@ from headrace._engine.core.log import log
 from headrace._engine.core.parsing import Packed
 from headrace._engine.native.chain import NativeChain, SamplingChain
 from headrace._engine.native.compiler.json_values import UNSAMPLED
-from headrace._engine.native.planning import Knowledge, Origin, Part, reason
+from headrace._engine.native.hazards import Part
+from headrace._engine.native.planning import Knowledge, Origin, reason
 from headrace._engine.native.report import verdict, verdicts
 from headrace._engine.native.stages.stage import Stage
 from headrace._engine.operators.chain import Chain, Link

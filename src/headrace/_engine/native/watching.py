@@ -19,8 +19,9 @@ _CALLS_PER_ROW = 40
 """What it takes to make an object of one row, in calls of a probe."""
 
 
-def sample_keys(link: Link, rows: Rows, input_index: int) -> None:
-    selector = link.key_selectors.get(input_index)
+def sample_keys(link: Link, rows: Rows, input_index: int, may_select: bool) -> None:
+    """`may_select` says whether the key selector may be called once more, since it is pure."""
+    selector = link.key_selectors.get(input_index) if may_select else None
     for index in _CHANCE.sample(range(rows.size), min(rows.size, _SAMPLED_ROWS)):
         link.probe.sampler.calls += _CALLS_PER_ROW
         row = rows.unpacked(index, index + 1)

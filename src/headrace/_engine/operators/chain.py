@@ -165,7 +165,8 @@ class Chain:
         self._write_switch(loop, link)
         with loop.site(link.operator, record.value):
             if selector := link.key_selectors.get(input_index):
-                record = record._replace(key=loop.key_of(selector.get_key, record))
+                record = loop.given_to(selector.get_key, record)
+                record = record._replace(key=loop.call(selector.get_key, record.value))
                 if not link.operator.checks_keys:
                     loop.check_key(record.key)
         with loop.site(link.operator, record.value, record.key):

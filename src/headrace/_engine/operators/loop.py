@@ -15,8 +15,13 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from headrace._engine.core.places import NO_ORIGIN
-from headrace._engine.operators.inlining import Expression, as_expression
-from headrace._engine.operators.purity import is_self_contained
+from headrace._engine.effects.analysis import is_self_contained
+from headrace._engine.operators.inlining import (
+    Expression,
+    as_expression,
+    passive_classes,
+    with_frame,
+)
 from headrace._engine.state.copying import ATOMS, isolate
 from headrace._engine.state.key_groups import checked_key
 from headrace._engine.state.tables import MISSING
@@ -103,6 +108,7 @@ class Loop:
             "MISSING": MISSING,
             "isolate": isolate,
             "checked_key": checked_key,
+            "with_frame": with_frame,
         }
 
     def variable(self, hint: str) -> str:
@@ -186,17 +192,16 @@ class Loop:
 
     def call(self, function: Callable[..., Any], *arguments: str, source: str | None = None) -> str:
         """Call the function, or put its expression (or `source` in place of that) inline."""
-        call = f"{self.bind(function, 'function')}({', '.join(arguments)})"
+        name, given = self.bind(function, "function"), ", ".join(arguments)
         expression = self.expression(function, *arguments)
         if expression is None:
-            return self.assign(call)
+            return self.assign(f"{name}({given})")
         result = self.variable("value")
-        # The real call fails in the same way, with the user's own frame in the traceback.
         self.line(
             "try:",
             f"    {result} = {source or expression.source}",
-            "except Exception:",
-            f"    {result} = {call}",
+            "except Exception as error:",
+            f"    raise with_frame(error, {name}, {expression.line}, {given})",
         )
         return result
 
@@ -219,17 +224,43 @@ class Loop:
 
     def given_to(self, function: Callable[..., Any], record: Record, *more: str) -> Record:
         """The record, fit to be the first argument of a function that may change it."""
-        if record.sharing is Sharing.HELD and not self.expression(function, record.value, *more):
-            return self.owned(record)
-        return record
+        if record.sharing is not Sharing.HELD:
+            return record
+        expression = self.expression(function, record.value, *more)
+        return self._read_by(expression, record) if expression else self.owned(record)
+
+    def _read_by(self, expression: Expression, record: Record) -> Record:
+        """Copy a record that reading could change, as it does a `defaultdict`."""
+        tests = []
+        for operand, name in dict.fromkeys(expression.operands):
+            if record.value in operand.reads:
+                kind = f"type({operand.source})"
+                if name is None:
+                    tests.append(f"{kind} in ATOMS")
+                else:
+                    is_passive = f"{self.bind(passive_classes(name), 'passive')}[{kind}]"
+                    tests.append(f"({kind} is tuple or {is_passive})")
+        if not tests:
+            return record
+        value, copy = record.value, self.variable("value")
+        self.line(
+            "try:",
+            f"    is_passive = {' and '.join(tests)}",
+            "except Exception:",  # which the expression itself will raise
+            "    is_passive = True",
+            f"{copy} = {value} if is_passive else isolate({value})",
+        )
+        return record._replace(value=copy)
 
     def fold(self, function: Callable[..., Any], record: Record, *arguments: str) -> str:
         """Call a function that merges the record into an accumulator, which state will keep."""
         expression = self.expression(function, *arguments)
-        if expression is None:
-            safe = self.owned(record).value
-            return self.call(function, *(safe if a == record.value else a for a in arguments))
-        if record.sharing is Sharing.OWNED:
+        if expression and record.sharing is Sharing.OWNED:
+            return self.call(function, *arguments)
+        original = record.value
+        record = self._read_by(expression, record) if expression else self.owned(record)
+        arguments = tuple(record.value if each == original else each for each in arguments)
+        if not (expression := self.expression(function, *arguments)):
             return self.call(function, *arguments)
 
         def copied(part: Expression) -> str:
@@ -242,10 +273,6 @@ class Loop:
         parts = expression.parts
         source = f"({', '.join(map(copied, parts))},)" if parts else copied(expression)
         return self.call(function, *arguments, source=source)
-
-    def key_of(self, select: Callable[[Any], Any], record: Record) -> str:
-        """The key as the selector gives it. Nothing may keep it before `check_key`."""
-        return self.call(select, self.given_to(select, record).value)
 
     def check_key(self, key: str | None) -> None:
         self.line(
@@ -273,4 +300,4 @@ def sharing_after(function: Callable[..., Any], record: Record, has_state: bool)
     """Who may hold what `function` returns for this record."""
     if is_self_contained(function):
         return record.sharing
-    return Sharing.HELD if has_state else Sharing.REUSABLE
+    return Sharing.HELD if has_state else max(record.sharing, Sharing.REUSABLE)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._engine.core.functions import Function
+from headrace._engine.effects.analysis import is_self_contained
 from headrace._engine.operators.base import Operator
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing, sharing_after
-from headrace._engine.operators.purity import is_self_contained
 from headrace._engine.operators.results import each_result, refuse_coroutine, refuse_false_truth
 
 

@@ -9,9 +9,9 @@ from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.functions import ReduceFunction
 from headrace._engine.core.row import Row
+from headrace._engine.effects.analysis import is_self_contained
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
-from headrace._engine.operators.purity import is_self_contained
 from headrace._engine.state.tables import Declaration, HeapTables
 
 REDUCED_STATE = "headrace.reduced"

@@ -122,7 +122,7 @@ class EdgeOutlet:
         # Routing refuses a bad key by itself, but a key that travels must be a copy too.
         if not self.edge.ships_keys:
             return loop.call(select, record.value)
-        key = loop.key_of(select, record)
+        key = loop.call(select, record.value)
         loop.check_key(key)
         return key
 

@@ -57,18 +57,27 @@ def _verdicts(plan: JobPlan) -> Iterator[Verdict]:
     deployment = Deployment(plan, 0, Attempt("explain", 0, 0, True), None, frozenset(), {})
     wiring = Wiring(deployment, _NoHost(), lambda *_: None)
     sent: dict[str, list[tuple[Batch, int]]] = defaultdict(list)
+    types: dict[str, list[tuple[int, Any]]] = defaultdict(list)
     try:
         for task in wiring.build_tasks():
-            yield from _rehearse(task.parts, sent, mode == "always")
+            try:
+                yield from list(_rehearse(task.parts, sent, types, mode == "always"))
+            except Exception as error:  # a running job stays interpreted too if planning fails
+                for link in task.parts.links:
+                    why = f"interpreted: planning its chain raised {error!r}"
+                    yield link.operator.context.operator_id, why
     finally:
         for operator in wiring.operators:
             operator.tables.close()
 
 
 def _rehearse(
-    parts: TaskParts, sent: dict[str, list[tuple[Batch, int]]], is_forced: bool
+    parts: TaskParts,
+    sent: dict[str, list[tuple[Batch, int]]],
+    types: dict[str, list[tuple[int, Any]]],
+    is_forced: bool,
 ) -> Iterator[Verdict]:
-    """`sent` has each chain's input, by its head, and gets this one's output."""
+    """`sent` has each chain's input, by its head, and `types` their types. Both get this one's."""
     from headrace._engine.native.rehearsal import Rehearsal
 
     for outlet in parts.outlets:
@@ -78,7 +87,7 @@ def _rehearse(
             channel.deliver = _collector(received, index)
     rehearsal, head = Rehearsal(parts.links), parts.links[0].operator
     batches = sent[head.context.operator_id]
-    if isinstance(head, SourceOperator) and head.source._may_be_sampled:
+    if isinstance(head, SourceOperator) and rehearsal.may_sample(head):
         try:
             batches += ((batch, 0) for batch in _first_batches(head))
         except Exception as error:
@@ -88,11 +97,16 @@ def _rehearse(
         if part := batch.part(0, budgets[index]):
             budgets[index] -= len(part)
             rehearsal.feed(part, index)
+    for index, columns in types[head.context.operator_id]:
+        rehearsal.declare(index, columns)
     rehearsal.end()
     for outlet in parts.outlets:
         outlet.flush()
     for link, verdict in rehearsal.verdicts(is_forced):
         yield link.operator.context.operator_id, verdict
+    for outlet in parts.outlets:
+        if columns := rehearsal.sent.get(outlet):
+            types[outlet.edge.target].append((outlet.edge.input_index, columns))
 
 
 def _collector(received: list[tuple[Batch, int]], index: int) -> Callable[[Any], None]:

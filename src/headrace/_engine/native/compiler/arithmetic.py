@@ -4,13 +4,16 @@ import ast
 import operator
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
-from types import UnionType
-from typing import Any
+from functools import partial
+from types import FunctionType, UnionType
+from typing import Any, NoReturn
 
+from headrace._engine.effects.classes import OPERATOR_NAMES
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import Flag, Word
-from headrace._engine.native.compiler import dates, dicts, formatting, lists, mappings
+from headrace._engine.native.compiler import dates, dicts, formatting, lists, mappings, special
 from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.values import (
     Items,
     Known,
@@ -83,13 +86,45 @@ def truncated(c: Compiler, real: str) -> Value:
 
 
 def binary(c: Compiler, node: ast.operator, left: Value, right: Value) -> Value:
-    symbol, real = OPERATORS[type(node)]
-    return c.split_all([left, right], lambda one, other: _binary(c, symbol, real, one, other))
+    return c.split_all([left, right], lambda one, other: _dispatch(c, type(node), one, other))
+
+
+def _dispatch(c: Compiler, kind: type, left: Value, right: Value) -> Value:
+    """Python asks the left operand, and then the right one if that is of another class."""
+    name, reflected = f"__{OPERATOR_NAMES[kind]}__", f"__r{OPERATOR_NAMES[kind]}__"
+    first, second = c.class_of(left), c.class_of(right)
+    ours = special.provider(c, left, name)
+    theirs = None if first is second else special.provider(c, right, reflected)
+    if not any(isinstance(each, FunctionType) for each in (ours, theirs)):
+        left, right = special.plain(c, left, name), special.plain(c, right, name)
+        return _binary(c, *OPERATORS[kind], left, right)
+    # A number declines any object that has no built-in base, but other classes may not.
+    declines = ours in NUMBERS and shapes.is_plain_class(second)
+    attempts: list[Callable[[], list[Edge]]] = []
+    for base, operands in ((None if declines else ours, (left, right)), (theirs, (right, left))):
+        if isinstance(base, FunctionType):
+            attempts.append(partial(special.call_paths, c, base, *operands))
+        elif base:
+            attempts.append(partial(_refuse, c, OPERATORS[kind][0], left, right))
+    if theirs and first in second.__mro__:
+        _refuse(c, OPERATORS[kind][0], left, right)  # a subclass may come first
+    return special.first_implemented(c, attempts, lambda: c.give_up("has no such operator"))
+
+
+def _refuse(c: Compiler, symbol: str, left: Value, right: Value) -> NoReturn:
+    raise Outside(f"has {c.name_of(left)} {symbol} {c.name_of(right)}")
 
 
 def in_place(c: Compiler, node: ast.operator, left: Value, right: Value) -> Value:
     def write(target: Value) -> Value:
-        cls = c.class_of(target)
+        cls, stem = c.class_of(target), OPERATOR_NAMES[type(node)]
+        if isinstance(own := special.provider(c, target, f"__i{stem}__"), FunctionType):
+            attempts = [partial(special.call_paths, c, own, target, right)]
+            return special.first_implemented(c, attempts, lambda: binary(c, node, target, right))
+        if own and cls not in (list, set, *shapes.DICTS):
+            raise Outside(f"changes a {cls.__name__} with {OPERATORS[type(node)][0]}=")
+        if own:
+            c.split(right, lambda each: special.refuse(c, each, f"__r{stem}__"))
         if cls is list and isinstance(node, ast.Add):
             lists.extend(c, target, right)
         elif cls is dict and isinstance(node, ast.BitOr):
@@ -142,7 +177,7 @@ def _binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, rig
             return lists.repeated(c, *((right, left) if first is int else (left, right)))
     elif type(None) in (first, second) and {first, second} <= {type(None), *shapes.ATOMS} - {bytes}:
         c.fail(TypeError)
-    raise Outside(f"has {c.name_of(left)} {symbol} {c.name_of(right)}")
+    _refuse(c, symbol, left, right)
 
 
 def _fold(symbol: str, real: Callable[..., Any], left: Value, right: Value) -> Value | None:
@@ -205,8 +240,12 @@ def _on_floats(c: Compiler, symbol: str, first: Value, second: Value) -> Value:
 
 
 def unary(c: Compiler, node: ast.unaryop, operand: Value) -> Value:
+    name = {ast.USub: "__neg__", ast.UAdd: "__pos__", ast.Invert: "__invert__"}[type(node)]
+
     def write(value: Value) -> Value:
-        cls = c.class_of(value)
+        if result := special.call(c, value, name):
+            return result
+        cls = c.class_of(value := special.plain(c, value, name))
         if isinstance(node, ast.Invert):
             return binary(c, ast.Sub(), Known(-1), c.an_int(c.words(value, int)[0]))
         if cls is float:

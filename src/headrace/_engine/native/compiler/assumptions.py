@@ -1,27 +1,41 @@
-"""What compiled code took for constant: globals, attributes, closures and small containers."""
+"""What compiled code takes for granted of the code around it.
+
+It takes globals, attributes, closures and small containers for constants. It also takes a copy of
+an object for as good as the original, as long as no other code could tell them apart.
+"""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from types import CellType
-from typing import Any
+from typing import Any, NamedTuple
 
-from headrace._engine.native.compiler.survey import Reach
+from headrace._engine.effects.classes import UNSET
+from headrace._engine.effects.nodes import within
+from headrace._engine.effects.summary import Effects
 from headrace._engine.native.compiler.values import Outside
 
-UNSET: Any = object()
+
+class Observers(NamedTuple):
+    """Who may change an object in place later. The numbers are depths within a stored value."""
+
+    output: bool = False
+    values: Collection[int] = ()
+    collections: Collection[int] = ()
 
 
 class Assumptions:
-    """`rivals` is what the interpreted operators of the same chain could change.
+    """`rivals` is what the other operators of the same chain could change.
 
     Those run ahead of native code or behind it, so what they can change is never constant. Anything
     else, such as a thread or a checkpoint hook, is noticed by `hold` before the next batch.
     """
 
-    def __init__(self, rivals: Reach) -> None:
-        self._rivals = rivals
+    def __init__(self, rivals: Effects | None = None, observers: Observers | None = None) -> None:
+        self.observers = observers or Observers()
+        self._rivals = rivals or Effects()
         self._entries: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
         self._checks: dict[Any, Callable[[], bool]] = {}
+        self._private: set[int] = set()
 
     def hold(self) -> bool:
         for namespace, name, value in self._entries.values():
@@ -51,20 +65,32 @@ class Assumptions:
         self._checks[id(cell)] = lambda: cell.cell_contents is value
         return value
 
-    def contents(self, container: Any) -> None:
-        self.private(container)
+    def contents(self, container: Any, owner: object = None) -> None:
+        """The items of a small container, which may be the inside of its `owner`."""
+        if not self._rivals.changed.isdisjoint((id(container), id(owner))):
+            raise _changed_by_rival(container if owner is None else owner)
         copy = container.copy()
         self._checks[id(container)] = lambda: _is_same(container, copy)
 
     def private(self, container: object) -> None:
-        """For one that compiled code reads as it is at the time."""
-        if id(container) in self._rivals.objects:
-            kind = type(container).__name__
-            raise Outside(f"reads a {kind} that an interpreted operator could change")
+        """For one that compiled code reads, with all that is in it, as it is at the time."""
+        changed = self._rivals.changed.union(owner for owner, _ in self._rivals.assigned)
+        if changed and id(container) not in self._private:
+            if not changed.isdisjoint(within([container])):
+                raise _changed_by_rival(container)
+            self._private.add(id(container))
+
+    def unchanged(self, read: Callable[[], object]) -> None:
+        value = read()
+        self._checks[read] = lambda: read() == value
 
     def _refuse_if_rebound(self, owner: object, name: str) -> None:
-        if name in self._rivals.assigned and id(owner) in self._rivals.objects:
-            raise Outside(f"reads {name}, which an interpreted operator could change")
+        if self._rivals.may_change(owner, name):
+            raise Outside(f"reads {name}, which another operator could change")
+
+
+def _changed_by_rival(container: object) -> Outside:
+    return Outside(f"reads a {type(container).__name__} that another operator could change")
 
 
 def _is_same(container: Any, copy: Any) -> bool:

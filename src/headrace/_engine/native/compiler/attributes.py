@@ -1,21 +1,41 @@
-"""Reading and setting attributes, by Python's rules for instances, classes and modules."""
+"""Reading and setting attributes, by Python's rules for instances, classes and modules.
+
+A data descriptor of the class comes first, then the instance's own attribute, and then any other
+member of the class.
+"""
 
 import inspect
-from enum import Enum
+from enum import Enum, EnumType
 from functools import partial
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import (
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 from headrace._engine.core.durations import Duration, Time
 from headrace._engine.core.functions import Function
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.row import Row
+from headrace._engine.effects.classes import (
+    FIELD_GETTER,
+    UNSET,
+    is_data_descriptor,
+    is_descriptor,
+    is_engine,
+    is_generated,
+    is_library,
+    member_of,
+)
+from headrace._engine.effects.nodes import namespace_of
 from headrace._engine.native import shapes
-from headrace._engine.native.compiler import calls, registry
-from headrace._engine.native.compiler.assumptions import UNSET
+from headrace._engine.native.compiler import calls, iteration, registry, special
 from headrace._engine.native.compiler.context import Compiler
-from headrace._engine.native.compiler.source import is_generated
-from headrace._engine.native.compiler.survey import is_library
 from headrace._engine.native.compiler.values import (
     NONE,
     Choice,
@@ -32,12 +52,14 @@ from headrace._engine.native.shapes import Kind
 from headrace._engine.windows.window import Window
 
 _CONSTANT_CLASSES = Function, Duration, Time, Window, OutputTag, Enum, type, ModuleType
+_PLAIN_LOOK_UPS = object, SimpleNamespace, tuple, list, dict, str, int, float, bytes
+_ENUM_FIELDS = {id(vars(Enum)[name]): f"_{name}_" for name in ("name", "value")}
 
 
 def refuse_engine_object(thing: object, name: str) -> None:
     """Those of the engine change from record to record, so only `Compiler.engine` may speak."""
     cls = type(thing)
-    if cls.__module__.startswith("headrace.") and not isinstance(thing, _CONSTANT_CLASSES):
+    if is_engine(cls) and not issubclass(cls, _CONSTANT_CLASSES):
         public = next((b for b in cls.__mro__ if "._engine" not in b.__module__), cls)
         owner = "a state" if public.__name__.endswith("State") else "the engine"
         raise Outside(f"uses {name}() of {owner} ({public.__name__}) in a way that is not compiled")
@@ -48,7 +70,7 @@ def load(c: Compiler, owner: Value, name: str) -> Value:
     if not isinstance(c.narrowed(owner), Choice):
         return _load(c, c.narrowed(owner), name)
     edges = c.run_all(c.cases(owner), lambda each: _load(c, each, name))
-    if len(edges) < 2 or not all(isinstance(edge.value, Invocable) for edge in edges):
+    if len(edges) < 2 or not all(_is_method(edge.value) for edge in edges):
         return c.join(edges)
 
     # Methods cannot be joined, so the call looks again at what the owner is.
@@ -59,41 +81,41 @@ def load(c: Compiler, owner: Value, name: str) -> Value:
     return Invocable(write)
 
 
+def _is_method(value: Value) -> bool:
+    return isinstance(value, Invocable) or type(getattr(value, "thing", None)) is MethodType
+
+
 def _load(c: Compiler, owner: Value, name: str) -> Value:
     if isinstance(owner, Inherited):
         return _inherited(c, owner, name)
     cls = c.class_of(owner)
     if write := c.engine_method(owner, name):
         return Invocable(lambda given, named: _call_engine(c, write, given, named))
-    # A named tuple has a tuple's methods, unless it has its own.
-    is_inherited = issubclass(cls, tuple) and is_generated(getattr(cls, name, None))
-    is_field = name in getattr(cls, "_fields", ()) if issubclass(cls, tuple) else False
-    builtin = registry.METHODS.get((tuple if is_inherited else cls, name))
-    if builtin and hasattr(cls, name) and not is_field:
-        write_call = partial(calls.call_builtin, c, builtin, real=getattr(cls, name))
-        return Invocable(lambda given, named: write_call([owner, *given], named))
+    if (cls, name) in registry.METHODS and hasattr(cls, name):
+        return _builtin_method(c, owner, cls, name)
     if cls is not Row and isinstance(owner, Known):
-        return _of_constant(c, owner.thing, name)
+        return _of_constant(c, owner, name)
     if read := registry.ATTRIBUTES.get((cls, name)):
         return read(c, owner) or NONE
     contents = c.view(owner)
-    if isinstance(contents, Items) and (is_field or not is_library(cls)):
-        names = contents.kind.names or ()
-        if cls is Row:
-            if hasattr(Row, name) or name.startswith("_"):
-                raise Outside(f"uses Row.{name}")
-            if name not in names:
-                c.fail(AttributeError)
-            return contents.items[names.index(name)]
-        if name in names and not isinstance(_static_member(cls, name), property):
-            return contents.items[names.index(name)]
-        member = _member(c, cls, name)
-        if member is UNSET or isinstance(member, MemberDescriptorType):
+    if isinstance(contents, Items) and cls is Row:
+        if hasattr(Row, name) or name.startswith("_"):
+            raise Outside(f"uses Row.{name}")
+        if name not in (names := contents.kind.names or ()):
             c.fail(AttributeError)
-        return _bound(c, member, owner, cls, name)
+        return contents.items[names.index(name)]
+    if isinstance(contents, Items) and (shapes.is_named_tuple(cls) or not is_library(cls)):
+        fields = zip(contents.kind.names or (), contents.items, strict=True)
+        return _of_instance(c, owner, name, dict(fields))
     if not hasattr(cls, name) and cls in (*shapes.ATOMS, list, dict, tuple):
         c.fail(AttributeError)
     raise Outside(f"uses {c.name_of(owner)}.{name}")
+
+
+def _builtin_method(c: Compiler, owner: Value, cls: type, name: str) -> Value:
+    real = getattr(c.class_of(owner), name)
+    write = partial(calls.call_builtin, c, registry.METHODS[cls, name], real=real)
+    return Invocable(lambda given, named: write([owner, *given], named))
 
 
 def _call_engine(
@@ -106,78 +128,102 @@ def _call_engine(
     return write(*given, **named) or NONE
 
 
-def _static_member(cls: type, name: str) -> Any:
-    """For a field, which hides whatever value anyone may assign to the class."""
-    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), UNSET)
-
-
-def _member(c: Compiler, cls: type, name: str) -> Any:
-    return _first_member(c, cls.__mro__, name)
-
-
-def _first_member(c: Compiler, bases: tuple[type, ...], name: str) -> Any:
-    for base in bases:
-        namespace = vars(base)
-        member = (
-            namespace.get(name, UNSET)
-            if is_library(base)
-            else c.assumptions.entry(base, namespace, name)
-        )
-        if member is not UNSET:
-            return member
-    return UNSET
+def _of_instance(c: Compiler, owner: Value, name: str, fields: dict[str, Value]) -> Value:
+    """Of an object that is made during the call or comes from a row, with these fields."""
+    cls = c.class_of(owner)
+    member = member_of(cls, name)
+    is_stored = type(member) is MemberDescriptorType or not is_data_descriptor(member)
+    if name in fields and is_stored and not issubclass(cls, tuple):
+        return fields[name]  # which hides whatever plain value anyone may assign to the class
+    member = special.find(c, cls.__mro__, name)[0]
+    if member is UNSET or type(member) is MemberDescriptorType:
+        c.fail(AttributeError)
+    return _bound(c, member, owner, cls, name)
 
 
 def _bound(c: Compiler, member: Any, instance: Value | None, cls: type, name: str) -> Value:
     """What a class's member is when it is read through an instance, or through the class."""
-    if isinstance(member, (staticmethod, classmethod)):
-        return Known(member.__get__(None, cls))
-    if not hasattr(type(member), "__get__") or (
-        instance is None and isinstance(member, FunctionType)
-    ):
+    kind = type(member)
+    if not is_descriptor(member) or (instance is None and kind is FunctionType):
         return Known(member)
-    if isinstance(member, FunctionType) and instance:
+    if kind in (staticmethod, classmethod) and type(member.__func__) is FunctionType:
+        return Known(member.__get__(None, cls))
+    if getter := special.method(c, Known(member), "__get__"):
+        return c.call(Known(getter), Known(member), instance or NONE, Known(cls))
+    if instance is None:
+        raise Outside(f"uses {cls.__name__}.{name}")
+    is_tuples = kind is MethodDescriptorType and member.__objclass__ is tuple
+    if (is_tuples or is_generated(member)) and (tuple, name) in registry.METHODS:
+        if iteration.is_sequence(cls) and getattr(member, "__name__", None) == name:
+            return _builtin_method(c, instance, tuple, name)
+    elif kind is FunctionType:
         if isinstance(instance, Known):
             return Known(MethodType(member, instance.thing))
         return Invocable(
             lambda given, named: calls.call(c, Known(member), [instance, *given], named)
         )
-    if type(member) is property and instance:
+    elif kind is property:
         return c.call(Known(member.fget), instance)
+    elif kind is FIELD_GETTER and isinstance(contents := c.view(instance), Items):
+        if (index := member.__reduce__()[1][0]) < len(contents.items):
+            return contents.items[int(index)]
+    elif kind is MethodDescriptorType and member.__name__ == name:
+        plain = special.plain(c, instance, name)
+        if plain is not instance:
+            return load(c, plain, name)
     raise Outside(f"uses {cls.__name__}.{name}")
 
 
-def _of_constant(c: Compiler, thing: Any, name: str) -> Value:
+def _of_constant(c: Compiler, owner: Known, name: str) -> Value:
+    thing: Any = owner.thing
     cls = type(thing)
     refuse_engine_object(thing, name)
-    if isinstance(thing, ModuleType):
-        if (found := c.assumptions.entry(thing, vars(thing), name)) is not UNSET:
+    if cls is ModuleType:
+        if (found := c.assumptions.entry(vars(thing), vars(thing), name)) is not UNSET:
             return Known(found)
-    elif isinstance(thing, type):
-        is_fixed = is_library(thing) or issubclass(thing, Enum) or name == "__name__"
-        if is_fixed and hasattr(thing, name):
-            return Known(getattr(thing, name))
-        if (member := _member(c, thing, name)) is not UNSET:
-            return _bound(c, member, None, thing, name)
     elif thing is None and not hasattr(None, name):
         c.fail(AttributeError)
-    elif is_immutable(thing) or (isinstance(thing, Enum) and name in ("name", "value")):
+    elif is_immutable(thing):
         if hasattr(thing, name):
             return Known(getattr(thing, name))
-    elif shapes.is_named_tuple(cls) and name in cls._fields:
-        return Known(getattr(thing, name))
-    elif cls.__getattribute__ is object.__getattribute__ or cls.__name__ == "SimpleNamespace":  # type: ignore[comparison-overlap]
-        member = _member(c, cls, name)
-        if isinstance(member, MemberDescriptorType):
-            member = c.assumptions.slot(thing, name)
-            if member is not UNSET:
-                return Known(member)
-        has_own = cls.__dictoffset__ and not hasattr(type(member), "__set__")
-        if has_own and (own := c.assumptions.entry(thing, vars(thing), name)) is not UNSET:
+    elif issubclass(cls, type):
+        return _of_class(c, thing, name)
+    elif special.provider(c, owner, "__getattribute__") in _PLAIN_LOOK_UPS:
+        member = special.find(c, cls.__mro__, name)[0]
+        if id(member) in _ENUM_FIELDS:
+            name = _ENUM_FIELDS[id(member)]
+        elif type(member) is MemberDescriptorType:
+            if (found := c.assumptions.slot(thing, name)) is not UNSET:
+                return Known(found)
+        elif is_descriptor(member) and type(member) is not FunctionType:
+            special.refuse(c, owner, "__getattr__")  # which an AttributeError would lead to
+        is_own = cls.__dictoffset__ and (
+            id(member) in _ENUM_FIELDS or not is_data_descriptor(member)
+        )
+        if is_own and (own := c.assumptions.entry(thing, namespace_of(thing), name)) is not UNSET:
             return Known(own)
         if member is not UNSET:
-            return _bound(c, member, Known(thing), cls, name)
-    raise Outside(f"uses {getattr(thing, '__name__', cls.__name__)}.{name}")
+            return _bound(c, member, owner, cls, name)
+    raise Outside(f"uses {thing.__name__ if cls is ModuleType else cls.__name__}.{name}")
+
+
+def _of_class(c: Compiler, cls: type, name: str) -> Value:
+    """The metaclass stands to a class as the class does to an instance."""
+    if is_library(cls) and hasattr(cls, name):
+        return Known(getattr(cls, name))
+    if special.provider(c, Known(cls), "__getattribute__") is type:
+        inherited, base = special.find(c, type(cls).__mro__, name)
+        if type(inherited) is GetSetDescriptorType and name in ("__name__", "__qualname__"):
+            return Known(getattr(cls, name))
+        if isinstance(cls, EnumType) and inherited is UNSET and name in cls._member_map_:
+            return Known(cls._member_map_[name])
+        member = special.find(c, cls.__mro__, name)[0]
+        if member is not UNSET and not is_data_descriptor(inherited):
+            return _bound(c, member, None, cls, name)
+        if inherited is not UNSET and not is_library(base):
+            special.refuse(c, Known(cls), "__getattr__")
+            return _bound(c, inherited, Known(cls), type(cls), name)
+    raise Outside(f"uses {cls.__name__}.{name}")
 
 
 @registry.function(super)
@@ -195,10 +241,10 @@ def _super(c: Compiler, /) -> Value:
 
 
 def _inherited(c: Compiler, proxy: Inherited, name: str) -> Value:
-    member = _first_member(c, proxy.bases, name)
+    member = special.find(c, proxy.bases, name)[0]
     if member is object.__init__:
         return Invocable(lambda given, named: c.fail(TypeError) if given or named else NONE)
-    if member is UNSET or is_generated(member):
+    if member is UNSET or is_generated(member) or type(member) is MethodDescriptorType:
         raise Outside(f"uses super().{name}")
     return _bound(c, member, proxy.instance, c.class_of(proxy.instance), name)
 
@@ -208,7 +254,7 @@ def store(c: Compiler, owner: Value, name: str, value: Value) -> None:
         cls = c.class_of(each)
         if not isinstance(each, Ref):
             raise Outside(f"assigns the attribute {name} of an object that outlives the call")
-        if not shapes.is_plain_class(cls) or cls.__setattr__ is not object.__setattr__:  # type: ignore[comparison-overlap]
+        if not shapes.is_plain_class(cls) or special.provider(c, each, "__setattr__") is not object:
             raise Outside(f"assigns an attribute of a {cls.__name__}")
         put(c, each, name, value)
 
@@ -216,12 +262,19 @@ def store(c: Compiler, owner: Value, name: str, value: Value) -> None:
 
 
 def put(c: Compiler, instance: Value, name: str, value: Value) -> None:
+    """As `object.__setattr__` does it."""
     contents = c.view(instance)
     assert isinstance(contents, Items)
     cls = contents.kind.cls
-    member, slots = _static_member(cls, name), shapes.slots_of(cls)
-    is_stored = name in slots or (cls.__dictoffset__ and not hasattr(type(member), "__set__"))
-    if not is_stored:
+    member, slots = member_of(cls, name), shapes.slots_of(cls)
+    if name not in slots and is_data_descriptor(member):
+        member = special.find(c, cls.__mro__, name)[0]
+        if type(member) is property and member.fset:
+            c.call(Known(member.fset), instance, value)
+            return
+        if special.call(c, Known(member), "__set__", instance, value):
+            return
+    if name not in slots and (is_data_descriptor(member) or not cls.__dictoffset__):
         raise Outside(f"assigns {cls.__name__}.{name}, which is no plain attribute")
     fields = dict(zip(contents.kind.names or (), contents.items, strict=True)) | {name: value}
     names = tuple(sorted(fields, key=slots.index) if slots else fields)

@@ -7,7 +7,7 @@ drops it. A wrong guess therefore costs only speed.
 import ast
 from functools import cache
 
-from headrace._engine.native.compiler.source import (
+from headrace._engine.effects.source import (
     Definition,
     assigned_in,
     local_names,

@@ -6,11 +6,21 @@ import functools
 import operator
 import sys
 from functools import partial
+from types import UnionType
 from typing import Any
 
+from headrace._engine.effects.classes import is_generated, member_of
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import Word, float_bits
-from headrace._engine.native.compiler import arithmetic, attributes, calls, dicts, iteration, lists
+from headrace._engine.native.compiler import (
+    arithmetic,
+    attributes,
+    calls,
+    dicts,
+    iteration,
+    lists,
+    special,
+)
 from headrace._engine.native.compiler.comparison import compare, flag_of, negated
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge, Handler
@@ -49,9 +59,11 @@ def _parsed(c: Compiler, cls: type, string: Value) -> Value:
 
 @function(int)
 def _int(c: Compiler, value: Value = ZERO, /, base: Value | None = None) -> Value:
-    cls = c.class_of(value)
     if base:
         return c.ask_python(int, [value, base], INT)
+    if number := special.call_for(int, c, value, "__int__"):
+        return number
+    cls = c.class_of(value := special.plain(c, value, "__int__"))
     if cls in (str, bytes):
         return _parsed(c, int, value)
     if cls is type(None):
@@ -61,6 +73,8 @@ def _int(c: Compiler, value: Value = ZERO, /, base: Value | None = None) -> Valu
 
 @function(float)
 def _float(c: Compiler, value: Value = ZERO, /) -> Value:
+    if number := special.call_for(float, c, value, "__float__"):
+        return number
     if c.class_of(value) is type(None):
         c.fail(TypeError)
     return (
@@ -75,7 +89,10 @@ def _bool(c: Compiler, value: Value = NONE, /) -> Value:
 
 @function(len)
 def _len(c: Compiler, value: Value, /) -> Value:
-    cls = c.class_of(value)
+    if length := special.call_for(int, c, value, "__len__"):
+        c.require(c.b.test("sge", c.whole(length), 0), ValueError)
+        return length
+    cls = c.class_of(value := special.plain(c, value, "__len__"))
     if cls in (str, bytes):
         start, size = c.string(value, cls)
         return c.an_int(c.characters(start, size) if cls is str else size)
@@ -91,6 +108,8 @@ def _len(c: Compiler, value: Value, /) -> Value:
 
 @function(abs)
 def _abs(c: Compiler, value: Value, /) -> Value:
+    if size := special.call(c, value, "__abs__"):
+        return size
     if c.class_of(value) is float:
         return c.a_float(c.b.intrinsic("double", "fabs.f64", ("double", c.real(value))))
     if c.class_of(value) not in (int, bool):
@@ -125,6 +144,7 @@ def _round(c: Compiler, number: Value, ndigits: Value = NONE) -> Value:
 @function(divmod)
 def _divmod(c: Compiler, left: Value, right: Value, /) -> Value:
     c.real(left)
+    c.real(right)
     parts = (arithmetic.binary(c, node, left, right) for node in (ast.FloorDiv(), ast.Mod()))
     return Items(shapes.TUPLE, tuple(parts))
 
@@ -252,8 +272,10 @@ def _isolate(c: Compiler, value: Value, /) -> Value:
 
 @function(next)
 def _next(c: Compiler, iterator: Value, default: Value | None = None, /) -> Value:
-    if not hasattr(c.class_of(iterator), "__next__"):
+    if not special.provider(c, iterator, "__next__"):
         c.fail(TypeError)
+    if not iteration.is_iterator(c, iterator):
+        raise Outside(f"takes the next item of a {c.name_of(iterator)}")
     found: list[Edge] = []
 
     def search() -> Value:
@@ -383,20 +405,16 @@ def _filter(c: Compiler, condition: Value, items: Value, /) -> Value:
 
 
 def _classes(c: Compiler, value: Value) -> tuple[Any, ...]:
-    if isinstance(contents := c.view(value), Items):
+    if isinstance(contents := c.view(value), Items) and contents.kind.cls is tuple:
         return tuple(cls for item in contents.items for cls in _classes(c, item))
-    return (c.known(value),)
+    thing = c.known(value)
+    return thing.__args__ if type(thing) is UnionType else (thing,)
 
 
 @function(isinstance, takes_choices=True)
 def _isinstance(c: Compiler, value: Value, classes: Value, /) -> Value:
-    def answer(each: Value) -> bool:
-        try:
-            return issubclass(c.class_of(each), _classes(c, classes))
-        except TypeError:
-            raise Outside("asks isinstance about something that is no class") from None
-
-    return c.decide(value, answer)
+    wanted = _classes(c, classes)
+    return c.decide(value, lambda each: any(special.is_instance(c, each, cls) for cls in wanted))
 
 
 @function(type, takes_choices=True)
@@ -429,6 +447,8 @@ def _setattr(c: Compiler, owner: Value, name: Value, value: Value, /) -> None:
 def _replace(c: Compiler, record: Value, /, **changes: Value) -> Value:
     if not dataclasses.is_dataclass(cls := c.class_of(record)):
         c.fail(TypeError)
+    if not is_generated(member_of(cls, "__init__")):
+        raise Outside(f"replaces fields of a {cls.__name__}, which has an __init__ of its own")
     kept = [each.name for each in dataclasses.fields(cls) if each.name not in changes]
     return calls.call(c, Known(cls), [], {n: attributes.load(c, record, n) for n in kept} | changes)
 

@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import inspect
 import operator
+from abc import ABCMeta
 from collections.abc import Callable
 from enum import EnumType
 from functools import cache, partial
@@ -17,27 +18,28 @@ from types import (
 )
 from typing import Any
 
+from headrace._engine.effects.classes import is_generated, is_library, member_of
+from headrace._engine.effects.source import (
+    Definition,
+    definition_of,
+    has_inner_scope,
+    is_generator,
+    local_names,
+)
 from headrace._engine.native import shapes
 from headrace._engine.native.compiler import (
     attributes,
     dicts,
     expressions,
+    iteration,
     registry,
+    special,
     statements,
     subscripts,
 )
 from headrace._engine.native.compiler.binding import maybe_unset
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge
-from headrace._engine.native.compiler.source import (
-    Definition,
-    definition_of,
-    has_inner_scope,
-    is_generated,
-    is_generator,
-    local_names,
-)
-from headrace._engine.native.compiler.survey import is_library
 from headrace._engine.native.compiler.values import (
     NONE,
     NOTHING,
@@ -74,7 +76,9 @@ def call(c: Compiler, function: Value, arguments: list[Value], named: Named) -> 
 def parameter_count(function: Value) -> int | None:
     """Of a function or a class of the user's that takes only so many arguments."""
     thing: Any = function.thing if isinstance(function, Known) else None
-    if not isinstance(thing, (type, FunctionType, MethodType)) or is_library(thing):
+    if type(thing) not in (type, ABCMeta, FunctionType, MethodType) or is_library(
+        getattr(thing, "__func__", thing)
+    ):
         return None
     try:
         kinds = [each.kind for each in inspect.signature(thing).parameters.values()]
@@ -88,10 +92,17 @@ def call_paths(c: Compiler, function: Value, arguments: list[Value], named: Name
     load_handlers()
     function = c.narrowed(function)
     thing: Any = function.thing if isinstance(function, Known) else None
-    if isinstance(thing, MethodType) and not is_library(thing.__func__):
+    if (
+        type(thing) is MethodType
+        and type(thing.__func__) is FunctionType
+        and not is_library(thing.__func__)
+    ):
         attributes.refuse_engine_object(thing.__self__, thing.__name__)
         return call_paths(c, Known(thing.__func__), [Known(thing.__self__), *arguments], named)
-    if isinstance(thing, FunctionType) and not (is_library(thing) or registry.builtin_for(thing)):
+    is_own = type(thing) is FunctionType and (
+        not is_library(thing) or thing in special.DERIVED_ORDERS
+    )
+    if is_own and not registry.builtin_for(thing):
         return _call_function(c, thing, arguments, named)
     return [c.leave(c.split(function, lambda each: _call(c, each, arguments, named)))]
 
@@ -99,9 +110,13 @@ def call_paths(c: Compiler, function: Value, arguments: list[Value], named: Name
 def _call(c: Compiler, function: Value, arguments: list[Value], named: Named) -> Value:
     if isinstance(function, Invocable):
         return function.call(arguments, named)
+    if own := special.method(c, function, "__call__"):  # of its class, or of a class's metaclass
+        return call(c, Known(own), [function, *arguments], named)
     if not isinstance(function, Known):
-        return call(c, attributes.load(c, function, "__call__"), arguments, named)
+        raise Outside(f"calls a {c.name_of(function)}")
     thing: Any = function.thing
+    if not is_library(type(thing)) and not issubclass(type(thing), type):
+        raise Outside(f"calls a {c.name_of(function)}")
     if builtin := registry.builtin_for(thing):
         return call_builtin(c, builtin, arguments, named, thing)
     if isinstance(thing, MethodDescriptorType) and arguments:  # such as str.strip
@@ -109,7 +124,10 @@ def _call(c: Compiler, function: Value, arguments: list[Value], named: Named) ->
     owner = getattr(thing, "__self__", None)
     if isinstance(thing, BuiltinFunctionType) and (type(owner), thing.__name__) in registry.METHODS:
         return call(c, attributes.load(c, Known(owner), thing.__name__), arguments, named)
-    if isinstance(owner, type) and shapes.is_named_tuple(owner) and thing.__name__ == "_make":
+    is_make = (
+        type(thing) is MethodType and is_generated(thing.__func__) and thing.__name__ == "_make"
+    )
+    if is_make and isinstance(owner, type) and iteration.is_sequence(owner):
         return call(c, Known(tuple.__new__), [Known(owner), *arguments], named)
     if type(thing) is partial:
         given = {name: Known(value) for name, value in thing.keywords.items()}
@@ -120,8 +138,6 @@ def _call(c: Compiler, function: Value, arguments: list[Value], named: Named) ->
         return dicts.member(c, vars(thing)["_value2member_map_"], arguments[0])
     if isinstance(thing, type) and not is_library(thing):
         return _instantiate(c, thing, arguments, named)
-    if not is_library(thing) and shapes.is_plain_class(c.class_of(function)):
-        return call(c, attributes.load(c, function, "__call__"), arguments, named)
     module = getattr(thing, "__module__", None)
     name = getattr(thing, "__qualname__", type(thing).__name__)
     raise Outside(f"calls {name if module in (None, 'builtins') else f'{module}.{name}'}")
@@ -286,19 +302,23 @@ def _enter(
 
 def _instantiate(c: Compiler, cls: type, arguments: list[Value], named: Named) -> Value:
     own: Any = cls
-    if shapes.is_named_tuple(cls) and is_generated(cls.__new__) and own.__init__ is object.__init__:
-        defaults = {name: partial(Known, value) for name, value in own._field_defaults.items()}
+    if shapes.is_named_tuple(cls) and own.__init__ is object.__init__:
+        values = zip(own._fields[::-1], (own.__new__.__defaults__ or ())[::-1], strict=False)
+        defaults = {name: partial(Known, value) for name, value in values}
         fields = _fields(c, own._fields, own._fields, arguments, named, defaults)
         return Items(Kind(cls, tuple(own._fields)), tuple(fields[name] for name in own._fields))
     if not shapes.is_plain_class(cls) or getattr(cls, "__abstractmethods__", None):
         raise Outside(f"makes a {cls.__name__}")
     instance = c.a_struct(Kind(cls, ()), ())
-    if dataclasses.is_dataclass(cls) and is_generated(own.__init__):
-        _initialize_dataclass(c, instance, cls, arguments, named)
-    elif own.__init__ is not object.__init__ or arguments or named:
-        result = call(c, attributes.load(c, instance, "__init__"), arguments, named)
-        if result != NONE:
+    if initialize := special.method(c, instance, "__init__"):
+        if call(c, Known(initialize), [instance, *arguments], named) != NONE:
             raise Outside("has an __init__ that returns something")
+    elif is_generated(member_of(cls, "__init__")):
+        _initialize_dataclass(c, instance, cls, arguments, named)
+    elif special.provider(c, instance, "__init__") is not object:
+        call(c, attributes.load(c, instance, "__init__"), arguments, named)  # the engine's own
+    elif arguments or named:
+        c.fail(TypeError)
     return instance
 
 
@@ -322,9 +342,9 @@ def _initialize_dataclass(
     c: Compiler, instance: Value, cls: Any, arguments: list[Value], named: Named
 ) -> None:
     owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
-    if not dataclasses.is_dataclass(owner):
+    if "__dataclass_fields__" not in vars(owner):
         raise Outside(f"makes a {cls.__name__}")
-    fields, code = dataclasses.fields(owner), owner.__init__.__code__  # type: ignore[misc]
+    fields, code = dataclasses.fields(owner), owner.__init__.__code__
     names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
     if set(names) != {each.name for each in fields}:
         raise Outside(f"makes a {cls.__name__}, whose fields are not just its arguments")
@@ -335,7 +355,8 @@ def _initialize_dataclass(
         elif not isinstance(each.default_factory, _NO_DEFAULT):
             defaults[each.name] = partial(c.call, Known(each.default_factory))
     values = _fields(c, names, names[: code.co_argcount - 1], arguments, named, defaults)
+    assign = attributes.put if vars(owner)["__dataclass_params__"].frozen else attributes.store
     for each in fields:
-        attributes.put(c, instance, each.name, values[each.name])
-    if hasattr(owner, "__post_init__"):
+        assign(c, instance, each.name, values[each.name])
+    if "__post_init__" in code.co_names:
         c.call(attributes.load(c, instance, "__post_init__"))

@@ -2,23 +2,32 @@
 
 import ast
 import dataclasses
+import enum
 import operator
 import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
-from enum import Enum
-from types import GeneratorType
+from functools import partial
+from types import FunctionType
 from typing import Any
 
 from headrace._engine.core.row import Row
+from headrace._engine.effects.classes import is_generated, member_of
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import FALSE, TRUE, Flag, Word
-from headrace._engine.native.compiler import arithmetic, dates, dicts, iteration
+from headrace._engine.native.compiler import (
+    arithmetic,
+    attributes,
+    dates,
+    dicts,
+    iteration,
+    special,
+)
 from headrace._engine.native.compiler.context import Compiler, Pair
 from headrace._engine.native.compiler.paths import Edge
-from headrace._engine.native.compiler.source import is_generated
 from headrace._engine.native.compiler.values import (
     NONE,
+    Choice,
     Dead,
     Items,
     Known,
@@ -39,6 +48,18 @@ _ORDERS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Gt: ("gt", operator.gt),
     ast.GtE: ("ge", operator.ge),
 }
+_METHODS: dict[type, tuple[str, str]] = {
+    ast.Eq: ("__eq__", "__eq__"),
+    ast.NotEq: ("__ne__", "__ne__"),
+    ast.Lt: ("__lt__", "__gt__"),
+    ast.LtE: ("__le__", "__ge__"),
+    ast.Gt: ("__gt__", "__lt__"),
+    ast.GtE: ("__ge__", "__le__"),
+}
+"""Each comparison's special method, and the one that the right operand is asked by."""
+_PEERS: dict[Any, tuple[type, ...]] = {cls: (cls,) for cls in (int, str, tuple, list, dict)}
+_PEERS |= {float: (int, float), bytes: (bytes, bytearray, memoryview), bool: (int,)}
+"""What these built-in classes compare with. They leave anything else to the other operand."""
 _MAX_INLINE_BYTES = 32
 
 
@@ -62,6 +83,14 @@ def flag_of(c: Compiler, value: Value) -> Flag:
 
 
 def _is_true(c: Compiler, value: Value) -> Flag:
+    name = "__bool__" if special.provider(c, value, "__bool__") else "__len__"
+    base = special.provider(c, value, name)
+    if base is None:
+        return TRUE
+    if isinstance(base, FunctionType):
+        answer = c.call(Known(len), value) if name == "__len__" else None
+        return _is_true(c, answer or special.call_for(bool, c, value, name) or NONE)
+    value = special.plain(c, value, name)
     b, cls = c.b, c.class_of(value)
     if cls in (*shapes.DICTS, set) and not isinstance(value, Known):
         return _is_true(c, dicts.length(c, value))
@@ -71,17 +100,11 @@ def _is_true(c: Compiler, value: Value) -> Flag:
     if isinstance(contents, Scalar):
         if cls is float:
             return b.value(f"fcmp une double {c.real(value)}, 0.0")
-        word = contents.words[1 if cls in (str, bytes, list) else 0]
-        return TRUE if cls in (date, datetime) else b.negate(b.test("eq", word, 0))
-    if cls is GeneratorType:
-        return TRUE
-    tests = [getattr(cls, name, None) for name in ("__bool__", "__len__")]
-    if isinstance(contents, Items) and (cls is Row or all(map(is_generated, tests))):
-        return TRUE if contents.items or not any(tests) else FALSE
-    if isinstance(value, Known) and issubclass(cls, Enum):  # whose class has a length too
-        tests = [vars(base).get(name) for base in cls.__mro__ for name in ("__bool__", "__len__")]
-        tests = [each for each in tests if not is_generated(each)]
-    if isinstance(value, Known) and (is_immutable(value.thing) or not any(tests)):
+        return b.negate(b.test("eq", contents.words[1 if cls in (str, bytes, list) else 0], 0))
+    if isinstance(contents, Items) and base in (tuple, list, Row):
+        return TRUE if contents.items else FALSE
+    is_fixed = base in (tuple, frozenset, enum.Flag)
+    if isinstance(value, Known) and (is_fixed or is_immutable(value.thing)):
         return TRUE if value.thing else FALSE
     raise Outside(f"asks whether a {cls.__name__} is true")
 
@@ -95,10 +118,6 @@ def negated(c: Compiler, value: Value) -> Value:
 
 def compare(c: Compiler, node: ast.cmpop, left: Value, right: Value) -> Value:
     match node:
-        case ast.Eq():
-            return equal(c, left, right)
-        case ast.NotEq():
-            return negated(c, equal(c, left, right))
         case ast.Is():
             return identical(c, left, right)
         case ast.IsNot():
@@ -107,7 +126,67 @@ def compare(c: Compiler, node: ast.cmpop, left: Value, right: Value) -> Value:
             return contains(c, right, left)
         case ast.NotIn():
             return negated(c, contains(c, right, left))
-    return c.split_all([left, right], lambda one, other: _ordered(c, type(node), one, other))
+    return c.split_all([left, right], lambda one, other: _compare(c, type(node), one, other))
+
+
+def _method_for(c: Compiler, value: Value, name: str) -> str:
+    """Without a `__ne__` of its own, a class negates its `__eq__`."""
+    return "__eq__" if name == "__ne__" and special.provider(c, value, name) is object else name
+
+
+def _has_method(c: Compiler, kind: type, left: Value, right: Value) -> bool:
+    sides = zip((left, right), _METHODS[kind], strict=True)
+    return any(special.method(c, each, _method_for(c, each, name)) for each, name in sides)
+
+
+def _compare(c: Compiler, kind: type, left: Value, right: Value) -> Value:
+    """Python asks the left operand and then the right one, or a subclass on the right first."""
+    if not _has_method(c, kind, left, right):
+        return _compare_builtins(c, kind, left, right)
+    name, reflected = _METHODS[kind]
+    attempts = [partial(_ask, c, left, name, right), partial(_ask, c, right, reflected, left)]
+    first, second = c.class_of(left), c.class_of(right)
+
+    def unanswered() -> Value:
+        if kind not in (ast.Eq, ast.NotEq):
+            c.fail(TypeError)
+        is_same = identical(c, left, right) if first is second else Known(False)
+        return is_same if kind is ast.Eq else negated(c, is_same)
+
+    is_subclass = second is not first and first in second.__mro__
+    return special.first_implemented(c, attempts[::-1] if is_subclass else attempts, unanswered)
+
+
+def _ask(c: Compiler, value: Value, name: str, other: Value) -> list[Edge]:
+    """The paths of one operand's answer, which is a bool or NotImplemented."""
+    own = _method_for(c, value, name)
+    base, cls = special.provider(c, value, own), c.class_of(other)
+
+    def checked(answer: Value) -> Value:
+        if answer == special.NOT_IMPLEMENTED:
+            return answer
+        if c.shape_of(answer) is not BOOL:
+            raise Outside(f"has a {own} that returns something other than True or False")
+        return answer if own == name else negated(c, answer)
+
+    if isinstance(base, FunctionType):
+        return c.run_all(special.call_paths(c, base, value, other), checked)
+    if base is object and (own != "__eq__" or cls is not c.class_of(value)):
+        return [c.leave(special.NOT_IMPLEMENTED)]
+    if base in special.EXACT and issubclass(cls, base) and own == name:  # type: ignore[arg-type]
+        kind = next(kind for kind, names in _METHODS.items() if names[0] == name)
+        operands = (special.exactly(each, base) for each in (value, other))
+        return [c.leave(_compare_builtins(c, kind, *operands))]
+    if base is type(None) or (base in _PEERS and not issubclass(cls, _PEERS[base])):
+        return [c.leave(special.NOT_IMPLEMENTED)]
+    raise Outside(f"compares a {c.name_of(value)} with a {c.name_of(other)}")
+
+
+def _compare_builtins(c: Compiler, kind: type, left: Value, right: Value) -> Value:
+    if kind in _ORDERS:
+        return _ordered(c, kind, left, right)
+    is_equal = _equal(c, left, right, _METHODS[kind][0], as_items=False)
+    return is_equal if kind is ast.Eq else negated(c, is_equal)
 
 
 def _is_one_object(value: Value) -> bool:
@@ -139,28 +218,34 @@ def identical(c: Compiler, left: Value, right: Value) -> Value:
 
 
 def equal(c: Compiler, left: Value, right: Value, as_items: bool = False) -> Value:
-    """A container takes an item for equal to itself, which matters for NaN."""
-    return c.split_all([left, right], lambda one, other: _equal(c, one, other, as_items))
+    """A container takes an item for equal to itself without asking it, which matters for NaN."""
+
+    def write(one: Value, other: Value) -> Value:
+        if not _has_method(c, ast.Eq, one, other):
+            return _equal(c, one, other, "__eq__", as_items)
+        if as_items and c.class_of(one) is c.class_of(other):
+            if not (isinstance(one, Known) and isinstance(other, Known)):
+                raise Outside(f"looks for a {c.name_of(one)}, which has an __eq__ of its own")
+            if one.thing is other.thing:
+                return Known(True)
+        return _compare(c, ast.Eq, one, other)
+
+    return c.split_all([left, right], write)
 
 
-def _plain(value: Value) -> Value:
-    """A member of an enum of strings or numbers compares as one."""
-    if isinstance(value, Known) and isinstance(value.thing, Enum):
-        for cls in (str, int):
-            if isinstance(value.thing, cls) and type(value.thing).__eq__ is cls.__eq__:
-                return Known(value.thing.value)
-    return value
-
-
-def _equal(c: Compiler, left: Value, right: Value, as_items: bool) -> Value:
-    b, left, right = c.b, _plain(left), _plain(right)
+def _equal(c: Compiler, left: Value, right: Value, name: str, as_items: bool) -> Value:
+    """For values whose method of this name is not the user's."""
+    b, left, right = c.b, special.plain(c, left, name), special.plain(c, right, name)
+    bases = [special.provider(c, each, _method_for(c, each, name)) for each in (left, right)]
     first, second = c.class_of(left), c.class_of(right)
     if as_items and first is second is float:
         c.expect(b.value(f"fcmp ord double {c.real(left)}, 0.0"), "compares a NaN in a container")
     if isinstance(left, Known) and isinstance(right, Known):
         things = left.thing, right.thing
-        if is_immutable(things) or _by_identity(first, second):
+        if is_immutable(things):
             return Known(left.thing == right.thing)
+        if bases == [object, object]:
+            return Known(left.thing is right.thing)
     if first in _NUMBERS and second in _NUMBERS:
         return c.a_bool(_compare_numbers(c, "eq", left, right))
     if first is second and first in (str, bytes):
@@ -168,38 +253,45 @@ def _equal(c: Compiler, left: Value, right: Value, as_items: bool) -> Value:
     if first is second and first in (date, timedelta, datetime):
         return c.a_bool(b.test("eq", *dates.comparable(c, left, right)))
     ours, theirs = c.view(left), c.view(right)
-    are_tuples = all(
-        issubclass(cls, tuple) and cls.__eq__ is tuple.__eq__ for cls in (first, second)
-    )
+    are_tuples = bases == [tuple, tuple]
     are_alike = are_tuples or first is second is list
     if are_alike and isinstance(ours, Items) and isinstance(theirs, Items):
         return _all_equal(c, ours.items, theirs.items)
     if first is second or are_tuples:
-        if first.__eq__ is object.__eq__:  # type: ignore[comparison-overlap]
+        if bases[0] is object:
             return identical(c, left, right)
+        if is_generated(member_of(first, "__eq__")) and "__dataclass_fields__" in vars(bases[0]):
+            names = [each.name for each in dataclasses.fields(bases[0]) if each.compare]  # type: ignore[arg-type]
+            sides = [tuple(attributes.load(c, side, n) for n in names) for side in (left, right)]
+            return _all_equal(c, *sides)
         return c.compare_in_python(operator.eq, [left, right], BOOL)
-    if all(_is_choosy(cls) for cls in (first, second)):
+    if all(map(_is_choosy, (first, second), bases)):
         return Known(False)
     raise Outside(f"compares a {c.name_of(left)} with a {c.name_of(right)}")
 
 
-def _by_identity(*classes: type) -> bool:
-    return all(cls.__eq__ is object.__eq__ for cls in classes)  # type: ignore[comparison-overlap]
-
-
-def _is_choosy(cls: type) -> bool:
+def _is_choosy(cls: type, base: special.Provider) -> bool:
     """Whether it equals nothing of another class, numbers and tuples aside."""
-    is_record = dataclasses.is_dataclass(cls) or shapes.is_named_tuple(cls)
-    return (
-        cls in (*_DATA, re.Match) or _by_identity(cls) or (is_record and is_generated(cls.__eq__))
-    )
+    is_record = is_generated(member_of(cls, "__eq__")) and shapes.is_plain_class(cls)
+    is_tuple = base is tuple and shapes.is_named_tuple(cls)
+    return cls in (*_DATA, re.Match) or base is object or is_record or is_tuple
+
+
+def _is_atom(value: Value) -> bool:
+    if isinstance(value, Choice):
+        return all(map(_is_atom, value.options))
+    return is_immutable(value.thing) if isinstance(value, Known) else isinstance(value, Scalar)
 
 
 def _all_equal(c: Compiler, ours: tuple[Value, ...], theirs: tuple[Value, ...]) -> Value:
     if len(ours) != len(theirs):
         return Known(False)
-    flags = [flag_of(c, equal(c, *pair, as_items=True)) for pair in zip(ours, theirs, strict=True)]
-    return c.a_bool(c.b.both(*flags))
+    pairs = list(zip(ours, theirs, strict=True))
+    if len(pairs) > 1 and not all(map(_is_atom, (*ours[1:], *theirs[1:]))):
+        # Python stops at the first difference, which shows if a later item has code of its own.
+        is_equal = flag_of(c, equal(c, *pairs[0], as_items=True))
+        return c.choose(is_equal, lambda: _all_equal(c, ours[1:], theirs[1:]), lambda: Known(False))
+    return c.a_bool(c.b.both(*(flag_of(c, equal(c, *pair, as_items=True)) for pair in pairs)))
 
 
 def same_string(c: Compiler, left: Value, right: Value) -> Flag:
@@ -235,7 +327,8 @@ def _compare_numbers(c: Compiler, relation: str, left: Value, right: Value) -> F
 
 def _ordered(c: Compiler, kind: type, left: Value, right: Value) -> Value:
     relation, real = _ORDERS[kind]
-    left, right = _plain(left), _plain(right)
+    name, reflected = _METHODS[kind]
+    left, right = special.plain(c, left, name), special.plain(c, right, reflected)
     first, second = c.class_of(left), c.class_of(right)
     if first in _NUMBERS and second in _NUMBERS:
         if isinstance(left, Known) and isinstance(right, Known):
@@ -266,9 +359,12 @@ def contains(c: Compiler, container: Value, item: Value) -> Value:
 
 
 def _contains(c: Compiler, container: Value, item: Value) -> Value:
-    cls = c.class_of(container)
     if has := c.engine_method(container, "__contains__"):
         return has(item) or NONE
+    if answer := special.call(c, container, "__contains__", item):
+        return c.a_bool(flag_of(c, answer))
+    container = special.plain(c, container, "__contains__")
+    cls = c.class_of(container)
     if cls in (str, bytes):
         return c.split(
             item, lambda part: _has_part(c, c.string(container, cls), c.string(part, cls))
@@ -283,7 +379,7 @@ def _contains(c: Compiler, container: Value, item: Value) -> Value:
         return c.ask_python(c.known(contents).__contains__, [item], BOOL)
     if isinstance(contents, Items) and cls is Row and contents.kind.names is not None:
         container = Known(contents.kind.names)
-    elif cls not in (list, tuple, Row) and not shapes.is_named_tuple(cls):
+    elif not iteration.is_sequence(cls):
         raise Outside(f"looks into a {cls.__name__} with `in`")
     return iteration.any_item(c, container, lambda each: equal(c, each, item, as_items=True))
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
+from headrace._engine.effects.classes import compares_by_identity
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import FALSE, TRUE, Builder, Flag, Word
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.flow import Flow
 from headrace._engine.native.compiler.paths import Edge, Handler
-from headrace._engine.native.compiler.source import is_generated
 from headrace._engine.native.compiler.values import (
     Consumer,
     Invocable,
@@ -162,13 +162,19 @@ class Compiler(Flow):
         return address
 
     def ask_python(
-        self, function: Callable[..., Any], arguments: Sequence[Value], result: Shape
+        self,
+        function: Callable[..., Any],
+        arguments: Sequence[Value],
+        result: Shape,
+        moved: int = 0,
     ) -> Value:
-        """Call a function that has no side effect as Python has it, on copies of the arguments."""
+        """Call a function that has no side effect as Python has it, on copies of the arguments.
+
+        It may only move the first `moved` arguments about, and look into the others.
+        """
         b, given = self.b, Items(shapes.TUPLE, tuple(arguments))
         shape = self.shape_of(given)
-        if cls := _class_with_code(shape):
-            raise Outside(f"gives a {cls.__name__}, which has special methods, to a builtin")
+        _require_passive(self.shape_of(Items(shapes.TUPLE, given.items[moved:])))
         self.kept.append(function)
         sources: list[int] = []
         self.overhead.make_objects(shape, words := self.flatten(given, shape, sources))
@@ -187,17 +193,22 @@ class Compiler(Flow):
         return self.load(result, out)
 
     def compare_in_python(
-        self, function: Callable[..., Any], arguments: Sequence[Value], result: Shape
+        self,
+        function: Callable[..., Any],
+        arguments: Sequence[Value],
+        result: Shape,
+        moved: int = 0,
     ) -> Value:
         """A container takes a NaN for equal to itself, but not to a copy. So NaNs bail."""
 
         def without_nan(*things: Any) -> Any:
-            if _has_nan(things):
+            if _has_nan(things[moved:]):
                 raise ValueError
             return function(*things)
 
-        has_floats = FLOAT in _shapes_in(self.shape_of(Items(shapes.TUPLE, tuple(arguments))))
-        return self.ask_python(without_nan if has_floats else function, arguments, result)
+        compared = self.shape_of(Items(shapes.TUPLE, tuple(arguments[moved:])))
+        has_floats = FLOAT in shapes.shapes_in(compared)
+        return self.ask_python(without_nan if has_floats else function, arguments, result, moved)
 
 
 def _has_nan(thing: Any) -> bool:
@@ -209,24 +220,10 @@ def _has_nan(thing: Any) -> bool:
     return bool(parts and any(map(_has_nan, parts[1])))
 
 
-def _shapes_in(shape: Shape) -> Iterator[Shape]:
-    yield shape
-    parts: Sequence[Shape] = getattr(shape, "items", ()) or getattr(shape, "alternatives", ())
-    for part in [shape.item] if isinstance(shape, shapes.ListOf) else parts:
-        yield from _shapes_in(part)
-
-
-def _class_with_code(shape: Shape) -> type | None:
-    """A class in the shape through which a builtin could call the user's code."""
-    classes = (each.cls for each in _shapes_in(shape) if isinstance(each, shapes.Struct))
-    return next(filter(has_special_methods, classes), None)
-
-
-def has_special_methods(cls: type) -> bool:
-    harmless = "__init__", "__post_init__", "__annotate__", "__annotate_func__"
-    return any(
-        name.startswith("__") and name not in harmless and not is_generated(member)
-        for base in cls.__mro__
-        if not base.__module__.startswith(("headrace.", "typing"))
-        for name, member in vars(base).items()
-    )
+def _require_passive(shape: Shape) -> None:
+    """A builtin must neither run the user's code, nor be able to tell a copy from its original."""
+    for each in shapes.shapes_in(shape):
+        if isinstance(each, (shapes.Struct, shapes.Only)) and shapes.has_code(each):
+            raise Outside(f"gives a {each.cls.__name__}, which has special methods, to a builtin")
+        if isinstance(each, shapes.Struct) and compares_by_identity(each.cls):
+            raise Outside(f"gives a {each.cls.__name__}, which equals only itself, to a builtin")

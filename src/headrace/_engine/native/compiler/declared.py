@@ -25,6 +25,23 @@ _ATOMS: dict[TypeInformation, Shape] = {
     Types.SQL_DATE(): shapes.DATE,
     BYTES: shapes.BYTES,
 }
+_OTHER_ATOMS = {Types.FLOAT(): shapes.FLOAT, Types.SQL_TIMESTAMP(): shapes.DATETIME}
+
+
+def declared_shape(info: TypeInformation | None) -> Shape | None:
+    """The shape of a usual record of this type, if it has one. A usual record holds no None."""
+    while isinstance(info, ExternalTypeInfo):
+        info = info._type_info
+    if isinstance(info, SequenceTypeInfo):
+        return (item := declared_shape(info._element_type)) and shapes.list_of(item)
+    if isinstance(info, (TupleTypeInfo, RowTypeInfo)):
+        fields = [shape for each in info.get_field_types() if (shape := declared_shape(each))]
+        kind = Kind(Row, tuple(info.get_field_names())) if isinstance(info, RowTypeInfo) else None
+        is_whole = len(fields) == len(info.get_field_types())
+        return shapes.struct(kind or shapes.TUPLE, fields) if is_whole else None
+    return (
+        {**_ATOMS, **_OTHER_ATOMS, **dict.fromkeys(_BITS, shapes.INT)}.get(info) if info else None
+    )
 
 
 def fitted(c: Compiler, value: Value, info: TypeInformation | None) -> Value:
@@ -40,6 +57,12 @@ def fitted(c: Compiler, value: Value, info: TypeInformation | None) -> Value:
         return _fitted(c, each, info) or c.ask_python(convert, [each], c.shape_of(each))
 
     return c.split(value, write)
+
+
+def _has_plain_fields(c: Compiler, value: Value) -> bool:
+    shape = c.shape_of(value)
+    assert isinstance(shape, shapes.Struct)
+    return shape.cls is dict or (shapes.is_plain_class(shape.cls) and not shapes.has_code(shape))
 
 
 def _fitted(c: Compiler, value: Value, info: TypeInformation) -> Value | None:
@@ -67,7 +90,7 @@ def _fitted(c: Compiler, value: Value, info: TypeInformation) -> Value | None:
     types = info.get_field_types()
     names = tuple(info.get_field_names()) if isinstance(info, RowTypeInfo) else None
     own = contents.kind.names if isinstance(contents, Items) else None
-    if names and own and (cls is dict or shapes.is_plain_class(cls)) and set(own) == set(names):
+    if names and own and _has_plain_fields(c, value) and set(own) == set(names):
         named = dict(zip(own, contents.items, strict=True))  # type: ignore[attr-defined]
         items = [dicts.present_or(c, named[name], lambda: Known(None)) for name in names]
     elif iteration.is_sequence(cls) and not (names and cls is Row and own not in (None, names)):

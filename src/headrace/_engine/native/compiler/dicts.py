@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from enum import Enum
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -20,6 +21,7 @@ from headrace._engine.native.compiler.values import (
     Lazy,
     Outside,
     Value,
+    is_immutable,
 )
 from headrace._engine.native.library.objects import ABSENT
 from headrace._engine.native.shapes import Kind
@@ -105,14 +107,27 @@ def member(c: Compiler, members: dict[Any, Any], key: Value) -> Value:
     return present_or(c, find(c, Known(members), key), lambda: c.give_up("names no member"))
 
 
+def is_plain_key(thing: Any) -> bool:
+    """Whether a search with `==` finds this constant just where a look-up by its hash does."""
+    cls: Any = type(thing)
+    if cls is tuple or shapes.is_named_tuple(cls):
+        return shapes.hashes_plainly(cls) and all(map(is_plain_key, tuple.__iter__(thing)))
+    is_member = issubclass(cls, Enum) and shapes.hashes_plainly(cls)
+    return is_member or cls is type or is_immutable(thing)
+
+
 def _find(c: Compiler, mapping: Value, key: Value) -> Value:
     table: dict[Any, Value]
     if isinstance(mapping, Known):
         constant: Any = mapping.thing
         if type(constant) not in (dict, set, frozenset):
             raise Outside(f"uses a {c.name_of(mapping)} that outlives the call")
-        is_hashable = isinstance(key, Known) or c.class_of(key) in _HASHABLE
-        if len(constant) > _MAX_COMPARED_KEYS or not is_hashable:
+        is_simple = (
+            is_plain_key(key.thing) if isinstance(key, Known) else c.class_of(key) in _HASHABLE
+        )
+        if len(constant) > _MAX_COMPARED_KEYS or not (
+            is_simple and all(map(is_plain_key, constant))
+        ):
             return _find_live(c, constant, key)
         if type(constant) is not frozenset:
             c.assumptions.contents(constant)
@@ -246,12 +261,22 @@ def merge(c: Compiler, mapping: Value, other: Value) -> None:
     c.split(other, write)
 
 
+def refuse_mapping(c: Compiler, items: Value) -> None:
+    """Python takes anything that has `keys` for a mapping, and does not go through it."""
+    contents = c.view(items)
+    fields = contents.kind.names or () if isinstance(contents, Items) else ()
+    is_constant = isinstance(contents, Known) and not is_immutable(contents.thing)
+    if hasattr(c.class_of(items), "keys") or "keys" in fields or is_constant:
+        raise Outside(f"takes a {c.name_of(items)} for a dict")
+
+
 @method("update", dict, takes_choices=True)
 def _update(c: Compiler, mapping: Value, other: Value | None = None, /, **named: Value) -> None:
     def write(source: Value) -> None:
         if c.class_of(source) in shapes.DICTS:
             merge(c, mapping, source)
         else:
+            refuse_mapping(c, source)
             iteration.iterate(c, source, store_pair)
 
     def store_pair(pair: Value) -> None:

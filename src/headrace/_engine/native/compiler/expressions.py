@@ -3,9 +3,11 @@
 import ast
 import builtins
 from collections.abc import Callable, Sequence
-from enum import Enum
 from types import GeneratorType
 
+from headrace._engine.effects import source
+from headrace._engine.effects.classes import UNSET, is_engine, is_library
+from headrace._engine.effects.source import Definition, assigned_in
 from headrace._engine.native import shapes
 from headrace._engine.native.compiler import (
     arithmetic,
@@ -20,11 +22,9 @@ from headrace._engine.native.compiler import (
     statements,
     subscripts,
 )
-from headrace._engine.native.compiler.assumptions import UNSET
 from headrace._engine.native.compiler.binding import maybe_unset
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge
-from headrace._engine.native.compiler.source import Definition, assigned_in, nested_code
 from headrace._engine.native.compiler.values import (
     NONE,
     Consumer,
@@ -34,7 +34,6 @@ from headrace._engine.native.compiler.values import (
     Lazy,
     Outside,
     Value,
-    is_immutable,
 )
 
 Verdict = tuple[list[Edge], list[Edge]]
@@ -44,7 +43,7 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 def locate(c: Compiler, node: ast.stmt | ast.expr) -> None:
     """A bail inside one of the engine's own functions is reported at the line that called it."""
     assert c.frame
-    if not c.frame.function.__module__.startswith("headrace.") or not c.where[0]:
+    if not (is_engine(c.frame.function) or is_library(c.frame.function)) or not c.where[0]:
         c.where = c.frame.function.__code__.co_filename, node.lineno
 
 
@@ -60,14 +59,9 @@ def _owner(c: Compiler, name: str) -> Frame | None:
 
 
 def mangled(c: Compiler, name: str) -> str:
-    """Inside a class, `__name` is short for `_Class__name`."""
-    if not name.startswith("__") or name.endswith("__") or not c.frame:
-        return name
-    used = [each for code in nested_code(c.frame.function.__code__) for each in code.co_names]
-    found = {each for each in used if each.endswith(name) and each.startswith("_")}
-    if len(found) != 1:
+    if not (found := source.mangled(c.frame.function.__code__, name) if c.frame else name):
         raise Outside(f"uses the private name {name}")
-    return found.pop()
+    return found
 
 
 def load_name(c: Compiler, name: str) -> Value:
@@ -190,7 +184,7 @@ def _compared(c: Compiler, relation: ast.cmpop, node: ast.expr) -> Value:
     if isinstance(node, ast.Set) and isinstance(relation, (ast.In, ast.NotIn)):
         items = tuple(evaluate_all(c, node.elts))
         things = [each.thing for each in items if isinstance(each, Known)]
-        if sum(is_immutable(each) or isinstance(each, Enum) for each in things) == len(items):
+        if len(things) == len(items) and all(map(dicts.is_plain_key, things)):
             return Known(frozenset(things))
         return mappings.set_of(c, Items(shapes.TUPLE, items))
     return evaluate(c, node)

@@ -40,11 +40,6 @@ class Flow(Layout):
         super().__init__(builder, assumptions, arena)
         self.fuel = builder.variable()
         """Rounds of loops that this call has left."""
-        self._merged_frozen: set[int] = set()
-
-    def are_in_memory(self, env: Env, numbers: list[int]) -> bool:
-        """Whether one of these objects is frozen, or was so on a path that led to it."""
-        return any(number in env.frozen or number in self._merged_frozen for number in numbers)
 
     def choose(self, flag: Flag, then: Action, otherwise: Action) -> Value:
         yes, no = self.fork(flag)
@@ -130,8 +125,16 @@ class Flow(Layout):
             self.env.places[place] = self._fill(first[place], plan, remaining, made, place)
             self._relate(made, sources[place])
             if any(map(self.are_in_memory, envs, sources[place])):
-                self._merged_frozen.update(made)
+                self._keep_group(made, sources[place])
+                self.merged_frozen.update(made)
         return self.env.places.pop(_RESULT)
+
+    def _keep_group(self, made: list[int], sources: list[list[int]]) -> None:
+        """Objects that came in one piece on each path are still different objects."""
+        groups = ([self.groups.get(number) for number in own] for own in sources)
+        is_whole = all(len(set(own)) == len(own) for own in sources)
+        if is_whole and all(len(own) < 2 or (own[0] and len(set(own)) == 1) for own in groups):
+            self.group(made)
 
     def _relate(self, made: list[int], sources: list[list[int]]) -> None:
         for own in sources:

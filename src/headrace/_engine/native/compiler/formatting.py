@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from enum import Enum
 from types import FunctionType
 
+from headrace._engine.effects.nodes import namespace_of
 from headrace._engine.native.backend.ir import Word
-from headrace._engine.native.compiler import attributes, comparison
+from headrace._engine.native.compiler import attributes, comparison, special
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function, method
-from headrace._engine.native.compiler.source import is_generated
 from headrace._engine.native.compiler.values import (
     NO_TEXT,
     Items,
@@ -51,24 +51,24 @@ def _written(c: Compiler, routine: Callable[..., int], *arguments: Word) -> Valu
     return c.a_string(start, size)
 
 
-def _own_method(c: Compiler, value: Value, name: str) -> Value | None:
-    """The result of the user's `__str__` or the like, if the class has one."""
-    member = getattr(c.class_of(value), name)
-    if not isinstance(member, FunctionType) or is_generated(member):
-        return None
-    if member.__module__.startswith(("headrace.", "enum")):
-        return None
-    return c.a_string(*c.string(c.call(attributes.load(c, value, name))))
+def _is_fixed_member(c: Compiler, value: Value) -> bool:
+    """Whether it is a member of an enum that only the library's code turns into text."""
+    if not (isinstance(value, Known) and issubclass(type(value.thing), Enum)):
+        return False
+    names = "__str__", "__repr__", "__format__", "__getattribute__"
+    has_own = any(special.method(c, value, name) for name in names)
+    return not has_own and is_immutable(namespace_of(value.thing).get("_value_"))
 
 
 def _in_python(c: Compiler, show: Callable[..., str], value: Value, *more: Value) -> Value:
     things = [each.thing for each in (value, *more) if isinstance(each, Known)]
-    if len(things) > len(more) and (is_immutable(things[0]) or isinstance(things[0], Enum)):
+    is_fixed = len(things) > len(more) and is_immutable(tuple(things[1:]))
+    if is_fixed and (is_immutable(things[0]) or _is_fixed_member(c, value)):
         try:
             return Known(show(*things))
         except (TypeError, ValueError, OverflowError):
             c.give_up("has a format that does not fit its value")
-    if c.class_of(value).__repr__ is object.__repr__:  # type: ignore[comparison-overlap]
+    if special.provider(c, value, "__repr__") is object:
         raise Outside("shows an object's address")
     return c.ask_python(show, [value, *more], STR)
 
@@ -77,7 +77,7 @@ def _in_python(c: Compiler, show: Callable[..., str], value: Value, *more: Value
 def _repr(c: Compiler, value: Value, /) -> Value:
     if c.class_of(value) in (int, float, bool):
         return shown(c, value)
-    return _own_method(c, value, "__repr__") or _in_python(c, repr, value)
+    return special.call_for(str, c, value, "__repr__") or _in_python(c, repr, value)
 
 
 @function(str)
@@ -101,9 +101,8 @@ def shown(c: Compiler, value: Value) -> Value:
             return c.choose(
                 comparison.flag_of(c, value), lambda: Known("True"), lambda: Known("False")
             )
-    if cls.__str__ is object.__str__:  # type: ignore[comparison-overlap]
-        return _own_method(c, value, "__repr__") or _in_python(c, str, value)
-    return _own_method(c, value, "__str__") or _in_python(c, str, value)
+    name = "__repr__" if special.provider(c, value, "__str__") is object else "__str__"
+    return special.call_for(str, c, value, name) or _in_python(c, str, value)
 
 
 def converted(c: Compiler, value: Value, conversion: str | None) -> Value:
@@ -120,7 +119,11 @@ def formatted(c: Compiler, value: Value, spec: Value = NO_TEXT, /) -> Value:
 def _formatted(c: Compiler, value: Value, spec: Value) -> Value:
     b, cls = c.b, c.class_of(value)
     pattern = spec.thing if isinstance(spec, Known) and type(spec.thing) is str else "?"
-    if not pattern and (cls in (str, int, float, bool) or cls.__format__ is object.__format__):  # type: ignore[comparison-overlap]
+    base = special.provider(c, value, "__format__")
+    if isinstance(base, FunctionType):
+        c.string(spec)
+        return special.call_for(str, c, value, "__format__", spec) or NO_TEXT
+    if not pattern and (cls in (str, int, float, bool) or base in (object, Enum)):
         return shown(c, value)
     if cls is int and pattern == "d":
         return shown(c, value)

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from headrace._engine.core.row import Row
+from headrace._engine.effects.classes import look_up
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import Flag, Word
-from headrace._engine.native.compiler import comparison, dicts, lists
+from headrace._engine.native.compiler import comparison, dicts, lists, special
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.values import (
@@ -23,20 +24,36 @@ from headrace._engine.native.compiler.values import (
 from headrace._engine.native.library import text
 
 _MAX_UNROLLED_RANGE = 8
+_SEQUENCES = tuple, list, Row
+_SEQUENCE_METHODS = "__iter__", "__len__", "__getitem__", "__contains__", "__reversed__"
 
 
 def is_sequence(cls: type) -> bool:
-    return cls in (tuple, list, Row) or (
-        shapes.is_named_tuple(cls) and cls.__iter__ is tuple.__iter__  # type: ignore[attr-defined]
-    )
+    """Whether all that a sequence can do is done to its items as they are stored."""
+    if cls in _SEQUENCES:
+        return True
+    owners = (look_up(cls.__mro__, name)[1] for name in _SEQUENCE_METHODS)
+    return shapes.is_named_tuple(cls) and all(each in (tuple, object) for each in owners)
 
 
 def for_later(c: Compiler, items: Value) -> Value:
     """Python objects, or copies a state, as soon as an iterator is made, not when it is used."""
-    if not hasattr(c.class_of(items), "__iter__"):
+    if copy := c.engine_method(items, "__iter__"):
+        return copy() or NONE
+    if not special.provider(c, items, "__iter__"):
         c.give_up("goes through something that has no items")
-    copy = c.engine_method(items, "__iter__")
-    return (copy() or NONE) if copy else items
+    return _own_iterator(c, items) or items
+
+
+def _own_iterator(c: Compiler, items: Value) -> Value | None:
+    iterator = special.call(c, items, "__iter__")
+    if iterator and not is_iterator(c, iterator):
+        raise Outside(f"goes through a {c.name_of(items)}, whose __iter__ returns no built-in one")
+    return iterator
+
+
+def is_iterator(c: Compiler, value: Value) -> bool:
+    return isinstance(c.view(value), Lazy) and hasattr(c.class_of(value), "__next__")
 
 
 def iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
@@ -51,9 +68,11 @@ def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
         contents.run(consumer)
     elif items := c.engine_method(iterable, "__iter__"):
         iterate(c, items() or NONE, consumer)
+    elif iterator := _own_iterator(c, iterable):
+        iterate(c, iterator, consumer)
     elif cls in shapes.DICTS:
         dicts.each_entry(c, iterable, lambda key, _: consumer(key))
-    elif isinstance(contents, Items) and is_sequence(cls):
+    elif isinstance(contents, Items) and special.provider(c, iterable, "__iter__") in _SEQUENCES:
         for index in range(len(contents.items)):
             consumer(_same_length(c, iterable, contents).items[index])
         _same_length(c, iterable, contents)
@@ -61,7 +80,7 @@ def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
         _through_list(c, iterable, consumer)
     elif cls in (str, bytes):
         _through_string(c, iterable, cls, consumer)
-    elif isinstance(contents, Known) and isinstance(numbers := contents.thing, range):
+    elif isinstance(contents, Known) and type(numbers := contents.thing) is range:
         if len(numbers[: _MAX_UNROLLED_RANGE + 1]) <= _MAX_UNROLLED_RANGE:
             for number in numbers:
                 consumer(Known(number))
@@ -176,7 +195,8 @@ def unpack(c: Compiler, value: Value, targets: int, star: int | None) -> Sequenc
     def write(each: Value) -> Value:
         if c.class_of(each) is type(None):
             c.fail(TypeError)
-        is_lazy, contents = isinstance(c.view(each), Lazy), gathered(c, each)
+        is_lazy = isinstance(c.view(each), Lazy) or special.method(c, each, "__iter__")
+        contents = gathered(c, each)
         length = lists.length(c, contents)
         if star is None:
             if is_lazy:  # Python would have stopped at the first item too many

@@ -1,6 +1,5 @@
 """From values to the words that their shape lays out, and back."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -28,10 +27,6 @@ from headrace._engine.native.shapes import Atom, ListOf, Only, Shape, Struct, Un
 MAX_CONSTANT_ITEMS = 64
 CONSTANT = 0
 """Among the objects that a value was read from, stands for any that outlives the call."""
-
-
-def is_mutable(cls: type) -> bool:
-    return not issubclass(cls, (tuple, re.Match))
 
 
 class Layout(Paths):
@@ -78,10 +73,11 @@ class Layout(Paths):
         if not isinstance(value, Known):
             return value
         thing: Any = value.thing
-        is_small = isinstance(thing, (tuple, list, dict, Row)) and len(thing) <= MAX_CONSTANT_ITEMS
-        if is_small and (parts := shapes.parts_of(thing)):
-            if is_mutable(type(thing)):
-                self.assumptions.contents(thing._values if type(thing) is Row else thing)
+        cls: Any = type(thing)
+        is_sized = cls in (tuple, list, dict, Row) and len(thing) <= MAX_CONSTANT_ITEMS
+        if (is_sized or shapes.is_named_tuple(cls)) and (parts := shapes.parts_of(thing)):
+            if shapes.is_mutable(cls):
+                self.assumptions.contents(thing._values if cls is Row else thing, thing)
             return Items(parts[0], tuple(map(Known, parts[1])))
         return value
 
@@ -135,7 +131,7 @@ class Layout(Paths):
             return list(self.constant_words(contents.thing))
         if isinstance(value, Ref):
             sources.append(value.number)
-        elif isinstance(value, Known) and is_mutable(type(value.thing)):
+        elif isinstance(value, Known) and shapes.is_mutable(type(value.thing)):
             sources.append(CONSTANT)
         if isinstance(shape, ListOf):
             words = self._flatten_list(contents, shape)
@@ -224,6 +220,12 @@ class Layout(Paths):
         """For a copy that this call may read again, so that the original must not change."""
         sources: list[int] = []
         words = self.flatten(value, shape, sources)
+        is_repeated = len(set(sources)) < len(sources) or CONSTANT in sources
+        has_twins = any(self.twins(number).intersection(sources) for number in sources)
+        if is_repeated or has_twins or self.are_in_memory(self.env, sources):
+            self.copies_items = True
+        else:
+            self.group(sources)
         self.freeze(sources)
         return words
 
@@ -231,6 +233,7 @@ class Layout(Paths):
         made: list[int] = []
         address = self.b.add(start, self.b.mul(index, shape.width * WORD))
         item = self.unflatten(shape, iter(self.b.load_all(address, shape.width)), made)
+        self.group(made)
         self.freeze(made)
         return item
 
@@ -245,7 +248,7 @@ class Layout(Paths):
             tag = next(words)
             return Choice(tag, tuple(self.unflatten(s, words, made) for s in shape.alternatives))
         contents = self.unflatten_contents(shape, words, made)
-        if isinstance(shape, Atom) or not is_mutable(shape.cls):  # type: ignore[attr-defined]
+        if isinstance(shape, Atom) or not shapes.is_mutable(shape.cls):  # type: ignore[attr-defined]
             return contents
         made.append((ref := self.new_object(contents)).number)
         return ref

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from headrace._engine.core.row import Row
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Word
-from headrace._engine.native.compiler import iteration, mappings
+from headrace._engine.native.compiler import iteration, mappings, special
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.layout import MAX_CONSTANT_ITEMS
 from headrace._engine.native.compiler.registry import function, method
@@ -69,6 +69,7 @@ def part(c: Compiler, sequence: Value, start: Word, stop: Word) -> Value:
     if isinstance(contents, Items) and isinstance(start, int) and isinstance(stop, int):
         return Items(shapes.LIST, contents.items[start:stop])
     first, _, shape = in_memory(c, contents)
+    c.copies_items |= not shapes.is_unchanging(shape)
     address = c.b.add(first, c.b.mul(start, shape.width * WORD))
     return Scalar(shapes.list_of(shape), (address, c.b.sub(stop, start), 0))
 
@@ -145,6 +146,7 @@ def _pair(first: Word, second: Word) -> Value:
 
 @method("extend", list)
 def extend(c: Compiler, target: Value, items: Value, /) -> None:
+    c.split(items, lambda each: special.refuse(c, each, "__len__", "__length_hint__"))
     source = copied(c, items) if c.narrowed(items) == target else items
     iteration.iterate(c, source, lambda each: append(c, target, each))
 
@@ -274,7 +276,8 @@ def reordered(
     # Floats alone are only ever ordered, but within tuples they are first tested for equality.
     compared = shapes.item_shape(c.shape_of(by)) if by else shapes.NEVER
     is_flat = all(isinstance(each, shapes.Atom) for each in shapes.alternatives(compared))
-    return (c.ask_python if is_flat else c.compare_in_python)(reorder, [source, *more], shape)
+    ask = c.ask_python if is_flat else c.compare_in_python
+    return ask(reorder, [source, *more], shape, moved=int(by is not items))
 
 
 @function(sorted)

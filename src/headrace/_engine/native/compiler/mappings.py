@@ -61,8 +61,8 @@ def _change(c: Compiler, mapping: Value, change: Callable[[Value], object]) -> N
 def check_key(c: Compiler, key: Value) -> None:
     if isinstance(key, Known) and type(key.thing) is type:
         return
-    if not shapes.is_unchanging(c.shape_of(key)):
-        raise Mismatch(f"has a {c.name_of(key)} as a key")
+    if not shapes.is_plain_key(c.shape_of(key)):
+        raise Mismatch(f"has a key that is a {c.shape_of(key)}")
 
 
 def _halves(c: Compiler, pair: Value) -> tuple[Value, ...]:
@@ -78,7 +78,7 @@ def _place(c: Compiler, pairs: Scalar, key: Value) -> Word:
     found: list[Edge] = []
 
     def look(index: Word) -> None:
-        own = _halves(c, c.item_at(start, index, item))[0]
+        check_key(c, own := _halves(c, c.item_at(start, index, item))[0])
         yes, no = comparison.truth(c, comparison.equal(c, own, key, as_items=True))
         found.extend(edge._replace(value=c.an_int(index)) for edge in yes)
         c.join([edge._replace(value=NONE) for edge in no])
@@ -212,6 +212,7 @@ def _count(c: Compiler, counter: Value, items: Value, /) -> None:
 
     if c.class_of(items) in (*shapes.DICTS, type(None)):
         raise Outside("gives a Counter other things than items to count")
+    dicts.refuse_mapping(c, items)
     iteration.iterate(c, items, one_more)
 
 

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
+from headrace._engine.core.row import Row
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import FALSE, Flag
 from headrace._engine.native.compiler import (
@@ -13,6 +14,7 @@ from headrace._engine.native.compiler import (
     expressions,
     iteration,
     lists,
+    special,
 )
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
@@ -83,13 +85,13 @@ class _Matcher:
         cls = self._c.class_of(subject)
         is_usual = cls in (*_MATCH_THEMSELVES, type(None), date, datetime, timedelta)
         if not is_wanted:
-            if not (is_usual or shapes.is_named_tuple(cls)):
+            if not (is_usual or (cls is not Row and iteration.is_sequence(cls))):
                 raise Outside(f"matches a {cls.__name__} against a sequence or a dict")
             self._need_flag(FALSE)
 
     def _sequence(self, subject: Value, patterns: Sequence[ast.pattern]) -> None:
         c, cls = self._c, self._c.class_of(subject)
-        self._need_class(subject, cls in (list, tuple) or shapes.is_named_tuple(cls))
+        self._need_class(subject, cls is not Row and iteration.is_sequence(cls))
         star = next((n for n, each in enumerate(patterns) if type(each) is ast.MatchStar), None)
         length, least = lists.length(c, subject), len(patterns) - (star is not None)
         if isinstance(length, int) and length < least:
@@ -115,7 +117,7 @@ class _Matcher:
     def _instance(self, subject: Value, pattern: ast.MatchClass) -> None:
         c = self._c
         cls = c.known(expressions.evaluate(c, pattern.cls), type)
-        self._need(Known(issubclass(c.class_of(subject), cls)))
+        self._need(Known(special.is_instance(c, subject, cls)))
         if cls in _MATCH_THEMSELVES and len(pattern.patterns) == 1 and not pattern.kwd_attrs:
             self.fit(subject, pattern.patterns[0])
             return

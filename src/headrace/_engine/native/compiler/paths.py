@@ -70,8 +70,12 @@ class Paths:
         """Of the `except` clauses around here, the nearest first."""
         self.reads: set[Any] = set()
         """The places whose values the code written so far has used."""
-        self.changed: set[int] = set()
-        """The objects that it changes, or would if it could."""
+        self.groups: dict[int, int] = {}
+        """Objects with one number here are different objects, also once they are frozen."""
+        self.copies_items = False
+        """Whether the code written so far may put one object in two places in memory."""
+        self.merged_frozen: set[int] = set()
+        """The objects that were frozen on one of the paths that led to them."""
         self._copies: dict[int, set[int]] = {}
         self._objects = 0
 
@@ -208,11 +212,17 @@ class Paths:
     def freeze(self, numbers: list[int]) -> None:
         self.env.frozen = self.env.frozen.union(numbers, *map(self.twins, numbers))
 
+    def group(self, numbers: list[int]) -> None:
+        self.groups.update(dict.fromkeys(numbers, min(numbers, default=0)))
+
+    def are_in_memory(self, env: Env, numbers: list[int]) -> bool:
+        """Whether one of these objects is frozen, or was so on a path that led to it."""
+        return any(number in env.frozen or number in self.merged_frozen for number in numbers)
+
     def mutate(self, target: Value, contents: Value) -> None:
         if not isinstance(target, Ref):
             raise Outside("changes an object that outlives the call")
         twins = self.twins(target.number)
-        self.changed |= {target.number, *twins}
         if target.number in self.env.frozen or twins & self.env.frozen:
             raise Outside("changes an object that a list, a loop or a constant also holds")
         for number in twins & self.env.places.keys():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
+from headrace._engine.effects.classes import is_library
 from headrace._engine.native.compiler.values import Value
 
 Write = Callable[..., Value | None]
@@ -40,6 +41,8 @@ def method(name: str, *classes: type, takes_choices: bool = False) -> Callable[[
 
 
 def builtin_for(thing: object) -> Builtin | None:
+    if not is_library(type(thing)):  # whose own code would decide what it equals
+        return None
     try:
         return FUNCTIONS.get(thing)
     except TypeError:  # unhashable

@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from functools import partial
 
+from headrace._engine.effects.source import yields
 from headrace._engine.native.compiler import (
     arithmetic,
     attributes,
@@ -16,7 +17,6 @@ from headrace._engine.native.compiler import (
 )
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge, Handler
-from headrace._engine.native.compiler.source import yields
 from headrace._engine.native.compiler.values import NONE, Dead, Known, Outside, Unusable, Value
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 from headrace._engine.core.row import Row
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import Word
-from headrace._engine.native.compiler import attributes, dicts, iteration, lists, mappings
+from headrace._engine.native.compiler import attributes, dicts, iteration, lists, mappings, special
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.values import NONE, ZERO, Items, Known, Outside, Value
 from headrace._engine.native.library import text
@@ -35,9 +35,11 @@ def _field(c: Compiler, row: Value, index: Value) -> Value:
 
 
 def _load(c: Compiler, container: Value, index: Value) -> Value:
-    cls = c.class_of(container)
     if get := c.engine_method(container, "__getitem__"):
         return get(index) or NONE
+    if item := special.call(c, container, "__getitem__", index):
+        return item
+    cls = c.class_of(container := special.plain(c, container, "__getitem__"))
     if cls is dict:
         return dicts.present_or(c, dicts.find(c, container, index), lambda: c.fail(KeyError))
     if cls in (Counter, defaultdict):
@@ -93,6 +95,8 @@ def store(
         cls = c.class_of(whole)
         if put := c.engine_method(whole, "__setitem__"):
             put(key, value)
+        elif special.call(c, whole, "__setitem__", key, value):
+            pass
         elif isinstance(whole, Known):
             raise Outside(f"changes a {cls.__name__} that outlives the call")
         elif cls in shapes.DICTS:
@@ -111,7 +115,7 @@ def delete(c: Compiler, container: Value, index: Value) -> None:
             remove(index)
         elif c.class_of(whole) in (dict, list):
             c.call(attributes.load(c, whole, "pop"), index)
-        else:
+        elif not special.call(c, whole, "__delitem__", index):
             raise Outside(f"deletes from a {c.name_of(whole)}")
 
     c.split(container, write)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from typing import Any
 
+from headrace._engine.effects.classes import is_library
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.library.objects import ABSENT
 from headrace._engine.native.shapes import Kind, Shape
@@ -18,6 +19,8 @@ def is_immutable(thing: Any) -> bool:
     """Also says that Python's own code, and none of the user's, decides how it behaves."""
     if type(thing) in (tuple, frozenset):
         return all(map(is_immutable, thing))
+    if type(thing) in (datetime, time):
+        return is_library(type(thing.tzinfo))
     return type(thing) in _IMMUTABLE
 
 

@@ -48,10 +48,10 @@ ABSENT = _Absent()
 
 _ABSENT, _TRUE, _STR, _LIST, _EXCEPTION = map(id, (ABSENT, True, str, list, Exception))
 _EQUAL = 2
-_MAX_MET = 255
-_met = Words([0] * (1 + _MAX_MET))
-"""A count, and then the mutable objects of one record to which something else refers too."""
-_MET = _met.address
+_met: tuple[list[int], set[int]] = [], set()
+"""The addresses of one record's mutable objects to which something else refers too."""
+_met_count = Words([0])
+_MET_IN_ORDER, _MET, _MET_COUNT = *map(id, _met), _met_count.address
 
 
 @inline
@@ -159,25 +159,39 @@ def _forgive() -> int:
 
 def _is_met_again(thing: int) -> bool:
     """Words cannot say that two of their parts are one object."""
-    count = load(_MET, 0)
-    for n in range(count):
-        if load(_MET, 1 + n) == thing:
-            return True
-    if count < _MAX_MET:
-        store(_MET, 1 + count, thing)
-        store(_MET, 0, count + 1)
-    return False
+    address = c_word("PyLong_FromLongLong", thing)
+    is_met = c_int("PySet_Contains", _MET, address) != 0
+    if not is_met:
+        c_int("PySet_Add", _MET, address)
+        c_int("PyList_Append", _MET_IN_ORDER, address)
+        store(_MET_COUNT, 0, load(_MET_COUNT, 0) + 1)
+    _release(address)
+    return is_met
+
+
+def _forget_some(count: int) -> None:
+    for n in range(load(_MET_COUNT, 0) - count):
+        c_int("PySet_Discard", _MET, c_word("PyList_GetItem", _MET_IN_ORDER, count + n))
+    c_int("PyList_SetSlice", _MET_IN_ORDER, count, load(_MET_COUNT, 0), 0)
+    store(_MET_COUNT, 0, count)
+
+
+@inline
+def _forget_met(count: int) -> None:
+    """Forget all but so many of the objects that have been met."""
+    if load(_MET_COUNT, 0) > count:
+        _forget_some(count)
 
 
 def unbox(descriptor: int, thing: int, out: int, arena: int) -> int:
     code = load(descriptor, CODE)
     if code == A_UNION:
-        at, met = out + 8, load(_MET, 0)
+        at, met = out + 8, load(_MET_COUNT, 0)
         for n in range(load(descriptor, COUNT)):
             if load(part(descriptor, n, PART), CLASS) == load(thing, 1):
                 fill(out, 0, load(descriptor, BYTES))
                 store(out, 0, n)
-                store(_MET, 0, met)
+                _forget_met(met)
                 outcome = unbox(part(descriptor, n, PART), thing, at, arena)
                 if outcome != MISFIT:
                     return outcome
@@ -185,7 +199,8 @@ def unbox(descriptor: int, thing: int, out: int, arena: int) -> int:
         return MISFIT
     if load(thing, 1) != load(descriptor, CLASS):
         return MISFIT
-    is_mutable = code == A_LIST or A_FIXED_LIST <= code <= AN_OBJECT
+    is_pairs = code == CONVERTED and load(descriptor, HAS_POINTERS) != 0
+    is_mutable = code == A_LIST or A_FIXED_LIST <= code <= AN_OBJECT or is_pairs
     if is_mutable and load(thing, 0) > 1 and _is_met_again(thing):
         return MISFIT
     result = stack(1)
@@ -258,7 +273,8 @@ def _unbox_parts(descriptor: int, thing: int, out: int, arena: int) -> int:
             outcome = unbox(field, c_word("PyList_GetItem", thing, n), out, arena)
         else:
             item = c_word("PyObject_GenericGetAttr", thing, part(descriptor, n, NAME))
-            outcome = _unbox_new(field, item, out, arena)
+            _release(item)  # its owner keeps it alive, and it must not seem to be shared
+            outcome = unbox(field, item, out, arena) if item else _forgive()
         if outcome != FITS:
             return outcome
         out += load(field, BYTES)
@@ -288,7 +304,7 @@ def unbox_all(
 ) -> int:
     """Part of a list. Returns the index reached times 4, plus the outcome there."""
     while start < stop:
-        store(_MET, 0, 0)
+        _forget_met(0)
         outcome = unbox(descriptor, c_word("PyList_GetItem", items, start), out, arena)
         if outcome != FITS:
             return start * 4 + outcome
@@ -301,7 +317,7 @@ def call_python(function: int, given: int, at: int, wanted: int, out: int, arena
     arguments = box(given, at)
     result = c_word("PyObject_CallObject", function, arguments) if arguments else 0
     _release(arguments)
-    store(_MET, 0, 0)
+    _forget_met(0)
     return _unbox_new(wanted, result, out, arena)
 
 

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from headrace._engine.effects.nodes import DEEPEST
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Flag, Word
-from headrace._engine.native.compiler import comparison, dicts, iteration
+from headrace._engine.native.compiler import aliasing, comparison, dicts, iteration
 from headrace._engine.native.compiler.values import (
     NONE,
     NOTHING,
@@ -84,7 +85,7 @@ def appended(
 ) -> list[Word]:
     """The words of a list in the table's arena, with one more item. The old ones stay."""
     b, c, (start, count, room) = k.b, k.c, items
-    c.flatten_into_memory(value, c.shape_of(value))
+    k.freeze_item(value)
     words = stage.kept(k, table, name, value)
     size = len(words) * WORD
 
@@ -121,8 +122,6 @@ class Cells:
         self._table, self._states, self._entry = table, states, entry
         self._shapes = {name: cell_shape(stage, name, each) for name, each in states.items()}
         self._maps: dict[str, map_state.MapCell] = {}
-        self._fetched: dict[str, list[int]] = {}
-        """The numbers of the mutable objects that each state had when the call began."""
         b, c, first = k.b, k.c, table.first_value
         c.overhead.watch([table.arena.address])
         fresh, ready = b.new_block(), b.new_block()
@@ -146,7 +145,7 @@ class Cells:
                 c.env.places[self, name] = c.unflatten(
                     _THREE_INTS if isinstance(shape, shapes.ListOf) else shape,
                     iter(b.load_all(entry, shape.width, first)),
-                    self._fetched.setdefault(name, []),
+                    [],
                 )
                 c.engine[id(states[name])] = self._methods(name, states[name])
             first += shape.width
@@ -224,8 +223,7 @@ class Cells:
         words: list[Word] = []
         are_set: list[Flag] = []
         values = [c.env.places.get((self, name), NONE) for name in self._shapes]
-        whole = Items(shapes.TUPLE, tuple(values))
-        self._k.flatten_apart(whole, c.shape_of(whole))
+        self._require_apart(values)
         for (name, shape), value in zip(self._shapes.items(), values, strict=True):
             if name in self._maps:
                 words += self._maps[name].final_words()
@@ -234,7 +232,6 @@ class Cells:
                 words += c.flatten(value, _THREE_INTS)
                 are_set.append(b.negate(b.test("eq", words[-2], 0)))
             else:
-                self._require_unshared(name, value)
                 words += stage.kept(self._k, self._table, f"state {name}", value)
                 are_set.append(
                     b.negate(comparison.flag_of(c, comparison.identical(c, value, NOTHING)))
@@ -246,18 +243,27 @@ class Cells:
 
         return store
 
-    def _require_unshared(self, name: str, value: Value) -> None:
-        """A list or a map state has a copy, which a later call's change would not reach."""
-        c, stage, mark = self._c, self._stage, f"changes of {name}"
-        if not any(type(each) in COLLECTIONS for each in self._states.values()):
-            return
-        if c.changed.intersection(self._fetched[name]):
-            stage.widen(mark, shapes.NONE)
-        if stage.shape(mark) is not shapes.NEVER:
-            sources: list[int] = []
-            c.flatten(value, c.shape_of(value), sources)
-            if c.are_in_memory(c.env, sources):
-                raise Outside("changes a state in place that a list or a map may also hold")
+    def _require_apart(self, values: list[Value]) -> None:
+        """Each state keeps a copy of its own, which a later change through another would miss."""
+        c, (_, in_values, in_items) = self._c, self._c.assumptions.observers
+        whole = Items(shapes.TUPLE, tuple(values))
+        aliasing.require_apart(
+            c, whole, lambda depth: depth - 1 in in_values or DEEPEST in in_values
+        )
+        names = [name for name, each in self._states.items() if type(each) in COLLECTIONS]
+        items = [
+            part for n in names for part in aliasing.mutables_in(self._stage.shape(f"state {n}"))
+        ]
+        are_changed = any(aliasing.is_noticed(*each, in_items.__contains__) for each in items)
+        shared = [
+            each
+            for value in values
+            for each in aliasing.held_elsewhere(c, value)
+            if any(aliasing.are_alike(each.shape, item) for item, _ in items)
+        ]
+        is_changed = any(min(each.depth, DEEPEST) in in_values for each in shared)
+        if is_changed or (are_changed and (shared or self._k.shares_items)):
+            raise Outside("may keep one object in two states, and changes it in place")
 
 
 class TimerChanges:

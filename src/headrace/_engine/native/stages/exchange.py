@@ -54,7 +54,7 @@ class ExchangeStage(Stage):
         )
         self._headers = Words([0] * _LANE_WORDS * len(self._lanes))
         self._open: list[_Lane] = []
-        self._columns = Columns(shapes.NEVER)
+        self.columns = Columns(shapes.NEVER)
         self.frame.values[_TURN] = outlet.sender.context.subtask % len(self._lanes)
         if self._how is Partitioning.HASH:
             groups = outlet.target.key_groups
@@ -77,16 +77,16 @@ class ExchangeStage(Stage):
                 record.timestamp if edge.timed else NONE,
                 key if edge.ships_keys else NOTHING,
             )
-            self._columns = Columns(
+            self.columns = Columns(
                 columns.value, columns.timestamp if edge.timed else shapes.NONE, c.shape_of(row[2])
             )
-            words = c.flatten(Items(shapes.TUPLE, row), self._columns.shape)
+            words = c.flatten(Items(shapes.TUPLE, row), self.columns.shape)
             header = b.add(b.mul(lane, _LANE_WORDS * WORD), self._headers.address)
             out = b.load(header, _CURSOR)
             b.unless(b.test("slt", out, b.load(header, _END)), c.no_room)
-            b.store_all(out, write_keep(b, self._columns.shape, words, header, c.no_room))
-            b.store(out, self._columns.origin_index, k.origin())
-            b.store(header, _CURSOR, b.add(out, self._columns.stride))
+            b.store_all(out, write_keep(b, self.columns.shape, words, header, c.no_room))
+            b.store(out, self.columns.origin_index, k.origin())
+            b.store(header, _CURSOR, b.add(out, self.columns.stride))
             if self._how is not Partitioning.HASH:
                 following = b.add(lane, 1)
                 b.store(
@@ -102,7 +102,7 @@ class ExchangeStage(Stage):
         size = max(_EDGE_BYTES // len(self._lanes), _MIN_LANE_BYTES)
         for number, channels in enumerate(self._lanes):
             header = self._headers.address + number * _LANE_WORDS * WORD
-            self._open.append(_Lane(self._outlet, channels, self._columns, header, size))
+            self._open.append(_Lane(self._outlet, channels, self.columns, header, size))
         self._outlet.flush()  # what the interpreter has left there is older than any row
         self._outlet.flush_packed = self._send
 
@@ -151,16 +151,16 @@ class _Lane:
     def __init__(
         self, outlet: Outlet, channels: Sequence[Any], columns: Columns, header: int, size: int
     ) -> None:
-        self._outlet, self._channels, self._columns = outlet, channels, columns
+        self._outlet, self._channels, self.columns = outlet, channels, columns
         self._header, self._size = words_at(header), size
         self._pickled_columns = outlet.sender.context.job.serializer.dumps(tuple(columns))
         self._spare: tuple[list[Region], list[Region]] = [], []
         self._renew()
 
     def _renew(self) -> None:
-        stride, has_pointers = self._columns.stride, self._columns.shape.has_pointers
+        stride, has_pointers = self.columns.stride, self.columns.shape.has_pointers
         rows, referred = (
-            _Recycled(self._columns.rows_in(self._size) * stride, self._spare[0]),
+            _Recycled(self.columns.rows_in(self._size) * stride, self._spare[0]),
             _Recycled(self._size * has_pointers, self._spare[1]),
         )
         self._views = rows.view(), referred.view()
@@ -175,7 +175,7 @@ class _Lane:
         """Rows use up credit from when they are written."""
         cursor = self._header[_CURSOR]
         for channel in self._channels:
-            channel.in_flight += (cursor - self._counted) // self._columns.stride
+            channel.in_flight += (cursor - self._counted) // self.columns.stride
         self._counted = cursor
 
     def make_room(self) -> None:
@@ -186,24 +186,22 @@ class _Lane:
 
     def _free_bytes(self) -> int:
         header = self._header
-        return header[LIMIT] - header[TOP] if self._columns.shape.has_pointers else self._size
+        return header[LIMIT] - header[TOP] if self.columns.shape.has_pointers else self._size
 
     def send(self) -> None:
         header, start = self._header, self._sent
         if not (size := header[_CURSOR] - start):
             return
         count, base, referred = (
-            size // self._columns.stride,
+            size // self.columns.stride,
             header[BASE],
             header[TOP] - header[BASE],
         )
         self._sent, header[BASE] = header[_CURSOR], header[TOP]
         for channel in self._channels:
-            batch: Any = Batch(Rows(self._columns, start, count, self._views))  # type: ignore[arg-type]
+            batch: Any = Batch(Rows(self.columns, start, count, self._views))  # type: ignore[arg-type]
             if not channel.is_local:
-                strings = (
-                    self._part(1, base, referred) if self._columns.shape.has_pointers else None
-                )
+                strings = self._part(1, base, referred) if self.columns.shape.has_pointers else None
                 batch = SentRows(self._pickled_columns, self._part(0, start, size), strings, base)
             self._outlet.send_packed(channel, batch, count, size + referred)
 

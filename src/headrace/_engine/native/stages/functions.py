@@ -8,10 +8,10 @@ from typing import Any
 
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.process_functions import TimeDomain
+from headrace._engine.effects.analysis import analyse
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.compiler import comparison, subscripts
-from headrace._engine.native.compiler.survey import survey
 from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Scalar, Value
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
@@ -87,7 +87,7 @@ class FunctionStage(KeyedStage):
             self.new_table(False)
         self._states = {name: each for name, each in handles.items() if type(each) in SUPPORTED}
         hooks = (getattr(f, name, None) for f in self.operator.functions for name in _KEYLESS_HOOKS)
-        if self._states and survey(filter(None, hooks)).objects & {*map(id, handles.values())}:
+        if self._states and analyse(filter(None, hooks)).reached & {*map(id, handles.values())}:
             raise Outside("uses keyed state in close() or in a checkpoint's hook")
         for name, handle in self._states.items():
             if type(handle) not in COLLECTIONS:

@@ -12,11 +12,11 @@ from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.memory import TOP, Region
-from headrace._engine.native.compiler import calls, declared, iteration
+from headrace._engine.native.compiler import aliasing, calls, declared, iteration
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.flow import FUEL
 from headrace._engine.native.compiler.paths import Edge, Env, Site
-from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Value
+from headrace._engine.native.compiler.values import NONE, Items, Known, Value
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import journal, tables
 from headrace._engine.native.rows import Columns
@@ -54,6 +54,8 @@ class Kernel:
         """How many calls have stopped at each site."""
         self.finishes = False
         """Whether any call can."""
+        self.shares_items = False
+        """Whether an object that goes into a list or a map state may be held elsewhere too."""
         self.run: Callable[[int, int], int]
         self._journal: Region | None = None
         self.at = b.variable()
@@ -180,21 +182,23 @@ class Kernel:
         if columns != stream.columns:
             stream.columns, stage.has_widened = columns, True
             return
-        words = self.flatten_apart(row, shapes.tuple_of(*columns[:2]))
+        aliasing.require_apart(c, value, lambda _: c.assumptions.observers.output)
+        words = c.flatten(row, shapes.tuple_of(*columns[:2]))
         cursor = self._cursors[stream][0]
         out = b.get(cursor)
         b.unless(b.test("slt", out, b.load(stream.header.address, END)), c.no_room)
         b.store_all(out, [*words, self.origin()])
         b.set(cursor, b.add(out, columns.stride))
 
-    def flatten_apart(self, value: Value, shape: Shape) -> list[Word]:
-        """Words cannot say that two of their parts are one object."""
-        sources: list[int] = []
-        words = self.c.flatten(value, shape, sources)
-        objects = [number for number in sources if number]
-        if len(set(objects)) < len(objects):
-            raise Outside("puts one mutable object in two places")
-        return words
+    def freeze_item(self, value: Value) -> None:
+        """For a value that goes into a list or a map state, where a change would not reach it."""
+        self.shares_items |= any(aliasing.held_elsewhere(self.c, value))
+        self.c.flatten_into_memory(value, self.c.shape_of(value))
+
+    def flatten_for_state(self, value: Value, shape: Shape) -> list[Word]:
+        depths = self.c.assumptions.observers.values
+        aliasing.require_apart(self.c, value, depths.__contains__)
+        return self.c.flatten(value, shape)
 
     def text(self) -> str:
         b, end = self.b, self.b.new_block()

@@ -6,13 +6,14 @@ are fetched into the processor's cache, which is most of what a call would wait 
 
 import os
 from collections.abc import Callable, Generator, Iterable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.elements import OperatorEvent, Watermark
 from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.effects.analysis import analyse, entry_points_in
 from headrace._engine.native import shapes
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.machine import Program
@@ -152,7 +153,7 @@ class KeyedStage(Stage):
         before = self.shape(name)
         if self.widen(name, k.c.shape_of(value)):
             return [0] * before.width
-        words = k.flatten_apart(value, before)
+        words = k.flatten_for_state(value, before)
         return write_keep(k.b, before, words, table.arena.address, k.stop(table.status))
 
     def event_time_of(self, k: Kernel, record: Record) -> Word:
@@ -278,8 +279,13 @@ class KeyedStage(Stage):
 
     def push(self, rows: Rows, number: int = 0) -> Work:
         if self.link.probe.sampler.is_on:
-            sample_keys(self.link, rows, number)
+            sample_keys(self.link, rows, number, self._has_pure_keys)
         return super().push(rows, number)
+
+    @cached_property
+    def _has_pure_keys(self) -> bool:
+        classes = set().union(*(shapes.classes_in(each.value) for each in self.inputs.values()))
+        return not analyse(entry_points_in([*self.link.key_selectors.values()]), classes).first
 
     def run(self, kernel: Kernel, at: int, end: int) -> Generator[None, None, int]:
         """A call that has no room even on its own gets more scratch memory, up to a limit."""

@@ -119,7 +119,7 @@ class MapCell:
     def _put(self, key: Value, value: Value) -> None:
         k, b, c, table = self._k, self._k.b, self._k.c, self._table
         item = self._find(key)
-        c.flatten_into_memory(value, c.shape_of(value))
+        k.freeze_item(value)
         words = self._stage.kept(k, table, f"state {self._name}", value)
 
         def add() -> None:

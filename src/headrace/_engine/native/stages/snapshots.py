@@ -13,7 +13,6 @@ from headrace._engine.native.backend.machine import Program
 from headrace._engine.native.backend.memory import Region, scattered
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.context import Compiler
-from headrace._engine.native.compiler.survey import Reach
 from headrace._engine.native.library.tables import KEY, MARK
 from headrace._engine.native.shapes import Shape
 from headrace._engine.native.stages.slots import BySlot
@@ -105,7 +104,7 @@ def _sorters(key: Shape, stride: int, key_groups: int) -> tuple[Callable[..., in
     def function(is_counting: bool) -> Builder:
         b = Builder("count" if is_counting else "place", ["i64"] * 4)
         entries, count, counts, out = b.parameters
-        c = Compiler(b, Assumptions(Reach()), 0, {})
+        c = Compiler(b, Assumptions(), 0, {})
 
         def one(index: Word) -> None:
             entry = b.add(entries, b.mul(index, stride))

@@ -41,7 +41,7 @@ def check_key_shape(shape: Shape) -> None:
         is_plain = cls in (int, bool, str, bytes, date, type(None), tuple) or shapes.is_named_tuple(
             cls
         )
-        if not is_plain:
+        if not (is_plain and shapes.hashes_plainly(cls)):
             raise Outside(f"has keys that hold a {cls.__name__}")
     if (INT in found and shapes.BOOL in found) or len(set(lengths)) < len(lengths):
         raise Outside("has keys of different types that may be equal")

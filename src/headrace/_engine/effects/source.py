@@ -130,9 +130,10 @@ def has_inner_scope(definition: Definition) -> bool:
     return any(isinstance(n, (*_SCOPES, ast.GeneratorExp)) for n in own_nodes(definition))
 
 
-def is_generated(method: Any) -> bool:
-    """Whether `dataclasses` or `namedtuple` wrote it, or it is built in."""
-    code = getattr(getattr(method, "__wrapped__", method), "__code__", None)
-    if code is None or code.co_filename == "<string>":
-        return True
-    return str(code.co_filename).endswith(("/dataclasses.py", "/collections/__init__.py"))
+def mangled(code: CodeType, name: str) -> str | None:
+    """Inside a class, `__name` is short for `_Class__name`. None if the class cannot be told."""
+    if not name.startswith("__") or name.endswith("__"):
+        return name
+    used = (each for inner in nested_code(code) for each in inner.co_names)
+    found = {each for each in used if each.endswith(name) and each.startswith("_")}
+    return found.pop() if len(found) == 1 else None

@@ -1,0 +1,1 @@
+"""What the job's own code may do, worked out without running it."""

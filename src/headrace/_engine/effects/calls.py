@@ -1,0 +1,348 @@
+"""Calls, for the effect analysis: of the job's functions and classes, the library and states."""
+
+import ast
+import logging
+import operator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import MISSING
+from enum import Enum
+from functools import partial
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from headrace._engine.core.functions import AggregateFunction
+from headrace._engine.effects import known
+from headrace._engine.effects.attributes import (
+    STATE_GETTERS,
+    STATE_METHODS,
+    UNBOUND,
+    Arguments,
+    Attributes,
+    loosely,
+)
+from headrace._engine.effects.classes import (
+    UNSET,
+    is_engine,
+    is_generated,
+    is_library,
+    is_special,
+    look_up,
+    member_of,
+    own_members,
+    package_of,
+)
+from headrace._engine.effects.heap import CACHED_FUNCTION
+from headrace._engine.effects.known import Behaviour
+from headrace._engine.effects.nodes import (
+    BUILTIN_METHODS,
+    CODE,
+    FOREIGN,
+    VALUE,
+    Bound,
+    Given,
+    Holder,
+    Method,
+    Node,
+    Nodes,
+    Scope,
+    Shared,
+    StateHandle,
+)
+from headrace._engine.effects.source import definition_of, parameters_of
+from headrace._engine.effects.summary import Effect
+
+_MAX_FUNCTIONS = 400
+_STORE_ONE = {f".{name}()" for name in ("add", "append", "appendleft", "insert", "setdefault")}
+
+
+class Calls(Attributes):
+    def __init__(self, may_set_self: bool, stops_early: bool) -> None:
+        super().__init__(may_set_self, stops_early)
+        self.scopes: dict[Hashable, Scope] = {}
+        self.packages: set[str] = set()
+        """Those of the functions that the engine calls."""
+        self._active: set[Hashable] = set()
+        self._unread: set[FunctionType] = set()
+
+    def call(self, callees: Iterable[Node], given: Arguments, site: ast.AST | None) -> Nodes:
+        found: Nodes = set()
+        for callee in list(callees):
+            if (key := (callee, site)) not in self._active:  # a callback may be given itself
+                self._active.add(key)
+                found |= self._call(callee, given, site)
+                self._active.remove(key)
+        return found
+
+    def _call(self, callee: Node, given: Arguments, site: ast.AST | None) -> Nodes:
+        match callee:
+            case Scope():
+                return self.enter(callee, given)
+            case Bound(inner, is_loose):
+                more = loosely(given.all | callee.held) if is_loose else given.after(callee.held)
+                return self.call([inner], more, site)
+            case Method(StateHandle() as handle, name):
+                return self._use_state(handle, name, given, site)
+            case Method(receiver, name):
+                given = given if receiver is UNBOUND else given.after({receiver})
+                return self._call_method(receiver, name, given, site)
+            case Shared([thing, *_], path) if isinstance(thing, (*CODE, CACHED_FUNCTION)):
+                return self._call_thing(thing, path, given, site)
+        classes = self.classes_for(callee)
+        methods = set().union(*(self.member(cls.__mro__, "__call__", callee) for cls in classes))
+        if methods or not (self.is_complete and (callee is FOREIGN or isinstance(callee, Given))):
+            return self.call(methods, given, site)
+        return self.call_unknown("a function that is not known", given.after({callee}))
+
+    def call_unknown(self, name: str, given: Arguments) -> Nodes:
+        self.note(f"uses {name}")
+        self.spoil(given.all)
+        self._call_back(self.closure(given.all), {FOREIGN}, None)
+        return {FOREIGN}
+
+    def _call_method(
+        self, receiver: Node, name: str, given: Arguments, site: ast.AST | None
+    ) -> Nodes:
+        if isinstance(receiver, Shared) and isinstance(receiver.things[0], logging.Logger):
+            behaviour = Behaviour.READS if name in known.LOGGER_METHODS else None
+            return self._behave(behaviour, f"{receiver.path}.{name}", given, site)
+        if holder := STATE_GETTERS.get(name):
+            self._call_back(self.closure(given.rest), {self.given(holder)}, site)
+            return {self.handle(("state", holder), holder, [])}
+        if name == "get":  # whose key is not its result
+            return self.items(given.first).union(given.loose, *given.positional[2:])
+        return self._behave(known.METHODS.get(name), f".{name}()", given, site)
+
+    def _use_state(
+        self, handle: StateHandle, name: str, given: Arguments, site: ast.AST | None
+    ) -> Nodes:
+        if name not in STATE_METHODS:
+            return self.call_unknown(f".{name}()", given.after({handle}))
+        if name in ("update", "add", "add_all", "put", "put_all"):
+            is_list = handle.holder is Holder.COLLECTION_STATE and name != "add" and name != "put"
+            inside = self.items(given.all)
+            self.add(handle.held, inside | self.items(inside) if is_list else given.all)
+        held = self.items([handle])
+        for function in handle.functions:
+            nodes = self.existing(function, "its function", is_own=True)
+            if isinstance(function, AggregateFunction):
+                names = "create_accumulator", "add", "get_result"
+                nodes = set().union(*(self.attribute(nodes, each, True) for each in names))
+            self.add(handle.held, self.call(nodes, loosely(held), site))
+        if handle.holder is Holder.VALUE_STATE:
+            return held
+        copy = self.new((site, handle), held)
+        self.add(copy.held, [copy] if name == "items" else [])
+        return {copy} | held if name == "get" else {copy}
+
+    def _call_thing(self, thing: Any, path: str, given: Arguments, site: ast.AST | None) -> Nodes:
+        cls: Any = type(thing)
+        if cls is MethodType:
+            owner = self.existing(
+                thing.__self__, "self", is_own=not isinstance(thing.__self__, type)
+            )
+            if is_library(thing.__func__) or is_engine(thing.__func__):
+                return self.call(self.attribute(owner, thing.__name__, True), given, site)
+            return self.call(self.existing(thing.__func__, path), given.after(owner), site)
+        if cls is partial:
+            fixed = self.existing_all(
+                [*thing.args, *thing.keywords.values()], path, False, id(thing)
+            )
+            return self.call(self.existing(thing.func, path), loosely(fixed | given.all), site)
+        if cls is CACHED_FUNCTION and not known.behaviour_of(thing):
+            found = self.call(self.existing(thing.__wrapped__, path), given, site)
+            self.add(self.escaped, found)
+            return found
+        if (special := self._call_special(thing, given, site)) is not None:
+            return special
+        if behaviour := known.behaviour_of(thing):
+            return self._behave(behaviour, path, given, site)
+        if cls is FunctionType and not (is_library(thing) or is_engine(thing)):
+            return self._call_function(thing, path, given)
+        if isinstance(thing, type) and not (is_library(thing) or is_engine(thing)):
+            return self._instantiate(thing, path, given, site)
+        if cls in BUILTIN_METHODS:
+            holder: Any = getattr(thing, "__self__", None)
+            if holder is None and known.is_data_class(getattr(thing, "__objclass__", cls)):
+                return self.call(self.unbound(thing.__name__), given, site)
+            kind = holder if isinstance(holder, type) else type(holder)
+            if holder is not None and known.is_data_class(kind):
+                receivers = self.existing(holder, path)
+                return self.call(self.attribute(receivers, thing.__name__, True), given, site)
+        return self.call_unknown(path, given)
+
+    def _call_special(self, thing: Any, given: Arguments, site: ast.AST | None) -> Nodes | None:
+        """The builtins that reach further than their `Behaviour` could say."""
+        if thing is type or thing is vars:
+            is_plain = len(given.positional) == 1
+            return (
+                (self.classes_of(given.first) if thing is type else given.first)
+                if is_plain
+                else None
+            )
+        if thing is getattr:
+            names = {name for cls in self.instances for name, _ in own_members(cls)}
+            if any(isinstance(n, Shared) and isinstance(n.things[0], CODE) for n in given.first):
+                return None
+            members = (self.attribute(given.first, n, True) for n in names if not is_special(n))
+            found = self.items(given.first) | given.rest
+            return found.union(*({n for n in each if isinstance(n, Bound)} for each in members))
+        if thing is next:
+            self.change(each for each in given.first if isinstance(each, Shared))
+            return self.items(given.first) | given.rest
+        if thing is partial:
+            return {self.bound(each, given.rest, site, is_loose=True) for each in given.first}
+        if thing is operator.itemgetter or thing is operator.attrgetter:
+            return self.existing(operator.getitem, "operator.getitem")
+        if thing is id:
+            self.ask_identity(given.all)
+        return None
+
+    def ask_identity(self, nodes: Nodes) -> None:
+        if any(isinstance(node, Given) for node in nodes) and not self.effects.asks_identity:
+            self.effects.asks_identity = Effect(*self.where, "asks which object a value is")
+
+    def _behave(
+        self, behaviour: Behaviour | None, name: str, given: Arguments, site: ast.AST | None
+    ) -> Nodes:
+        if behaviour is None:
+            return self.call_unknown(name, given)
+        if behaviour is Behaviour.INSPECTS:
+            return {VALUE}
+        if behaviour is Behaviour.READS:
+            self.note(f"uses {name}")
+            return {VALUE}
+        inside = self.items(given.all)
+        results = self._call_back(given.all, inside | given.rest, site) | self.implicit
+        if behaviour is Behaviour.PICKS:
+            several = given.all if len(given.positional) > 1 else given.rest
+            return {self.new(site, self.items(inside))} | inside | several | results
+        if behaviour is Behaviour.CHANGES:
+            rest = given.rest | self.items(given.rest)
+            self.change(given.first, given.rest if name in _STORE_ONE else rest | self.items(rest))
+            return self.items(given.first) | given.rest
+        result = self.new(site, results)
+        self.add(result.held, [result])  # as a list of pairs is, or a document
+        if behaviour is Behaviour.WRAPS:
+            self.add(result.held, given.all)
+        elif behaviour is Behaviour.COPIES:
+            # `dict` takes the items out of the pairs that it is given.
+            pairs = self.items(each for each in inside if _may_be_pair(each))
+            self.add(result.held, inside.union(pairs, *(each for _, each in given.named)))
+        return {result}
+
+    def _call_back(self, nodes: Nodes, offered: Nodes, site: ast.AST | None) -> Nodes:
+        """The library may call any function that it is given, with anything else that it is."""
+        functions = {node for node in nodes if self._is_function(node)}
+        return self.call(functions, loosely(offered - functions), site)
+
+    def _is_function(self, node: Node) -> bool:
+        if isinstance(node, Shared) and isinstance(node.things[0], (*CODE, CACHED_FUNCTION)):
+            return not isinstance(node.things[0], ModuleType)
+        classes = (cls for cls, instances in self.instances.items() if node in instances)
+        is_callable = not isinstance(node, Given) and any(
+            member_of(cls, "__call__") is not UNSET for cls in classes
+        )
+        return is_callable or isinstance(node, (Scope, Bound, Method))
+
+    def _instantiate(self, cls: type, path: str, given: Arguments, site: ast.AST | None) -> Nodes:
+        instance = self.instance(site, cls)
+        self.meet(cls, [instance], path)
+        found: Nodes = {instance}
+        if issubclass(cls, Enum):
+            found = self.members(cls)
+        hooks = [(type(cls), "__call__"), (cls, "__new__"), (cls, "_missing_")]
+        for owner, name in hooks:
+            member = member_of(owner, name)
+            function = getattr(member, "__func__", member)
+            if member is not UNSET and not (is_library(function) or is_generated(function)):
+                callees = self.existing(function, path)
+                found |= self.call(callees, given.after(self.existing(cls, path)), site)
+        initialize, base = look_up(cls.__mro__, "__init__")
+        if issubclass(cls, Enum):
+            return found
+        if not (is_library(base) or is_generated(initialize)):
+            self.call(self.existing(initialize, path), given.after(found), site)
+            return found
+        is_container = issubclass(cls, (list, dict, set))
+        self.add(instance.held, self.items(given.all) | given.all if is_container else given.all)
+        for field in getattr(cls, "__dataclass_fields__", {}).values():
+            value = given.all
+            if type(field.default_factory) is not type(MISSING):
+                factory = self.existing(field.default_factory, field.name)
+                value |= self.call(factory, Arguments(), site)
+            elif type(field.default) is not type(MISSING):
+                value |= self.existing(field.default, field.name)
+            self.set_attribute([instance], field.name, value)
+        self.call(self.member(cls.__mro__, "__post_init__", instance), loosely(given.all), site)
+        return found
+
+    def _call_function(self, function: FunctionType, path: str, given: Arguments) -> Nodes:
+        if not (scope := self.scopes.get(function)):
+            code = function.__code__
+            # Reading an installed library would take long, and it would do something unknown soon.
+            is_installed = "-packages/" in code.co_filename
+            is_readable = not is_installed or package_of(function) in self.packages
+            is_readable &= len(self.scopes) < _MAX_FUNCTIONS
+            if not (definition := is_readable and definition_of(code)):
+                self.where = (
+                    self.where if self.where[0] else (code.co_filename, code.co_firstlineno)
+                )
+                self.note(f"uses {path}" + ", whose source is missing" * is_readable)
+                self.spoil_globals(function)
+                return self.call_unknown(path, given)
+            scope = self.scopes[function] = Scope(function, definition, None)
+            self.has_grown = True
+            named = (function.__kwdefaults__ or {}).items()
+            spec = definition.args
+            names = [each.arg for each in (*spec.posonlyargs, *spec.args)]
+            for name, default in [
+                *zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False),
+                *named,
+            ]:
+                scope.variables[name] = self.existing(default, name)
+        return self.enter(scope, given)
+
+    def spoil_globals(self, function: FunctionType) -> None:
+        """A function that cannot be read may change all that it can name."""
+        if function in self._unread:
+            return
+        self._unread.add(function)
+        cells = [cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell)]
+        namespace = function.__globals__
+        data = {n: v for n, v in namespace.items() if not (is_special(n) or isinstance(v, CODE))}
+        self.spoil_things([*cells, *data.values()])
+        self.effects.assigned.update((id(namespace), name) for name in data)
+
+    def enter(self, scope: Scope, given: Arguments) -> Nodes:
+        spec = scope.definition.args
+        names = [each.arg for each in (*spec.posonlyargs, *spec.args)]
+        parameters = parameters_of(scope.definition)
+        values = defaultdict[str, Nodes](set)
+        for name in parameters:
+            if name not in names[: len(given.positional)]:
+                values[name] |= given.loose
+        for number, nodes in enumerate(given.positional):
+            if number < len(names) or spec.vararg:
+                values[names[number] if number < len(names) else spec.vararg.arg] |= nodes  # type: ignore[union-attr]
+        for name, nodes in given.named:
+            if name in parameters or spec.kwarg:
+                values[name if name in parameters else spec.kwarg.arg] |= nodes  # type: ignore[union-attr]
+        for each in filter(None, (spec.vararg, spec.kwarg)):
+            values[each.arg] = {self.new(each, values[each.arg])}
+        for name, nodes in values.items():
+            self.add(scope.variables.setdefault(name, set()), nodes)
+        return set(scope.results)
+
+
+def _may_be_pair(node: Node) -> bool:
+    if isinstance(node, Shared):
+        return isinstance(node.things[0], (tuple, list))
+    return type(node) in (Node, Given)
+
+
+def _is_filled(cell: Any) -> bool:
+    try:
+        return cell.cell_contents is not UNSET
+    except ValueError:
+        return False
