@@ -52,6 +52,8 @@ class Task:
         self.meter = Meter(parts.links, self._now())
         self._bundle_size = parts.job.settings[options.BUNDLE_SIZE]
         self._work: Work | None = None
+        self._is_resumed = False
+        """A turn that outlasts its step ends at the next chance, or mail might wait for ever."""
         self._lap = 1
         self._step_ends = 0.0
         self._allowance = 0
@@ -80,6 +82,7 @@ class Task:
         began, used = self._now(), time.thread_time()
         self._step_ends = began + STEP_SECONDS
         self._allowance = self._bundle_size
+        self._is_resumed = self._work is not None
         if self._work is None:
             self._work = self._turn()
         elif self._room() <= 0:
@@ -144,6 +147,7 @@ class Task:
     def _must_pause(self) -> bool:
         return bool(
             self._allowance <= 0
+            or self._is_resumed
             or self._stopped_by
             or self._now() >= self._step_ends
             or self._room() <= 0
@@ -175,7 +179,7 @@ class Task:
             self._adapt_lap(stop - start, now - before, room_before - room if self._outlets else 0)
             start = stop
             over = self._allowance <= 0 or now >= self._step_ends or room <= 0
-            if over or start == size or self.operators[0].is_full():
+            if over or self._is_resumed or start == size or self.operators[0].is_full():
                 return start
 
     def _adapt_lap(self, records: int, seconds: float, queued: float) -> None:
