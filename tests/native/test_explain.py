@@ -6,6 +6,13 @@ import threading
 
 import pytest
 
+from headrace._engine.executors import launch
+from headrace._engine.runtime.tier_report import tiers_by_operator
+from headrace.common import Types, WatermarkStrategy
+from headrace.datastream import SourceFunction
+from support.jobs import new_env
+from support.stateful_cases import CASES, RECORDS, Inputs
+
 PREAMBLE = """
     import json, sys, urllib.request
     from headrace.common import SimpleStringSchema, Types, WatermarkStrategy
@@ -113,3 +120,41 @@ def test_explain_leaves_open_what_depends_on_json_that_it_has_not_seen(shell):
     found = explained(shell, KAFKA, job)
     assert found["lines"].endswith("parsed natively if the next operator compiles")
     assert all(found[name].startswith("decided when the job runs") for name in ("parse", "last"))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("parallelism", [1, 2])
+@pytest.mark.parametrize("is_sampled", [True, False])
+def test_every_kind_of_operator_is_explained(tmp_path, monkeypatch, parallelism, is_sampled):
+    env = new_env().set_parallelism(parallelism)
+    in_order = WatermarkStrategy.for_monotonous_timestamps()
+    in_order = in_order.with_timestamp_assigner(lambda record, _: record[1])
+    declared = Types.TUPLE([Types.STRING(), Types.LONG(), Types.LONG()])
+    streams = [
+        env.from_collection(RECORDS) if is_sampled else env.add_source(Silent(), "in", declared)
+        for _ in range(3)
+    ]
+    inputs = Inputs(
+        *(each.assign_timestamps_and_watermarks(in_order) for each in streams), tmp_path
+    )
+    for build in CASES.values():
+        build(inputs).print()
+    verdicts = []
+
+    def note_and_end(plan):
+        verdicts.extend(tiers_by_operator(plan).values())
+        raise InterruptedError
+
+    monkeypatch.setattr(launch, "BEFORE_START", [note_and_end])
+    with pytest.raises(InterruptedError):
+        env.execute()
+    assert [each for each in verdicts if "raised" in each] == []
+    assert verdicts.count("native") > 10
+
+
+class Silent(SourceFunction):
+    def run(self, ctx):
+        raise AssertionError("explain ran a source")
+
+    def cancel(self):
+        pass
