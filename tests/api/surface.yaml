@@ -770,7 +770,7 @@ definitions:
     read: (split, position)
   FileSourceBuilder:
     (): [build, in_time_order, process_static_file_set]
-    monitor_continuously: (discovery_interval)
+    monitor_continuously: (discovery_interval, *, quiet_period=...)
     set_file_enumerator: (file_enumerator)
     set_split_assigner: (split_assigner)
   FileSplitAssignerProvider:
@@ -807,7 +807,7 @@ definitions:
   FlinkKafkaProducer:
     (): [ignore_failures_after_transaction_timeout]
     (bases): [FlinkKafkaProducerBase]
-    __init__: (topic, serialization_schema, producer_config, kafka_producer_pool_size=5, semantic=AT_LEAST_ONCE)
+    __init__: (topic, serialization_schema, producer_config, kafka_producer_pool_size=5, semantic=None)
   FlinkKafkaProducerBase:
     (bases): [KafkaSink]
     set_flush_on_checkpoint: (flush_on_checkpoint)
@@ -906,6 +906,8 @@ definitions:
   JdbcSink:
     (bases): [Sink]
     create_writer: (context)
+    set_delivery_guarantee: (delivery_guarantee)
+    set_rejects_table: (rejects_table)
     sink: static (sql, type_info, jdbc_connection_options, jdbc_execution_options=None)
   JobCancelledError:
     (bases): [JobExecutionError]
@@ -1112,6 +1114,7 @@ definitions:
     (bases): [Function]
     map: abstract (value)
   MapState:
+    (): [get_internal_state]
     (bases): [State]
     (operators): [contains, delitem, getitem, iter, setitem]
     abstract (): [is_empty, items, keys, values]
@@ -1212,7 +1215,7 @@ definitions:
   ParquetColumnarRowInputFormat:
     (): [get_produced_type]
     (bases): [BulkFormat]
-    __init__: (row_type, hadoop_config=None, batch_size=2048, is_utc_timestamp=False, is_case_sensitive=True, *, max_record_size=16777216)
+    __init__: (row_type, hadoop_config=None, batch_size=2048, is_utc_timestamp=True, is_case_sensitive=True, *, max_record_size=16777216)
     read: (file, path, position)
   Partitioner:
     (bases): [Function]
@@ -1415,7 +1418,7 @@ definitions:
     (bases): [SerializationSchema, DeserializationSchema]
     __init__: (charset='UTF-8')
   Sink:
-    (): [check, get_delivery_guarantee, get_location]
+    (): [check, get_delivery_guarantee, get_job_guarantee, get_location, is_job_bounded]
     abort_unfinished: (context)
     commit: (committable)
     create_writer: abstract (context)
@@ -1785,6 +1788,7 @@ definitions:
   empty_result_predicate: (result)
   exception_type_predicate: (error, expected_error_type)
   has_exception_predicate: (error)
+  in_branch: (branch, value)
   list_savepoints: (path, configuration=None)
   main: (arguments=None)
 modules:
@@ -1820,6 +1824,7 @@ modules:
     PrimitiveArrayTypeInfo, RowTypeInfo, SqlTimeTypeInfo, TimeTypeInfo, TimestampTypeInfo, TupleTypeInfo,
     TypeInformation, Types]
   headrace.common.types: [Row, RowKind]
+  headrace.common.utils: []
   headrace.common.watermark_strategy: [AssignerWithPeriodicWatermarksWrapper, Duration, TimestampAssigner,
     Watermark, WatermarkGenerator, WatermarkOutput, WatermarkStrategy]
   headrace.datastream: [AggregateFunction, AsyncDataStream, AsyncFunction, AsyncRetryPredicate, AsyncRetryStrategy,
@@ -1892,7 +1897,7 @@ modules:
   headrace.datastream.formats: []
   headrace.datastream.formats.avro: [AvroBulkWriters, AvroFileFormat, AvroInputFormat, AvroRowDeserializationSchema,
     AvroRowSerializationSchema, AvroSchema, ConfluentRegistryAvroDeserializationSchema, ConfluentRegistryAvroSerializationSchema,
-    GenericRecordAvroTypeInfo]
+    GenericRecordAvroTypeInfo, in_branch]
   headrace.datastream.formats.csv: [CsvBulkWriters, CsvReaderFormat, CsvRowDeserializationSchema, CsvRowSerializationSchema,
     CsvSchema, CsvSchemaBuilder]
   headrace.datastream.formats.json: [JsonBulkWriters, JsonLinesFormat, JsonRowDeserializationSchema, JsonRowSerializationSchema]
@@ -1922,6 +1927,7 @@ modules:
   headrace.datastream.time_characteristic: [TimeCharacteristic]
   headrace.datastream.time_domain: [TimeDomain]
   headrace.datastream.timerservice: [TimerService]
+  headrace.datastream.utils: []
   headrace.datastream.window: [ContinuousEventTimeTrigger, ContinuousProcessingTimeTrigger, CountEvictor,
     CountSlidingWindowAssigner, CountTrigger, CountTumblingWindowAssigner, CountWindow, CountWindowSerializer,
     DeltaEvictor, DeltaFunction, DeltaTrigger, DynamicEventTimeSessionWindows, DynamicProcessingTimeSessionWindows,
