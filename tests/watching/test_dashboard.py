@@ -1,17 +1,15 @@
-"""The dashboard in Chromium. SCREENSHOTS names a folder that keeps the pictures."""
+"""The dashboard in Chromium."""
 
-import os
 import random
-import shutil
 import time
-from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from headrace.common import Duration, Time, WatermarkStrategy
 from headrace.datastream.connectors.base import Source
 from headrace.datastream.window import TumblingEventTimeWindows
+from support.browser import look_up, screenshot
 from support.jobs import file_sink, new_env
 from support.watching import WEB
 
@@ -60,24 +58,7 @@ def rainfall(folder, settings, name="per minute"):
     return env
 
 
-@pytest.fixture
-def page():
-    chromium = shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking", "--disable-quic"]
-        )
-        expect.set_options(timeout=30_000)
-        yield browser.new_page(viewport={"width": 1360, "height": 900})
-        browser.close()
-
-
-def look_up(page, key):
-    page.get_by_label("Key", exact=True).fill(key)
-    page.get_by_role("button", name="Look up").click()
-
-
-def test_a_live_job_is_shown_searched_saved_and_stopped(page, watch, tmp_path):
+def test_a_live_job_is_shown_searched_saved_and_stopped(page, watch, patient, tmp_path):
     job = watch(rainfall(tmp_path, {}), "rainfall")
     troubles, requests = [], []
     page.on("pageerror", lambda error: troubles.append(error))
@@ -102,8 +83,7 @@ def test_a_live_job_is_shown_searched_saved_and_stopped(page, watch, tmp_path):
     expect(page.locator("#state")).to_contain_text("window-contents")
     for scheme in ("dark", "light"):
         page.emulate_media(color_scheme=scheme)
-        folder = Path(os.environ.get("SCREENSHOTS", tmp_path))
-        page.screenshot(path=folder / f"dashboard-{scheme}.png", full_page=True)
+        screenshot(page, f"dashboard-{scheme}", tmp_path)
 
     page.get_by_role("button", name="Savepoint", exact=True).click()
     page.get_by_label("Folder").fill(str(tmp_path / "saved"))

@@ -179,8 +179,10 @@ def test_a_source_function_that_stops_emitting_watermarks_is_named(watch, is_alo
     env = new_env(parallelism=parallelism)
     stream = env.add_source(Forgetful(goes_on=True), "meter")
     windows(stream if is_alone else stream.union(live(env)))
-    finding = watch(env).finding("watermark", lambda each: "being read" in each["message"])
-    assert (finding["source"], finding["watermark"]) == ("meter", 1000)
+    finding = watch(env).finding(
+        "watermark", lambda each: "being read" in each["message"] and each["watermark"] == 1000
+    )
+    assert finding["source"] == "meter"
     assert "ctx.emit_watermark()" in finding["fix"]
 
 

@@ -12,7 +12,7 @@ from headrace._engine.executors.watching import Watching
 from headrace._engine.monitor.control import Answer, ControlServer
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.runtime.inquiries import Inquiry, Situation
-from headrace._engine.runtime.requests import Rescale, SavepointRequest
+from headrace._engine.runtime.requests import Ending, Rescale, SavepointRequest
 
 _SUPERVISOR_PATIENCE_SECONDS = 10
 
@@ -39,6 +39,7 @@ class Controls:
             self.watching.start(self._savepoint_now, is_foreground)
 
     def end(self, finale: Finale) -> None:
+        self.watching.on_end(finale.last)
         self.finale.set_result(finale)
         self.watching.say_last_words(finale.outcome.ending, finale.last, time.time() - self.started)
 
@@ -52,6 +53,8 @@ class Controls:
         return request.result
 
     def _savepoint_now(self, directory: str | None, stop: bool) -> str:
+        """For the dashboard. A script or a command waits for a restart to end instead."""
+        self.watching.observer().refuse_while_restarting()
         return self.savepoint(directory, stop, drain=False).result()
 
     def inquire(self, inquiry: Inquiry) -> Situation:
@@ -83,5 +86,11 @@ class Controls:
             "started": round(self.started * 1000),
             "dashboard": self.watching.url,
             **self._running.describe(),
-            **({"status": self.finale.result().status} if self.finale.done() else {}),
+            **(_describe_end(self.finale.result()) if self.finale.done() else {}),
         }
+
+
+def _describe_end(finale: Finale) -> Answer:
+    ending, error = finale.outcome.ending, finale.outcome.error
+    failure = str(error) if ending is Ending.FAILED else None
+    return {"status": finale.status, "ending": ending.value, "failure": failure}

@@ -1,6 +1,5 @@
 """A job's supervisor on a thread of this process."""
 
-import math
 import os
 import queue
 import random
@@ -112,7 +111,7 @@ class Supervision:
     def describe(self) -> Answer:
         supervisor = self.supervisor
         latest, shortage = supervisor.store.latest, self._capacity and self._capacity.shortage
-        status = "RESTARTING" if supervisor.is_restarting else "RUNNING"
+        status = "RESTARTING" if supervisor.is_restarting and not supervisor.outcome else "RUNNING"
         return {
             "status": "CREATED" if shortage and not supervisor.attempts else status,
             "pid": os.getpid(),
@@ -134,12 +133,15 @@ class Supervision:
         try:
             while supervisor.outcome is None:
                 seconds = supervisor.tick() - time.monotonic()
+                if supervisor.is_restarting:
+                    supervisor.inquiries.on_stop()
                 try:
                     event = self._events.get(timeout=min(max(seconds, 0), _MAX_SLEEP_SECONDS))
                 except queue.Empty:
                     continue
                 if supervisor.outcome:
                     refuse(event, HAS_ENDED)
+                supervisor.inquiries.overhear(event)
                 supervisor.handle(event)
             outcome = supervisor.outcome
         except Exception as error:  # a bug here must not leave workers running, or callers waiting
@@ -150,6 +152,7 @@ class Supervision:
         with self._requests_lock:
             self._takes_requests = False
         while not self._events.empty():
-            refuse(self._events.get(), HAS_ENDED)
-        supervisor.inquiries.expire(math.inf)
+            supervisor.inquiries.overhear(event := self._events.get())
+            refuse(event, HAS_ENDED)
+        supervisor.inquiries.on_stop()
         return Finale(outcome, supervisor.inquiries.situation({}), supervisor.accumulators)

@@ -80,7 +80,13 @@ class Watching:
         job = {"id": picture.job["id"], "name": picture.job["name"]}
         return job | {"findings": findings(picture, Clock().now_ms())}
 
+    def on_end(self, last: Situation | None) -> None:
+        if self._observer:
+            self._observer.on_end(last)
+
     def say_last_words(self, ending: Ending, last: Situation | None, seconds: float) -> None:
+        if self._web:
+            self._web.pages.tell_of_the_end()
         if not self._line:
             return
         from headrace._engine.monitor.picture import Picture

@@ -35,7 +35,7 @@ def is_local(peer: str, headers: Mapping[str, str]) -> bool:
 
 def has_token(headers: Mapping[str, str], in_address: str, token: str) -> bool:
     """Either place will do: a proxy in front of the job may use the header for its own ends."""
-    given = in_address, headers.get("Authorization", "").removeprefix("Bearer ")
+    given = in_address.strip(), headers.get("Authorization", "").removeprefix("Bearer ")
     return any(hmac.compare_digest(each.encode(errors="replace"), token.encode()) for each in given)
 
 

@@ -6,15 +6,17 @@ from headrace._engine.monitor.picture import Picture, known_time
 from headrace._engine.monitor.why import findings
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.source import BAD_RECORDS
-from headrace._engine.runtime.history import COMPLETED
+from headrace._engine.runtime.totals import RECORDS_IN, RECORDS_OUT
 
 _MAX_INPUTS = 16
 
 
 def view(picture: Picture, now_ms: int) -> Answer:
-    plan = picture.plan
+    plan, outcomes = picture.plan, picture.past.outcomes
+    last = picture.past.latest.get("completed")
     return {
         "job": picture.job,
+        "state": picture.state,
         "now": now_ms,
         "progress": picture.progress(),
         "late": picture.counter(LATE_RECORDS),
@@ -25,12 +27,16 @@ def view(picture: Picture, now_ms: int) -> Answer:
             for e in plan.edges
         ],
         "findings": findings(picture, now_ms),
-        "completed": picture.past.counts[COMPLETED],
+        "completed": outcomes.completed,
+        "failed": outcomes.failed,
+        "failed_in_a_row": outcomes.failed_in_a_row,
+        "savepoints": outcomes.savepoints,
+        "last_completed": last and {"size": last.size, "duration": last.duration_ms(now_ms)},
         "checkpoints": [
             {
                 "id": each.checkpoint_id,
                 "is_savepoint": each.is_savepoint,
-                "status": each.status,
+                "status": "OVERTAKEN" if each.was_overtaken else each.status,
                 "started": each.started_ms,
                 "duration": each.duration_ms(now_ms),
                 "alignment": max((s.alignment_ms for s in each.shares.values()), default=0),
@@ -40,8 +46,13 @@ def view(picture: Picture, now_ms: int) -> Answer:
             for each in picture.past.checkpoints
         ],
         "failures": [
-            {"time": time_ms, "summary": failure.summary, "details": failure.details}
-            for time_ms, failure in picture.past.failures
+            {
+                "number": each.number,
+                "time": each.time_ms,
+                "summary": each.failure.summary,
+                "details": each.failure.details,
+            }
+            for each in picture.past.failures
         ],
     }
 
@@ -59,8 +70,8 @@ def _operator(picture: Picture, operator_id: str) -> Answer:
         "is_source": operator_id in plan.sources,
         "is_sink": operator_id in plan.sinks or operator.kind == "sink-function",
         "tier": max(tiers, default=""),
-        "records_in": picture.records_in(operator_id),
-        "records_out": picture.records_out(operator_id),
+        "records_in": picture.totals.records[operator_id, RECORDS_IN],
+        "records_out": picture.totals.records[operator_id, RECORDS_OUT],
         "rate_in": sum(each.rate_in(operator_id) for each in subtasks),
         "rate_out": sum(each.rate_out(operator_id) for each in subtasks),
         "busy": max((each.busy for each in subtasks), default=0),

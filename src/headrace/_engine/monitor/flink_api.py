@@ -85,13 +85,13 @@ def graph(picture: Picture, now_ms: int) -> Answer:
 def exceptions(picture: Picture, now_ms: int) -> Answer:
     entries = [
         {
-            "exceptionName": failure.summary,
-            "stacktrace": f"{failure.summary}\n{failure.details}".strip(),
-            "timestamp": timestamp,
+            "exceptionName": each.failure.summary,
+            "stacktrace": f"{each.failure.summary}\n{each.failure.details}".strip(),
+            "timestamp": each.time_ms,
         }
-        for timestamp, failure in picture.past.failures
+        for each in picture.past.failures
     ]
-    is_cut = picture.job["restarts"] > len(entries)
+    is_cut = any(each.number > len(entries) for each in picture.past.failures)
     return {"exceptionHistory": {"entries": entries, "truncated": is_cut}}
 
 

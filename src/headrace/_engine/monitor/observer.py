@@ -12,7 +12,7 @@ from typing import Any
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.errors import HeadraceError
 from headrace._engine.monitor.control import Answer
-from headrace._engine.monitor.picture import Picture
+from headrace._engine.monitor.picture import Picture, state_of
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.runtime.inquiries import Inquiry, Situation
 from headrace._engine.runtime.messages import Failure
@@ -22,11 +22,14 @@ from headrace._engine.state.key_groups import groups_by_slot, owner_of, slot_of
 _FRESH_SECONDS = 0.4
 _RATE_SECONDS = 3
 _MAX_RATE_SECONDS = 70
+_FIRST_RATE_SECONDS = 0.5
+"""How long a job that nobody has been watching is watched for its first rates."""
 _SAMPLED_SECONDS = 2
 """How long `why` watches a job that nobody has been watching."""
 _SAMPLING_LAPSE_SECONDS = 4
 _SURVEY_PATIENCE_SECONDS = 0.5
 _LOOK_UP_PATIENCE_SECONDS = 10
+_RESTARTING = "the job is restarting. Try again once it runs"
 
 
 class Observer:
@@ -38,17 +41,34 @@ class Observer:
         self._ask = ask
         self._lock = threading.Lock()
         self._seen: deque[tuple[float, Situation]] = deque()
+        self._last: Situation | None = None
         self._sampled_since = self._sampled_at = -_MAX_RATE_SECONDS + time.monotonic()
+
+    def on_end(self, last: Situation | None) -> None:
+        """Call it before the status says that the job has ended."""
+        self._last = last
 
     def picture(self, samples: bool = False) -> Picture:
         """Many who ask at once cost the job no more than one does."""
+        job = self.status()
         with self._lock:
             now, seen = time.monotonic(), self._seen
+            # A job on Ray that has lost its coordinator has no last situation.
+            if job.get("ending") and (last := self._last or (seen[-1][1] if seen else None)):
+                return Picture(last.plan, job, last)
             is_fresh = seen and now - seen[-1][0] < _FRESH_SECONDS
             if not is_fresh or (samples and now - self._sampled_at >= _FRESH_SECONDS):
                 self._survey(now, samples)
             before = seen[0][1] if len(seen) > 1 else None
-            return Picture(seen[-1][1].plan, self.status(), seen[-1][1], before)
+            return Picture(seen[-1][1].plan, job, seen[-1][1], before)
+
+    def picture_with_rates(self, samples: bool = False) -> Picture:
+        """Looks twice if need be, so that the rates are not averages over the job's whole life."""
+        picture = self.picture(samples)
+        if picture.has_workers and len(self._seen) < 2:
+            time.sleep(_FIRST_RATE_SECONDS)
+            return self.picture(samples)
+        return picture
 
     def _survey(self, now: float, samples: bool) -> None:
         seen = self._seen
@@ -74,8 +94,16 @@ class Observer:
         time.sleep(wait)
         return self.picture(samples=True)
 
+    def refuse_while_restarting(self) -> None:
+        job = self.status()
+        if job["status"] == "RESTARTING":  # on Ray, there may be no supervisor to ask
+            raise HeadraceError(_RESTARTING)
+        if state_of(job, self._ask(Inquiry(Survey(samples=False), None, 0))) == "restarting":
+            raise HeadraceError(_RESTARTING)
+
     def look_up(self, operator_id: str, text: str) -> list[Answer]:
         """The state of each key that the text may mean: a string, or a Python literal."""
+        self.refuse_while_restarting()
         operator = self.picture().plan.operators.get(operator_id)  # it may have been rescaled
         if operator is None or not operator.keyed:
             raise HeadraceError(f"the job has no keyed operator with the id {shorten(operator_id)}")
@@ -84,8 +112,11 @@ class Observer:
             group = groups_by_slot(operator.key_groups)[slot_of(key)]
             owner = owner_of(group, operator.parallelism, operator.key_groups)
             inquiry = Inquiry(LookUp(operator_id, key), owner, _LOOK_UP_PATIENCE_SECONDS)
-            reply = self._ask(inquiry).replies.get(owner)
-            if reply is None:
+            situation = self._ask(inquiry)
+            if (reply := situation.replies.get(owner)) is None:
+                if not situation.is_ready:
+                    self.refuse_while_restarting()
+                    raise HeadraceError("the job was starting. Try again once it runs")
                 raise HeadraceError(f"worker {owner + 1}, which owns that key, is not answering")
             if isinstance(reply, Failure):
                 raise HeadraceError(f"the key could not be read: {reply.summary}")

@@ -11,6 +11,21 @@ from headrace._engine.plan.lookups import distinct_names
 from headrace._engine.runtime.inquiries import Situation
 from headrace._engine.runtime.statistics import OperatorStatistics, TaskStatistics
 
+_SILENT_SECONDS = 3
+"""After this long without a record, an average since the task's start would mislead."""
+
+
+def state_of(job: Answer, situation: Situation) -> str:
+    """How the job has ended, or else `waiting`, `starting`, `restarting` or `running`."""
+    if ending := job.get("ending"):
+        return str(ending)
+    if job["status"] == "CREATED":
+        return "waiting"
+    has_run = situation.attempt or situation.past.failures
+    if job["status"] == "RESTARTING" or (has_run and not situation.is_ready):
+        return "restarting"
+    return "running" if situation.is_ready else "starting"
+
 
 def known_time(watermark: int) -> int | None:
     """None before the first watermark, and after the last."""
@@ -35,6 +50,10 @@ class Subtask:
         seconds = self.gain(lambda task: task.seconds)
         return self.gain(total) / seconds if seconds > 0 else 0
 
+    def _record_rate(self, total: Callable[[TaskStatistics], float | None]) -> float:
+        has_stopped = not self.before and self.now.silent_seconds >= _SILENT_SECONDS
+        return 0 if has_stopped else self.rate(total)
+
     @property
     def busy(self) -> float:
         return min(self.rate(lambda task: task.busy_seconds), 1)
@@ -45,13 +64,13 @@ class Subtask:
 
     @property
     def records_per_second(self) -> float:
-        return self.rate(lambda task: task.records)
+        return self._record_rate(lambda task: task.records)
 
     def rate_in(self, operator_id: str) -> float:
-        return self.rate(lambda task: task.operators[operator_id].records_in)
+        return self._record_rate(lambda task: task.operators[operator_id].records_in)
 
     def rate_out(self, operator_id: str) -> float:
-        return self.rate(lambda task: task.operators[operator_id].records_out)
+        return self._record_rate(lambda task: task.operators[operator_id].records_out)
 
     def share_of(self, operator_id: str) -> float:
         """The operator's part of the time that was sampled."""
@@ -67,14 +86,24 @@ class Picture:
         self.plan = plan
         self.names = distinct_names(plan)
         self.job = job
+        self.state = state_of(job, situation)
         self.past = situation.past
+        self.totals = situation.totals
+        self.unanswered_seconds = situation.unanswered_seconds
         self.stuck = situation.stuck
         self.chain_of = {each: n for n, chain in enumerate(plan.chains) for each in chain.operators}
         self.chains: list[list[Subtask]] = [[] for _ in plan.chains]
         earlier = before.tasks if before else {}
+        if not self.has_workers:
+            earlier = situation.tasks
         for task_id, task in sorted(situation.tasks.items()):
             # A worker that has not answered since is compared with itself, and so has no rates.
             self.chains[task_id[0]].append(Subtask(task, earlier.get(task_id)))
+
+    @property
+    def has_workers(self) -> bool:
+        """Otherwise the tasks' statistics are those of an attempt that is over."""
+        return self.state in ("starting", "running")
 
     def subtasks(self, operator_id: str) -> list[Subtask]:
         return self.chains[self.chain_of[operator_id]]
@@ -89,15 +118,15 @@ class Picture:
         return self.plan.operators[self.plan.chains[chain].head].parallelism
 
     def records_in(self, operator_id: str) -> int:
+        """In this attempt. `totals` has those of all attempts."""
         return sum(part.records_in or 0 for part in self.parts(operator_id))
 
     def records_out(self, operator_id: str) -> int:
         return sum(part.records_out or 0 for part in self.parts(operator_id))
 
     def counter(self, name: str, *operator_ids: str) -> int:
-        """Of these operators, or of all."""
-        parts = (part for each in operator_ids or self.plan.operators for part in self.parts(each))
-        return sum(part.counters.get(name, 0) for part in parts)
+        """Of these operators, or of all. A restart does not lower it."""
+        return sum(self.totals.counters[each, name] for each in operator_ids or self.plan.operators)
 
     def watermark(self, operator_id: str) -> int:
         """The lowest among the subtasks, leaving out a source's or an assigner's idle ones."""

@@ -14,6 +14,7 @@ from headrace._engine.core.errors import HeadraceError
 from headrace._engine.monitor import access, dashboard, flink_api, prometheus
 from headrace._engine.monitor.control import Answer
 from headrace._engine.monitor.observer import Observer
+from headrace._engine.monitor.open_pages import OpenPages
 from headrace._engine.monitor.picture import Picture
 
 Savepoint = Callable[[str | None, bool], str]
@@ -33,9 +34,15 @@ _now_ms = Clock().now_ms
 
 class Routes:
     def __init__(
-        self, observer: Observer, savepoint: Savepoint, token: str, has_open_metrics: bool
+        self,
+        observer: Observer,
+        pages: OpenPages,
+        savepoint: Savepoint,
+        token: str,
+        has_open_metrics: bool,
     ) -> None:
         self._observer = observer
+        self._pages = pages
         self._savepoint = savepoint
         self._token = token
         self._has_open_metrics = has_open_metrics
@@ -79,7 +86,10 @@ class Routes:
         if is_open and access.is_local(request.environ["REMOTE_ADDR"], headers):
             return
         if request.path == "/":
-            raise HTTPResponse((_PAGE_FOLDER / "sign-in.html").read_bytes(), 401)
+            form = (_PAGE_FOLDER / "sign-in.html").read_text("utf-8")
+            raise HTTPResponse(
+                form.replace("{hidden}", "" if "token" in request.query else "hidden"), 401
+            )
         abort(
             401,
             "this needs the job's token, as ?token=TOKEN or in the header 'Authorization: Bearer "
@@ -91,10 +101,19 @@ class Routes:
 
     def _metrics(self) -> bytes:
         response.content_type = prometheus.CONTENT_TYPE
-        return prometheus.exposition(self._observer.picture(), _now_ms())
+        return prometheus.exposition(self._observer.picture_with_rates(), _now_ms())
 
     def _view(self) -> Answer:
-        return dashboard.view(self._observer.picture(samples=True), _now_ms())
+        """A page names itself. While it is `hidden`, it is told of nothing but the job's end."""
+        page = request.query.get("page", "")
+        has_ended = page and self._pages.pause(page)
+        if "hidden" in request.query and not has_ended:
+            return {}
+        picture = self._observer.picture_with_rates(samples=True)
+        view = dashboard.view(picture, _now_ms())
+        if picture.job.get("ending"):
+            self._pages.has_seen_the_end(page)
+        return view
 
     def _key(self) -> Answer:
         return {"keys": self._observer.look_up(_field("operator"), _field("key"))}

@@ -45,7 +45,8 @@ class _Hold(NamedTuple):
 
 def stalls(picture: Picture) -> Iterator[Answer]:
     """Each source is named once for each place that gives it watermarks."""
-    if picture.plan.batch_mode:
+    # A subtask that has not been heard from may be the slowest, or the furthest ahead.
+    if picture.plan.batch_mode or sum(map(len, picture.chains)) < len(picture.plan.tasks()):
         return
     tracer, named = Tracer(picture), set()
     keyed = [each for each, operator in picture.plan.operators.items() if operator.keyed]
@@ -188,9 +189,9 @@ class _Trace:
             part = tracer.part(origin)
             is_moving = part.still_seconds < _STILL_SECONDS and not self._is_silent(origin)
             if part.assigner and not part.assigner.has_idle_timeout and is_moving:
-                left |= {
-                    (each.operator_id, origin.operator_id): None for each in tracer.sources(origin)
-                }
+                sources = dict.fromkeys(each.operator_id for each in tracer.sources(origin))
+                if len(sources) > 1:
+                    left |= {(each, origin.operator_id): None for each in sources}
         for source_id, assigner_id in left:
             subtasks = self._picture.subtasks(source_id)
             seconds = min(each.now.silent_seconds for each in subtasks)

@@ -15,7 +15,6 @@ from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.client_sinks import PrintSink
 from headrace._engine.operators.source import BAD_RECORDS
 from headrace._engine.plan.job_plan import JobPlan
-from headrace._engine.runtime.history import COMPLETED
 
 _REFRESH_SECONDS = 0.5
 """Also the wait for the first line, so that a small job never loads the library."""
@@ -44,7 +43,7 @@ def _written(picture: Picture) -> int:
 
 def closing_lines(picture: Picture, ending: str, seconds: float) -> str:
     restarts = picture.job["restarts"]
-    history = [count_of(picture.past.counts[COMPLETED], "checkpoint")]
+    history = [count_of(picture.past.outcomes.completed, "checkpoint")]
     history += [count_of(restarts, "restart")] * bool(restarts)
     return (
         f"job {picture.plan.name!r} {ending} after {seconds:.1f} s, with {' and '.join(history)}\n"

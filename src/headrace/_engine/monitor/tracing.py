@@ -23,7 +23,7 @@ class Node(NamedTuple):
 
 
 class Tracer:
-    """A subtask whose worker has not answered is left out."""
+    """It needs a picture that has every subtask."""
 
     def __init__(self, picture: Picture) -> None:
         self._plan = picture.plan
@@ -61,7 +61,7 @@ class Tracer:
             self._inputs[node] = [
                 (each, time)
                 for each, time in zip(nodes, times, strict=True)
-                if each in self._subtasks and time.watermark < MAX_TIMESTAMP
+                if time.watermark < MAX_TIMESTAMP
             ]
         return self._inputs[node]
 

@@ -14,6 +14,7 @@ from headrace._engine.core.forks import keep_from_forks
 from headrace._engine.core.log import log
 from headrace._engine.core.secrets import without_secrets
 from headrace._engine.monitor.observer import Observer
+from headrace._engine.monitor.open_pages import OpenPages
 from headrace._engine.monitor.routes import Routes, Savepoint
 
 _MIN_TOKEN_LENGTH = 16
@@ -47,7 +48,8 @@ class WebServer(WSGIServer):
         if is_made := not token:
             token = secrets.token_hex(24)
             self.url += f"?token={token}"
-        self.set_app(Routes(observer, savepoint, token, has_open_metrics=is_made))
+        self.pages = OpenPages()
+        self.set_app(Routes(observer, self.pages, savepoint, token, has_open_metrics=is_made))
         self._clients: list[threading.Thread] = []
         self._is_closed = False
         self._thread = threading.Thread(target=self._accept, name="headrace-web", daemon=True)

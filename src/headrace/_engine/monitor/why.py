@@ -11,6 +11,7 @@ from headrace._engine.monitor.stalls import stalls
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.runtime.history import FAILED, IN_PROGRESS, CheckpointRecord
 
+_UNANSWERED_SECONDS = 2
 _OWN_WORK_SECONDS = 10
 """How long a worker may take to start or to compile."""
 _SLOW_CHECKPOINT_MS = 2000
@@ -21,16 +22,43 @@ _HOT_SHARE, _MIN_SAMPLE = 0.2, 50
 
 def findings(picture: Picture, now_ms: int) -> list[Answer]:
     """The gravest first. docs/monitoring.md lists the kinds and their fields."""
+    is_live = picture.has_workers
     return [
+        *_failure(picture),
         *_shortage(picture),
+        *_silent_workers(picture),
         *_stuck_calls(picture),
         *_restarts(picture, now_ms),
-        *stalls(picture),
+        *_failing_checkpoints(picture),
+        *(stalls(picture) if is_live else ()),
         *_bottleneck(picture),
-        *_slow_checkpoint(picture, now_ms),
+        *(_slow_checkpoint(picture, now_ms) if is_live else ()),
         *_hot_keys(picture),
         *_late_records(picture),
     ]
+
+
+def _failure(picture: Picture) -> Iterator[Answer]:
+    if error := picture.job.get("failure"):
+        yield finding(
+            "failed",
+            _sentence(error.partition("\n")[0].removesuffix(".")),
+            "The job has ended, and will not restart. Fix the cause, and run it again.",
+        )
+
+
+def _silent_workers(picture: Picture) -> Iterator[Answer]:
+    # One that can say which call it is stuck in has a better finding.
+    for worker, seconds in () if picture.stuck else sorted(picture.unanswered_seconds.items()):
+        if seconds >= _UNANSWERED_SECONDS:
+            yield finding(
+                "not-answering",
+                f"Worker {worker + 1} has not answered for {seconds:.0f} s.",
+                "Its process may be suspended, short of memory or cut off, or in a call that keeps "
+                f"Python's global lock. After {options.HEARTBEAT_TIMEOUT.key} it counts as lost.",
+                subtask=worker,
+                seconds=round(seconds, 1),
+            )
 
 
 def _shortage(picture: Picture) -> Iterator[Answer]:
@@ -66,15 +94,37 @@ def _stuck_calls(picture: Picture) -> Iterator[Answer]:
 
 
 def _restarts(picture: Picture, now_ms: int) -> Iterator[Answer]:
-    for time_ms, failure in picture.past.failures[:1]:
-        if now_ms - time_ms < _RECENT_MS or picture.job["status"] == "RESTARTING":
+    for last in () if picture.job.get("ending") else picture.past.failures[:1]:
+        if (age_ms := now_ms - last.time_ms) < _RECENT_MS or picture.state == "restarting":
+            times = f"{last.number} times, last " if last.number > 1 else ""
             yield finding(
                 "restart",
-                f"The job failed {(now_ms - time_ms) / 1000:.0f} s ago: {failure.brief}",
+                f"The job failed {times}{age_ms / 1000:.0f} s ago: {last.failure.brief}",
                 "Each restart goes back to the last checkpoint. Mend the cause, or catch the "
                 "error in the function.",
-                seconds=round((now_ms - time_ms) / 1000, 1),
+                seconds=round(age_ms / 1000, 1),
+                failures=last.number,
             )
+
+
+def _failing_checkpoints(picture: Picture) -> Iterator[Answer]:
+    count, last = picture.past.outcomes.failed_in_a_row, picture.past.outcomes.last_failed
+    if last:
+        which = (
+            f"{count} checkpoints in a row have failed. The last one"
+            if count > 1
+            else "The last checkpoint"
+        )
+        tolerated = picture.plan.settings[options.CHECKPOINT_TOLERABLE_FAILURES]
+        yield finding(
+            "failed-checkpoints",
+            f"{which} failed with the reason: {last.reason}",
+            "Until one completes, no output is committed, and a restart repeats all the work since "
+            f"the last good one. {options.CHECKPOINT_TOLERABLE_FAILURES.key} allows {tolerated:,} "
+            "in a row.",
+            count=count,
+            reason=last.reason,
+        )
 
 
 def _bottleneck(picture: Picture) -> Iterator[Answer]:

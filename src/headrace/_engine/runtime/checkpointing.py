@@ -207,7 +207,7 @@ class Checkpointing:
     def abandon(self, reason: str) -> None:
         """The attempt is over: remove what is unfinished, and tell those who wait."""
         for checkpoint_id in self.coordinator.pending:
-            self._history.on_abort(checkpoint_id, reason)
+            self._history.on_abort(checkpoint_id, reason, is_cut_short=True)
             self._store.discard(self._folder(checkpoint_id))
         for request in filter(None, [*self._savepoints.values(), self.stop]):
             if not request.result.done():

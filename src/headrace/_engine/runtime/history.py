@@ -9,6 +9,7 @@ from headrace._engine.runtime.messages import Acknowledge, Failure, TaskId
 IN_PROGRESS, COMPLETED, FAILED = "IN_PROGRESS", "COMPLETED", "FAILED"
 
 _KEPT = 30
+_OVERTAKEN = "a newer checkpoint overtook it"
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,50 @@ class CheckpointRecord:
     def size(self) -> int:
         return sum(share.size for share in self.shares.values())
 
+    @property
+    def was_overtaken(self) -> bool:
+        """It gave way to a newer one, which is no sign of trouble."""
+        return self.reason == _OVERTAKEN
+
     def duration_ms(self, now_ms: int) -> int:
         return (self.ended_ms or now_ms) - self.started_ms
 
 
+@dataclass(frozen=True)
+class FailureRecord:
+    """`number` counts the job's failures from 1."""
+
+    number: int
+    time_ms: int
+    failure: Failure
+
+
+@dataclass
+class Outcomes:
+    """How the checkpoints have gone. Savepoints are counted apart, and only once complete."""
+
+    completed: int = 0
+    failed: int = 0
+    savepoints: int = 0
+    failed_in_a_row: int = 0
+    """Since the last one that completed, without those that a restart cut short."""
+    last_failed: CheckpointRecord | None = None
+    """The newest of those."""
+
+
 @dataclass
 class Past:
-    """`latest` has the newest that completed, failed or was a savepoint, however long ago."""
+    """`latest` has the newest that completed, failed or was a savepoint, however long ago.
+
+    `counts` is by status, with savepoints among them, as Flink counts. `failures` has the recent
+    ones and the very first, which is often the cause of the others.
+    """
 
     checkpoints: list[CheckpointRecord]
     latest: dict[str, CheckpointRecord]
     counts: Counter[str]
-    failures: list[tuple[int, Failure]]
+    outcomes: Outcomes
+    failures: list[FailureRecord]
 
 
 class History:
@@ -56,7 +89,8 @@ class History:
         self._ended: deque[CheckpointRecord] = deque(maxlen=_KEPT)
         self._latest: dict[str, CheckpointRecord] = {}
         self._counts: Counter[str] = Counter()
-        self._failures: deque[tuple[int, Failure]] = deque(maxlen=_KEPT)
+        self._outcomes = Outcomes()
+        self._failures: list[FailureRecord] = []
 
     def on_start(self, checkpoint_id: int, is_savepoint: bool, timestamp: int) -> None:
         self._pending[checkpoint_id] = CheckpointRecord(checkpoint_id, is_savepoint, timestamp)
@@ -71,11 +105,22 @@ class History:
         if record := self._end(checkpoint_id, COMPLETED):
             record.path = path
             self._latest["savepoint" if record.is_savepoint else "completed"] = record
+            if record.is_savepoint:
+                self._outcomes.savepoints += 1
+            else:
+                self._outcomes.completed += 1
+                self._outcomes.failed_in_a_row, self._outcomes.last_failed = 0, None
 
-    def on_abort(self, checkpoint_id: int, reason: str | None) -> None:
+    def on_abort(self, checkpoint_id: int, reason: str | None, is_cut_short: bool = False) -> None:
+        """It `is_cut_short` if its attempt has ended for another reason."""
         if record := self._end(checkpoint_id, FAILED):
-            record.reason = reason or "a newer checkpoint overtook it"
+            record.reason = reason or _OVERTAKEN
             self._latest["failed"] = record
+            if reason and not record.is_savepoint:
+                self._outcomes.failed += 1
+                if not is_cut_short:
+                    self._outcomes.failed_in_a_row += 1
+                    self._outcomes.last_failed = record
 
     def _end(self, checkpoint_id: int, status: str) -> CheckpointRecord | None:
         if record := self._pending.pop(checkpoint_id, None):
@@ -85,7 +130,9 @@ class History:
         return record
 
     def on_failure(self, failure: Failure) -> None:
-        self._failures.append((self._clock.now_ms(), failure))
+        number = self._failures[-1].number + 1 if self._failures else 1
+        self._failures.append(FailureRecord(number, self._clock.now_ms(), failure))
+        del self._failures[1:-_KEPT]
 
     def copy(self) -> Past:
         """For another thread, newest first."""
@@ -94,5 +141,6 @@ class History:
             sorted([*pending, *self._ended], key=lambda each: -each.checkpoint_id),
             dict(self._latest),
             self._counts + Counter({IN_PROGRESS: len(pending)}),
+            replace(self._outcomes),
             [*reversed(self._failures)],
         )

@@ -8,8 +8,9 @@ from typing import Any
 
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.runtime.history import History, Past
-from headrace._engine.runtime.messages import Executor, Stuck, TaskId
+from headrace._engine.runtime.messages import Executor, Ready, Stuck, TaskId
 from headrace._engine.runtime.statistics import LookUp, Question, Reply, Survey, TaskStatistics
+from headrace._engine.runtime.totals import JobTotals, Totals, WorkerTotals
 
 
 @dataclass
@@ -23,7 +24,12 @@ class Situation:
     stuck: list[Stuck]
     past: Past
     is_final: bool
-    """Whether workers have sent their totals at an orderly end."""
+    """Whether workers have sent their statistics at an orderly end."""
+    is_ready: bool
+    """Whether the attempt is under way, and all its workers have started."""
+    totals: Totals
+    unanswered_seconds: dict[int, float]
+    """For how long each worker that owes an answer has owed it."""
 
 
 @dataclass
@@ -48,9 +54,30 @@ class Inquiries:
         self._attempt = 0
         self._is_final = False
         self._tasks: dict[TaskId, TaskStatistics] = {}
+        self._totals = JobTotals()
+        self._ready: set[int] = set()
+        self._is_running = False
+        self._asked_at: dict[int, float] = {}
+        self._now = 0.0
 
     def on_attempt(self, number: int, plan: JobPlan) -> None:
+        self.on_stop()
         self._attempt, self._plan, self._tasks, self._is_final = number, plan, {}, False
+        self._ready, self._is_running = set(), True
+        self._totals.on_attempt(number)
+
+    def on_stop(self) -> None:
+        """The attempt is over, so no worker will answer what is still open."""
+        self._is_running, self._asked_at = False, {}
+        self.expire(math.inf)
+
+    def overhear(self, event: Any) -> None:
+        """See an event of the supervisor's, also one from an attempt that is over."""
+        match event:
+            case (attempt, WorkerTotals() as report):
+                self._totals.on_report(attempt, report)
+            case (attempt, Ready(worker)) if attempt == self._attempt:
+                self._ready.add(worker)
 
     def _workers(self, inquiry: Inquiry) -> list[int]:
         return [n for n in range(self._plan.workers) if inquiry.worker in (None, n)]
@@ -62,9 +89,12 @@ class Inquiries:
         number = next(self._numbers)
         self._open[number] = now + inquiry.patience_seconds, inquiry
         for worker in self._workers(inquiry):
+            if worker in self._ready:
+                self._asked_at.setdefault(worker, now)
             self._executor.send(worker, Question(number, inquiry.subject))
 
     def on_reply(self, reply: Reply) -> None:
+        self._asked_at.pop(reply.worker, None)
         if isinstance(reply.content, list):
             self._tasks.update({each.task: each for each in reply.content})
         self._is_final = self._is_final or reply.number is None
@@ -76,14 +106,23 @@ class Inquiries:
 
     def expire(self, now: float) -> float:
         """Answer those whose time is up, and return when the next one's is."""
+        self._now = now
         for number in [number for number, (due, _) in self._open.items() if due <= now]:
             self._answer(self._open.pop(number)[1])
         return min((due for due, _ in self._open.values()), default=math.inf)
 
     def situation(self, replies: dict[int, Any]) -> Situation:
-        stuck, past = self._executor.stuck(), self._history.copy()
         return Situation(
-            self._attempt, self._plan, dict(self._tasks), replies, stuck, past, self._is_final
+            self._attempt,
+            self._plan,
+            dict(self._tasks),
+            replies,
+            self._executor.stuck(),
+            self._history.copy(),
+            self._is_final,
+            self._is_running and len(self._ready) == self._plan.workers,
+            self._totals.so_far(),
+            {worker: self._now - since for worker, since in self._asked_at.items()},
         )
 
     def _answer(self, inquiry: Inquiry) -> None:

@@ -25,6 +25,7 @@ from headrace._engine.runtime.statistics import (
     TaskStatistics,
 )
 from headrace._engine.runtime.task import Task
+from headrace._engine.runtime.totals import RECORDS_IN, RECORDS_OUT, Totals
 
 _MAX_SPLITS = 64
 _MAX_KEYS = 5
@@ -43,21 +44,40 @@ def _is_one_for_one(link: Link) -> bool:
     return not has_tags and (is_rolling or kind in ("source", "map", "watermarks"))
 
 
-def survey(task: Task, now: float, is_counted: bool) -> TaskStatistics:
-    meter, head = task.meter, task.parts.links[0]
-    received = {head: meter.records}
-    operators = {}
+def _flows(task: Task) -> Iterator[tuple[Link, int, int]]:
+    """Each operator, with the records that it has received and sent."""
+    received = {task.parts.links[0]: task.meter.records}
     for link in task.parts.links:
-        operator, probe = link.operator, link.probe
-        sent = {tag: tally.records for tag, tally in probe.tallies.items()}
+        sent = {tag: tally.records for tag, tally in link.probe.tallies.items()}
         if _is_one_for_one(link):
             sent = {None: received[link]}
         for route in link.routes:
             if isinstance(route.target, Link):
                 received[route.target] = sent.get(route.tag.tag_id if route.tag else None, 0)
+        yield link, received[link], sum(sent.values())
+
+
+def totals_of(tasks: list[Task]) -> Totals:
+    """Unlike a survey, it calls no code of the user's."""
+    totals = Totals()
+    for task in tasks:
+        for link, received, sent in _flows(task):
+            operator_id = link.operator.context.operator_id
+            totals.records[operator_id, RECORDS_IN] = received
+            totals.records[operator_id, RECORDS_OUT] = sent
+            for name, count in link.operator.counters.items():
+                totals.counters[operator_id, name] = count
+    return totals
+
+
+def survey(task: Task, now: float, is_counted: bool) -> TaskStatistics:
+    meter, head = task.meter, task.parts.links[0]
+    operators = {}
+    for link, received, sent in _flows(task):
+        operator, probe = link.operator, link.probe
         operators[operator.context.operator_id] = OperatorStatistics(
-            received[link] if is_counted else None,
-            sum(sent.values()) if is_counted else None,
+            received if is_counted else None,
+            sent if is_counted else None,
             operator.output_watermark,
             now - meter.watermark_moved_at[link],
             _is_idle(operator),

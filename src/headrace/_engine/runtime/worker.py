@@ -43,8 +43,9 @@ from headrace._engine.runtime.messages import (
     TaskId,
 )
 from headrace._engine.runtime.statistics import LookUp, Question, Reply, Survey
-from headrace._engine.runtime.surveying import survey
+from headrace._engine.runtime.surveying import survey, totals_of
 from headrace._engine.runtime.task import STEP_SECONDS, Task
+from headrace._engine.runtime.totals import WorkerTotals
 from headrace._engine.runtime.turns import Turns
 from headrace._engine.runtime.wiring import Wiring
 from headrace._engine.state.backends import is_synchronous, sends_snapshots
@@ -86,6 +87,7 @@ class Worker:
             if self._settings[options.POST_MORTEM] and isinstance(error, Exception):
                 self._busy = None  # it is not stuck
                 failure = debugged(error, failure)
+            self._keep_totals()
             self._host.report(failure)
             self._dispose_quietly()
             if not isinstance(error, (Exception, SystemExit)):
@@ -111,6 +113,7 @@ class Worker:
         while self._mailbox:
             message = self._mailbox.popleft()
             if isinstance(message, Shutdown):
+                self._keep_totals()
                 self._dispose_quietly()
                 return 0
             if isinstance(message, Question):
@@ -119,6 +122,7 @@ class Worker:
             if isinstance(message, Commit):
                 for operator in self._wiring.operators:
                     operator.commit(message.checkpoint_id, message.is_last)
+                self._keep_totals()
                 self._host.report(Committed(message, self._index))
                 continue
             if isinstance(message, Abort):
@@ -160,7 +164,16 @@ class Worker:
             content = describe_failure(error, "answering")
         self._host.report(Reply(number, self._index, content))
 
+    def _keep_totals(self) -> None:
+        """So that they outlast this worker, even if nobody asks before it fails or is killed."""
+        if self._is_counted:
+            self._report_totals()
+
+    def _report_totals(self) -> None:
+        self._host.report(WorkerTotals(self._index, totals_of(self._tasks)))
+
     def _survey(self, asked: Survey) -> Any:
+        self._report_totals()
         now = self._now()
         for task in self._tasks if asked.samples else ():
             task.meter.keep_sampling(now)

@@ -1,6 +1,6 @@
 // The job's operators from left to right, and the details of the chosen one.
 
-import { byId, chip, element, fill, percent, shape, short, whole } from "./parts.js";
+import { byId, chip, element, fill, percent, shape, short, update, whole } from "./parts.js";
 
 const nodes = new Map();
 let latest = null;
@@ -12,7 +12,7 @@ export function showGraph(view) {
   for (const operator of view.operators) {
     const node = nodes.get(operator.id);
     node.setAttribute("aria-pressed", operator.id === chosen);
-    node.replaceChildren(...nodeContents(operator));
+    update(node, ...nodeContents(operator));
   }
   showOperator(view.operators.find((operator) => operator.id === chosen));
   drawEdges();
@@ -59,7 +59,7 @@ function nodeContents(operator) {
     element(
       "span",
       "row",
-      chip(isNative ? "native" : "interpreted", isNative ? "accent" : ""),
+      chip(isNative ? "native" : operator.tier ? "interpreted" : "unknown", isNative ? "accent" : ""),
       element("span", "faint", `×${operator.parallelism}`),
     ),
   ];
@@ -75,7 +75,7 @@ function drawEdges() {
     const line = shape("path", { d, class: edge.how ? "channel" : "" });
     return edge.how ? [line, shape("text", { x: bend, y: y2 - 9 }, edge.how)] : [line];
   });
-  byId("edges").replaceChildren(...shapes);
+  fill("edges", ...shapes);
 }
 
 function showOperator(operator) {
@@ -90,7 +90,7 @@ function showOperator(operator) {
     fact("Records out", whole(operator.records_out)),
     fact("Chain busy", percent(operator.busy)),
     fact("Back-pressured", percent(operator.back_pressured)),
-    fact("Tier", operator.tier),
+    fact("Tier", operator.tier || "unknown"),
     ...(keys.length ? [fact("Commonest keys", keys.join(",  "))] : []),
   );
 }

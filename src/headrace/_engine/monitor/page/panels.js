@@ -1,18 +1,20 @@
 // The panels that only show something.
 
 import {
-  bytes, chip, clockTime, duration, element, eventTime, fill, percent, remark, shape, short, table, whole,
+  bytes, chip, clockTime, duration, element, eventTime, fill, keyed, percent, remark, shape, short, table,
+  whole,
 } from "./parts.js";
 
 const KEPT_RATES = 60;
 const LISTED_CHECKPOINTS = 5;
-const CHECKPOINT_TONES = { COMPLETED: "good", IN_PROGRESS: "accent", FAILED: "bad" };
+const CHECKPOINT_TONES = { COMPLETED: "good", IN_PROGRESS: "accent", FAILED: "bad", OVERTAKEN: "" };
+const GRAVE_FINDINGS = ["failed", "not-answering", "stuck", "restart", "failed-checkpoints"];
 const rates = { read: [], written: [] };
 
 const sum = (operators, field) => operators.reduce((total, operator) => total + operator[field], 0);
 
 function sparkline(history, rate) {
-  history.push(rate);
+  if (!Number.isNaN(rate)) history.push(rate);
   history.splice(0, history.length - KEPT_RATES);
   const top = Math.max(...history, 1);
   const points = history.map((value, n) => `${n},${(21 - (20 * value) / top).toFixed(1)}`).join(" ");
@@ -28,7 +30,12 @@ export function showTotals(view) {
     const note = `${whole(sum(operators, "records_in"))} in all${more}`;
     return tile(label, `${short(rate)} / s`, note, "", sparkline(history, rate));
   };
-  const last = view.checkpoints.find((checkpoint) => checkpoint.status === "COMPLETED");
+  const last = view.last_completed;
+  const checkpoints = [
+    last ? `last ${bytes(last.size)} in ${duration(last.duration)}` : "none completed",
+    ...(view.failed ? [`${whole(view.failed)} failed`] : []),
+    ...(view.savepoints ? [`${whole(view.savepoints)} savepoint${view.savepoints > 1 ? "s" : ""}`] : []),
+  ];
   const dropped = view.late + view.skipped;
   const progress = view.progress === null ? "" : `, ${percent(view.progress)} read`;
   fill(
@@ -36,22 +43,23 @@ export function showTotals(view) {
     flow("Records in", view.operators.filter((each) => each.is_source), rates.read, progress),
     flow("Records out", view.operators.filter((each) => each.is_sink), rates.written),
     tile("Dropped", short(dropped), `${whole(view.late)} late, ${whole(view.skipped)} skipped`, dropped ? "warn" : ""),
-    tile("Checkpoints", whole(view.completed), last ? `last ${bytes(last.size)} in ${duration(last.duration)}` : "none yet"),
+    tile("Checkpoints", whole(view.completed), checkpoints.join(", "), view.failed_in_a_row ? "bad" : ""),
     tile(
       "Restarts",
       whole(view.job.restarts),
-      view.failures.length ? `last at ${clockTime(view.failures[0].time)}` : "no failures",
-      view.job.restarts ? "bad" : "",
+      view.failures.length ? `last failure at ${clockTime(view.failures[0].time)}` : "no failures",
+      view.failures.length ? "bad" : "",
     ),
   );
 }
 
-export function showFindings(findings) {
+export function showFindings({ findings, state, job }) {
   const items = findings.map(({ kind, message, fix }) => {
-    const tone = kind === "stuck" || kind === "restart" ? "bad" : "warn";
+    const tone = GRAVE_FINDINGS.includes(kind) ? "bad" : "warn";
     return element("div", `finding ${tone}`, element("p", "", chip(kind), message), remark(fix));
   });
-  fill("why", ...(items.length ? items : [remark("Nothing holds the job back.")]));
+  const otherwise = job.ending ? "The job has ended." : `The job is ${state}.`;
+  fill("why", ...(items.length ? items : [remark(state === "running" ? "Nothing holds the job back." : otherwise)]));
 }
 
 export function showTime(view) {
@@ -66,7 +74,8 @@ export function showTime(view) {
       ]),
     ]);
   const headings = ["Operator and inputs", "Watermark, UTC", "Lag"];
-  fill("time", rows.length ? table(headings, rows, 1) : remark("The job has no watermarks."));
+  const otherwise = view.state === "running" ? "The job has no watermarks." : "No watermark is known now.";
+  fill("time", rows.length ? table(headings, rows, 1) : remark(otherwise));
 }
 
 export function showCheckpoints(checkpoints) {
@@ -90,11 +99,16 @@ export function showCheckpoints(checkpoints) {
   fill("checkpoints", element("div", "bars", ...bars), table(headings, rows, 2));
 }
 
-export function showFailures(failures) {
-  const items = failures.slice(0, 5).map(({ time, summary, details }) =>
-    element("div", "finding bad", element("p", "", chip(clockTime(time)), summary), element("pre", "", details)),
-  );
-  fill("failures", ...(items.length ? items : [remark("The job has not failed.")]));
+/** The newest comes first. Only the very first and the recent ones are kept. */
+export function showFailures({ failures, job }) {
+  const items = failures.flatMap(({ number, time, summary, details }, n) => {
+    const heading = element("summary", "", chip(`${number} at ${clockTime(time)}`), summary);
+    const item = keyed(number, element("details", "finding bad", heading, element("pre", "", details)));
+    const gap = number - 1 - (failures[n + 1]?.number ?? 0);
+    return gap ? [item, keyed("gap", element("p", "finding faint", `${whole(gap)} more in between`))] : [item];
+  });
+  const otherwise = job.failure ? "The job failed without a restart." : "The job has not failed.";
+  fill("failures", ...(items.length ? items : [remark(otherwise)]));
 }
 
 /** The text that was typed may stand for two keys, such as 42 and '42'. */

@@ -26,18 +26,65 @@ export function table(headings, rows, firstNumber = Infinity) {
   return element("table", "", row("th", headings), ...rows.map((cells) => row("td", cells)));
 }
 
-/** Leaves a panel alone if nothing has changed, or while its text is being selected. */
-export function fill(id, ...children) {
-  const panel = byId(id);
+/** Lets `update` follow an item of a list as newer ones come before it. */
+export function keyed(key, node) {
+  node.dataset.key = key;
+  return node;
+}
+
+export const fill = (id, ...children) => update(byId(id), ...children);
+
+/**
+ * Gives an element these children by changing the ones that it has. A node that is replaced would
+ * lose a click that has begun on it, and the selection in it.
+ */
+export function update(parent, ...children) {
+  const fresh = element("div", "", ...children);
   const selection = getSelection();
-  if (!selection.isCollapsed && panel.contains(selection.anchorNode)) return;
-  const fresh = panel.cloneNode(false);
-  fresh.append(...children);
-  if (!fresh.isEqualNode(panel)) panel.replaceChildren(...fresh.childNodes);
+  const ends = [[selection.anchorNode, selection.anchorOffset], [selection.focusNode, selection.focusOffset]];
+  const texts = ends.map(([node]) => node?.data);
+  updateChildren(parent, fresh);
+
+  // New text collapses a selection in it. An end that was behind the old text goes behind the new.
+  const hasChanged = ends.some(([node], n) => node?.data !== texts[n]);
+  if (!hasChanged || !ends.every(([node]) => node.isConnected)) return;
+  const moved = ends.flatMap(([node, offset], n) => {
+    const size = node.length ?? node.childNodes.length;
+    return [node, offset === texts[n]?.length ? size : Math.min(offset, size)];
+  });
+  selection.setBaseAndExtent(...moved);
+}
+
+function updateChildren(parent, fresh) {
+  const keyOf = (node) => node.dataset?.key;
+  const wanted = [...fresh.childNodes];
+  const keys = new Set(wanted.map(keyOf));
+  for (const old of [...parent.childNodes]) if (keyOf(old) && !keys.has(keyOf(old))) old.remove();
+  wanted.forEach((node, n) => {
+    const old = parent.childNodes[n];
+    if (old?.nodeName === node.nodeName && keyOf(old) === keyOf(node)) updateNode(old, node);
+    else parent.insertBefore(node, old ?? null);
+  });
+  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+}
+
+function updateNode(old, node) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (old.data !== node.data) old.data = node.data;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...node.getAttributeNames()])) {
+    const value = node.getAttribute(name);
+    if (name === "open" || value === old.getAttribute(name)) continue; // the user opens and closes details
+    if (value === null) old.removeAttribute(name);
+    else if (name === "style") old.style.cssText = value; // the page's policy refuses the attribute
+    else old.setAttribute(name, value);
+  }
+  updateChildren(old, node);
 }
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-export const short = (number) => compact.format(number);
+export const short = (number) => (Number.isNaN(number) ? "–" : compact.format(number));
 export const whole = (number) => number.toLocaleString("en");
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const clockTime = (ms) => new Date(ms).toLocaleTimeString("en-GB");
