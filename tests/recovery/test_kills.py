@@ -55,8 +55,8 @@ def test_a_checkpoint_that_one_of_two_workers_has_written_is_ignored(counting):
     assert not counting.checkpoint_folders()
 
 
-def test_the_run_after_a_finished_one_says_that_it_starts_afresh(counting):
+def test_the_run_after_a_finished_one_says_if_it_cannot_compare_its_input(counting):
     assert counting.finish().err == ""
     once = len(counting.counts())
-    assert "finished, so this one starts afresh" in counting.run().ends().err
+    assert "starts afresh. It may repeat that run's output" in counting.run().ends().err
     assert len(counting.counts()) == 2 * once

@@ -109,8 +109,16 @@ class OwnershipLog:
         return True
 
     def _numbers(self) -> list[int]:
-        stems = (entry.name.removesuffix(".json") for entry in self._storage.list(self._folder))
-        return sorted(int(stem) for stem in stems if stem.isdecimal())
+        return numbers_in(self._storage, self._folder)
 
     def _path(self, number: int) -> str:
-        return f"{self._folder}/{number:010}.json"
+        return numbered_path(self._folder, number)
+
+
+def numbers_in(storage: Storage, folder: str) -> list[int]:
+    stems = (entry.name.removesuffix(".json") for entry in storage.list(folder))
+    return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def numbered_path(folder: str, number: int) -> str:
+    return f"{folder}/{number:010}.json"

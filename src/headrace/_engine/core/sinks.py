@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.naming import public
+from headrace._engine.core.reruns import OutputPlace
 from headrace._engine.core.typeinfo import TypeInformation
 
 _PUBLIC = "headrace.datastream.connectors.base"
@@ -117,6 +118,19 @@ class Sink(ABC):
     def get_location(self) -> str | None:
         """Where output goes, in words. A checkpoint taken with another location is refused."""
         return None
+
+    def has_output(self, run_id: str) -> bool:
+        """Whether any output is still there of the run with this `SinkContext.get_run_id()`.
+
+        If none is, the job may publish the same input to this location again. It is asked of a copy
+        that has no writer.
+        """
+        return True
+
+    def _output_place(self) -> OutputPlace | None:
+        """Where output goes, if that is known. It is asked after `check`."""
+        location = self.get_location()
+        return OutputPlace(location) if location else None
 
     def get_delivery_guarantee(self) -> DeliveryGuarantee:
         two_phase = type(self).commit is not Sink.commit

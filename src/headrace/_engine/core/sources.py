@@ -9,6 +9,7 @@ from headrace._engine.core.following import SplitWatcher
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.reruns import InputPart, Whole
 from headrace._engine.core.typeinfo import TypeInformation
 
 
@@ -137,6 +138,20 @@ class Source(ABC):
     def get_location(self) -> str | None:
         """What is read, in words. A checkpoint taken with another location is refused."""
         return None
+
+    def get_fingerprint(self) -> str | None:
+        """Text that changes whenever bounded input does, such as a version or a checksum.
+
+        With one, a finished job does not publish the same input again. It is asked before `open`.
+        """
+        return None
+
+    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
+        """What a bounded source reads from these splits, or else from all. None if not known."""
+        if (fingerprint := self.get_fingerprint()) is None:
+            return None
+        name = self.get_location() or f"the records of {type(self).__name__}"
+        return [Whole(f"source {name}", name, str(fingerprint))]
 
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         """Raise if the input no longer fits a checkpoint. Called before any record is read."""

@@ -28,6 +28,10 @@ from headrace._engine.storage.uris import absolute
 _STATE = "headrace.uncommitted"
 
 
+def sink_run_id(job_run_id: str, operator_id: str) -> str:
+    return f"{job_run_id}{crc32(operator_id.encode()):08x}"
+
+
 class WriterContext(SinkContext):
     def __init__(self, operator: "SinkOperator") -> None:
         self.operator: OperatorContext = operator.context
@@ -41,7 +45,7 @@ class WriterContext(SinkContext):
         return self._record_type
 
     def get_run_id(self) -> str:
-        return f"{self.operator.job.attempt.run_id}{crc32(self.operator.operator_id.encode()):08x}"
+        return sink_run_id(self.operator.job.attempt.run_id, self.operator.operator_id)
 
     def get_attempt(self) -> tuple[int, int]:
         return self.operator.job.attempt.owner, self.operator.job.attempt.number

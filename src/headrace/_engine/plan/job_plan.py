@@ -40,6 +40,8 @@ class OperatorPlan:
     location: str | None
     wishes: Wishes
     pickled: bytes
+    joins_a_union: bool = False
+    """Whether it is a window join, which has both its sides on one input."""
 
 
 @dataclass
@@ -122,6 +124,14 @@ class JobPlan:
 
     def _stages(self) -> list[Source]:
         return [each for source in self.sources.values() for each in source._stages or [source]]
+
+    def upstream_of(self, operator_id: str) -> set[str]:
+        """The operator, and all from which records can reach it."""
+        upstream = {operator_id}
+        for edge in reversed(self.edges):
+            if edge.target in upstream:
+                upstream.add(edge.source)
+        return upstream
 
     def tasks(self) -> set[tuple[int, int]]:
         """Each as the chain's number and the subtask."""

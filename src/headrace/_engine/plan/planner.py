@@ -13,6 +13,7 @@ from headrace._engine.operators.broadcast import BroadcastOperator
 from headrace._engine.operators.inlining import as_expression
 from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
+from headrace._engine.operators.window_join import SideKey
 from headrace._engine.plan.graph import (
     Node,
     Origin,
@@ -158,6 +159,7 @@ class Planner:
             node.operator.get_location(),
             self._wishes(node),
             self._pickle(node, (node.operator, node.converts_to, selectors)),
+            any(isinstance(origin.key_selector, SideKey) for origin in node.origins),
         )
 
     def _wishes(self, node: Node) -> Wishes:

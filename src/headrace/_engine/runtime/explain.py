@@ -71,7 +71,7 @@ def _guarantee(plan: JobPlan, sink_id: str) -> str:
     own = plan.sinks[sink_id].get_delivery_guarantee()
     if own is DeliveryGuarantee.NONE:
         return "none (the sink promises nothing)"
-    upstream = _upstream(plan, sink_id)
+    upstream = plan.upstream_of(sink_id)
     for source_id, source in plan.sources.items():
         if source_id in upstream and not source._can_replay():
             return f"none ({plan.operators[source_id].name} cannot go back to a checkpoint)"
@@ -84,14 +84,6 @@ def _guarantee(plan: JobPlan, sink_id: str) -> str:
     if not plan.settings[options.CHECKPOINT_DIR]:
         return "exactly once (while the process lives: a rerun repeats output)"
     return "exactly once"
-
-
-def _upstream(plan: JobPlan, sink_id: str) -> set[str]:
-    upstream = {sink_id}
-    for edge in reversed(plan.edges):
-        if edge.target in upstream:
-            upstream.add(edge.source)
-    return upstream
 
 
 def _first_counting(plan: JobPlan, upstream: set[str]) -> str | None:

@@ -16,6 +16,7 @@ from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.log import log
 from headrace._engine.operators.context import Attempt
 from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.runtime.finished_runs import FinishedRuns
 from headrace._engine.runtime.matching import match_operators
 from headrace._engine.runtime.messages import Deployment, NewSplits
 from headrace._engine.runtime.origins import SplitIds
@@ -46,13 +47,15 @@ class Starter:
         if directory := settings[options.CHECKPOINT_DIR]:
             folder = job_folder(absolute(directory), plan.name)
             self.store = FolderStore(folder, settings[options.CHECKPOINTS_RETAINED])
+        self.finished_runs = FinishedRuns(plan, self.store.folder)
+        self._origin: str | None = None
 
     def open(self, rng: random.Random, submission: Submission) -> None:
         """Raises, with the cause and the ways on, if the job cannot start."""
         settings = self._plan.settings
         origin = None
         if path := settings[options.RECOVERY_PATH]:
-            origin = absolute(path).removesuffix(f"/{METADATA_FILE}")
+            origin = self._origin = absolute(path).removesuffix(f"/{METADATA_FILE}")
         run_id = f"{rng.getrandbits(40):010x}"
         fresh, stands_by = settings[options.START_FRESH], settings[options.STANDBY]
         if stands_by and not self.store.folder:
@@ -64,6 +67,7 @@ class Starter:
             self.store.open(
                 StartRequest(run_id, origin, fresh, self._accept, submission, stands_by)
             )
+            self._record_input(self._first_splits)
         except BaseException as error:
             self.store.close()
             if isinstance(error, OSError) and self.store.folder and not self._is_accepting:
@@ -88,7 +92,18 @@ class Starter:
         self._first_splits = self._assign(checkpoint, self._first_restored)
         for sink in self._plan.sinks.values():
             sink.check()
+        self.finished_runs.look_up_places()
+        is_new = checkpoint is None or checkpoint.folder == self._origin
+        if is_new and not (self._plan.settings[options.START_FRESH] or self.store.takes_over):
+            self.finished_runs.check(self._first_splits, checkpoint)
         self._is_accepting = False
+
+    def _record_input(self, splits: dict[str, Assignment]) -> None:
+        entry = self.store.entry
+        if entry.checkpoints:
+            self.finished_runs.resume(entry.run_id, splits, self._first_restored)
+        else:
+            self.finished_runs.begin(entry.run_id, splits, self.store.latest)
 
     def _announce(self, asked_origin: str | None) -> None:
         name, store, settings = self._plan.name, self.store, self._plan.settings
@@ -98,9 +113,11 @@ class Starter:
             newer = ", which is newer than --from; add --fresh to go back" if asked_origin else ""
             log.info("resuming %r from %s%s", name, store.latest, newer)
         elif store.previous and store.previous.ending:
-            log.info(
-                "the last run of %r %s, so this one starts afresh", name, store.previous.ending
-            )
+            ending, may_repeat = store.previous.ending, ""
+            is_checked = ending == "finished" and not settings[options.START_FRESH]
+            if is_checked and (doubt := self.finished_runs.doubt(store.previous.run_id)):
+                may_repeat = f". It may repeat that run's output, since {doubt}"
+            log.info("the last run of %r %s, so this one starts afresh%s", name, ending, may_repeat)
         elif store.previous and store.previous.checkpoints:
             log.info("starting %r afresh as asked, without its checkpoints", name)
         elif store.continues_run:
@@ -126,6 +143,8 @@ class Starter:
         is_first = checkpoint is self._first
         restored = self._first_restored if is_first else frozenset(self._plan.operators)
         splits = self._first_splits if is_as_opened else self._assign(checkpoint, restored)
+        if not (is_as_opened or checkpoint):  # the input has been listed anew
+            self._record_input(splits)
         self._next_discovery = {
             key: now + assigner.discovery_seconds for key, assigner in self._assigners.items()
         }

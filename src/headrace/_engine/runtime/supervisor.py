@@ -30,6 +30,7 @@ from headrace._engine.operators.source import BAD_RECORDS
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.runtime.checkpointing import Checkpointing
 from headrace._engine.runtime.failures import describe_failure
+from headrace._engine.runtime.finished_runs import AlreadyPublished
 from headrace._engine.runtime.history import History
 from headrace._engine.runtime.inquiries import Inquiries, Inquiry
 from headrace._engine.runtime.messages import (
@@ -108,6 +109,9 @@ class Supervisor:
         except RunIsOver as how:
             log.info("the run of %r %s, so there is nothing to take over", plan.name, how)
             self.outcome = _outcome_of_run(plan.name, str(how))
+        except AlreadyPublished as why:
+            log.info("%s", why)
+            self.outcome = Outcome(Ending.FINISHED)
         self._sizing.wanted = self.store.entry.parallelism or self._sizing.wanted
         self._restarts = RestartPolicy(plan.settings, plan.is_checkpointing, rng)
         restored_id = self.store.latest.metadata.checkpoint_id if self.store.latest else 0
@@ -383,6 +387,7 @@ class Supervisor:
         if purpose is Purpose.FINISH:
             self._executor.stop(_GRACE_SECONDS)
             try:
+                self._starter.finished_runs.finish(self._clock.now_ms())
                 self.store.end_run(Ending.FINISHED.value)
             except OSError as error:
                 self._end_unsure(error)

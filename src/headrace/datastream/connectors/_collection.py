@@ -1,6 +1,6 @@
 """The source behind `from_collection`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from headrace._engine.core.arguments import describe, require_instance
@@ -8,9 +8,11 @@ from headrace._engine.core.conversion import converter
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import count_of
 from headrace._engine.core.places import numbered
+from headrace._engine.core.reruns import InputPart
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.state.copying import isolate
+from headrace.datastream.connectors._rerun_collections import collection_parts
 
 _BLOCK_RECORDS = 1024
 
@@ -40,6 +42,9 @@ class CollectionSource(Source):
 
     def get_location(self) -> str:
         return f"a collection of {count_of(len(self._records), 'record')}"
+
+    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
+        return collection_parts(self._records)
 
     def _place_of(self, split: str, number: int | None) -> str:
         return "the collection" if number is None else f"the collection, item {number}"

@@ -25,6 +25,7 @@ from headrace.datastream.connectors._part_commits import (
 )
 from headrace.datastream.connectors._part_files import BulkPartWriter, Layout, LinePartWriter
 from headrace.datastream.connectors._part_stream import COMPRESSIONS
+from headrace.datastream.connectors._rerun_files import has_part_file
 
 StreamingFileSink = unsupported_class("StreamingFileSink", "Use sink_to() with a FileSink.")
 
@@ -73,6 +74,9 @@ class FileSink(Sink):
             raise InvalidJobError(
                 f"the output folder {folder} cannot be written: {error.strerror or error}"
             ) from None
+
+    def has_output(self, run_id: str) -> bool:
+        return has_part_file(self._layout.folder, run_id)
 
     def get_delivery_guarantee(self) -> DeliveryGuarantee:
         if self._publishes_at_once():

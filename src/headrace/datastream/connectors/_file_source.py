@@ -13,6 +13,7 @@ from headrace._engine.core.following import Followed, SplitWatcher
 from headrace._engine.core.formats import FileFormat
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.reruns import InputPart
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.storage.uris import absolute
@@ -23,6 +24,7 @@ from headrace.datastream.connectors._input_files import (
     open_input,
     require_readable,
 )
+from headrace.datastream.connectors._rerun_files import input_files
 from headrace.datastream.connectors._watch_folder import FolderWatcher, first_path_of
 from headrace.datastream.connectors._watch_reading import WatchedFileReader
 
@@ -123,6 +125,9 @@ class FileSource(Source):
                 count_of(len(new), "file"),
                 new[0],
             )
+
+    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart]:
+        return input_files(self._paths, positions)
 
     def _share_read(self, split: str, position: Any) -> float:
         return self._shares.get(split, 0)

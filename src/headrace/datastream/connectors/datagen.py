@@ -11,8 +11,10 @@ from headrace._engine.core.arguments import (
     require_int,
     require_parameters,
 )
+from headrace._engine.core.reruns import InputPart
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.state.copying import isolate
+from headrace.datastream.connectors._rerun_collections import generated_parts
 
 __all__ = ["DataGeneratorSource"]
 
@@ -59,6 +61,9 @@ class DataGeneratorSource(Source):
 
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         self._restored_splits = len(positions) + len(finished)
+
+    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
+        return generated_parts(self._generate, self._count) if self._count else []
 
     def list_splits(self, parallelism: int) -> list[str]:
         splits = self._restored_splits or parallelism

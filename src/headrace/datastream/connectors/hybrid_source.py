@@ -10,6 +10,7 @@ from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.following import SplitWatcher
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.parsing import Packed, Parsers
+from headrace._engine.core.reruns import InputPart
 from headrace._engine.core.sources import Reading, Source, Stamped
 from headrace._engine.core.typeinfo import TypeInformation
 
@@ -91,6 +92,11 @@ class HybridSource(Source):
 
     def get_location(self) -> str:
         return ", then ".join(each.get_location() or "a source" for each in self._sources)
+
+    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
+        """A later source is listed only when its turn comes, so here each lists itself."""
+        found = [copy.copy(source)._input_parts(None) for source in self._sources]
+        return None if None in found else [part for parts in found for part in parts or ()]
 
     def _place_of(self, split: str, number: int | None) -> str | None:
         stage = next(each for each in self._stages if split.startswith(each.prefix))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.extras import import_extra
+from headrace._engine.core.reruns import OutputPlace
 from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
 from headrace._engine.core.typeinfo import RowTypeInfo, TupleTypeInfo
 from headrace.datastream.connectors._pending import Prepared, delete_abandoned
@@ -189,6 +190,11 @@ class JdbcSink(Sink):
         from headrace.datastream.connectors._postgres.statement_writers import check
 
         check(self._statement, needs_markers=self._commits())
+
+    def _output_place(self) -> OutputPlace:
+        from headrace.datastream.connectors._postgres.destinations import of_statement
+
+        return of_statement(self._statement.parameters, self._statement.sql)
 
     def create_writer(self, context: SinkContext) -> SinkWriter:
         from headrace.datastream.connectors._postgres import statement_writers as writers

@@ -1,10 +1,11 @@
 """A source of whole numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 from headrace._engine.core.arguments import require_int
+from headrace._engine.core.reruns import InputPart, Range
 from headrace._engine.core.sources import Source
 from headrace._engine.core.typeinfo import TypeInformation, Types
 from headrace.common.constants import MAX_LONG_VALUE, MIN_LONG_VALUE
@@ -31,6 +32,9 @@ class NumberSequenceSource(Source):
 
     def get_location(self) -> str:
         return f"the numbers from {self._start} to {self._end}"
+
+    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart]:
+        return [Range("numbers", f"some of {self.get_location()}", self._start, self._end + 1)]
 
     def list_splits(self, parallelism: int) -> list[str]:
         each, extra = divmod(self._end + 1 - self._start, parallelism)

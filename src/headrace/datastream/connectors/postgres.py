@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from headrace._engine.core.arguments import require_instance
 from headrace._engine.core.extras import import_extra
+from headrace._engine.core.reruns import OutputPlace
 from headrace._engine.core.secrets import without_secrets
 from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
 from headrace.datastream.connectors._pending import Prepared, delete_abandoned
@@ -64,6 +65,15 @@ class PostgresSink(Sink):
     def get_location(self) -> str:
         table = ".".join(filter(None, [self._destination.schema, self._destination.table]))
         return f"the Postgres table {table}"
+
+    def _output_place(self) -> OutputPlace:
+        from psycopg.sql import Identifier
+
+        from headrace.datastream.connectors._postgres.destinations import of_table
+
+        target = self._destination
+        spelling = Identifier(*filter(None, [target.schema, target.table])).as_string()
+        return of_table(target.parameters, spelling, overwrites=bool(target.key))
 
     def create_writer(self, context: SinkContext) -> SinkWriter:
         from headrace.datastream.connectors._postgres.writer import PostgresWriter

@@ -5,10 +5,12 @@ from typing import Any, Self
 from headrace._engine.core.arguments import require_instance
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.naming import public
+from headrace._engine.core.reruns import OutputPlace
 from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
 from headrace.datastream.connectors._kafka import transactions
-from headrace.datastream.connectors._kafka.cluster import Cluster
+from headrace.datastream.connectors._kafka.cluster import Cluster, admin_library
 from headrace.datastream.connectors._kafka.marker_topic import MARKER_TOPIC, prepare_marker_topic
+from headrace.datastream.connectors._kafka.offsets import Partition, list_offsets
 from headrace.datastream.connectors._kafka.properties import Properties, as_properties
 from headrace.datastream.connectors._kafka.records import (
     PUBLIC,
@@ -79,6 +81,20 @@ class KafkaSink(Sink):
             sender.close()
         if self.get_delivery_guarantee() is DeliveryGuarantee.EXACTLY_ONCE:
             self._check_transactions()
+
+    def _output_place(self) -> OutputPlace:
+        """A topic that retention has emptied does not count as empty: its readers had it all."""
+        topic, admin, ends = self._serializer._topic, self._cluster.admin(), {}
+        try:
+            found = self._cluster.metadata(admin, topic)
+            if topic and (numbers := found.topics[topic].partitions):
+                partitions = [Partition(topic, number) for number in numbers]
+                latest = admin_library().OffsetSpec.latest()
+                ends = list_offsets(self._cluster, admin, partitions, latest)
+        except ConnectionError as error:
+            raise InvalidJobError(str(error)) from None
+        name = f"{self.get_location()} in the cluster {found.cluster_id}"
+        return OutputPlace(name, is_empty=bool(ends) and not any(ends.values()))
 
     def _check_transactions(self) -> None:
         try:

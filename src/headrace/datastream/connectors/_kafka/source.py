@@ -10,6 +10,7 @@ from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.log import log
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.reruns import InputPart, Range
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace.datastream.connectors._kafka.cluster import Cluster, library
@@ -130,6 +131,21 @@ class KafkaSource(Source):
                     f"{'unbounded' if stop is None else 'bounded'} when the checkpoint was taken. "
                     "To change that, give it a new uid and pass --allow-non-restored-state"
                 )
+
+    def _input_parts(self, positions: Mapping[str, Position | None] | None) -> list[InputPart]:
+        if positions is None:
+            positions = self.get_start_positions([*self.list_splits(1)], is_first_listing=True)
+        known = {Partition.of_split(split): at for split, at in positions.items() if at}
+        earliest = KafkaOffsetsInitializer.earliest()
+        listed = [partition for partition in known if partition in (self._listing or ())]
+        oldest = Offsets(self._cluster, listed).stops(earliest) if listed else {}
+        parts: list[InputPart] = []
+        for partition, (offset, stop, topic_id) in known.items():
+            start = oldest.get(partition, 0) if offset == BEGINNING else offset
+            if stop is not None and start < stop:
+                key, name = f"kafka {topic_id} {partition.split}", f"messages of {partition}"
+                parts.append(Range(key, name, start, stop, offset == BEGINNING))
+        return parts
 
     # In a subtask
 

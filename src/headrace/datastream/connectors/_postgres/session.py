@@ -48,10 +48,10 @@ class Session:
             time.sleep(0.5 * tries)
             tries += 1
 
-    def run_once(self, purpose: str, work: Callable[[Connection], None]) -> None:
+    def run_once(self, purpose: str, work: Callable[[Connection], T]) -> T:
         """For a check before the start, which a server that cannot be reached fails."""
         try:
-            self.run(purpose, work)
+            return self.run(purpose, work)
         except ConnectionError as error:
             raise InvalidJobError(str(error)) from None
         finally:

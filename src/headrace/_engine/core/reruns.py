@@ -1,0 +1,75 @@
+"""How connectors describe their input and output, so that runs of a job can be compared."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, NamedTuple
+
+
+class Likeness(Enum):
+    SAME = "same"
+    OVERLAPS = "overlaps"
+    OTHER = "other"
+
+
+class InputPart(ABC):
+    """A piece of bounded input, such as a file or a range of offsets."""
+
+    key: str
+    """Only parts with the same key are compared."""
+
+    name: str
+    """What messages call it."""
+
+    @abstractmethod
+    def fingerprint(self) -> list[Any]:
+        """Values that JSON can hold. They are saved, and later releases must understand them."""
+
+    def compare(self, earlier: list[Any]) -> Likeness:
+        """Compare the part with the fingerprint of one that an earlier run read."""
+        return Likeness.SAME if earlier == self.fingerprint() else Likeness.OTHER
+
+
+@dataclass
+class Whole(InputPart):
+    """Input of which nothing is known but a text that changes whenever its records do."""
+
+    key: str
+    name: str
+    version: str
+
+    def fingerprint(self) -> list[Any]:
+        return [self.version]
+
+
+@dataclass
+class Range(InputPart):
+    """Numbered records, from `start` up to but not including `stop`."""
+
+    key: str
+    name: str
+    start: int
+    stop: int
+    starts_at_oldest: bool = False
+    """Whether the start moves by itself, as old records expire."""
+
+    def fingerprint(self) -> list[Any]:
+        return [self.start, self.stop]
+
+    def compare(self, earlier: list[Any]) -> Likeness:
+        start, stop = earlier
+        has_same_start = start <= self.start if self.starts_at_oldest else start == self.start
+        if has_same_start and stop == self.stop:
+            return Likeness.SAME
+        overlaps = max(start, self.start) < min(stop, self.stop)
+        return Likeness.OVERLAPS if overlaps else Likeness.OTHER
+
+
+class OutputPlace(NamedTuple):
+    """Where a sink publishes. Two sinks publish to the same place if `name` is the same."""
+
+    name: str
+    is_empty: bool = False
+    """Whether it is known to hold nothing, so that all earlier output is gone."""
+    overwrites: bool = False
+    """Whether a record that is written twice is there once, as after an upsert."""
