@@ -85,11 +85,11 @@ def test_drain_fires_open_windows_and_a_resume_warns(shell, counting):
     assert sum(counting.sums()) == sum(range(RECORDS))
 
 
-def test_cancel_ends_the_job_and_deletes_its_checkpoints(shell, counting):
+def test_cancel_ends_the_job_and_keeps_its_checkpoint(shell, counting):
     job = started(counting, parallelism=2)
     shell.headrace("cancel", "counting").ends()
-    assert counting.checkpoint_folders() == []
     assert job.ends(1).err.endswith("headrace: job 'counting' was cancelled\n")
+    assert "resuming 'counting'" in counting.finish().err
 
 
 def test_allow_non_restored_state_lets_a_changed_job_start(shell, counting, tmp_path):

@@ -143,7 +143,7 @@ def test_unaligned_checkpoints_are_accepted_with_a_line(ticking, configured, dia
 @pytest.mark.parametrize(
     ("retention", "kept_after"),
     [
-        (None, {"stop", "failure"}),
+        (None, {"stop", "failure", "cancel"}),
         (ExternalizedCheckpointRetention.RETAIN_ON_CANCELLATION, {"stop", "failure", "cancel"}),
         (ExternalizedCheckpointCleanup.RETAIN_ON_CANCELLATION, {"stop", "failure", "cancel"}),
         (ExternalizedCheckpointRetention.DELETE_ON_CANCELLATION, {"stop", "failure"}),

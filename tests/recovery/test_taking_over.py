@@ -56,8 +56,7 @@ def test_a_standby_starts_as_asked_if_the_holder_never_ran(shell, counting):
     [("finish", 0, "finished"), ("stop", 0, "was stopped"), ("cancel", 1, "was cancelled")],
 )
 def test_a_standby_leaves_with_an_owner_that_ends_on_purpose(shell, counting, how, status, word):
-    key = "-Dexecution.checkpointing.externalized-checkpoint-retention=RETAIN_ON_CANCELLATION"
-    owner, standby = owner_and_standby(counting, key)
+    owner, standby = owner_and_standby(counting)
     counting.order(how) if how == "finish" else shell.headrace(how, "counting").ends()
     owner.ends(status)
     assert f"{word}, so there is nothing to take over" in standby.ends(status).err

@@ -14,6 +14,7 @@ from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
 from headrace._engine.core.functions import as_function
 from headrace._engine.core.io_functions import ParallelSourceFunction, SourceFunction
+from headrace._engine.core.scripts import ScriptIdentity
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.sources import Source
 from headrace._engine.core.typeinfo import TypeInformation
@@ -174,11 +175,13 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         if name is not None:
             require_instance(call, name, str)
         unnamed = f"{_script_name()}-{next(_EXECUTIONS)}"
-        name = name or self._settings[options.JOB_NAME] or unnamed
+        name = name or self._settings[options.JOB_NAME]
         settings = self._settings.copy()
-        settings[options.JOB_NAME] = name
+        settings[options.JOB_NAME] = name or unnamed
         with starting():
-            return Job(*plan_job(name, nodes, settings))
+            plan, serializer = plan_job(name or unnamed, nodes, settings)
+            plan.script = None if name else ScriptIdentity.of_this_script()
+            return Job(plan, serializer)
 
 
 def _script_name() -> str:

@@ -32,6 +32,12 @@ class LogEntry:
     """What the job was rescaled to, for whoever takes over."""
     halt: str | None = None
     """How the owner was told to leave, so that nobody takes over from it."""
+    script: list[str] | None = None
+    """The `ScriptIdentity` of an unnamed job."""
+
+    def encode(self) -> bytes:
+        """A named job's entry has no `script`, so that earlier releases can still read it."""
+        return seal({k: v for k, v in asdict(self).items() if v or k != "script"})
 
 
 def describe_this_process() -> str:
@@ -60,12 +66,12 @@ class OwnershipLog:
         while True:
             entry = successor()
             entry.owner = self._number + 1
-            if self._publish(seal(asdict(entry))):
+            if self._publish(entry.encode()):
                 return entry
 
     def append(self, entry: LogEntry) -> None:
         """Raises OwnershipError if fenced. After an OSError the entry may or may not be there."""
-        data = seal(asdict(entry))
+        data = entry.encode()
         self._skip_own_unconfirmed_entry()
         may_be_overtaken = bool(self._unconfirmed)
         self._unconfirmed.append(data)

@@ -41,6 +41,8 @@ class RunRecord:
     outputs: list[OutputRecord] = field(default_factory=list)
     other_sinks: list[str] = field(default_factory=list)
     """The ids of the sinks that do not say where they publish."""
+    script: list[str] | None = None
+    """The `ScriptIdentity` of an unnamed job."""
 
 
 class RunRecords:

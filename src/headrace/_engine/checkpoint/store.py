@@ -7,16 +7,17 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote_plus
 from zlib import crc32
 
-from headrace._engine.checkpoint.metadata import METADATA_FILE, SHARED_FOLDER
+from headrace._engine.checkpoint.metadata import METADATA_FILE, SHARED_FOLDER, path_of
 from headrace._engine.checkpoint.ownership import LogEntry, OwnershipLog, describe_this_process
-from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.reading import Checkpoint, read_metadata
 from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.checkpoint.shared_files import SharedFiles
 from headrace._engine.core.errors import OwnershipError, RestoreError
 from headrace._engine.core.log import log
+from headrace._engine.core.scripts import ScriptIdentity
 from headrace._engine.storage.remote import start_daemon
 from headrace._engine.storage.uris import storage_for
 
@@ -32,6 +33,8 @@ class Submission:
 
     job_id: str = ""
     is_replacement: bool = False
+    script: ScriptIdentity | None = None
+    """That of an unnamed job."""
 
 
 class RunIsOver(Exception):
@@ -112,6 +115,10 @@ class CheckpointStore:
 
     def end_run(self, ending: str) -> None:
         """Log that no later start is to resume this run, then delete its checkpoints."""
+
+    def resume_point(self) -> Checkpoint | None:
+        """Where a plain start would resume, by the disk. Raises if a file is missing or cut."""
+        return None
 
     def close(self) -> None:
         pass
@@ -205,6 +212,8 @@ class FolderStore(CheckpointStore):
                 self._own(last, request.submission)
             if self.takes_over and last and (ending := last.ending or last.halt):
                 raise RunIsOver(ending)
+            if last and not last.ending and (last.checkpoints or last.origin):
+                self._require_same_script(last, request.submission.script)
             resumable = last and not last.ending and not request.fresh
             # Rerunning the same command, --from and all, must not go back to the savepoint.
             if last and resumable and request.origin in (None, last.origin):
@@ -220,15 +229,43 @@ class FolderStore(CheckpointStore):
                 raise RestoreError(f"cannot resume: {error}.\n{self._ways_on(entry)}") from None
             request.accept(self.latest)
             entry.submission = request.submission.job_id
+            entry.script = [*script] if (script := request.submission.script) else None
             entry.parallelism = entry.parallelism if self.takes_over else None
             return replace(entry, holder=describe_this_process(), halt=None)
 
+    def _require_same_script(self, last: LogEntry, script: ScriptIdentity | None) -> None:
+        """Not even `--fresh` gets past this, since it would delete the other job's checkpoints."""
+        if script and last.script and not script.succeeds(other := ScriptIdentity(*last.script)):
+            name = unquote_plus(self._folder.rpartition("/")[2])
+            raise RestoreError(
+                f"the checkpoints in {self._folder} belong to another script with the same file "
+                f"name, {other.path} on {other.host}.\n{script.ways_on(name)}."
+            )
+
+    def resume_point(self) -> Checkpoint | None:
+        last = self._last_entry(OwnershipLog(self._storage, self._folder))
+        if last is None or last.ending:
+            return None
+        folder = f"{self._folder}/{last.checkpoints[-1]}" if last.checkpoints else last.origin
+        if folder is None:
+            return None
+        metadata = read_metadata(folder)
+        for name, summary in metadata.files.items():
+            path = path_of(folder, name)
+            if not (found := storage_for(path).stat(path)) or found.size != summary.size:
+                raise DamagedFileError(path, "has another size" if found else "is missing")
+        return Checkpoint(metadata, folder, {})
+
+    def _last_entry(self, ownership_log: OwnershipLog) -> LogEntry | None:
+        orphans = self._checkpoint_folders()
+        last = ownership_log.read_last()
+        if last is None and orphans:
+            raise DamagedFileError(f"{self._folder}/log", "is missing its entry")
+        return last
+
     def _read_log(self, may_ignore: bool) -> LogEntry | None:
         try:
-            orphans = self._checkpoint_folders()
-            last = self._log.read_last()
-            if last is None and orphans:
-                raise DamagedFileError(f"{self._folder}/log", "is missing its entry")
+            return self._last_entry(self._log)
         except DamagedFileError as error:
             if may_ignore:
                 return None
@@ -237,7 +274,6 @@ class FolderStore(CheckpointStore):
                 f"one. To use one of the chk- folders in {self._folder}, run with --from FOLDER; "
                 f"output committed since then is written again. To start over, {FRESH_ADVICE}."
             ) from None
-        return last
 
     def _load_newest(self, entry: LogEntry, request: StartRequest) -> Checkpoint | None:
         if entry.checkpoints:

@@ -173,7 +173,7 @@ CHECKPOINT_RETENTION = _option(
 )
 """`retain-on-cancellation` keeps checkpoints after a failure or a cancel, `delete-on-cancellation`
 after a failure only, and `no-externalized-checkpoints` after neither. Unset, it acts as
-`delete-on-cancellation`, though its getter gives Flink's default, `NO_EXTERNALIZED_CHECKPOINTS`."""
+`retain-on-cancellation`, though its getter gives Flink's default, `NO_EXTERNALIZED_CHECKPOINTS`."""
 UNALIGNED_CHECKPOINTS = _option(
     f"{_CHECKPOINTING}.unaligned.enabled", boolean, False, f"{_CHECKPOINTING}.unaligned"
 )

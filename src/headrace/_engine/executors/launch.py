@@ -100,7 +100,7 @@ class Job:
         return Supervision(
             self.plan,
             self.serializer,
-            Submission(self.job_id),
+            Submission(self.job_id, script=self.plan.script),
             self._deliver,
             partial(LocalExecutor, thread),
         )

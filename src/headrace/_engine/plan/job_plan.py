@@ -4,10 +4,13 @@ from dataclasses import dataclass, field, replace
 
 from headrace._engine.core import options
 from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.core.scripts import ScriptIdentity
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.sinks import Sink
 from headrace._engine.core.sources import Source
-from headrace._engine.operators.client_sinks import CollectSink
+from headrace._engine.operators.client_sinks import CollectSink, PrintSink
+from headrace._engine.operators.sink import SinkOperator
+from headrace._engine.operators.sink_function import SinkFunctionOperator
 from headrace._engine.plan.graph import Partitioning
 
 
@@ -98,6 +101,8 @@ class JobPlan:
     sinks: dict[str, Sink] = field(default_factory=dict)
     is_counted: bool = False
     """Whether each operator's records are counted, for somebody who watches."""
+    script: ScriptIdentity | None = None
+    """Set if the job has no name but its script's."""
 
     @property
     def workers(self) -> int:
@@ -117,6 +122,18 @@ class JobPlan:
     @property
     def collects(self) -> bool:
         return any(isinstance(sink, CollectSink) for sink in self.sinks.values())
+
+    @property
+    def sink_ids(self) -> list[str]:
+        """Also of sink functions, which a supervisor on Ray does not have in `sinks`."""
+        kinds = SinkOperator.kind, SinkFunctionOperator.kind
+        return [key for key, operator in self.operators.items() if operator.kind in kinds]
+
+    @property
+    def publishes(self) -> bool:
+        """Whether any output goes further than the script."""
+        local = CollectSink, PrintSink
+        return not all(isinstance(self.sinks.get(key), local) for key in self.sink_ids)
 
     @property
     def is_tied_to_script(self) -> bool:

@@ -25,9 +25,9 @@ from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.checkpoint.store import FRESH_ADVICE
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.core.reruns import InputPart, Likeness, OutputPlace
+from headrace._engine.core.scripts import ScriptIdentity
 from headrace._engine.operators.client_sinks import CollectSink, PrintSink
-from headrace._engine.operators.sink import SinkOperator, sink_run_id
-from headrace._engine.operators.sink_function import SinkFunctionOperator
+from headrace._engine.operators.sink import sink_run_id
 from headrace._engine.plan.graph import Partitioning
 from headrace._engine.plan.job_plan import EdgePlan, JobPlan
 from headrace._engine.runtime.split_assignment import Assignment
@@ -110,6 +110,7 @@ class FinishedRuns:
         waiting = [key for key, each in repeats.items() if not (each and each.is_exact)]
         waiting += [key for key in self._other_sinks() if not self._has_had_input(key, done.run)]
         if not waiting:
+            self._require_same_script(done)
             raise AlreadyPublished(
                 f"{self._plan.name!r} has nothing to do: {done} published this same input to "
                 f"{done.output.place}. To publish it again, {FRESH_ADVICE}"
@@ -120,6 +121,15 @@ class FinishedRuns:
                 f"{doubled[0]}, but {self._name_of(waiting[0])} does not.\nTake the finished sink "
                 "out of the job, or give it another place, or remove its old output. To publish "
                 f"to both, which repeats that output, {FRESH_ADVICE}."
+            )
+
+    def _require_same_script(self, done: _Repeat) -> None:
+        """What another script has published from this input is not this one's output."""
+        script, earlier = self._plan.script, done.run.script
+        if script and earlier and not script.succeeds(other := ScriptIdentity(*earlier)):
+            raise RestoreError(
+                f"{other.path}, a script with the same file name, has published this input to "
+                f"{done.output.place}.\n{script.ways_on(self._plan.name)}."
             )
 
     def doubt(self, last_run_id: str) -> str | None:
@@ -221,10 +231,8 @@ class FinishedRuns:
         """Those that name no place, but for `print`."""
         return [
             key
-            for key, operator in self._plan.operators.items()
-            if operator.kind in (SinkOperator.kind, SinkFunctionOperator.kind)
-            and key not in self._places
-            and not isinstance(self._plan.sinks.get(key), PrintSink)
+            for key in self._plan.sink_ids
+            if key not in self._places and not isinstance(self._plan.sinks.get(key), PrintSink)
         ]
 
     def _has_had_input(self, sink_id: str, run: RunRecord) -> bool:
@@ -277,6 +285,7 @@ class FinishedRuns:
             is_empty = not self._plan.sinks[key].has_output(run_id)
             outputs.append(OutputRecord(place.name, run_id, self._sources_of(key), is_empty))
         others = self._other_sinks()
+        run.script = [*self._plan.script] if self._plan.script else None
         self._save(replace(run, finished_at=now_ms, outputs=outputs, other_sinks=others))
 
     def _save(self, run: RunRecord) -> None:

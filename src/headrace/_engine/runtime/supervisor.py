@@ -47,6 +47,7 @@ from headrace._engine.runtime.messages import (
     Ready,
     TaskId,
 )
+from headrace._engine.runtime.next_run import next_run
 from headrace._engine.runtime.requests import (
     Abandon,
     Cancel,
@@ -359,17 +360,8 @@ class Supervisor:
 
     # Endings
 
-    def _who_resumes(self) -> str:
-        """The same command would not, if it asked for a fresh start."""
-        return (
-            "a run without --fresh" if self.plan.settings[options.START_FRESH] else "the next run"
-        )
-
-    def _next_run(self) -> str:
-        if self.store.latest and self.store.folder:
-            return f"{self._who_resumes().capitalize()} resumes from {self.store.latest}"
-        unset = "" if self.store.folder else ", since execution.checkpointing.dir is not set"
-        return f"The next run starts from the beginning{unset}"
+    def _next_run(self, last_is: str | None = None) -> str:
+        return next_run(self.store, self.plan.settings, last_is)
 
     def _succeed(self) -> None:
         checkpointing = self._checkpointing
@@ -423,7 +415,10 @@ class Supervisor:
 
     def _cancel(self, quietly: bool) -> None:
         self._stop_attempt("the job was cancelled")
-        if self.plan.settings[options.CHECKPOINT_RETENTION] != "retain-on-cancellation":
+        retention = self.plan.settings[options.CHECKPOINT_RETENTION]
+        # A script that has collected enough results expects them from the start the next time.
+        is_spent = quietly and not self.plan.publishes
+        if retention != "retain-on-cancellation" and (retention or is_spent):
             with suppress(OSError):  # then they stay, which loses nothing
                 self.store.end_run("was cancelled")
         else:
@@ -443,12 +438,10 @@ class Supervisor:
             origin and f"From: {origin}",
             why_no_restart,
         ]
-        if self.store.folder and (latest := self.store.latest):
+        if self.store.folder and self.store.latest:
             # What no restart can mend may be the checkpoint's own fault.
             good = "good " if failure.can_restart else ""
-            lines.append(
-                f"The last {good}checkpoint is {latest}; {self._who_resumes()} resumes there."
-            )
+            lines.append(self._next_run(f"last {good}checkpoint") + ".")
         self._end(Outcome(Ending.FAILED, JobExecutionError("\n".join(filter(None, lines)))))
 
     def _end(self, outcome: Outcome) -> None:

@@ -116,7 +116,7 @@ class Coordinator:
             self._nodes.require_fit(self._placement.needs, settings[options.RAY_COORDINATOR])
         serializer = Serializer.from_table(job.plan.classes)
         plan = with_connectors(job.plan, serializer)
-        submission = Submission(job.job_id, self._is_replacement)
+        submission = Submission(job.job_id, self._is_replacement, plan.script)
         self._running = Supervision(
             plan, serializer, submission, self._deliver, self._make_executor, self._placement
         )
