@@ -157,6 +157,7 @@ def test_a_second_run_writes_beside_the_first(tmp_path):
     job = copying(tmp_path, POLICIES["by size"])
     job.finish()
     first = committed_files(job.output)
+    job.settings["execution.state-recovery.fresh"] = True
     assert sorted(job.finish()) == sorted(NUMBERS * 2)
     assert first.items() < committed_files(job.output).items()
 
