@@ -2,16 +2,32 @@
 
 import pytest
 
-from support.differential import Tally, compare
+from support.differential import Tally, compare_functions, compare_pipeline
 
 
-@pytest.mark.parametrize(
-    "first_seed", [0, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in (4, 8))]
-)
-def test_generated_programs(first_seed):
+def _first_seeds(*thorough):
+    seeds = [0, *(pytest.param(each, marks=pytest.mark.thorough) for each in thorough)]
+    return pytest.mark.parametrize("first_seed", seeds)
+
+
+def _tally(compare, seeds):
     tally = Tally()
-    for seed in range(first_seed, first_seed + 4):
+    for seed in seeds:
         compare(seed, tally)
     assert not tally.differences, "\n\n".join(tally.differences)
-    assert tally.native > 0.55 * tally.cases, tally.refusals.most_common(5)
+    return tally
+
+
+@_first_seeds(4, 8)
+def test_generated_functions(first_seed):
+    tally = _tally(compare_functions, range(first_seed, first_seed + 4))
+    assert tally.native > 0.55 * tally.calls, tally.refusals.most_common(5)
     assert tally.errors < 0.45 * tally.cases
+
+
+@_first_seeds(100, 200)
+def test_generated_pipelines(first_seed):
+    seeds = range(first_seed, first_seed + (100 if first_seed else 16))
+    tally = _tally(compare_pipeline, seeds)
+    assert tally.native > 0.25 * tally.calls, tally.refusals.most_common(5)
+    assert len(tally.failures) < 0.1 * len(seeds)
