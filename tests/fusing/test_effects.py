@@ -182,7 +182,7 @@ def builds_its_own(record):
         heapq.heappush(rows, word)
         counts[word] += 1
     copied = dict(USERS[1])
-    copied["name"] += "!"
+    copied["name"] = copied["name"] + "!"
     return rows, counts.most_common(1), copied
 
 

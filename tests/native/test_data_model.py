@@ -13,8 +13,8 @@ from support.differential import SAMPLED_RECORDS, Tally, differences
 from support.generated_classes import COMPILED_KINDS, is_accepted, named, source
 from support.tiers import sampled
 
-# One function has all the uses of an override, and each record picks one. A use that does not compile
-# takes only its own calls to the interpreter. The record's role says where `x` and `y` come from.
+# One function has all the uses of an override, and each record picks one. A use that does not
+# compile takes only its own calls to the interpreter. The role says where `x` and `y` come from.
 _ROLES = "record", "constant", "made in the call"
 _FUNCTIONS = """
 def K_used(use, i, x, y):
@@ -47,8 +47,8 @@ def K_key(record):
 """
 _PAIRS = [(0, 2), (1, 1), (2, 3), (3, 0)]
 # The engine may call these of a key: to route it, to look it up, to copy it and to show it.
-_OF_KEYS = """eq ne lt hash bool len iter getitem index int repr getattr getattribute
-    new init deepcopy reduce reduce_ex getstate""".split()
+_OF_KEYS = """eq ne lt hash bool len iter getitem index int repr getattr getattribute new init
+    deepcopy reduce reduce_ex getstate"""
 _CLASSES_A_JOB = 12
 
 
@@ -82,7 +82,11 @@ def _module(name, kind, trait):
 
 def _is_tried_as_key(kind, trait):
     is_unfit = (kind, trait.name) == ("frozen dataclass", "__getstate__")  # for being copied
-    return COMPILED_KINDS[kind].can_be_key and trait.name.strip("_") in _OF_KEYS and not is_unfit
+    return (
+        COMPILED_KINDS[kind].can_be_key
+        and trait.name.strip("_") in _OF_KEYS.split()
+        and not is_unfit
+    )
 
 
 def _added(total, record):

@@ -125,6 +125,11 @@ def test_objects_that_equal_only_themselves():
 # Between operators
 
 
+def halved(n):
+    half = n // 2
+    return half
+
+
 def hit(user):
     user["hits"] += 1
     return user["hits"]
@@ -180,14 +185,35 @@ def test_a_marker_object():
 
 
 def test_a_table_that_one_operator_changes_and_another_reads():
-    def add(n):
-        shared_objects.GROUPS[n % 5].append(n)
-        return n
-
     gives(
-        [n // 5 + 1 for n in NUMBERS],
-        lambda s: s.map(add).map(lambda _: len(shared_objects.GROUPS[0])),
+        [n // 5 + 1 for n in NUMBERS], lambda s: s.map(shared_objects.add).map(shared_objects.count)
     )
+
+
+def test_a_table_that_is_changed_and_read_on_either_side_of_a_native_operator():
+    def job(numbers):
+        return numbers.map(shared_objects.add).map(halved).map(shared_objects.count)
+
+    assert gives([n // 5 + 1 for n in NUMBERS], job).native_calls == 0
+
+
+@pytest.mark.parametrize("reads_first", [False, True])
+def test_a_table_that_one_branch_changes_and_another_reads(reads_first):
+    def job(numbers):
+        numbers = numbers.map(halved).map(halved)
+        steps = [shared_objects.add, shared_objects.count]
+        branches = {step: numbers.map(step) for step in (steps[::-1] if reads_first else steps)}
+        branches[shared_objects.add].filter(lambda _: False).print()
+        return branches[shared_objects.count]
+
+    def counts():
+        reset()
+        for n in NUMBERS:
+            before = shared_objects.count(n)
+            shared_objects.add(n // 4)
+            yield before if reads_first else shared_objects.count(n)
+
+    assert gives(list(counts()), job).native_calls >= 240
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
 """The special methods of Python's data model, with overrides and the operations that call them.
 
-All of it is source text. In an override or a use, `K` is the class and `FIELD` one of its fields. In a
-use, `x` and `y` are instances and `i` is a small integer. Every class has a method `n`, which gives
-a small integer for an instance.
+All of it is source text. In an override or a use, `K` is the class and `FIELD` one of its fields.
+In a use, `x` and `y` are instances and `i` is a small integer. Every class has a method `n`, which
+gives a small integer for an instance.
 """
 
 import re
 from typing import NamedTuple
 
-PRELUDE = r'''
+PRELUDE = r"""
 import abc, bisect, copy, dataclasses, enum, functools, json, math, operator, os, pickle, typing
 from collections import Counter, namedtuple
 
@@ -114,7 +114,7 @@ def derived(base):
     class Derived(base):
         pass
     return getattr(Derived, "mark", None), Derived.__mro__[1].__name__
-'''
+"""
 
 
 class Trait(NamedTuple):
@@ -200,10 +200,12 @@ _method("__fspath__", "", 'return "a/b"', "os.fspath(x) ¦ os.path.basename(x)")
 # Containers
 
 _LOOPS = """
-    list(x) ¦ tuple(x) ¦ looped(x) ¦ unpacked(x) ¦ [*x, i] ¦ spread(*x) ¦ sum(x) ¦ max(x) ¦ sorted(x)
+    list(x) ¦ tuple(x) ¦ looped(x) ¦ unpacked(x) ¦ [*x, i] ¦ spread(*x) ¦ sum(x) ¦ max(x)
+    sorted(x)
     i in x ¦ list(zip(x, y)) ¦ list(enumerate(x)) ¦ list(relayed(x)) ¦ dict([x]) ¦ len(set(x))
     any(x) ¦ "".join(x) ¦ next(iter(x)) ¦ matched(x, int, i) ¦ "%s %s" % x ¦ x._asdict()
-    x._replace(a=9) ¦ K._make(x) ¦ [i] + list(reversed(x)) ¦ json.dumps(x) ¦ x + (1,) ¦ math.fsum(x)"""
+    x._replace(a=9) ¦ K._make(x) ¦ [i] + list(reversed(x)) ¦ json.dumps(x) ¦ x + (1,)
+    math.fsum(x)"""
 _method(
     "__len__",
     "",
@@ -216,7 +218,8 @@ _method(
     "__getitem__",
     "index",
     "return [7, self.n()][index]",
-    "x[0] ¦ x[i] ¦ x[-1] ¦ x[:1] ¦ x.FIELD ¦ operator.itemgetter(1)(x) ¦ '{0[0]}'.format(x)" + _LOOPS,
+    "x[0] ¦ x[i] ¦ x[-1] ¦ x[:1] ¦ x.FIELD ¦ operator.itemgetter(1)(x) ¦ '{0[0]}'.format(x)"
+    + _LOOPS,
 )
 _method("__next__", "", "return self.n() + 7", "next(x) ¦ next(x, 0)")
 _method("__reversed__", "", "return iter([7, self.n()])", "list(reversed(x)) ¦ x[::-1]")
@@ -295,11 +298,12 @@ _method("__round__", "digits=7", "return 100 * digits + self.n()", "round(x) ¦ 
 
 _READS = """
     x.FIELD ¦ x.extra ¦ getattr(x, "extra", -1) ¦ hasattr(x, "extra") ¦ x.n() ¦ positional(x, K)
-    operator.attrgetter("FIELD")(x) ¦ "{0.FIELD}".format(x) ¦ x == y ¦ repr(x) ¦ dataclasses.asdict(x)
+    operator.attrgetter("FIELD")(x) ¦ "{0.FIELD}".format(x) ¦ x == y ¦ repr(x)
+    dataclasses.asdict(x)
     dataclasses.replace(x, b=i) ¦ x._replace(b=i) ¦ x.name"""
 _WRITES = """
-    with_field(x, i) ¦ with_extra(x, i) ¦ with_attribute(x, "FIELD", i) ¦ without_extra(x) ¦ K_make(i)
-    x.FIELD ¦ x.extra ¦ dataclasses.replace(x, b=i)"""
+    with_field(x, i) ¦ with_extra(x, i) ¦ with_attribute(x, "FIELD", i) ¦ without_extra(x)
+    K_make(i) ¦ x.FIELD ¦ x.extra ¦ dataclasses.replace(x, b=i)"""
 _method("__getattr__", "name", 'return 77 if name == "extra" else getattr(0, "lacking")', _READS)
 _method(
     "__getattribute__",
@@ -316,8 +320,10 @@ _method(
 _method("__delattr__", "name", "raise KeyError(name)", "without_extra(x) ¦ delattr(x, 'FIELD')")
 _method("__dir__", "", 'return ["own"]', "dir(x)")
 _CLASS_TESTS = """
-    isinstance(x, K) ¦ isinstance(i, K) ¦ isinstance(x, (str, int)) ¦ positional(x, K) ¦ type(x) is K
-    positional(i, K) ¦ issubclass(int, K) ¦ x.__class__.__name__ ¦ type(x) == K ¦ type(x) in (K, int)"""
+    isinstance(x, K) ¦ isinstance(i, K) ¦ isinstance(x, (str, int)) ¦ positional(x, K)
+    type(x) is K
+    positional(i, K) ¦ issubclass(int, K) ¦ x.__class__.__name__ ¦ type(x) == K
+    type(x) in (K, int)"""
 _members("__class__", ["@property\ndef __class__(self):\n    return int"], _CLASS_TESTS)
 _members("__match_args__", ['__match_args__ = ("b",)'], "positional(x, K) ¦ matched(x, K, i)")
 _GETTER = "@property\ndef extra(self):\n    return self.n() + 70\n"
@@ -346,7 +352,9 @@ for _name in ("count", "index", "upper", "_replace", "_asdict"):
     _method(_name, "*given, **named", "return 77", f"x.{_name}() ¦ x.{_name}(i) ¦ x.{_name}(b=i)")
 
 _STORED = "vars(instance)[self.name]"
-_GET = f"return self if instance is None else {_STORED} + 1 ¦ return 3 if instance else 2 ¦ return 3"
+_GET = (
+    f"return self if instance is None else {_STORED} + 1 ¦ return 3 if instance else 2 ¦ return 3"
+)
 _SET = f"def __set__(self, instance, value):\n    {_STORED} = value % 3"
 _method("__get__", "instance, owner=None", "return 3", f"K.extra{_READS}{_WRITES}", "descriptor")
 _method("__set__", "instance, value", f"{_STORED} = value % 3 ¦ pass", _WRITES, "descriptor")
@@ -368,7 +376,9 @@ _method("__init__", "a=0, b=0", "self.a = 3; self.b = b ¦ assert a != 3", f"{_M
 _method("__post_init__", "", 'object.__setattr__(self, "b", 77) ¦ self.b += 70', _MAKES)
 _method("__del__", "", "type(self.FIELD) is list and self.FIELD.append(1)", "dropped(K)")
 _method("__call__", "n=5", "return self.n() + n", "x() ¦ x(n=i) ¦ list(map(x, [i])) ¦ callable(x)")
-_COPIES = "copy.copy(x) ¦ copy.deepcopy([x]) ¦ pickle.loads(pickle.dumps(x)) ¦ dataclasses.asdict(x)"
+_COPIES = (
+    "copy.copy(x) ¦ copy.deepcopy([x]) ¦ pickle.loads(pickle.dumps(x)) ¦ dataclasses.asdict(x)"
+)
 _method("__copy__", "", "return K_make(2)", _COPIES)
 _method("__deepcopy__", "memo", "return K_make(2)", _COPIES)
 _method("__reduce__", "", "return K_make, (2,)", _COPIES)
@@ -399,11 +409,21 @@ _members(
 # Metaclasses
 
 for _name, _parameters, _body, _uses in [
-    ("__call__", "*given, **named", "return 3 if given[0] == 3 else super().__call__(*given)", _MAKES),
+    (
+        "__call__",
+        "*given, **named",
+        "return 3 if given[0] == 3 else super().__call__(*given)",
+        _MAKES,
+    ),
     ("__instancecheck__", "thing", "return type(thing) is int", _CLASS_TESTS),
     ("__subclasscheck__", "other", "return other is int", _CLASS_TESTS),
     ("__eq__", "other", "return other is int", f"{_CLASS_TESTS} ¦ K == int ¦ type(i) != K"),
-    ("__getattr__", "name", 'return 77 if name == "extra" else super().__getattr__(name)', "K.extra"),
+    (
+        "__getattr__",
+        "name",
+        'return 77 if name == "extra" else super().__getattr__(name)',
+        "K.extra",
+    ),
     (
         "__getattribute__",
         "name",
@@ -420,4 +440,6 @@ for _name, _parameters, _body, _uses in [
 ]:
     _keeps_hash = "__hash__ = type.__hash__" if _name == "__eq__" else ""
     _method(_name, _parameters, _body, _uses, "metaclass", _keeps_hash)
-_members("property", ["@property\ndef extra(self):\n    return 77"], "K.extra ¦ x.extra", "metaclass")
+_members(
+    "property", ["@property\ndef extra(self):\n    return 77"], "K.extra ¦ x.extra", "metaclass"
+)

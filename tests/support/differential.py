@@ -1,7 +1,7 @@
 """Generated programs on both tiers. A case is one result that is compared.
 
-There are two generators. `support.programs` makes single functions, and `support.pipelines` makes jobs
-of several operators, with classes of their own and shared objects.
+There are two generators. `support.programs` makes single functions, and `support.pipelines` makes
+jobs of several operators, with classes of their own and shared objects.
 
 For a long run:  PYTHONPATH=tests python -m support.differential --cases 100000 --seed 1
 """
@@ -80,8 +80,8 @@ def _note(entry):
         _WRITTEN[page].append("an integer too long to show")
 
 
-# The effect analysis knows that logging leaves a record as it is. It cannot tell that of `described`,
-# and for such a sink the compiler would take fewer of the liberties that are tested here.
+# The effect analysis knows that logging leaves a record as it is. It cannot tell that of
+# `described`, and for such a sink the compiler would take fewer of the liberties under test.
 _PAGES = logging.Logger("pages")
 _PAGES.addFilter(_note)
 
@@ -127,16 +127,16 @@ class Tally:
 
     def __str__(self):
         return (
-            f"{self.cases:,} cases, of {len(self.programs):,} distinct programs: "
-            f"{self.native / self.calls:.1%} of calls finished natively, "
-            f"{self.errors / max(self.cases, 1):.1%} raised, {len(self.failures)} jobs failed alike, "
-            f"{len(self.differences)} programs differ"
+            f"{self.cases:,} cases, of {len(self.programs):,} programs: "
+            f"{self.native / self.calls:.1%} of calls were native, "
+            f"{self.errors / max(self.cases, 1):.1%} raised, "
+            f"{len(self.failures)} jobs failed alike, {len(self.differences)} programs differ"
         )
 
 
 @contextmanager
 def module_of(text, is_imported):
-    """From a file, since the compiler needs the source. Workers import it, or get it as a script."""
+    """From a file, since the compiler needs the source. Workers import it or get a copy."""
     name = "generated_module" if is_imported else "generated_script"
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -257,7 +257,9 @@ GENERATORS = {"functions": compare_functions, "pipelines": compare_pipeline}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=100_000, help="shared out among the generators")
+    parser.add_argument(
+        "--cases", type=int, default=100_000, help="shared out among the generators"
+    )
     parser.add_argument("--seed", type=int, default=1, help="of the first job")
     parser.add_argument("--only", choices=GENERATORS, help="use just this generator")
     parser.add_argument("--reasons", type=int, default=0, help="show so many reasons for bailing")

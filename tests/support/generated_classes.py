@@ -85,7 +85,8 @@ def named(text, name, kind):
 
 
 def _class(name, bases, *members):
-    return f"class {name}({', '.join(filter(None, bases))}):\n{indent(chr(10).join(members), '    ')}\n"
+    body = indent("\n".join(members), "    ")
+    return f"class {name}({', '.join(filter(None, bases))}):\n{body}\n"
 
 
 def source(kind, overrides, inherits=False):
@@ -94,7 +95,11 @@ def source(kind, overrides, inherits=False):
     def placed(place):
         return [text for each, text in overrides if each == place]
 
-    before, bases, members = [], [kind.bases], [kind.body, f"def n(self):\n    return {kind.number}"]
+    before, bases, members = (
+        [],
+        [kind.bases],
+        [kind.body, f"def n(self):\n    return {kind.number}"],
+    )
     if inherits:
         before.append(_class("K_Mixin", [], "__slots__ = ()", *placed("class")))
         bases.insert(0, "K_Mixin")
@@ -121,7 +126,7 @@ def _prelude():
 
 
 def is_accepted(text, kind):
-    """Whether Python lets the class be defined, and instances be made and asked for their number."""
+    """Whether Python lets the class be defined, and its instances be made and used."""
     module = sys.modules["trial"] = ModuleType("trial")
     vars(module).update(_prelude(), __name__="trial")
     try:

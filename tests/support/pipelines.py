@@ -1,12 +1,12 @@
 """A seeded generator of whole jobs: chains of operators with branches, which share objects.
 
-A job is the source of a module, whose `build` attaches operators to a stream of integers. Its records
-hold instances of a generated class, and mutable "boxes" that may be held in several places: in other
-fields, in lists, in state, in look-up tables and in globals.
+A job is the source of a module, whose `build` attaches operators to a stream of integers. Its
+records hold instances of a generated class, and mutable "boxes" that may be held in several places:
+in other fields, in lists, in state, in look-up tables and in globals.
 
 In a form, `<kind>` is an expression of that kind and `<kind=>` a variable. `<read X>` is an integer
-from the box X, and `<change X>` a statement that changes it. A form that starts with `~` seldom compiles, and so is
-seldom picked.
+from the box X, and `<change X>` a statement that changes it. A form that starts with `~` seldom
+compiles, and so is seldom picked.
 """
 
 import re
@@ -95,9 +95,11 @@ _FORMS = {
     "test": {"": "n % 2 ¦ n % 3 == 0 ¦ n % 7 > 0 ¦ <int> % 4 > 0"},
     "box": {
         "": "box(<int>) ¦ box(n) ¦ ~<box=>",
-        "boxes": """<box=> ¦ <box=> if <test> else box(<int>) ¦ box(n) if <test> else <box=> ¦ same(<box=>)
+        "boxes": """<box=> ¦ <box=> if <test> else box(<int>) ¦ box(n) if <test> else <box=>
+            same(<box=>)
             <box=> if <test> else <box=> ¦ [<box=>, <box=>][n % 2] ¦ max(<box=>, <box=>, key=read)
-            min(<boxes=>, key=read, default=<box=>) ¦ {"k": <box=>}.get("k") ¦ ~copy.copy(<box=>)""",
+            min(<boxes=>, key=read, default=<box=>) ¦ {"k": <box=>}.get("k")
+            ~copy.copy(<box=>)""",
         "tables": """SHARED ¦ ROWS[n % 3] ¦ SMALL[n % 3] ¦ LARGE[n % 4] ¦ NAMED[LETTERS[n % 4]]
             found(n) ¦ LARGE.get(n % 80) or box(0) ¦ SHARED if <test> else <box=>""",
     },
@@ -118,7 +120,8 @@ _FORMS = {
         "identity": """<box=> == <box=> ¦ <box=> in <boxes=> ¦ <boxes=>.count(<box>)
             <boxes=> == <boxes> ¦ sorted(<boxes=>, key=read) == <boxes=> ¦ ~<box=> is <box=>
             (<box=>, 1) == (<box>, 1) ¦ <boxes=>.count(max(<boxes=>, key=read))
-            <marker=> is UNSET ¦ <marker=> is OTHER ¦ <marker=> == OTHER ¦ <marker=> in (OTHER, UNSET)
+            <marker=> is UNSET ¦ <marker=> is OTHER ¦ <marker=> == OTHER
+            <marker=> in (OTHER, UNSET)
             ~<box=> is SHARED ¦ ~<box=> in ROWS ¦ ~len({id(each) for each in <boxes=>})""",
     },
     "change": {
@@ -134,7 +137,8 @@ _FORMS = {
     "state": {
         "": """self.count.update((self.count.value() or 0) + 1) ¦ <int=> = self.count.value() or 0
             <int=> = self.counts.get(n % 3) or 0 ¦ self.counts.put(n % 3, <int>)""",
-        "boxes": """self.first.update(<box>) ¦ self.second.update(<box=>) ¦ self.first.update(<box=>)
+        "boxes": """self.first.update(<box>) ¦ self.second.update(<box=>)
+            self.first.update(<box=>)
             <box=> = self.first.value() or <box> ¦ <box=> = self.second.value() or <box>
             <box=> = self.first.value() or <box> ¦ self.second.update(self.first.value())
             if <test>: self.first.clear() ¦ self.listed.add(<box=>) ¦ self.mapped.put(n % 2, <box>)
@@ -181,14 +185,16 @@ class Schema(NamedTuple):
     def field(self, record, number):
         if self.container == "dict":
             return f'{record}["f{number}"]'
-        return f"{record}[{number}]" if self.container in ("tuple", "list") else f"{record}.f{number}"
+        return (
+            f"{record}[{number}]" if self.container in ("tuple", "list") else f"{record}.f{number}"
+        )
 
     def made_of(self, values):
         if self.container == "dict":
             return "{" + ", ".join(f'"f{n}": {value}' for n, value in enumerate(values)) + "}"
-        return {"tuple": "({},)", "list": "[{}]"}.get(self.container, self.container + "({})").format(
-            ", ".join(values)
-        )
+        return {"tuple": "({},)", "list": "[{}]"}.get(
+            self.container, self.container + "({})"
+        ).format(", ".join(values))
 
 
 class _Function:
@@ -198,7 +204,10 @@ class _Function:
         self.job, self.chance, self.used = job, job.chance, []
         # If every function shared and changed objects, none would be left to compile.
         self.quiet = {each for each in _QUIET if self.chance.random() < 0.55}
-        self.variables, self.lines = [], [f"n = {schema.field(records[-1], 0) if schema else 'record'}"]
+        self.variables, self.lines = (
+            [],
+            [f"n = {schema.field(records[-1], 0) if schema else 'record'}"],
+        )
         for record in records if schema else ():
             for number, kind in list(enumerate(schema.kinds))[1:]:
                 self.define(kind, schema.field(record, number))
@@ -322,7 +331,9 @@ class Job:
         container = chance.choice(["tuple", "tuple", "dict", "dict", "list", "class"])
         if container == "class":
             container = f"Record{self.operators}"
-            head = chance.choice(["@dataclasses.dataclass\nclass {}", "class {}(typing.NamedTuple)"])
+            head = chance.choice(
+                ["@dataclasses.dataclass\nclass {}", "class {}(typing.NamedTuple)"]
+            )
             fields = "".join(f"    f{number}: object\n" for number in range(len(kinds)))
             self.parts.append(f"{head.format(container)}:\n{fields}")
         return Schema(container, kinds)
@@ -330,7 +341,11 @@ class Job:
     def key(self, schema):
         number = schema.field("record", 0)
         keys = [f"{number} % 3", f"LETTERS[{number} % 2]"]
-        if "classes" in self.themes and self.cls.kind.can_be_key and "__hash__ = N" not in self.cls.text:
+        if (
+            "classes" in self.themes
+            and self.cls.kind.can_be_key
+            and "__hash__ = N" not in self.cls.text
+        ):
             keys += [f"K0_make({number})", f"(K0_make({number}), 1)"] * 2
         return f"key_by(lambda record: {self.chance.choice(keys)})"
 
@@ -344,7 +359,9 @@ class Job:
         method = indent(function.text("map(self, record)", ending), "    ")
         # Its own attributes stand in for some of the globals.
         own = "    def open(self, context):\n        self.own = box(2)\n"
-        self.parts.append(f"class {name}(MapFunction):\n{own}{method.replace('SHARED', 'self.own')}")
+        self.parts.append(
+            f"class {name}(MapFunction):\n{own}{method.replace('SHARED', 'self.own')}"
+        )
         return f"map({name}())", after
 
     def change(self, name, schema):

@@ -2,3 +2,12 @@
 
 GROUPS = {n: [] for n in range(5)}
 SKIP = object()
+
+
+def add(n):
+    GROUPS[n % 5].append(n)
+    return n
+
+
+def count(_):
+    return len(GROUPS[0])

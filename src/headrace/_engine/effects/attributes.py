@@ -8,9 +8,11 @@ properties, is taken to be called for each of those classes.
 
 import ast
 import logging
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from enum import Enum
 from functools import cached_property
-from types import FunctionType, ModuleType
+from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
 from headrace._engine.effects import known
@@ -72,6 +74,10 @@ _NEVER_IMPLICIT = {
     "__class_getitem__", "__setstate__", "__enter__", "__exit__", "__annotate__",
     "__annotate_func__", "__set__", "__delete__", *_CHANGERS,
 }
+# The library calls these on whatever it is given, although they are no special methods.
+_PROTOCOL_METHODS = {"as_integer_ratio", "keys"}
+_CLASS_HOOKS = "__class_getitem__", "__subclasshook__"
+_LABELS = {"__doc__", "__module__", "__name__", "__qualname__"}
 # fmt: on
 
 
@@ -107,6 +113,10 @@ class Attributes(Heap):
         super().__init__(may_set_self, stops_early)
         self.implicit: Nodes = set()
         """What special methods and properties may return."""
+        self.operands: Nodes = {VALUE, self.given(Holder.RECORD)}
+        """What special methods may be given."""
+        self.assigned_names: set[str] = set()
+        """The attributes that the code assigns, which may then hide methods."""
         self.is_complete = False
         """Whether all classes are known, so that a name which none of them has is unknown."""
 
@@ -117,7 +127,7 @@ class Attributes(Heap):
     def attribute(self, owners: Iterable[Node], name: str, is_called: bool = False) -> Nodes:
         found: Nodes = set()
         for node in list(owners):
-            if name == "__dict__":
+            if name == "__dict__" and not is_code(node):
                 found.add(node)  # to change the dict is to change its owner
             elif name == "__class__":
                 found |= self.classes_of([node])
@@ -138,6 +148,8 @@ class Attributes(Heap):
 
     def _of_any(self, node: Node, name: str, is_called: bool) -> Nodes:
         found = set().union(*(self.member(c.__mro__, name, node) for c in self.classes_for(node)))
+        if name in self.assigned_names:
+            found |= node.held
         if isinstance(node, Instance):
             return found if found and is_called else found | self.items([node])
         if name in known.METHODS or name in STATE_GETTERS:
@@ -155,6 +167,7 @@ class Attributes(Heap):
         """A class's member, as an instance has it or, without a `receiver`, the class itself."""
         member, owner = look_up(bases, name)
         path, is_own = f"{owner.__name__}.{name}", not (is_library(owner) or is_engine(owner))
+        self.effects.read.update((id(base), name) for base in bases)
         if member is UNSET:
             return set()
         if _is_method(member) and (known.is_data_class(owner) or is_generated(member)):
@@ -195,6 +208,10 @@ class Attributes(Heap):
         thing, path = node.things[0], f"{node.path}.{name}"
         if isinstance(thing, logging.Logger):
             return {self._method(node, name)}
+        if is_code(node) and name in _LABELS:
+            return {VALUE}
+        if is_code(node) and is_special(name) and not _is_class_member(thing, name):
+            return self.foreign(node, path)
         if isinstance(thing, ModuleType):
             return self.variable(vars(thing), name, path)
         if isinstance(thing, type):
@@ -202,9 +219,11 @@ class Attributes(Heap):
                 return self.existing(vars(thing)["_member_map_"][name], path)
             found = self.member(thing.__mro__, name, None)
             found |= self.assignments.get((id(thing), name), set())
-            return found or self.member(type(thing).__mro__, name, node)
-        if isinstance(thing, CODE) and is_special(name):
-            return {VALUE}
+            if not found and thing is tuple and name in known.METHODS:
+                return self.unbound(name)  # see `classes_of`
+            return found or self.member(type(thing).__mro__, name, node) or self.implicit
+        if isinstance(thing, CODE):
+            self.effects.read.add((id(thing), name))
         if name not in node.parts:
             values = [each[name] for each in map(namespace_of, node.things) if name in each]
             key = id(values[0]) if len(values) == 1 else (node, name)
@@ -221,9 +240,30 @@ class Attributes(Heap):
             found |= members
         return found or self.items([node])  # such as a Row's field
 
+    def foreign(self, node: Node, path: str) -> Nodes:
+        """For a way into a function, a class or a module that is not followed."""
+        self.note(f"uses {path}")
+        self.spoil([node])
+        return {FOREIGN}
+
+    def any_attribute(self, owners: Nodes) -> Nodes:
+        """One whose name is worked out while the code runs."""
+        found = self.items(owners)
+        for node in owners:
+            if isinstance(node, Shared) and is_code(node):
+                found |= self.foreign(node, f"an attribute of {node.path} that it does not name")
+            elif isinstance(node, Shared) and not self.classes_for(node):
+                found.add(self._method(node, "<any method>"))
+        for name in {name for cls in self.instances for name, _ in own_members(cls)}:
+            if not (is_special(name) or name.startswith("_abc_")):
+                members = self.attribute(owners, name, True)
+                found |= {each for each in members if not isinstance(each, Method)}
+        return found
+
     def variable(self, namespace: dict[str, Any], name: str, path: str) -> Nodes:
         """A module's global."""
         stored = self.assignments.get((id(namespace), name), set())
+        self.effects.read.add((id(namespace), name))
         if name in namespace:
             return self.existing(namespace[name], path) | stored
         if stored or not self.is_complete:
@@ -232,6 +272,10 @@ class Attributes(Heap):
         return {FOREIGN}
 
     def set_attribute(self, owners: Iterable[Node], name: str, value: Nodes) -> None:
+        self.has_grown |= name not in self.assigned_names
+        self.assigned_names.add(name)
+        if name in ("__class__", "default_factory"):
+            self.note(f"assigns {name}")
         for node in list(owners):
             for cls in self.classes_for(node):
                 self._call_setters(member_of(cls, name), name, Arguments(({node}, value)))
@@ -242,6 +286,33 @@ class Attributes(Heap):
             for each in node.things:
                 self.assign(vars(each) if isinstance(each, ModuleType) else each, name, value)
             self.note_change(node, f"assigns {node.path}.{name}", value)
+
+    def set_any_attribute(self, owners: Nodes, value: Nodes) -> None:
+        """One whose name is worked out while the code runs."""
+        for node in owners:
+            for name, member in (
+                pair for cls in self.classes_for(node) for pair in own_members(cls)
+            ):
+                self._call_setters(member, name, Arguments(({node}, value)))
+            if isinstance(node, Shared) and is_code(node):
+                self.note(f"assigns an attribute of {node.path}")
+                things = (vars(t) if isinstance(t, ModuleType) else t for t in node.things)
+                self.effects.changed.update(map(id, things))
+        self.change(owners, value)
+
+    def look_up_in(self, containers: Nodes, keys: Nodes, site: ast.AST | None) -> None:
+        """A `defaultdict` gains a key when it is merely asked for one."""
+        for node in containers:
+            things = node.things if isinstance(node, Shared) else ()
+            kinds = set(map(type, things))
+            if MappingProxyType in kinds:
+                self.look_up_in(self.items([node]), keys, site)
+            if isinstance(node, Shared) and any(issubclass(cls, defaultdict) for cls in kinds):
+                factories = [
+                    each.default_factory for each in things if isinstance(each, defaultdict)
+                ]
+                makers = self.existing_all(factories, node.path, False, (node, "factories"))
+                self.change([node], keys | self.call(makers, Arguments(), site))
 
     def _call_setters(self, member: Any, name: str, given: Arguments) -> None:
         if type(member) is property:
@@ -271,22 +342,61 @@ class Attributes(Heap):
 
     def call_implicit(self) -> None:
         """Call what Python may call without the code naming it."""
-        operands = set().union({VALUE, self.given(Holder.RECORD)}, *self.instances.values())
+        operands = self.operands.union(*self.instances.values())
         for cls, instances in list(self.instances.items()):
             for name, member in own_members(cls):
-                if type(member) is property:
-                    member = member.fget
-                elif is_descriptor(member) and not (_is_method(member) or is_library(member)):
-                    self.existing(member, name)  # so that its own class is met
-                    continue
-                elif not is_special(name) or name in _NEVER_IMPLICIT or is_generated(member):
-                    continue
-                if type(member) in (FunctionType, CACHED_FUNCTION) and not _is_borrowed(member):
-                    callees = self.existing(member, f"{cls.__name__}.{name}")
-                    found = self.call(callees, loosely(operands).after(set(instances)), None)
-                    self.add(self.implicit, found | self.items(found))
+                found = self._call_unnamed(cls, name, member, set(instances), operands)
+                self.add(self.implicit, found and found | self.items(found))
             for node in instances:
                 self.add(node.held, self.implicit)
+        for cls in list(self.classes):
+            for name in (name for name, _ in own_members(cls) if name in _CLASS_HOOKS):
+                hooks = self.member(cls.__mro__, name, None)
+                self.add(self.implicit, self.call(hooks, loosely(operands), None))
+
+    def _call_unnamed(
+        self, cls: type, name: str, member: Any, instances: Nodes, operands: Nodes
+    ) -> Nodes:
+        """The results of one member of a class, if Python or the library may call it."""
+        path, given = f"{cls.__name__}.{name}", loosely(operands)
+        if type(member) in (property, cached_property):
+            getter = member.fget if type(member) is property else member.func
+            return self.call(self.existing(getter, path), given.after(instances), None)
+        is_hook = name not in _NEVER_IMPLICIT and _is_called_by_library(cls, name)
+        if is_descriptor(member) and not _is_method(member):
+            if not is_library(member) or (is_hook and type(member) not in FIELD_DESCRIPTORS):
+                self.existing(member, path)  # so that its own class is met
+            return set()
+        if not is_hook or is_generated(member) or _is_borrowed(member):
+            return set()
+        function = member.__func__ if type(member) in (staticmethod, classmethod) else member
+        if type(member) is classmethod:
+            given = given.after(self.existing(cls, path))
+        elif function is member and is_descriptor(member):
+            given = given.after(instances)
+        return (
+            self.call(self.existing(function, path), given, None) if callable(function) else set()
+        )
+
+
+def is_code(node: Node) -> bool:
+    return isinstance(node, Shared) and isinstance(node.things[0], (*CODE, CACHED_FUNCTION))
+
+
+def _is_class_member(thing: Any, name: str) -> bool:
+    """Whether it is a class that has a method or a constant of this name, or an enum's members."""
+    if not isinstance(thing, type):
+        return False
+    return name == "__members__" or (name != "__dict__" and member_of(thing, name) is not UNSET)
+
+
+def _is_called_by_library(cls: type, name: str) -> bool:
+    """A base class of the library's may call any method that overrides one of its own."""
+    if is_special(name) or name in _PROTOCOL_METHODS:
+        return True
+    members = ((base, vars(base)[name]) for base in cls.__mro__ if name in vars(base))
+    is_inherited = any(is_library(base) or is_generated(each) for base, each in members)
+    return is_inherited and not issubclass(cls, Enum)
 
 
 def _is_method(member: Any) -> bool:
@@ -296,9 +406,10 @@ def _is_method(member: Any) -> bool:
 
 def _is_borrowed(method: Any) -> bool:
     """Whether the library put it in the class, as `enum` and `total_ordering` do."""
-    return (
-        type(method) is FunctionType and is_library(method) and not hasattr(method, "__wrapped__")
-    )
+    function = getattr(method, "__func__", method)
+    if type(function) is not FunctionType:
+        return hasattr(function, "__objclass__") or isinstance(function, type)
+    return is_library(function) and not hasattr(function, "__wrapped__")
 
 
 def _is_untyped(node: Node) -> bool:

@@ -1,13 +1,16 @@
 """Calls, for the effect analysis: of the job's functions and classes, the library and states."""
 
 import ast
+import copy
+import dataclasses
+import json
 import logging
 import operator
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import MISSING
 from enum import Enum
-from functools import partial
+from functools import partial, reduce
+from itertools import accumulate, starmap
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -40,6 +43,7 @@ from headrace._engine.effects.nodes import (
     FOREIGN,
     VALUE,
     Bound,
+    Getter,
     Given,
     Holder,
     Method,
@@ -54,6 +58,10 @@ from headrace._engine.effects.summary import Effect
 
 _MAX_FUNCTIONS = 400
 _STORE_ONE = {f".{name}()" for name in ("add", "append", "appendleft", "insert", "setdefault")}
+_ASK_FOR_NO_KEY = ".items()", ".keys()", ".values()"
+_COPIERS = copy.copy, copy.deepcopy, dataclasses.asdict, dataclasses.astuple
+_COPY_HOOKS = "__new__", "__reduce__", "__reduce_ex__", "__setstate__"
+_PASS_RESULTS_ON = accumulate, json.loads, reduce, starmap
 
 
 class Calls(Attributes):
@@ -81,6 +89,10 @@ class Calls(Attributes):
             case Bound(inner, is_loose):
                 more = loosely(given.all | callee.held) if is_loose else given.after(callee.held)
                 return self.call([inner], more, site)
+            case Getter(names):
+                paths = (each.split(".") for each in names)
+                found = set().union(*(reduce(self.attribute, each, given.all) for each in paths))
+                return found if len(names) == 1 else {self.new(site, found)}
             case Method(StateHandle() as handle, name):
                 return self._use_state(handle, name, given, site)
             case Method(receiver, name):
@@ -110,7 +122,13 @@ class Calls(Attributes):
             self._call_back(self.closure(given.rest), {self.given(holder)}, site)
             return {self.handle(("state", holder), holder, [])}
         if name == "get":  # whose key is not its result
-            return self.items(given.first).union(given.loose, *given.positional[2:])
+            defaults = *given.positional[2:], *(each for _, each in given.named)
+            return self.items(given.first).union(given.loose, *defaults)
+        if name == "__getattribute__":
+            return self.any_attribute(given.first)
+        if name in ("__setattr__", "__delattr__"):
+            self.set_any_attribute(given.first, given.rest)
+            return {VALUE}
         return self._behave(known.METHODS.get(name), f".{name}()", given, site)
 
     def _use_state(
@@ -131,9 +149,9 @@ class Calls(Attributes):
             self.add(handle.held, self.call(nodes, loosely(held), site))
         if handle.holder is Holder.VALUE_STATE:
             return held
-        copy = self.new((site, handle), held)
-        self.add(copy.held, [copy] if name == "items" else [])
-        return {copy} | held if name == "get" else {copy}
+        listed = self.new((site, handle), held)
+        self.add(listed.held, [listed] if name == "items" else [])
+        return {listed} | held if name == "get" else {listed}
 
     def _call_thing(self, thing: Any, path: str, given: Arguments, site: ast.AST | None) -> Nodes:
         cls: Any = type(thing)
@@ -156,7 +174,7 @@ class Calls(Attributes):
         if (special := self._call_special(thing, given, site)) is not None:
             return special
         if behaviour := known.behaviour_of(thing):
-            return self._behave(behaviour, path, given, site)
+            return self._call_listed(thing, behaviour, path, given, site)
         if cls is FunctionType and not (is_library(thing) or is_engine(thing)):
             return self._call_function(thing, path, given)
         if isinstance(thing, type) and not (is_library(thing) or is_engine(thing)):
@@ -173,30 +191,50 @@ class Calls(Attributes):
 
     def _call_special(self, thing: Any, given: Arguments, site: ast.AST | None) -> Nodes | None:
         """The builtins that reach further than their `Behaviour` could say."""
-        if thing is type or thing is vars:
-            is_plain = len(given.positional) == 1
-            return (
-                (self.classes_of(given.first) if thing is type else given.first)
-                if is_plain
-                else None
-            )
+        if thing is type and len(given.positional) == 1:
+            return self.classes_of(given.first)
+        if thing is vars and len(given.positional) == 1:
+            return self.attribute(given.first, "__dict__")
         if thing is getattr:
-            names = {name for cls in self.instances for name, _ in own_members(cls)}
-            if any(isinstance(n, Shared) and isinstance(n.things[0], CODE) for n in given.first):
-                return None
-            members = (self.attribute(given.first, n, True) for n in names if not is_special(n))
-            found = self.items(given.first) | given.rest
-            return found.union(*({n for n in each if isinstance(n, Bound)} for each in members))
+            return self.any_attribute(given.first) | given.rest
+        if thing is setattr or thing is delattr:
+            self.set_any_attribute(given.first, given.rest)
+            return {VALUE}
         if thing is next:
             self.change(each for each in given.first if isinstance(each, Shared))
             return self.items(given.first) | given.rest
         if thing is partial:
             return {self.bound(each, given.rest, site, is_loose=True) for each in given.first}
-        if thing is operator.itemgetter or thing is operator.attrgetter:
+        if thing is operator.itemgetter:
             return self.existing(operator.getitem, "operator.getitem")
+        if thing is operator.attrgetter:  # whose names are not literals
+            return self.existing(getattr, "getattr")
         if thing is id:
             self.ask_identity(given.all)
         return None
+
+    def _call_listed(
+        self, thing: Any, behaviour: Behaviour, path: str, given: Arguments, site: ast.AST | None
+    ) -> Nodes:
+        """Some of the library's functions call more than they are given, or with more."""
+        found: Nodes = set()
+        if thing is dataclasses.replace:
+            for cls in {cls for node in given.first for cls in self.classes_for(node)}:
+                if dataclasses.is_dataclass(cls):
+                    fields = loosely(self.items(given.first) | given.rest)
+                    found |= self._instantiate(cls, path, fields, site)
+        elif thing in _COPIERS:
+            inside = given.all if thing is copy.copy else self.contents(given.all)
+            if any(_has_copy_hook(cls) for node in inside for cls in self.classes_for(node)):
+                return self.call_unknown(path, given)
+            code = set(filter(self._is_function, inside))  # which is never copied
+            found = code | {self.new(site, code)}
+        elif thing in _PASS_RESULTS_ON:
+            earlier, inside = self.new((site, thing)).held, self.items(self.items(given.all))
+            offered = earlier | (inside if thing is starmap else set())
+            self.add(earlier, self._call_back(given.all, offered, site))
+            found = set() if thing is starmap else set(earlier)
+        return found | self._behave(behaviour, path, given, site)
 
     def ask_identity(self, nodes: Nodes) -> None:
         if any(isinstance(node, Given) for node in nodes) and not self.effects.asks_identity:
@@ -212,6 +250,8 @@ class Calls(Attributes):
         if behaviour is Behaviour.READS:
             self.note(f"uses {name}")
             return {VALUE}
+        if name not in _ASK_FOR_NO_KEY:
+            self.look_up_in(given.all, given.rest, site)
         inside = self.items(given.all)
         results = self._call_back(given.all, inside | given.rest, site) | self.implicit
         if behaviour is Behaviour.PICKS:
@@ -219,7 +259,8 @@ class Calls(Attributes):
             return {self.new(site, self.items(inside))} | inside | several | results
         if behaviour is Behaviour.CHANGES:
             rest = given.rest | self.items(given.rest)
-            self.change(given.first, given.rest if name in _STORE_ONE else rest | self.items(rest))
+            targets = given.first if given.positional else given.all
+            self.change(targets, given.rest if name in _STORE_ONE else rest | self.items(rest))
             return self.items(given.first) | given.rest
         result = self.new(site, results)
         self.add(result.held, [result])  # as a list of pairs is, or a document
@@ -240,10 +281,8 @@ class Calls(Attributes):
         if isinstance(node, Shared) and isinstance(node.things[0], (*CODE, CACHED_FUNCTION)):
             return not isinstance(node.things[0], ModuleType)
         classes = (cls for cls, instances in self.instances.items() if node in instances)
-        is_callable = not isinstance(node, Given) and any(
-            member_of(cls, "__call__") is not UNSET for cls in classes
-        )
-        return is_callable or isinstance(node, (Scope, Bound, Method))
+        is_callable = any(member_of(cls, "__call__") is not UNSET for cls in classes)
+        return is_callable or isinstance(node, (Scope, Bound, Getter, Method))
 
     def _instantiate(self, cls: type, path: str, given: Arguments, site: ast.AST | None) -> Nodes:
         instance = self.instance(site, cls)
@@ -265,13 +304,19 @@ class Calls(Attributes):
             self.call(self.existing(initialize, path), given.after(found), site)
             return found
         is_container = issubclass(cls, (list, dict, set))
-        self.add(instance.held, self.items(given.all) | given.all if is_container else given.all)
+        self.add(instance.held, given.all)
+        if is_container:
+            self.change([instance], self.items(given.all))
+        if type(defaults := member_of(cls, "_field_defaults")) is dict:
+            self.add(
+                instance.held, self.existing_all([*defaults.values()], path, False, id(defaults))
+            )
         for field in getattr(cls, "__dataclass_fields__", {}).values():
             value = given.all
-            if type(field.default_factory) is not type(MISSING):
+            if type(field.default_factory) is not type(dataclasses.MISSING):
                 factory = self.existing(field.default_factory, field.name)
                 value |= self.call(factory, Arguments(), site)
-            elif type(field.default) is not type(MISSING):
+            elif type(field.default) is not type(dataclasses.MISSING):
                 value |= self.existing(field.default, field.name)
             self.set_attribute([instance], field.name, value)
         self.call(self.member(cls.__mro__, "__post_init__", instance), loosely(given.all), site)
@@ -333,6 +378,13 @@ class Calls(Attributes):
         for name, nodes in values.items():
             self.add(scope.variables.setdefault(name, set()), nodes)
         return set(scope.results)
+
+
+def _has_copy_hook(cls: type) -> bool:
+    """Whether the job's own code says how an instance is put together again."""
+    if issubclass(cls, Enum):
+        return False
+    return any(name in _COPY_HOOKS and not is_generated(each) for name, each in own_members(cls))
 
 
 def _may_be_pair(node: Node) -> bool:

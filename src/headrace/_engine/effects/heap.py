@@ -8,6 +8,7 @@ soon as the code uses it.
 
 import ast
 import logging
+from abc import ABCMeta
 from collections.abc import Callable, Hashable, Iterable
 from enum import Enum, EnumType
 from functools import _lru_cache_wrapper, partial
@@ -26,6 +27,7 @@ from headrace._engine.effects.nodes import (
     DEEPEST,
     FOREIGN,
     VALUE,
+    Getter,
     Given,
     Holder,
     Instance,
@@ -60,6 +62,8 @@ class Heap:
         self.has_grown = False
         self.instances: dict[type, Nodes] = {}
         """The job's own classes, and the nodes that may be their instances."""
+        self.classes: set[type] = set()
+        """The job's own classes that the code can get hold of themselves."""
         self.assignments: dict[tuple[int, str], Nodes] = {}
         self.handles: set[StateHandle] = set()
         self.escaped: Nodes = set()
@@ -110,7 +114,7 @@ class Heap:
         """Note that the code may get hold of an instance of this class."""
         if is_value_class(cls) or cls is Row:
             return
-        if not all(map(_is_understood, cls.__mro__)):
+        if not all(map(_is_understood, cls.__mro__)) or (issubclass(cls, type) and is_library(cls)):
             self.note(f"uses {path}")
         elif not is_library(cls) and not is_engine(cls):
             self.has_grown |= cls not in self.instances
@@ -131,7 +135,9 @@ class Heap:
 
     def _single(self, thing: Any, path: str, is_own: bool) -> Node:
         cls = type(thing)
-        if cls in (itemgetter, attrgetter):
+        if cls is attrgetter:
+            return self.getter(thing.__reduce__()[1])
+        if cls is itemgetter:
             thing = getitem
         elif issubclass(cls, State):
             held = namespace_of(thing).values()
@@ -144,7 +150,16 @@ class Heap:
             self.note(f"uses {path}")
         if not issubclass(type(thing), _FOLLOWED):
             return VALUE
-        return self.node(("one", id(thing)), lambda: Shared([thing], path, is_own))
+        node = self.node(("one", id(thing)), lambda: Shared([thing], path, is_own))
+        if issubclass(cls, type) and not (is_library(thing) or is_engine(thing)):
+            self.has_grown |= thing not in self.classes
+            self.classes.add(thing)
+            if not (is_library(cls) or is_engine(cls)):
+                self.meet(cls, [node], path)  # a class is an instance of its metaclass
+        return node
+
+    def getter(self, names: tuple[str, ...]) -> Node:
+        return self.node(("getter", names), lambda: Getter(names))
 
     def _data(self, things: list[Any], classes: set[type], path: str, is_own: bool) -> Shared:
         node = Shared(things, path, is_own)
@@ -207,6 +222,14 @@ class Heap:
                 waiting += node.held
         return found
 
+    def contents(self, nodes: Iterable[Node]) -> Nodes:
+        """These nodes and all that may lie inside them, at any depth."""
+        found, level = set[Node](), set(nodes)
+        for _ in range(2 * DEEPEST):  # since an object that holds itself has a node at each depth
+            found |= level
+            level = self.items(level) - found
+        return self.closure(found)
+
     def change(self, targets: Iterable[Node], stored: Iterable[Node] = ()) -> None:
         stored = set(stored)
         for node in list(targets):
@@ -257,6 +280,8 @@ class Heap:
 
 
 def _is_understood(cls: type) -> bool:
+    if cls in (type, ABCMeta, EnumType):
+        return True
     return is_data_class(cls) if is_library(cls) else is_made_in_python(cls)
 
 

@@ -6,7 +6,7 @@ call the functions that it is given, and the special methods of its arguments.
 
 import sys
 from enum import Enum, auto
-from functools import cache
+from functools import cache, lru_cache
 from types import FunctionType
 from typing import Any
 
@@ -40,7 +40,7 @@ _FUNCTIONS: dict[Behaviour, dict[str, str]] = {
     },
     Behaviour.COMPUTES: {
         "builtins": """abs all any ascii bin bool bytearray bytes chr complex divmod float format
-            hash hex int object oct ord pow range repr round slice str""",
+            hash hex int object oct ord pow range repr round str""",
         "base64": """b16decode b16encode b32decode b32encode b64decode b64encode b85decode b85encode
             urlsafe_b64decode urlsafe_b64encode""",
         "binascii": "a2b_base64 b2a_base64 crc32 hexlify unhexlify",
@@ -87,10 +87,12 @@ _FUNCTIONS: dict[Behaviour, dict[str, str]] = {
         "heapq": "merge nlargest nsmallest",
         "itertools": """accumulate chain combinations compress count cycle dropwhile groupby islice
             pairwise permutations product starmap takewhile tee zip_longest""",
+        "types": "MappingProxyType",
     },
     Behaviour.WRAPS: {
+        "builtins": "slice",
         "itertools": "repeat",
-        "types": "MappingProxyType SimpleNamespace",
+        "types": "SimpleNamespace",
     },
     Behaviour.PICKS: {
         "builtins": "max min sum",
@@ -223,7 +225,19 @@ def behaviour_of(callee: Any) -> Behaviour | None:
             return Behaviour.WRAPS if module in _ENGINE_MODULES.split() else None
     if isinstance(callee, type) and issubclass(callee, (BaseException, Enum)):
         return Behaviour.WRAPS if is_library(callee) or is_engine(callee) else None
-    return next((each for each, table in _FUNCTIONS.items() if _is_listed(callee, table)), None)
+    return _behaviours(len(sys.modules)).get(id(callee))
+
+
+@lru_cache(maxsize=1)
+def _behaviours(imported: int) -> dict[int, Behaviour]:
+    """By the ids of the callables. The table is made anew when more modules have been imported."""
+    return {
+        number: behaviour
+        for behaviour, table in reversed(_FUNCTIONS.items())
+        for module, names in table.items()
+        if module in sys.modules
+        for number in _members(module, names)
+    }
 
 
 @cache

@@ -11,6 +11,7 @@ from types import (
     BuiltinFunctionType,
     CellType,
     FunctionType,
+    MappingProxyType,
     MethodDescriptorType,
     MethodType,
     MethodWrapperType,
@@ -121,6 +122,13 @@ class Method(Node):
     name: str
 
 
+@dataclass(eq=False)
+class Getter(Node):
+    """An `attrgetter` of these dotted names."""
+
+    names: tuple[str, ...]
+
+
 def is_opaque(cls: type) -> bool:
     """Whether the inside of its instances is no business of the job's."""
     return is_value_class(cls) or (is_engine(cls) and cls is not Row)
@@ -138,6 +146,8 @@ def _items_of_one(thing: Any) -> Iterator[Any]:
     if type(thing) is Row:
         yield from thing._values
         return
+    if type(thing) is MappingProxyType:
+        yield from items_of(gc.get_referents(thing))
     namespace = namespace_of(thing)
     for item in gc.get_referents(thing):
         if item is namespace:

@@ -4,17 +4,19 @@ import ast
 import builtins
 import importlib
 import sys
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
+from collections.abc import Iterator
 from enum import Enum
 from itertools import starmap
-from typing import Any
+from operator import attrgetter
+from typing import Any, TypeGuard
 
 from headrace._engine.effects import known
-from headrace._engine.effects.attributes import Arguments
+from headrace._engine.effects.attributes import Arguments, is_code
 from headrace._engine.effects.calls import Calls
 from headrace._engine.effects.classes import OPERATOR_NAMES, UNSET, member_of
 from headrace._engine.effects.nodes import CODE, FOREIGN, VALUE, Node, Nodes, Scope, Shared
-from headrace._engine.effects.source import is_generator, local_names, mangled
+from headrace._engine.effects.source import global_names, is_generator, local_names, mangled
 
 _CHANGED_IN_PLACE: dict[type, tuple[type, ...]] = {
     ast.Add: (list, deque, bytearray, Counter),
@@ -48,10 +50,14 @@ class Reader:
     # Names
 
     def _owner(self, name: str) -> Scope | None:
+        return next((s for s in self._scopes(name) if name in local_names(s.definition)), None)
+
+    def _scopes(self, name: str) -> Iterator[Scope]:
+        """Those that could have the variable, from the inside out."""
         scope: Scope | None = self._scope
-        while scope and name not in local_names(scope.definition):
+        while scope and name not in global_names(scope.definition):
+            yield scope
             scope = scope.parent
-        return scope
 
     def _cell(self, name: str) -> Any:
         free = self._code.co_freevars
@@ -62,13 +68,13 @@ class Reader:
 
     def _load(self, name: str) -> Nodes:
         a, found = self._a, set[Node]()
-        scope: Scope | None = self._scope
-        while scope:  # the variables of a comprehension are kept with those of its function
+        # The variables of a comprehension are kept with those of its function.
+        for scope in self._scopes(name):
             found |= scope.variables.get(name, set())
             if name in local_names(scope.definition):
                 return found
-            scope = scope.parent
         if cell := self._cell(name):
+            a.effects.read.add((id(cell), name))
             try:
                 found |= a.existing(cell.cell_contents, name)
             except ValueError:
@@ -131,7 +137,9 @@ class Reader:
                 for target in targets:
                     self._assign(target, set())
             case ast.Return(value):
-                self._return(self._evaluate(value) if value else {VALUE})
+                self._return(nodes := self._evaluate(value) if value else {VALUE})
+                if is_generator(self._scope.definition):
+                    a.new("raised", [a.new(node, nodes)])  # as a StopIteration
             case ast.For(target, items, body, orelse):
                 self._assign(target, a.items(self._evaluate(items)))
                 for statement in (*body, *orelse):
@@ -142,10 +150,10 @@ class Reader:
                 a.call(a.attribute(nodes, "__exit__", True), Arguments(), node)
                 if target:
                     self._assign(target, entered)
-            case ast.Raise(ast.expr() as error):
-                classes = [each for each in self._evaluate(error) if isinstance(each, Shared)]
-                raised = a.call(classes, Arguments(), node) | self._evaluate(error)
-                a.new("raised", raised)
+            case ast.Raise(error, cause):
+                errors = self._evaluate_all([error, cause])
+                classes = [each for each in errors if isinstance(each, Shared)]
+                a.new("raised", a.call(classes, Arguments(), node) | errors)
             case ast.Match(subject, cases):
                 self._match(self._evaluate(subject), cases)
             case ast.FunctionDef(name, decorator_list=[]):
@@ -169,12 +177,14 @@ class Reader:
     def _update(self, node: ast.AugAssign) -> None:
         a, classes = self._a, _CHANGED_IN_PLACE.get(type(node.op), ())
         old, operand = self._evaluate(node.target), self._evaluate(node.value)
-        is_number = isinstance(node.value, ast.Constant) and not isinstance(node.op, ast.Mult)
+        is_number = type(getattr(node.value, "value", None)) in (int, float, bool)
+        is_number &= not isinstance(node.op, ast.Mult)
         targets = {each for each in old if classes and not is_number and _may_be(each, classes)}
         # An instance of the job's own class may have a method that works in place.
         name = f"__i{OPERATOR_NAMES[type(node.op)]}__"
         for cls, instances in list(a.instances.items()):
-            targets |= old & instances if member_of(cls, name) is not UNSET else set()
+            if member_of(cls, name) is not UNSET:
+                a.change(old & instances, operand | a.items(operand))
         a.change(targets, a.items(operand))
         self._assign(node.target, old | self._combined(node, old | operand))
 
@@ -185,6 +195,8 @@ class Reader:
             is_same = isinstance(pattern, (ast.MatchAs, ast.MatchOr))
             # A pattern such as `list(whole)` captures the subject itself.
             own = nodes if is_same or isinstance(pattern, ast.MatchClass) else set()
+            for field in getattr(pattern, "kwd_attrs", ()):
+                own = own | self._a.attribute(nodes, field)
             for child in ast.iter_child_nodes(pattern):
                 if isinstance(child, ast.expr):
                     self._evaluate(child)
@@ -230,6 +242,7 @@ class Reader:
 
     def _combined(self, site: ast.AST, operands: Nodes) -> Nodes:
         """An operator makes a number, a new container, or what a special method returns."""
+        self._a.add(self._a.operands, operands)
         inside = self._a.items(operands)
         return {VALUE, *self._a.implicit, *([self._a.new(site, inside)] if len(inside) > 1 else [])}
 
@@ -244,6 +257,9 @@ class Reader:
                 return self._subscript(node, self._evaluate(container), index)
             case ast.Call():
                 return self._call(node)
+            case ast.BinOp(left, ast.Mod(), right):
+                a.look_up_in(values := self._evaluate(right), {VALUE}, node)
+                return self._combined(node, self._evaluate(left) | values)
             case ast.BinOp(left, _, right):
                 return self._combined(node, self._evaluate_all([left, right]))
             case ast.UnaryOp(sign, operand):
@@ -300,21 +316,22 @@ class Reader:
 
     def _subscript(self, site: ast.AST, containers: Nodes, index: ast.expr) -> Nodes:
         a, key = self._a, self._evaluate(index)
-        for node in containers:
-            if isinstance(node, Shared) and defaultdict in map(type, node.things):
-                factories = [getattr(each, "default_factory", None) for each in node.things]
-                makers = a.existing_all(factories, node.path, False, (node, "factories"))
-                a.change([node], key | a.call(makers, Arguments(), site))
+        a.add(a.operands, key)
+        a.look_up_in(containers, key, site)
+        # A generic class with its parameters is as good as the class.
+        found = {each for each in containers if is_code(each) and _is_generic(each)}
+        found |= a.implicit if any(map(is_code, containers)) else set()
         match index:
             case ast.Slice():
-                return {VALUE, a.new(site, a.items(containers))}
+                return {VALUE, a.new(site, a.items(containers)), *a.implicit}
             case ast.Constant(str(name)):
-                return set().union(*(a.item(each, name) for each in containers))
-        return a.items(containers)
+                return found.union(*(a.item(each, name) for each in containers))
+        return found | a.items(containers)
 
     def _compare(self, node: ast.Compare) -> Nodes:
         operands = [node.left, *node.comparators]
         sides = [self._evaluate(each) for each in operands]
+        self._a.add(self._a.operands, set().union(*sides))
         self._a.items(set().union(*sides))  # whose special methods a container calls
         for index, relation in enumerate(node.ops):
             pairs = zip(operands[index : index + 2], sides[index : index + 2], strict=True)
@@ -333,6 +350,9 @@ class Reader:
                 return self._attribute(owner, name, False) | self._evaluate_all(defaults)
             case function, _:
                 callees = self._evaluate(function)
+        names = tuple(each.value for each in arguments if _is_text(each))
+        if len(names) == len(arguments) > 0 and callees == a.existing(attrgetter, "attrgetter"):
+            return {a.getter(names)}  # type: ignore[arg-type]
         count = next((n for n, v in enumerate(arguments) if type(v) is ast.Starred), len(arguments))
         spread = a.items(self._evaluate_all(k.value for k in node.keywords if not k.arg)) - {VALUE}
         given = Arguments(
@@ -346,6 +366,15 @@ class Reader:
 
 def _pair_up(targets: list[ast.expr], values: list[ast.expr]) -> bool:
     return len(targets) == len(values) and ast.Starred not in map(type, (*targets, *values))
+
+
+def _is_text(expression: ast.expr) -> TypeGuard[ast.Constant]:
+    return isinstance(expression, ast.Constant) and type(expression.value) is str
+
+
+def _is_generic(node: Any) -> bool:
+    cls = node.things[0]
+    return isinstance(cls, type) and member_of(cls, "__class_getitem__") is not UNSET
 
 
 def _may_be(node: Node, classes: tuple[type, ...]) -> bool:

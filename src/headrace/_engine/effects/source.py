@@ -116,6 +116,12 @@ def local_names(definition: Definition) -> frozenset[str]:
     return frozenset(names - foreign)
 
 
+@cache
+def global_names(definition: Definition) -> frozenset[str]:
+    statements = (node for node in own_nodes(definition) if isinstance(node, ast.Global))
+    return frozenset(name for each in statements for name in each.names)
+
+
 def yields(statement: ast.stmt) -> bool:
     return any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in ast.walk(statement))
 

@@ -27,6 +27,8 @@ class Effects:
     """The objects that outlive a call and may be changed by one."""
     assigned: set[tuple[int, str]] = field(default_factory=set)
     """The attributes, globals and cells that may be assigned, by their owner and their name."""
+    read: set[tuple[int, str]] = field(default_factory=set)
+    """Those that may be read, of modules, classes and functions' closures."""
     reached: set[int] = field(default_factory=set)
     """The objects that outlive a call and may be used by one."""
     changes: defaultdict[Holder, set[int]] = field(default_factory=lambda: defaultdict(set))
@@ -45,6 +47,13 @@ class Effects:
 
     def may_change(self, owner: object, name: str) -> bool:
         return id(owner) in self.changed or (id(owner), name) in self.assigned
+
+    def may_disturb(self, other: "Effects") -> bool:
+        """Whether these functions may change or assign something that the others use."""
+        owners = self.changed.union(owner for owner, _ in self.assigned)
+        return not owners.isdisjoint(other.reached) or any(
+            number in self.changed or (number, name) in self.assigned for number, name in other.read
+        )
 
 
 def changes_of(effects: Iterable[Effects]) -> Effects:

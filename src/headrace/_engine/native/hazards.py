@@ -6,6 +6,7 @@ second shows only if an object that is held in two places is changed, or asked w
 """
 
 from collections.abc import Callable, Iterable
+from itertools import combinations
 from typing import Any
 
 from headrace._engine.effects.analysis import analyse, entry_points_in
@@ -87,6 +88,9 @@ class Hazards:
                 self._rule_out_up_to(part, own.asks_identity)
             if isinstance(part, Link) and _lends_records(part) and may_emit_mutables(part):
                 self._follow_shared_records(part)
+        for one, other in combinations(effects, 2):
+            if not (_is_sink(one) and _is_sink(other)) and _interfere(effects[one], effects[other]):
+                self._keep_in_step(one, other)
         changed = changes_of(effects.values()).changed
         for part, own in effects.items():
             if isinstance(part, Link) and _shares_state(part, own, changed):
@@ -118,6 +122,25 @@ class Hazards:
                 for each in (other, *targets_of(other)):
                     reason = "passes records on to a function that asks which object a value is"
                     self.ruled_out.setdefault(each, Effect("", 0, reason))
+
+    def _keep_in_step(self, one: Part, other: Part) -> None:
+        """Each record must reach both before the next one does, so no batch may form between."""
+        above = [
+            {each for each in self.effects if part in (each, *downstream(each))}
+            for part in (one, other)
+        ]
+        fork = next(each for each in reversed(self.effects) if each in above[0] & above[1])
+        between = {fork} | above[0] ^ above[1]
+        senders = {each for each in between if not between.isdisjoint(targets_of(each))}
+        held_back = between.union(*map(targets_of, senders))
+        why = Effect("", 0, "must keep in step with operators that share something which changes")
+        for each in (one, other):
+            self.effects[each].first = self.effects[each].first or why
+        # Along one path the plan keeps side effects in order, unless a generator resumes with one.
+        if fork is one and isinstance(one, Link) and isinstance(one.operator, _PASS_RECORDS_ON):
+            held_back -= between
+        for each in held_back:
+            self.ruled_out.setdefault(each, why)
 
     def _follow_shared_records(self, link: Link) -> None:
         """A function may return an object that it also keeps, such as a row of a look-up table."""
@@ -156,6 +179,14 @@ class Hazards:
         """A quick test, which mostly spares a walk through a large table."""
         theirs = self.effects[part]
         return bool(theirs.changes[Holder.RECORD] or theirs.kept or theirs.reached)
+
+
+def _is_sink(part: Part) -> bool:
+    return isinstance(part, Link) and isinstance(part.operator, SinkOperator)
+
+
+def _interfere(one: Effects, other: Effects) -> bool:
+    return one.may_disturb(other) or other.may_disturb(one)
 
 
 def _has_state(link: Link) -> bool:
