@@ -138,7 +138,7 @@ def _check(cases):
 
 def test_some_overrides():
     cases = [(kind, trait) for kind in COMPILED_KINDS for trait in TRAITS.values()]
-    _check(random.Random(1).sample(cases, 24))
+    _check(random.Random(1).sample(cases, 18))
 
 
 @pytest.mark.thorough

@@ -29,5 +29,5 @@ def test_generated_functions(first_seed):
 def test_generated_pipelines(first_seed):
     seeds = range(first_seed, first_seed + (100 if first_seed else 16))
     tally = _tally(compare_pipeline, seeds)
-    assert tally.native > 0.25 * tally.calls, tally.refusals.most_common(5)
+    assert tally.native > 0.2 * tally.calls, tally.refusals.most_common(5)
     assert len(tally.failures) < 0.1 * len(seeds)

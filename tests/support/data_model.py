@@ -260,13 +260,13 @@ _MORE = {
 }
 for _stem, _symbol in zip(_WORDS[::2], _WORDS[1::2], strict=True):
     PRELUDE += f"\ndef {_stem}_in_place(x, y):\n    x {_symbol}= y\n    return x\n"
-    _uses = "x ? y ¦ x ? i ¦ i ? x ¦ 1.5 ? x ¦ True ? x".replace("?", _symbol)
-    _in_place = f"{_stem}_in_place(x, i) ¦ {_stem}_in_place(i, x) ¦ ({_stem}_in_place(x, y), x)"
-    _all = f"{_uses} ¦ {_in_place} ¦ operator.__{_stem}__(x, y)\n{_MORE.get(_stem, '')}"
-    _method(f"__{_stem}__", "other", _ANSWERS, _all)
-    _method(f"__r{_stem}__", "other", _ANSWERS, _all)
+    _call, _more = f"{_stem}_in_place", _MORE.get(_stem, "")
+    _left = f"x {_symbol} y ¦ x {_symbol} i ¦ {_call}(x, i) ¦ operator.__{_stem}__(x, y)"
+    _right = f"i {_symbol} x ¦ 1.5 {_symbol} x ¦ x {_symbol} y ¦ {_call}(i, x)"
+    _method(f"__{_stem}__", "other", _ANSWERS, f"{_left}\n{_more}")
+    _method(f"__r{_stem}__", "other", _ANSWERS, f"{_right}\n{_more}")
     _changes = f"{_ANSWERS} ¦ self.FIELD = weight(other); return self"
-    _method(f"__i{_stem}__", "other", _changes, f"{_in_place} ¦ x {_symbol} i")
+    _method(f"__i{_stem}__", "other", _changes, f"{_call}(x, i) ¦ ({_call}(x, y), x)")
 for _name in ("__divmod__", "__rdivmod__"):
     _method(_name, "other", _ANSWERS, "divmod(x, y) ¦ divmod(x, i) ¦ divmod(i, x)")
 
