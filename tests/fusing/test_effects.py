@@ -283,6 +283,49 @@ def test_anything_else_has_an_effect(name):
     assert analyse([EFFECTFUL[name]]).first
 
 
+class Linked:
+    def __init__(self, parent):
+        self.parent = parent
+
+
+def walking(starts):
+    def walk(steps):
+        node = starts[steps % len(starts)]
+        for _ in range(steps):
+            node = node.parent
+        return node is None
+
+    return walk
+
+
+def test_a_walk_round_a_cycle_is_pure():
+    first = Linked(None)
+    first.parent = Linked(first)
+    assert analyse([walking([first, first.parent])]).first is None
+
+
+def test_a_walk_along_fields_that_are_named_like_methods_is_pure():
+    def walk(span):
+        while span:
+            span = span.start or span.end
+
+    assert analyse([walk]).first is None
+
+
+def test_a_walk_that_is_too_long_to_follow_may_change_anything():
+    chain = list(itertools.accumulate(range(1000), lambda parent, _: Linked(parent)))
+    effects = analyse([walking(chain[-1:])])
+    assert "too long" in effects.first.reason
+    assert id(chain[1]) in effects.changed
+
+
+def test_unknown_functions_that_are_given_one_another():
+    functions = [getattr(os, name) for name in dir(os) if name.startswith("get")]
+    effects = analyse([lambda _: subprocess.run(*functions), lambda code: RATES[code]])
+    assert effects.first.reason == "uses subprocess.run"
+    assert id(RATES) not in effects.changed
+
+
 def test_an_effect_names_its_line():
     file, line, reason = analyse([on_a_rare_path]).first
     assert (file, line) == (__file__, on_a_rare_path.__code__.co_firstlineno + 4)

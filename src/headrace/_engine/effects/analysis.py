@@ -11,7 +11,7 @@ from typing import Any
 from headrace._engine.effects.attributes import loosely
 from headrace._engine.effects.calls import Calls
 from headrace._engine.effects.classes import is_engine, is_library, member_of, package_of
-from headrace._engine.effects.heap import Disqualified
+from headrace._engine.effects.heap import Disqualified, TooIntricate
 from headrace._engine.effects.known import is_value_class
 from headrace._engine.effects.nodes import (
     CODE,
@@ -34,6 +34,7 @@ HOOKS = (
 )
 """The methods that the engine does not call for records or timers."""
 _ENGINE_DEPTH = 5
+_MAX_READINGS = 100
 
 
 def analyse(
@@ -70,9 +71,21 @@ def _run(analysis: Calls, functions: list[Any], classes: Iterable[type]) -> Node
     given = [analysis.given(holder, depth) for holder in Holder for depth in range(DEEPEST + 1)]
     for cls in classes:
         analysis.meet(cls, given, f"a record that holds a {cls.__name__}")
+    try:
+        return _read_until_settled(analysis, functions)
+    except TooIntricate:
+        analysis.note("has code whose effects would take too long to work out")
+        analysis.spoil_all()
+        for scope in analysis.scopes.values():
+            analysis.spoil_globals(scope.function)
+        return {FOREIGN}
+
+
+def _read_until_settled(analysis: Calls, functions: list[Any]) -> Nodes:
     arguments = loosely([analysis.given(Holder.RECORD)])
-    while True:
+    for _ in range(_MAX_READINGS):
         analysis.has_grown, results = False, set[Node]()
+        analysis.called_back.clear()
         for function in functions:
             analysis.where = "", 0
             name = getattr(function, "__name__", type(function).__name__)
@@ -83,6 +96,7 @@ def _run(analysis: Calls, functions: list[Any], classes: Iterable[type]) -> Node
         if analysis.is_complete and not analysis.has_grown:
             return results
         analysis.is_complete |= not analysis.has_grown
+    raise TooIntricate
 
 
 def _things(nodes: Nodes) -> list[Any]:

@@ -140,6 +140,8 @@ class Attributes(Heap):
         return found
 
     def _method(self, receiver: Node, name: str) -> Node:
+        if isinstance(receiver, Method):
+            receiver = VALUE  # or `span = span.start` in a loop would make nodes without end
         return self.node((receiver, name), lambda: Method(receiver, name))
 
     def classes_for(self, node: Node) -> list[type]:
@@ -226,10 +228,9 @@ class Attributes(Heap):
             self.effects.read.add((id(thing), name))
         if name not in node.parts:
             values = [each[name] for each in map(namespace_of, node.things) if name in each]
-            key = id(values[0]) if len(values) == 1 else (node, name)
             if values and (node.is_own or isinstance(thing, CODE)):
                 self.disqualify()  # another method may assign it
-            node.parts[name] = self.existing_all(values, path, node.is_own, key)
+            node.parts[name] = self.existing_all(values, path, node.is_own)
         found = node.parts[name] | node.held
         for each in node.things if self.assignments else ():
             found |= self.assignments.get((id(each), name), set())
@@ -311,7 +312,7 @@ class Attributes(Heap):
                 factories = [
                     each.default_factory for each in things if isinstance(each, defaultdict)
                 ]
-                makers = self.existing_all(factories, node.path, False, (node, "factories"))
+                makers = self.existing_all(factories, node.path, False)
                 self.change([node], keys | self.call(makers, Arguments(), site))
 
     def _call_setters(self, member: Any, name: str, given: Arguments) -> None:

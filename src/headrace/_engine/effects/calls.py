@@ -35,7 +35,7 @@ from headrace._engine.effects.classes import (
     own_members,
     package_of,
 )
-from headrace._engine.effects.heap import CACHED_FUNCTION
+from headrace._engine.effects.heap import CACHED_FUNCTION, TooIntricate
 from headrace._engine.effects.known import Behaviour
 from headrace._engine.effects.nodes import (
     BUILTIN_METHODS,
@@ -56,7 +56,7 @@ from headrace._engine.effects.nodes import (
 from headrace._engine.effects.source import definition_of, parameters_of
 from headrace._engine.effects.summary import Effect
 
-_MAX_FUNCTIONS = 400
+_MAX_FUNCTIONS, _MAX_CALLS = 400, 200_000
 _STORE_ONE = {f".{name}()" for name in ("add", "append", "appendleft", "insert", "setdefault")}
 _ASK_FOR_NO_KEY = ".items()", ".keys()", ".values()"
 _COPIERS = copy.copy, copy.deepcopy, dataclasses.asdict, dataclasses.astuple
@@ -70,6 +70,9 @@ class Calls(Attributes):
         self.scopes: dict[Hashable, Scope] = {}
         self.packages: set[str] = set()
         """Those of the functions that the engine calls."""
+        self.called_back: dict[Hashable, Nodes] = {}
+        """The results of the calls that the library may make, during one reading of the code."""
+        self._calls = 0
         self._active: set[Hashable] = set()
         self._unread: set[FunctionType] = set()
 
@@ -77,6 +80,9 @@ class Calls(Attributes):
         found: Nodes = set()
         for callee in list(callees):
             if (key := (callee, site)) not in self._active:  # a callback may be given itself
+                self._calls += 1
+                if self._calls > _MAX_CALLS:
+                    raise TooIntricate
                 self._active.add(key)
                 found |= self._call(callee, given, site)
                 self._active.remove(key)
@@ -163,9 +169,7 @@ class Calls(Attributes):
                 return self.call(self.attribute(owner, thing.__name__, True), given, site)
             return self.call(self.existing(thing.__func__, path), given.after(owner), site)
         if cls is partial:
-            fixed = self.existing_all(
-                [*thing.args, *thing.keywords.values()], path, False, id(thing)
-            )
+            fixed = self.existing_all([*thing.args, *thing.keywords.values()], path, False)
             return self.call(self.existing(thing.func, path), loosely(fixed | given.all), site)
         if cls is CACHED_FUNCTION and not known.behaviour_of(thing):
             found = self.call(self.existing(thing.__wrapped__, path), given, site)
@@ -275,7 +279,13 @@ class Calls(Attributes):
     def _call_back(self, nodes: Nodes, offered: Nodes, site: ast.AST | None) -> Nodes:
         """The library may call any function that it is given, with anything else that it is."""
         functions = {node for node in nodes if self._is_function(node)}
-        return self.call(functions, loosely(offered - functions), site)
+        given, found = loosely(offered - functions), set[Node]()
+        for function in functions:  # once each, or they would call one another in every order
+            if (key := (function, site, given.loose)) not in self.called_back:
+                self.called_back[key] = set()
+                self.called_back[key] = self.call([function], given, site)
+            found |= self.called_back[key]
+        return found
 
     def _is_function(self, node: Node) -> bool:
         if isinstance(node, Shared) and isinstance(node.things[0], (*CODE, CACHED_FUNCTION)):
@@ -308,9 +318,7 @@ class Calls(Attributes):
         if is_container:
             self.change([instance], self.items(given.all))
         if type(defaults := member_of(cls, "_field_defaults")) is dict:
-            self.add(
-                instance.held, self.existing_all([*defaults.values()], path, False, id(defaults))
-            )
+            self.add(instance.held, self.existing_all([*defaults.values()], path, False))
         for field in getattr(cls, "__dataclass_fields__", {}).values():
             value = given.all
             if type(field.default_factory) is not type(dataclasses.MISSING):

@@ -46,11 +46,16 @@ N = TypeVar("N", bound=Node)
 
 CACHED_FUNCTION: Any = _lru_cache_wrapper
 _FOLLOWED = (*CODE, CACHED_FUNCTION, logging.Logger)
+_MAX_NODES = 20_000
 _COLLECTIONS = ListState, MapState, ReadOnlyBroadcastState
 
 
 class Disqualified(Exception):
     """The code has a side effect or shares an object, and the caller wanted to know no more."""
+
+
+class TooIntricate(Exception):
+    """The analysis would take too long, as for code that walks along a long chain of objects."""
 
 
 class Heap:
@@ -70,6 +75,7 @@ class Heap:
         """What may be stored in an object that outlives the call."""
         self._may_set_self, self._stops_early = may_set_self, stops_early
         self._nodes: dict[Hashable, Any] = {}
+        self._max_nodes: int | None = _MAX_NODES
         self._spoilt: Nodes = set()
 
     def note(self, reason: str) -> None:
@@ -88,6 +94,8 @@ class Heap:
     def node(self, key: Hashable, make: Callable[[], N]) -> N:
         """The one node for this key, however often the code is read."""
         if key not in self._nodes:
+            if len(self._nodes) == self._max_nodes:
+                raise TooIntricate
             self._nodes[key] = make()
         node: N = self._nodes[key]
         return node
@@ -121,15 +129,19 @@ class Heap:
             self.add(self.instances.setdefault(cls, set()), instances)
 
     def existing(self, thing: Any, path: str, is_own: bool = False) -> Nodes:
-        return self.existing_all([thing], path, is_own, id(thing))
+        return self.existing_all([thing], path, is_own)
 
-    def existing_all(self, things: list[Any], path: str, is_own: bool, key: Hashable) -> Nodes:
-        """Functions, classes and states get a node each, and all the data gets one."""
+    def existing_all(self, things: list[Any], path: str, is_own: bool) -> Nodes:
+        """Functions, classes and states get a node each, and all the data gets one.
+
+        The same objects get the same node, so that a walk round a cycle comes to an end.
+        """
         kinds = set(map(type, things))
         single = {cls for cls in kinds if issubclass(cls, _FOLLOWED) or _stands_alone(cls)}
         nodes = {self._single(each, path, is_own) for each in things if type(each) in single}
         if classes := kinds - single:
             data = [each for each in things if type(each) in classes] if single else things
+            key = frozenset(map(id, data))
             nodes.add(self.node(("data", key), partial(self._data, data, classes, path, is_own)))
         return nodes
 
@@ -191,14 +203,14 @@ class Heap:
 
     def members(self, enum: Any) -> Nodes:
         members = list(vars(enum)["_member_map_"].values())
-        return self.existing_all(members, enum.__name__, False, (enum, "members"))
+        return self.existing_all(members, enum.__name__, False)
 
     def _shared_items(self, node: Shared) -> Nodes:
         if node.is_own:
             self.disqualify()
         if None not in node.parts:
             inside = items_of(node.things)
-            node.parts[None] = self.existing_all(inside, node.path, node.is_own, (node, None))
+            node.parts[None] = self.existing_all(inside, node.path, node.is_own)
         return node.parts[None]
 
     def item(self, node: Node, key: str) -> Nodes:
@@ -210,7 +222,7 @@ class Heap:
                 return self.items([node])
             values = [each[key] for each in node.things if key in each]
             path = f"{node.path}[{key!r}]"
-            node.parts[key,] = self.existing_all(values, path, node.is_own, (node, key))
+            node.parts[key,] = self.existing_all(values, path, node.is_own)
         return {VALUE} | node.parts[key,] | node.held
 
     def closure(self, nodes: Iterable[Node]) -> Nodes:
@@ -267,6 +279,13 @@ class Heap:
                 self.effects.changes[node.holder].update(range(DEEPEST + 1))
             elif isinstance(node, Shared):
                 self.spoil_things(node.things)
+
+    def spoil_all(self) -> None:
+        """When the analysis gives up, the code may change all that it has been seen to reach."""
+        self._max_nodes, nodes = None, list(self._nodes.values())
+        self.spoil(each for each in nodes if not isinstance(each, Shared))
+        self.spoil_things(t for each in nodes if isinstance(each, Shared) for t in each.things)
+        self.escaped.update(nodes)
 
     def spoil_things(self, things: Iterable[Any]) -> None:
         inside = within(things)
