@@ -122,6 +122,21 @@ def test_a_special_method_is_compiled(name):
     assert run.native_calls == 140, run.verdicts
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda n: "%s" % Level(LEVELS[n % 4]),  # noqa: UP031
+        lambda n: "%r" % Size(n % 2 * 9 + 1),  # noqa: UP031
+        lambda n: Level(LEVELS[n % 4]) % (),
+        lambda n: Level(LEVELS[n % 4]).partition(":"),
+        lambda n: Level(LEVELS[n % 4]).format(),
+    ],
+)
+def test_a_member_of_an_enum_is_not_taken_for_its_value(function):
+    run = after_sampling(NUMBERS, lambda numbers: numbers.map(function))
+    assert [text for text, _ in run.records] == [described(function(n)) for n in NUMBERS]
+
+
 def test_a_descriptor_comes_before_the_attribute_that_it_stores():
     run = after_sampling(NUMBERS, lambda s: s.map(lambda _: Order(8.5)).map(lambda o: o.price * 2))
     assert {text for text, _ in run.records} == {"17.0"}

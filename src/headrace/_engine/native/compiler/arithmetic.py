@@ -96,7 +96,8 @@ def _dispatch(c: Compiler, kind: type, left: Value, right: Value) -> Value:
     ours = special.provider(c, left, name)
     theirs = None if first is second else special.provider(c, right, reflected)
     if not any(isinstance(each, FunctionType) for each in (ours, theirs)):
-        left, right = special.plain(c, left, name), special.plain(c, right, name)
+        if not (kind is ast.Mod and issubclass(first, (str, bytes))):  # which shows its operand
+            left, right = special.plain(c, left, name), special.plain(c, right, name)
         return _binary(c, *OPERATORS[kind], left, right)
     # A number declines any object that has no built-in base, but other classes may not.
     declines = ours in NUMBERS and shapes.is_plain_class(second)

@@ -53,6 +53,8 @@ from headrace._engine.windows.window import Window
 
 _CONSTANT_CLASSES = Function, Duration, Time, Window, OutputTag, Enum, type, ModuleType
 _PLAIN_LOOK_UPS = object, SimpleNamespace, tuple, list, dict, str, int, float, bytes
+# These can return the very text that they are called on, even if it is a member of an enum.
+_MAY_GIVE_SELF = "format", "format_map", "partition", "rpartition"
 _ENUM_FIELDS = {id(vars(Enum)[name]): f"_{name}_" for name in ("name", "value")}
 
 
@@ -167,7 +169,7 @@ def _bound(c: Compiler, member: Any, instance: Value | None, cls: type, name: st
     elif kind is FIELD_GETTER and isinstance(contents := c.view(instance), Items):
         if (index := member.__reduce__()[1][0]) < len(contents.items):
             return contents.items[int(index)]
-    elif kind is MethodDescriptorType and member.__name__ == name:
+    elif kind is MethodDescriptorType and member.__name__ == name and name not in _MAY_GIVE_SELF:
         plain = special.plain(c, instance, name)
         if plain is not instance:
             return load(c, plain, name)
