@@ -44,6 +44,25 @@ def test_rows_do_not_overtake_what_the_interpreter_left_in_a_lane(monkeypatch):
     assert any(isinstance(stage, ExchangeStage) and stage.calls for stage in run.stages)
 
 
+def test_no_record_is_left_between_two_operators_when_the_chain_is_planned_anew():
+    def interpreted(value):
+        return Decimal(1) and value
+
+    def compiled(value):
+        pair = value, 1
+        return pair
+
+    def build(env):
+        values = env.from_collection([*range(700), *"ab" * 350, *[None] * 700]).map(interpreted)
+        first = values.map(interpreted).map(compiled)
+        values.map(compiled).filter(lambda _: False).print()
+        return first
+
+    run = on_both_tiers(build)
+    assert len(run.chains) > 1
+    assert len(run.records) == 2100
+
+
 class Previous(KeyedProcessFunction):
     def open(self, runtime_context):
         self.last = runtime_context.get_state(ValueStateDescriptor("last", Types.STRING()))

@@ -144,10 +144,13 @@ class Plan:
             self._add_head()
             idle = [] if is_forced else self._not_worth_it()
             if not idle:
-                return
+                break
             self._ruled_out |= dict.fromkeys(
                 idle, reason("does too little to repay making objects into rows")
             )
+        # A stream is flushed after each one that feeds it, or records would be left waiting in it.
+        places = {part: place for place, part in enumerate([None, *self.parts])}
+        self.streams = dict(sorted(self.streams.items(), key=lambda item: places[item[0][0]]))
 
     def _new_stream(self, origin: Origin) -> Stream:
         sample = self._knowledge.sample(origin)

@@ -178,7 +178,7 @@ class Stage:
     def interpret(self, batch: Batch, number: int = 0) -> Work:
         start = 0
         while start < len(batch):
-            stop = len(batch) if self.retirement else start + 1
+            stop = len(batch) if self.retirement and not self.keeps_order else start + 1
             yield from self.in_interpreter(self._interpret(batch, number, start, stop))
             start = stop
         yield from self.drain()
