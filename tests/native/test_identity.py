@@ -174,6 +174,26 @@ def test_an_object_that_a_source_emits_again():
     assert on_both_tiers(build).records[-1][0] == "300"
 
 
+def counted(member):
+    member.count += 1
+    return member
+
+
+def noted(member):
+    member.seen.append(0)
+    return member
+
+
+@pytest.mark.parametrize("change", [counted, noted])
+def test_a_member_of_an_enum_that_is_changed_in_a_record(change):
+    def job(numbers):
+        shared_objects.Tally.ONLY.__init__(1)
+        members = numbers.map(lambda _: shared_objects.Tally.ONLY).map(change)
+        return members.map(lambda member: member.count + len(member.seen))
+
+    gives([n + 1 for n in NUMBERS], job)
+
+
 def test_a_marker_object():
     def job(numbers):
         marked = numbers.map(lambda n: shared_objects.SKIP if n % 50 == 7 else n).filter(

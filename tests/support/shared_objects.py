@@ -1,5 +1,7 @@
 """Objects that several operators share. Those of a test's own module are copied for each one."""
 
+from enum import Enum
+
 GROUPS = {n: [] for n in range(5)}
 SKIP = object()
 
@@ -11,3 +13,10 @@ def add(n):
 
 def count(_):
     return len(GROUPS[0])
+
+
+class Tally(Enum):
+    ONLY = 1
+
+    def __init__(self, value):
+        self.count, self.seen = 0, []

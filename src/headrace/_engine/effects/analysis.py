@@ -6,6 +6,7 @@ analysis does not know is a side effect, so a wrong answer costs speed and never
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from enum import Enum
 from typing import Any
 
 from headrace._engine.effects.attributes import loosely
@@ -26,7 +27,7 @@ from headrace._engine.effects.nodes import (
     namespace_of,
 )
 from headrace._engine.effects.reading import Reader
-from headrace._engine.effects.summary import Effects, copyable_within
+from headrace._engine.effects.summary import Effect, Effects, copyable_within
 
 HOOKS = (
     *("open", "close", "initialize_state", "snapshot_state", "get_runtime_context"),
@@ -52,7 +53,22 @@ def analyse(
     effects.returns_held = FOREIGN in results or is_passed_on or not made.isdisjoint(results)
     if not made.isdisjoint(stored):
         effects.kept.add(Holder.VALUE_STATE)
+    for cls in analysis.instances:
+        if issubclass(cls, Enum):
+            _share_members(cls, analysis.assigned_names, effects)
     return effects
+
+
+def _share_members(enum: type[Enum], assigned: set[str], effects: Effects) -> None:
+    """A member of an enum is never copied, so to change one in a record is to change a global."""
+    members = list(vars(enum)["_member_map_"].values())
+    inside = copyable_within(members)
+    effects.reached.update(inside, map(id, members))
+    names = {(id(each), name) for each in members for name in assigned & namespace_of(each).keys()}
+    if (inside or names) and any(effects.changes.values()):
+        effects.changed |= inside.keys()
+        effects.assigned |= names
+        effects.first = effects.first or Effect("", 0, f"may change a member of {enum.__name__}")
 
 
 def is_self_contained(function: Callable[..., Any]) -> bool:
