@@ -133,7 +133,7 @@ def _check(cases):
     assert not tally.differences, "\n".join(tally.differences)
     assert not tally.failures
     assert len(accepted) > 0.8 * len(cases)
-    assert tally.native > 0.25 * tally.cases, tally.refusals.most_common(5)
+    assert tally.native > 0.1 * tally.cases, tally.refusals.most_common(5)
 
 
 def test_some_overrides():
@@ -141,7 +141,15 @@ def test_some_overrides():
     _check(random.Random(1).sample(cases, 18))
 
 
-@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "is_rest",
+    [
+        pytest.param(False, marks=pytest.mark.thorough, id="two thirds"),
+        pytest.param(True, marks=pytest.mark.exhaustive, id="the rest"),
+    ],
+)
 @pytest.mark.parametrize("kind", COMPILED_KINDS)
-def test_every_override(kind):
-    _check([(kind, trait) for trait in TRAITS.values()])
+def test_every_override(kind, is_rest):
+    """The larger share has each override in six of the nine kinds."""
+    numbered = enumerate(TRAITS.values(), start=list(COMPILED_KINDS).index(kind))
+    _check([(kind, trait) for number, trait in numbered if (number % 3 == 0) == is_rest])

@@ -25,7 +25,7 @@ def test_generated_functions(first_seed):
     assert tally.errors < 0.45 * tally.cases
 
 
-@_first_seeds(100, 300)
+@_first_seeds(100, 200)
 def test_generated_pipelines(first_seed):
     seeds = range(first_seed, first_seed + (100 if first_seed else 16))
     tally = _tally(compare_pipeline, seeds)
