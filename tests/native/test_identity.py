@@ -34,6 +34,9 @@ HOT_ZONES = {ZONES[3], ZONES[7]}
 def reset():
     for group in shared_objects.GROUPS.values():
         group.clear()
+    for user in USERS.values():
+        user["hits"] = 0
+    EMPTY["count"] = 0
 
 
 def gives(expected, build, records=NUMBERS):

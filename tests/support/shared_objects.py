@@ -1,4 +1,4 @@
-"""Objects that several operators share. Those of a test's own module are copied for each one."""
+"""Objects that several operators share. Those of a test's own module may be copied for each."""
 
 from enum import Enum
 
