@@ -1,4 +1,4 @@
-"""The dashboard's token, for a job on Ray."""
+"""The dashboard of a job on Ray, and its token."""
 
 import json
 
@@ -23,6 +23,13 @@ def test_the_address_has_the_token_and_list_gives_it_again(shell, counting, is_d
     assert listed["dashboard"] == home + query
     statuses = [status(shell, home + path) for path in ("jobs", f"jobs{query}", "metrics")]
     assert statuses == ["401", "200", "200"]
+
+    def is_counting():
+        ask = "curl", "-s", "--noproxy", "*", f"{home}_dashboard/view{query}"
+        view = json.loads(shell.start(*ask).ends().out)
+        return view.get("state") == "running" and view["operators"][-1]["records_in"] > 0
+
+    wait_until(is_counting)
     shell.on_ray("cancel", "counting").ends()
     wait_until(lambda: not shell.jobs())
 

@@ -9,6 +9,7 @@ from headrace._engine.monitor.control import ask
 from headrace.common import Duration, Time, WatermarkStrategy
 from headrace.datastream import AsyncDataStream, AsyncFunction, KeyedProcessFunction, SourceFunction
 from headrace.datastream.connectors.base import Source
+from headrace.datastream.connectors.file_system import FileSource, StreamFormat
 from headrace.datastream.window import EventTimeSessionWindows, TumblingEventTimeWindows
 from support.jobs import new_env, wait_until
 
@@ -154,6 +155,29 @@ def test_an_idle_source_is_not_blamed(watch):
     idle = env.from_source(Times(only=500), IN_ORDER.with_idleness(Duration.of_millis(50)), "idle")
     windows(live(env).union(idle, in_the_source(env, Times(only=1000), "silent")))
     holders(watch(env), {"silent": 999})
+
+
+@pytest.mark.thorough
+def test_a_source_that_is_idle_everywhere_is_quiet_and_not_behind(watch):
+    env = new_env(parallelism=2)
+    idle = IN_ORDER.with_idleness(Duration.of_millis(50))
+    windows(env.from_source(Times(a=1000, b=5000), idle, "topic"))
+    finding = holders(watch(env), {"topic": 4999})["topic"]
+    assert "the whole stream is quiet" in finding["message"]
+    assert "with_idleness" not in finding["fix"]
+
+
+@pytest.mark.parametrize("parallelism", [1, 2])
+@pytest.mark.thorough
+def test_a_watched_folder_with_nothing_left_to_read_is_named(watch, tmp_path, parallelism):
+    (tmp_path / "times.txt").write_text("1000\n9000\n")
+    lines = FileSource.for_record_stream_format(StreamFormat.text_line_format(), str(tmp_path))
+    source = lines.monitor_continuously(Duration.of_hours(1)).build()
+    env = new_env(parallelism=parallelism)
+    numbers = env.from_source(source, NONE, "folder").map(int)
+    windows(numbers.assign_timestamps_and_watermarks(IN_ORDER))
+    finding = holders(watch(env), {"folder": 8999})["folder"]
+    assert "pipeline.watermark-advance-when-idle" in finding["fix"]
 
 
 class Forgetful(SourceFunction):

@@ -120,9 +120,9 @@ class _Trace:
     def _holds_of(self, origin: Node, lowest: int) -> Iterator[_Hold]:
         tracer = self._tracer
         part = tracer.part(origin)
-        hold = _Hold(
-            _Cause.CALLS, origin, origin.operator_id, part.watermark, part.still_seconds, []
-        )
+        # When every input is idle, the highest watermark has gone out, so none is behind.
+        watermark = self._highest if part.is_idle else part.watermark
+        hold = _Hold(_Cause.CALLS, origin, origin.operator_id, watermark, part.still_seconds, [])
         if not tracer.begins_watermarks(origin):
             yield hold
             return
@@ -136,7 +136,7 @@ class _Trace:
             hold = hold._replace(source_id=source.operator_id)
             reader = tracer.part(source).reader
             assert reader
-            if not part.assigner and known_time(part.watermark) is None:
+            if not part.assigner and known_time(watermark) is None:
                 yield hold._replace(cause=_Cause.NO_WATERMARKS)
             elif behind := self._splits_behind(origin, paused_above):
                 assert part.assigner

@@ -86,12 +86,11 @@ class Tracer:
         return self.kind(node) == "async" and self.part(node).watermark < received
 
     def sources(self, start: Node) -> list[Node]:
-        """The source subtasks with splits to read whose records can reach this one."""
+        """The source subtasks that feed this one. Those without splits count if none has any."""
         waiting, seen = [start], {start}
         while waiting:
             unseen = {each for each, _ in self.inputs(waiting.pop())} - seen
             waiting += unseen
             seen |= unseen
-        return sorted(
-            each for each in seen if (reader := self.part(each).reader) and reader.split_count
-        )
+        readers = {each: reader for each in sorted(seen) if (reader := self.part(each).reader)}
+        return [each for each, reader in readers.items() if reader.split_count] or [*readers]
