@@ -1,5 +1,6 @@
 import logging
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +38,22 @@ def own_run_folder(monkeypatch, pytestconfig):
         if name := pytestconfig.getoption("--backend"):
             monkeypatch.setenv("HEADRACE_CONF", str(CONFIGURATIONS[name]))
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shared_state_folder(tmp_path_factory):
+    """For the jobs of fixtures that outlive a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_state_folder(monkeypatch):
+    """Checkpoints without a directory reach neither the user's own nor another test."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        monkeypatch.setenv("XDG_STATE_HOME", folder)
+        yield Path(folder)
 
 
 @pytest.fixture

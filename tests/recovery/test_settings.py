@@ -180,8 +180,9 @@ def test_retention_decides_what_the_next_run_finds(
     assert ("resuming 'ticking'" if is_kept else "starts afresh") in diagnostics.messages[-1]
 
 
-def test_without_a_folder_checkpoints_serve_restarts_only(ticking, diagnostics):
+def test_checkpoints_in_memory_serve_restarts_only(ticking, diagnostics):
     settings = {f"{PREFIX}interval": 10, "restart-strategy.exponential-delay.initial-backoff": 1}
+    settings[f"{PREFIX}dir"] = ""
     ticking.start(new_env(settings))
     ticking.wait_for("complete")
     ticking.raise_once()

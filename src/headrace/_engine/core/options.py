@@ -140,8 +140,8 @@ ROCKSDB_TIMERS = _option(f"{_ROCKSDB}.timer-service.factory", choice("rocksdb", 
 CHECKPOINT_INTERVAL = _option(f"{_CHECKPOINTING}.interval", duration(10), -1)
 """The time from the start of one checkpoint to the start of the next. Setting it turns them on."""
 CHECKPOINT_DIR = _option(f"{_CHECKPOINTING}.dir", location, "", "state.checkpoints.dir")
-"""The folder for checkpoints, from which the job also resumes. Without one they last only as long
-as the process."""
+"""The folder for checkpoints, from which the job also resumes. Unset, a job with checkpoints on
+gets one under the user's state directory, except on Ray. An empty value keeps them in memory."""
 SAVEPOINT_DIR = _option(f"{_CHECKPOINTING}.savepoint-dir", location, "", "state.savepoints.dir")
 """The folder for savepoints that are not given another."""
 CHECKPOINT_MODE = _option(

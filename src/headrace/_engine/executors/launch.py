@@ -18,6 +18,11 @@ from headrace._engine.executors.in_process import OwnThread, WorkerThread
 from headrace._engine.executors.local import LocalExecutor
 from headrace._engine.executors.refusals import starting
 from headrace._engine.executors.signals import CallingThread, Signals
+from headrace._engine.executors.state_folder import (
+    default_directory,
+    needs_directory,
+    prepare_directory,
+)
 from headrace._engine.executors.supervision import Finale, Output, Running, Supervision
 from headrace._engine.operators.client_sinks import Collected
 from headrace._engine.plan.job_plan import JobPlan
@@ -53,6 +58,9 @@ class Job:
         self.collected = CollectedChunks()
         self.signals = Signals(lambda: self.running.request(Interrupt()))
         self._is_awaited = plan.collects
+        self._lacks_directory = needs_directory(plan)
+        if self._lacks_directory and not runs_on_ray(plan):
+            plan.settings[options.CHECKPOINT_DIR] = default_directory()
 
     def run(self) -> None:
         """Run the job to its end, with a single worker on this thread."""
@@ -110,6 +118,14 @@ class Job:
         with starting():
             is_shared = any(not job.outcome.done() for job in LIVE_JOBS)
             keys.configure(self.plan.settings.storage_keys, others_are_running=is_shared)
+            if self._lacks_directory and runs_on_ray(self.plan):
+                log.warning(
+                    "checkpoints stay in memory, so the next run cannot resume. On Ray, set %s to "
+                    "a place that all nodes share",
+                    options.CHECKPOINT_DIR.key,
+                )
+            elif self._lacks_directory:
+                prepare_directory(self.plan)
             self.running.open()
 
     def _begin(self, is_foreground: bool) -> None:

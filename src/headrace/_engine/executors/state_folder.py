@@ -1,0 +1,53 @@
+"""Where the checkpoints of a job go that has turned them on and named no directory."""
+
+import os
+from hashlib import blake2b
+
+from headrace._engine.checkpoint.store import job_folder
+from headrace._engine.core import options
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.log import log
+from headrace._engine.core.scripts import script_path, without_release
+from headrace._engine.core.sources import Source
+from headrace._engine.plan.job_plan import JobPlan
+
+
+def needs_directory(plan: JobPlan) -> bool:
+    """An empty directory is the choice of memory, and a standby must name a shared one."""
+    settings = plan.settings
+    if settings.is_set(options.CHECKPOINT_DIR) or settings[options.STANDBY]:
+        return False
+    # Results that were only collected end with their script, so its next run needs them all.
+    only_collects = plan.collects and not plan.publishes
+    acknowledges = any(
+        type(source).notify_checkpoint_complete is not Source.notify_checkpoint_complete
+        for source in plan.sources.values()
+    )
+    return settings[options.CHECKPOINT_INTERVAL] > 0 and (acknowledges or not only_collects)
+
+
+def default_directory() -> str:
+    """Each script has its own, since unrelated scripts may give their jobs the same name."""
+    home = os.environ.get("XDG_STATE_HOME", "")
+    if not os.path.isabs(home):
+        home = os.path.expanduser("~/.local/state")
+    script = without_release(script_path() or os.getcwd())
+    label = os.path.splitext(os.path.basename(script))[0][:40]
+    digest = blake2b(os.fsencode(script), digest_size=6).hexdigest()
+    return f"{home}/headrace/checkpoints/{label}-{digest}"
+
+
+def prepare_directory(plan: JobPlan) -> None:
+    """Only the user may enter it, since checkpoints hold the job's data and are pickles."""
+    directory = plan.settings[options.CHECKPOINT_DIR]
+    try:
+        if not os.path.isabs(directory):
+            raise OSError("the user has no home folder")
+        os.makedirs(directory, mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise InvalidJobError(
+            f"checkpoints are on, but their default directory {directory} cannot be made: "
+            f"{error.strerror or error}. Set {options.CHECKPOINT_DIR.key} to another"
+        ) from None
+    folder = job_folder(directory, plan.name)
+    log.info("checkpoints go to %s, since %s is not set", folder, options.CHECKPOINT_DIR.key)
