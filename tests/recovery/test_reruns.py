@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -361,12 +362,26 @@ def test_a_sink_of_the_users_is_compared_if_it_has_a_location(folder, location, 
     assert write() == "12"
 
 
-def test_after_a_run_that_left_no_record_the_start_says_what_may_happen(diagnostics):
+@pytest.mark.parametrize("change", ["input", "place", "fresh"])
+def test_after_a_run_that_left_no_record_only_files_older_than_it_are_refused(
+    folder, diagnostics, change
+):
     run()
     shutil.rmtree("checkpoints/job/runs")  # as the first release leaves the folder
-    assert run() == ["1", "1", "2", "2"]
-    assert "since that run left no record of its input" in diagnostics.messages[-1]
-    assert run() == ["1", "1", "2", "2"]
+    changed_ns = os.stat("in/a").st_ctime_ns
+    os.utime("checkpoints/job/log", ns=(changed_ns + 1,) * 2)
+    with pytest.raises(RestoreError, match=f"It may have read {folder}/in/a"):
+        run()
+    if change == "input":
+        wait_until(
+            lambda: Path("in/a").write_text("3") and os.stat("in/a").st_ctime_ns > changed_ns
+        )
+        assert run() == ["1", "2", "3"]
+        assert "since that run left no record of its input" in diagnostics.messages[-1]
+    elif change == "place":
+        assert run(out="other") == ["1", "2"]
+    else:
+        assert run(settings=FRESH) == run() == ["1", "1", "2", "2"]
 
 
 def test_a_damaged_record_stops_the_start(folder):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from headrace._engine.executors.state_folder import default_directory
+from headrace._engine.executors.state_folder import script_directory
 from headrace.common import WatermarkStrategy
 from headrace.errors import InvalidJobError
 from support.jobs import collect, committed_lines, file_sink, new_env, wait_until
@@ -35,10 +35,30 @@ def test_a_finished_job_is_remembered_there(tmp_path):
     assert committed_lines(tmp_path) == ["1"]
 
 
+def test_runs_that_write_to_different_places_do_not_meet(tmp_path):
+    def copy():
+        (env := new_env(INTERVAL)).from_collection([1]).sink_to(file_sink(tmp_path / "copy"))
+        env.execute("job")
+
+    def publish_some(out):
+        env, before = new_env(INTERVAL), len(committed_lines(out))
+        env.from_source(Ticks(), WatermarkStrategy.no_watermarks(), "t").sink_to(file_sink(out))
+        client = env.execute_async("job")
+        wait_until(lambda: len(committed_lines(out)) > before)
+        client.cancel().result()
+
+    copy()
+    for name in "abab":
+        publish_some(tmp_path / name)
+    copy()
+    assert [committed_lines(tmp_path / name).count("0") for name in "ab"] == [1, 1]
+    assert committed_lines(tmp_path / "copy") == ["1"]
+
+
 def test_each_script_has_a_folder_that_its_releases_share(monkeypatch):
     def folder_of(path):
         monkeypatch.setitem(sys.modules, "__main__", SimpleNamespace(__file__=path))
-        return default_directory()
+        return script_directory()
 
     assert folder_of("/srv/sales/job.py") != folder_of("/srv/refunds/job.py")
     assert folder_of("/srv/releases/1/job.py") == folder_of("/srv/releases/2/job.py")
@@ -71,7 +91,5 @@ def test_a_folder_that_cannot_be_made_stops_the_start(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "file"))
     (env := new_env(INTERVAL)).from_collection([1]).print()
-    with pytest.raises(
-        InvalidJobError, match=r"cannot be made: .* Set execution"
-    ):
+    with pytest.raises(InvalidJobError, match=r"cannot be made: .* Set execution"):
         env.execute()

@@ -29,6 +29,10 @@ class InputPart(ABC):
         """Compare the part with the fingerprint of one that an earlier run read."""
         return Likeness.SAME if earlier == self.fingerprint() else Likeness.OTHER
 
+    def was_there_at(self, time_ns: int) -> bool:
+        """Whether it is known to have been there, as it is now, at that time."""
+        return False
+
 
 @dataclass
 class Whole(InputPart):

@@ -60,7 +60,7 @@ class Job:
         self._is_awaited = plan.collects
         self._lacks_directory = needs_directory(plan)
         if self._lacks_directory and not runs_on_ray(plan):
-            plan.settings[options.CHECKPOINT_DIR] = default_directory()
+            plan.settings[options.CHECKPOINT_DIR] = default_directory(plan)
 
     def run(self) -> None:
         """Run the job to its end, with a single worker on this thread."""

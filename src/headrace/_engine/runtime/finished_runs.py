@@ -8,12 +8,14 @@ its output when it finishes. A new run compares each of its sinks with those rec
 - Anything between the two is refused, since only the user knows what is wanted.
 """
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from headrace._engine.checkpoint.ownership import LogEntry
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.run_records import (
     Fingerprints,
@@ -26,6 +28,7 @@ from headrace._engine.checkpoint.store import FRESH_ADVICE
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.core.reruns import InputPart, Likeness, OutputPlace
 from headrace._engine.core.scripts import ScriptIdentity
+from headrace._engine.core.sinks import Sink
 from headrace._engine.operators.client_sinks import CollectSink, PrintSink
 from headrace._engine.operators.sink import sink_run_id
 from headrace._engine.plan.graph import Partitioning
@@ -56,6 +59,7 @@ class FinishedRuns:
 
     def __init__(self, plan: JobPlan, folder: str | None) -> None:
         self._plan = plan
+        self._folder = folder or ""
         is_bounded = any(source.is_bounded() for source in plan.sources.values())
         self._records = RunRecords(folder) if folder and is_bounded else None
         self._inbound: dict[str, list[EdgePlan]] = defaultdict(list)
@@ -63,6 +67,8 @@ class FinishedRuns:
             self._inbound[edge.target].append(edge)
         self._places: dict[str, OutputPlace] = {}
         self._parts: dict[str, list[InputPart] | None] = {}
+        self._parts_by_key: dict[str, list[tuple[str, InputPart]]] = {}
+        """Each with the id of its source."""
         self._origin: str | None = None
         self._removed: set[str] = set()
         """Sinks' ids for the runs whose output is gone."""
@@ -76,7 +82,9 @@ class FinishedRuns:
             found = {key: sink._output_place() for key, sink in self._plan.sinks.items()}
             self._places = {key: each for key, each in found.items() if each}
 
-    def check(self, splits: Mapping[str, Assignment], origin: Checkpoint | None) -> None:
+    def check(
+        self, splits: Mapping[str, Assignment], origin: Checkpoint | None, last: LogEntry | None
+    ) -> None:
         """Raises if a new run, from the beginning or from a savepoint, would repeat output."""
         if not (self._records and self._places):
             return
@@ -88,6 +96,9 @@ class FinishedRuns:
                 f"{error}, so it is not known what earlier runs of the job have published. To go "
                 f"on, which may repeat output, {FRESH_ADVICE}."
             ) from None
+        is_unrecorded = last and all(run.run_id != last.run_id for run in runs)
+        if last and last.ending == "finished" and is_unrecorded and not origin:
+            self._check_unrecorded(last.run_id)
         # Going back to a savepoint is asked for, and repeats output. Doing so twice is not.
         self._runs = [run for run in runs if not origin or run.origin == self._origin]
         repeats = {key: self._repeat_of(key) for key in self._places}
@@ -123,6 +134,29 @@ class FinishedRuns:
                 f"to both, which repeats that output, {FRESH_ADVICE}."
             )
 
+    def _check_unrecorded(self, run_id: str) -> None:
+        """The first release kept no records. Only local files show what it may have read."""
+        if not self._folder.startswith("/"):
+            return
+        ended_ns = os.stat(f"{self._folder}/log").st_mtime_ns
+        old = {
+            key: part
+            for key, parts in self._parts.items()
+            for part in parts or ()
+            if part.was_there_at(ended_ns)
+        }
+        for key, place in self._places.items():
+            sink = self._plan.sinks[key]
+            can_tell = type(sink).has_output is not Sink.has_output
+            if can_tell and self._reaches(old, key) and sink.has_output(sink_run_id(run_id, key)):
+                part = next(old[each] for each in self._sources_of(key) if each in old)
+                raise RestoreError(
+                    f"the last run of {self._plan.name!r} published to {place.name}, and left no "
+                    f"record of its input. It may have read {part.name}, which is older than its "
+                    "end.\nIf so, that output is complete. If not, or to publish it again, "
+                    f"{FRESH_ADVICE} once."
+                )
+
     def _require_same_script(self, done: _Repeat) -> None:
         """What another script has published from this input is not this one's output."""
         script, earlier = self._plan.script, done.run.script
@@ -152,6 +186,10 @@ class FinishedRuns:
             if source.is_bounded():
                 positions = {name: at for ours in splits[key] for name, at, *_ in ours}
                 self._parts[key] = source._input_parts(positions)
+        self._parts_by_key = defaultdict(list)
+        for key, parts in self._parts.items():
+            for part in parts or ():
+                self._parts_by_key[part.key].append((key, part))
 
     def _repeat_of(self, sink_id: str) -> _Repeat | None:
         """The exact repeat if there is one, or else one that overlaps."""
@@ -181,26 +219,22 @@ class FinishedRuns:
     ) -> _Repeat | None:
         """Parts are matched by their keys, since a source's id changes when the job is edited."""
         earlier = [run.inputs.get(key) for key in output.sources]
+        olds = [(key, old) for each in earlier if each for key in each for old in each[key]]
         shared: dict[str, InputPart] = {}
-        matched: set[int] = set()
-        same = 0
-        for key in sources:
-            parts = self._parts[key] or ()
-            for part in parts:
-                likenesses = {
-                    id(old): part.compare(old)
-                    for each in earlier
-                    for old in (each or {}).get(part.key, ())
-                }
-                if any(each is not Likeness.OTHER for each in likenesses.values()):
-                    shared.setdefault(key, part)
-                matched.update(old for old, each in likenesses.items() if each is Likeness.SAME)
-                same += Likeness.SAME in likenesses.values()
+        same_olds: set[int] = set()
+        same_parts: set[int] = set()
+        for number, (key, old) in enumerate(olds):
+            for source, part in self._parts_by_key.get(key, ()):
+                if source in sources and (likeness := part.compare(old)) is not Likeness.OTHER:
+                    shared.setdefault(source, part)
+                    if likeness is Likeness.SAME:
+                        same_olds.add(number)
+                        same_parts.add(id(part))
         is_exact = (
             None not in earlier
             and all(self._parts[key] is not None for key in sources)
-            and same == sum(len(self._parts[key] or ()) for key in sources)
-            and len(matched) == sum(len(olds) for each in earlier if each for olds in each.values())
+            and len(same_parts) == sum(len(self._parts[key] or ()) for key in sources)
+            and len(same_olds) == len(olds)
         )
         if not (shared and (is_exact or self._reaches(shared, sink_id))):
             return None

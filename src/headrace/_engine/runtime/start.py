@@ -95,7 +95,7 @@ class Starter:
         self.finished_runs.look_up_places()
         is_new = checkpoint is None or checkpoint.folder == self._origin
         if is_new and not (self._plan.settings[options.START_FRESH] or self.store.takes_over):
-            self.finished_runs.check(self._first_splits, checkpoint)
+            self.finished_runs.check(self._first_splits, checkpoint, self.store.previous)
         self._is_accepting = False
 
     def _record_input(self, splits: dict[str, Assignment]) -> None:

@@ -3,9 +3,9 @@
 import dis
 import io
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
-from itertools import islice
+from itertools import accumulate
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -28,7 +28,7 @@ class _Digester(pickle.Pickler):
 
     def persistent_id(self, value: Any) -> Any:
         if isinstance(value, (set, frozenset)):
-            return ["set", _sum_of_digests(list(value))]
+            return ["set", _sum_of_digests(value)]
         if isinstance(value, (type, FunctionType)):
             return value.__qualname__
         return None
@@ -40,9 +40,9 @@ class _Digester(pickle.Pickler):
         return int.from_bytes(blake2b(self._buffer.getvalue(), digest_size=_DIGEST_BYTES).digest())
 
 
-def _sum_of_digests(records: Sequence[Any], count: int | None = None) -> str:
+def _sum_of_digests(records: Iterable[Any]) -> str:
     """Order does not count, since that of a list made from a set differs between processes."""
-    return f"{sum(map(_Digester().digest, islice(records, count))):x}"
+    return f"{sum(map(_Digester().digest, records)):x}"
 
 
 class _Collection(InputPart):
@@ -50,20 +50,17 @@ class _Collection(InputPart):
     name = "the records of a collection"
 
     def __init__(self, records: Sequence[Any]) -> None:
-        self._records = records
-        self._digests = {len(records): _sum_of_digests(records)}
-        """Of the first so many records."""
+        self._sums = [*accumulate(map(_Digester().digest, records))]
+        """Of the digests of the first record, of the first two, and so on."""
 
     def fingerprint(self) -> list[Any]:
-        return [len(self._records), self._digests[len(self._records)]]
+        return [len(self._sums), f"{self._sums[-1]:x}"]
 
     def compare(self, earlier: list[Any]) -> Likeness:
         count, digest = earlier
-        if count < len(self._records) and count not in self._digests:
-            self._digests[count] = _sum_of_digests(self._records, count)
-        if self._digests.get(count) != digest:
+        if count > len(self._sums) or f"{self._sums[count - 1]:x}" != digest:
             return Likeness.OTHER
-        return Likeness.SAME if count == len(self._records) else Likeness.OVERLAPS
+        return Likeness.SAME if count == len(self._sums) else Likeness.OVERLAPS
 
 
 def collection_parts(records: Sequence[Any]) -> list[InputPart] | None:

@@ -1,5 +1,6 @@
 """Whether files are those that an earlier run read, and whether its output is still there."""
 
+import os
 import zlib
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -50,6 +51,10 @@ class _InputFile(InputPart):
                 if has_ends(file, size, head, tail):  # it has grown
                     return Likeness.OVERLAPS
         return Likeness.OTHER
+
+    def was_there_at(self, time_ns: int) -> bool:
+        """Unlike the modification time, the change time also shows when a file was moved in."""
+        return self.key.startswith("/") and os.stat(self.key).st_ctime_ns < time_ns
 
 
 def input_files(paths: Iterable[str], splits: Collection[str] | None) -> list[InputPart]:
