@@ -148,5 +148,7 @@ def test_explain_prints_the_guarantee_at_each_sink_and_runs_nothing(shell, scrip
         "  C: at least once (the sink has no commit, so a restore repeats output)\n"
     )
     assert [path.name for path in tmp_path.iterdir()] == [name]
-    in_memory = shell.headrace("explain", name).ends().out
+    by_default = shell.headrace("explain", name).ends().out
+    assert "/headrace/checkpoints/job-" in by_default and "A: exactly once\n" in by_default
+    in_memory = shell.headrace("explain", "-Dstate.checkpoints.dir=", name).ends().out
     assert "A: exactly once (while the process lives" in in_memory

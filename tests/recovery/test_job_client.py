@@ -74,7 +74,8 @@ def test_the_configured_savepoint_folder_is_the_default(ticking, tmp_path, key):
     [(None, "name a folder"), (f"{__file__}/x", "Not a directory"), ("ftp://x/y", "not supported")],
 )
 def test_a_stop_with_nowhere_to_write_leaves_the_job_running(ticking, folder, message, drain):
-    client = ticking.start(new_env({"execution.checkpointing.interval": 10}))
+    in_memory = {"execution.checkpointing.interval": 10, "execution.checkpointing.dir": ""}
+    client = ticking.start(new_env(in_memory))
     with pytest.raises(CheckpointError, match=message):
         client.stop_with_savepoint(drain, folder).result()
     ticking.wait_for("complete", len(ticking.events("complete")) + 2)

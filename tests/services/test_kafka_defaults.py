@@ -36,7 +36,7 @@ both_sinks = pytest.mark.parametrize("make_sink", [new_sink, old_producer])
 def write_with_checkpoints(sink):
     env = new_env().enable_checkpointing(60_000)
     env.from_collection(["weir"]).add_sink(sink)
-    env.execute("job")
+    env.execute()  # under a name of its own, since a finished job would not publish again
 
 
 def fail_once(number):

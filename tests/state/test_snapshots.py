@@ -149,7 +149,7 @@ def test_a_snapshot_past_a_limit_fails_by_name(tmp_path, records, limit, setting
     env, ledger = hoarding(tmp_path, records, MemoryStateBackend(max_state_size=limit), **settings)
     with pytest.raises(JobExecutionError, match=message) as raised:
         env.execute()
-    assert re.search(r"checkpoint \d+ failed.*FsStateBackend.*3 times", str(raised.value), re.S)
+    assert re.search(r"checkpoint \d+ .*failed.*FsStateBackend.*3 times", str(raised.value), re.S)
     name_past_the_limit, _ = records[-1]
     assert name_past_the_limit not in ledger.records()
 

@@ -46,7 +46,7 @@ def keeping(pairs, tmp_path, directory, **settings):
         "execution.checkpointing.interval": "50 ms",
         "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
     }
-    env = new_env(settings | ({"execution.checkpointing.dir": directory} if directory else {}))
+    env = new_env(settings | {"execution.checkpointing.dir": directory or ""})
     records = env.add_source(ThenSilence(list(pairs), tmp_path / "covered"))
     records.key_by(lambda pair: pair[0]).process(Keep()).uid("keep")
     job = env.execute_async("keeping")

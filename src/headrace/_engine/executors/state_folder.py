@@ -5,13 +5,13 @@ import shutil
 from contextlib import suppress
 from hashlib import blake2b
 
-from headrace._engine.inspection.finding import open_checkpoint
 from headrace._engine.checkpoint.store import job_folder
 from headrace._engine.core import options
 from headrace._engine.core.errors import InvalidJobError, RestoreError
 from headrace._engine.core.log import log
 from headrace._engine.core.scripts import script_path, without_release
 from headrace._engine.core.sources import Source
+from headrace._engine.inspection.finding import open_checkpoint
 from headrace._engine.plan.job_plan import JobPlan
 
 
