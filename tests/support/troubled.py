@@ -11,7 +11,7 @@ from support.jobs import new_env
 from support.scripted import Feed, after_each_record
 from support.watching import WEB
 
-CHECKPOINTS = {"execution.checkpointing.interval": "50 ms"}
+CHECKPOINTS = {"execution.checkpointing.interval": "50 ms", "execution.checkpointing.dir": ""}
 TOLERANT = CHECKPOINTS | {"execution.checkpointing.tolerable-failed-checkpoints": 1_000_000}
 
 

@@ -35,7 +35,8 @@ class Measured(MapFunction):
 @pytest.fixture
 def start(watch, tmp_path):
     def start(settings=WEB):
-        env = new_env({"execution.checkpointing.interval": "50 ms", **settings})
+        in_memory = {"execution.checkpointing.interval": "50 ms", "execution.checkpointing.dir": ""}
+        env = new_env(in_memory | settings)
         feed = Feed(tmp_path / "feed", [1, 2, 6], bounded=False)
         feed.release(3)
         numbers = env.from_source(feed, WatermarkStrategy.no_watermarks(), "feed")
