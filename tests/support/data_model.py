@@ -177,7 +177,9 @@ _comparison("lt", "<", ">", _ORDERS)
 _comparison("gt", ">", "<", _ORDERS)
 _comparison("le", "<=", ">=", "x < y")
 _comparison("ge", ">=", "<=", "x > y")
-_method("__hash__", "", "return self.n() % 2 + 77", "hash(x) ¦ hash((x, 1))" + _LOOK_UPS)
+# A hash is no result by itself, since without an override it may come from an address.
+_HASHES = "hash(x) == 77 ¦ hash((x, 1)) == hash((77, 1))"
+_method("__hash__", "", "return self.n() % 2 + 77", _HASHES + _LOOK_UPS)
 _members("no __hash__", ["__hash__ = None"], "x in SQUARES ¦ len({x}) ¦ {x: 1}[x] ¦ x in {1, 2}")
 
 # Truth and text
