@@ -15,6 +15,12 @@ from headrace.datastream.connectors._kafka.records import PUBLIC
 
 BEGINNING = -2
 """Whichever offset is the earliest when reading starts, since retention may move it."""
+# A broker answers so for a while after it starts, or after it takes a group over.
+_COORDINATOR_NOT_READY = (
+    "COORDINATOR_LOAD_IN_PROGRESS",
+    "COORDINATOR_NOT_AVAILABLE",
+    "NOT_COORDINATOR",
+)
 
 Position = tuple[int, int | None, str]
 """The next offset, the one to stop before, and the topic's id. Checkpoints hold these."""
@@ -185,11 +191,17 @@ class Offsets:
     def _committed(self, group: str) -> dict[Partition, int]:
         partitions = [library().TopicPartition(*each) for each in self._partitions]
         asked = library().ConsumerGroupTopicPartitions(group, partitions)
-        futures = self._admin.list_consumer_group_offsets(
-            [asked], require_stable=True, request_timeout=self._cluster.patience
-        )
         purpose = f"read the offsets of the group {group!r}"
-        offsets = self._cluster.answers(self._admin, purpose, futures)[group].topic_partitions
+        deadline = time.monotonic() + self._cluster.patience
+        while True:
+            futures = self._admin.list_consumer_group_offsets(
+                [asked], require_stable=True, request_timeout=self._cluster.patience
+            )
+            passable = _COORDINATOR_NOT_READY if time.monotonic() < deadline else ()
+            if answers := self._cluster.answers(self._admin, purpose, futures, passable):
+                break
+            time.sleep(0.1)
+        offsets = answers[group].topic_partitions
         for each in offsets:
             if each.error:
                 raise self._cluster.failure(purpose, each.error)
