@@ -1422,6 +1422,7 @@ definitions:
     abort_unfinished: (context)
     commit: (committable)
     create_writer: abstract (context)
+    has_output: (run_id)
   SinkContext:
     (): [get_staging_folder]
     abstract (): [current_processing_time, get_attempt, get_record_type, get_run_id, get_runtime_context,
@@ -1471,8 +1472,8 @@ definitions:
     set_task_off_heap_memory: (task_off_heap_memory)
     set_task_off_heap_memory_mb: (task_off_heap_memory_mb)
   Source:
-    (): [close, get_discovery_interval, get_location, get_poll_interval, get_produced_type, has_finite_splits,
-      is_bounded]
+    (): [close, get_discovery_interval, get_fingerprint, get_location, get_poll_interval, get_produced_type,
+      has_finite_splits, is_bounded]
     add_splits: (positions)
     attribute: [provides_timestamps, skips_bad_records, splits_in_time_order]
     check_resume: (positions, finished)

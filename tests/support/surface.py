@@ -231,7 +231,7 @@ def configuration():
 
 def routes():
     """The page's own files and routes may change."""
-    served = Routes(None, None, "", False).app.routes
+    served = Routes(None, None, None, "", False).app.routes
     public = ("/jobs", "/v1/", "/metrics")
     return sorted(f"{each.method} {each.rule}" for each in served if each.rule.startswith(public))
 
