@@ -79,6 +79,8 @@ class Supervision:
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._requests_lock = threading.RLock()  # a signal's handler makes requests too
         self._takes_requests = True
+        self._has_started = False
+        """While its first attempt is being started, the supervisor looks as if it restarted."""
 
     def open(self) -> None:
         self.supervisor = Supervisor(
@@ -111,7 +113,8 @@ class Supervision:
     def describe(self) -> Answer:
         supervisor = self.supervisor
         latest, shortage = supervisor.store.latest, self._capacity and self._capacity.shortage
-        status = "RESTARTING" if supervisor.is_restarting and not supervisor.outcome else "RUNNING"
+        is_restarting = self._has_started and supervisor.is_restarting and not supervisor.outcome
+        status = "RESTARTING" if is_restarting else "RUNNING"
         return {
             "status": "CREATED" if shortage and not supervisor.attempts else status,
             "pid": os.getpid(),
@@ -133,6 +136,7 @@ class Supervision:
         try:
             while supervisor.outcome is None:
                 seconds = supervisor.tick() - time.monotonic()
+                self._has_started = supervisor.attempts > 0
                 if supervisor.is_restarting:
                     supervisor.inquiries.on_stop()
                 try:

@@ -20,6 +20,7 @@ from headrace._engine.monitor.routes import Routes, Savepoint
 _MIN_TOKEN_LENGTH = 16
 _MAX_CONNECTIONS = 64
 _CLOSING_SECONDS = 0.5
+_MAX_DISCARDED_READS = 16
 
 
 class _Handler(WSGIRequestHandler):
@@ -79,6 +80,12 @@ class WebServer(WSGIServer):
     def _serve(self, request: Any, client_address: Any) -> None:
         with suppress(OSError), keep_from_forks(request):  # a client that goes away is no news
             self.finish_request(request, client_address)
+            # Closing with a refused request's body unread would reset the connection, and the
+            # client could lose the answer.
+            request.shutdown(socket.SHUT_WR)
+            for _ in range(_MAX_DISCARDED_READS):
+                if not request.recv(65536):
+                    break
 
     def close(self) -> None:
         """Whoever has asked the job to stop gets the answer first."""
