@@ -76,7 +76,7 @@ def _names_of(record: Any) -> Sequence[str] | None:
 
 
 @lru_cache(maxsize=256)
-def _places(own: tuple[str, ...], names: tuple[str, ...]) -> list[int] | None:
+def places_of(own: tuple[str, ...], names: tuple[str, ...]) -> list[int] | None:
     """Where a record with the fields `own` has each of `names`, or None to go by position."""
     if not (missing := [name for name in names if name not in own]):
         return list(map(own.index, names))
@@ -98,7 +98,7 @@ def _fields(value: Any, names: list[str], declared: bool) -> list[Any]:
         return fields_of_row(value, names, declared)
     if not declared and len(own) != len(names):  # f0 and f1 are places, which select nothing
         return fields_by_position(value, len(names))
-    if (places := _places(tuple(own), tuple(names))) is None:
+    if (places := places_of(tuple(own), tuple(names))) is None:
         return fields_by_position(value, len(names))
     return [value[place] for place in places]
 

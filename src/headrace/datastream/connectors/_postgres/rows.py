@@ -8,7 +8,7 @@ from headrace._engine.core.arguments import describe
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row
 from headrace.datastream.connectors._postgres.tables import Table
-from headrace.datastream.formats._fitting import _places as places_of
+from headrace.datastream.formats._fitting import places_of
 
 Values = Callable[[Any], Sequence[Any]]
 
