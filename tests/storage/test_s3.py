@@ -100,10 +100,14 @@ def test_a_prepared_upload_is_unseen_until_it_is_completed(s3):
         storage.complete_upload(f"{s3}/deep/unwanted", tickets["deep/unwanted"])
 
 
-def prepared(path, data=b"records"):
-    upload = storage_for(path).create_held(path)
+def prepared(path, data=b"records", spare=None):
+    upload = storage_for(path).create_held(path, spare and str(spare))
     upload.write(data)
     return upload.prepare()
+
+
+def spares_in(checkpoints):
+    return list(checkpoints.glob("*/staged/*/*"))
 
 
 def uploads_in(folder):
@@ -133,7 +137,46 @@ def test_a_spare_stands_in_for_an_upload_that_the_server_has_broken(
     assert f"{s3}/file: the server had lost its upload" in diagnostics.text
 
 
-def test_output_is_missing_if_the_spare_is_broken_too(s3, s3_server):
+@pytest.mark.parametrize("is_late", [False, True])
+@pytest.mark.parametrize("is_on_the_server", [False, True])
+def test_a_spare_file_outlasts_any_number_of_cuts(
+    s3, s3_server, tmp_path, monkeypatch, is_late, is_on_the_server
+):
+    def cut(operation, *given, **named):
+        if operation == "complete_multipart_upload":
+            break_upload(s3_server, named["UploadId"])
+        return call(operation, *given, **named)
+
+    storage, data = storage_for(s3), bytes(range(256)) * (9 << 12)
+    spare = f"{s3_server.new_folder() if is_on_the_server else tmp_path}/spare"
+    ticket = prepared(path := f"{s3}/file", data, spare)
+    assert storage.list(s3) == []
+    with s3_server.stopped():
+        break_upload(s3_server, next(iter(json.loads(ticket))), is_late)
+    bucket, _ = storage._locate(s3)
+    call, first = bucket.call, next(iter(json.loads(ticket)))
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            bucket, "call", lambda *a, **k: (call if k.get("UploadId") == first else cut)(*a, **k)
+        )
+        for _ in range(2):
+            with pytest.raises(FileNotFoundError):
+                storage.complete_upload(path, ticket)
+    storage.complete_upload(path, ticket)
+    assert storage.read_bytes(path) == data
+    assert storage_for(spare).stat(spare) is None
+
+
+def test_a_spare_file_does_not_publish_again_what_has_been_moved_away(s3, tmp_path):
+    storage, ticket = storage_for(s3), prepared(f"{s3}/file", spare=tmp_path / "spare")
+    storage.complete_upload(f"{s3}/file", ticket)
+    storage.delete(f"{s3}/file")
+    with pytest.raises(FileNotFoundError):
+        storage.complete_upload(f"{s3}/file", ticket)
+    assert storage.list(s3) == uploads_in(s3) == []
+
+
+def test_output_is_missing_if_a_spare_upload_is_broken_too(s3, s3_server):
     ticket = prepared(f"{s3}/lost")
     for upload_id in json.loads(ticket):
         break_upload(s3_server, upload_id)
@@ -264,8 +307,9 @@ def test_a_publication_that_the_client_repeats_is_still_its_own(s3, monkeypatch)
     assert storage.publish_if_absent(f"{s3}/entry", b"ours")
 
 
-def test_an_upload_that_has_expired_stops_the_resume_and_the_way_on_works(
-    s3, tmp_path, monkeypatch
+@pytest.mark.parametrize("has_spare", [True, False])
+def test_an_expired_upload_is_made_again_from_its_spare_or_else_named(
+    s3, tmp_path, monkeypatch, has_spare
 ):
     def refuse(self, path, ticket):
         raise ConnectionError("just before the commit")
@@ -275,6 +319,13 @@ def test_an_upload_that_has_expired_stops_the_resume_and_the_way_on_works(
         patch.setattr(type(storage_for(s3)), "complete_upload", refuse)
         write_numbers(s3, settings)
     storage_for(s3).abort_uploads(s3, lambda name: True)
+    [spare] = spares_in(tmp_path)
+    if has_spare:
+        write_numbers(s3, settings)
+        assert read_numbers(s3) == list(range(100))
+        assert spares_in(tmp_path) == []
+        return
+    spare.unlink()
 
     with pytest.raises(JobExecutionError, match=r"is missing.* nor its upload") as caught:
         write_numbers(s3, settings)
@@ -294,9 +345,9 @@ def test_a_resume_aborts_the_uploads_that_no_checkpoint_names(s3, tmp_path, monk
     with monkeypatch.context() as patch, pytest.raises(JobExecutionError, match="just after"):
         patch.setattr(LocalStorage, "publish_if_absent", refuse_once_prepared)
         write_numbers(s3, settings)
-    assert len(uploads_in(s3)) == 2  # one is the spare
+    assert len(uploads_in(s3)) == len(spares_in(tmp_path)) == 1
     write_numbers(s3, settings)
-    assert uploads_in(s3) == []
+    assert uploads_in(s3) == spares_in(tmp_path) == []
     assert read_numbers(s3) == list(range(100))
 
 

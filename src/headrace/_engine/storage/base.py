@@ -125,8 +125,11 @@ class ObjectStorage(Storage):
     """Files can neither grow nor be renamed cheaply, but an upload can be held back."""
 
     @abstractmethod
-    def create_held(self, path: str) -> Upload:
-        """A file that will be prepared, and whose ticket may then be the only way to its bytes."""
+    def create_held(self, path: str, spare_path: str | None = None) -> Upload:
+        """A file that will be prepared, and whose ticket may then be the only way to its bytes.
+
+        If the server can lose an upload, a copy is kept at `spare_path` until it is completed.
+        """
 
     @abstractmethod
     def complete_upload(self, path: str, ticket: str) -> None:

@@ -1,7 +1,6 @@
 """S3 and the servers that speak its protocol. A folder is whatever shares a prefix."""
 
 import errno
-import json
 import os
 import threading
 import time
@@ -14,7 +13,7 @@ from headrace._engine.core.extras import import_extra
 from headrace._engine.storage.base import Entry, ObjectStorage, OutputFile, Upload
 from headrace._engine.storage.lease import LeasedStorage
 from headrace._engine.storage.remote import open_ranges, split
-from headrace._engine.storage.s3_uploads import S3Upload, complete
+from headrace._engine.storage.s3_uploads import S3Upload, complete_ticket
 
 if TYPE_CHECKING:
     from headrace._engine.storage.s3_bucket import Bucket
@@ -51,8 +50,8 @@ class S3Storage(LeasedStorage, ObjectStorage):
     def create(self, path: str) -> OutputFile:
         return S3Upload(path, *self._locate(path), is_held=False)
 
-    def create_held(self, path: str) -> Upload:
-        return S3Upload(path, *self._locate(path), is_held=True)
+    def create_held(self, path: str, spare_path: str | None = None) -> Upload:
+        return S3Upload(path, *self._locate(path), is_held=True, spare_path=spare_path)
 
     def stat(self, path: str) -> Entry | None:
         bucket, key = self._locate(path)
@@ -124,7 +123,8 @@ class S3Storage(LeasedStorage, ObjectStorage):
                 bucket.delete_all(keys)
 
     def complete_upload(self, path: str, ticket: str) -> None:
-        complete(*self._locate(path), json.loads(ticket))
+        bucket, key = self._locate(path)
+        complete_ticket(bucket, path, key, ticket)
 
     def abort_uploads(self, folder: str, is_unwanted: Callable[[str], bool]) -> None:
         bucket, key = self._locate(folder)

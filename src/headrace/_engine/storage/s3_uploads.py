@@ -2,7 +2,9 @@
 
 MinIO deletes what it knows of the parts before it publishes the object, and gives up between the
 two if the client goes away. A timeout, or a kill of either, then destroys output that a checkpoint
-counts on. So a held file has a spare upload of the same bytes, unless the server is Amazon's.
+counts on. So a held file has a spare, unless the server is Amazon's. The spare is an ordinary file
+elsewhere, which no failure to publish it can destroy. If there is no place for one, the spare is a
+second upload.
 """
 
 import errno
@@ -11,7 +13,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from headrace._engine.core.log import log
-from headrace._engine.storage.base import Upload
+from headrace._engine.storage.base import OutputFile, Upload
+from headrace._engine.storage.uris import storage_for
 
 if TYPE_CHECKING:
     from headrace._engine.storage.s3_bucket import Bucket
@@ -21,7 +24,28 @@ _PARTS_UNTIL_DOUBLING = 1000  # an upload may have 10,000
 _COMPLETES_ATOMICALLY = "AmazonS3"
 
 _Uploads = dict[str, list[str]]
-"""The tags of each upload's parts, by its id. A spare comes last. As JSON, it is a ticket."""
+"""The tags of each upload's parts, by its id. A spare upload comes last."""
+_SPARE_FILE = "spare file"
+"""A ticket is the uploads as JSON, and may have the path of a spare under this name."""
+
+
+def complete_ticket(bucket: "Bucket", path: str, key: str, ticket: str) -> None:
+    uploads = json.loads(ticket)
+    spare = uploads.pop(_SPARE_FILE, None)
+    try:
+        complete(bucket, key, uploads)
+    except FileNotFoundError:
+        # A commit deletes the spare, so a file that has been moved away is not published again.
+        entry = spare and storage_for(spare).stat(spare)
+        if not entry or _exists(bucket, key):
+            raise
+        with storage_for(spare).open(spare) as file:
+            storage_for(path).write_durably(path, file, entry.size)
+        log.warning("%s: the server had lost its upload, so the spare is used", path)
+        with suppress(PermissionError):  # it is unseen, and only takes up room
+            bucket.abort_upload(key, next(iter(uploads)))
+    if spare:
+        storage_for(spare).delete(spare)
 
 
 def complete(bucket: "Bucket", key: str, uploads: _Uploads) -> None:
@@ -72,11 +96,15 @@ class _MissingPartError(FileNotFoundError):
 class S3Upload(Upload):
     """A small file that is synced takes one request."""
 
-    def __init__(self, path: str, bucket: "Bucket", key: str, is_held: bool) -> None:
+    def __init__(
+        self, path: str, bucket: "Bucket", key: str, is_held: bool, spare_path: str | None = None
+    ) -> None:
         self._path = path
         self._bucket = bucket
         self._key = key
         self._is_held = is_held
+        self._spare_path = spare_path
+        self._spare: OutputFile | None = None
         self._pending = bytearray()
         self._uploads: _Uploads = {}
         self._parts = 0
@@ -101,11 +129,20 @@ class S3Upload(Upload):
         self._is_synced = True
 
     def prepare(self) -> str:
-        return json.dumps(self._send_rest())
+        ticket: dict[str, Any] = self._send_rest()
+        if spare := self._spare:
+            spare.sync()
+            spare.close()
+            self._spare, ticket[_SPARE_FILE] = None, self._spare_path
+        return json.dumps(ticket)
 
     def close(self) -> None:
         uploads, self._uploads = self._uploads, {}
         self._is_writable, self._pending = False, bytearray()
+        spare, self._spare = self._spare, None
+        if spare and self._spare_path:
+            spare.close()
+            storage_for(self._spare_path).delete(self._spare_path)
         for upload_id in uploads:
             self._bucket.abort_upload(self._key, upload_id)
 
@@ -128,8 +165,13 @@ class S3Upload(Upload):
     def _send(self, size: int) -> None:
         if not self._uploads:
             server = self._begin()
-            if self._is_held and server != _COMPLETES_ATOMICALLY:
+            needs_spare = self._is_held and server != _COMPLETES_ATOMICALLY
+            if needs_spare and self._spare_path:
+                self._spare = storage_for(self._spare_path).create(self._spare_path)
+            elif needs_spare:
                 self._begin()
+        if self._spare:
+            self._spare.write(bytes(self._pending[:size]))
         self._parts += 1
         part = {"Body": self._pending[:size], "PartNumber": self._parts}
         for upload_id, tags in self._uploads.items():

@@ -10,6 +10,7 @@ from headrace._engine.core.log import log
 from headrace._engine.core.sinks import SinkContext
 from headrace._engine.storage.base import ObjectStorage, Storage
 from headrace._engine.storage.uris import storage_for
+from headrace.datastream.connectors._pending import delete_abandoned
 
 _STAGED_SUFFIX = ".inprogress"
 
@@ -80,6 +81,7 @@ def clear_earlier_attempts(folder: str, depth: int, context: SinkContext) -> Non
 
     storage = storage_for(folder)
     if isinstance(storage, ObjectStorage):
+        delete_abandoned(context)
         try:
             storage.abort_uploads(folder, is_left_over)
         except PermissionError as error:  # they cannot be seen, and only take up room

@@ -21,6 +21,7 @@ from headrace.datastream.connectors._file_sink_options import (
 )
 from headrace.datastream.connectors._part_commits import Committable, publish, staged_path
 from headrace.datastream.connectors._part_stream import Compression, PartStream
+from headrace.datastream.connectors._pending import staged_file
 
 _ROLLING_CHECK_MS = 200
 
@@ -43,12 +44,14 @@ class _Part:
     content: Any = None
     """Its encoder or its bulk writer."""
 
-    def __init__(self, target: str, compression: Compression | None, now_ms: int) -> None:
+    def __init__(
+        self, target: str, spare: str | None, compression: Compression | None, now_ms: int
+    ) -> None:
         self._target = target
         self._storage = storage_for(target)
         self._file: OutputFile
         if isinstance(self._storage, ObjectStorage):
-            self._path, self._file = target, self._storage.create_held(target)
+            self._path, self._file = target, self._storage.create_held(target, spare)
         else:
             self._path = staged_path(target)
             self._file = self._storage.create(self._path)
@@ -99,10 +102,9 @@ class PartWriter(SinkWriter):
         self._parts_made = self._next_check_ms = 0
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._max_open = descriptors // 2 if descriptors > 1 else 1 << 20
+        self._is_uploaded = isinstance(storage_for(layout.folder), ObjectStorage)
         self._rolls_at_checkpoints = (
-            layout.rolling._at_checkpoints
-            or layout.publishes_at_once
-            or isinstance(storage_for(layout.folder), ObjectStorage)
+            layout.rolling._at_checkpoints or layout.publishes_at_once or self._is_uploaded
         )
         if not layout.buckets._follows_clock:
             self.write = self._write_to_its_bucket  # type: ignore[method-assign]
@@ -188,8 +190,9 @@ class PartWriter(SinkWriter):
             return part
         if len(self._open) >= self._max_open:
             self._roll(next(iter(self._open)))
+        spare = staged_file(self._context, self._parts_made) if self._is_uploaded else None
         target = "/".join(filter(None, [self._layout.folder, bucket, self._next_name()]))
-        part = self._open[bucket] = _Part(target, self._layout.compression, now_ms)
+        part = self._open[bucket] = _Part(target, spare, self._layout.compression, now_ms)
         part.content = self._new_content(part.stream)
         return part
 

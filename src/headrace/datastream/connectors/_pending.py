@@ -43,9 +43,7 @@ class Prepared(TypedDict):
 class PendingOutput:
     def __init__(self, context: SinkContext) -> None:
         self.writer_id = context.get_writer_id()
-        self._folder = context.get_staging_folder()
-        subtask = context.get_runtime_context().get_index_of_this_subtask()
-        self._prefix = "{}-{}-{}".format(*context.get_attempt(), subtask)
+        self._context = context
         self._parts: list[bytes] = []
         self._size = 0
         self._chunks: list[Chunk] = []
@@ -74,14 +72,20 @@ class PendingOutput:
         return b"".join(parts)
 
     def _stage(self, data: bytes) -> Chunk:
-        if self._folder:
-            path = f"{self._folder}/{self._prefix}-{self._first + len(self._chunks)}"
+        if path := staged_file(self._context, self._first + len(self._chunks)):
             storage_for(path).write_durably(path, io.BytesIO(data), len(data))
         else:  # the checkpoints are in memory, so nothing has to survive a power cut
             descriptor, path = tempfile.mkstemp(prefix="headrace-staged-")
             with os.fdopen(descriptor, "wb") as file:
                 file.write(data)
         return path, crc32(data)
+
+
+def staged_file(context: SinkContext, number: int) -> str | None:
+    """Where a writer may keep its file of this number, if the job has a checkpoint directory."""
+    subtask = context.get_runtime_context().get_index_of_this_subtask()
+    folder, (owner, attempt) = context.get_staging_folder(), context.get_attempt()
+    return folder and f"{folder}/{owner}-{attempt}-{subtask}-{number}"
 
 
 def unpublished(prepared: Prepared, marker: int | None, where: str) -> Iterator[tuple[int, bytes]]:
