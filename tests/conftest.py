@@ -7,7 +7,9 @@ import pytest
 from support.backends import CONFIGURATIONS, backend  # noqa: F401
 from support.jobs import PATIENCE
 
-pytest.register_assert_rewrite("support.tiers")
+pytest.register_assert_rewrite(
+    "support.counting", "support.kafka_windows", "support.processes", "support.tiers"
+)
 
 
 def pytest_addoption(parser):

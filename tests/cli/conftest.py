@@ -2,10 +2,8 @@ import textwrap
 
 import pytest
 
-pytest.register_assert_rewrite("support.counting", "support.processes")
-
-from support.counting import counting  # noqa: E402, F401
-from support.processes import shell  # noqa: E402, F401
+from support.counting import counting  # noqa: F401
+from support.processes import shell  # noqa: F401
 
 PREAMBLE = """\
 import logging, sys

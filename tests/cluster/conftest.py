@@ -3,13 +3,11 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("support.counting", "support.processes")
-
-from servers.ray import RayCluster  # noqa: E402
-from servers.running import running  # noqa: E402
-from servers.s3 import S3Server  # noqa: E402
-from support.counting import Counting  # noqa: E402
-from support.processes import Shell  # noqa: E402
+from servers.ray import RayCluster
+from servers.running import running
+from servers.s3 import S3Server
+from support.counting import Counting
+from support.processes import Shell
 
 NODES = 2
 

@@ -1,10 +1,8 @@
 import pytest
 
-pytest.register_assert_rewrite("support.processes")
-
-from servers.hdfs import hdfs, hdfs_server  # noqa: E402, F401
-from servers.s3 import s3, s3_server  # noqa: E402, F401
-from support.processes import shell  # noqa: E402, F401
+from servers.hdfs import hdfs, hdfs_server  # noqa: F401
+from servers.s3 import s3, s3_server  # noqa: F401
+from support.processes import shell  # noqa: F401
 
 _REMOTE = [pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("hdfs", "s3")]
 
