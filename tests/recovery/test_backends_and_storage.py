@@ -60,7 +60,11 @@ def test_incremental_checkpoints_go_on_after_an_outage(counting, request, file_s
     job.until(counting.advances())
     with request.getfixturevalue(f"{file_system}_server").stopped():
         job.says(rf"checkpoint \d+ in {file_system}://\S+ failed")
-    job.until(counting.advances())
+        committed = len(counting.counts())
+    # The input can run out during a slow restart, so that only the first checkpoint commits more.
+    checkpoint_id = counting.checkpoint_id()
+    job.until(lambda: counting.checkpoint_id() > checkpoint_id + 1)
+    job.until(lambda: len(counting.counts()) > committed)
     job.kill()
     assert "resuming" in counting.finish(parallelism=2).err
     check_nothing_is_left(counting)
