@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from headrace._engine.effects import analysis
 from headrace._engine.native.backend import budget, machine
 from headrace._engine.native.compiler.assumptions import Assumptions
 from support.tiers import on_both_tiers, run_on, wholly_native
@@ -46,6 +47,17 @@ def test_an_operator_past_its_budget_is_interpreted_and_its_neighbour_is_not(mon
     assert run.verdicts[1].startswith(f"big {TOO_LONG}, since it has too much code")
     assert run.verdicts[2] == "Map is native"
     assert sum(each.spent for each in budgets) < 1.1 * budget.OPERATOR_STEPS  # in all plans
+
+
+def test_planning_does_not_grow_with_a_collection(monkeypatch):
+    def looks(count):
+        seen = []
+        monkeypatch.setattr(analysis, "user_code_in", lambda *a: (seen.append(a), walk(*a))[1])
+        wholly_native(lambda env: env.from_collection([(1, 2)] * count).map(lambda v: v[0]))
+        return len(seen)
+
+    walk = analysis.user_code_in
+    assert 0 < looks(10) == looks(500)
 
 
 def test_a_chain_has_a_budget_for_all_its_operators(monkeypatch):

@@ -35,6 +35,8 @@ HOOKS = (
 )
 """The methods that the engine does not call for records or timers."""
 _ENGINE_DEPTH = 5
+_HOLD_NO_CODE = "_runtime_context", "_collection"
+"""A source does not call the records of its collection, and there may be millions of them."""
 _MAX_READINGS = 100
 
 
@@ -127,7 +129,7 @@ def user_code_in(thing: Any, depth: int = _ENGINE_DEPTH) -> Iterator[Any]:
     elif is_engine(getattr(thing, "__func__", thing) if isinstance(thing, CODE) else cls):
         owner = thing.__self__ if hasattr(thing, "__func__") else thing
         cells = getattr(thing, "__closure__", None) or ()
-        parts = [v for name, v in namespace_of(owner).items() if name != "_runtime_context"]
+        parts = [v for name, v in namespace_of(owner).items() if name not in _HOLD_NO_CODE]
         parts = [] if isinstance(thing, type) else [*parts, *(c.cell_contents for c in cells)]
     else:
         is_data = is_value_class(cls) or (is_library(cls) and not callable(thing))

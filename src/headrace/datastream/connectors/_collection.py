@@ -29,11 +29,11 @@ class CollectionSource(Source):
         if type_info is not None:
             require_instance("from_collection", type_info, TypeInformation)
         self._type_info = type_info
-        self._records: list[Any] = []
+        self._collection: list[Any] = []
         convert = converter(type_info)
         for index, record in enumerate(collection):
             try:
-                self._records.append(isolate(convert(record) if convert else record))
+                self._collection.append(isolate(convert(record) if convert else record))
             except (BadRecordError, TypeError) as error:
                 raise BadRecordError(f"from_collection(), at index {index}: {error}") from None
 
@@ -41,19 +41,19 @@ class CollectionSource(Source):
         return self._type_info
 
     def get_location(self) -> str:
-        return f"a collection of {count_of(len(self._records), 'record')}"
+        return f"a collection of {count_of(len(self._collection), 'record')}"
 
     def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
-        return collection_parts(self._records)
+        return collection_parts(self._collection)
 
     def _place_of(self, split: str, number: int | None) -> str:
         return "the collection" if number is None else f"the collection, item {number}"
 
     def _share_read(self, split: str, position: int | None) -> float:
-        return position / len(self._records) if position else 0
+        return position / len(self._collection) if position else 0
 
     def read(self, split: str, position: int | None) -> Iterator[Reading]:
-        for start in range(position or 0, len(self._records), _BLOCK_RECORDS):
-            block = self._records[start : start + _BLOCK_RECORDS]
+        for start in range(position or 0, len(self._collection), _BLOCK_RECORDS):
+            block = self._collection[start : start + _BLOCK_RECORDS]
             stop = start + len(block)
             yield numbered(block, range(start, stop)), stop
