@@ -69,6 +69,9 @@ class Mesh:
         self._alarm_bell.setblocking(False)
         self._selector.register(self._alarm, selectors.EVENT_READ)
         self._buffer = memoryview(bytearray(_READ_BYTES))
+        # Once glibc has freed a block this large, it keeps twice as much free memory. Otherwise it
+        # gives the chunks that were read back to the system, and their pages fault again.
+        bytes(_SOCKET_BYTES)
 
     def connect(
         self,
