@@ -35,6 +35,8 @@ HOOKS = (
 )
 """The methods that the engine does not call for records or timers."""
 _ENGINE_DEPTH = 5
+_TABLE_ROWS = 1024
+"""The engine's long tables have a row for each split, and all of those hold the same code."""
 _HOLD_NO_CODE = "_runtime_context", "_collection"
 """A source does not call the records of its collection, and there may be millions of them."""
 _MAX_READINGS = 100
@@ -125,7 +127,8 @@ def user_code_in(thing: Any, depth: int = _ENGINE_DEPTH) -> Iterator[Any]:
     """The user's functions and objects that this is, or that one of the engine's objects holds."""
     cls: Any = type(thing)
     if cls in (list, tuple):
-        parts = thing
+        is_table = bool(thing) and type(thing[0]) is tuple
+        parts = thing[:_TABLE_ROWS] if is_table else thing
     elif is_engine(getattr(thing, "__func__", thing) if isinstance(thing, CODE) else cls):
         owner = thing.__self__ if hasattr(thing, "__func__") else thing
         cells = getattr(thing, "__closure__", None) or ()
