@@ -5,7 +5,7 @@ import pyarrow.dataset
 import pytest
 
 from headrace.common import Encoder, Row
-from headrace.datastream.connectors.base import DeliveryGuarantee, Source
+from headrace.datastream.connectors.base import DeliveryGuarantee
 from headrace.datastream.connectors.file_system import FileSink, OutputFileConfig, RollingPolicy
 from headrace.datastream.formats.avro import AvroBulkWriters, AvroSchema
 from headrace.datastream.formats.csv import CsvBulkWriters, CsvSchema
@@ -14,6 +14,7 @@ from headrace.datastream.formats.parquet import ParquetBulkWriters
 from headrace.table import DataTypes
 from support.interrupted import read
 from support.jobs import committed_files, committed_lines, file_sink, new_env, wait_until
+from support.silent_source import ThenSilent
 
 HOUR = 3_600_000
 ROW = DataTypes.ROW([DataTypes.FIELD("n", DataTypes.INT())])
@@ -26,19 +27,6 @@ WRITERS = {
     "json": lambda: JsonBulkWriters.for_row_type(ROW),
     "avro": lambda: AvroBulkWriters.for_generic_record(AvroSchema.parse_string(AVRO)),
 }
-
-
-class ThenSilent(Source):
-    def __init__(self, records):
-        self.records = records
-
-    def is_bounded(self):
-        return False
-
-    def read(self, split, position):
-        yield self.records, 1
-        while True:
-            yield [], 1
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ from headrace.datastream.connectors.jdbc import JdbcExecutionOptions
 from headrace.errors import InvalidJobError, JobExecutionError
 from support import striking
 from support.jobs import file_sink, new_env, wait_until
-from support.postgres_jobs import PAIR, ThenSilent, jdbc_sink
+from support.postgres_jobs import PAIR, jdbc_sink
+from support.silent_source import ThenSilent
 
 pytestmark = pytest.mark.postgres
 

@@ -9,7 +9,8 @@ from headrace.common import Row, RowKind, Types, WatermarkStrategy
 from headrace.datastream.connectors.postgres import PostgresSink
 from headrace.errors import InvalidJobError, JobExecutionError
 from support.jobs import new_env, wait_until
-from support.postgres_jobs import ThenSilent, jdbc_sink, write
+from support.postgres_jobs import jdbc_sink, write
+from support.silent_source import ThenSilent
 
 pytestmark = pytest.mark.postgres
 

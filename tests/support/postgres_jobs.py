@@ -1,25 +1,11 @@
 """Small jobs that write to the tests' Postgres."""
 
 from headrace.common import Types
-from headrace.datastream.connectors.base import Source
 from headrace.datastream.connectors.jdbc import JdbcConnectionOptions, JdbcSink
 from servers.postgres import PASSWORD, USER
 from support.jobs import new_env
 
 PAIR = Types.ROW([Types.STRING(), Types.INT()])
-
-
-class ThenSilent(Source):
-    def __init__(self, records):
-        self.records = records
-
-    def is_bounded(self):
-        return False
-
-    def read(self, split, position):
-        yield self.records, 1
-        while True:
-            yield [], 1
 
 
 def jdbc_sink(database, sql, row_type=PAIR, execution=None, query="", user=USER, password=PASSWORD):
