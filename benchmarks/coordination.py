@@ -21,8 +21,8 @@ from headrace._engine.checkpoint.writing import TaskPart
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.elements import Barrier
 from headrace._engine.plan.planner import plan_job
-from headrace._engine.runtime.messages import Acknowledge, Ready
-from headrace._engine.runtime.supervisor import Supervisor
+from headrace._engine.protocol.messages import Acknowledge, Ready
+from headrace._engine.supervisor.supervisor import Supervisor
 from headrace.common import Configuration, Encoder, Time, WatermarkStrategy
 from headrace.datastream import StreamExecutionEnvironment
 from headrace.datastream.connectors.file_system import FileSink

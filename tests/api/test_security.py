@@ -6,7 +6,7 @@ import pytest
 
 from headrace._engine.core.secrets import path_without_secrets, without_secrets
 from headrace._engine.core.settings import Settings
-from headrace._engine.executors.tls import Certificates
+from headrace._engine.transport.tls import Certificates
 from headrace.errors import InvalidJobError
 from support.jobs import new_env
 from support.processes import shell  # noqa: F401

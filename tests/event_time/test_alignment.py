@@ -132,7 +132,7 @@ def test_a_held_split_does_not_go_idle():
 
 
 def test_a_split_that_never_had_a_record_holds_nothing_for_long(tmp_path, monkeypatch):
-    monkeypatch.setattr("headrace._engine.runtime.pacing._FIRST_WATERMARK_SECONDS", 0.05)
+    monkeypatch.setattr("headrace._engine.worker.pacing._FIRST_WATERMARK_SECONDS", 0.05)
     feed = Pausing(tmp_path, {"empty": [], "fast": SPLITS["fast"]}, bounded=False)
     feed.release(10, "fast")
     assert (

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from headrace._engine.core.settings import Settings
-from headrace._engine.runtime.tiering import Tiering
+from headrace._engine.worker.tiering import Tiering
 from headrace.common import Types
 from headrace.datastream import MapFunction
 from headrace.datastream.state import ValueStateDescriptor

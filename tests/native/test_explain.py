@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from headrace._engine.executors import launch
-from headrace._engine.runtime.tier_report import tiers_by_operator
+from headrace._engine.client import launch
+from headrace._engine.explain.tier_report import tiers_by_operator
 from headrace.common import Types, WatermarkStrategy
 from headrace.datastream import SourceFunction
 from support.jobs import new_env

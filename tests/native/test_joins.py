@@ -3,8 +3,8 @@
 import pytest
 
 from headrace._engine.native.stages.interval_join import IntervalJoinStage
-from headrace._engine.runtime import outlet
-from headrace._engine.runtime.gate import Gate
+from headrace._engine.worker import outlet
+from headrace._engine.worker.gate import Gate
 from headrace.common import Row, Time
 from headrace.datastream import FlatJoinFunction, OutputTag, ProcessJoinFunction
 from headrace.datastream.window import (

@@ -11,7 +11,7 @@ from headrace._engine.native.backend.memory import Region
 from headrace._engine.native.descriptors import packed
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.exchange import ExchangeStage
-from headrace._engine.runtime import task
+from headrace._engine.worker import task
 from headrace.common import Time, Types, WatermarkStrategy
 from headrace.common.watermark_strategy import WatermarkGenerator
 from headrace.datastream import KeyedProcessFunction

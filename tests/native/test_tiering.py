@@ -9,8 +9,8 @@ from headrace._engine.core.elements import Batch
 from headrace._engine.core.settings import Settings
 from headrace._engine.native import tier
 from headrace._engine.native.chain import NativeChain
-from headrace._engine.runtime import tiering
-from headrace._engine.runtime.tiering import Tiering
+from headrace._engine.worker import tiering
+from headrace._engine.worker.tiering import Tiering
 from headrace.common import WatermarkStrategy
 from headrace.datastream import KeyedStream
 from headrace.datastream.connectors.base import Source

@@ -6,8 +6,8 @@ from unittest import mock
 
 import pytest
 
-from headrace._engine.runtime.source_task import SourceTask
-from headrace._engine.runtime.turns import Turns
+from headrace._engine.worker.source_task import SourceTask
+from headrace._engine.worker.turns import Turns
 
 
 def source(name, time, has_work=True):

@@ -11,9 +11,9 @@ from pickle import PickleBuffer
 
 import pytest
 
-from headrace._engine.executors.links import Credentials, Door, Link, dial, listen_on
-from headrace._engine.executors.mesh import Mesh
-from headrace._engine.executors.tls import Certificates
+from headrace._engine.transport.connections import Credentials, Door, Link, dial, listen_on
+from headrace._engine.transport.mesh import Mesh
+from headrace._engine.transport.tls import Certificates
 from servers.certificates import make_certificates
 
 

@@ -6,7 +6,7 @@ from pickle import PickleBuffer
 
 import pytest
 
-from headrace._engine.executors.mesh import Mesh
+from headrace._engine.transport.mesh import Mesh
 
 
 def test_frames_and_their_buffers_survive_a_narrow_socket():

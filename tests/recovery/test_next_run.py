@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from headrace._engine.core.scripts import ScriptIdentity
+from headrace._engine.process.scripts import ScriptIdentity
 from headrace.common import WatermarkStrategy
 from headrace.datastream import stream_execution_environment
 from headrace.errors import JobExecutionError, RestoreError

@@ -11,7 +11,7 @@ import pytest
 
 from headrace._engine.core import places
 from headrace._engine.core.following import Followed
-from headrace._engine.runtime.origins import SplitIds
+from headrace._engine.supervisor.origins import SplitIds
 from headrace.common import Duration, Time, Types, WatermarkStrategy
 from headrace.common.watermark_strategy import Watermark, WatermarkGenerator
 from headrace.datastream import (

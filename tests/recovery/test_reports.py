@@ -89,7 +89,7 @@ def test_bad_input_is_hidden_but_placed(tmp_path, capsys):
 def test_the_full_traceback_has_the_engines_frames(flows):
     text = report(flows({"execution.errors.full-traceback": True}).map(share))
     assert "Traceback (most recent call last)" in text
-    assert "_engine/runtime/task.py" in text
+    assert "_engine/worker/task.py" in text
 
 
 def test_pdb_opens_in_the_failing_frame_and_nothing_restarts(flows, monkeypatch, capsys):

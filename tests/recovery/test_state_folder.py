@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from headrace._engine.executors.state_folder import script_directory
+from headrace._engine.client.state_folder import script_directory
 from headrace.common import WatermarkStrategy
 from headrace.errors import InvalidJobError
 from support.jobs import collect, committed_lines, file_sink, new_env, wait_until

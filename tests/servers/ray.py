@@ -10,7 +10,7 @@ from pathlib import Path
 from servers.hosts import Host
 
 RAY = str(Path(sys.executable).with_name("ray"))
-WORKER = "executors.cluster.node"
+WORKER = "_engine.cluster.node"
 COORDINATOR = "ray::Coordinator"
 _NUMBERS = itertools.count(3)
 

@@ -5,9 +5,9 @@ import random
 from functools import partial
 
 from headrace._engine.checkpoint.store import Submission
-from headrace._engine.runtime.messages import Complete, Failure, Shutdown
-from headrace._engine.runtime.supervisor import Supervisor
-from headrace._engine.runtime.worker import Worker
+from headrace._engine.protocol.messages import Complete, Failure, Shutdown
+from headrace._engine.supervisor.supervisor import Supervisor
+from headrace._engine.worker.worker import Worker
 from simulation.world import Alarm, Pipe, Process
 
 

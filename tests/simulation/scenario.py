@@ -9,8 +9,8 @@ from unittest.mock import patch
 from headrace._engine.checkpoint.sealed import unseal
 from headrace._engine.core.errors import HeadraceError
 from headrace._engine.core.log import log
-from headrace._engine.runtime.messages import Failure
-from headrace._engine.runtime.requests import Interrupt, SavepointRequest
+from headrace._engine.protocol.messages import Failure
+from headrace._engine.protocol.requests import Interrupt, SavepointRequest
 from headrace._engine.storage.uris import SCHEMES
 from simulation import job
 from simulation.cluster import Owner

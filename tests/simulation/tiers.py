@@ -8,7 +8,7 @@ from unittest.mock import patch
 from headrace._engine.core import options
 from headrace._engine.native.chain import NativeChain
 from headrace._engine.native.tier import Tier
-from headrace._engine.runtime.tiering import Tiering
+from headrace._engine.worker.tiering import Tiering
 
 INTERPRETED, NATIVE, MIXED = "interpreted", "native", "mixed"
 _LATEST_START_SECONDS = 0.15

@@ -7,8 +7,8 @@ import weakref
 
 import pytest
 
-from headrace._engine.core.collector import seldom_collecting
-from headrace._engine.executors import garbage
+from headrace._engine.process import gc_schedule
+from headrace._engine.process.gc_thresholds import seldom_collecting
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.state.tables import Declaration, HeapTables
 from headrace.common import Types, WatermarkStrategy
@@ -27,23 +27,23 @@ class Cycle:
 def heap_is_small(monkeypatch):
     """Whatever earlier tests have left in this process."""
     gc.collect()
-    monkeypatch.setattr(garbage, "_LARGE_HEAP_BLOCKS", sys.getallocatedblocks() + 200_000)
+    monkeypatch.setattr(gc_schedule, "_LARGE_HEAP_BLOCKS", sys.getallocatedblocks() + 200_000)
 
 
 @pytest.fixture
 def sweeper():
     gc.disable()
-    yield garbage.Sweeper()
+    yield gc_schedule.Sweeper()
     gc.enable()
 
 
-def take_turns(sweeper, count=garbage._YOUNG_TURNS):
+def take_turns(sweeper, count=gc_schedule._YOUNG_TURNS):
     for _ in range(count):
         sweeper.take_turn()
 
 
 def test_an_idle_job_frees_the_cycles_of_its_last_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(garbage, "_TURN_SECONDS", 0.01)
+    monkeypatch.setattr(gc_schedule, "_TURN_SECONDS", 0.01)
     freed = tmp_path / "freed"
 
     def leave_a_cycle(record):
@@ -130,7 +130,7 @@ def test_old_cycles_wait_until_the_heap_has_doubled(sweeper, monkeypatch):
     take_turns(sweeper)
     assert seen() is not None
 
-    monkeypatch.setattr(garbage, "_LARGE_HEAP_BLOCKS", math.inf)
+    monkeypatch.setattr(gc_schedule, "_LARGE_HEAP_BLOCKS", math.inf)
     doubled = 2 * sys.getallocatedblocks()
     monkeypatch.setattr(sys, "getallocatedblocks", lambda: doubled)
     take_turns(sweeper)

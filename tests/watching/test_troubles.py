@@ -7,9 +7,9 @@ import pytest
 
 from headrace._engine.core.clock import Clock
 from headrace._engine.monitor.control import ask
-from headrace._engine.runtime.history import History
-from headrace._engine.runtime.messages import Failure
-from headrace._engine.runtime.totals import JobTotals, Totals, WorkerTotals
+from headrace._engine.protocol.messages import Failure
+from headrace._engine.protocol.totals import JobTotals, Totals, WorkerTotals
+from headrace._engine.supervisor.history import History
 from headrace.common import WatermarkStrategy
 from support.jobs import new_env, wait_until
 from support.scripted import Feed

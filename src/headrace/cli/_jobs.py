@@ -149,7 +149,7 @@ def _rescale(asked: argparse.Namespace) -> None:
 def _place(asked: argparse.Namespace) -> _Place:
     if not asked.ray:
         return control
-    from headrace._engine.executors.cluster.connection import Cluster
+    from headrace._engine.cluster.connection import Cluster
 
     return Cluster(asked.ray)
 

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from headrace._engine.core import options
-from headrace._engine.core.aliasing import alias_pyflink
 from headrace._engine.core.errors import HeadraceError, InvalidJobError, JobExecutionError
 from headrace._engine.core.log import log
 from headrace._engine.core.settings import COMMAND_LINE
+from headrace._engine.process.pyflink_alias import alias_pyflink
 from headrace.cli._jobs import ray_address
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _run(asked: argparse.Namespace) -> int:
-    from headrace._engine.executors.launch import BEFORE_START, LIVE_JOBS, UNHEARD_FAILURES
+    from headrace._engine.client.launch import BEFORE_START, LIVE_JOBS, UNHEARD_FAILURES
 
     flags = {
         options.RECOVERY_PATH.key: asked.origin,
@@ -128,7 +128,7 @@ def _run(asked: argparse.Namespace) -> int:
 
 
 def _require_ray(plan: "JobPlan") -> None:
-    from headrace._engine.executors.launch import runs_on_ray
+    from headrace._engine.client.launch import runs_on_ray
 
     if not runs_on_ray(plan):
         raise InvalidJobError("--detached needs a cluster to leave the job on: add --ray ADDRESS")
@@ -139,8 +139,8 @@ def _open_port(plan: "JobPlan") -> None:
 
 
 def _explain(asked: argparse.Namespace) -> int:
-    from headrace._engine.executors.launch import BEFORE_START
-    from headrace._engine.runtime.explain import explain, explain_as_json
+    from headrace._engine.client.launch import BEFORE_START
+    from headrace._engine.explain.plan_text import explain, explain_as_json
 
     def show(plan: "JobPlan") -> None:
         print(explain_as_json(plan) if asked.json else explain(plan))

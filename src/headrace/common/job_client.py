@@ -10,7 +10,7 @@ from headrace.common.job_id import JobID
 from headrace.common.job_status import JobStatus
 
 if TYPE_CHECKING:
-    from headrace._engine.executors.launch import Job
+    from headrace._engine.client.launch import Job
 
 __all__ = ["JobClient"]
 

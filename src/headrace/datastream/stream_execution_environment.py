@@ -8,25 +8,25 @@ import sys
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
+from headrace._engine.client.launch import Job
+from headrace._engine.client.refusals import starting
 from headrace._engine.core import options
 from headrace._engine.core.arguments import require_instance, require_path
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
 from headrace._engine.core.functions import as_function
 from headrace._engine.core.io_functions import ParallelSourceFunction, SourceFunction
-from headrace._engine.core.scripts import ScriptIdentity
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.sources import Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.core.watermarks import WatermarkStrategy
-from headrace._engine.executors.launch import Job
-from headrace._engine.executors.refusals import starting
+from headrace._engine.explain.plan_text import plan_as_json
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.source import SourceOperator
 from headrace._engine.operators.source_function import SourceFunctionOperator
 from headrace._engine.plan.graph import Node, Origin
 from headrace._engine.plan.planner import plan_job
-from headrace._engine.runtime.explain import plan_as_json
+from headrace._engine.process.scripts import ScriptIdentity
 from headrace.common.job_client import JobClient
 from headrace.common.job_execution_result import JobExecutionResult
 from headrace.datastream._environment_settings import EnvironmentSettings

@@ -22,7 +22,7 @@ def located(call: str, path: Path, configuration: Configuration | None = None) -
     """Its one spelling, with its storage ready. Without keys of its own, it shares the last."""
     folder = absolute(require_path(call, path))
     if not os.path.isabs(folder) and (storage_keys := Settings.load(configuration).storage_keys):
-        from headrace._engine.executors.launch import LIVE_JOBS
+        from headrace._engine.client.launch import LIVE_JOBS
 
         keys.configure(storage_keys, others_are_running=bool(LIVE_JOBS))
     return folder

@@ -12,7 +12,7 @@ from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.naming import public
-from headrace._engine.executors.supervision import Supervision
+from headrace._engine.hosts.supervision import Supervision
 from headrace._engine.operators.crashing import RECORDS_READ, Crash, CrashingSource, InjectedCrash
 from headrace._engine.operators.source import SourceOperator
 from headrace._engine.plan.graph import with_ancestors

@@ -13,7 +13,7 @@ from headrace._engine.core.naming import public
 from headrace._engine.core.process_functions import TimeDomain
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.watermarks import WatermarkStrategy
-from headrace._engine.executors.by_hand import HandDriven, ManualClock
+from headrace._engine.harness.manual_run import HandDriven, ManualClock
 from headrace._engine.inspection.entries import Entry
 from headrace._engine.operators.async_wait import AsyncOperator
 from headrace._engine.operators.base import Output

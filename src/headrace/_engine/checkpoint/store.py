@@ -17,7 +17,7 @@ from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.checkpoint.shared_files import SharedFiles
 from headrace._engine.core.errors import OwnershipError, RestoreError
 from headrace._engine.core.log import log
-from headrace._engine.core.scripts import ScriptIdentity
+from headrace._engine.process.scripts import ScriptIdentity
 from headrace._engine.storage.remote import start_daemon
 from headrace._engine.storage.uris import storage_for
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from headrace._engine.core.errors import HeadraceError
-from headrace._engine.core.forks import keep_from_forks
+from headrace._engine.process.forks import keep_from_forks
 
 Answer = dict[str, Any]
 

@@ -6,7 +6,7 @@ from headrace._engine.monitor.picture import Picture, known_time
 from headrace._engine.monitor.why import findings
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.source import BAD_RECORDS
-from headrace._engine.runtime.totals import RECORDS_IN, RECORDS_OUT
+from headrace._engine.protocol.totals import RECORDS_IN, RECORDS_OUT
 
 _MAX_INPUTS = 16
 

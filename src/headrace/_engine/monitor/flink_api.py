@@ -6,7 +6,7 @@ from headrace._engine.core import options
 from headrace._engine.monitor.control import Answer
 from headrace._engine.monitor.picture import Picture
 from headrace._engine.plan.job_plan import JobPlan
-from headrace._engine.runtime.history import COMPLETED, FAILED, IN_PROGRESS, CheckpointRecord
+from headrace._engine.supervisor.history import COMPLETED, FAILED, IN_PROGRESS, CheckpointRecord
 
 _NEVER = 2**63 - 1
 

@@ -14,10 +14,10 @@ from headrace._engine.core.errors import HeadraceError
 from headrace._engine.monitor.control import Answer
 from headrace._engine.monitor.picture import Picture, state_of
 from headrace._engine.plan.job_plan import JobPlan
-from headrace._engine.runtime.inquiries import Inquiry, Situation
-from headrace._engine.runtime.messages import Failure
-from headrace._engine.runtime.statistics import LookUp, Survey
+from headrace._engine.protocol.messages import Failure
+from headrace._engine.protocol.statistics import LookUp, Survey
 from headrace._engine.state.key_groups import groups_by_slot, owner_of, slot_of
+from headrace._engine.supervisor.inquiries import Inquiry, Situation
 
 _FRESH_SECONDS = 0.4
 _RATE_SECONDS = 3

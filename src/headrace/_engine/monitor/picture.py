@@ -8,8 +8,8 @@ from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.monitor.control import Answer
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.plan.lookups import distinct_names
-from headrace._engine.runtime.inquiries import Situation
-from headrace._engine.runtime.statistics import OperatorStatistics, TaskStatistics
+from headrace._engine.protocol.statistics import OperatorStatistics, TaskStatistics
+from headrace._engine.supervisor.inquiries import Situation
 
 _SILENT_SECONDS = 3
 """After this long without a record, an average since the task's start would mislead."""

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from headrace._engine.monitor.picture import Picture, Subtask
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.source import BAD_RECORDS
-from headrace._engine.runtime.history import COMPLETED, FAILED, IN_PROGRESS
+from headrace._engine.supervisor.history import COMPLETED, FAILED, IN_PROGRESS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -11,7 +11,7 @@ from headrace._engine.monitor.control import Answer
 from headrace._engine.monitor.finding import BLOCKED, finding
 from headrace._engine.monitor.picture import Picture, known_time
 from headrace._engine.monitor.tracing import Node, Tracer
-from headrace._engine.runtime.statistics import InputTime
+from headrace._engine.protocol.statistics import InputTime
 from headrace._engine.time.stalls import describe_time
 
 _STILL_SECONDS = 2

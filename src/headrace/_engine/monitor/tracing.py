@@ -12,7 +12,7 @@ from typing import NamedTuple
 from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.monitor.picture import Picture, Subtask
 from headrace._engine.plan.lookups import senders
-from headrace._engine.runtime.statistics import InputTime, OperatorStatistics
+from headrace._engine.protocol.statistics import InputTime, OperatorStatistics
 
 
 class Node(NamedTuple):

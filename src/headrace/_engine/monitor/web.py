@@ -10,12 +10,12 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
 from headrace._engine.core import options
 from headrace._engine.core.errors import InvalidJobError
-from headrace._engine.core.forks import keep_from_forks
 from headrace._engine.core.log import log
 from headrace._engine.core.secrets import without_secrets
 from headrace._engine.monitor.observer import Observer
 from headrace._engine.monitor.open_pages import OpenPages
 from headrace._engine.monitor.routes import Routes, Savepoint
+from headrace._engine.process.forks import keep_from_forks
 
 _MIN_TOKEN_LENGTH = 16
 _MAX_CONNECTIONS = 64

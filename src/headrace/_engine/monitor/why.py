@@ -9,7 +9,7 @@ from headrace._engine.monitor.finding import BLOCKED, finding
 from headrace._engine.monitor.picture import Picture
 from headrace._engine.monitor.stalls import stalls
 from headrace._engine.operators.base import LATE_RECORDS
-from headrace._engine.runtime.history import FAILED, IN_PROGRESS, CheckpointRecord
+from headrace._engine.supervisor.history import FAILED, IN_PROGRESS, CheckpointRecord
 
 _UNANSWERED_SECONDS = 2
 _OWN_WORK_SECONDS = 10

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 
 from headrace._engine.core import options
 from headrace._engine.core.process_functions import OutputTag
-from headrace._engine.core.scripts import ScriptIdentity
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.sinks import Sink
 from headrace._engine.core.sources import Source
@@ -12,6 +11,7 @@ from headrace._engine.operators.client_sinks import CollectSink, PrintSink
 from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.sink_function import SinkFunctionOperator
 from headrace._engine.plan.graph import Partitioning
+from headrace._engine.process.scripts import ScriptIdentity
 
 
 @dataclass

@@ -14,8 +14,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
-from headrace._engine.core.collector import allow_objects
 from headrace._engine.core.errors import CheckpointError, RestoreError
+from headrace._engine.process.gc_thresholds import allow_objects
 from headrace._engine.state.copying import ATOMS, isolate
 from headrace._engine.state.key_groups import groups_by_slot, slot_of, slots_of
 from headrace._engine.state.serializer import Serializer, find_unpicklable

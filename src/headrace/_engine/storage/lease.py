@@ -19,9 +19,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from headrace._engine.core.forks import keep_from_forks
 from headrace._engine.core.log import log
 from headrace._engine.core.option_values import duration
+from headrace._engine.process.forks import keep_from_forks
 from headrace._engine.storage.base import Storage
 from headrace._engine.storage.keys import parsed
 from headrace._engine.storage.remote import start_daemon

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from headrace._engine.core.forks import keep_from_forks
+from headrace._engine.process.forks import keep_from_forks
 from headrace._engine.storage.base import Entry, OutputFile, Storage
 
 

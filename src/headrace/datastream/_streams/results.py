@@ -5,7 +5,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
-    from headrace._engine.executors.launch import Job
+    from headrace._engine.client.launch import Job
 
 
 class CloseableIterator:

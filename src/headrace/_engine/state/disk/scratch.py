@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from headrace._engine.core.errors import InvalidJobError
-from headrace._engine.core.forks import keep_from_forks
+from headrace._engine.process.forks import keep_from_forks
 
 _PREFIX = "headrace-rocksdb-"
 _LOCKED = "locked"

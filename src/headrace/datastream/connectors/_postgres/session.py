@@ -8,8 +8,8 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 from headrace._engine.core.errors import BadRecordError, InvalidJobError
-from headrace._engine.core.forks import keep_from_forks
 from headrace._engine.core.log import log
+from headrace._engine.process.forks import keep_from_forks
 
 T = TypeVar("T")
 Connection = psycopg.Connection[tuple[Any, ...]]

@@ -1,1 +1,0 @@
-"""Where workers run, and the thread that supervises them."""

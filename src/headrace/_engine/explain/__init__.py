@@ -1,0 +1,1 @@
+"""What `headrace explain` says about a job without running it."""

@@ -1,0 +1,1 @@
+"""Runs a plan one call at a time, for the test harness."""

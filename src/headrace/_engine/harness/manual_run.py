@@ -1,0 +1,223 @@
+"""A plan's operators, run one call at a time on the caller's thread and on the caller's clock."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from headrace._engine.checkpoint.metadata import Metadata, OperatorState
+from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.restoring import Restore
+from headrace._engine.core.clock import MAX_TIMESTAMP, Clock
+from headrace._engine.core.elements import Barrier, Batch, EndOfData, Event, Idleness, Watermark
+from headrace._engine.core.process_functions import OutputTag, TimeDomain
+from headrace._engine.inspection.entries import Entry, keyed_entries
+from headrace._engine.inspection.rewriting import write_part
+from headrace._engine.operators.base import Output
+from headrace._engine.operators.chain import Chain, Link, Route
+from headrace._engine.operators.context import Attempt, JobContext, OperatorContext
+from headrace._engine.operators.loop import Loop, Record
+from headrace._engine.operators.timed import TimedOperator
+from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.state.copying import isolate
+from headrace._engine.state.serializer import Serializer
+from headrace._engine.state.tables import pieces_of
+from headrace._engine.supervisor.matching import match_operators
+from headrace._engine.time.merger import WatermarkMerger
+
+
+class ManualClock(Clock):
+    def __init__(self, time_ms: int) -> None:
+        self.time_ms = time_ms
+
+    def monotonic(self) -> float:
+        return self.time_ms / 1000
+
+    def now_ms(self) -> int:
+        return self.time_ms
+
+
+@dataclass
+class _Outlet:
+    on_record: Callable[[Any, int | None], None]
+    send_event: Callable[[Event], None]
+
+    def write(self, loop: Loop, record: Record) -> None:
+        take = loop.bind(self.on_record, "take")
+        loop.line(f"{take}(isolate({record.value}), {record.timestamp})")
+
+
+class _Stage:
+    """One operator, with a channel for each edge that leads to it."""
+
+    def __init__(self, link: Link, channels: int) -> None:
+        self.link = link
+        self.operator = link.operator
+        self.chain = Chain(link)
+        self._merger = WatermarkMerger(channels)
+        self._open_channels = channels
+
+    def process(self, input_index: int, value: Any, timestamp: int | None) -> None:
+        _run(self.chain.process(Batch([value], [timestamp]), input_index, 0, 1))
+
+    def handle(self, channel: int, event: Event) -> None:
+        if isinstance(event, EndOfData):
+            self._open_channels -= 1
+            if not self._open_channels:
+                _run(self.chain.handle(event))
+        elif isinstance(event, (Watermark, Idleness)):
+            for merged in self._merger.merge(channel, event):
+                _run(self.chain.handle(merged))
+
+
+def _run(work: Iterator[None]) -> None:
+    deque(work, maxlen=0)
+
+
+class HandDriven:
+    """The plan's sources do not run: the caller speaks for them. Call `tap` before `open`."""
+
+    def __init__(self, plan: JobPlan, serializer: Serializer, clock: ManualClock) -> None:
+        self._plan = plan
+        self._clock = clock
+        self._checkpoint_id = 0
+        self._job = JobContext(
+            Attempt("harness", 0, 0, is_first=True),
+            plan.settings,
+            plan.batch_mode,
+            clock,
+            serializer,
+            report=lambda message: None,
+            wake=lambda: None,
+        )
+        self._cleanup = ExitStack()
+        self._stages: dict[str, _Stage] = {}
+        self._inputs: dict[str, list[_Outlet]] = {source: [] for source in plan.sources}
+        for operator_id, operator in plan.operators.items():
+            if operator_id not in plan.sources:
+                self._add_stage(operator_id, Link(*serializer.loads(operator.pickled)))
+
+    def _add_stage(self, operator_id: str, link: Link) -> None:
+        edges = [edge for edge in self._plan.edges if edge.target == operator_id]
+        stage = self._stages[operator_id] = _Stage(link, len(edges))
+        for channel, edge in enumerate(edges):
+            if edge.ships_keys:
+                link.key_selectors[edge.input_index] = self._job.serializer.loads(edge.pickled)[0]
+            outlet = _Outlet(
+                partial(stage.process, edge.input_index), partial(stage.handle, channel)
+            )
+            self._attach(edge.source, edge.tag, outlet)
+
+    def _attach(self, operator_id: str, tag: OutputTag | None, outlet: _Outlet) -> None:
+        if operator_id in self._inputs:
+            self._inputs[operator_id].append(outlet)
+        else:
+            self._stages[operator_id].link.routes.append(Route(tag, outlet))
+
+    def tap(self, operator_id: str, tag: OutputTag | None, outputs: list[Output]) -> None:
+        """Have what the operator emits appended to `outputs`."""
+        outlet = _Outlet(lambda *output: outputs.append(output), lambda event: None)
+        self._attach(operator_id, tag, outlet)
+
+    def open(self, checkpoint: Checkpoint | None) -> None:
+        restored = match_operators(self._plan, checkpoint) if checkpoint else frozenset()
+        self._checkpoint_id = checkpoint.metadata.checkpoint_id if checkpoint else 0
+        for operator_id, stage in reversed(self._stages.items()):
+            plan, operator = self._plan.operators[operator_id], stage.operator
+            names = operator_id, plan.name, plan.name
+            operator.setup(
+                OperatorContext(self._job, *names, 0, 1, plan.key_groups, plan.keyed, True)
+            )
+            self._cleanup.callback(operator.tables.close)
+            self._cleanup.callback(operator.dispose)
+            if checkpoint and operator_id in restored:
+                state = checkpoint.metadata.operators[operator_id]
+                is_rescaled = len(state.subtasks) > 1
+                operator.restore(
+                    Restore(checkpoint, state, 0, 1, is_rescaled, self._job.serializer)
+                )
+            operator.initialize_state()
+            operator.open()
+            for selector in stage.link.key_selectors.values():
+                operator.open_function(selector)
+        for stage in self._stages.values():
+            if stage.operator.has_keys_behind:
+                _run(stage.chain.emit(stage.link, stage.operator.catch_up()))
+
+    def send(self, source_id: str, value: Any, timestamp: int | None) -> None:
+        for outlet in self._inputs[source_id]:
+            outlet.on_record(isolate(value), timestamp)
+        self._settle()
+
+    def send_event(self, source_id: str, event: Event) -> None:
+        for outlet in self._inputs[source_id]:
+            outlet.send_event(event)
+        self._settle()
+
+    def end_input(self) -> None:
+        for event in (Watermark(MAX_TIMESTAMP), EndOfData()):
+            for source_id in self._inputs:
+                self.send_event(source_id, event)
+
+    def advance_clock(self, time_ms: int) -> None:
+        """It stops at each timer on the way. Unlike a job's, it has no millisecond to wait out."""
+        clock = self._clock
+        while (due := self._next_timer()) and due[0] <= time_ms:
+            earliest, stage, operator = due
+            clock.time_ms = max(clock.time_ms, earliest)
+            timers = operator.processing_timers.due(clock.time_ms)
+            _run(stage.chain.emit(stage.link, operator.fire(timers, TimeDomain.PROCESSING_TIME)))
+        clock.time_ms = time_ms
+        self._settle()
+
+    def _next_timer(self) -> tuple[int, _Stage, TimedOperator] | None:
+        waiting = [
+            (earliest, stage, operator)
+            for stage in self._stages.values()
+            if isinstance(operator := stage.operator, TimedOperator)
+            and not operator.closed
+            and (earliest := operator.processing_timers.earliest()) is not None
+        ]
+        return min(waiting, key=lambda each: each[0], default=None)
+
+    def _settle(self) -> None:
+        for stage in self._stages.values():
+            if stage.chain.due_at(stage.link) <= self._clock.monotonic():
+                _run(stage.chain.on_due(stage.link))
+            stage.operator.end_batch()
+
+    def keyed_state(self) -> Iterator[Entry]:
+        """Copies, taken without telling the functions of a snapshot."""
+        for operator_id, stage in self._stages.items():
+            tables = stage.operator.tables
+            if tables.filled_declarations():
+                frozen = tables.freeze()
+                try:
+                    blocks = [block for _, block in filter(None, frozen.blocks())]
+                finally:
+                    frozen.release()
+                loads = self._job.serializer.loads
+                pieces = (piece for block in blocks for piece in pieces_of(block, loads))
+                yield from keyed_entries(operator_id, 0, tables.declarations, pieces)
+
+    def checkpoint(self) -> Checkpoint:
+        self._checkpoint_id += 1
+        now = self._clock.now_ms()
+        barrier = Barrier(self._checkpoint_id, timestamp=now, is_portable=True)
+        snapshots = [stage.operator.snapshot(barrier) for stage in self._stages.values()]
+        part = write_part(snapshots, 0, None, "task-0-0")
+        operators = {
+            key: OperatorState(plan.name, plan.kind, plan.key_groups, plan.location, [state])
+            for key, state in part.states.items()
+            for plan in [self._plan.operators[key]]
+        }
+        for stage in self._stages.values():
+            stage.operator.commit(self._checkpoint_id, is_last=False)
+            stage.operator.notify_complete(self._checkpoint_id)
+        metadata = Metadata(self._checkpoint_id, self._plan.name, now, False, part.files, operators)
+        return Checkpoint(metadata, None, part.held)
+
+    def close(self) -> None:
+        self._cleanup.close()

@@ -1,1 +1,0 @@
-"""The supervisor, the worker loop and the exchange between tasks."""

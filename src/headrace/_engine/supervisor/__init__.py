@@ -1,0 +1,1 @@
+"""The supervisor, which starts a job, takes its checkpoints and restarts its workers."""

@@ -1,0 +1,311 @@
+"""Carries out the coordinator's decisions for one attempt, with workers and storage."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from headrace._engine.checkpoint.coordinator import Aborted, Coordinator, Pending, Schedule
+from headrace._engine.checkpoint.metadata import Metadata, OperatorState
+from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.sealed import DamagedFileError
+from headrace._engine.checkpoint.store import CheckpointStore
+from headrace._engine.checkpoint.writing import TaskPart
+from headrace._engine.core import options
+from headrace._engine.core.clock import Clock
+from headrace._engine.core.elements import Barrier, Purpose
+from headrace._engine.core.errors import CheckpointError
+from headrace._engine.core.log import log
+from headrace._engine.operators.base import TransientBarrier
+from headrace._engine.operators.context import Attempt
+from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.protocol.messages import (
+    Abort,
+    Acknowledge,
+    Commit,
+    Committed,
+    Complete,
+    Decline,
+    Drain,
+    Executor,
+    Failure,
+    Oversized,
+    TaskId,
+)
+from headrace._engine.protocol.requests import SavepointRequest
+from headrace._engine.state.backends import sends_snapshots
+from headrace._engine.supervisor.history import History
+
+_RETRY_SECONDS = 0.5
+_STUCK_WARNING_SECONDS = 5
+
+
+def _schedule(plan: JobPlan) -> Schedule:
+    settings = plan.settings
+    interval = settings[options.CHECKPOINT_INTERVAL]
+    return Schedule(
+        (interval if plan.is_checkpointing else plan.commit_interval_ms or math.inf) / 1000,
+        settings[options.CHECKPOINT_TIMEOUT] / 1000,
+        settings[options.CHECKPOINT_MIN_PAUSE] / 1000,
+        settings[options.CHECKPOINT_MAX_CONCURRENT],
+        settings[options.CHECKPOINT_TOLERABLE_FAILURES],
+    )
+
+
+class Checkpointing:
+    """Starts once every worker is ready. `fail` ends the attempt."""
+
+    def __init__(
+        self,
+        plan: JobPlan,
+        attempt: Attempt,
+        next_id: int,
+        store: CheckpointStore,
+        executor: Executor,
+        clock: Clock,
+        fail: Callable[[Failure], None],
+        history: History,
+    ) -> None:
+        self.coordinator = Coordinator(_schedule(plan), plan.tasks(), next_id, clock.monotonic())
+        self.last: tuple[Purpose, Checkpoint] | None = None
+        """The checkpoint that ends the job, once it is complete."""
+        self.stop: SavepointRequest | None = None
+        self.stop_savepoint: str | None = None
+        self.is_interrupted = False
+        self._plan = plan
+        self._attempt = attempt
+        self._store = store
+        self._executor = executor
+        self._clock = clock
+        self._fail = fail
+        self._history = history
+        self._savepoints: dict[int, SavepointRequest] = {}
+        self._timestamps: dict[int, int] = {}
+        self._transient: set[int] = set()
+        self._uncommitted: dict[Commit, set[int]] = {}
+        """The workers whose sinks are still committing."""
+        self._commits_awaited_until = 0.0
+        self._is_draining = False
+        self._retry_at = self._next_stuck_check = 0.0
+        self._warned_of: set[int] = set()
+
+    def tick(self, requests: deque[SavepointRequest], running: set[TaskId], leave: bool) -> float:
+        """Start and expire checkpoints, and return when to be called again at the latest."""
+        now, coordinator = self._clock.monotonic(), self.coordinator
+        for pending in coordinator.overdue(now):
+            timeout = self._plan.settings[options.CHECKPOINT_TIMEOUT]
+            self._give_up(
+                pending.checkpoint_id, f"it took over {timeout} ms{self._holdup(pending)}"
+            )
+        self._watch_for_stuck_calls(now)
+        if self._uncommitted and now < self._commits_awaited_until:
+            # Listeners hear of one checkpoint before the next begins. A commit that hangs is
+            # waited for only a while, so that the next checkpoint's warning and timeout name it.
+            return min(self._commits_awaited_until, coordinator.next_timeout())
+        while requests and not coordinator.is_ending and not self.stop:
+            self._begin(requests.popleft())
+
+        wants_end = not running if self._is_draining else leave or not running
+        if wants_end and not coordinator.is_ending:
+            if now < self._retry_at:
+                return self._retry_at
+            self._start(Purpose.STOP if running or self._is_draining else Purpose.FINISH)
+        periodic = math.inf if self._is_draining else coordinator.periodic_due()
+        if now >= periodic:
+            self._start(Purpose.PERIODIC)
+            return now
+        watch = self._next_stuck_check if coordinator.pending or self._is_draining else math.inf
+        return min(periodic, coordinator.next_timeout(), watch)
+
+    def _begin(self, request: SavepointRequest) -> None:
+        if not request.stop:
+            self._savepoints[self._start(Purpose.SAVEPOINT)] = request
+            return
+        self.stop = request
+        if request.drain:
+            self._is_draining = True
+            self._broadcast(Drain())
+        else:
+            self._start(Purpose.STOP)
+
+    def _start(self, purpose: Purpose) -> int:
+        pending, replaced = self.coordinator.start(purpose, self._clock.monotonic())
+        checkpoint_id = pending.checkpoint_id
+        self._drop(replaced)
+        self._timestamps[checkpoint_id] = timestamp = self._clock.now_ms()
+        is_savepoint = purpose is Purpose.SAVEPOINT or (purpose is Purpose.STOP and bool(self.stop))
+        if self._is_transient(purpose):
+            self._transient.add(checkpoint_id)
+            self._broadcast(TransientBarrier(checkpoint_id, purpose, None, timestamp))
+            return checkpoint_id
+        is_sent = sends_snapshots(self._plan.settings) and not is_savepoint
+        folder = None if is_sent else self._folder(checkpoint_id)
+        self._history.on_start(checkpoint_id, is_savepoint, timestamp)
+        self._broadcast(Barrier(checkpoint_id, purpose, folder, timestamp, is_savepoint))
+        return checkpoint_id
+
+    def _is_transient(self, purpose: Purpose) -> bool:
+        """Whether nothing could restore the checkpoint, so that it is taken only to commit."""
+        if purpose is Purpose.STOP:
+            return self.is_interrupted and not self.stop and not self._store.folder
+        return purpose is Purpose.PERIODIC and not self._plan.is_checkpointing
+
+    def on_acknowledge(self, message: Acknowledge) -> None:
+        self._history.on_acknowledge(message)
+        pending = self.coordinator.acknowledge(message.checkpoint_id, message.task, message.part)
+        if pending is None:
+            return
+        checkpoint_id, purpose = pending.checkpoint_id, pending.purpose
+        checkpoint = self._assemble(pending)
+        request = self.stop if purpose is Purpose.STOP else self._savepoints.get(checkpoint_id)
+        try:
+            savepoint = self._export(checkpoint, request) if request else None
+        except (OSError, DamagedFileError) as error:  # a new owner may have swept its files
+            self._give_up(checkpoint_id, str(error))
+            return
+        if purpose is Purpose.SAVEPOINT:
+            self.coordinator.complete(checkpoint_id, self._clock.monotonic())
+            self._store.discard(checkpoint.folder)
+            self._history.on_complete(checkpoint_id, savepoint)
+            self._savepoints.pop(checkpoint_id).result.set_result(savepoint or "")
+            return
+        try:
+            if checkpoint_id in self._transient:
+                self._transient.remove(checkpoint_id)
+            else:
+                self._store.add(checkpoint, [*map(self._folder, self.coordinator.pending)])
+        except OSError as error:
+            # The log may name it all the same, so its files stay.
+            self._give_up(checkpoint_id, str(error), keep_files=True)
+            return
+        self._history.on_complete(checkpoint_id, savepoint or checkpoint.folder)
+        self._drop(self.coordinator.complete(checkpoint_id, self._clock.monotonic()))
+        if purpose.is_last:
+            self.last, self.stop_savepoint = (purpose, checkpoint), savepoint
+        commit = Commit(checkpoint_id, purpose.is_last)
+        self._uncommitted[commit] = set(range(self._plan.workers))
+        self._commits_awaited_until = self._clock.monotonic() + _STUCK_WARNING_SECONDS
+        self._broadcast(commit)
+
+    def on_committed(self, message: Committed) -> None:
+        commit = message.commit
+        self._uncommitted[commit].remove(message.worker)
+        if not self._uncommitted[commit]:
+            del self._uncommitted[commit]
+            self._broadcast(Complete(commit.checkpoint_id, commit.is_last))
+
+    def on_decline(self, message: Decline) -> None:
+        signature = "oversized" if isinstance(message, Oversized) else None
+        now = self._clock.monotonic()
+        self._drop(
+            self.coordinator.fail(message.checkpoint_id, message.reason, now), False, signature
+        )
+
+    def abandon(self, reason: str) -> None:
+        """The attempt is over: remove what is unfinished, and tell those who wait."""
+        for checkpoint_id in self.coordinator.pending:
+            self._history.on_abort(checkpoint_id, reason, is_cut_short=True)
+            self._store.discard(self._folder(checkpoint_id))
+        for request in filter(None, [*self._savepoints.values(), self.stop]):
+            if not request.result.done():
+                request.result.set_exception(CheckpointError(f"no savepoint was taken: {reason}"))
+
+    def _assemble(self, pending: Pending) -> Checkpoint:
+        parts: list[TaskPart] = sorted(pending.parts, key=lambda part: part.subtask)
+        operators = {
+            key: OperatorState(
+                each.name,
+                each.kind,
+                each.key_groups,
+                each.location,
+                [part.states[key] for part in parts if key in part.states],
+            )
+            for key, each in self._plan.operators.items()
+        }
+        metadata = Metadata(
+            pending.checkpoint_id,
+            self._plan.name,
+            self._timestamps.pop(pending.checkpoint_id),
+            self._is_draining and pending.purpose is Purpose.STOP,
+            {name: summary for part in parts for name, summary in part.files.items()},
+            operators,
+        )
+        held = {name: data for part in parts for name, data in part.held.items()}
+        return Checkpoint(metadata, self._folder(pending.checkpoint_id), held)
+
+    def _export(self, checkpoint: Checkpoint, request: SavepointRequest) -> str:
+        attempt = self._attempt
+        name = f"savepoint-{attempt.run_id}-{attempt.owner}-{checkpoint.metadata.checkpoint_id}"
+        checkpoint.copy_to(f"{request.directory}/{name}")
+        return f"{request.directory}/{name}"
+
+    def _give_up(self, checkpoint_id: int, reason: str | None, keep_files: bool = False) -> None:
+        self._drop(
+            self.coordinator.fail(checkpoint_id, reason, self._clock.monotonic()), keep_files
+        )
+
+    def _drop(
+        self, decisions: list[Aborted], keep_files: bool = False, signature: str | None = None
+    ) -> None:
+        for aborted in decisions:
+            checkpoint_id, purpose = aborted.pending.checkpoint_id, aborted.pending.purpose
+            self._timestamps.pop(checkpoint_id, None)
+            self._transient.discard(checkpoint_id)
+            self._history.on_abort(checkpoint_id, aborted.reason)
+            self._broadcast(Abort(checkpoint_id))
+            if not keep_files:
+                self._store.discard(self._folder(checkpoint_id))
+            request = self._savepoints.pop(checkpoint_id, None)
+            if purpose is Purpose.STOP:
+                request, self.stop = self.stop, None
+            if purpose.is_last:
+                self._retry_at = self._clock.monotonic() + _RETRY_SECONDS
+            if request:
+                why = aborted.reason or "a newer checkpoint overtook it"
+                request.result.set_exception(CheckpointError(f"no savepoint was taken: {why}"))
+            if aborted.reason:
+                self._report(aborted, self._is_draining and purpose is Purpose.STOP, signature)
+
+    def _report(self, aborted: Aborted, is_fatal: bool, signature: str | None) -> None:
+        noun = "savepoint" if aborted.pending.purpose is Purpose.SAVEPOINT else "checkpoint"
+        where = f" in {self._store.folder}" if self._store.folder else ""
+        text = f"{noun} {aborted.pending.checkpoint_id}{where} failed: {aborted.reason}"
+        if aborted.fails_job or is_fatal:  # a drained job cannot simply go on
+            self._fail(Failure(text, signature=signature))
+        else:
+            log.warning("%s. The last good one is %s", text, self._store.latest or "yet to come")
+
+    def _holdup(self, pending: Pending) -> str:
+        if stuck := self._executor.stuck():
+            return f", since {stuck[0].description}"
+        if not pending.waiting_for:
+            return ""
+        chain, subtask = min(pending.waiting_for)
+        name = self._plan.chain_name(self._plan.chains[chain])
+        return f", waiting for subtask {subtask + 1} of {name!r}"
+
+    def _watch_for_stuck_calls(self, now: float) -> None:
+        if now < self._next_stuck_check:
+            return
+        self._next_stuck_check = now + 1
+        if not self.coordinator.pending and not self._is_draining:
+            return
+        stuck = max(self._executor.stuck(), key=lambda each: each.seconds, default=None)
+        patience = self._plan.settings[options.STOP_TIMEOUT] / 1000
+        if stuck and stuck.seconds >= patience and self.stop and self._is_draining:
+            self._fail(Failure(f"the job cannot be drained, since {stuck.description}"))
+        for pending in list(self.coordinator.pending.values()) if stuck else ():
+            assert stuck
+            if pending.purpose is Purpose.STOP and self.stop and stuck.seconds >= patience:
+                self._give_up(pending.checkpoint_id, stuck.description)
+            elif stuck.seconds >= _STUCK_WARNING_SECONDS:
+                if pending.checkpoint_id not in self._warned_of:
+                    log.warning("checkpoint %d waits: %s", pending.checkpoint_id, stuck.description)
+                self._warned_of.add(pending.checkpoint_id)
+
+    def _folder(self, checkpoint_id: int) -> str | None:
+        return self._store.folder_for(checkpoint_id, self._attempt.number)
+
+    def _broadcast(self, message: Any) -> None:
+        for worker in range(self._plan.workers):
+            self._executor.send(worker, message)

@@ -1,0 +1,180 @@
+"""Everything that happens before a record is read: ownership, the checkpoint, input and output."""
+
+import random
+
+from headrace._engine.checkpoint.metadata import METADATA_FILE
+from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.store import (
+    CheckpointStore,
+    FolderStore,
+    StartRequest,
+    Submission,
+    job_folder,
+)
+from headrace._engine.core import options
+from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.log import log
+from headrace._engine.operators.context import Attempt
+from headrace._engine.plan.job_plan import JobPlan
+from headrace._engine.protocol.messages import Deployment, NewSplits
+from headrace._engine.state.serializer import Serializer
+from headrace._engine.storage.uris import absolute
+from headrace._engine.supervisor.finished_runs import FinishedRuns
+from headrace._engine.supervisor.matching import match_operators
+from headrace._engine.supervisor.origins import SplitIds
+from headrace._engine.supervisor.split_assignment import Assignment, SplitAssigner
+
+
+class Starter:
+    """Opens the job's store, and makes the deployments of each attempt."""
+
+    def __init__(self, plan: JobPlan, serializer: Serializer) -> None:
+        self._plan = plan
+        self._serializer = serializer
+        self._assigners = {
+            key: SplitAssigner(source, plan.operators[key], serializer)
+            for key, source in plan.sources.items()
+        }
+        self.split_ids = SplitIds(plan.sources)
+        self._first: Checkpoint | None = None
+        self._first_restored: frozenset[str] = frozenset()
+        self._first_splits: dict[str, Assignment] = {}
+        self._next_discovery: dict[str, float] = {}
+        self._listings = 0
+        self._is_accepting = False
+        settings = plan.settings
+        self.store = CheckpointStore()
+        if directory := settings[options.CHECKPOINT_DIR]:
+            folder = job_folder(absolute(directory), plan.name)
+            self.store = FolderStore(folder, settings[options.CHECKPOINTS_RETAINED])
+        self.finished_runs = FinishedRuns(plan, self.store.folder)
+        self._origin: str | None = None
+
+    def open(self, rng: random.Random, submission: Submission) -> None:
+        """Raises, with the cause and the ways on, if the job cannot start."""
+        settings = self._plan.settings
+        origin = None
+        if path := settings[options.RECOVERY_PATH]:
+            origin = self._origin = absolute(path).removesuffix(f"/{METADATA_FILE}")
+        run_id = f"{rng.getrandbits(40):010x}"
+        fresh, stands_by = settings[options.START_FRESH], settings[options.STANDBY]
+        if stands_by and not self.store.folder:
+            raise InvalidJobError(
+                f"--standby ({options.STANDBY.key}) needs {options.CHECKPOINT_DIR.key}, where it "
+                "finds the job to take over"
+            )
+        try:
+            self.store.open(
+                StartRequest(run_id, origin, fresh, self._accept, submission, stands_by)
+            )
+            self._record_input(self._first_splits)
+        except BaseException as error:
+            self.store.close()
+            if isinstance(error, OSError) and self.store.folder and not self._is_accepting:
+                latest = self.store.latest
+                good = f" The last good checkpoint is {latest}." if latest else ""
+                raise InvalidJobError(
+                    f"the checkpoint folder {self.store.folder} cannot be used: {error}.{good}"
+                ) from None
+            raise
+        self._announce(None if self.store.takes_over else origin)
+
+    def _accept(self, checkpoint: Checkpoint | None) -> None:
+        self._is_accepting = True  # an OSError from here is the input's or the output's
+        self._first = checkpoint
+        operators = checkpoint.metadata.operators.values() if checkpoint else ()
+        saved = (name for each in operators for part in each.subtasks for name in part.classes)
+        if self._serializer.learn_saved_classes(saved):
+            self._plan.classes = self._serializer.table()
+        self._first_restored = (
+            match_operators(self._plan, checkpoint) if checkpoint else frozenset()
+        )
+        self._first_splits = self._assign(checkpoint, self._first_restored)
+        for sink in self._plan.sinks.values():
+            sink.check()
+        self.finished_runs.look_up_places()
+        is_new = checkpoint is None or checkpoint.folder == self._origin
+        if is_new and not (self._plan.settings[options.START_FRESH] or self.store.takes_over):
+            self.finished_runs.check(self._first_splits, checkpoint, self.store.previous)
+        self._is_accepting = False
+
+    def _record_input(self, splits: dict[str, Assignment]) -> None:
+        entry = self.store.entry
+        if entry.checkpoints:
+            self.finished_runs.resume(entry.run_id, splits, self._first_restored)
+        else:
+            self.finished_runs.begin(entry.run_id, splits, self.store.latest)
+
+    def _announce(self, asked_origin: str | None) -> None:
+        name, store, settings = self._plan.name, self.store, self._plan.settings
+        if store.latest and store.latest.folder == store.entry.origin:
+            log.info("starting %r from %s", name, store.latest.folder)
+        elif store.latest:
+            newer = ", which is newer than --from; add --fresh to go back" if asked_origin else ""
+            log.info("resuming %r from %s%s", name, store.latest, newer)
+        elif store.previous and store.previous.ending:
+            ending, may_repeat = store.previous.ending, ""
+            is_checked = ending == "finished" and not settings[options.START_FRESH]
+            if is_checked and (doubt := self.finished_runs.doubt(store.previous.run_id)):
+                may_repeat = f". It may repeat that run's output, since {doubt}"
+            log.info("the last run of %r %s, so this one starts afresh%s", name, ending, may_repeat)
+        elif store.previous and store.previous.checkpoints:
+            log.info("starting %r afresh as asked, without its checkpoints", name)
+        elif store.continues_run:
+            log.info("the last run of %r left no checkpoint, so it starts from the beginning", name)
+        if store.latest and store.latest.metadata.drained:
+            log.warning("the job was drained, so windows that the drain cut short will fire again")
+        if settings[options.UNALIGNED_CHECKPOINTS]:
+            log.info("unaligned checkpoints are not needed here, so barriers are still aligned")
+
+    def _assign(
+        self, checkpoint: Checkpoint | None, restored: frozenset[str]
+    ) -> dict[str, Assignment]:
+        return {
+            key: assigner.start(checkpoint if key in restored else None)
+            for key, assigner in self._assigners.items()
+        }
+
+    def deployments(self, plan: JobPlan, attempt: Attempt, now: float) -> list[Deployment]:
+        is_as_opened, self._plan = plan is self._plan and not attempt.number, plan
+        for key, assigner in self._assigners.items():
+            assigner.operator = plan.operators[key]
+        checkpoint = self.store.latest
+        is_first = checkpoint is self._first
+        restored = self._first_restored if is_first else frozenset(self._plan.operators)
+        splits = self._first_splits if is_as_opened else self._assign(checkpoint, restored)
+        if not (is_as_opened or checkpoint):  # the input has been listed anew
+            self._record_input(splits)
+        self._next_discovery = {
+            key: now + assigner.discovery_seconds for key, assigner in self._assigners.items()
+        }
+        return [
+            Deployment(plan.for_worker(n), n, attempt, checkpoint, restored, self._share(splits, n))
+            for n in range(plan.workers)
+        ]
+
+    def assigner(self, source_id: str) -> SplitAssigner:
+        return self._assigners[source_id]
+
+    def next_discovery(self) -> float:
+        return min(self._next_discovery.values())
+
+    def discover(self, now: float) -> list[NewSplits]:
+        """One message for each worker, or none if nothing is new."""
+        found = {}
+        for key, assigner in self._assigners.items():
+            if now >= self._next_discovery[key]:
+                self._next_discovery[key] = now + assigner.discovery_seconds
+                found[key] = assigner.discover()
+        if not any(any(assignment) for assignment in found.values()):
+            return []
+        self._listings += 1
+        return [NewSplits(self._listings, self._share(found, n)) for n in range(self._plan.workers)]
+
+    def _share(self, assignments: dict[str, Assignment], worker: int) -> dict[str, bytes]:
+        """By source: the worker's splits, and the ids of those that are still to be read."""
+        shares = {key: each[worker] for key, each in assignments.items() if worker < len(each)}
+        return {
+            key: self._serializer.dumps((splits, self.split_ids.of(key, splits)))
+            for key, splits in shares.items()
+        }

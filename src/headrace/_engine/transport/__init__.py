@@ -1,0 +1,1 @@
+"""The sockets between a job's processes."""
