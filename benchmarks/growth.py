@@ -519,7 +519,7 @@ def measure(name: str, tier: str) -> tuple[list[float], str]:
         with mock.patch.object(Tier, "_plan", timed_plan):
             env.execute()
         seconds.append(time.process_time() - began - compiling)
-    reasons = (stage.retirement for chain in chains for stage in chain.stages.values())
+    reasons = (stage.deoptimised for chain in chains for stage in chain.stages.values())
     return seconds, next((each for each in reasons if each and "planned anew" not in each), "")
 
 

@@ -36,4 +36,4 @@ def test_parquet_columns_become_no_objects(tmp_path, level_type):
     with packed_input() as sizes:
         run = wholly_native(totals)
     assert len(run.records) == COUNT
-    assert sum(sizes) >= COUNT - 1000 and run.bails == []
+    assert sum(sizes) >= COUNT - 1000 and run.side_exits == []

@@ -59,7 +59,7 @@ READINGS = [(f"s{n % 5}", n * 1000, round(chance.uniform(-5, 40), 1)) for n in r
 def assert_compiles(records, build):
     run = after_sampling(records, build)
     assert run.error is None
-    assert run.native_calls == len(records) - 60, (run.verdicts[1], Counter(run.bails))
+    assert run.native_calls == len(records) - 60, (run.verdicts[1], Counter(run.side_exits))
 
 
 ACCESS = re.compile(

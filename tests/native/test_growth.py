@@ -6,7 +6,7 @@ import pytest
 
 from headrace._engine.native.library import overhead
 from headrace._engine.native.stages import lending
-from headrace._engine.native.stages.table import Table
+from headrace._engine.native.stages.table import TypedTable
 from headrace.common import Configuration, Duration, Time, Types, WatermarkStrategy
 from headrace.datastream import (
     AggregateFunction,
@@ -62,7 +62,7 @@ def sessions(stream, gap, lag=10**9):
     return hot_key(stream, lag).window(EventTimeSessionWindows.with_gap(Time.milliseconds(gap)))
 
 
-def bailing(n):
+def with_side_exit(n):
     """The same number, by way of one that only the interpreter can hold."""
     return (n + 2) * 2**62 // 2**62 - 2
 
@@ -74,13 +74,13 @@ def stateful_stage(run):
 @pytest.fixture
 def moved(monkeypatch):
     """The bytes of state in each arena that a table leaves, which includes all copies made."""
-    sizes, move = [], Table._move_referred
+    sizes, move = [], TypedTable._move_referred
 
     def noting(table, *wanted):
         sizes.append(table.arena.used)
         return move(table, *wanted)
 
-    monkeypatch.setattr(Table, "_move_referred", noting)
+    monkeypatch.setattr(TypedTable, "_move_referred", noting)
     return sizes
 
 
@@ -157,7 +157,7 @@ def test_appending_to_a_list_in_state_copies_nothing(moved, name):
     run = on_both_tiers(LINEAR[name])
     stage = stateful_stage(run)
     assert run.records
-    assert (stage.retirement, stage.interpreted) == (None, 0)
+    assert (stage.deoptimised, stage.interpreted) == (None, 0)
     assert sum(moved) + stage.tables[0].arena.used < 400 * MANY
 
 
@@ -179,12 +179,12 @@ def test_new_entries_do_not_have_a_long_list_moved_again_and_again(
 ):
     run = run_on("always", build)
     assert [text for text, _ in run.records] == [result]
-    assert not stateful_stage(run).retirement
+    assert not stateful_stage(run).deoptimised
     assert sum(moved) < bytes_per_record * 4 * MANY
 
 
 def shared_tails(state, n):
-    """Lists that share their items each append something of their own, and some calls bail."""
+    """Lists that share their items each append something, and some calls take a side exit."""
     items, other = state.value.value() or [], state.other.value() or []
     if n % 7 == 0:
         other = items[n % 3 :]
@@ -193,7 +193,7 @@ def shared_tails(state, n):
     items.append(f"item {n}")
     if n % 5 == 0:
         items.pop()
-        items.append(f"again {bailing(n) if n % 65 == 0 else n}")
+        items.append(f"again {with_side_exit(n) if n % 65 == 0 else n}")
     state.value.update(items)
     state.other.update(other)
     return items[-3:], other[-3:], longer[-2:], len(other)
@@ -202,7 +202,7 @@ def shared_tails(state, n):
 def test_lists_that_share_their_items_do_not_see_each_others_appends():
     run = on_both_tiers(keyed(600, Stateful(shared_tails), lambda n: n % 2))
     assert run.native_calls > 550
-    assert run.bails
+    assert run.side_exits
 
 
 @pytest.mark.thorough
@@ -218,7 +218,7 @@ def test_lists_that_grow_in_place_survive_crashes():
 
 def test_an_interpreted_call_borrows_only_the_sessions_that_it_can_touch(monkeypatch):
     def added(a, b):
-        return a + (bailing(b) if b % 7 == 0 else b)
+        return a + (with_side_exit(b) if b % 7 == 0 else b)
 
     chance, loans, can_afford = random.Random(3), [], lending.LendingAccount.can_afford
     times = [4 * n + chance.randrange(40) for n in range(1500)]
@@ -280,16 +280,16 @@ def look_up(size):
 @pytest.mark.thorough
 def test_work_on_long_state_that_python_would_not_do_ends_native_code(step, reason):
     stage = stateful_stage(on_both_tiers(keyed(600, Stateful(step))))
-    assert stage.retirement.startswith(reason)
-    assert "test_growth.py, line" in stage.retirement
-    assert stage.shapes.keys() >= {"impossible"}
+    assert stage.deoptimised.startswith(reason)
+    assert "test_growth.py, line" in stage.deoptimised
+    assert stage.types.keys() >= {"impossible"}
 
 
 @pytest.mark.parametrize("function", [fill, spell, search, look_up])
 @pytest.mark.thorough
 def test_a_call_that_would_be_quadratic_ends_native_code(function):
     run = on_both_tiers(lambda env: env.from_collection([10_000] * 5).map(function))
-    assert run.stages[0].retirement.startswith("copies a long list or text")
+    assert run.stages[0].deoptimised.startswith("copies a long list or text")
 
 
 @pytest.mark.thorough
@@ -321,7 +321,7 @@ def test_sessions_in_shuffled_order_go_to_the_interpreter():
     times = [n * 7919 % 3000 * 10 for n in range(3000)]
     run = run_on("always", lambda env: sessions(env.from_collection(times), 3).reduce(max))
     assert [int(text) for text, _ in run.records] == sorted(times)
-    assert "far behind the latest session" in stateful_stage(run).retirement
+    assert "far behind the latest session" in stateful_stage(run).deoptimised
 
 
 class Pairs(ProcessJoinFunction):
@@ -338,7 +338,7 @@ def test_a_join_whose_records_come_backwards_goes_to_the_interpreter():
 
     run = run_on("always", build)
     assert sorted(text for text, _ in run.records) == ["tuple(6, 7)", "tuple(7, 7)"]
-    assert any("far behind" in (stage.retirement or "") for stage in run.stages)
+    assert any("far behind" in (stage.deoptimised or "") for stage in run.stages)
 
 
 def test_a_calm_start_buys_no_loans_for_a_burst():

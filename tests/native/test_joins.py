@@ -12,7 +12,7 @@ from headrace.datastream.window import (
     SlidingEventTimeWindows,
     TumblingEventTimeWindows,
 )
-from support.native_events import KEYS, bailing, events, timed
+from support.native_events import KEYS, events, timed, with_side_exit
 from support.tiers import on_both_tiers
 
 ms = Time.milliseconds
@@ -49,7 +49,7 @@ def join_stage(run):
     assert run.error is None
     assert run.records
     stage = [each for each in run.stages if each.has_state][-1]
-    assert not stage.retirement
+    assert not stage.deoptimised
     assert stage.interpreted < stage.calls / 5
     return stage
 
@@ -63,7 +63,7 @@ class Changes(ProcessJoinFunction):
         gap = ctx.get_right_timestamp() - ctx.get_left_timestamp()
         yield left, right, gap, ctx.get_timestamp()
         if abs(gap) > 50:
-            yield WIDE, bailing(left.amount - 100)
+            yield WIDE, with_side_exit(left.amount - 100)
 
 
 def interval_join(env, bounds):
@@ -80,7 +80,7 @@ def test_interval_join(bounds):
         return pairs
 
     stage = join_stage(on_both_tiers(build))
-    assert stage.bails
+    assert stage.side_exits
     assert not any(table.copy().count for table in stage.tables)
 
 
@@ -130,7 +130,7 @@ def test_window_joins(windows, how, function):
 
     stage = join_stage(on_both_tiers(build))
     assert stage.kernels["fire"].finishes
-    assert not any(stage.kernels["fire"].bails)
+    assert not any(stage.kernels["fire"].side_exits)
 
 
 class Amounts(ProcessJoinFunction):

@@ -75,4 +75,4 @@ def test_the_reason_for_a_new_type_reads_as_a_sentence():
 
     function = Stateful(ListStateDescriptor("list", ANY), add)
     run = after_sampling(list(range(80)), lambda s: s.key_by(lambda n: 0).process(function))
-    assert f"it {run.stages[0].retirement}" == "it keeps a key or a value of a new type"
+    assert f"it {run.stages[0].deoptimised}" == "it keeps a key or a value of a new type"

@@ -1,4 +1,4 @@
-"""Map state against the interpreter, with calls that bail after they have changed it."""
+"""Map state against the interpreter, with side exits after a call has changed it."""
 
 import random
 
@@ -8,7 +8,7 @@ from headrace._engine.native.stages import lending
 from headrace._engine.native.stages.functions import FunctionStage
 from headrace.datastream import KeyedProcessFunction
 from headrace.datastream.state import MapStateDescriptor, ValueStateDescriptor
-from support.native_events import ANY, KEYS, assert_mostly_native, bailing, events, timed
+from support.native_events import ANY, KEYS, assert_mostly_native, events, timed, with_side_exit
 from support.scripted import Stateful
 from support.tiers import after_sampling, on_both_tiers, wholly_native
 
@@ -36,7 +36,7 @@ class EveryMethod(KeyedProcessFunction):
             self.map.clear()
             self.map.put_all([(name, (7, "é"))])
         ctx.timer_service().register_event_time_timer(event[2] // 500 * 500)
-        yield bailing(amount), self.map[name], self.map.contains(name), self.map.is_empty()
+        yield with_side_exit(amount), self.map[name], self.map.contains(name), self.map.is_empty()
 
     def on_timer(self, timestamp, ctx):
         for name, (count, _) in self.map.items():
@@ -44,7 +44,7 @@ class EveryMethod(KeyedProcessFunction):
                 self.map.remove(name)
                 self.map.put(name, (count + 1, "again"))
         yield list(self.map), list(self.map.values()), list(self.seen.items()), self.calls.value()
-        yield next(self.seen.keys(), None), bailing(timestamp // 500 % 16)
+        yield next(self.seen.keys(), None), with_side_exit(timestamp // 500 % 16)
 
 
 NAMES = {
@@ -82,7 +82,7 @@ def toggle(held, n, ctx):
 
 def test_a_large_map_grows_and_shrinks():
     numbers = random.Random(1).choices(range(100_000), k=30_000)
-    assert not wholly_native(lambda env: with_map(toggle)(env.from_collection(numbers))).bails
+    assert not wholly_native(lambda env: with_map(toggle)(env.from_collection(numbers))).side_exits
 
 
 def test_a_call_that_runs_out_of_room_counts_once():
@@ -94,7 +94,7 @@ def test_a_call_that_runs_out_of_room_counts_once():
     def build(env):
         return with_map(count)(env.from_collection(range(40))).map(lambda wide: wide[0])
 
-    assert not wholly_native(build).bails
+    assert not wholly_native(build).side_exits
 
 
 def test_a_snapshot_does_not_see_later_changes(monkeypatch):
@@ -142,13 +142,13 @@ def test_a_fetched_value_that_is_changed_stays_changed_as_on_the_heap():
 
 def test_a_map_that_costs_too_much_to_lend_stays_in_the_interpreter(monkeypatch):
     def remember(held, n, ctx):
-        held.put(n, bailing(n % 20))
+        held.put(n, with_side_exit(n % 20))
         yield sum(held.values())
 
     monkeypatch.setattr(lending, "_ALLOWANCE", 0)
     monkeypatch.setattr(lending, "_EARNED_PER_CALL", 0)
     [stage] = after_sampling(list(range(200)), with_map(remember)).stages
-    assert "too much" in stage.retirement
+    assert "too much" in stage.deoptimised
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Each kind of stage against the interpreter, with calls that bail among the native ones."""
+"""Each kind of stage against the interpreter, with side exits among the native calls."""
 
 import time
 from collections import namedtuple
@@ -29,7 +29,7 @@ from headrace.datastream.window import (
     SlidingProcessingTimeWindows,
     TumblingEventTimeWindows,
 )
-from support.native_events import ANY, KEYS, assert_mostly_native, bailing, events, timed
+from support.native_events import ANY, KEYS, assert_mostly_native, events, timed, with_side_exit
 from support.tiers import on_both_tiers, run_on, wholly_native
 
 LATE = OutputTag("late")
@@ -39,7 +39,7 @@ LATE = OutputTag("late")
 def test_reduce(key):
     def build(env):
         keyed = env.from_collection(events(1, key=key)).key_by(lambda event: event[0])
-        return keyed.reduce(lambda a, b: (a[0], a[1] + bailing(b[1]), max(a[2], b[2])))
+        return keyed.reduce(lambda a, b: (a[0], a[1] + with_side_exit(b[1]), max(a[2], b[2])))
 
     assert_mostly_native(on_both_tiers(build), "Reduce")
 
@@ -62,7 +62,7 @@ def test_tables_grow_and_their_strings_move():
             lambda p: len(p[1]) == 63
         )
 
-    assert not wholly_native(build).bails
+    assert not wholly_native(build).side_exits
 
 
 @pytest.mark.parametrize("odd", [2**70, 1.5, "text"])
@@ -75,7 +75,7 @@ def test_state_that_stops_fitting_goes_back_to_the_interpreter(odd):
         return keyed.reduce(lambda a, b: b if b[1] == odd else (a[0], a[1], b[1])[:2])
 
     run = on_both_tiers(build)
-    assert "new type" in run.stages[0].retirement or "64 bits" in run.stages[0].retirement
+    assert "new type" in run.stages[0].deoptimised or "64 bits" in run.stages[0].deoptimised
 
 
 @pytest.mark.parametrize("twin", [1.0, True])
@@ -100,7 +100,7 @@ class Mean(AggregateFunction):
 
     def add(self, value, totals):
         totals["n"] += 1
-        totals["total"] += bailing(value[1]) / 3
+        totals["total"] += with_side_exit(value[1]) / 3
         return totals
 
     def merge(self, a, b):
@@ -142,7 +142,7 @@ class EveryKindOfState(KeyedProcessFunction):
             self.highest.get(),
             self.mean.get(),
             seen,
-            bailing(len(seen) + 10),
+            with_side_exit(len(seen) + 10),
         )
         self.seen.update(seen[-1:])
         for state in (self.due, self.highest, self.mean):
@@ -187,7 +187,7 @@ class Bounds(ProcessWindowFunction):
 
 class Counted(WindowFunction):
     def apply(self, key, window, inputs):
-        yield key, window.max_timestamp(), bailing(len(inputs) + 10)
+        yield key, window.max_timestamp(), with_side_exit(len(inputs) + 10)
 
 
 class RemembersWindows(ProcessWindowFunction):
@@ -204,7 +204,7 @@ WINDOWS = {
     "sessions": EventTimeSessionWindows.with_gap(Time.milliseconds(45)),
 }
 FUNCTIONS = {
-    "reduce": lambda w: w.reduce(lambda a, b: (a[0], a[1] - bailing(b[1]) + a[1] % 3, b[2])),
+    "reduce": lambda w: w.reduce(lambda a, b: (a[0], a[1] - with_side_exit(b[1]) + a[1] % 3, b[2])),
     "aggregate": lambda w: w.aggregate(Mean(), Bounds()),
     "interpreted function": lambda w: w.aggregate(Mean(), RemembersWindows()),
     "all records": lambda w: w.apply(Counted()),
@@ -222,7 +222,7 @@ def test_windows(windows, function):
     run = on_both_tiers(build)
     stage = [each for each in run.stages if each.has_state][-1]
     assert run.error is None
-    assert not stage.retirement
+    assert not stage.deoptimised
     assert stage.interpreted < stage.calls / 5
 
 

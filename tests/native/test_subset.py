@@ -1,4 +1,4 @@
-"""Each thing that `docs/native-subset.md` lists compiles, and no call of it bails."""
+"""Each thing that `docs/native-subset.md` lists compiles, and no call of it takes a side exit."""
 
 import bisect
 import dataclasses
@@ -238,4 +238,4 @@ EXAMPLES |= {each.__name__: each for each in STATEMENTS}
 def test_compiles(function):
     run = after_sampling(RECORDS, lambda stream: stream.map(function), count=6)
     assert run.error is None
-    assert run.native_calls == len(RECORDS) - 6, (run.verdicts[1:2], run.bails[:1])
+    assert run.native_calls == len(RECORDS) - 6, (run.verdicts[1:2], run.side_exits[:1])

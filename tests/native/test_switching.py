@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from headrace._engine.native import shapes, tier
+from headrace._engine.native import tier, types
 from headrace._engine.native.backend.memory import Region
 from headrace._engine.native.descriptors import packed
 from headrace._engine.native.rows import Columns, Rows
@@ -76,7 +76,7 @@ class Previous(KeyedProcessFunction):
 def test_rows_outlive_a_table_that_an_interpreted_call_makes_grow():
     run = after_sampling(list(range(200)), lambda s: s.key_by(lambda n: n % 3).process(Previous()))
     assert run.native_calls
-    assert run.bails
+    assert run.side_exits
 
 
 class Punctual(WatermarkGenerator):
@@ -141,23 +141,21 @@ def test_state_lasts_through_a_new_plan_and_the_way_back(monkeypatch, keeper):
     with compiling_once(100):
         run = on_both_tiers(build)
     assert run.error is None
-    assert [stage.has_state and bool(stage.retirement) for stage in run.stages].count(True) == 2
+    assert [stage.has_state and bool(stage.deoptimised) for stage in run.stages].count(True) == 2
     assert run.native_calls
 
 
 def test_rows_fit_a_narrower_plan_until_a_field_is_empty():
-    optional = [shapes.join(shapes.NONE, each) for each in (shapes.INT, shapes.STR)]
-    own = shapes.tuple_of(*optional)
-    narrow = Columns(shapes.join(shapes.tuple_of(shapes.INT, optional[1]), shapes.STR))
+    optional = [types.join(types.NONE, each) for each in (types.INT, types.STR)]
+    own = types.tuple_of(*optional)
+    narrow = Columns(types.join(types.tuple_of(types.INT, optional[1]), types.STR))
     values = [(1, "é"), (2, None), (None, "b")]
-    words, strings = packed(
-        shapes.tuple_of(own, shapes.INT), [*zip(values, [7, 8, 9], strict=True)]
-    )
+    words, strings = packed(types.tuple_of(own, types.INT), [*zip(values, [7, 8, 9], strict=True)])
     rows = Rows(Columns(own), words.address, len(values), words, strings)
     recast = rows.part(0, 2).recast(narrow, None).unpacked(0, 2)
     assert (recast.values, [*recast.origins]) == (values[:2], [7, 8])
     assert rows.recast(narrow, None) is None
-    assert rows.recast(Columns(shapes.FLOAT), None) is None
+    assert rows.recast(Columns(types.FLOAT), None) is None
 
 
 def test_a_class_with_slots_that_travels_by_value_compiles():

@@ -136,18 +136,18 @@ def test_a_slow_operator_that_had_no_samples_gets_a_new_plan(slow_records):
     assert run.native_calls >= 130
 
 
-def test_a_calm_start_saves_up_only_so_many_bails():
+def test_a_calm_start_saves_up_only_so_many_side_exits():
     stage = SimpleNamespace(has_state=True, calls=10**9, interpreted=0)
-    allowance = tier._BailAllowance(stage, 1e-6)
+    allowance = tier._SideExitAllowance(stage, 1e-6)
     assert not allowance.is_spent()
     stage.calls, stage.interpreted = 10**9 + 60_000, 60_000
     assert allowance.is_spent()
 
 
 @pytest.mark.parametrize(("pace", "is_spent"), [(1e-6, True), (1e-3, False)])
-def test_slow_calls_may_bail_more_often(pace, is_spent):
+def test_slow_calls_may_exit_more_often(pace, is_spent):
     stage = SimpleNamespace(has_state=False, calls=10_000, interpreted=5_000)
-    assert tier._BailAllowance(stage, pace).is_spent() == is_spent
+    assert tier._SideExitAllowance(stage, pace).is_spent() == is_spent
 
 
 @pytest.mark.parametrize(("instructions", "plans"), [(10**9, 3), (1, 1)])

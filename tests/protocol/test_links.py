@@ -11,7 +11,7 @@ from pickle import PickleBuffer
 
 import pytest
 
-from headrace._engine.transport.connections import Credentials, Door, Link, dial, listen_on
+from headrace._engine.transport.connections import Connection, Credentials, Door, dial, listen_on
 from headrace._engine.transport.mesh import Mesh
 from headrace._engine.transport.tls import Certificates
 from servers.certificates import make_certificates
@@ -58,7 +58,7 @@ def test_strangers_are_dropped_and_nothing_of_theirs_is_unpickled(door, credenti
         with socket.create_connection(door.address, 60) as stranger:
             stranger.sendall(data)
             with pytest.raises(ConnectionError):
-                Link(stranger)._read(1 << 16)
+                Connection(stranger)._read(1 << 16)
     with pytest.raises(ConnectionError):
         dial(door.address, replace(credentials, secret=b"guess"), Trap(tmp_path / "sprung"))
     assert lets_in_only(door, credentials) and not (tmp_path / "sprung").exists()

@@ -203,7 +203,7 @@ def windows(numbers):
 
 
 class EachRecord(WatermarkGenerator):
-    """A watermark generator, with which windows and timers fire in the middle of a lap."""
+    """A watermark generator, with which windows and timers fire in the middle of a mini-batch."""
 
     def on_event(self, event, timestamp, output):
         output.emit_watermark(Watermark(timestamp - 1))
@@ -216,9 +216,11 @@ def punctuated(numbers, time=lambda n, _: n):
 
 WITHOUT_ORIGIN = {
     "timer": lambda s: timed(s).key_by(lambda n: n % 2).process(Later()),
-    "timer within a lap": lambda s: punctuated(s).key_by(lambda n: n % 2).process(Later()),
+    "timer within a mini-batch": lambda s: punctuated(s).key_by(lambda n: n % 2).process(Later()),
     "window": lambda s: windows(timed(s)).reduce(max),
-    "window within a lap": lambda s: windows(punctuated(s)).side_output_late_data(LATE).reduce(max),
+    "window within a mini-batch": lambda s: (
+        windows(punctuated(s)).side_output_late_data(LATE).reduce(max)
+    ),
     "count window": lambda s: s.key_by(lambda n: n % 2).count_window(3, 1).reduce(min),
 }
 

@@ -48,7 +48,7 @@ def test_messages_become_no_objects_and_keep_their_timestamps(broker, schema, va
     with packed_input() as sizes:
         run = wholly_native(totals_of(topic_of(broker, values, schema)))
     assert [timestamp for _, timestamp in run.records] == list(range(1000, 1000 + COUNT))
-    assert sum(sizes) >= COUNT - 3 * BATCH and run.bails == []
+    assert sum(sizes) >= COUNT - 3 * BATCH and run.side_exits == []
 
 
 def test_unusual_messages_are_read_as_ever(broker):

@@ -39,12 +39,12 @@ def test_a_seed_replays_exactly_with_the_machine_code_that_a_job_gets():
     assert trace() == shared
 
 
-def without_state(retire):
-    def retire_and_drop_the_tables(stage, reason):
+def without_state(deoptimise):
+    def deoptimise_and_drop_the_tables(stage, reason):
         stage.tables = []
-        retire(stage, reason)
+        deoptimise(stage, reason)
 
-    return retire_and_drop_the_tables
+    return deoptimise_and_drop_the_tables
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,9 @@ def without_state(retire):
     [
         pytest.param(KeyedStage, "add_state", lambda *_: None, id="state is not saved"),
         pytest.param(KeyedStage, "lend", lambda *_: None, id="state is not lent"),
-        pytest.param(KeyedStage, "retire", without_state(KeyedStage.retire), id="state is dropped"),
+        pytest.param(
+            KeyedStage, "deoptimise", without_state(KeyedStage.deoptimise), id="state is dropped"
+        ),
         pytest.param(ExchangeStage, "_send", lambda _: None, id="rows are not flushed"),
     ],
 )

@@ -192,7 +192,7 @@ def differences(text, build, tally, is_imported=True):
         for part, stage in chain.stages.items():
             if hasattr(part, "operator"):
                 tally.native += max(stage.calls - stage.interpreted, 0)
-                tally.refusals.update(site.reason for site in stage.bails.elements())
+                tally.refusals.update(site.reason for site in stage.side_exits.elements())
         for part, site in chain.plan.verdicts.items():
             if hasattr(part, "operator") and part.operator.kind != "sink":
                 tally.refusals[f"never compiled: {site.reason}"] += chain.records
@@ -262,7 +262,9 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=1, help="of the first job")
     parser.add_argument("--only", choices=GENERATORS, help="use just this generator")
-    parser.add_argument("--reasons", type=int, default=0, help="show so many reasons for bailing")
+    parser.add_argument(
+        "--reasons", type=int, default=0, help="show so many reasons for side exits"
+    )
     options = parser.parse_args()
     tallies = {name: Tally() for name in ([options.only] if options.only else GENERATORS)}
     for name, tally in tallies.items():

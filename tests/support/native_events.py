@@ -7,7 +7,7 @@ from headrace.common.watermark_strategy import WatermarkGenerator
 
 ANY = Types.PICKLED_BYTE_ARRAY()
 ODD = 13
-"""An amount that `bailing` leaves to the interpreter."""
+"""An amount that `with_side_exit` leaves to the interpreter."""
 
 KEYS = {
     "int": lambda n: n * 1_000_003 - 7,
@@ -32,7 +32,7 @@ def events(seed, count=1500, keys=9, key=KEYS["int"]):
     return result
 
 
-def bailing(amount):
+def with_side_exit(amount):
     return int(f"{amount // 10}_{amount % 10}") if amount == ODD else amount
 
 
@@ -57,5 +57,5 @@ def assert_mostly_native(run, operator):
     assert run.records
     assert [each for each in run.verdicts if each.startswith(f"{operator} is native")], run.verdicts
     stage = [each for each in run.stages if each.has_state][-1]
-    assert not stage.retirement
+    assert not stage.deoptimised
     assert 0 < stage.interpreted < stage.calls / 3

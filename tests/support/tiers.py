@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from unittest import mock
 
 from headrace._engine.native.chain import NativeChain
-from headrace._engine.native.planning import Knowledge
+from headrace._engine.native.planning import TypeProfile
 from headrace._engine.native.report import verdicts
 from headrace._engine.native.tier import Tier
 from headrace.common import WatermarkStrategy
@@ -54,8 +54,8 @@ class Run:
         return sum(stage.calls - stage.interpreted for stage in self.stages)
 
     @property
-    def bails(self):
-        return [site for stage in self.stages for site in stage.bails.elements()]
+    def side_exits(self):
+        return [site for stage in self.stages for site in stage.side_exits.elements()]
 
     @property
     def verdicts(self):
@@ -91,7 +91,7 @@ def sampled(env, records, count):
 
 @contextmanager
 def compiling_once(count):
-    """After so many records, as a job that is not forced does, and not again for new shapes."""
+    """After so many records, as a job that is not forced does, and not again for new types."""
     plan = Tier._plan
 
     def plan_if_sampled(tier):
@@ -100,7 +100,7 @@ def compiling_once(count):
 
     with (
         mock.patch.object(Tier, "_plan", plan_if_sampled),
-        mock.patch.object(Knowledge, "version", 0),
+        mock.patch.object(TypeProfile, "version", 0),
     ):
         yield
 

@@ -13,7 +13,7 @@ from headrace._engine.core.naming import public
 from headrace._engine.core.process_functions import TimeDomain
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.watermarks import WatermarkStrategy
-from headrace._engine.harness.manual_run import HandDriven, ManualClock
+from headrace._engine.harness.manual_run import ManualClock, ManualRun
 from headrace._engine.inspection.entries import Entry
 from headrace._engine.operators.async_wait import AsyncOperator
 from headrace._engine.operators.base import Output
@@ -85,7 +85,7 @@ class Harness:
 
         self._inputs = list(plan.sources)
         self._clock = ManualClock(restore.timestamp if restore else 0)
-        self._job = HandDriven(plan, self._serializer, self._clock)
+        self._job = ManualRun(plan, self._serializer, self._clock)
         self._outputs: dict[str | None, list[Output]] = {name: [] for name in results}
         self._has_ended = False
         ids = dict(zip(nodes, plan.operators, strict=True))
@@ -159,7 +159,7 @@ class Harness:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _running(self) -> HandDriven:
+    def _running(self) -> ManualRun:
         if self._has_ended:
             raise InvalidJobError("the harness has ended, and takes no more input")
         return self._job

@@ -60,7 +60,7 @@ class _DatabaseFiles(FrozenFiles):
     def __init__(self, tables: DiskTables, folder: str, is_incremental: bool) -> None:
         self._snapshot = tables.freeze(as_files=True)
         self._uploads = tables.uploads if is_incremental else {}
-        self._inherited_shapes = tables.inherited_shapes
+        self._inherited_layouts = tables.inherited_layouts
         self._folder = folder
         self._is_incremental = is_incremental
         self._is_wanted = True
@@ -88,7 +88,7 @@ class _DatabaseFiles(FrozenFiles):
                 state.database[path.name], files[upload.name] = upload.name, upload.summary
         for replaced in self._uploads.keys() - state.database.keys():
             del self._uploads[replaced]
-        state.classes = self._inherited_shapes | state.classes
+        state.classes = self._inherited_layouts | state.classes
         return files
 
     def _upload(self, path: Path, name: str) -> _Upload:
@@ -130,7 +130,7 @@ def restore_databases(
             if not tables.store.is_open:
                 tables.uploads = _uploads_of(restore.checkpoint, subtask)
             tables.adopt(partial(_download, restore.checkpoint, subtask), shared, shared == theirs)
-            tables.inherited_shapes |= subtask.classes
+            tables.inherited_layouts |= subtask.classes
         return
     for (subtask, _, shared), evolution in zip(shares, evolutions, strict=True):
         with closing(disk_tables()) as former:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from headrace._engine.checkpoint.sealed import seal, unseal
-from headrace._engine.state.shapes import Shapes
+from headrace._engine.state.class_layouts import ClassLayouts
 from headrace._engine.state.tables import Declaration
 
 METADATA_FILE = "_metadata"
@@ -41,7 +41,7 @@ class SubtaskState:
     operator_states: list[str]
     file: str | None = None
     index: Block | None = None
-    classes: Shapes = field(default_factory=dict)
+    classes: ClassLayouts = field(default_factory=dict)
     database: dict[str, str] = field(default_factory=dict)
     """RocksDB's own name for each of its files, and the name that the checkpoint has for it."""
 

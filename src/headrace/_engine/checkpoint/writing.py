@@ -12,8 +12,8 @@ from zlib import crc32
 from headrace._engine.checkpoint.limits import SizeLimits
 from headrace._engine.checkpoint.metadata import Block, FileSummary, SubtaskState
 from headrace._engine.core.errors import CheckpointError
+from headrace._engine.state.class_layouts import pickled_layouts
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.state.shapes import pickled_shapes
 from headrace._engine.state.tables import Frozen
 from headrace._engine.storage.base import OutputFile
 from headrace._engine.storage.uris import storage_for
@@ -146,7 +146,7 @@ class SnapshotWriter:
             snapshot.state.file = self._file_name
             snapshot.state.index = self._append(json.dumps(index).encode())
         if index or keyed:
-            snapshot.state.classes = pickled_shapes(serializer)
+            snapshot.state.classes = pickled_layouts(serializer)
 
     def _append(self, data: bytes) -> Block:
         block = Block(self._size, len(data), crc32(data))

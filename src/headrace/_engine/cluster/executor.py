@@ -17,9 +17,13 @@ from headrace._engine.core import options
 from headrace._engine.hosts.child import LinkLost, Setup
 from headrace._engine.hosts.script import Script
 from headrace._engine.protocol.messages import Deployment, Failure
-from headrace._engine.transport.connections import Address, Credentials, Door, Link, listen_on
+from headrace._engine.transport.connections import Address, Connection, Credentials, Door, listen_on
 from headrace._engine.transport.tls import Certificates
-from headrace._engine.transport.worker_connection import MIN_START_SECONDS, Line, LineExecutor
+from headrace._engine.transport.worker_connection import (
+    MIN_START_SECONDS,
+    ConnectedExecutor,
+    WorkerConnection,
+)
 
 _EXIT_SECONDS = 1
 """How long the news of a process's end may take."""
@@ -28,8 +32,10 @@ _POLL_SECONDS = 0.1
 _host_worker = ray.remote(max_retries=0, max_calls=0)(host_worker)
 
 
-class _Task(Line):
-    def start(self, ticket: Ticket, placement: Placement, nodes: Nodes, peers: list[Line]) -> None:
+class _Task(WorkerConnection):
+    def start(
+        self, ticket: Ticket, placement: Placement, nodes: Nodes, peers: list[WorkerConnection]
+    ) -> None:
         assert placement.group
         self.hello: Hello | None = None
         self._node = placement.group.nodes[self.worker]
@@ -63,7 +69,9 @@ class _Task(Line):
 
     def _judge(self, lost: LinkLost) -> None:
         if not (other := self._peers[lost.other]).has_said_why:
-            self.report(Failure(f"{self.name} has lost its link to {other.name}: {lost.reason}"))
+            self.report(
+                Failure(f"{self.name} has lost its link to {other.name}: {lost.reason}")
+            )
 
     def describe_death(self) -> Failure:
         try:
@@ -81,7 +89,7 @@ class _Task(Line):
             ray.cancel(self.result, force=True)
 
 
-class RayExecutor(LineExecutor):
+class RayExecutor(ConnectedExecutor):
     """Each attempt has a port and a secret of its own, which keep out workers of an earlier one."""
 
     def __init__(
@@ -119,25 +127,28 @@ class RayExecutor(LineExecutor):
         tasks: list[_Task],
         deployments: list[Deployment],
     ) -> None:
-        links: dict[tuple[int, bool], Link] = {}
+        connections: dict[tuple[int, bool], Connection] = {}
         deadline = time.monotonic() + credentials.patience_seconds
-        while len(links) < 2 * len(tasks) and not self._is_stopped.is_set():
+        while len(connections) < 2 * len(tasks) and not self._is_stopped.is_set():
             with suppress(queue.Empty):
-                hello, link = door.arrivals.get(timeout=_POLL_SECONDS)
-                links[hello.worker, hello.is_from_worker], tasks[hello.worker].hello = link, hello
+                hello, connection = door.arrivals.get(timeout=_POLL_SECONDS)
+                connections[hello.worker, hello.is_from_worker], tasks[hello.worker].hello = (
+                    connection,
+                    hello,
+                )
                 continue
             if failure := _failure_to_start(tasks, deadline):
                 tasks[0].report(failure)
                 break
         door.close()
-        if len(links) < 2 * len(tasks):
-            for link in links.values():
-                link.socket.close()
+        if len(connections) < 2 * len(tasks):
+            for connection in connections.values():
+                connection.socket.close()
             return
         addresses: list[Address] = [task.hello.address for task in tasks if task.hello]
         for task, deployment in zip(tasks, deployments, strict=True):
             setup = Setup(deployment, addresses, credentials, self._script)
-            task.connect(links[task.worker, True], links[task.worker, False], setup)
+            task.connect(connections[task.worker, True], connections[task.worker, False], setup)
 
     def stop(self, grace_seconds: float) -> None:
         self._is_stopped.set()

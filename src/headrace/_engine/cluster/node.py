@@ -69,7 +69,7 @@ class Ticket:
 
 
 class Hello(NamedTuple):
-    """A worker's greeting on each of its two links to the coordinator."""
+    """A worker's greeting on each of its two connections to the coordinator."""
 
     worker: int
     is_from_worker: bool

@@ -1,4 +1,4 @@
-"""Which tier will run each operator, from a rehearsal of the first subtask of every chain."""
+"""Which tier will run each operator, from a dry run of the first subtask of every chain."""
 
 import math
 from collections import defaultdict
@@ -61,7 +61,7 @@ def _verdicts(plan: JobPlan) -> Iterator[Verdict]:
     try:
         for task in wiring.build_tasks():
             try:
-                yield from list(_rehearse(task.parts, sent, types, mode == "always"))
+                yield from list(_dry_run(task.parts, sent, types, mode == "always"))
             except Exception as error:  # a running job stays interpreted too if planning fails
                 for link in task.parts.links:
                     why = f"interpreted: planning its chain raised {error!r}"
@@ -71,23 +71,23 @@ def _verdicts(plan: JobPlan) -> Iterator[Verdict]:
             operator.tables.close()
 
 
-def _rehearse(
+def _dry_run(
     parts: TaskParts,
     sent: dict[str, list[tuple[Batch, int]]],
     types: dict[str, list[tuple[int, Any]]],
     is_forced: bool,
 ) -> Iterator[Verdict]:
     """`sent` has each chain's input, by its head, and `types` their types. Both get this one's."""
-    from headrace._engine.native.rehearsal import Rehearsal
+    from headrace._engine.native.dry_run import DryRun
 
     for outlet in parts.outlets:
         received, index = sent[outlet.edge.target], outlet.edge.input_index
         for channel in outlet.channels:
             channel.is_local, channel.limit = True, math.inf  # type: ignore[assignment]
             channel.deliver = _collector(received, index)
-    rehearsal, head = Rehearsal(parts.links), parts.links[0].operator
+    dry_run, head = DryRun(parts.links), parts.links[0].operator
     batches = sent[head.context.operator_id]
-    if isinstance(head, SourceOperator) and rehearsal.may_sample(head):
+    if isinstance(head, SourceOperator) and dry_run.may_sample(head):
         try:
             batches += ((batch, 0) for batch in _first_batches(head))
         except Exception as error:
@@ -96,16 +96,16 @@ def _rehearse(
     for batch, index in batches:
         if part := batch.part(0, budgets[index]):
             budgets[index] -= len(part)
-            rehearsal.feed(part, index)
+            dry_run.feed(part, index)
     for index, columns in types[head.context.operator_id]:
-        rehearsal.declare(index, columns)
-    rehearsal.end()
+        dry_run.declare(index, columns)
+    dry_run.end()
     for outlet in parts.outlets:
         outlet.flush()
-    for link, verdict in rehearsal.verdicts(is_forced):
+    for link, verdict in dry_run.verdicts(is_forced):
         yield link.operator.context.operator_id, verdict
     for outlet in parts.outlets:
-        if columns := rehearsal.sent.get(outlet):
+        if columns := dry_run.sent.get(outlet):
             types[outlet.edge.target].append((outlet.edge.input_index, columns))
 
 

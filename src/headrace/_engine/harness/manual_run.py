@@ -49,7 +49,7 @@ class _Outlet:
         loop.line(f"{take}(isolate({record.value}), {record.timestamp})")
 
 
-class _Stage:
+class _Step:
     """One operator, with a channel for each edge that leads to it."""
 
     def __init__(self, link: Link, channels: int) -> None:
@@ -76,7 +76,7 @@ def _run(work: Iterator[None]) -> None:
     deque(work, maxlen=0)
 
 
-class HandDriven:
+class ManualRun:
     """The plan's sources do not run: the caller speaks for them. Call `tap` before `open`."""
 
     def __init__(self, plan: JobPlan, serializer: Serializer, clock: ManualClock) -> None:
@@ -93,7 +93,7 @@ class HandDriven:
             wake=lambda: None,
         )
         self._cleanup = ExitStack()
-        self._stages: dict[str, _Stage] = {}
+        self._stages: dict[str, _Step] = {}
         self._inputs: dict[str, list[_Outlet]] = {source: [] for source in plan.sources}
         for operator_id, operator in plan.operators.items():
             if operator_id not in plan.sources:
@@ -101,7 +101,7 @@ class HandDriven:
 
     def _add_stage(self, operator_id: str, link: Link) -> None:
         edges = [edge for edge in self._plan.edges if edge.target == operator_id]
-        stage = self._stages[operator_id] = _Stage(link, len(edges))
+        stage = self._stages[operator_id] = _Step(link, len(edges))
         for channel, edge in enumerate(edges):
             if edge.ships_keys:
                 link.key_selectors[edge.input_index] = self._job.serializer.loads(edge.pickled)[0]
@@ -172,7 +172,7 @@ class HandDriven:
         clock.time_ms = time_ms
         self._settle()
 
-    def _next_timer(self) -> tuple[int, _Stage, TimedOperator] | None:
+    def _next_timer(self) -> tuple[int, _Step, TimedOperator] | None:
         waiting = [
             (earliest, stage, operator)
             for stage in self._stages.values()

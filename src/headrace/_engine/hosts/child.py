@@ -18,7 +18,7 @@ from headrace._engine.hosts.script import Script
 from headrace._engine.process.signals import STOP_SIGNALS, deaf_threads, hear_signals, take_signal
 from headrace._engine.protocol.messages import Deployment
 from headrace._engine.storage import keys
-from headrace._engine.transport.connections import Address, Credentials, Link
+from headrace._engine.transport.connections import Address, Connection, Credentials
 from headrace._engine.transport.mesh import Mesh
 from headrace._engine.transport.relay import LinesToParent
 from headrace._engine.transport.worker_connection import Heartbeat, heartbeat_seconds
@@ -44,7 +44,7 @@ class LinkLost:
 
 
 class _Host(ThreadedHost):
-    def __init__(self, outgoing: Link, is_remote: bool) -> None:
+    def __init__(self, outgoing: Connection, is_remote: bool) -> None:
         super().__init__()
         self.mesh = Mesh(self._on_lost)
         self.send = self.mesh.send
@@ -66,7 +66,7 @@ class _Host(ThreadedHost):
             except OSError:
                 os._exit(1)
 
-    def listen(self, incoming: Link, worker: Worker) -> NoReturn:
+    def listen(self, incoming: Connection, worker: Worker) -> NoReturn:
         with suppress(OSError):
             while True:
                 if not isinstance(message := incoming.receive(), Heartbeat):
@@ -106,10 +106,12 @@ def main(*descriptors: int) -> None:
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     incoming, outgoing, listener = (socket.socket(fileno=each) for each in descriptors)
-    serve(Link(incoming), Link(outgoing), listener, is_remote=False)
+    serve(Connection(incoming), Connection(outgoing), listener, is_remote=False)
 
 
-def serve(incoming: Link, outgoing: Link, listener: socket.socket, is_remote: bool) -> None:
+def serve(
+    incoming: Connection, outgoing: Connection, listener: socket.socket, is_remote: bool
+) -> None:
     try:
         setup: Setup = incoming.receive()
     except OSError:

@@ -13,13 +13,17 @@ from headrace._engine.core import options
 from headrace._engine.hosts.child import Setup, command_for, main
 from headrace._engine.hosts.script import Script
 from headrace._engine.protocol.messages import Deployment, Failure
-from headrace._engine.transport.connections import Address, Credentials, Link
-from headrace._engine.transport.worker_connection import MIN_START_SECONDS, Line, LineExecutor
+from headrace._engine.transport.connections import Address, Connection, Credentials
+from headrace._engine.transport.worker_connection import (
+    MIN_START_SECONDS,
+    ConnectedExecutor,
+    WorkerConnection,
+)
 
 _MAX_SOCKET_FOLDER_LENGTH = 60
 
 
-class _Child(Line):
+class _Child(WorkerConnection):
     def start(self, listener: socket.socket, setup: Setup) -> None:
         (incoming, their_outgoing), (outgoing, their_incoming) = (
             socket.socketpair(),
@@ -32,7 +36,7 @@ class _Child(Line):
                 stdin=subprocess.DEVNULL if self.worker else None,  # the first worker may read it
                 pass_fds=descriptors,
             )
-        self.connect(Link(incoming), Link(outgoing), setup)
+        self.connect(Connection(incoming), Connection(outgoing), setup)
 
     @property
     def name(self) -> str:
@@ -46,7 +50,7 @@ class _Child(Line):
         self._process.wait()
 
 
-class ProcessExecutor(LineExecutor):
+class ProcessExecutor(ConnectedExecutor):
     """Call it from a thread that has the stop signals blocked, and that outlives the workers."""
 
     def __init__(self, report: Callable[[int, Any], None]) -> None:

@@ -76,9 +76,9 @@ class Watching:
     def why(self) -> Answer:
         from headrace._engine.monitor.why import findings
 
-        picture = self.observer().sampled_picture()
-        job = {"id": picture.job["id"], "name": picture.job["name"]}
-        return job | {"findings": findings(picture, Clock().now_ms())}
+        job_view = self.observer().sampled_job_view()
+        job = {"id": job_view.job["id"], "name": job_view.job["name"]}
+        return job | {"findings": findings(job_view, Clock().now_ms())}
 
     def on_end(self, last: Situation | None) -> None:
         if self._observer:
@@ -89,15 +89,15 @@ class Watching:
             self._web.pages.tell_of_the_end()
         if not self._line:
             return
-        from headrace._engine.monitor.picture import Picture
+        from headrace._engine.monitor.job_view import JobView
         from headrace._engine.monitor.terminal import closing_lines
 
         self._line.close()
         # Only workers that have ended in order have sent their totals.
         if last and last.is_final and ending not in (Ending.FAILED, Ending.CANCELLED):
-            picture = Picture(last.plan, self._status(), last)
+            job_view = JobView(last.plan, self._status(), last)
             word = "finished" if ending is Ending.FINISHED else "stopped"
-            log.info("%s", closing_lines(picture, word, seconds))
+            log.info("%s", closing_lines(job_view, word, seconds))
 
     def close(self) -> None:
         if self._web:

@@ -93,7 +93,7 @@ class SubtaskReader:
         self, groups: range, wants: Callable[[str], bool], key: Any
     ) -> Iterator[Found]:
         # The name of an enum's member is not in its pickle.
-        members = {name for shape in self.subtask.classes.values() for name, _ in shape}
+        members = {name for layout in self.subtask.classes.values() for name, _ in layout}
         is_searchable = members.isdisjoint(_texts_in(key))
         for group, block in self._checkpoint.grouped_blocks(self.subtask, groups):
             for name, pane, pickled, *continues in self._loads(block):

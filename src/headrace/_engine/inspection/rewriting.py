@@ -18,6 +18,7 @@ from headrace._engine.core.errors import CheckpointError
 from headrace._engine.inspection.keys import is_match, plain
 from headrace._engine.inspection.pieces import SubtaskReader, group_of, narrowed, record_keys
 from headrace._engine.inspection.stand_ins import SavedObject
+from headrace._engine.state.class_layouts import ClassLayout, ClassLayouts, is_users, layout_of
 from headrace._engine.state.key_groups import owner_of
 from headrace._engine.state.operator_store import BROADCAST, SPLIT
 from headrace._engine.state.serializer import (
@@ -27,7 +28,6 @@ from headrace._engine.state.serializer import (
     is_importable,
     is_made_in_python,
 )
-from headrace._engine.state.shapes import Shape, Shapes, is_users, shape_of
 from headrace._engine.state.tables import Declaration, Piece, unpicklable
 from headrace._engine.storage.uris import storage_for
 
@@ -104,7 +104,7 @@ def write_savepoint(
                     operator_id, operator.name, state, block, rewrite, Serializer()
                 )
                 part = write_part([snapshot], index, folder, f"task-{number}-{index}")
-                state.keyed_states, state.classes = rewrite.filled, rewrite.shapes
+                state.keyed_states, state.classes = rewrite.filled, rewrite.layouts
                 metadata.files |= part.files
                 metadata.operators[operator_id].subtasks.append(state)
         written.write_metadata(folder)
@@ -131,13 +131,13 @@ def _by_subtask(changes: Changes, operator: OperatorState) -> list[list[tuple[in
 
 
 class _Rewrite:
-    """One subtask's new state. `filled` and `shapes` are known once `blocks` has run."""
+    """One subtask's new state. `filled` and `layouts` are known once `blocks` has run."""
 
     def __init__(
         self, reader: SubtaskReader, changes: Changes, added: list[tuple[int, Piece]]
     ) -> None:
         self.filled: dict[str, Declaration] = {}
-        self.shapes: Shapes = dict(reader.subtask.classes)
+        self.layouts: ClassLayouts = dict(reader.subtask.classes)
         self._reader = reader
         self._changes = changes
         self._added = added
@@ -181,12 +181,12 @@ class _Rewrite:
             pickler.dump(value)
         except Exception as error:
             raise unpicklable(state, [value], error) from None
-        for name, shape in pickler.shapes:
-            self._note(name, shape)
+        for name, layout in pickler.layouts:
+            self._note(name, layout)
         return buffer.getvalue()
 
-    def _note(self, name: str, shape: Shape) -> None:
-        if self.shapes.setdefault(name, shape) != shape:
+    def _note(self, name: str, layout: ClassLayout) -> None:
+        if self.layouts.setdefault(name, layout) != layout:
             raise CheckpointError(
                 f"the class {name} has other fields than in the saved state, and one savepoint "
                 "cannot hold both. Change the fields of the saved object, and put that"
@@ -198,15 +198,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def __init__(self, file: io.BytesIO, protocol: int) -> None:
         super().__init__(file, protocol)
-        self.shapes: list[tuple[str, Shape]] = []
+        self.layouts: list[tuple[str, ClassLayout]] = []
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type):
             if issubclass(value, SavedObject):
-                self.shapes += [(value.class_name, value._shape)] if value._shape else []
+                self.layouts += [(value.class_name, value._layout)] if value._layout else []
                 return _script_class, (value.class_name,)
             name = f"{value.__module__}:{value.__qualname__}"
             if is_users(name) and is_made_in_python(value):
-                self.shapes.append((name, shape_of(cast(Any, value))))
+                self.layouts.append((name, layout_of(cast(Any, value))))
                 return NotImplemented if is_importable(value) else (_script_class, (name,))
         return super().reducer_override(value)

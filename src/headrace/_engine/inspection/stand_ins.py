@@ -7,8 +7,13 @@ from reprlib import recursive_repr
 from typing import Any, ClassVar, Self
 
 from headrace._engine.core.naming import public
+from headrace._engine.state.class_layouts import (
+    ClassLayout,
+    ClassLayouts,
+    FindsUsersClasses,
+    layout_of,
+)
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.state.shapes import FindsUsersClasses, Shape, Shapes, shape_of
 
 
 @public("headrace.savepoint")
@@ -19,7 +24,7 @@ class SavedObject:
     """As `module:name`."""
     fields: dict[str, Any]
 
-    _shape: ClassVar[Shape]
+    _layout: ClassVar[ClassLayout]
     _arguments: list[str]
     _state: tuple[str, list[str], list[str]] | None
     """The form in which pickle gave the state, and which fields were in which part of it."""
@@ -33,15 +38,15 @@ class SavedObject:
 
     def __init__(self, *arguments: Any) -> None:
         self._was_called = True
-        members = [name for name, value in self._shape if [value] == [*map(repr, arguments)]]
+        members = [name for name, value in self._layout if [value] == [*map(repr, arguments)]]
         if members:  # of an enum
             self._arguments, self.fields = ["value"], {"name": members[0], "value": arguments[0]}
 
     @classmethod
     def _names_for(cls, values: Any) -> list[str]:
-        names = [name for name, _ in cls._shape]
+        names = [name for name, _ in cls._layout]
         # A plain class's names are sorted and have no types, so they say nothing about places.
-        is_in_order = any(kind for _, kind in cls._shape) or names != sorted(names)
+        is_in_order = any(kind for _, kind in cls._layout) or names != sorted(names)
         if is_in_order and len(names) == len(values):
             return names
         return [f"_{place}" for place in range(len(values))]
@@ -110,11 +115,11 @@ def _is_slots(plain: Any, slots: Any) -> bool:
 
 
 class Loader:
-    """Unpickles one subtask's state. `shapes` are those that the checkpoint noted."""
+    """Unpickles one subtask's state. `layouts` are those that the checkpoint noted."""
 
-    def __init__(self, shapes: Shapes, serializer: Serializer) -> None:
+    def __init__(self, layouts: ClassLayouts, serializer: Serializer) -> None:
         self.stand_ins: dict[str, type] = {}
-        self._shapes = shapes
+        self._layouts = layouts
         self._serializer = serializer
         self._found: dict[str, Any] = {}
 
@@ -132,13 +137,15 @@ class Loader:
         try:
             kind = self._serializer.class_named(name)
             return (
-                kind if name not in self._shapes or self._shapes[name] == shape_of(kind) else None
+                kind
+                if name not in self._layouts or self._layouts[name] == layout_of(kind)
+                else None
             )
         except Exception:  # importing a module can raise anything
             return None
 
     def _stand_in(self, name: str) -> type:
-        members = {"class_name": name, "_shape": self._shapes.get(name, [])}
+        members = {"class_name": name, "_layout": self._layouts.get(name, [])}
         short = name.partition(":")[2].rpartition(".")[2]
         kind = self.stand_ins[name] = type(short, (SavedObject,), members)
         return kind

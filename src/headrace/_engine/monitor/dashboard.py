@@ -2,7 +2,7 @@
 
 from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.monitor.control import Answer
-from headrace._engine.monitor.picture import Picture, known_time
+from headrace._engine.monitor.job_view import JobView, known_time
 from headrace._engine.monitor.why import findings
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.source import BAD_RECORDS
@@ -11,22 +11,22 @@ from headrace._engine.protocol.totals import RECORDS_IN, RECORDS_OUT
 _MAX_INPUTS = 16
 
 
-def view(picture: Picture, now_ms: int) -> Answer:
-    plan, outcomes = picture.plan, picture.past.outcomes
-    last = picture.past.latest.get("completed")
+def view(job_view: JobView, now_ms: int) -> Answer:
+    plan, outcomes = job_view.plan, job_view.past.outcomes
+    last = job_view.past.latest.get("completed")
     return {
-        "job": picture.job,
-        "state": picture.state,
+        "job": job_view.job,
+        "state": job_view.state,
         "now": now_ms,
-        "progress": picture.progress(),
-        "late": picture.counter(LATE_RECORDS),
-        "skipped": picture.counter(BAD_RECORDS),
-        "operators": [_operator(picture, each) for each in plan.operators],
+        "progress": job_view.progress(),
+        "late": job_view.counter(LATE_RECORDS),
+        "skipped": job_view.counter(BAD_RECORDS),
+        "operators": [_operator(job_view, each) for each in plan.operators],
         "edges": [
             {"from": e.source, "to": e.target, "how": None if e.chained else e.partitioning.value}
             for e in plan.edges
         ],
-        "findings": findings(picture, now_ms),
+        "findings": findings(job_view, now_ms),
         "completed": outcomes.completed,
         "failed": outcomes.failed,
         "failed_in_a_row": outcomes.failed_in_a_row,
@@ -43,7 +43,7 @@ def view(picture: Picture, now_ms: int) -> Answer:
                 "size": each.size,
                 "note": each.reason or each.path,
             }
-            for each in picture.past.checkpoints
+            for each in job_view.past.checkpoints
         ],
         "failures": [
             {
@@ -52,44 +52,44 @@ def view(picture: Picture, now_ms: int) -> Answer:
                 "summary": each.failure.summary,
                 "details": each.failure.details,
             }
-            for each in picture.past.failures
+            for each in job_view.past.failures
         ],
     }
 
 
-def _operator(picture: Picture, operator_id: str) -> Answer:
-    plan = picture.plan
-    operator, subtasks = plan.operators[operator_id], picture.subtasks(operator_id)
-    tiers = [part.tier for part in picture.parts(operator_id)]
+def _operator(job_view: JobView, operator_id: str) -> Answer:
+    plan = job_view.plan
+    operator, subtasks = plan.operators[operator_id], job_view.subtasks(operator_id)
+    tiers = [part.tier for part in job_view.parts(operator_id)]
     return {
         "id": operator_id,
-        "name": picture.names[operator_id],
-        "chain": picture.chain_of[operator_id],
+        "name": job_view.names[operator_id],
+        "chain": job_view.chain_of[operator_id],
         "parallelism": operator.parallelism,
         "is_keyed": operator.keyed,
         "is_source": operator_id in plan.sources,
         "is_sink": operator_id in plan.sinks or operator.kind == "sink-function",
         "tier": max(tiers, default=""),
-        "records_in": picture.totals.records[operator_id, RECORDS_IN],
-        "records_out": picture.totals.records[operator_id, RECORDS_OUT],
+        "records_in": job_view.totals.records[operator_id, RECORDS_IN],
+        "records_out": job_view.totals.records[operator_id, RECORDS_OUT],
         "rate_in": sum(each.rate_in(operator_id) for each in subtasks),
         "rate_out": sum(each.rate_out(operator_id) for each in subtasks),
         "busy": max((each.busy for each in subtasks), default=0),
         "back_pressured": max((each.back_pressured for each in subtasks), default=0),
-        "watermark": known_time(picture.watermark(operator_id)),
-        "inputs": _inputs(picture, operator_id),
-        "keys": picture.commonest_keys(operator_id),
+        "watermark": known_time(job_view.watermark(operator_id)),
+        "inputs": _inputs(job_view, operator_id),
+        "keys": job_view.commonest_keys(operator_id),
     }
 
 
-def _inputs(picture: Picture, operator_id: str) -> list[Answer]:
+def _inputs(job_view: JobView, operator_id: str) -> list[Answer]:
     """An assigner's slowest splits, or the slowest channels into the head of a chain."""
-    is_head = picture.plan.chains[picture.chain_of[operator_id]].head == operator_id
+    is_head = job_view.plan.chains[job_view.chain_of[operator_id]].head == operator_id
     times = [
-        t for part in picture.parts(operator_id) if part.assigner for t in part.assigner.splits
+        t for part in job_view.parts(operator_id) if part.assigner for t in part.assigner.splits
     ]
     if is_head and not times:
-        times = [time for each in picture.subtasks(operator_id) for time in each.now.inputs]
+        times = [time for each in job_view.subtasks(operator_id) for time in each.now.inputs]
         times = times if any(known_time(time.watermark) is not None for time in times) else []
     slowest: dict[str, Answer] = {}
     for time in sorted(times, key=lambda time: (time.is_idle, time.watermark)):

@@ -1,10 +1,10 @@
-"""A picture of a job in the words of Flink's REST API, where a chain is a vertex."""
+"""A view of a job in the words of Flink's REST API, where a chain is a vertex."""
 
 import hashlib
 
 from headrace._engine.core import options
 from headrace._engine.monitor.control import Answer
-from headrace._engine.monitor.picture import Picture
+from headrace._engine.monitor.job_view import JobView
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.supervisor.history import COMPLETED, FAILED, IN_PROGRESS, CheckpointRecord
 
@@ -27,32 +27,32 @@ def overview(job: Answer, now_ms: int) -> Answer:
     }
 
 
-def details(picture: Picture, now_ms: int) -> Answer:
-    vertices = [_vertex(picture, chain) for chain in range(len(picture.chains))]
+def details(job_view: JobView, now_ms: int) -> Answer:
+    vertices = [_vertex(job_view, chain) for chain in range(len(job_view.chains))]
     return (
-        overview(picture.job, now_ms)
+        overview(job_view.job, now_ms)
         | {"now": now_ms, "vertices": vertices}
-        | graph(picture, now_ms)
+        | graph(job_view, now_ms)
     )
 
 
-def _vertex(picture: Picture, chain: int) -> Answer:
-    plan, subtasks = picture.plan, picture.chains[chain]
+def _vertex(job_view: JobView, chain: int) -> Answer:
+    plan, subtasks = job_view.plan, job_view.chains[chain]
     senders = {
         edge.source
         for edge in plan.edges
-        if not edge.chained and picture.chain_of[edge.source] == chain
+        if not edge.chained and job_view.chain_of[edge.source] == chain
     }
     head = plan.chains[chain].head
     return {
         "id": _vertex_id(plan, chain),
-        "name": picture.chain_name(chain),
-        "parallelism": picture.parallelism(chain),
+        "name": job_view.chain_name(chain),
+        "parallelism": job_view.parallelism(chain),
         "maxParallelism": plan.operators[head].key_groups,
-        "status": "RUNNING" if subtasks and picture.job["status"] == "RUNNING" else "DEPLOYING",
+        "status": "RUNNING" if subtasks and job_view.job["status"] == "RUNNING" else "DEPLOYING",
         "metrics": {
-            "read-records": 0 if head in plan.sources else picture.records_in(head),
-            "write-records": sum(map(picture.records_out, senders)),
+            "read-records": 0 if head in plan.sources else job_view.records_in(head),
+            "write-records": sum(map(job_view.records_out, senders)),
             "accumulated-busy-time": round(1000 * sum(s.now.busy_seconds for s in subtasks)),
             "accumulated-backpressured-time": round(
                 1000 * sum(s.now.blocked_seconds for s in subtasks)
@@ -61,43 +61,43 @@ def _vertex(picture: Picture, chain: int) -> Answer:
     }
 
 
-def graph(picture: Picture, now_ms: int) -> Answer:
-    plan, nodes = picture.plan, []
+def graph(job_view: JobView, now_ms: int) -> Answer:
+    plan, nodes = job_view.plan, []
     for number, chain in enumerate(plan.chains):
         inputs = [
             {
                 "num": index,
-                "id": _vertex_id(plan, picture.chain_of[edge.source]),
+                "id": _vertex_id(plan, job_view.chain_of[edge.source]),
                 "ship_strategy": edge.partitioning.name,
             }
             for index, edge in enumerate(each for each in plan.edges if each.target == chain.head)
         ]
         node = {
             "id": _vertex_id(plan, number),
-            "parallelism": picture.parallelism(number),
-            "description": picture.chain_name(number),
+            "parallelism": job_view.parallelism(number),
+            "description": job_view.chain_name(number),
         }
         nodes.append(node | {"inputs": inputs} if inputs else node)
     kind = "BATCH" if plan.batch_mode else "STREAMING"
-    return {"plan": {"jid": picture.job["id"], "name": plan.name, "type": kind, "nodes": nodes}}
+    return {"plan": {"jid": job_view.job["id"], "name": plan.name, "type": kind, "nodes": nodes}}
 
 
-def exceptions(picture: Picture, now_ms: int) -> Answer:
+def exceptions(job_view: JobView, now_ms: int) -> Answer:
     entries = [
         {
             "exceptionName": each.failure.summary,
             "stacktrace": f"{each.failure.summary}\n{each.failure.details}".strip(),
             "timestamp": each.time_ms,
         }
-        for each in picture.past.failures
+        for each in job_view.past.failures
     ]
-    is_cut = any(each.number > len(entries) for each in picture.past.failures)
+    is_cut = any(each.number > len(entries) for each in job_view.past.failures)
     return {"exceptionHistory": {"entries": entries, "truncated": is_cut}}
 
 
-def checkpoints(picture: Picture, now_ms: int) -> Answer:
-    past = picture.past
-    latest = {name: checkpoint(picture, each, now_ms) for name, each in past.latest.items()}
+def checkpoints(job_view: JobView, now_ms: int) -> Answer:
+    past = job_view.past
+    latest = {name: checkpoint(job_view, each, now_ms) for name, each in past.latest.items()}
     return {
         "counts": {
             "total": past.counts.total(),
@@ -106,11 +106,11 @@ def checkpoints(picture: Picture, now_ms: int) -> Answer:
             "failed": past.counts[FAILED],
         },
         "latest": {name: latest.get(name) for name in ("completed", "savepoint", "failed")},
-        "history": [checkpoint(picture, each, now_ms) for each in past.checkpoints],
+        "history": [checkpoint(job_view, each, now_ms) for each in past.checkpoints],
     }
 
 
-def checkpoint(picture: Picture, record: CheckpointRecord, now_ms: int) -> Answer:
+def checkpoint(job_view: JobView, record: CheckpointRecord, now_ms: int) -> Answer:
     answer = {
         "className": record.status.lower(),
         "id": record.checkpoint_id,
@@ -120,7 +120,7 @@ def checkpoint(picture: Picture, record: CheckpointRecord, now_ms: int) -> Answe
         "trigger_timestamp": record.started_ms,
         "end_to_end_duration": record.duration_ms(now_ms),
         "state_size": record.size,
-        "num_subtasks": len(picture.plan.tasks()),
+        "num_subtasks": len(job_view.plan.tasks()),
         "num_acknowledged_subtasks": len(record.shares),
     }
     if record.status == FAILED:
@@ -128,12 +128,12 @@ def checkpoint(picture: Picture, record: CheckpointRecord, now_ms: int) -> Answe
     return answer | {"external_path": record.path} if record.status == COMPLETED else answer
 
 
-def checkpoint_details(picture: Picture, record: CheckpointRecord, now_ms: int) -> Answer:
+def checkpoint_details(job_view: JobView, record: CheckpointRecord, now_ms: int) -> Answer:
     tasks = {}
-    for chain in range(len(picture.chains)):
+    for chain in range(len(job_view.chains)):
         shares = [share for task, share in record.shares.items() if task[0] == chain]
-        parallelism = picture.parallelism(chain)
-        tasks[_vertex_id(picture.plan, chain)] = {
+        parallelism = job_view.parallelism(chain)
+        tasks[_vertex_id(job_view.plan, chain)] = {
             "id": record.checkpoint_id,
             "status": COMPLETED if len(shares) == parallelism else record.status,
             "end_to_end_duration": max((share.duration_ms for share in shares), default=-1),
@@ -141,15 +141,15 @@ def checkpoint_details(picture: Picture, record: CheckpointRecord, now_ms: int) 
             "num_subtasks": parallelism,
             "num_acknowledged_subtasks": len(shares),
         }
-    return checkpoint(picture, record, now_ms) | {"tasks": tasks}
+    return checkpoint(job_view, record, now_ms) | {"tasks": tasks}
 
 
-def checkpoint_settings(picture: Picture, now_ms: int) -> Answer:
-    settings = picture.plan.settings
+def checkpoint_settings(job_view: JobView, now_ms: int) -> Answer:
+    settings = job_view.plan.settings
     interval = settings[options.CHECKPOINT_INTERVAL]
     return {
         "mode": settings[options.CHECKPOINT_MODE].replace("-", "_"),
-        "interval": interval if picture.plan.is_checkpointing else _NEVER,
+        "interval": interval if job_view.plan.is_checkpointing else _NEVER,
         "timeout": settings[options.CHECKPOINT_TIMEOUT],
         "min_pause": settings[options.CHECKPOINT_MIN_PAUSE],
         "max_concurrent": settings[options.CHECKPOINT_MAX_CONCURRENT],

@@ -12,10 +12,10 @@ from typing import Any
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.errors import HeadraceError
 from headrace._engine.monitor.control import Answer
-from headrace._engine.monitor.picture import Picture, state_of
+from headrace._engine.monitor.job_view import JobView, state_of
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.protocol.messages import Failure
-from headrace._engine.protocol.statistics import LookUp, Survey
+from headrace._engine.protocol.statistics import LookUp, StatisticsRequest
 from headrace._engine.state.key_groups import groups_by_slot, owner_of, slot_of
 from headrace._engine.supervisor.inquiries import Inquiry, Situation
 
@@ -27,7 +27,7 @@ _FIRST_RATE_SECONDS = 0.5
 _SAMPLED_SECONDS = 2
 """How long `why` watches a job that nobody has been watching."""
 _SAMPLING_LAPSE_SECONDS = 4
-_SURVEY_PATIENCE_SECONDS = 0.5
+_STATISTICS_PATIENCE_SECONDS = 0.5
 _LOOK_UP_PATIENCE_SECONDS = 10
 _RESTARTING = "the job is restarting. Try again once it runs"
 
@@ -48,31 +48,33 @@ class Observer:
         """Call it before the status says that the job has ended."""
         self._last = last
 
-    def picture(self, samples: bool = False) -> Picture:
+    def job_view(self, samples: bool = False) -> JobView:
         """Many who ask at once cost the job no more than one does."""
         job = self.status()
         with self._lock:
             now, seen = time.monotonic(), self._seen
             # A job on Ray that has lost its coordinator has no last situation.
             if job.get("ending") and (last := self._last or (seen[-1][1] if seen else None)):
-                return Picture(last.plan, job, last)
+                return JobView(last.plan, job, last)
             is_fresh = seen and now - seen[-1][0] < _FRESH_SECONDS
             if not is_fresh or (samples and now - self._sampled_at >= _FRESH_SECONDS):
-                self._survey(now, samples)
+                self._gather_statistics(now, samples)
             before = seen[0][1] if len(seen) > 1 else None
-            return Picture(seen[-1][1].plan, job, seen[-1][1], before)
+            return JobView(seen[-1][1].plan, job, seen[-1][1], before)
 
-    def picture_with_rates(self, samples: bool = False) -> Picture:
+    def job_view_with_rates(self, samples: bool = False) -> JobView:
         """Looks twice if need be, so that the rates are not averages over the job's whole life."""
-        picture = self.picture(samples)
-        if picture.has_workers and len(self._seen) < 2:
+        job_view = self.job_view(samples)
+        if job_view.has_workers and len(self._seen) < 2:
             time.sleep(_FIRST_RATE_SECONDS)
-            return self.picture(samples)
-        return picture
+            return self.job_view(samples)
+        return job_view
 
-    def _survey(self, now: float, samples: bool) -> None:
+    def _gather_statistics(self, now: float, samples: bool) -> None:
         seen = self._seen
-        situation = self._ask(Inquiry(Survey(samples), None, _SURVEY_PATIENCE_SECONDS))
+        situation = self._ask(
+            Inquiry(StatisticsRequest(samples), None, _STATISTICS_PATIENCE_SECONDS)
+        )
         if samples:
             if now - self._sampled_at > _SAMPLING_LAPSE_SECONDS:
                 self._sampled_since = now
@@ -86,25 +88,28 @@ class Observer:
             seen.popleft()
         seen.append((now, situation))
 
-    def sampled_picture(self) -> Picture:
+    def sampled_job_view(self) -> JobView:
         """Waits, if need be, until the job has been sampled for long enough to judge it."""
-        picture = self.picture(samples=True)
+        job_view = self.job_view(samples=True)
         if (wait := self._sampled_since + _SAMPLED_SECONDS - time.monotonic()) <= 0:
-            return picture
+            return job_view
         time.sleep(wait)
-        return self.picture(samples=True)
+        return self.job_view(samples=True)
 
     def refuse_while_restarting(self) -> None:
         job = self.status()
         if job["status"] == "RESTARTING":  # on Ray, there may be no supervisor to ask
             raise HeadraceError(_RESTARTING)
-        if state_of(job, self._ask(Inquiry(Survey(samples=False), None, 0))) == "restarting":
+        if (
+            state_of(job, self._ask(Inquiry(StatisticsRequest(samples=False), None, 0)))
+            == "restarting"
+        ):
             raise HeadraceError(_RESTARTING)
 
     def look_up(self, operator_id: str, text: str) -> list[Answer]:
         """The state of each key that the text may mean: a string, or a Python literal."""
         self.refuse_while_restarting()
-        operator = self.picture().plan.operators.get(operator_id)  # it may have been rescaled
+        operator = self.job_view().plan.operators.get(operator_id)  # it may have been rescaled
         if operator is None or not operator.keyed:
             raise HeadraceError(f"the job has no keyed operator with the id {shorten(operator_id)}")
         answers = []

@@ -1,4 +1,4 @@
-"""A picture of a job as Prometheus metrics, under the names that Flink's reporter gives them."""
+"""A view of a job as Prometheus metrics, under the names that Flink's reporter gives them."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from headrace._engine.monitor.picture import Picture, Subtask
+from headrace._engine.monitor.job_view import JobView, Subtask
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.source import BAD_RECORDS
 from headrace._engine.supervisor.history import COMPLETED, FAILED, IN_PROGRESS
@@ -20,17 +20,17 @@ _OPERATOR = f"{_TASK}_operator"
 Values = dict[str, float]
 
 
-def exposition(picture: Picture, now_ms: int) -> bytes:
+def exposition(job_view: JobView, now_ms: int) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_JobCollector(picture, now_ms))
+    registry.register(_JobCollector(job_view, now_ms))
     return generate_latest(registry)
 
 
 class _JobCollector(Collector):
     """All are gauges, as Flink's are, so that queries written for Flink work."""
 
-    def __init__(self, picture: Picture, now_ms: int) -> None:
-        self._picture = picture
+    def __init__(self, job_view: JobView, now_ms: int) -> None:
+        self._job_view = job_view
         self._now_ms = now_ms
 
     def collect(self) -> Iterable[Metric]:
@@ -45,26 +45,26 @@ class _JobCollector(Collector):
         return families.values()
 
     def _scopes(self) -> Iterator[tuple[str, dict[str, str], Values]]:
-        picture = self._picture
-        job = {"job_id": picture.job["id"], "job_name": picture.plan.name}
+        job_view = self._job_view
+        job = {"job_id": job_view.job["id"], "job_name": job_view.plan.name}
         yield _JOB, job, self._of_job()
-        for number, subtasks in enumerate(picture.chains):
+        for number, subtasks in enumerate(job_view.chains):
             for subtask in subtasks:
                 task = job | {
-                    "task_id": picture.plan.chains[number].head,
-                    "task_name": picture.chain_name(number),
+                    "task_id": job_view.plan.chains[number].head,
+                    "task_name": job_view.chain_name(number),
                     "subtask_index": str(subtask.index),
                 }
                 yield _TASK, task, _of_task(subtask)
                 for each in subtask.now.operators:
                     names = {
                         "operator_id": each,
-                        "operator_name": picture.plan.operators[each].name,
+                        "operator_name": job_view.plan.operators[each].name,
                     }
                     yield _OPERATOR, task | names, _of_operator(subtask, each)
 
     def _of_job(self) -> Values:
-        job, past = self._picture.job, self._picture.past
+        job, past = self._job_view.job, self._job_view.past
         values = {
             "uptime": self._now_ms - job["started"],
             "numRestarts": job["restarts"],

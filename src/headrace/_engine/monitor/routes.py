@@ -13,17 +13,17 @@ from headrace._engine.core.clock import Clock
 from headrace._engine.core.errors import HeadraceError
 from headrace._engine.monitor import access, dashboard, flink_api, prometheus
 from headrace._engine.monitor.control import Answer
+from headrace._engine.monitor.job_view import JobView
 from headrace._engine.monitor.observer import Observer
 from headrace._engine.monitor.open_pages import OpenPages
-from headrace._engine.monitor.picture import Picture
 
 Savepoint = Callable[[str | None, bool], str]
 """Takes a folder and whether to stop, and gives the savepoint's path."""
 
 _PAGE_FOLDER = Path(__file__).parent / "page"
-_JOB_ROUTES: dict[str, Callable[[Picture, int], Answer]] = {
+_JOB_ROUTES: dict[str, Callable[[JobView, int], Answer]] = {
     "": flink_api.details,
-    "/status": lambda picture, _: {"status": picture.job["status"]},
+    "/status": lambda job_view, _: {"status": job_view.job["status"]},
     "/plan": flink_api.graph,
     "/exceptions": flink_api.exceptions,
     "/checkpoints": flink_api.checkpoints,
@@ -101,7 +101,7 @@ class Routes:
 
     def _metrics(self) -> bytes:
         response.content_type = prometheus.CONTENT_TYPE
-        return prometheus.exposition(self._observer.picture_with_rates(), _now_ms())
+        return prometheus.exposition(self._observer.job_view_with_rates(), _now_ms())
 
     def _view(self) -> Answer:
         """A page names itself. While it is `hidden`, it is told of nothing but the job's end."""
@@ -109,9 +109,9 @@ class Routes:
         has_ended = page and self._pages.pause(page)
         if "hidden" in request.query and not has_ended:
             return {}
-        picture = self._observer.picture_with_rates(samples=True)
-        view = dashboard.view(picture, _now_ms())
-        if picture.job.get("ending"):
+        job_view = self._observer.job_view_with_rates(samples=True)
+        view = dashboard.view(job_view, _now_ms())
+        if job_view.job.get("ending"):
             self._pages.has_seen_the_end(page)
         return view
 
@@ -128,19 +128,19 @@ class Routes:
     def _overview(self) -> Answer:
         return {"jobs": [flink_api.overview(self._observer.status(), _now_ms())]}
 
-    def _picture(self, job_id: str) -> Picture:
+    def _job_view(self, job_id: str) -> JobView:
         if job_id != self._observer.status()["id"]:
             abort(404, f"there is no job {job_id} here: see /jobs")
-        return self._observer.picture()
+        return self._observer.job_view()
 
-    def _of_job(self, answer: Callable[[Picture, int], Answer], job_id: str) -> Answer:
-        return answer(self._picture(job_id), _now_ms())
+    def _of_job(self, answer: Callable[[JobView, int], Answer], job_id: str) -> Answer:
+        return answer(self._job_view(job_id), _now_ms())
 
     def _checkpoint(self, job_id: str, number: int) -> Answer:
-        picture = self._picture(job_id)
-        for record in [*picture.past.checkpoints, *picture.past.latest.values()]:
+        job_view = self._job_view(job_id)
+        for record in [*job_view.past.checkpoints, *job_view.past.latest.values()]:
             if record.checkpoint_id == number:
-                return flink_api.checkpoint_details(picture, record, _now_ms())
+                return flink_api.checkpoint_details(job_view, record, _now_ms())
         raise HTTPError(404, f"checkpoint {number} is not among the recent ones")
 
 

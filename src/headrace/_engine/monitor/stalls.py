@@ -9,7 +9,7 @@ from headrace._engine.core import options
 from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.monitor.control import Answer
 from headrace._engine.monitor.finding import BLOCKED, finding
-from headrace._engine.monitor.picture import Picture, known_time
+from headrace._engine.monitor.job_view import JobView, known_time
 from headrace._engine.monitor.tracing import Node, Tracer
 from headrace._engine.protocol.statistics import InputTime
 from headrace._engine.time.stalls import describe_time
@@ -43,20 +43,20 @@ class _Hold(NamedTuple):
     has_more_splits: bool = False
 
 
-def stalls(picture: Picture) -> Iterator[Answer]:
+def stalls(job_view: JobView) -> Iterator[Answer]:
     """Each source is named once for each place that gives it watermarks."""
     # A subtask that has not been heard from may be the slowest, or the furthest ahead.
-    if picture.plan.batch_mode or sum(map(len, picture.chains)) < len(picture.plan.tasks()):
+    if job_view.plan.batch_mode or sum(map(len, job_view.chains)) < len(job_view.plan.tasks()):
         return
-    tracer, named = Tracer(picture), set()
-    keyed = [each for each, operator in picture.plan.operators.items() if operator.keyed]
+    tracer, named = Tracer(job_view), set()
+    keyed = [each for each, operator in job_view.plan.operators.items() if operator.keyed]
     timed = [
         each
-        for each in picture.plan.operators
-        if any(part.uses_event_time for part in picture.parts(each))
+        for each in job_view.plan.operators
+        if any(part.uses_event_time for part in job_view.parts(each))
     ]
     for operator_id in dict.fromkeys(timed + keyed):
-        trace = _Trace(picture, tracer, operator_id, operator_id in timed)
+        trace = _Trace(job_view, tracer, operator_id, operator_id in timed)
         for subject, found in trace.findings():
             if subject not in named:
                 named.add(subject)
@@ -66,13 +66,13 @@ def stalls(picture: Picture) -> Iterator[Answer]:
 class _Trace:
     """All that one operator's watermark depends on."""
 
-    def __init__(self, picture: Picture, tracer: Tracer, operator_id: str, is_timed: bool) -> None:
-        self._picture = picture
+    def __init__(self, job_view: JobView, tracer: Tracer, operator_id: str, is_timed: bool) -> None:
+        self._job_view = job_view
         self._tracer = tracer
-        self._names = picture.names
-        self._name = picture.names[operator_id]
+        self._names = job_view.names
+        self._name = job_view.names[operator_id]
         self._is_timed = is_timed
-        nodes = [Node(operator_id, each.index) for each in picture.subtasks(operator_id)]
+        nodes = [Node(operator_id, each.index) for each in job_view.subtasks(operator_id)]
         self._nodes = [each for each in nodes if tracer.part(each).watermark < MAX_TIMESTAMP]
         self._origins = tracer.watermark_origins(self._nodes)
         self._highest = max(map(self._highest_of, self._origins), default=MAX_TIMESTAMP)
@@ -162,7 +162,7 @@ class _Trace:
         return self._tracer.part(origin).still_seconds - silent_seconds >= _STILL_SECONDS / 2
 
     def _splits_behind(self, origin: Node, paused_above: int) -> list[InputTime]:
-        """The slowest split, and the others that have not moved since the earlier survey."""
+        """The slowest split, and the others that have not moved since the earlier statistics."""
         subtask, assigner = self._tracer.subtask(origin), self._tracer.part(origin).assigner
         if not (assigner and assigner.is_per_split):
             return []
@@ -193,7 +193,7 @@ class _Trace:
                 if len(sources) > 1:
                     left |= {(each, origin.operator_id): None for each in sources}
         for source_id, assigner_id in left:
-            subtasks = self._picture.subtasks(source_id)
+            subtasks = self._job_view.subtasks(source_id)
             seconds = min(each.now.silent_seconds for each in subtasks)
             if seconds < _STILL_SECONDS or any(each.back_pressured >= BLOCKED for each in subtasks):
                 continue
@@ -299,8 +299,8 @@ class _Trace:
 
     def _strategy(self, assigner_id: str) -> str:
         """Where the script gives the assigner its strategy."""
-        plan = self._picture.plan
-        if source_id := plan.operators[assigner_id].wishes.part_of:
+        plan = self._job_view.plan
+        if source_id := plan.operators[assigner_id].settings.part_of:
             return f"the watermark strategy that from_source() gets for {self._names[source_id]!r}"
         inputs = [repr(self._names[e.source]) for e in plan.edges if e.target == assigner_id]
         after = inputs[0] if len(inputs) == 1 else f"the union of {' and '.join(inputs)}"

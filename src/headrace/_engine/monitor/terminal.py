@@ -9,8 +9,8 @@ from typing import Any
 
 from headrace._engine.core.errors import HeadraceError
 from headrace._engine.core.log import count_of, is_terminal
+from headrace._engine.monitor.job_view import JobView
 from headrace._engine.monitor.observer import Observer
-from headrace._engine.monitor.picture import Picture
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.client_sinks import PrintSink
 from headrace._engine.operators.source import BAD_RECORDS
@@ -32,24 +32,24 @@ def _has_the_screen(plan: JobPlan) -> bool:
     return "pdb" not in sys.modules
 
 
-def _read(picture: Picture) -> int:
-    return sum(map(picture.records_in, picture.plan.sources))
+def _read(job_view: JobView) -> int:
+    return sum(map(job_view.records_in, job_view.plan.sources))
 
 
-def _written(picture: Picture) -> int:
-    operators = picture.plan.operators.items()
-    return sum(picture.records_in(key) for key, each in operators if each.kind.startswith("sink"))
+def _written(job_view: JobView) -> int:
+    operators = job_view.plan.operators.items()
+    return sum(job_view.records_in(key) for key, each in operators if each.kind.startswith("sink"))
 
 
-def closing_lines(picture: Picture, ending: str, seconds: float) -> str:
-    restarts = picture.job["restarts"]
-    history = [count_of(picture.past.outcomes.completed, "checkpoint")]
+def closing_lines(job_view: JobView, ending: str, seconds: float) -> str:
+    restarts = job_view.job["restarts"]
+    history = [count_of(job_view.past.outcomes.completed, "checkpoint")]
     history += [count_of(restarts, "restart")] * bool(restarts)
     return (
-        f"job {picture.plan.name!r} {ending} after {seconds:.1f} s, with {' and '.join(history)}\n"
-        f"  records: {_read(picture):,} in, {_written(picture):,} out"
+        f"job {job_view.plan.name!r} {ending} after {seconds:.1f} s, with {' and '.join(history)}\n"
+        f"  records: {_read(job_view):,} in, {_written(job_view):,} out"
         f"{' since the last restart' * bool(restarts)}, "
-        f"{picture.counter(LATE_RECORDS):,} late, {picture.counter(BAD_RECORDS):,} skipped"
+        f"{job_view.counter(LATE_RECORDS):,} late, {job_view.counter(BAD_RECORDS):,} skipped"
     )
 
 
@@ -81,30 +81,30 @@ class LiveLine:
             console.show_cursor()  # a job that is killed could not bring it back
             while _has_the_screen(plan):
                 with suppress(HeadraceError):
-                    live.update(_line(self._observer.picture()), refresh=True)
+                    live.update(_line(self._observer.job_view()), refresh=True)
                 if self._is_over.wait(_REFRESH_SECONDS):
                     return
 
 
-def _line(picture: Picture) -> Any:
+def _line(job_view: JobView) -> Any:
     from rich.progress_bar import ProgressBar
     from rich.table import Table
     from rich.text import Text
 
-    subtasks = [each for source in picture.plan.sources for each in picture.subtasks(source)]
+    subtasks = [each for source in job_view.plan.sources for each in job_view.subtasks(source)]
     rate = sum(each.records_per_second for each in subtasks)
     age = timedelta(seconds=int(max((each.now.seconds for each in subtasks), default=0)))
-    facts = [f"{_read(picture):,} in", f"{rate:,.0f}/s", f"{_written(picture):,} out", str(age)]
-    if late := picture.counter(LATE_RECORDS):
+    facts = [f"{_read(job_view):,} in", f"{rate:,.0f}/s", f"{_written(job_view):,} out", str(age)]
+    if late := job_view.counter(LATE_RECORDS):
         facts.append(f"{late:,} late")
-    if checkpoint := picture.job["checkpoint"]:
+    if checkpoint := job_view.job["checkpoint"]:
         facts.append(f"checkpoint {checkpoint}")
-    name = picture.plan.name
+    name = job_view.plan.name
     cells: list[Any] = [Text(name if name.isprintable() else repr(name), "bold")]
-    if (share := picture.progress()) is not None and picture.job["status"] == "RUNNING":
+    if (share := job_view.progress()) is not None and job_view.job["status"] == "RUNNING":
         cells += [ProgressBar(1, share, width=20), Text(f"{share:.0%}")]
     else:
-        cells.append(Text(picture.job["status"].lower(), "cyan"))
+        cells.append(Text(job_view.job["status"].lower(), "cyan"))
     grid = Table.grid(padding=(0, 1))
     grid.add_row(*cells, Text(", ".join(facts), overflow="ellipsis", no_wrap=True))
     return grid

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from headrace._engine.core.clock import MAX_TIMESTAMP
-from headrace._engine.monitor.picture import Picture, Subtask
+from headrace._engine.monitor.job_view import JobView, Subtask
 from headrace._engine.plan.lookups import senders
 from headrace._engine.protocol.statistics import InputTime, OperatorStatistics
 
@@ -23,15 +23,15 @@ class Node(NamedTuple):
 
 
 class Tracer:
-    """It needs a picture that has every subtask."""
+    """It needs a view that has every subtask."""
 
-    def __init__(self, picture: Picture) -> None:
-        self._plan = picture.plan
-        self._heads = {chain.head for chain in picture.plan.chains}
+    def __init__(self, job_view: JobView) -> None:
+        self._plan = job_view.plan
+        self._heads = {chain.head for chain in job_view.plan.chains}
         self._subtasks = {
             Node(operator_id, subtask.index): subtask
-            for operator_id in picture.plan.operators
-            for subtask in picture.subtasks(operator_id)
+            for operator_id in job_view.plan.operators
+            for subtask in job_view.subtasks(operator_id)
         }
         self._inputs: dict[Node, list[tuple[Node, InputTime]]] = {}
 

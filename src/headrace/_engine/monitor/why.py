@@ -1,4 +1,4 @@
-"""From a picture of a job to what holds it back, and what to do about that."""
+"""From a view of a job to what holds it back, and what to do about that."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from headrace._engine.core import options
 from headrace._engine.core.log import count_of
 from headrace._engine.monitor.control import Answer
 from headrace._engine.monitor.finding import BLOCKED, finding
-from headrace._engine.monitor.picture import Picture
+from headrace._engine.monitor.job_view import JobView
 from headrace._engine.monitor.stalls import stalls
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.supervisor.history import FAILED, IN_PROGRESS, CheckpointRecord
@@ -20,26 +20,26 @@ _SATURATED = 0.8
 _HOT_SHARE, _MIN_SAMPLE = 0.2, 50
 
 
-def findings(picture: Picture, now_ms: int) -> list[Answer]:
+def findings(job_view: JobView, now_ms: int) -> list[Answer]:
     """The gravest first. docs/monitoring.md lists the kinds and their fields."""
-    is_live = picture.has_workers
+    is_live = job_view.has_workers
     return [
-        *_failure(picture),
-        *_shortage(picture),
-        *_silent_workers(picture),
-        *_stuck_calls(picture),
-        *_restarts(picture, now_ms),
-        *_failing_checkpoints(picture),
-        *(stalls(picture) if is_live else ()),
-        *_bottleneck(picture),
-        *(_slow_checkpoint(picture, now_ms) if is_live else ()),
-        *_hot_keys(picture),
-        *_late_records(picture),
+        *_failure(job_view),
+        *_shortage(job_view),
+        *_silent_workers(job_view),
+        *_stuck_calls(job_view),
+        *_restarts(job_view, now_ms),
+        *_failing_checkpoints(job_view),
+        *(stalls(job_view) if is_live else ()),
+        *_bottleneck(job_view),
+        *(_slow_checkpoint(job_view, now_ms) if is_live else ()),
+        *_hot_keys(job_view),
+        *_late_records(job_view),
     ]
 
 
-def _failure(picture: Picture) -> Iterator[Answer]:
-    if error := picture.job.get("failure"):
+def _failure(job_view: JobView) -> Iterator[Answer]:
+    if error := job_view.job.get("failure"):
         yield finding(
             "failed",
             _sentence(error.partition("\n")[0].removesuffix(".")),
@@ -47,9 +47,9 @@ def _failure(picture: Picture) -> Iterator[Answer]:
         )
 
 
-def _silent_workers(picture: Picture) -> Iterator[Answer]:
+def _silent_workers(job_view: JobView) -> Iterator[Answer]:
     # One that can say which call it is stuck in has a better finding.
-    for worker, seconds in () if picture.stuck else sorted(picture.unanswered_seconds.items()):
+    for worker, seconds in () if job_view.stuck else sorted(job_view.unanswered_seconds.items()):
         if seconds >= _UNANSWERED_SECONDS:
             yield finding(
                 "not-answering",
@@ -61,8 +61,8 @@ def _silent_workers(picture: Picture) -> Iterator[Answer]:
             )
 
 
-def _shortage(picture: Picture) -> Iterator[Answer]:
-    if shortage := picture.job["waiting_for"]:
+def _shortage(job_view: JobView) -> Iterator[Answer]:
+    if shortage := job_view.job["waiting_for"]:
         yield finding(
             "shortage",
             f"The job waits for {shortage}.",
@@ -75,13 +75,13 @@ def _sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _place(picture: Picture, chain: int, subtask: int) -> str:
-    parallelism = picture.parallelism(chain)
+def _place(job_view: JobView, chain: int, subtask: int) -> str:
+    parallelism = job_view.parallelism(chain)
     return f" (subtask {subtask + 1} of {parallelism})" if parallelism > 1 else ""
 
 
-def _stuck_calls(picture: Picture) -> Iterator[Answer]:
-    for stuck in picture.stuck:
+def _stuck_calls(job_view: JobView) -> Iterator[Answer]:
+    for stuck in job_view.stuck:
         if not stuck.is_in_operator and stuck.seconds < _OWN_WORK_SECONDS:
             continue
         yield finding(
@@ -93,9 +93,9 @@ def _stuck_calls(picture: Picture) -> Iterator[Answer]:
         )
 
 
-def _restarts(picture: Picture, now_ms: int) -> Iterator[Answer]:
-    for last in () if picture.job.get("ending") else picture.past.failures[:1]:
-        if (age_ms := now_ms - last.time_ms) < _RECENT_MS or picture.state == "restarting":
+def _restarts(job_view: JobView, now_ms: int) -> Iterator[Answer]:
+    for last in () if job_view.job.get("ending") else job_view.past.failures[:1]:
+        if (age_ms := now_ms - last.time_ms) < _RECENT_MS or job_view.state == "restarting":
             times = f"{last.number} times, last " if last.number > 1 else ""
             yield finding(
                 "restart",
@@ -107,15 +107,15 @@ def _restarts(picture: Picture, now_ms: int) -> Iterator[Answer]:
             )
 
 
-def _failing_checkpoints(picture: Picture) -> Iterator[Answer]:
-    count, last = picture.past.outcomes.failed_in_a_row, picture.past.outcomes.last_failed
+def _failing_checkpoints(job_view: JobView) -> Iterator[Answer]:
+    count, last = job_view.past.outcomes.failed_in_a_row, job_view.past.outcomes.last_failed
     if last:
         which = (
             f"{count} checkpoints in a row have failed. The last one"
             if count > 1
             else "The last checkpoint"
         )
-        tolerated = picture.plan.settings[options.CHECKPOINT_TOLERABLE_FAILURES]
+        tolerated = job_view.plan.settings[options.CHECKPOINT_TOLERABLE_FAILURES]
         yield finding(
             "failed-checkpoints",
             f"{which} failed with the reason: {last.reason}",
@@ -127,14 +127,14 @@ def _failing_checkpoints(picture: Picture) -> Iterator[Answer]:
         )
 
 
-def _bottleneck(picture: Picture) -> Iterator[Answer]:
+def _bottleneck(job_view: JobView) -> Iterator[Answer]:
     """The busiest subtask that keeps another waiting, or that fills its worker."""
-    subtasks = [each for chain in picture.chains for each in chain]
+    subtasks = [each for chain in job_view.chains for each in chain]
     waiting = {
-        picture.chain_of[edge.target]: (share, edge.source)
-        for edge in picture.plan.edges
+        job_view.chain_of[edge.target]: (share, edge.source)
+        for edge in job_view.plan.edges
         if not edge.chained
-        and (share := max((s.back_pressured for s in picture.subtasks(edge.source)), default=0))
+        and (share := max((s.back_pressured for s in job_view.subtasks(edge.source)), default=0))
         >= BLOCKED
     }
     suspects = [
@@ -150,16 +150,16 @@ def _bottleneck(picture: Picture) -> Iterator[Answer]:
     costliest = max(slowest.now.operators, key=slowest.share_of)
     share = slowest.share_of(costliest)
     is_clear = share >= 0.5 or len(slowest.now.operators) == 1
-    name = picture.plan.operators[costliest].name if is_clear else picture.chain_name(chain)
+    name = job_view.plan.operators[costliest].name if is_clear else job_view.chain_name(chain)
     message = (
-        f"{name!r}{_place(picture, chain, slowest.index)} sets the job's pace: its chain is busy "
+        f"{name!r}{_place(job_view, chain, slowest.index)} sets the job's pace: its chain is busy "
         f"{slowest.busy:.0%} of the time, at {slowest.records_per_second:,.0f} records a second"
     )
     message += f", and it takes {share:.0%} of that." if share >= 0.5 else "."
     if chain in waiting:
         blocked, sender = waiting[chain]
         message += (
-            f" {picture.plan.operators[sender].name!r} waits for it {blocked:.0%} of the time."
+            f" {job_view.plan.operators[sender].name!r} waits for it {blocked:.0%} of the time."
         )
     yield finding(
         "back-pressure",
@@ -172,19 +172,19 @@ def _bottleneck(picture: Picture) -> Iterator[Answer]:
     )
 
 
-def _slow_checkpoint(picture: Picture, now_ms: int) -> Iterator[Answer]:
-    records = picture.past.checkpoints
+def _slow_checkpoint(job_view: JobView, now_ms: int) -> Iterator[Answer]:
+    records = job_view.past.checkpoints
     oldest_pending = [each for each in records if each.status == IN_PROGRESS][-1:]
     newest_ended = [each for each in records if each.status != IN_PROGRESS][:1]
     for record in oldest_pending + newest_ended:
         if (duration_ms := record.duration_ms(now_ms)) >= _SLOW_CHECKPOINT_MS:
-            yield _delay(picture, record, duration_ms)
+            yield _delay(job_view, record, duration_ms)
             return
 
 
-def _delay(picture: Picture, record: CheckpointRecord, duration_ms: int) -> Answer:
+def _delay(job_view: JobView, record: CheckpointRecord, duration_ms: int) -> Answer:
     # Those behind a slow subtask are as late as it is, so the first in the job is the cause.
-    missing = picture.plan.tasks() - record.shares.keys()
+    missing = job_view.plan.tasks() - record.shares.keys()
     slowest_ms = max((share.duration_ms for share in record.shares.values()), default=0)
     late = missing or {
         t for t, share in record.shares.items() if share.duration_ms >= 0.9 * slowest_ms
@@ -194,18 +194,18 @@ def _delay(picture: Picture, record: CheckpointRecord, duration_ms: int) -> Answ
     return finding(
         "checkpoint",
         f"Checkpoint {record.checkpoint_id} {verb} {duration_ms / 1000:.0f} s for "
-        f"{picture.chain_name(chain)!r}{_place(picture, chain, subtask)}.",
+        f"{job_view.chain_name(chain)!r}{_place(job_view, chain, subtask)}.",
         "Output is committed only when a checkpoint completes. Look there for a slow call or for "
         "large state, which RocksDB with execution.checkpointing.incremental writes in parts.",
-        operator=picture.chain_name(chain),
+        operator=job_view.chain_name(chain),
         subtask=subtask,
         seconds=round(duration_ms / 1000, 1),
     )
 
 
-def _hot_keys(picture: Picture) -> Iterator[Answer]:
-    for operator_id, operator in picture.plan.operators.items():
-        samples = [part.keys for part in picture.parts(operator_id) if part.keys]
+def _hot_keys(job_view: JobView) -> Iterator[Answer]:
+    for operator_id, operator in job_view.plan.operators.items():
+        samples = [part.keys for part in job_view.parts(operator_id) if part.keys]
         distinct = sum(sample.distinct for sample in samples)
         if sum(sample.size for sample in samples) < _MIN_SAMPLE:
             continue
@@ -213,9 +213,9 @@ def _hot_keys(picture: Picture) -> Iterator[Answer]:
             continue
         # One key among three is not hot for having a third.
         threshold = max(_HOT_SHARE, min(3 / distinct, 0.8))
-        for hot in picture.commonest_keys(operator_id):
+        for hot in job_view.commonest_keys(operator_id):
             if hot["share"] >= threshold:
-                place = _place(picture, picture.chain_of[operator_id], hot["subtask"])
+                place = _place(job_view, job_view.chain_of[operator_id], hot["subtask"])
                 yield finding(
                     "hot-key",
                     f"The key {hot['key']} has about {hot['share']:.0%} of the records of "
@@ -227,9 +227,9 @@ def _hot_keys(picture: Picture) -> Iterator[Answer]:
                 )
 
 
-def _late_records(picture: Picture) -> Iterator[Answer]:
-    for operator_id, operator in picture.plan.operators.items():
-        if late := picture.counter(LATE_RECORDS, operator_id):
+def _late_records(job_view: JobView) -> Iterator[Answer]:
+    for operator_id, operator in job_view.plan.operators.items():
+        if late := job_view.counter(LATE_RECORDS, operator_id):
             yield finding(
                 "late-records",
                 f"{operator.name!r} has dropped {count_of(late, 'late record')}.",

@@ -1,4 +1,4 @@
-"""A chain in which some operators are stages. The interpreter runs the others, and what bails.
+"""A chain in which some operators are stages. The interpreter runs the rest, and side exits.
 
 Between two calls from the task, every record that has entered has gone all the way.
 """
@@ -9,13 +9,13 @@ from functools import partial
 from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core.elements import Barrier, Batch, OperatorEvent
 from headrace._engine.core.process_functions import OutputTag
-from headrace._engine.native import parsers, shapes
+from headrace._engine.native import parsers, types
 from headrace._engine.native.backend import machine
 from headrace._engine.native.backend.memory import words_at
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.hazards import Part
 from headrace._engine.native.library import objects
-from headrace._engine.native.planning import Interpreter, Knowledge, Origin, Plan
+from headrace._engine.native.planning import Interpreter, Origin, Plan, TypeProfile
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.stage import Stage
 from headrace._engine.native.stages.stream import Stream, Work
@@ -28,20 +28,20 @@ _MAX_WAITING = 1024
 
 
 class SamplingChain(Chain):
-    """The interpreter, noting the shapes of all that passes."""
+    """The interpreter, noting the types of all that passes."""
 
-    def __init__(self, head: Link, knowledge: Knowledge) -> None:
+    def __init__(self, head: Link, profile: TypeProfile) -> None:
         super().__init__(head)
-        self.knowledge = knowledge
+        self.profile = profile
         self.records = 0
 
     def process(self, batch: Batch, input_index: int, start: int, stop: int) -> Work:
         self.records += stop - start
-        return self.knowledge.json.watching(super().process(batch, input_index, start, stop))
+        return self.profile.json.watching(super().process(batch, input_index, start, stop))
 
     def _write_routes(self, loop: Loop, link: Link, tag: OutputTag | None, record: Record) -> None:
         if self._is_sampled((link, tag)):
-            add = loop.bind(self.knowledge.sample((link, tag)).add_record, "sample")
+            add = loop.bind(self.profile.sample((link, tag)).add_record, "sample")
             loop.line(f"{add}({record.value}, {record.timestamp})")
         super()._write_routes(loop, link, tag, record)
 
@@ -50,12 +50,12 @@ class SamplingChain(Chain):
 
 
 class NativeChain(SamplingChain):
-    max_lap = 1 << 15
+    max_mini_batch = 1 << 15
 
-    def __init__(self, head: Link, knowledge: Knowledge, is_forced: bool) -> None:
-        super().__init__(head, knowledge)
+    def __init__(self, head: Link, profile: TypeProfile, is_forced: bool) -> None:
+        super().__init__(head, profile)
         interpreter = Interpreter(self._interpret, self._row_caller, self._emit)
-        self.plan = Plan(head, knowledge, interpreter, is_forced)
+        self.plan = Plan(head, profile, interpreter, is_forced)
         self.stages: dict[Part, Stage] = self.plan.stages
         self._streams: dict[Origin, Stream] = self.plan.streams
         self._source = head.operator.source if isinstance(head.operator, SourceOperator) else None
@@ -66,7 +66,7 @@ class NativeChain(SamplingChain):
     def compile(self) -> None:
         """Nothing has changed yet if this raises."""
         if not self.stages:
-            self.max_lap = Chain.max_lap
+            self.max_mini_batch = Chain.max_mini_batch
             return
         functions = {
             b: text for stage in self.stages.values() for b, text in stage.functions().items()
@@ -96,7 +96,7 @@ class NativeChain(SamplingChain):
     def stop(self) -> None:
         """Give all state back to the interpreter."""
         for stage in self.stages.values():
-            stage.retire("the chain is planned anew")
+            stage.deoptimise("the chain is planned anew")
         if self._source:
             self._source._use_parsers(None)
 
@@ -110,7 +110,7 @@ class NativeChain(SamplingChain):
         stream = self._streams.get(origin)
         if stream is None or (self._source and (rows is None or self.head.output_type)):
             if stage := self.stages.get(self.head):  # an input that had sent nothing before
-                self.knowledge.sample(origin).add_batch(batch, start)
+                self.profile.sample(origin).add_batch(batch, start)
                 part = unpacked(batch, start, stop) if rows else batch.part(start, stop)
                 return stage.interpret(part, input_index)
             return self.interpret(self.head, batch, input_index, start, stop)
@@ -125,7 +125,7 @@ class NativeChain(SamplingChain):
         if recast := own.recast(stream.columns, batch.timestamps and batch.timestamps[start:stop]):
             return stream.send(recast)
         self.conversions += 1
-        self.knowledge.sample(origin).add_batch(batch)
+        self.profile.sample(origin).add_batch(batch)
         return stream.add(unpacked(batch, start, stop), 0, stop - start)
 
     def handle(self, event: OperatorEvent) -> Work:
@@ -177,10 +177,10 @@ class NativeChain(SamplingChain):
         return self._watched(part, work)
 
     def _row_caller(self, part: Part, columns: Columns, input_index: int) -> Callable[[int], Work]:
-        given = [columns.value, *([columns.timestamp] * (columns.timestamp is not shapes.NONE))]
-        timed, keyed = len(given) > 1, columns.key is not shapes.MISSING
-        shape = shapes.tuple_of(*given, *[columns.key] * keyed) if timed or keyed else given[0]
-        box = partial(machine.compiled(objects.box_all, True), descriptor(shape))
+        given = [columns.value, *([columns.timestamp] * (columns.timestamp is not types.NONE))]
+        timed, keyed = len(given) > 1, columns.key is not types.MISSING
+        type_ = types.tuple_of(*given, *[columns.key] * keyed) if timed or keyed else given[0]
+        box = partial(machine.compiled(objects.box_all, True), descriptor(type_))
         run, watched = self.entry(part, input_index, timed, keyed), self._watched
         index = columns.origin_index
 
@@ -192,7 +192,7 @@ class NativeChain(SamplingChain):
         return call
 
     def _watched(self, part: Part, work: Work) -> Work:
-        json = self.knowledge.json
+        json = self.profile.json
         return json.watching(work) if json.budget > 0 and part in self.stages else work
 
     def _on_event(self, link: Link, event: OperatorEvent) -> Work:

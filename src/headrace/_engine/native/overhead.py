@@ -17,7 +17,7 @@ value took time in proportion to its size on either tier. Passes over state or c
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.memory import TOP, Words
 from headrace._engine.native.library import overhead
@@ -35,10 +35,10 @@ _MAX_ARENAS = 4
 
 
 class Overhead:
-    """One kernel's account. `bail` gives the block that ends a call for a reason."""
+    """One kernel's account. `side_exit` gives the block that ends a call for a reason."""
 
-    def __init__(self, builder: Builder, bail: Callable[[str], Block]) -> None:
-        self._b, self._bail = builder, bail
+    def __init__(self, builder: Builder, side_exit: Callable[[str], Block]) -> None:
+        self._b, self._side_exit = builder, side_exit
         self._account = Words([0] * (FIRST_ARENA + _MAX_ARENAS + 1))
         self.reasons: set[str] = set()
         """Those for which the kernel may stop when the account is overdrawn."""
@@ -64,10 +64,12 @@ class Overhead:
         b.jump(end)
         b.block = is_long
         own = 0 if isinstance(address, int) else address
-        b.branch(b.call(overhead.charge, self._account.address, own, cost), end, self._bail(reason))
+        b.branch(
+            b.call(overhead.charge, self._account.address, own, cost), end, self._side_exit(reason)
+        )
         b.block = end
 
-    def copy_list(self, start: Word, count: Word, item: shapes.Shape) -> None:
+    def copy_list(self, start: Word, count: Word, item: types.Type) -> None:
         size = item.width * WORD + _BYTES_PER_OBJECT * item.has_pointers
         self.charge(start, self._b.mul(count, size), COPIES)
 
@@ -82,22 +84,22 @@ class Overhead:
         """For one that reads a character at a time."""
         self.charge(start, self._b.mul(characters, 4), SCANS)
 
-    def make_objects(self, shape: shapes.Shape, words: list[Word]) -> None:
+    def make_objects(self, type_: types.Type, words: list[Word]) -> None:
         """For the copies that a function gets which is called through Python."""
-        for first, part in shapes.pointers(shape):
+        for first, part in types.pointers(type_):
             start, count = words[first : first + 2]
-            if isinstance(part, shapes.ListOf):
+            if isinstance(part, types.ListOf):
                 self.charge(start, self._b.mul(count, _BYTES_PER_OBJECT), COPIES)
             elif not isinstance(count, int):
                 self.copy_text(start, count)
 
     @contextmanager
-    def copying_constant(self, arena: Word, shape: shapes.Shape) -> Iterator[None]:
-        """Around code that copies a part of a constant, with this shape, to the scratch memory."""
+    def copying_constant(self, arena: Word, type_: types.Type) -> Iterator[None]:
+        """Around code that copies a part of a constant, with this type, to the scratch memory."""
         b = self._b
         before = b.load(arena, TOP)
         yield
-        if shape.has_pointers:
+        if type_.has_pointers:
             self.charge(0, b.sub(b.load(arena, TOP), before), COPIES)
 
     def repay(self, rounds: Word) -> None:

@@ -9,7 +9,7 @@ from headrace._engine.core.parsing import NotPlainError, Packed, Parsers, ReadOd
 from headrace._engine.core.row import Row
 from headrace._engine.core.sources import Source
 from headrace._engine.core.typeinfo import BYTES, RowTypeInfo, TypeInformation, Types
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.machine import compiled
 from headrace._engine.native.backend.memory import Arena, Region, Words, words_at
@@ -18,20 +18,20 @@ from headrace._engine.native.descriptors import unbox_all
 from headrace._engine.native.library import records, text
 from headrace._engine.native.library.records import REAL, TEXT, TRUTH, WHOLE
 from headrace._engine.native.rows import Columns, Rows
-from headrace._engine.native.shapes import Shape
+from headrace._engine.native.types import Type
 
-_FIELDS: dict[TypeInformation, tuple[Shape, int, int]] = {
-    Types.BYTE(): (shapes.INT, WHOLE, 8),
-    Types.SHORT(): (shapes.INT, WHOLE, 16),
-    Types.INT(): (shapes.INT, WHOLE, 32),
-    Types.LONG(): (shapes.INT, WHOLE, 64),
-    Types.FLOAT(): (shapes.FLOAT, REAL, 32),
-    Types.DOUBLE(): (shapes.FLOAT, REAL, 64),
-    Types.BOOLEAN(): (shapes.BOOL, TRUTH, 1),
-    Types.STRING(): (shapes.STR, TEXT, 0),
-    BYTES: (shapes.BYTES, TEXT, 0),
+_FIELDS: dict[TypeInformation, tuple[Type, int, int]] = {
+    Types.BYTE(): (types.INT, WHOLE, 8),
+    Types.SHORT(): (types.INT, WHOLE, 16),
+    Types.INT(): (types.INT, WHOLE, 32),
+    Types.LONG(): (types.INT, WHOLE, 64),
+    Types.FLOAT(): (types.FLOAT, REAL, 32),
+    Types.DOUBLE(): (types.FLOAT, REAL, 64),
+    Types.BOOLEAN(): (types.BOOL, TRUTH, 1),
+    Types.STRING(): (types.STR, TEXT, 0),
+    BYTES: (types.BYTES, TEXT, 0),
 }
-_LINES = Columns(shapes.STR)
+_LINES = Columns(types.STR)
 _MAX_JSON_DEPTH = 32
 _MAX_FIELDS = 128
 _FEW_ODD_LINES, _LINES_PER_ODD_ONE = 8, 8
@@ -39,35 +39,35 @@ _FEW_ODD_LINES, _LINES_PER_ODD_ONE = 8, 8
 
 def takes_parsers(source: Source) -> bool:
     is_offering = type(source)._use_parsers is not Source._use_parsers
-    return is_offering and parsed_shape(source.get_produced_type()) is not None
+    return is_offering and parsed_type(source.get_produced_type()) is not None
 
 
-def parsed_shape(info: TypeInformation | None) -> Shape | None:
+def parsed_type(info: TypeInformation | None) -> Type | None:
     if info == Types.STRING():
-        return shapes.STR
+        return types.STR
     if (
         not isinstance(info, RowTypeInfo)
-        or not 0 < len(types := info.get_field_types()) <= _MAX_FIELDS
+        or not 0 < len(field_types := info.get_field_types()) <= _MAX_FIELDS
     ):
         return None
-    if not all(each in _FIELDS for each in types):
+    if not all(each in _FIELDS for each in field_types):
         return None
-    fields = (shapes.join(shapes.NONE, _FIELDS[each][0]) for each in types)
-    return shapes.struct(shapes.Kind(Row, tuple(info.get_field_names())), fields)
+    fields = (types.join(types.NONE, _FIELDS[each][0]) for each in field_types)
+    return types.struct(types.Kind(Row, tuple(info.get_field_names())), fields)
 
 
 def routines_for(info: TypeInformation | None) -> list[Callable[..., Any]]:
-    return [text.count_lines, text.cut_lines, records.count_up] if parsed_shape(info) else []
+    return [text.count_lines, text.cut_lines, records.count_up] if parsed_type(info) else []
 
 
 class _RowPlan:
-    def __init__(self, info: RowTypeInfo, shape: Shape, places: Sequence[int]) -> None:
-        self.columns, self.types = Columns(shape), info.get_field_types()
+    def __init__(self, info: RowTypeInfo, type_: Type, places: Sequence[int]) -> None:
+        self.columns, self.field_types = Columns(type_), info.get_field_types()
         self._names = [
             Region.copy_of(name.encode(), len(name.encode())) for name in info.get_field_names()
         ]
         words, offset = list[int](), 0
-        for each, name, place in zip(self.types, self._names, places, strict=True):
+        for each, name, place in zip(self.field_types, self._names, places, strict=True):
             field, kind, bits = _FIELDS[each]
             words += kind, bits, offset, place, name.address, name.size
             offset += (1 + field.width) * WORD
@@ -76,8 +76,8 @@ class _RowPlan:
 
 @cache
 def _plan(info: RowTypeInfo, places: tuple[int, ...] | None = None) -> _RowPlan | None:
-    shape = parsed_shape(info)
-    return _RowPlan(info, shape, places or range(len(info.get_field_types()))) if shape else None
+    type_ = parsed_type(info)
+    return _RowPlan(info, type_, places or range(len(info.get_field_types()))) if type_ else None
 
 
 class NativeParsers(Parsers):
@@ -108,11 +108,11 @@ class NativeParsers(Parsers):
         read: Callable[..., Any],
         *more: Any,
     ) -> Rows | None:
-        if not plan or BYTES in plan.types or not (lines := self.lines(data)):
+        if not plan or BYTES in plan.field_types or not (lines := self.lines(data)):
             return None
         stride, words = plan.columns.stride, words_at(lines.address)
         rows, arena = Region(lines.size * stride), Arena(len(data) if read_odd else 0)
-        fields, run = (plan.words.address, len(plan.types)), compiled(read)
+        fields, run = (plan.words.address, len(plan.field_types)), compiled(read)
         addresses = [getattr(each, "address", each) for each in more]
         line = count = odd = 0
         while True:
@@ -158,7 +158,7 @@ class NativeParsers(Parsers):
                 ord(quote) if quote and quote.encode() in data else -1,
             ]
         )
-        cells = Region((len(data) + 1) * shapes.STR.width * WORD)
+        cells = Region((len(data) + 1) * types.STR.width * WORD)
         plan = _plan(row_type, tuple(places))
         return self._rows(data, plan, read_odd, records.read_cells, layout, cells)
 
@@ -175,7 +175,7 @@ class NativeParsers(Parsers):
             return None
         stride, texts = plan.columns.stride, []
         rows = Region(len(batch) * stride, zeroed=True)
-        for number, (column, info) in enumerate(zip(batch.columns, plan.types, strict=True)):
+        for number, (column, info) in enumerate(zip(batch.columns, plan.field_types, strict=True)):
             field = plan.words.address + number * records.FIELD_WORDS * WORD
             if info == Types.FLOAT():
                 column = column.cast("float64")

@@ -9,12 +9,11 @@ from headrace._engine.core.elements import Batch
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native.backend.budget import Budget, OverBudget
 from headrace._engine.native.compiler.paths import Site
-from headrace._engine.native.compiler.values import Outside
+from headrace._engine.native.compiler.values import NotCompilable
 from headrace._engine.native.hazards import Hazards, Part, callables, downstream, effects_of
-from headrace._engine.native.parsers import parsed_shape, takes_parsers
+from headrace._engine.native.parsers import parsed_type, takes_parsers
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.samples import JsonSamples, Sample
-from headrace._engine.native.shapes import NEVER, Shape, Unshapely
 from headrace._engine.native.stages import functions
 from headrace._engine.native.stages.exchange import ExchangeStage
 from headrace._engine.native.stages.interval_join import IntervalJoinStage
@@ -24,6 +23,7 @@ from headrace._engine.native.stages.stage import Setting, Stage, Uncompiled
 from headrace._engine.native.stages.stream import Stream, Work
 from headrace._engine.native.stages.timestamps import TimestampStage
 from headrace._engine.native.stages.windows import AlignedStage, PaneStage
+from headrace._engine.native.types import NEVER, NoNativeType, Type
 from headrace._engine.operators.aligned_window import AlignedWindowOperator
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.base import Output
@@ -48,12 +48,12 @@ _STAGES: dict[type, type[Stage]] = {
 
 
 @dataclass
-class Knowledge:
+class TypeProfile:
     """What has been learnt of a chain. It outlasts each plan."""
 
     samples: dict[Origin, Sample] = field(default_factory=dict)
     json: JsonSamples = field(default_factory=JsonSamples)
-    state: dict[Part, dict[str, Shape]] = field(default_factory=dict)
+    state: dict[Part, dict[str, Type]] = field(default_factory=dict)
     banned: dict[Part, Site] = field(default_factory=dict)
 
     def sample(self, origin: Origin) -> Sample:
@@ -122,21 +122,21 @@ class Plan:
     """`verdicts` says why a part is not among the `stages`. `streams` come in the chain's order."""
 
     def __init__(
-        self, head: Link, knowledge: Knowledge, interpreter: Interpreter, is_forced: bool
+        self, head: Link, profile: TypeProfile, interpreter: Interpreter, is_forced: bool
     ) -> None:
-        self.head, self._knowledge, self._interpreter = head, knowledge, interpreter
+        self.head, self._profile, self._interpreter = head, profile, interpreter
         self.parts = [head, *downstream(head)]
-        effects = {part: effects_of(part, knowledge.classes_for(part, head)) for part in self.parts}
-        self._hazards = Hazards(effects, knowledge.may_emit_mutables)
+        effects = {part: effects_of(part, profile.classes_for(part, head)) for part in self.parts}
+        self._hazards = Hazards(effects, profile.may_emit_mutables)
         self.waiting: list[Origin] = [
             (part, None)
             for part in self._hazards.ruled_out
-            if isinstance(part, Link) and part.routes and not knowledge.sample((part, None)).seen
+            if isinstance(part, Link) and part.routes and not profile.sample((part, None)).seen
         ]
         """Streams that may give an operator its first records, or show a hazard to be none."""
         self._budget = Budget()
         self._ruled_out = {part: Site(*why, False) for part, why in self._hazards.ruled_out.items()}
-        self._ruled_out |= knowledge.banned
+        self._ruled_out |= profile.banned
         while True:
             self.stages: dict[Part, Stage] = {}
             self.streams: dict[Origin, Stream] = {}
@@ -153,18 +153,18 @@ class Plan:
         self.streams = dict(sorted(self.streams.items(), key=lambda item: places[item[0][0]]))
 
     def _new_stream(self, origin: Origin) -> Stream:
-        sample = self._knowledge.sample(origin)
+        sample = self._profile.sample(origin)
         return Stream(sample.columns() or Columns(NEVER, NEVER), sample.add_batch)
 
     def _add_head(self) -> None:
         head = self.head
         if isinstance(head.operator, SourceOperator):
-            sample = self._knowledge.sample((head, None))
-            if (shape := parsed_shape(head.operator.source.get_produced_type())) and sample.seen:
-                sample.widen(None, Columns(shape, *(sample.columns() or Columns(shape))[1:]).shape)
+            sample = self._profile.sample((head, None))
+            if (type_ := parsed_type(head.operator.source.get_produced_type())) and sample.seen:
+                sample.widen(None, Columns(type_, *(sample.columns() or Columns(type_))[1:]).type_)
             self._add_after(head, is_behind_effect=False)
             return
-        origins = [each for each in self._knowledge.samples if each[0] is None]
+        origins = [each for each in self._profile.samples if each[0] is None]
         if not self._add_stage(head, origins, False):
             self._add_after(head, self._hazards.has_effect(head))
 
@@ -189,24 +189,24 @@ class Plan:
                 raise Uncompiled(self._ruled_out[part])
             make = self._maker(part)
             if is_behind_effect and (later_effect or self._hazards.has_effect(part)):
-                raise Outside("lies between side effects, whose order must stay")
+                raise NotCompilable("lies between side effects, whose order must stay")
             inputs = {
                 origin: self.streams.get(origin) or self._new_stream(origin) for origin in origins
             }
             if not inputs or any(stream.columns.value is NEVER for stream in inputs.values()):
                 self.waiting += origins
-                raise Outside(UNSAMPLED)
+                raise NotCompilable(UNSAMPLED)
             with self._budget.for_operator():
                 stage = make(self._setting(part, inputs))
                 stage.write()
         except OverBudget as error:  # and no later plan tries again
             self.verdicts[part] = reason(str(error))
-            self._ruled_out[part] = self._knowledge.banned[part] = self.verdicts[part]
+            self._ruled_out[part] = self._profile.banned[part] = self.verdicts[part]
         except Uncompiled as error:
             self.verdicts[part] = error.args[0]
-        except (Outside, Unshapely) as error:
+        except (NotCompilable, NoNativeType) as error:
             self.verdicts[part] = reason(
-                str(error) if isinstance(error, Outside) else f"gets or keeps {error}"
+                str(error) if isinstance(error, NotCompilable) else f"gets or keeps {error}"
             )
         if part in self.verdicts:
             return False
@@ -230,14 +230,14 @@ class Plan:
         for tag in tags:
             try:
                 streams[tag] = self._new_stream((part, tag))  # type: ignore[arg-type]
-            except Unshapely:
+            except NoNativeType:
                 streams[tag] = Stream(Columns(NEVER, NEVER), lambda batch: None)
         return Setting(
             {0 if link else number: stream.columns for (link, number), stream in inputs.items()},  # type: ignore[misc]
             streams,
             {tag: tag.type_info if tag else part.output_type for tag in tags},  # type: ignore[union-attr]
             self._hazards.assumptions_for(part),
-            self._knowledge.json.shapes(),
+            self._profile.json.types(),
             partial(self._interpreter.run, part),
             partial(self._interpreter.row_caller, part),
         )
@@ -245,7 +245,7 @@ class Plan:
     def _maker(self, part: Part) -> Callable[[Setting], Stage]:
         if not isinstance(part, Link):
             return lambda setting: ExchangeStage(setting, part)  # type: ignore[arg-type]
-        operator, known = part.operator, self._knowledge.state.setdefault(part, {})
+        operator, known = part.operator, self._profile.state.setdefault(part, {})
         if isinstance(operator, WatermarkAssigner):
             return lambda setting: TimestampStage(setting, operator)
         if type(operator) in functions.OPERATORS:
@@ -258,13 +258,13 @@ class Plan:
             if not is_usual or type(operator.trigger) is not type(
                 assigner.get_default_trigger(None)
             ):
-                raise Outside("has an evictor, or a trigger other than its time's")
+                raise NotCompilable("has an evictor, or a trigger other than its time's")
             if assigners.is_bundled(assigner) and hasattr(assigner, "_gap_ms"):
                 kind = SessionStage
             elif assigners.is_bundled(assigner) and isinstance(assigner, assigners.AlignedWindows):
                 kind = None if operator.lateness_ms else AlignedStage
         if kind is None:
-            raise Outside("is of a kind that is not compiled")
+            raise NotCompilable("is of a kind that is not compiled")
         return lambda setting: kind(setting, part, known)
 
     def _not_worth_it(self) -> list[Part]:

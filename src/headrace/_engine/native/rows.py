@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from headrace._engine.core.elements import Batch
 from headrace._engine.core.parsing import Encoded, Packed
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Builder, Word
 from headrace._engine.native.backend.machine import Program, compiled
 from headrace._engine.native.backend.memory import Arena, Region, address_of, words_at
@@ -17,19 +17,19 @@ from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.layout import Layout
 from headrace._engine.native.descriptors import box_all, descriptor, unbox_all
 from headrace._engine.native.library import objects, records
-from headrace._engine.native.shapes import MISSING, NONE, Shape, Struct, Union
+from headrace._engine.native.types import MISSING, NONE, Struct, Type, Union
 
 
 class Columns(NamedTuple):
-    """The shapes of a row's parts. One more word follows them, the record's origin."""
+    """The types of a row's parts. One more word follows them, the record's origin."""
 
-    value: Shape
-    timestamp: Shape = NONE
-    key: Shape = MISSING
+    value: Type
+    timestamp: Type = NONE
+    key: Type = MISSING
 
     @property
-    def shape(self) -> Shape:
-        return _shape_of(self)
+    def type_(self) -> Type:
+        return _type_of(self)
 
     @property
     def origin_index(self) -> int:
@@ -45,12 +45,12 @@ class Columns(NamedTuple):
         return -(-size // max(self.stride - WORD, WORD))
 
     def joined(self, other: "Columns") -> "Columns":
-        return Columns(*map(shapes.join, self, other))
+        return Columns(*map(types.join, self, other))
 
 
 @cache
-def _shape_of(columns: Columns) -> Shape:
-    return shapes.tuple_of(*columns)
+def _type_of(columns: Columns) -> Type:
+    return types.tuple_of(*columns)
 
 
 class Rows(Packed):
@@ -118,7 +118,7 @@ class Rows(Packed):
         return Rows(columns, target.address, self.size, self, target, arena)
 
 
-def _fields(own: Shape, wanted: Shape) -> list[tuple[Shape, Shape]]:
+def _fields(own: Type, wanted: Type) -> list[tuple[Type, Type]]:
     """If both are structs of one form."""
     if isinstance(own, Struct) and isinstance(wanted, Struct):
         is_same_form = (own.kind, len(own.items)) == (wanted.kind, len(wanted.items))
@@ -127,9 +127,9 @@ def _fields(own: Shape, wanted: Shape) -> list[tuple[Shape, Shape]]:
 
 
 @cache
-def _may_fit(own: Shape, wanted: Shape) -> bool:
+def _may_fit(own: Type, wanted: Type) -> bool:
     """Whether values that have none of the wrong alternatives do. A parser's are seldom None."""
-    if shapes.fits(own, wanted):
+    if types.fits(own, wanted):
         return True
     if isinstance(own, Union):
         return any(_may_fit(each, wanted) for each in own.alternatives)
@@ -139,12 +139,12 @@ def _may_fit(own: Shape, wanted: Shape) -> bool:
     return bool(fields) and all(_may_fit(*pair) for pair in fields)
 
 
-def _recast(c: Layout, words: Sequence[Word], own: Shape, wanted: Shape) -> Sequence[Word]:
+def _recast(c: Layout, words: Sequence[Word], own: Type, wanted: Type) -> Sequence[Word]:
     """A value that does not fit after all leads to `no_room`."""
     b = c.b
     if own is wanted:
         return words
-    if shapes.fits(own, wanted):
+    if types.fits(own, wanted):
         return c.flatten(c.unflatten(own, iter(words), []), wanted)
     result: list[Word] = []
     if isinstance(own, Union):
@@ -207,7 +207,7 @@ class SentRows(Encoded):
         columns, address = _columns(self.columns, loads), address_of(self.rows)
         count = (len(self.rows) - PADDING) // columns.stride
         if self.referred:
-            place = descriptor(columns.shape), address, columns.stride, count
+            place = descriptor(columns.type_), address, columns.stride, count
             compiled(objects.rebase_all)(*place, address_of(self.referred) - self.base)
         return Batch(Rows(columns, address, count, self))  # type: ignore[arg-type]
 

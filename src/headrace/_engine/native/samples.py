@@ -1,4 +1,4 @@
-"""The shapes that a chain's records and JSON documents have been seen to have."""
+"""The types that a chain's records and JSON documents have been seen to have."""
 
 import json
 import sys
@@ -8,12 +8,12 @@ from typing import Any
 
 from headrace._engine.core.elements import Batch
 from headrace._engine.effects.nodes import classes_within
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.compiler.context import JsonSite
 from headrace._engine.native.library.objects import ABSENT
 from headrace._engine.native.rows import Columns, Rows
-from headrace._engine.native.shapes import NEVER, Shape, Unshapely
 from headrace._engine.native.stages.stream import Work
+from headrace._engine.native.types import NEVER, NoNativeType, Type
 from headrace._engine.operators import loop
 
 _SAMPLES = 256
@@ -21,10 +21,10 @@ _JSON_SAMPLES = 2048
 
 
 class Sample:
-    """Of one stream, or of one line's JSON. `version` rises whenever its shape gets wider."""
+    """Of one stream, or of one line's JSON. `version` rises whenever its type gets wider."""
 
     def __init__(self) -> None:
-        self.shape: Shape = NEVER
+        self.type_: Type = NEVER
         self.version = self.seen = 0
         self._budget = _SAMPLES
         self._misfits: Counter[str] = Counter()
@@ -32,11 +32,11 @@ class Sample:
 
     @property
     def classes(self) -> set[type]:
-        """Those of the objects in the records, whether or not these have a shape."""
-        return shapes.classes_in(self.shape) | self._misfit_classes
+        """Those of the objects in the records, whether or not these have a type."""
+        return types.classes_in(self.type_) | self._misfit_classes
 
     def is_unchanging(self) -> bool:
-        return not self._misfits and shapes.is_unchanging(self.shape)
+        return not self._misfits and types.is_unchanging(self.type_)
 
     def add(self, *parts: Any) -> None:
         self.seen += 1
@@ -44,19 +44,19 @@ class Sample:
             self._budget -= 1
             self.widen(parts)
 
-    def widen(self, thing: Any, shape: Shape | None = None) -> None:
+    def widen(self, thing: Any, type_: Type | None = None) -> None:
         try:
-            wider = shapes.join(self.shape, shape or shapes.shape_of(thing))
-        except Unshapely as error:
+            wider = types.join(self.type_, type_ or types.type_of(thing))
+        except NoNativeType as error:
             self._misfits[str(error)] += 1
             self._misfit_classes |= classes_within([thing])
         else:
-            self.version += wider is not self.shape
-            self.shape = wider
+            self.version += wider is not self.type_
+            self.type_ = wider
 
     def assume(self, columns: Columns) -> None:
         """Go by declared types, as if a record had had them."""
-        self.widen(None, columns.shape)
+        self.widen(None, columns.type_)
         self.seen += 1
 
     def add_record(self, value: Any, timestamp: Any) -> None:
@@ -67,7 +67,7 @@ class Sample:
             columns = batch.values.columns
             self.widen(
                 None,
-                (columns._replace(timestamp=shapes.INT) if batch.timestamps else columns).shape,
+                (columns._replace(timestamp=types.INT) if batch.timestamps else columns).type_,
             )
             self.seen += len(batch)
             return
@@ -79,10 +79,10 @@ class Sample:
         self._budget = _SAMPLES
 
     def columns(self) -> Columns | None:
-        """Raises if most records have no shape."""
+        """Raises if most records have no type."""
         if self._misfits.total() > min(self.seen, _SAMPLES) / 2:
-            raise Unshapely(self._misfits.most_common(1)[0][0])
-        return Columns(*self.shape.items) if isinstance(self.shape, shapes.Struct) else None
+            raise NoNativeType(self._misfits.most_common(1)[0][0])
+        return Columns(*self.type_.items) if isinstance(self.type_, types.Struct) else None
 
 
 class JsonSamples:
@@ -99,8 +99,8 @@ class JsonSamples:
     def version(self) -> int:
         return sum(sample.version for sample in self._sites.values())
 
-    def shapes(self) -> dict[JsonSite, Shape]:
-        return {site: each.shape for site, each in self._sites.items() if each.shape is not NEVER}
+    def types(self) -> dict[JsonSite, Type]:
+        return {site: each.type_ for site, each in self._sites.items() if each.type_ is not NEVER}
 
     def watching(self, work: Work) -> Work:
         self.budget -= 1

@@ -10,7 +10,7 @@ from headrace._engine.core.parsing import Packed
 from headrace._engine.native.chain import NativeChain, SamplingChain
 from headrace._engine.native.compiler.json_values import UNSAMPLED
 from headrace._engine.native.hazards import Part
-from headrace._engine.native.planning import Knowledge, Origin, reason
+from headrace._engine.native.planning import Origin, TypeProfile, reason
 from headrace._engine.native.report import verdict, verdicts
 from headrace._engine.native.stages.stage import Stage
 from headrace._engine.operators.chain import Chain, Link
@@ -28,27 +28,27 @@ _TRIAL_STEPS = 64
 # An operator that had no samples is worth a new plan once it has had so many records, or so much
 # of the chain's time.
 _MANY_RECORDS, _FED_SECONDS = 20_000, 0.2
-# The share of calls that may bail before the interpreter alone would be as fast.
-_MAX_BAILS, _MAX_BAILS_WITH_STATE = 0.2, 0.03
+# The share of calls that may take a side exit before the interpreter alone would be as fast.
+_MAX_SIDE_EXITS, _MAX_SIDE_EXITS_WITH_STATE = 0.2, 0.03
 _QUICK_PACE = 10e-6
-"""A chain that is slower than this can afford more bails, whose cost does not grow with it."""
-# A stage starts with credit for so many bails, or for fewer that take the interpreter so long.
-_TOLERATED_BAILS, _TOLERATED_SECONDS = 1000, 1
-_MAX_SAVED_BAILS = 50_000
+"""A chain that is slower than this can afford more side exits, whose cost does not grow with it."""
+# A stage starts with credit for so many side exits, or for fewer that take the interpreter so long.
+_TOLERATED_SIDE_EXITS, _TOLERATED_SECONDS = 1000, 1
+_MAX_SAVED_SIDE_EXITS = 50_000
 
 
-class _BailAllowance:
-    """How many more calls of a stage may bail. A calm start saves up only so many."""
+class _SideExitAllowance:
+    """How many more calls of a stage may take a side exit. A calm start saves up only so many."""
 
     def __init__(self, stage: Stage, pace: float | None) -> None:
-        share = _MAX_BAILS_WITH_STATE if stage.has_state else _MAX_BAILS
+        share = _MAX_SIDE_EXITS_WITH_STATE if stage.has_state else _MAX_SIDE_EXITS
         self._stage, self._share = stage, min(share * max((pace or 0) / _QUICK_PACE, 1), 0.9)
-        self._left: float = min(_TOLERATED_BAILS, _TOLERATED_SECONDS / (pace or _QUICK_PACE))
+        self._left: float = min(_TOLERATED_SIDE_EXITS, _TOLERATED_SECONDS / (pace or _QUICK_PACE))
         self._earned = 0.0
 
     def is_spent(self) -> bool:
         earned = self._share * self._stage.calls - self._stage.interpreted
-        self._left = min(self._left + earned - self._earned, _MAX_SAVED_BAILS)
+        self._left = min(self._left + earned - self._earned, _MAX_SAVED_SIDE_EXITS)
         self._earned = earned
         return self._left < 0
 
@@ -64,13 +64,13 @@ class Tier:
         self, links: list[Link], plain: Chain, is_forced: bool, pace: float | None
     ) -> None:
         self._head, self._plain, self._is_forced, self._pace = links[0], plain, is_forced, pace
-        self._knowledge = Knowledge()
-        self._chain: Chain = SamplingChain(self._head, self._knowledge)
+        self._profile = TypeProfile()
+        self._chain: Chain = SamplingChain(self._head, self._profile)
         self._plans = self._version = 0
         self._seconds = self._reviewed = 0.0
         self._paces = deque[float](maxlen=_TRIAL_STEPS)
         self._is_first_step = False
-        self._allowances: dict[Part, _BailAllowance] = {}
+        self._allowances: dict[Part, _SideExitAllowance] = {}
         self._verdicts: dict[Link, str] = {}
         """Of the last plan, once the whole chain is left to the interpreter."""
         self._links = links
@@ -84,8 +84,8 @@ class Tier:
         if not isinstance(chain := self._chain, NativeChain):
             return self._verdicts.get(link, "interpreted")
         stage = chain.stages.get(link)
-        if stage and stage.retirement:
-            return f"interpreted: {stage.retirement}"
+        if stage and stage.deoptimised:
+            return f"interpreted: {stage.deoptimised}"
         return verdict(chain.plan, link)
 
     def count(self, records: int, seconds: float) -> None:
@@ -99,7 +99,7 @@ class Tier:
         is_source = isinstance(self._head.operator, SourceOperator)
         origin: Origin = (self._head, None) if is_source else (None, input_index)
         if not (is_source and self._head.output_type):
-            self._knowledge.sample(origin).add_batch(batch)
+            self._profile.sample(origin).add_batch(batch)
 
     def chain_for(self, batch: Batch, input_index: int) -> Chain:
         chain = self._chain
@@ -111,7 +111,7 @@ class Tier:
                 self._plan()
         elif isinstance(chain, SamplingChain):
             self.sample(input_index, batch)
-            has_samples = any(sample.seen for sample in self._knowledge.samples.values())
+            has_samples = any(sample.seen for sample in self._profile.samples.values())
             is_overdue = self._seconds >= _SAMPLING_SECONDS and chain.records > 0
             if chain.records >= _SAMPLED_RECORDS or is_overdue or (self._is_forced and has_samples):
                 self._plan()
@@ -126,10 +126,10 @@ class Tier:
             self._chain = self._plain
             return
         try:
-            chain = NativeChain(self._head, self._knowledge, self._is_forced)
+            chain = NativeChain(self._head, self._profile, self._is_forced)
             lacks_json = any(site.reason == UNSAMPLED for site in chain.plan.verdicts.values())
             if lacks_json and self._is_forced and self._plans == 1:
-                self._chain = SamplingChain(self._head, self._knowledge)
+                self._chain = SamplingChain(self._head, self._profile)
                 return
             chain.compile()
         except Exception as error:
@@ -145,32 +145,34 @@ class Tier:
         stages = chain.stages
         instructions = sum(b.size() for stage in stages.values() for b in stage.functions())
         self._plans += instructions // _INSTRUCTIONS_PER_PLAN
-        self._allowances = {n: _BailAllowance(each, self._first_pace) for n, each in stages.items()}
-        self._version, self._is_first_step = self._knowledge.version, True
+        self._allowances = {
+            n: _SideExitAllowance(each, self._first_pace) for n, each in stages.items()
+        }
+        self._version, self._is_first_step = self._profile.version, True
         self._seconds = self._reviewed = 0.0
         self._paces.clear()
-        self._knowledge.renew()
+        self._profile.renew()
         seconds = time.perf_counter() - began
         log.debug("compiling took %.2f s: %s", seconds, "; ".join(verdicts(chain.plan)))
 
     def _needs_new_plan(self, chain: NativeChain) -> bool:
-        if retired := {part: each for part, each in chain.stages.items() if each.retirement}:
-            for part, stage in retired.items():
-                log.debug("an operator is back in the interpreter: %s", stage.retirement)
-                known = self._knowledge.state.get(part, {})
+        if deoptimised := {part: each for part, each in chain.stages.items() if each.deoptimised}:
+            for part, stage in deoptimised.items():
+                log.debug("an operator is back in the interpreter: %s", stage.deoptimised)
+                known = self._profile.state.get(part, {})
                 if "impossible" in known or self._plans >= _MAX_PLANS - 2:
-                    self._knowledge.banned[part] = reason(stage.retirement or "")
+                    self._profile.banned[part] = reason(stage.deoptimised or "")
             return True
-        has_news = self._knowledge.version > self._version and self._plans < _MAX_PLANS - 1
+        has_news = self._profile.version > self._version and self._plans < _MAX_PLANS - 1
         if self._is_forced:
             return has_news
         if self._seconds < self._reviewed + _REVIEW_SECONDS:
             return False
         self._reviewed = self._seconds
-        bail_seconds = sum(stage.bail_seconds for stage in chain.stages.values())
-        fed = max((self._knowledge.sample(each).seen for each in chain.plan.waiting), default=0)
+        side_exit_seconds = sum(stage.side_exit_seconds for stage in chain.stages.values())
+        fed = max((self._profile.sample(each).seen for each in chain.plan.waiting), default=0)
         is_fed = fed > _MANY_RECORDS or fed * median(self._paces) > _FED_SECONDS
-        if has_news and (is_fed or chain.conversions > 10 or bail_seconds > self._seconds / 4):
+        if has_news and (is_fed or chain.conversions > 10 or side_exit_seconds > self._seconds / 4):
             return True
         hopeless = {
             part: each for part, each in chain.stages.items() if self._allowances[part].is_spent()
@@ -180,8 +182,8 @@ class Tier:
                 hopeless = hopeless or chain.stages
             self._pace = None
         for part, stage in hopeless.items():
-            most = stage.bails.most_common(1)
-            self._knowledge.banned[part] = (
+            most = stage.side_exits.most_common(1)
+            self._profile.banned[part] = (
                 most[0][0] if most else reason("was no faster in native code")
             )
         return bool(hopeless)

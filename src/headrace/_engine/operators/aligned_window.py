@@ -16,7 +16,7 @@ from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.operators.process import stamped
 from headrace._engine.operators.window_contents import CONTENTS_STATE, Contents, WindowCaller
 from headrace._engine.state.copying import isolate
-from headrace._engine.state.tables import Declaration, Table
+from headrace._engine.state.tables import Declaration, StateTable
 from headrace._engine.windows.assigners import AlignedWindows
 from headrace._engine.windows.window import TimeWindow
 
@@ -52,7 +52,7 @@ class AlignedWindowOperator(Operator):
         super().initialize_state()
         self.tables.declare(CONTENTS_STATE, Declaration(self.contents.kind))
         self.caller = WindowCaller(self, self.function)
-        self._filling: dict[int, Table] = {}
+        self._filling: dict[int, StateTable] = {}
         """The panes that have not fired, by the window's number since the epoch."""
         self._unfired: list[tuple[int, int]] = []
         self._fired: list[tuple[int, int]] = []
@@ -60,7 +60,7 @@ class AlignedWindowOperator(Operator):
         for window in self.tables.panes(CONTENTS_STATE):
             self._track(window)
 
-    def pane_for(self, window: TimeWindow) -> Table:
+    def pane_for(self, window: TimeWindow) -> StateTable:
         """The window's table, which is made if there is none."""
         return self.tables.find(CONTENTS_STATE, window) or self._track(window)
 
@@ -77,7 +77,7 @@ class AlignedWindowOperator(Operator):
     def _number(self, start: int) -> int:
         return (start - self.assigner.offset) // self.assigner.slide
 
-    def _track(self, window: TimeWindow) -> Table:
+    def _track(self, window: TimeWindow) -> StateTable:
         pane = self.tables.table(CONTENTS_STATE, window)
         if window.end - 1 <= self.watermark:
             heappush(self._fired, (window.end, window.start))
@@ -114,7 +114,7 @@ class AlignedWindowOperator(Operator):
         key, size, add = self.cursor.key, self.assigner.size, self.contents.add
         starts = self.assigner.starts(timestamp)
         is_mutable = len(starts) > 1 and isolate(value) is not value
-        refiring: list[tuple[TimeWindow, Table]] = []
+        refiring: list[tuple[TimeWindow, StateTable]] = []
         accepted = False
         for start in starts:
             pane = self._filling.get(self._number(start))
@@ -135,12 +135,12 @@ class AlignedWindowOperator(Operator):
             self.counters[LATE_RECORDS] += 1
         return None
 
-    def _fire(self, key: Any, window: TimeWindow, pane: Table) -> Iterator[Output]:
+    def _fire(self, key: Any, window: TimeWindow, pane: StateTable) -> Iterator[Output]:
         self.cursor.key = key
         elements = self.contents.elements(pane.get(key))
         return stamped(self.caller.results(key, window, elements), window.end - 1)
 
-    def _fire_all(self, window: TimeWindow, pane: Table) -> Iterator[Output]:
+    def _fire_all(self, window: TimeWindow, pane: StateTable) -> Iterator[Output]:
         if self.function is not None:
             for key in pane.entries:
                 yield from self._fire(key, window, pane)

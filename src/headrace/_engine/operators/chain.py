@@ -60,7 +60,7 @@ class Route:
 
 
 class Chain:
-    max_lap = 256
+    max_mini_batch = 256
     """The most records that are worth running through it at once."""
 
     def __init__(self, head: Link) -> None:
@@ -79,12 +79,12 @@ class Chain:
             batch, start, stop = unpacked(batch, start, stop), 0, stop - start
         values, timestamps, keys = batch.values, batch.timestamps, batch.keys
         run = self.entry(target, input_index, timestamps is not None, keys is not None)
-        lap = values[start:stop]
-        origins = batch.origins[start:stop] if batch.origins else [NO_ORIGIN] * len(lap)
+        mini_batch = values[start:stop]
+        origins = batch.origins[start:stop] if batch.origins else [NO_ORIGIN] * len(mini_batch)
         if timestamps is None and keys is None:
-            return run(lap, origins)
+            return run(mini_batch, origins)
         columns = [each[start:stop] for each in (timestamps, keys) if each is not None]
-        return run(lap, *columns, origins)
+        return run(mini_batch, *columns, origins)
 
     def entry(self, target: Link | Outlet, input_index: int, timed: bool, keyed: bool) -> Run:
         """The loop that takes values, their timestamps and keys if they have any, and origins."""

@@ -1,7 +1,8 @@
 """What a chain notes about its records for those who watch the job.
 
 Counting is written into the loop only if the job is watched from its start. Keys and the time of
-each operator are sampled: now and then one lap runs through a second loop, which calls the probes.
+each operator are sampled: now and then one mini-batch runs through a second loop, which calls the
+probes.
 """
 
 import time

@@ -15,7 +15,7 @@ from headrace._engine.process.scripts import ScriptIdentity
 
 
 @dataclass
-class Wishes:
+class OperatorSettings:
     """What the script has said of an operator, so that it can be planned at another parallelism."""
 
     parallelism: int | None
@@ -41,7 +41,7 @@ class OperatorPlan:
     key_groups_are_chosen: bool
     keyed: bool
     location: str | None
-    wishes: Wishes
+    settings: OperatorSettings
     pickled: bytes
     joins_a_union: bool = False
     """Whether it is a window join, which has both its sides on one input."""

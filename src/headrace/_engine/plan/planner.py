@@ -22,7 +22,13 @@ from headrace._engine.plan.graph import (
     with_ingestion_time,
 )
 from headrace._engine.plan.identity import is_stateful, operator_ids
-from headrace._engine.plan.job_plan import ChainPlan, EdgePlan, JobPlan, OperatorPlan, Wishes
+from headrace._engine.plan.job_plan import (
+    ChainPlan,
+    EdgePlan,
+    JobPlan,
+    OperatorPlan,
+    OperatorSettings,
+)
 from headrace._engine.state.backends import check_backend
 from headrace._engine.state.key_groups import DEFAULT_KEY_GROUPS
 from headrace._engine.state.serializer import Serializer, find_unpicklable
@@ -157,13 +163,13 @@ class Planner:
             bool(chosen),
             node.keyed,
             node.operator.get_location(),
-            self._wishes(node),
+            self._operator_settings(node),
             self._pickle(node, (node.operator, node.converts_to, selectors)),
             any(isinstance(origin.key_selector, SideKey) for origin in node.origins),
         )
 
-    def _wishes(self, node: Node) -> Wishes:
-        return Wishes(
+    def _operator_settings(self, node: Node) -> OperatorSettings:
+        return OperatorSettings(
             node.parallelism,
             self._ids[node.parallelism_of] if node.parallelism_of else None,
             self._ids[node.part_of] if node.part_of else None,

@@ -51,12 +51,10 @@ def _graph_of(plan: JobPlan, serializer: Serializer) -> list[Node]:
             origin = Origin(nodes[edge.source], edge.tag, partitioning, *routing)
             inputs[edge.input_index] = *inputs.get(edge.input_index, ()), origin
         operator, converts_to, _ = serializer.loads(each.pickled)
-        wishes: dict[str, Any] = vars(each.wishes) | {
-            "parallelism_of": nodes.get(each.wishes.parallelism_of),
-            "part_of": nodes.get(each.wishes.part_of),
+        asked: dict[str, Any] = vars(each.settings) | {
+            "parallelism_of": nodes.get(each.settings.parallelism_of),
+            "part_of": nodes.get(each.settings.part_of),
         }
-        nodes[key] = Node(
-            operator, each.name, [*inputs.values()], converts_to, each.keyed, **wishes
-        )
+        nodes[key] = Node(operator, each.name, [*inputs.values()], converts_to, each.keyed, **asked)
         nodes[key].description = each.description
     return [*nodes.values()]

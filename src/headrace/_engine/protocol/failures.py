@@ -36,7 +36,7 @@ _NOTHING = object()
 Frames = Iterable[tuple[FrameType, int]]
 
 
-class Scene:
+class FailureSite:
     """What a stack says about where it is, read from the outermost frame inwards."""
 
     def __init__(self, frames: Frames) -> None:
@@ -109,12 +109,12 @@ def describe_failure(
     if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
         error = error.__cause__  # the generated loop turned it into this
         frames += traceback.walk_tb(error.__traceback__)
-    scene = Scene(frames)
+    failure_site = FailureSite(frames)
     ours = isinstance(error, HeadraceError)
     # A builtin that the chain calls has no frame. Otherwise, with none of the user's, it is an I/O
     # error or a bug here, and then our frames are the clue.
     is_plain = ours or isinstance(error, OSError) or any(site_of(*each) for each in frames[-1:])
-    shown = scene.user_frames or ([] if is_plain else frames[-3:])
+    shown = failure_site.user_frames or ([] if is_plain else frames[-3:])
     if len(shown) > _MAX_FRAMES:
         shown = shown[: _MAX_FRAMES // 2] + shown[-_MAX_FRAMES // 2 :]
     lines = "".join(traceback.StackSummary.extract(shown).format()).splitlines()
@@ -126,14 +126,14 @@ def describe_failure(
             traceback.format_tb(whole.__traceback__) if hides else traceback.format_exception(whole)
         )
         lines = "".join(parts).splitlines()
-    subject = scene.subject()
+    subject = failure_site.subject()
 
     # An I/O error with no record behind it may well pass, so it is never "the same again".
     signature = None
     if subject or not isinstance(error, OSError):
-        stable = re.sub(r"0x[0-9a-f]+", "", _whole_subject(scene) or subject)
+        stable = re.sub(r"0x[0-9a-f]+", "", _whole_subject(failure_site) or subject)
         signature = (
-            f"{type(error).__name__} {scene.line()} {crc32(stable.encode(errors='replace'))}"
+            f"{type(error).__name__} {failure_site.line()} {crc32(stable.encode(errors='replace'))}"
         )
     if hides:
         subject = f"Records, keys and messages are hidden by {options.HIDE_RECORDS.key}."
@@ -141,13 +141,13 @@ def describe_failure(
     if place := vars(error).get("_headrace_origin"):
         subject = f"{subject}\nFrom: {place}".lstrip()
     return Failure(
-        f"{f'while {activity}' if activity else f'in {scene.place()}'}, {headline(error)}",
+        f"{f'while {activity}' if activity else f'in {failure_site.place()}'}, {headline(error)}",
         "\n".join(filter(None, [*lines, subject])),
-        scene.place(),
+        failure_site.place(),
         signature,
-        _may_pass(error, scene),
-        scene.line(),
-        scene.origin,
+        _may_pass(error, failure_site),
+        failure_site.line(),
+        failure_site.origin,
     )
 
 
@@ -160,19 +160,19 @@ def debugged(error: BaseException, failure: Failure) -> Failure:
     return replace(failure, can_restart=False)
 
 
-def _may_pass(error: BaseException, scene: Scene) -> bool:
+def _may_pass(error: BaseException, failure_site: FailureSite) -> bool:
     """Whether a restart could help."""
-    is_printing = isinstance(getattr(scene.operator, "sink", None), PrintSink)
+    is_printing = isinstance(getattr(failure_site.operator, "sink", None), PrintSink)
     if is_printing and isinstance(error, OSError):  # as when the job is piped into `head`
         return False
     lasting = RestoreError, InvalidJobError, UnsupportedError
     return isinstance(error, (Exception, SystemExit)) and not isinstance(error, lasting)
 
 
-def _whole_subject(scene: Scene) -> str:
+def _whole_subject(failure_site: FailureSite) -> str:
     """Long records may differ only where `shorten` cuts them."""
     try:
-        return "" if scene.record is _NOTHING else repr(scene.record)
+        return "" if failure_site.record is _NOTHING else repr(failure_site.record)
     except Exception:
         return ""
 

@@ -7,7 +7,7 @@ from headrace._engine.protocol.messages import TaskId
 
 
 @dataclass(frozen=True)
-class Survey:
+class StatisticsRequest:
     """Asks for a list of `TaskStatistics`. With `samples`, sampling starts or goes on."""
 
     samples: bool
@@ -24,7 +24,7 @@ class LookUp:
 @dataclass(frozen=True)
 class Question:
     number: int
-    subject: Survey | LookUp
+    subject: StatisticsRequest | LookUp
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from enum import Enum
 from functools import cache
 from typing import Any, ClassVar
 
-from headrace._engine.state.serializer import Migration, Serializer, SlotsUnpickler
-from headrace._engine.state.shapes import (
+from headrace._engine.state.class_layouts import (
+    ClassLayouts,
     FindsUsersClasses,
-    Shapes,
     is_named_tuple,
-    shape_of,
+    layout_of,
 )
+from headrace._engine.state.serializer import Migration, Serializer, SlotsUnpickler
 
 _USUAL: dict[int, Any] = SlotsUnpickler.dispatch
 
@@ -34,20 +34,20 @@ class _Gone:
 
 
 class Evolution:
-    """`shapes` are those that the checkpoint noted. Format 1 noted none."""
+    """`layouts` are those that the checkpoint noted. Format 1 noted none."""
 
-    def __init__(self, serializer: Serializer, shapes: Shapes) -> None:
+    def __init__(self, serializer: Serializer, layouts: ClassLayouts) -> None:
         self.has_fitted = False
         """Whether any pickle so far needed the slow way."""
         self._serializer = serializer
-        self._shapes = shapes
+        self._layouts = layouts
         self._names: dict[type, str] = {}
         self.find = cache(self._find)
 
     def has_changes(self) -> bool:
         """Whether some noted class has changed, used in this state or not."""
         try:
-            return any(self.find(name) in self._names for name in self._shapes)
+            return any(self.find(name) in self._names for name in self._layouts)
         except pickle.UnpicklingError:
             return True
 
@@ -83,17 +83,17 @@ class Evolution:
     def _has_changed(self, name: str, kind: Any) -> bool:
         if _Gone in kind.__mro__:
             return True
-        if name not in self._shapes:
+        if name not in self._layouts:
             return dataclasses.is_dataclass(kind) or is_named_tuple(kind)
-        return self._shapes[name] != shape_of(kind) or self._serializer.name_of(kind) != name
+        return self._layouts[name] != layout_of(kind) or self._serializer.name_of(kind) != name
 
     def _migration(self, name: str) -> Migration | None:
         migrations = self._serializer.migrations
         return migrations.get(name) or migrations.get(_short(name))
 
     def old_fields(self, kind: type) -> list[str] | None:
-        shape = self._shapes.get(self._names[kind])
-        return None if shape is None else [field for field, _ in shape]
+        layout = self._layouts.get(self._names[kind])
+        return None if layout is None else [field for field, _ in layout]
 
     def by_name(self, kind: Any, state: Any) -> dict[str, Any] | None:
         """An instance's pickled state as fields, or None if it has a form of the class's own."""
@@ -107,14 +107,14 @@ class Evolution:
         """Without noted fields, only those at the end can have come or gone."""
         names = self.old_fields(kind)
         if names is None:
-            names = [] if issubclass(kind, _Gone) else [field for field, _ in shape_of(kind)]
+            names = [] if issubclass(kind, _Gone) else [field for field, _ in layout_of(kind)]
             names += [f"_{place}" for place in range(len(names), len(values))]
         return dict(zip(names, values, strict=False))
 
     def migration_for(self, kind: type, fields: dict[str, Any]) -> Callable[[], Any] | None:
         name = self._names[kind]
-        is_known = issubclass(kind, _Gone) or name in self._shapes
-        if not is_known and fields.keys() == {field for field, _ in shape_of(kind)}:
+        is_known = issubclass(kind, _Gone) or name in self._layouts
+        if not is_known and fields.keys() == {field for field, _ in layout_of(kind)}:
             return None
         migration = self._migration(name)
         return migration and (lambda: _migrated(name, migration, fields))

@@ -17,7 +17,7 @@ from headrace._engine.state.handles import (
     MapView,
 )
 from headrace._engine.state.lazy import LazyItems
-from headrace._engine.state.tables import MISSING, Table
+from headrace._engine.state.tables import MISSING, StateTable
 
 Stamped = tuple[Any, int]
 
@@ -40,7 +40,7 @@ def map_items(kind: str, stored: Any, change: Callable[[Any], Any]) -> Any:
 class Expiry:
     """The rules of one state, and the sweep that frees entries which nobody reads again."""
 
-    def __init__(self, kind: str, table: Table, config: StateTtlConfig, clock: Clock) -> None:
+    def __init__(self, kind: str, table: StateTable, config: StateTtlConfig, clock: Clock) -> None:
         self._kind = kind
         self._table = table
         self._clock = clock

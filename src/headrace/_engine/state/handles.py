@@ -17,7 +17,7 @@ from headrace._engine.core.state import (
     ValueState,
 )
 from headrace._engine.state.lazy import LazyItems
-from headrace._engine.state.tables import MISSING, Table
+from headrace._engine.state.tables import MISSING, StateTable
 
 
 class _NoKey:
@@ -43,7 +43,7 @@ class Cursor:
 
 
 class Handle:
-    def __init__(self, table: Table, cursor: Cursor) -> None:
+    def __init__(self, table: StateTable, cursor: Cursor) -> None:
         self._table = table
         self._entries = table.entries
         self._cursor = cursor
@@ -88,7 +88,9 @@ class HeapValueState(Handle, ValueState[Any]):
 
 
 class HeapReducingState(Handle, ReducingState[Any]):
-    def __init__(self, table: Table, cursor: Cursor, reduce: Callable[[Any, Any], Any]) -> None:
+    def __init__(
+        self, table: StateTable, cursor: Cursor, reduce: Callable[[Any, Any], Any]
+    ) -> None:
         super().__init__(table, cursor)
         self._reduce = reduce
 
@@ -105,7 +107,7 @@ class HeapReducingState(Handle, ReducingState[Any]):
 
 
 class HeapAggregatingState(Handle, AggregatingState[Any, Any]):
-    def __init__(self, table: Table, cursor: Cursor, function: AggregateFunction) -> None:
+    def __init__(self, table: StateTable, cursor: Cursor, function: AggregateFunction) -> None:
         super().__init__(table, cursor)
         self._function = function
 

@@ -19,7 +19,7 @@ from headrace._engine.core.state import (
 from headrace._engine.state import expiry, handles
 from headrace._engine.state.expiry import Expiring, Expiry, map_items
 from headrace._engine.state.handles import Cursor, Handle
-from headrace._engine.state.tables import Declaration, Table, Tables
+from headrace._engine.state.tables import Declaration, StateTable, Tables
 
 # By descriptor: the kind's name in checkpoints, its handle, and its handle with a time to live.
 _KINDS: dict[type, tuple[str, Callable[..., Handle], Callable[..., Expiring]]] = {
@@ -129,7 +129,7 @@ class KeyedStore(TypedGetters):
     def _plain_handle(self, handle_class: Callable[..., Handle], arguments: list[Any]) -> Handle:
         return handle_class(*arguments)
 
-    def _declare(self, name: str, declaration: Declaration) -> Table:
+    def _declare(self, name: str, declaration: Declaration) -> StateTable:
         self._tables.declare(name, declaration)
         table = self._tables.table(name)
         if self._tables.declarations[name].expiring != declaration.expiring:

@@ -63,7 +63,7 @@ class Frozen(Protocol):
     def release(self) -> None: ...
 
 
-class Table:
+class StateTable:
     __slots__ = ("entries", "frozen", "trim")
 
     def __init__(self) -> None:
@@ -121,7 +121,7 @@ class Tables(ABC):
 
     def __init__(self, key_groups: int, serializer: Serializer) -> None:
         self.declarations: dict[str, Declaration] = {}
-        self._tables: dict[tuple[str, Any], Table] = {}
+        self._tables: dict[tuple[str, Any], StateTable] = {}
         self._key_groups = key_groups
         self._serializer = serializer
 
@@ -133,16 +133,16 @@ class Tables(ABC):
                 f"{declaration.kind} state: give the new one another name"
             )
 
-    def table(self, name: str, pane: Any = None) -> Table:
+    def table(self, name: str, pane: Any = None) -> StateTable:
         table = self._tables.get((name, pane))
         if table is None:
             table = self._tables[name, pane] = self._new_table(name, pane)
         return table
 
     @abstractmethod
-    def _new_table(self, name: str, pane: Any) -> Table: ...
+    def _new_table(self, name: str, pane: Any) -> StateTable: ...
 
-    def find(self, name: str, pane: Any) -> Table | None:
+    def find(self, name: str, pane: Any) -> StateTable | None:
         return self._tables.get((name, pane))
 
     def forget(self, entry_key: Any, scope: str) -> None:
@@ -210,8 +210,8 @@ def unpicklable(name: str, values: list[Any], error: Exception) -> CheckpointErr
 
 
 class HeapTables(Tables):
-    def _new_table(self, name: str, pane: Any) -> Table:
-        return Table()
+    def _new_table(self, name: str, pane: Any) -> StateTable:
+        return StateTable()
 
     def filled(self) -> Iterator[tuple[str, Any, dict[Any, Any]]]:
         """The state's name, the pane and the entries, for each table that has any."""
@@ -233,7 +233,9 @@ Columns = tuple[list[Any], list[Any]]
 class _FrozenTable:
     """Values lie all over the heap, so merely listing them takes several times as long as keys."""
 
-    def __init__(self, name: str, pane: Any, table: Table, scoped: bool, key_groups: int) -> None:
+    def __init__(
+        self, name: str, pane: Any, table: StateTable, scoped: bool, key_groups: int
+    ) -> None:
         self.name, self.pane, self.table = name, pane, table
         self.groups_written = 0
         self._scoped = scoped

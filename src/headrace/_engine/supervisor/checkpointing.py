@@ -1,13 +1,13 @@
-"""Carries out the coordinator's decisions for one attempt, with workers and storage."""
+"""Carries out the scheduler's decisions for one attempt, with workers and storage."""
 
 import math
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from headrace._engine.checkpoint.coordinator import Aborted, Coordinator, Pending, Schedule
 from headrace._engine.checkpoint.metadata import Metadata, OperatorState
 from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.scheduler import Aborted, CheckpointScheduler, Pending, Schedule
 from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.checkpoint.store import CheckpointStore
 from headrace._engine.checkpoint.writing import TaskPart
@@ -66,7 +66,9 @@ class Checkpointing:
         fail: Callable[[Failure], None],
         history: History,
     ) -> None:
-        self.coordinator = Coordinator(_schedule(plan), plan.tasks(), next_id, clock.monotonic())
+        self.scheduler = CheckpointScheduler(
+            _schedule(plan), plan.tasks(), next_id, clock.monotonic()
+        )
         self.last: tuple[Purpose, Checkpoint] | None = None
         """The checkpoint that ends the job, once it is complete."""
         self.stop: SavepointRequest | None = None
@@ -91,8 +93,8 @@ class Checkpointing:
 
     def tick(self, requests: deque[SavepointRequest], running: set[TaskId], leave: bool) -> float:
         """Start and expire checkpoints, and return when to be called again at the latest."""
-        now, coordinator = self._clock.monotonic(), self.coordinator
-        for pending in coordinator.overdue(now):
+        now, scheduler = self._clock.monotonic(), self.scheduler
+        for pending in scheduler.overdue(now):
             timeout = self._plan.settings[options.CHECKPOINT_TIMEOUT]
             self._give_up(
                 pending.checkpoint_id, f"it took over {timeout} ms{self._holdup(pending)}"
@@ -101,21 +103,21 @@ class Checkpointing:
         if self._uncommitted and now < self._commits_awaited_until:
             # Listeners hear of one checkpoint before the next begins. A commit that hangs is
             # waited for only a while, so that the next checkpoint's warning and timeout name it.
-            return min(self._commits_awaited_until, coordinator.next_timeout())
-        while requests and not coordinator.is_ending and not self.stop:
+            return min(self._commits_awaited_until, scheduler.next_timeout())
+        while requests and not scheduler.is_ending and not self.stop:
             self._begin(requests.popleft())
 
         wants_end = not running if self._is_draining else leave or not running
-        if wants_end and not coordinator.is_ending:
+        if wants_end and not scheduler.is_ending:
             if now < self._retry_at:
                 return self._retry_at
             self._start(Purpose.STOP if running or self._is_draining else Purpose.FINISH)
-        periodic = math.inf if self._is_draining else coordinator.periodic_due()
+        periodic = math.inf if self._is_draining else scheduler.periodic_due()
         if now >= periodic:
             self._start(Purpose.PERIODIC)
             return now
-        watch = self._next_stuck_check if coordinator.pending or self._is_draining else math.inf
-        return min(periodic, coordinator.next_timeout(), watch)
+        watch = self._next_stuck_check if scheduler.pending or self._is_draining else math.inf
+        return min(periodic, scheduler.next_timeout(), watch)
 
     def _begin(self, request: SavepointRequest) -> None:
         if not request.stop:
@@ -129,7 +131,7 @@ class Checkpointing:
             self._start(Purpose.STOP)
 
     def _start(self, purpose: Purpose) -> int:
-        pending, replaced = self.coordinator.start(purpose, self._clock.monotonic())
+        pending, replaced = self.scheduler.start(purpose, self._clock.monotonic())
         checkpoint_id = pending.checkpoint_id
         self._drop(replaced)
         self._timestamps[checkpoint_id] = timestamp = self._clock.now_ms()
@@ -152,7 +154,7 @@ class Checkpointing:
 
     def on_acknowledge(self, message: Acknowledge) -> None:
         self._history.on_acknowledge(message)
-        pending = self.coordinator.acknowledge(message.checkpoint_id, message.task, message.part)
+        pending = self.scheduler.acknowledge(message.checkpoint_id, message.task, message.part)
         if pending is None:
             return
         checkpoint_id, purpose = pending.checkpoint_id, pending.purpose
@@ -164,7 +166,7 @@ class Checkpointing:
             self._give_up(checkpoint_id, str(error))
             return
         if purpose is Purpose.SAVEPOINT:
-            self.coordinator.complete(checkpoint_id, self._clock.monotonic())
+            self.scheduler.complete(checkpoint_id, self._clock.monotonic())
             self._store.discard(checkpoint.folder)
             self._history.on_complete(checkpoint_id, savepoint)
             self._savepoints.pop(checkpoint_id).result.set_result(savepoint or "")
@@ -173,13 +175,13 @@ class Checkpointing:
             if checkpoint_id in self._transient:
                 self._transient.remove(checkpoint_id)
             else:
-                self._store.add(checkpoint, [*map(self._folder, self.coordinator.pending)])
+                self._store.add(checkpoint, [*map(self._folder, self.scheduler.pending)])
         except OSError as error:
             # The log may name it all the same, so its files stay.
             self._give_up(checkpoint_id, str(error), keep_files=True)
             return
         self._history.on_complete(checkpoint_id, savepoint or checkpoint.folder)
-        self._drop(self.coordinator.complete(checkpoint_id, self._clock.monotonic()))
+        self._drop(self.scheduler.complete(checkpoint_id, self._clock.monotonic()))
         if purpose.is_last:
             self.last, self.stop_savepoint = (purpose, checkpoint), savepoint
         commit = Commit(checkpoint_id, purpose.is_last)
@@ -198,12 +200,12 @@ class Checkpointing:
         signature = "oversized" if isinstance(message, Oversized) else None
         now = self._clock.monotonic()
         self._drop(
-            self.coordinator.fail(message.checkpoint_id, message.reason, now), False, signature
+            self.scheduler.fail(message.checkpoint_id, message.reason, now), False, signature
         )
 
     def abandon(self, reason: str) -> None:
         """The attempt is over: remove what is unfinished, and tell those who wait."""
-        for checkpoint_id in self.coordinator.pending:
+        for checkpoint_id in self.scheduler.pending:
             self._history.on_abort(checkpoint_id, reason, is_cut_short=True)
             self._store.discard(self._folder(checkpoint_id))
         for request in filter(None, [*self._savepoints.values(), self.stop]):
@@ -240,9 +242,7 @@ class Checkpointing:
         return f"{request.directory}/{name}"
 
     def _give_up(self, checkpoint_id: int, reason: str | None, keep_files: bool = False) -> None:
-        self._drop(
-            self.coordinator.fail(checkpoint_id, reason, self._clock.monotonic()), keep_files
-        )
+        self._drop(self.scheduler.fail(checkpoint_id, reason, self._clock.monotonic()), keep_files)
 
     def _drop(
         self, decisions: list[Aborted], keep_files: bool = False, signature: str | None = None
@@ -288,13 +288,13 @@ class Checkpointing:
         if now < self._next_stuck_check:
             return
         self._next_stuck_check = now + 1
-        if not self.coordinator.pending and not self._is_draining:
+        if not self.scheduler.pending and not self._is_draining:
             return
         stuck = max(self._executor.stuck(), key=lambda each: each.seconds, default=None)
         patience = self._plan.settings[options.STOP_TIMEOUT] / 1000
         if stuck and stuck.seconds >= patience and self.stop and self._is_draining:
             self._fail(Failure(f"the job cannot be drained, since {stuck.description}"))
-        for pending in list(self.coordinator.pending.values()) if stuck else ():
+        for pending in list(self.scheduler.pending.values()) if stuck else ():
             assert stuck
             if pending.purpose is Purpose.STOP and self.stop and stuck.seconds >= patience:
                 self._give_up(pending.checkpoint_id, stuck.description)

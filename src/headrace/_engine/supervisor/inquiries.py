@@ -8,7 +8,13 @@ from typing import Any
 
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.protocol.messages import Executor, Ready, Stuck, TaskId
-from headrace._engine.protocol.statistics import LookUp, Question, Reply, Survey, TaskStatistics
+from headrace._engine.protocol.statistics import (
+    LookUp,
+    Question,
+    Reply,
+    StatisticsRequest,
+    TaskStatistics,
+)
 from headrace._engine.protocol.totals import JobTotals, Totals, WorkerTotals
 from headrace._engine.supervisor.history import History, Past
 
@@ -36,7 +42,7 @@ class Situation:
 class Inquiry:
     """A request to the supervisor."""
 
-    subject: Survey | LookUp
+    subject: StatisticsRequest | LookUp
     worker: int | None
     """None is for all."""
     patience_seconds: float

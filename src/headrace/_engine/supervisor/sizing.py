@@ -23,7 +23,7 @@ class Sizing:
         self._capacity = capacity
         self._request: Rescale | None = None
         self._can_grow = False
-        self._fixed = max(each.wishes.parallelism or 1 for each in plan.operators.values())
+        self._fixed = max(each.settings.parallelism or 1 for each in plan.operators.values())
         allowed = plan.settings[options.MIN_PARALLELISM]
         self._allowed = allowed if capacity and allowed > 0 else None
         if self._allowed and self._allowed < self.wanted:
@@ -35,7 +35,7 @@ class Sizing:
 
     def _workers_at(self, parallelism: int) -> int:
         has_followers = any(
-            not (each.wishes.parallelism or each.wishes.parallelism_of or each.wishes.part_of)
+            not (each.settings.parallelism or each.settings.parallelism_of or each.settings.part_of)
             for each in self.plan.operators.values()
         )
         return max(self._fixed, parallelism if has_followers else 1)

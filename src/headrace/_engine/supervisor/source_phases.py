@@ -10,7 +10,7 @@ from headrace._engine.protocol.messages import Follow, LastStage, RanOut, Reache
 from headrace._engine.supervisor.split_assignment import SplitAssigner
 
 
-class Stages:
+class SourcePhases:
     def __init__(self, source_id: str, assigner: SplitAssigner) -> None:
         self._source_id = source_id
         self._assigner = assigner

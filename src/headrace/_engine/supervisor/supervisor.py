@@ -63,7 +63,7 @@ from headrace._engine.supervisor.inquiries import Inquiries, Inquiry
 from headrace._engine.supervisor.next_run import next_run
 from headrace._engine.supervisor.restarts import GiveUp, RestartPolicy
 from headrace._engine.supervisor.sizing import POLL_SECONDS, Sizing
-from headrace._engine.supervisor.source_phases import Stages
+from headrace._engine.supervisor.source_phases import SourcePhases
 from headrace._engine.supervisor.start import Starter
 from headrace._engine.time.alignment import AlignmentGroups, Floor
 from headrace._engine.time.stalls import StallWatch, WatermarkHold
@@ -233,7 +233,7 @@ class Supervisor:
         next_time = self._checkpointing.tick(self._requests, self._running, leaves)
         if self._sizing.is_unsettled:
             next_time = min(next_time, now + POLL_SECONDS)
-        if self._checkpointing.coordinator.is_ending:
+        if self._checkpointing.scheduler.is_ending:
             return min(next_time, self._leave_by)
         self._discover_splits(now)
         self._steer_readers()
@@ -262,7 +262,7 @@ class Supervisor:
         self._stalls = StallWatch(patience_seconds)
         self._groups = AlignmentGroups(patience_seconds)
         self._stages = {
-            source_id: Stages(source_id, self._starter.assigner(source_id))
+            source_id: SourcePhases(source_id, self._starter.assigner(source_id))
             for source_id, source in self.plan.sources.items()
             if source._stages
         }
@@ -285,7 +285,7 @@ class Supervisor:
     def _stop_attempt(self, reason: str, grace_seconds: float = _GRACE_SECONDS) -> None:
         self._executor.stop(grace_seconds)
         if self._checkpointing:
-            self._next_checkpoint_id = self._checkpointing.coordinator.next_id
+            self._next_checkpoint_id = self._checkpointing.scheduler.next_id
             self._checkpointing.abandon(reason)
         self._attempt = self._checkpointing = None
 

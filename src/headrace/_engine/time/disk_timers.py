@@ -11,7 +11,7 @@ from typing import Any, cast
 from headrace._engine.state.disk.encoding import sortable_time
 from headrace._engine.state.disk.home import Home
 from headrace._engine.state.disk.timers import TimerTable, place_of
-from headrace._engine.state.tables import Table, Tables
+from headrace._engine.state.tables import StateTable, Tables
 from headrace._engine.time.timers import Timer, TimerQueue, whole_time
 
 
@@ -23,7 +23,7 @@ class DiskTimerQueue(TimerQueue):
         self._place = b""
         self._read_more()
 
-    def _in_memory(self, table: Table) -> dict[Timer, None]:
+    def _in_memory(self, table: StateTable) -> dict[Timer, None]:
         self._table = cast(TimerTable, table)
         return {}
 

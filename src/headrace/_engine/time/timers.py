@@ -16,7 +16,7 @@ from typing import Any
 
 from headrace._engine.core.arguments import describe
 from headrace._engine.core.time_units import refuse_float_seconds
-from headrace._engine.state.tables import Declaration, Table, Tables
+from headrace._engine.state.tables import Declaration, StateTable, Tables
 
 Timer = tuple[Any, int, Any]
 
@@ -54,7 +54,7 @@ class TimerQueue:
         self._live: dict[Timer, None] = self._in_memory(tables.table(name))
         self.rebuild()
 
-    def _in_memory(self, table: Table) -> dict[Timer, None]:
+    def _in_memory(self, table: StateTable) -> dict[Timer, None]:
         return table.entries
 
     def rebuild(self) -> None:

@@ -26,11 +26,11 @@ _WAKING_SECONDS = 1
 _MAX_UNPROVEN = 128
 
 
-class Link:
+class Connection:
     """Whole messages over a blocking socket. One thread at a time may use it."""
 
-    def __init__(self, connection: socket.socket) -> None:
-        self.socket = keep_from_forks(connection)
+    def __init__(self, sock: socket.socket) -> None:
+        self.socket = keep_from_forks(sock)
 
     def send(self, message: Any) -> None:
         self.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
@@ -68,7 +68,7 @@ class Link:
         return count
 
     def cut(self) -> None:
-        """From any thread. Whoever uses the link gets an error, and closes it."""
+        """From any thread. Whoever uses the connection gets an error, and closes it."""
         with suppress(OSError):
             socket.socket.shutdown(self.socket, socket.SHUT_RDWR)  # below any TLS
 
@@ -81,19 +81,19 @@ class Credentials:
     patience_seconds: float
     certificates: "Certificates | None" = None
 
-    def secure(self, connection: socket.socket, is_server: bool) -> socket.socket:
-        connection.settimeout(self.patience_seconds)
-        if connection.family != socket.AF_UNIX:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return self.certificates.wrap(connection, is_server) if self.certificates else connection
+    def secure(self, sock: socket.socket, is_server: bool) -> socket.socket:
+        sock.settimeout(self.patience_seconds)
+        if sock.family != socket.AF_UNIX:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return self.certificates.wrap(sock, is_server) if self.certificates else sock
 
-    def prove(self, link: Link, is_server: bool) -> None:
+    def prove(self, connection: Connection, is_server: bool) -> None:
         """A server answers no challenge until the caller has answered one."""
-        connection: Any = link
+        sock: Any = connection
         steps = [deliver_challenge, answer_challenge]
         try:
             for step in steps if is_server else reversed(steps):
-                step(connection, self.secret)
+                step(sock, self.secret)
         except (AuthenticationError, AssertionError):  # Python 3.11 asserts the challenge's form
             raise ConnectionError("the peer does not know the job's secret") from None
 
@@ -103,32 +103,32 @@ def listen_on(host: str) -> socket.socket:
     return socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)
 
 
-def dial(address: Address, credentials: Credentials, greeting: Any) -> Link:
+def dial(address: Address, credentials: Credentials, greeting: Any) -> Connection:
     if isinstance(address, str):
-        connection = socket.socket(socket.AF_UNIX)
-        connection.connect(address)
+        sock = socket.socket(socket.AF_UNIX)
+        sock.connect(address)
     else:
-        connection = socket.create_connection(address, credentials.patience_seconds)
-    link = Link(credentials.secure(connection, is_server=False))
+        sock = socket.create_connection(address, credentials.patience_seconds)
+    connection = Connection(credentials.secure(sock, is_server=False))
     try:
-        credentials.prove(link, is_server=False)
-        link.send(greeting)
+        credentials.prove(connection, is_server=False)
+        connection.send(greeting)
     except OSError:
-        link.socket.close()
+        connection.socket.close()
         raise
-    link.socket.settimeout(None)
-    return link
+    connection.socket.settimeout(None)
+    return connection
 
 
 class Door:
     """Lets in those who `dial`. Each caller has a thread, so that a silent one holds nobody up."""
 
     def __init__(self, listener: socket.socket, credentials: Credentials) -> None:
-        self.arrivals: queue.SimpleQueue[tuple[Any, Link]] = queue.SimpleQueue()
-        """Each caller's greeting, and its link."""
+        self.arrivals: queue.SimpleQueue[tuple[Any, Connection]] = queue.SimpleQueue()
+        """Each caller's greeting, and its connection."""
         self._listener = keep_from_forks(listener)
         self._credentials = credentials
-        self._unproven: deque[Link] = deque()
+        self._unproven: deque[Connection] = deque()
         self._is_closed = threading.Event()
         with deaf_threads():
             threading.Thread(target=self._accept, name="headrace-door", daemon=True).start()
@@ -136,33 +136,33 @@ class Door:
     def _accept(self) -> None:
         while not self._is_closed.is_set():
             try:
-                connection = self._listener.accept()[0]
-                link = Link(self._credentials.secure(connection, is_server=True))
+                sock = self._listener.accept()[0]
+                connection = Connection(self._credentials.secure(sock, is_server=True))
             except OSError:  # the caller has left already, or descriptors are short
                 self._is_closed.wait(0.01)
                 continue
-            self._unproven.append(link)
+            self._unproven.append(connection)
             if len(self._unproven) > _MAX_UNPROVEN:
                 self._unproven.popleft().cut()
-            threading.Thread(target=self._examine, args=[link], daemon=True).start()
+            threading.Thread(target=self._examine, args=[connection], daemon=True).start()
 
-    def _examine(self, link: Link) -> None:
+    def _examine(self, connection: Connection) -> None:
         try:
             try:
-                self._credentials.prove(link, is_server=True)
+                self._credentials.prove(connection, is_server=True)
             finally:
                 with suppress(ValueError):
-                    self._unproven.remove(link)
-            greeting = link.receive()
+                    self._unproven.remove(connection)
+            greeting = connection.receive()
         except OSError:
-            link.socket.close()
+            connection.socket.close()
         else:
-            link.socket.settimeout(None)
-            self.arrivals.put((greeting, link))
+            connection.socket.settimeout(None)
+            self.arrivals.put((greeting, connection))
 
     def close(self) -> None:
         self._is_closed.set()
-        Link(self._listener).cut()
+        Connection(self._listener).cut()
         self._listener.close()
-        for link in self._unproven.copy():
-            link.cut()
+        for connection in self._unproven.copy():
+            connection.cut()

@@ -91,17 +91,17 @@ class Mesh:
         ]
         for other, is_sentinel in greetings:
             if other > worker:
-                (other, is_sentinel), link = door.arrivals.get()
+                (other, is_sentinel), connection = door.arrivals.get()
             else:
                 try:
-                    link = dial(addresses[other], credentials, (worker, is_sentinel))
+                    connection = dial(addresses[other], credentials, (worker, is_sentinel))
                 except OSError as error:
                     self._on_lost(other, str(error))
                     return False
             if is_sentinel:
-                self._add_sentinel(other, link.socket, timeout)
+                self._add_sentinel(other, connection.socket, timeout)
             else:
-                self._add(other, link.socket, bool(credentials.certificates))
+                self._add(other, connection.socket, bool(credentials.certificates))
         door.close()
         if isinstance(ours, str):
             with suppress(OSError):  # the last one out removes the folder

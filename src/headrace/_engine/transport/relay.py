@@ -61,7 +61,9 @@ class LinesToParent(io.RawIOBase):
         return 1 if self._stream == "stdout" else 2
 
     def write(self, data: Any) -> int:
-        if os.getpid() != self._pid:  # a function has forked, and only the worker has the link
+        if (
+            os.getpid() != self._pid
+        ):  # a function has forked, and only the worker has the connection
             with open(self.fileno(), "wb", closefd=False) as stream:
                 return stream.write(data)
         lines, newline, rest = bytes(data).rpartition(b"\n")
@@ -111,7 +113,9 @@ class _LogsToParent(logging.handlers.QueueHandler):
         self._pid = os.getpid()
 
     def enqueue(self, record: logging.LogRecord) -> None:
-        if os.getpid() != self._pid:  # a function has forked, and only the worker has the link
+        if (
+            os.getpid() != self._pid
+        ):  # a function has forked, and only the worker has the connection
             sys.stderr.write(f"{record.getMessage()}\n")
             return
         fields = {name: _plain(value) for name, value in vars(record).items()}

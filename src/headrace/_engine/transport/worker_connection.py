@@ -1,4 +1,4 @@
-"""The supervisor's end of its links to one worker process."""
+"""The supervisor's end of its connections to one worker process."""
 
 import queue
 import signal
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from headrace._engine.protocol.messages import Done, Failure, Shutdown, Stuck
-from headrace._engine.transport.connections import Link
+from headrace._engine.transport.connections import Connection
 
 MIN_START_SECONDS = 30
 _MAX_HEARTBEAT_SECONDS = 0.5
@@ -26,7 +26,7 @@ class Heartbeat:
     stuck: Stuck | None = None
 
 
-class Line(ABC):
+class WorkerConnection(ABC):
     """A thread for each direction, so that the supervisor never waits for the worker."""
 
     def __init__(self, worker: int, timeout: float, report: Callable[[Any], None]) -> None:
@@ -37,7 +37,7 @@ class Line(ABC):
         self.report = report
         self._timeout = timeout
         self._outbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._links: tuple[Link, ...] = ()
+        self._connections: tuple[Connection, ...] = ()
         self._reader: threading.Thread | None = None
 
     @property
@@ -50,9 +50,9 @@ class Line(ABC):
     @abstractmethod
     def kill(self) -> None: ...
 
-    def connect(self, incoming: Link, outgoing: Link, setup: Any) -> None:
+    def connect(self, incoming: Connection, outgoing: Connection, setup: Any) -> None:
         """`setup` goes first, and then what has been sent meanwhile."""
-        self._links = incoming, outgoing
+        self._connections = incoming, outgoing
         reader = threading.Thread(
             target=self._read, args=[incoming], name="headrace-child", daemon=True
         )
@@ -68,25 +68,25 @@ class Line(ABC):
             self._reader.join(max(deadline - time.monotonic(), 0))
         self.kill()
         self._outbox.put(None)
-        for link in self._links:
-            link.cut()
+        for connection in self._connections:
+            connection.cut()
 
-    def _write(self, link: Link, message: Any) -> None:
-        with link.socket, suppress(OSError):
+    def _write(self, connection: Connection, message: Any) -> None:
+        with connection.socket, suppress(OSError):
             while message is not None:
-                link.send(message)
+                connection.send(message)
                 try:
                     message = self._outbox.get(timeout=heartbeat_seconds(self._timeout))
                 except queue.Empty:
                     message = Heartbeat()
 
-    def _read(self, link: Link) -> None:
+    def _read(self, connection: Connection) -> None:
         timeout = max(self._timeout, MIN_START_SECONDS)
         try:
-            with link.socket:
+            with connection.socket:
                 while True:
-                    link.socket.settimeout(timeout)
-                    self.take(link.receive())
+                    connection.socket.settimeout(timeout)
+                    self.take(connection.receive())
                     timeout = self._timeout
         except TimeoutError:
             self.kill()
@@ -111,11 +111,11 @@ class Line(ABC):
         return Failure(f"{self.name} {how}", last_words, f"worker {self.worker}", how)
 
 
-class LineExecutor:
+class ConnectedExecutor:
     """What executors share whose workers are processes."""
 
     def __init__(self) -> None:
-        self._lines: list[Line] = []
+        self._lines: list[WorkerConnection] = []
 
     def send(self, worker: int, message: Any) -> None:
         self._lines[worker].send(message)

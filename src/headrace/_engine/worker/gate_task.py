@@ -69,7 +69,7 @@ class GateTask(Task):
                 self._enter_split(batch.split)
             else:
                 self.tiering.keep_specimen(channel.index, channel.input_index, batch)
-            stop = yield from self._run_laps(batch, channel.input_index, start)
+            stop = yield from self._run_mini_batches(batch, channel.input_index, start)
         channel.processed += stop - start
         self._unfinished = (channel, batch, stop) if stop < len(batch) else None
 
@@ -97,7 +97,7 @@ class GateTask(Task):
         for input_index, batch in held.in_order():
             start = 0
             while start < len(batch):
-                start = yield from self._run_laps(batch, input_index, start)
+                start = yield from self._run_mini_batches(batch, input_index, start)
                 yield
 
     def _act(self, decisions: list[Decision]) -> None:

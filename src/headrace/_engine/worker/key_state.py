@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace._engine.operators.chain import Link
 from headrace._engine.protocol.statistics import KeyState, StateEntry
-from headrace._engine.state.tables import MISSING, HeapTables, Table, Tables
+from headrace._engine.state.tables import MISSING, HeapTables, StateTable, Tables
 from headrace._engine.worker.tiering import Tiering
 
 MAX_SEARCHED = 250_000
@@ -53,7 +53,7 @@ def _entries(tables: Tables, key: Any, unsearched: list[str]) -> Iterator[StateE
                     yield StateEntry(name, kind, window, _text(value), None)
 
 
-def _keys(table: Table) -> Iterable[Any]:
+def _keys(table: StateTable) -> Iterable[Any]:
     if in_order := getattr(table, "in_order", None):  # timers in RocksDB
         return (timer for _, timer in in_order(b""))
     return table.entries

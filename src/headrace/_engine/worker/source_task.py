@@ -186,7 +186,7 @@ class SourceTask(Task):
             return
         if not self._unpolled and self._now() >= self._next_pulse:
             yield from self._pulse()
-        # One split gets at least a lap, so that timers which fill the step cannot starve input.
+        # One split gets a mini-batch even if timers have filled the step, so input cannot starve.
         while self._room() > 0 and (split := self._reader.take_turn()):
             self._unpolled.discard(split.name)
             if self._pacer and self._pacer.is_ahead(split):
@@ -229,7 +229,7 @@ class SourceTask(Task):
             if split.has_records:
                 if split.batch.origins is None:
                     split.batch.origins = origins_of(split_id, split.batch.values)
-                split.emitted = yield from self._run_laps(split.batch, 0, split.emitted)
+                split.emitted = yield from self._run_mini_batches(split.batch, 0, split.emitted)
             self._worked = True
             if self._pacer:
                 self._pacer.on_read()

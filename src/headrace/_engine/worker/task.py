@@ -1,8 +1,8 @@
 """One subtask of one chain, as the worker's thread takes turns with it.
 
-A step lasts a few milliseconds. Records go through the chain in laps, short enough that the task
-can turn to a barrier, a timer or a full channel soon. Work is a generator: one that is suspended
-in the middle of a record is resumed before anything else happens in this task.
+A step lasts a few milliseconds. Records go through the chain in mini-batches, short enough that the
+task can turn to a barrier, a timer or a full channel soon. Work is a generator: one that is
+suspended in the middle of a record is resumed before anything else happens in this task.
 """
 
 import math
@@ -23,7 +23,7 @@ from headrace._engine.worker.outlet import EdgeOutlet
 from headrace._engine.worker.tiering import Tiering
 
 STEP_SECONDS = 0.004
-_LAP_SECONDS = 0.001
+_MINI_BATCH_SECONDS = 0.001
 
 Work = Iterator[None]
 
@@ -54,7 +54,7 @@ class Task:
         self._work: Work | None = None
         self._is_resumed = False
         """A turn that outlasts its step ends at the next chance, or mail might wait for ever."""
-        self._lap = 1
+        self._mini_batch = 1
         self._step_ends = 0.0
         self._allowance = 0
         self._split: str | None = None
@@ -162,12 +162,14 @@ class Task:
             for operator in self.operators:
                 operator.enter_split(split)
 
-    def _run_laps(self, batch: Batch, input_index: int, start: int) -> Generator[None, None, int]:
-        """Run at least one lap of the batch, and return how far it got."""
+    def _run_mini_batches(
+        self, batch: Batch, input_index: int, start: int
+    ) -> Generator[None, None, int]:
+        """Run at least one mini-batch of the batch, and return how far it got."""
         self._chain = self.tiering.chain_for(self._chain, batch, input_index)
         now, room, size = self._now(), self._room(), len(batch.values)
         while True:
-            stop = min(start + self._lap, start + max(self._allowance, 1), size)
+            stop = min(start + self._mini_batch, start + max(self._allowance, 1), size)
             if now >= self.meter.next_sample:
                 self.meter.sampler.start()
             yield from self._chain.process(batch, input_index, start, stop)
@@ -176,22 +178,24 @@ class Task:
             before, room_before = now, room
             now, room = self._now(), self._room()
             self.meter.end_sample(now)
-            self._adapt_lap(stop - start, now - before, room_before - room if self._outlets else 0)
+            self._adapt_mini_batch(
+                stop - start, now - before, room_before - room if self._outlets else 0
+            )
             start = stop
             over = self._allowance <= 0 or now >= self._step_ends or room <= 0
             if over or self._is_resumed or start == size or self.operators[0].is_full():
                 return start
 
-    def _adapt_lap(self, records: int, seconds: float, queued: float) -> None:
-        """A lap takes about a millisecond at most, and fills at most half a channel."""
-        load = seconds / _LAP_SECONDS
+    def _adapt_mini_batch(self, records: int, seconds: float, queued: float) -> None:
+        """A mini-batch takes about a millisecond at most, and fills at most half a channel."""
+        load = seconds / _MINI_BATCH_SECONDS
         if queued > 0:
             limit = min([channel.limit for outlet in self._outlets for channel in outlet.channels])
             load = max(load, 2 * queued / limit)
         if load > 1:
-            self._lap = max(int(records / load), 1)
-        elif load < 0.5 and records == self._lap:
-            self._lap = min(2 * records, self._chain.max_lap)
+            self._mini_batch = max(int(records / load), 1)
+        elif load < 0.5 and records == self._mini_batch:
+            self._mini_batch = min(2 * records, self._chain.max_mini_batch)
 
     def _end_step(self) -> None:
         for outlet in self._outlets:

@@ -58,7 +58,7 @@ def _flows(task: Task) -> Iterator[tuple[Link, int, int]]:
 
 
 def totals_of(tasks: list[Task]) -> Totals:
-    """Unlike a survey, it calls no code of the user's."""
+    """Unlike `statistics_of`, it calls no code of the user's."""
     totals = Totals()
     for task in tasks:
         for link, received, sent in _flows(task):
@@ -70,7 +70,7 @@ def totals_of(tasks: list[Task]) -> Totals:
     return totals
 
 
-def survey(task: Task, now: float, is_counted: bool) -> TaskStatistics:
+def statistics_of(task: Task, now: float, is_counted: bool) -> TaskStatistics:
     meter, head = task.meter, task.parts.links[0]
     operators = {}
     for link, received, sent in _flows(task):

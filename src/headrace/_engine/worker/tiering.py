@@ -121,7 +121,7 @@ class Tiering:
         from headrace._engine.native.stages.keyed import KeyedStage
 
         stage = chain.stages.get(link)
-        return stage if isinstance(stage, KeyedStage) and not stage.retirement else None
+        return stage if isinstance(stage, KeyedStage) and not stage.deoptimised else None
 
     def has_native_state(self, link: Link, name: str) -> bool:
         stage = self._keyed_stage(link)

@@ -24,7 +24,7 @@ from headrace._engine.checkpoint.writing import (
 from headrace._engine.core import options
 from headrace._engine.core.elements import Barrier, Purpose
 from headrace._engine.core.log import log
-from headrace._engine.protocol.failures import Scene, debugged, describe_failure
+from headrace._engine.protocol.failures import FailureSite, debugged, describe_failure
 from headrace._engine.protocol.messages import (
     Abort,
     Acknowledge,
@@ -41,12 +41,12 @@ from headrace._engine.protocol.messages import (
     Stuck,
     TaskId,
 )
-from headrace._engine.protocol.statistics import LookUp, Question, Reply, Survey
+from headrace._engine.protocol.statistics import LookUp, Question, Reply, StatisticsRequest
 from headrace._engine.protocol.totals import WorkerTotals
 from headrace._engine.state.backends import is_synchronous, sends_snapshots
 from headrace._engine.worker.key_state import look_up
 from headrace._engine.worker.task import STEP_SECONDS, Task
-from headrace._engine.worker.task_statistics import survey, totals_of
+from headrace._engine.worker.task_statistics import statistics_of, totals_of
 from headrace._engine.worker.turns import Turns
 from headrace._engine.worker.wiring import Wiring
 
@@ -102,10 +102,10 @@ class Worker:
             return None
         stack = list(traceback.walk_stack(sys._current_frames()[busy[0]]))
         ours = [frame.f_code is Worker._step.__code__ for frame, _ in stack]
-        scene = Scene(reversed(stack[: ours.index(True)] if any(ours) else []))
-        where = f" at {scene.line()}" if scene.line() else ""
-        description = f"{scene.place()} has been in one call for {seconds:.0f} s{where}"
-        return Stuck(seconds, description, scene.operator is not None)
+        failure_site = FailureSite(reversed(stack[: ours.index(True)] if any(ours) else []))
+        where = f" at {failure_site.line()}" if failure_site.line() else ""
+        description = f"{failure_site.place()} has been in one call for {seconds:.0f} s{where}"
+        return Stuck(seconds, description, failure_site.operator is not None)
 
     def _step(self) -> float:
         if not self._tasks:
@@ -137,7 +137,7 @@ class Worker:
         worked = self._turns.go_round()
         if all(task.has_committed_all for task in self._tasks):
             if self._is_counted:
-                self._reply(None, Survey(samples=False))
+                self._reply(None, StatisticsRequest(samples=False))
             failures = self._dispose()
             self._host.report(failures[0] if failures else Done(self._index))
             return 0
@@ -157,9 +157,13 @@ class Worker:
             task.open()
         self._host.report(Ready(self._index))
 
-    def _reply(self, number: int | None, subject: Survey | LookUp) -> None:
+    def _reply(self, number: int | None, subject: StatisticsRequest | LookUp) -> None:
         try:
-            content = self._survey(subject) if isinstance(subject, Survey) else self._find(subject)
+            content = (
+                self._gather_statistics(subject)
+                if isinstance(subject, StatisticsRequest)
+                else self._find(subject)
+            )
         except Exception as error:  # as from a user's __eq__: a question must not fail the job
             content = describe_failure(error, "answering")
         self._host.report(Reply(number, self._index, content))
@@ -172,12 +176,12 @@ class Worker:
     def _report_totals(self) -> None:
         self._host.report(WorkerTotals(self._index, totals_of(self._tasks)))
 
-    def _survey(self, asked: Survey) -> Any:
+    def _gather_statistics(self, asked: StatisticsRequest) -> Any:
         self._report_totals()
         now = self._now()
         for task in self._tasks if asked.samples else ():
             task.meter.keep_sampling(now)
-        return [survey(task, now, self._is_counted) for task in self._tasks]
+        return [statistics_of(task, now, self._is_counted) for task in self._tasks]
 
     def _find(self, asked: LookUp) -> Any:
         return next(

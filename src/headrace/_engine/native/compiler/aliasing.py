@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headrace._engine.effects.classes import compares_by_identity
 from headrace._engine.effects.nodes import DEEPEST
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
-from headrace._engine.native.compiler.values import Choice, Items, Known, Outside, Ref, Value
-from headrace._engine.native.shapes import ListOf, Shape, Struct
+from headrace._engine.native.compiler.values import Choice, Items, Known, NotCompilable, Ref, Value
+from headrace._engine.native.types import ListOf, Struct, Type
 
 if TYPE_CHECKING:
     from headrace._engine.native.compiler.layout import Layout
@@ -31,7 +31,7 @@ class Occurrence(NamedTuple):
 
     number: int | None
     """It is negative for a constant, and None for the items of a list in memory."""
-    shape: Struct | ListOf
+    type_: Struct | ListOf
     depth: int
     options: dict[Word, int]
     """What the tags of choices must be for the place to exist."""
@@ -40,10 +40,10 @@ class Occurrence(NamedTuple):
     """Objects that were read or stored in one piece are known to be different ones."""
 
 
-def mutables_in(shape: Shape, depth: int = 0) -> Iterator[tuple[Struct | ListOf, int]]:
-    """The parts of a shape that can change, each with its depth."""
-    for each in shapes.alternatives(shape):
-        if isinstance(each, (Struct, ListOf)) and shapes.is_mutable(each.cls):
+def mutables_in(type_: Type, depth: int = 0) -> Iterator[tuple[Struct | ListOf, int]]:
+    """The parts of a type that can change, each with its depth."""
+    for each in types.alternatives(type_):
+        if isinstance(each, (Struct, ListOf)) and types.is_mutable(each.cls):
             yield each, depth
         if isinstance(each, Struct):
             for item in each.items:
@@ -60,20 +60,20 @@ def occurrences(
         for number, option in c.options(value):
             yield from occurrences(c, option, depth, options | {value.tag: number})
         return
-    contents, shape = c.view(value), c.shape_of(value)
-    if not isinstance(shape, (Struct, ListOf)):
+    contents, type_ = c.view(value), c.type_of(value)
+    if not isinstance(type_, (Struct, ListOf)):
         return
     group = c.groups.get(value.number) if isinstance(value, Ref) else None
     if isinstance(value, Ref):
         is_untracked = c.are_in_memory(c.env, [value.number])
-        yield Occurrence(value.number, shape, depth, options, is_untracked, group)
-    elif isinstance(value, Known) and shapes.is_mutable(shape.cls):
-        yield Occurrence(-id(value.thing), shape, depth, options, True, 0)
+        yield Occurrence(value.number, type_, depth, options, is_untracked, group)
+    elif isinstance(value, Known) and types.is_mutable(type_.cls):
+        yield Occurrence(-id(value.thing), type_, depth, options, True, 0)
     if isinstance(contents, Items):
         for item in contents.items:
             yield from occurrences(c, item, depth + 1, options)
     else:
-        for part, deeper in list(mutables_in(shape, depth))[1:]:
+        for part, deeper in list(mutables_in(type_, depth))[1:]:
             yield Occurrence(None, part, deeper, options, True, group)
 
 
@@ -84,7 +84,7 @@ def held_elsewhere(c: "Layout", value: Value) -> Iterator[Occurrence]:
 
 
 def are_alike(one: Any, other: Any) -> bool:
-    """Whether one object could have both shapes."""
+    """Whether one object could have both types."""
     names = [each.kind.names if isinstance(each, Struct) else None for each in (one, other)]
     have_keys = one.cls is dict and names[0] and names[1]
     return one.cls is other.cls and not (
@@ -100,7 +100,7 @@ def has_twins(c: "Layout", found: list[Occurrence]) -> bool:
     """Whether one object is surely in two places on some path."""
     numbered = [each for each in found if each.number and each.number > 0]
     return any(
-        _are_together(one, other) and are_alike(one.shape, other.shape)
+        _are_together(one, other) and are_alike(one.type_, other.type_)
         for one, other in combinations(numbered, 2)
         if one.number == other.number or other.number in c.twins(one.number or 0)
     )
@@ -114,18 +114,18 @@ def doubtful(c: "Layout", found: list[Occurrence]) -> Iterator[Occurrence]:
         are_items = one.number is None and other.number is None
         are_apart = one.group is not None and one.group == other.group
         may_be_one = not are_items and (one.number == other.number or not are_apart)
-        if may_be_one and _are_together(one, other) and are_alike(one.shape, other.shape):
+        if may_be_one and _are_together(one, other) and are_alike(one.type_, other.type_):
             yield from (one, other)
 
 
-def is_noticed(shape: Struct | ListOf, depth: int, is_changed: IsChanged) -> bool:
-    return is_changed(min(depth, DEEPEST)) or compares_by_identity(shape.cls)
+def is_noticed(type_: Struct | ListOf, depth: int, is_changed: IsChanged) -> bool:
+    return is_changed(min(depth, DEEPEST)) or compares_by_identity(type_.cls)
 
 
 def require_apart(c: "Layout", value: Value, is_changed: IsChanged) -> None:
     """End the path if copying the value could make two objects of one, and that could show."""
     found = list(occurrences(c, value))
     if has_twins(c, found) or any(
-        is_noticed(each.shape, each.depth, is_changed) for each in doubtful(c, found)
+        is_noticed(each.type_, each.depth, is_changed) for each in doubtful(c, found)
     ):
-        raise Outside("may put one mutable object in two places")
+        raise NotCompilable("may put one mutable object in two places")

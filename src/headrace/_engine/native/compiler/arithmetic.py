@@ -1,4 +1,4 @@
-"""Operators. An integer that would pass 64 bits, or a float that Python would refuse, bails."""
+"""Operators. An integer past 64 bits, or a float that Python would refuse, takes a side exit."""
 
 import ast
 import operator
@@ -9,7 +9,7 @@ from types import FunctionType, UnionType
 from typing import Any, NoReturn
 
 from headrace._engine.effects.classes import OPERATOR_NAMES
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Flag, Word
 from headrace._engine.native.compiler import dates, dicts, formatting, lists, mappings, special
 from headrace._engine.native.compiler.context import Compiler
@@ -17,13 +17,13 @@ from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.values import (
     Items,
     Known,
-    Outside,
+    NotCompilable,
     Scalar,
     Value,
     is_immutable,
 )
 from headrace._engine.native.library import numbers
-from headrace._engine.native.shapes import BOOL, FLOAT, MIN_INT
+from headrace._engine.native.types import BOOL, FLOAT, MIN_INT
 
 NUMBERS = int, float, bool
 TOO_LARGE = "has an integer of more than 64 bits"
@@ -100,7 +100,7 @@ def _dispatch(c: Compiler, kind: type, left: Value, right: Value) -> Value:
             left, right = special.plain(c, left, name), special.plain(c, right, name)
         return _binary(c, *OPERATORS[kind], left, right)
     # A number declines any object that has no built-in base, but other classes may not.
-    declines = ours in NUMBERS and shapes.is_plain_class(second)
+    declines = ours in NUMBERS and types.is_plain_class(second)
     attempts: list[Callable[[], list[Edge]]] = []
     for base, operands in ((None if declines else ours, (left, right)), (theirs, (right, left))):
         if isinstance(base, FunctionType):
@@ -113,7 +113,7 @@ def _dispatch(c: Compiler, kind: type, left: Value, right: Value) -> Value:
 
 
 def _refuse(c: Compiler, symbol: str, left: Value, right: Value) -> NoReturn:
-    raise Outside(f"has {c.name_of(left)} {symbol} {c.name_of(right)}")
+    raise NotCompilable(f"has {c.name_of(left)} {symbol} {c.name_of(right)}")
 
 
 def in_place(c: Compiler, node: ast.operator, left: Value, right: Value) -> Value:
@@ -122,16 +122,16 @@ def in_place(c: Compiler, node: ast.operator, left: Value, right: Value) -> Valu
         if isinstance(own := special.provider(c, target, f"__i{stem}__"), FunctionType):
             attempts = [partial(special.call_paths, c, own, target, right)]
             return special.first_implemented(c, attempts, lambda: binary(c, node, target, right))
-        if own and cls not in (list, set, *shapes.DICTS):
-            raise Outside(f"changes a {cls.__name__} with {OPERATORS[type(node)][0]}=")
+        if own and cls not in (list, set, *types.DICTS):
+            raise NotCompilable(f"changes a {cls.__name__} with {OPERATORS[type(node)][0]}=")
         if own:
             c.split(right, lambda each: special.refuse(c, each, f"__r{stem}__"))
         if cls is list and isinstance(node, ast.Add):
             lists.extend(c, target, right)
         elif cls is dict and isinstance(node, ast.BitOr):
             dicts.merge(c, target, right)
-        elif cls in (list, set, *shapes.DICTS):
-            raise Outside(f"changes a {cls.__name__} with {OPERATORS[type(node)][0]}=")
+        elif cls in (list, set, *types.DICTS):
+            raise NotCompilable(f"changes a {cls.__name__} with {OPERATORS[type(node)][0]}=")
         else:
             if cls is str:  # which CPython mostly extends in place
                 c.overhead.copy_text(*c.string(target))
@@ -170,13 +170,13 @@ def _binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, rig
     ours, theirs = c.view(left), c.view(right)
     if symbol == "+" and first is second is tuple:
         if isinstance(ours, Items) and isinstance(theirs, Items):
-            return Items(shapes.TUPLE, ours.items + theirs.items)
+            return Items(types.TUPLE, ours.items + theirs.items)
     elif symbol == "*" and int in (first, second):
         if sequence := {first, second} & {str, bytes}:
-            return c.ask_python(real, [left, right], shapes.ATOMS[sequence.pop()])
+            return c.ask_python(real, [left, right], types.ATOMS[sequence.pop()])
         if {first, second} & {list, tuple}:
             return lists.repeated(c, *((right, left) if first is int else (left, right)))
-    elif type(None) in (first, second) and {first, second} <= {type(None), *shapes.ATOMS} - {bytes}:
+    elif type(None) in (first, second) and {first, second} <= {type(None), *types.ATOMS} - {bytes}:
         c.fail(TypeError)
     _refuse(c, symbol, left, right)
 
@@ -221,7 +221,7 @@ def _on_ints(c: Compiler, symbol: str, first: Value, second: Value) -> Value:
         if symbol == "<<":
             c.expect(b.test("eq", b.op("ashr", shifted, right), left), TOO_LARGE)
         return c.an_int(shifted)
-    raise Outside(f"has int {symbol} int")
+    raise NotCompilable(f"has int {symbol} int")
 
 
 def _on_floats(c: Compiler, symbol: str, first: Value, second: Value) -> Value:
@@ -231,7 +231,7 @@ def _on_floats(c: Compiler, symbol: str, first: Value, second: Value) -> Value:
     if symbol in _ON_FLOATS:
         return c.a_float(b.value(f"{_ON_FLOATS[symbol]} double {left}, {right}"))
     if symbol not in ("//", "%", "**"):
-        raise Outside(f"has a float beside {symbol}")
+        raise NotCompilable(f"has a float beside {symbol}")
     c.expect(b.both(is_finite(c, left), is_finite(c, right)), "has a float that is not finite")
     if symbol == "**":
         power = b.call_c("double", "pow", ("double", left), ("double", right))
@@ -257,7 +257,7 @@ def unary(c: Compiler, node: ast.unaryop, operand: Value) -> Value:
             return c.a_float(c.b.value(f"fneg double {c.real(value)}"))
         zero = Known(timedelta() if cls is timedelta else 0)
         if cls not in (int, bool, timedelta):
-            raise Outside(f"has a sign before a {c.name_of(value)}")
+            raise NotCompilable(f"has a sign before a {c.name_of(value)}")
         return binary(c, ast.Sub() if isinstance(node, ast.USub) else ast.Add(), zero, value)
 
     return c.split(operand, write)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from headrace._engine.effects.classes import UNSET
 from headrace._engine.effects.nodes import within
 from headrace._engine.effects.summary import Effects
-from headrace._engine.native.compiler.values import Outside
+from headrace._engine.native.compiler.values import NotCompilable
 
 
 class Observers(NamedTuple):
@@ -86,11 +86,11 @@ class Assumptions:
 
     def _refuse_if_rebound(self, owner: object, name: str) -> None:
         if self._rivals.may_change(owner, name):
-            raise Outside(f"reads {name}, which another operator could change")
+            raise NotCompilable(f"reads {name}, which another operator could change")
 
 
-def _changed_by_rival(container: object) -> Outside:
-    return Outside(f"reads a {type(container).__name__} that another operator could change")
+def _changed_by_rival(container: object) -> NotCompilable:
+    return NotCompilable(f"reads a {type(container).__name__} that another operator could change")
 
 
 def _is_same(container: Any, copy: Any) -> bool:

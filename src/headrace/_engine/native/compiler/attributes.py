@@ -33,7 +33,7 @@ from headrace._engine.effects.classes import (
     member_of,
 )
 from headrace._engine.effects.nodes import namespace_of
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.compiler import calls, iteration, registry, special
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.values import (
@@ -43,12 +43,12 @@ from headrace._engine.native.compiler.values import (
     Invocable,
     Items,
     Known,
-    Outside,
+    NotCompilable,
     Ref,
     Value,
     is_immutable,
 )
-from headrace._engine.native.shapes import Kind
+from headrace._engine.native.types import Kind
 from headrace._engine.windows.window import Window
 
 _CONSTANT_CLASSES = Function, Duration, Time, Window, OutputTag, Enum, type, ModuleType
@@ -64,7 +64,9 @@ def refuse_engine_object(thing: object, name: str) -> None:
     if is_engine(cls) and not issubclass(cls, _CONSTANT_CLASSES):
         public = next((b for b in cls.__mro__ if "._engine" not in b.__module__), cls)
         owner = "a state" if public.__name__.endswith("State") else "the engine"
-        raise Outside(f"uses {name}() of {owner} ({public.__name__}) in a way that is not compiled")
+        raise NotCompilable(
+            f"uses {name}() of {owner} ({public.__name__}) in a way that is not compiled"
+        )
 
 
 def load(c: Compiler, owner: Value, name: str) -> Value:
@@ -102,16 +104,16 @@ def _load(c: Compiler, owner: Value, name: str) -> Value:
     contents = c.view(owner)
     if isinstance(contents, Items) and cls is Row:
         if hasattr(Row, name) or name.startswith("_"):
-            raise Outside(f"uses Row.{name}")
+            raise NotCompilable(f"uses Row.{name}")
         if name not in (names := contents.kind.names or ()):
             c.fail(AttributeError)
         return contents.items[names.index(name)]
-    if isinstance(contents, Items) and (shapes.is_named_tuple(cls) or not is_library(cls)):
+    if isinstance(contents, Items) and (types.is_named_tuple(cls) or not is_library(cls)):
         fields = zip(contents.kind.names or (), contents.items, strict=True)
         return _of_instance(c, owner, name, dict(fields))
-    if not hasattr(cls, name) and cls in (*shapes.ATOMS, list, dict, tuple):
+    if not hasattr(cls, name) and cls in (*types.ATOMS, list, dict, tuple):
         c.fail(AttributeError)
-    raise Outside(f"uses {c.name_of(owner)}.{name}")
+    raise NotCompilable(f"uses {c.name_of(owner)}.{name}")
 
 
 def _builtin_method(c: Compiler, owner: Value, cls: type, name: str) -> Value:
@@ -153,7 +155,7 @@ def _bound(c: Compiler, member: Any, instance: Value | None, cls: type, name: st
     if getter := special.method(c, Known(member), "__get__"):
         return c.call(Known(getter), Known(member), instance or NONE, Known(cls))
     if instance is None:
-        raise Outside(f"uses {cls.__name__}.{name}")
+        raise NotCompilable(f"uses {cls.__name__}.{name}")
     is_tuples = kind is MethodDescriptorType and member.__objclass__ is tuple
     if (is_tuples or is_generated(member)) and (tuple, name) in registry.METHODS:
         if iteration.is_sequence(cls) and getattr(member, "__name__", None) == name:
@@ -173,7 +175,7 @@ def _bound(c: Compiler, member: Any, instance: Value | None, cls: type, name: st
         plain = special.plain(c, instance, name)
         if plain is not instance:
             return load(c, plain, name)
-    raise Outside(f"uses {cls.__name__}.{name}")
+    raise NotCompilable(f"uses {cls.__name__}.{name}")
 
 
 def _of_constant(c: Compiler, owner: Known, name: str) -> Value:
@@ -206,7 +208,7 @@ def _of_constant(c: Compiler, owner: Known, name: str) -> Value:
             return Known(own)
         if member is not UNSET:
             return _bound(c, member, owner, cls, name)
-    raise Outside(f"uses {thing.__name__ if cls is ModuleType else cls.__name__}.{name}")
+    raise NotCompilable(f"uses {thing.__name__ if cls is ModuleType else cls.__name__}.{name}")
 
 
 def _of_class(c: Compiler, cls: type, name: str) -> Value:
@@ -225,7 +227,7 @@ def _of_class(c: Compiler, cls: type, name: str) -> Value:
         if inherited is not UNSET and not is_library(base):
             special.refuse(c, Known(cls), "__getattr__")
             return _bound(c, inherited, Known(cls), type(cls), name)
-    raise Outside(f"uses {cls.__name__}.{name}")
+    raise NotCompilable(f"uses {cls.__name__}.{name}")
 
 
 @registry.function(super)
@@ -234,11 +236,11 @@ def _super(c: Compiler, /) -> Value:
     assert frame
     code, cells = frame.function.__code__, frame.function.__closure__ or ()
     if frame.parent or "__class__" not in code.co_freevars or not code.co_argcount:
-        raise Outside("calls super() outside a method's own body")
+        raise NotCompilable("calls super() outside a method's own body")
     own = c.assumptions.cell(cells[code.co_freevars.index("__class__")], "__class__")
     instance = c.narrowed(c.env.places[frame, code.co_varnames[0]])
     if own not in (bases := c.class_of(instance).__mro__):
-        raise Outside("calls super() on a class")
+        raise NotCompilable("calls super() on a class")
     return Inherited(instance, bases[bases.index(own) + 1 :])
 
 
@@ -247,7 +249,7 @@ def _inherited(c: Compiler, proxy: Inherited, name: str) -> Value:
     if member is object.__init__:
         return Invocable(lambda given, named: c.fail(TypeError) if given or named else NONE)
     if member is UNSET or is_generated(member) or type(member) is MethodDescriptorType:
-        raise Outside(f"uses super().{name}")
+        raise NotCompilable(f"uses super().{name}")
     return _bound(c, member, proxy.instance, c.class_of(proxy.instance), name)
 
 
@@ -255,9 +257,9 @@ def store(c: Compiler, owner: Value, name: str, value: Value) -> None:
     def write(each: Value) -> None:
         cls = c.class_of(each)
         if not isinstance(each, Ref):
-            raise Outside(f"assigns the attribute {name} of an object that outlives the call")
-        if not shapes.is_plain_class(cls) or special.provider(c, each, "__setattr__") is not object:
-            raise Outside(f"assigns an attribute of a {cls.__name__}")
+            raise NotCompilable(f"assigns the attribute {name} of an object that outlives the call")
+        if not types.is_plain_class(cls) or special.provider(c, each, "__setattr__") is not object:
+            raise NotCompilable(f"assigns an attribute of a {cls.__name__}")
         put(c, each, name, value)
 
     c.split(owner, write)
@@ -268,7 +270,7 @@ def put(c: Compiler, instance: Value, name: str, value: Value) -> None:
     contents = c.view(instance)
     assert isinstance(contents, Items)
     cls = contents.kind.cls
-    member, slots = member_of(cls, name), shapes.slots_of(cls)
+    member, slots = member_of(cls, name), types.slots_of(cls)
     if name not in slots and is_data_descriptor(member):
         member = special.find(c, cls.__mro__, name)[0]
         if type(member) is property and member.fset:
@@ -277,7 +279,7 @@ def put(c: Compiler, instance: Value, name: str, value: Value) -> None:
         if special.call(c, Known(member), "__set__", instance, value):
             return
     if name not in slots and (is_data_descriptor(member) or not cls.__dictoffset__):
-        raise Outside(f"assigns {cls.__name__}.{name}, which is no plain attribute")
+        raise NotCompilable(f"assigns {cls.__name__}.{name}, which is no plain attribute")
     fields = dict(zip(contents.kind.names or (), contents.items, strict=True)) | {name: value}
     names = tuple(sorted(fields, key=slots.index) if slots else fields)
     c.mutate(instance, Items(Kind(cls, names), tuple(fields[each] for each in names)))

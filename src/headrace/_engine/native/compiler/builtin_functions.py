@@ -10,7 +10,7 @@ from types import UnionType
 from typing import Any
 
 from headrace._engine.effects.classes import is_generated, member_of
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word, float_bits
 from headrace._engine.native.compiler import (
     arithmetic,
@@ -35,26 +35,26 @@ from headrace._engine.native.compiler.values import (
     Items,
     Known,
     Lazy,
-    Outside,
+    NotCompilable,
     Ref,
     Scalar,
     Value,
 )
 from headrace._engine.native.library import numbers, text
-from headrace._engine.native.shapes import FLOAT, INT, STR
+from headrace._engine.native.types import FLOAT, INT, STR
 from headrace._engine.state.copying import isolate
 
 _SUMS_WITH_COMPENSATION = sys.version_info >= (3, 12)
 
 
 def _parsed(c: Compiler, cls: type, string: Value) -> Value:
-    b, shape = c.b, shapes.ATOMS[cls]
+    b, type_ = c.b, types.ATOMS[cls]
     routine = numbers.parse_int if cls is int else numbers.parse_float
     word, verdict = b.call_for_pair(routine, *c.string(string, c.class_of(string)))
     if c.handler_for(ValueError):
         c.require(b.test("ne", verdict, numbers.INVALID), ValueError)
     c.expect(b.test("eq", verdict, numbers.OK), f"has text that is no plain {cls.__name__}")
-    return Scalar(shape, (word,))
+    return Scalar(type_, (word,))
 
 
 @function(int)
@@ -99,10 +99,10 @@ def _len(c: Compiler, value: Value, /) -> Value:
     if cls in (list, tuple, dict, set) and isinstance(c.view(value), Known):
         c.assumptions.private(c.known(value))
         return c.ask_python(c.known(value).__len__, [], INT)
-    if cls in (*shapes.DICTS, set):
+    if cls in (*types.DICTS, set):
         return dicts.length(c, value)
     if not iteration.is_sequence(cls):
-        raise Outside(f"takes the length of a {c.name_of(value)}")
+        raise NotCompilable(f"takes the length of a {c.name_of(value)}")
     return c.an_int(lists.length(c, value))
 
 
@@ -113,7 +113,7 @@ def _abs(c: Compiler, value: Value, /) -> Value:
     if c.class_of(value) is float:
         return c.a_float(c.b.intrinsic("double", "fabs.f64", ("double", c.real(value))))
     if c.class_of(value) not in (int, bool):
-        return c.ask_python(abs, [value], c.shape_of(value))
+        return c.ask_python(abs, [value], c.type_of(value))
     word = c.whole(value)
     return c.an_int(c.b.select(c.b.test("slt", word, 0), arithmetic.checked(c, "-", 0, word), word))
 
@@ -146,7 +146,7 @@ def _divmod(c: Compiler, left: Value, right: Value, /) -> Value:
     c.real(left)
     c.real(right)
     parts = (arithmetic.binary(c, node, left, right) for node in (ast.FloorDiv(), ast.Mod()))
-    return Items(shapes.TUPLE, tuple(parts))
+    return Items(types.TUPLE, tuple(parts))
 
 
 @function(ord)
@@ -186,7 +186,7 @@ def _extreme(
 
         c.split(c.env.places[best_rank], rival)
 
-    iteration.iterate(c, values[0] if len(values) == 1 else Items(shapes.TUPLE, values), consider)
+    iteration.iterate(c, values[0] if len(values) == 1 else Items(types.TUPLE, values), consider)
     del c.env.places[best_rank]
     return dicts.present_or(c, c.env.places.pop(best), lambda: default or c.fail(ValueError))
 
@@ -200,9 +200,9 @@ def _sum(c: Compiler, items: Value, /, start: Value = ZERO) -> Value:
     c.real(start)
     if _SUMS_WITH_COMPENSATION:
         items = lists.copied(c, items)
-        shape = shapes.item_shape(c.shape_of(items))
-        if FLOAT in (*shapes.alternatives(shape), c.shape_of(start)):
-            return _compensated_sum(c, items, shape, start)
+        type_ = types.item_type(c.type_of(items))
+        if FLOAT in (*types.alternatives(type_), c.type_of(start)):
+            return _compensated_sum(c, items, type_, start)
     total = c.temporary(start)
 
     def add(item: Value) -> None:
@@ -212,9 +212,9 @@ def _sum(c: Compiler, items: Value, /, start: Value = ZERO) -> Value:
     return c.env.places.pop(total)
 
 
-def _compensated_sum(c: Compiler, items: Value, shape: shapes.Shape, start: Value) -> Value:
-    if shape is not FLOAT or (c.class_of(start) is not float and start != Known(0)):
-        return c.ask_python(sum, [items, start], shapes.join(INT, FLOAT))
+def _compensated_sum(c: Compiler, items: Value, type_: types.Type, start: Value) -> Value:
+    if type_ is not FLOAT or (c.class_of(start) is not float and start != Known(0)):
+        return c.ask_python(sum, [items, start], types.join(INT, FLOAT))
     address, count, _ = lists.in_memory(c, items)
     return c.choose(
         c.b.test("eq", count, 0),
@@ -266,8 +266,8 @@ def _iter(c: Compiler, items: Value, /) -> Value:
 @function(isolate, takes_choices=True)
 def _isolate(c: Compiler, value: Value, /) -> Value:
     """A window join gives its function copies."""
-    shape = c.shape_of(value)
-    return c.unflatten(shape, iter(c.flatten(value, shape)), [])
+    type_ = c.type_of(value)
+    return c.unflatten(type_, iter(c.flatten(value, type_)), [])
 
 
 @function(next)
@@ -275,7 +275,7 @@ def _next(c: Compiler, iterator: Value, default: Value | None = None, /) -> Valu
     if not special.provider(c, iterator, "__next__"):
         c.fail(TypeError)
     if not iteration.is_iterator(c, iterator):
-        raise Outside(f"takes the next item of a {c.name_of(iterator)}")
+        raise NotCompilable(f"takes the next item of a {c.name_of(iterator)}")
     found: list[Edge] = []
 
     def search() -> Value:
@@ -296,7 +296,7 @@ def _enumerate(c: Compiler, iterable: Value, start: Value = ZERO) -> Value:
         def number(item: Value) -> None:
             index = c.env.places[counter]
             c.env.places[counter] = arithmetic.binary(c, ast.Add(), index, Known(1))
-            use(Items(shapes.TUPLE, (index, item)))
+            use(Items(types.TUPLE, (index, item)))
 
         iteration.iterate(c, iterable, number)
 
@@ -305,7 +305,7 @@ def _enumerate(c: Compiler, iterable: Value, start: Value = ZERO) -> Value:
 
 def _require_unchanged(c: Compiler, watched: dict[Any, Value]) -> None:
     if any(c.env.places.get(place) != value for place, value in watched.items()):
-        raise Outside("changes what it is going through")
+        raise NotCompilable("changes what it is going through")
 
 
 def _by_index(c: Compiler, watched: dict[Any, Value], count: Word, use: Any) -> None:
@@ -335,7 +335,7 @@ def _zip(c: Compiler, /, *iterables: Value, strict: Value = NO) -> Value:
         finally:
             reads, c.reads = c.reads, outer | c.reads
         if c.timer_changes != timer_changes:
-            raise Outside("zips an iterator that changes timers")
+            raise NotCompilable("zips an iterator that changes timers")
         if any(isinstance(before.get(place), Lazy) for place in reads):  # which may read state
             reads |= {p for p in before if type(p) is tuple and not isinstance(p[0], Frame)}
         watched = {p: v for p, v in before.items() if p in reads and not isinstance(v, Lazy)}
@@ -354,7 +354,7 @@ def _zip(c: Compiler, /, *iterables: Value, strict: Value = NO) -> Value:
             c,
             watched,
             count,
-            lambda n: use(Items(shapes.TUPLE, tuple(lists.item(c, s, n) for s in columns))),
+            lambda n: use(Items(types.TUPLE, tuple(lists.item(c, s, n) for s in columns))),
         )
 
     return c.new_object(Lazy(zip, run))
@@ -363,7 +363,7 @@ def _zip(c: Compiler, /, *iterables: Value, strict: Value = NO) -> Value:
 @function(reversed)
 def _reversed(c: Compiler, sequence: Value, /) -> Value:
     if not iteration.is_sequence(c.class_of(sequence)):
-        raise Outside(f"reverses a {c.name_of(sequence)}")
+        raise NotCompilable(f"reverses a {c.name_of(sequence)}")
     contents, count = c.view(sequence), lists.length(c, sequence)
 
     def run(use: Consumer) -> None:
@@ -448,7 +448,9 @@ def _replace(c: Compiler, record: Value, /, **changes: Value) -> Value:
     if not dataclasses.is_dataclass(cls := c.class_of(record)):
         c.fail(TypeError)
     if not is_generated(member_of(cls, "__init__")):
-        raise Outside(f"replaces fields of a {cls.__name__}, which has an __init__ of its own")
+        raise NotCompilable(
+            f"replaces fields of a {cls.__name__}, which has an __init__ of its own"
+        )
     kept = [each.name for each in dataclasses.fields(cls) if each.name not in changes]
     return calls.call(c, Known(cls), [], {n: attributes.load(c, record, n) for n in kept} | changes)
 
@@ -464,15 +466,15 @@ def _as_plain(c: Compiler, value: Value) -> Value:
     def write(each: Value) -> Value:
         if dataclasses.is_dataclass(cls := c.class_of(each)):
             names = tuple(field.name for field in dataclasses.fields(cls))
-            c.shape_of(each)  # which refuses one that holds itself
+            c.type_of(each)  # which refuses one that holds itself
             fields = [_as_plain(c, attributes.load(c, each, name)) for name in names]
-            return c.a_struct(shapes.Kind(dict, names), fields)
+            return c.a_struct(types.Kind(dict, names), fields)
         if cls in (list, tuple):
             items = c.a_list(())
             iteration.iterate(c, each, lambda item: lists.append(c, items, _as_plain(c, item)))
             return items if cls is list else c.call(Known(tuple), items)
-        if not isinstance(c.shape_of(each), (shapes.Atom, shapes.Only)):
-            raise Outside(f"calls asdict on a dataclass that holds a {cls.__name__}")
+        if not isinstance(c.type_of(each), (types.Atom, types.Only)):
+            raise NotCompilable(f"calls asdict on a dataclass that holds a {cls.__name__}")
         return each
 
     return c.split(value, write)

@@ -26,7 +26,7 @@ from headrace._engine.effects.source import (
     is_generator,
     local_names,
 )
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.compiler import (
     attributes,
     dicts,
@@ -49,12 +49,12 @@ from headrace._engine.native.compiler.values import (
     Known,
     Lazy,
     Mismatch,
-    Outside,
+    NotCompilable,
     Unusable,
     Value,
     is_immutable,
 )
-from headrace._engine.native.shapes import Kind
+from headrace._engine.native.types import Kind
 
 Named = dict[str, Value]
 
@@ -113,10 +113,10 @@ def _call(c: Compiler, function: Value, arguments: list[Value], named: Named) ->
     if own := special.method(c, function, "__call__"):  # of its class, or of a class's metaclass
         return call(c, Known(own), [function, *arguments], named)
     if not isinstance(function, Known):
-        raise Outside(f"calls a {c.name_of(function)}")
+        raise NotCompilable(f"calls a {c.name_of(function)}")
     thing: Any = function.thing
     if not is_library(type(thing)) and not issubclass(type(thing), type):
-        raise Outside(f"calls a {c.name_of(function)}")
+        raise NotCompilable(f"calls a {c.name_of(function)}")
     if builtin := registry.builtin_for(thing):
         return call_builtin(c, builtin, arguments, named, thing)
     if isinstance(thing, MethodDescriptorType) and arguments:  # such as str.strip
@@ -140,7 +140,7 @@ def _call(c: Compiler, function: Value, arguments: list[Value], named: Named) ->
         return _instantiate(c, thing, arguments, named)
     module = getattr(thing, "__module__", None)
     name = getattr(thing, "__qualname__", type(thing).__name__)
-    raise Outside(f"calls {name if module in (None, 'builtins') else f'{module}.{name}'}")
+    raise NotCompilable(f"calls {name if module in (None, 'builtins') else f'{module}.{name}'}")
 
 
 def _call_unbound(
@@ -169,7 +169,7 @@ def call_builtin(
             registry.signature_of(builtin.write).bind(c, *positional, **keywords)
         except TypeError:
             name = getattr(real, "__name__", "a builtin")
-            raise Outside(f"calls {name} with arguments that do not compile") from None
+            raise NotCompilable(f"calls {name} with arguments that do not compile") from None
         return builtin.write(c, *positional, **keywords)
 
     values = [*arguments, *named.values()]
@@ -200,7 +200,7 @@ def _call_getter(c: Compiler, getter: Any, record: Value) -> Value:
         for name in key.split(".") if type(getter) is operator.attrgetter else ():
             value = attributes.load(c, value, name)
         values.append(value)
-    return values[0] if len(values) == 1 else Items(shapes.TUPLE, tuple(values))
+    return values[0] if len(values) == 1 else Items(types.TUPLE, tuple(values))
 
 
 def _call_function(
@@ -209,7 +209,7 @@ def _call_function(
     code = function.__code__
     if not (node := definition_of(code)):
         c.where = c.where if c.where[0] else (code.co_filename, code.co_firstlineno)
-        raise Outside(f"calls {function.__name__}, whose source is missing or has changed")
+        raise NotCompilable(f"calls {function.__name__}, whose source is missing or has changed")
     defaults: list[Value] = [*map(Known, function.__defaults__ or ())]
     optional: Named = {name: Known(v) for name, v in (function.__kwdefaults__ or {}).items()}
     return _enter(
@@ -254,7 +254,7 @@ def _bind(
     ):
         c.give_up("calls a function with the wrong arguments")
     if spec.vararg:
-        bound[spec.vararg.arg] = Items(shapes.TUPLE, tuple(arguments[len(names) :]))
+        bound[spec.vararg.arg] = Items(types.TUPLE, tuple(arguments[len(names) :]))
     if spec.kwarg:
         bound[spec.kwarg.arg] = c.a_struct(Kind(dict, tuple(extra)), extra.values())
     return bound
@@ -267,7 +267,7 @@ def _enter(
         caller = c.frame
         while caller:
             if caller.node is node:
-                raise Outside("is recursive")
+                raise NotCompilable("is recursive")
             caller = caller.caller
         frame = Frame(function, node, local_names(node), parent, c.frame, on_yield=on_yield)
         variables = dict.fromkeys(sorted(maybe_unset(node)), NOTHING) | bound
@@ -302,17 +302,17 @@ def _enter(
 
 def _instantiate(c: Compiler, cls: type, arguments: list[Value], named: Named) -> Value:
     own: Any = cls
-    if shapes.is_named_tuple(cls) and own.__init__ is object.__init__:
+    if types.is_named_tuple(cls) and own.__init__ is object.__init__:
         values = zip(own._fields[::-1], (own.__new__.__defaults__ or ())[::-1], strict=False)
         defaults = {name: partial(Known, value) for name, value in values}
         fields = _fields(c, own._fields, own._fields, arguments, named, defaults)
         return Items(Kind(cls, tuple(own._fields)), tuple(fields[name] for name in own._fields))
-    if not shapes.is_plain_class(cls) or getattr(cls, "__abstractmethods__", None):
-        raise Outside(f"makes a {cls.__name__}")
+    if not types.is_plain_class(cls) or getattr(cls, "__abstractmethods__", None):
+        raise NotCompilable(f"makes a {cls.__name__}")
     instance = c.a_struct(Kind(cls, ()), ())
     if initialize := special.method(c, instance, "__init__"):
         if call(c, Known(initialize), [instance, *arguments], named) != NONE:
-            raise Outside("has an __init__ that returns something")
+            raise NotCompilable("has an __init__ that returns something")
     elif is_generated(member_of(cls, "__init__")):
         _initialize_dataclass(c, instance, cls, arguments, named)
     elif special.provider(c, instance, "__init__") is not object:
@@ -343,11 +343,11 @@ def _initialize_dataclass(
 ) -> None:
     owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
     if "__dataclass_fields__" not in vars(owner):
-        raise Outside(f"makes a {cls.__name__}")
+        raise NotCompilable(f"makes a {cls.__name__}")
     fields, code = dataclasses.fields(owner), owner.__init__.__code__
     names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
     if set(names) != {each.name for each in fields}:
-        raise Outside(f"makes a {cls.__name__}, whose fields are not just its arguments")
+        raise NotCompilable(f"makes a {cls.__name__}, whose fields are not just its arguments")
     defaults: dict[str, Callable[[], Value]] = {}
     for each in fields:
         if not isinstance(each.default, _NO_DEFAULT):

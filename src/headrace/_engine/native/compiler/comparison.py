@@ -13,7 +13,7 @@ from typing import Any
 
 from headrace._engine.core.row import Row
 from headrace._engine.effects.classes import is_generated, member_of
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import FALSE, TRUE, Flag, Word
 from headrace._engine.native.compiler import (
     arithmetic,
@@ -31,17 +31,17 @@ from headrace._engine.native.compiler.values import (
     Dead,
     Items,
     Known,
-    Outside,
+    NotCompilable,
     Ref,
     Scalar,
     Value,
     is_immutable,
 )
 from headrace._engine.native.library import text
-from headrace._engine.native.shapes import BOOL
+from headrace._engine.native.types import BOOL
 
 _NUMBERS = int, float, bool
-_DATA = (*shapes.ATOMS, type(None), tuple, list, dict, Row)
+_DATA = (*types.ATOMS, type(None), tuple, list, dict, Row)
 _ORDERS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Lt: ("lt", operator.lt),
     ast.LtE: ("le", operator.le),
@@ -92,7 +92,7 @@ def _is_true(c: Compiler, value: Value) -> Flag:
         return _is_true(c, answer or special.call_for(bool, c, value, name) or NONE)
     value = special.plain(c, value, name)
     b, cls = c.b, c.class_of(value)
-    if cls in (*shapes.DICTS, set) and not isinstance(value, Known):
+    if cls in (*types.DICTS, set) and not isinstance(value, Known):
         return _is_true(c, dicts.length(c, value))
     if isinstance(value, Known) and cls in (list, dict, set):
         return _is_true(c, c.call(Known(len), value))
@@ -106,7 +106,7 @@ def _is_true(c: Compiler, value: Value) -> Flag:
     is_fixed = base in (tuple, frozenset, enum.Flag)
     if isinstance(value, Known) and (is_fixed or is_immutable(value.thing)):
         return TRUE if value.thing else FALSE
-    raise Outside(f"asks whether a {cls.__name__} is true")
+    raise NotCompilable(f"asks whether a {cls.__name__} is true")
 
 
 def negated(c: Compiler, value: Value) -> Value:
@@ -165,8 +165,8 @@ def _ask(c: Compiler, value: Value, name: str, other: Value) -> list[Edge]:
     def checked(answer: Value) -> Value:
         if answer == special.NOT_IMPLEMENTED:
             return answer
-        if c.shape_of(answer) is not BOOL:
-            raise Outside(f"has a {own} that returns something other than True or False")
+        if c.type_of(answer) is not BOOL:
+            raise NotCompilable(f"has a {own} that returns something other than True or False")
         return answer if own == name else negated(c, answer)
 
     if isinstance(base, FunctionType):
@@ -179,7 +179,7 @@ def _ask(c: Compiler, value: Value, name: str, other: Value) -> list[Edge]:
         return [c.leave(_compare_builtins(c, kind, *operands))]
     if base is type(None) or (base in _PEERS and not issubclass(cls, _PEERS[base])):
         return [c.leave(special.NOT_IMPLEMENTED)]
-    raise Outside(f"compares a {c.name_of(value)} with a {c.name_of(other)}")
+    raise NotCompilable(f"compares a {c.name_of(value)} with a {c.name_of(other)}")
 
 
 def _compare_builtins(c: Compiler, kind: type, left: Value, right: Value) -> Value:
@@ -191,7 +191,7 @@ def _compare_builtins(c: Compiler, kind: type, left: Value, right: Value) -> Val
 
 def _is_one_object(value: Value) -> bool:
     """Whether nothing that is made or read at run time could be, or could stand for, this one."""
-    has_copies = (*shapes.ATOMS.keys() - {bool}, tuple)
+    has_copies = (*types.ATOMS.keys() - {bool}, tuple)
     return isinstance(value, Known) and type(value.thing) not in has_copies
 
 
@@ -202,7 +202,7 @@ def identical(c: Compiler, left: Value, right: Value) -> Value:
     if not (isinstance(right, Known) and _is_one_object(right)):
         if isinstance(right, Ref) and c.narrowed(left) == right:
             return Known(True)
-        raise Outside("has `is` between values that need not be one object")
+        raise NotCompilable("has `is` between values that need not be one object")
     thing = right.thing
     if type(thing) is bool:
         return c.split(
@@ -211,7 +211,7 @@ def identical(c: Compiler, left: Value, right: Value) -> Value:
 
     def is_thing(value: Value) -> bool:
         if not isinstance(value, Known) and c.class_of(value) is type(thing):
-            raise Outside("has `is` between values that need not be one object")
+            raise NotCompilable("has `is` between values that need not be one object")
         return isinstance(value, Known) and value.thing is thing
 
     return c.decide(left, is_thing)
@@ -225,7 +225,7 @@ def equal(c: Compiler, left: Value, right: Value, as_items: bool = False) -> Val
             return _equal(c, one, other, "__eq__", as_items)
         if as_items and c.class_of(one) is c.class_of(other):
             if not (isinstance(one, Known) and isinstance(other, Known)):
-                raise Outside(f"looks for a {c.name_of(one)}, which has an __eq__ of its own")
+                raise NotCompilable(f"looks for a {c.name_of(one)}, which has an __eq__ of its own")
             if one.thing is other.thing:
                 return Known(True)
         return _compare(c, ast.Eq, one, other)
@@ -267,13 +267,13 @@ def _equal(c: Compiler, left: Value, right: Value, name: str, as_items: bool) ->
         return c.compare_in_python(operator.eq, [left, right], BOOL)
     if all(map(_is_choosy, (first, second), bases)):
         return Known(False)
-    raise Outside(f"compares a {c.name_of(left)} with a {c.name_of(right)}")
+    raise NotCompilable(f"compares a {c.name_of(left)} with a {c.name_of(right)}")
 
 
 def _is_choosy(cls: type, base: special.Provider) -> bool:
     """Whether it equals nothing of another class, numbers and tuples aside."""
-    is_record = is_generated(member_of(cls, "__eq__")) and shapes.is_plain_class(cls)
-    is_tuple = base is tuple and shapes.is_named_tuple(cls)
+    is_record = is_generated(member_of(cls, "__eq__")) and types.is_plain_class(cls)
+    is_tuple = base is tuple and types.is_named_tuple(cls)
     return cls in (*_DATA, re.Match) or base is object or is_record or is_tuple
 
 
@@ -343,7 +343,7 @@ def _ordered(c: Compiler, kind: type, left: Value, right: Value) -> Value:
     if first is second is tuple and isinstance(ours, Items) and isinstance(theirs, Items):
         if not (ours.items and theirs.items):
             return Known(real(len(ours.items), len(theirs.items)))
-        rests = [Items(shapes.TUPLE, each.items[1:]) for each in (ours, theirs)]
+        rests = [Items(types.TUPLE, each.items[1:]) for each in (ours, theirs)]
         return c.choose(
             flag_of(c, equal(c, ours.items[0], theirs.items[0], as_items=True)),
             lambda: _ordered(c, kind, *rests),
@@ -369,7 +369,7 @@ def _contains(c: Compiler, container: Value, item: Value) -> Value:
         return c.split(
             item, lambda part: _has_part(c, c.string(container, cls), c.string(part, cls))
         )
-    if cls in (*shapes.DICTS, set, frozenset):
+    if cls in (*types.DICTS, set, frozenset):
         return dicts.contains(c, container, item)
     contents = c.view(container)
     if cls is range and not isinstance(contents, Known):
@@ -380,7 +380,7 @@ def _contains(c: Compiler, container: Value, item: Value) -> Value:
     if isinstance(contents, Items) and cls is Row and contents.kind.names is not None:
         container = Known(contents.kind.names)
     elif not iteration.is_sequence(cls):
-        raise Outside(f"looks into a {cls.__name__} with `in`")
+        raise NotCompilable(f"looks into a {cls.__name__} with `in`")
     return iteration.any_item(c, container, lambda each: equal(c, each, item, as_items=True))
 
 

@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from headrace._engine.effects.classes import compares_by_identity
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import FALSE, TRUE, Builder, Flag, Word
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.flow import Flow
@@ -20,13 +20,13 @@ from headrace._engine.native.compiler.values import (
     Known,
     Lazy,
     Mismatch,
-    Outside,
+    NotCompilable,
     Scalar,
     Value,
 )
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import objects, text
-from headrace._engine.native.shapes import BOOL, FLOAT, INT, Kind, Shape
+from headrace._engine.native.types import BOOL, FLOAT, INT, Kind, Type
 
 JsonSite = tuple[str, int]
 Pair = tuple[Word, Word]
@@ -49,10 +49,10 @@ class Frame:
 
 class Compiler(Flow):
     def __init__(
-        self, builder: Builder, assumptions: Assumptions, arena: int, json: dict[JsonSite, Shape]
+        self, builder: Builder, assumptions: Assumptions, arena: int, json: dict[JsonSite, Type]
     ) -> None:
         super().__init__(builder, assumptions, arena)
-        self.json_shapes = json
+        self.json_types = json
         self.frame: Frame | None = None
         self.removals = 0
         """How often code has been written that takes a key out of a dict."""
@@ -87,8 +87,8 @@ class Compiler(Flow):
         if isinstance(value := self.narrowed(value), Known):
             return type(value.thing)
         match self.view(value):
-            case Scalar(shape, _):
-                cls: type = shape.cls  # type: ignore[attr-defined]
+            case Scalar(type_, _):
+                cls: type = type_.cls  # type: ignore[attr-defined]
                 return cls
             case Items(kind, _):
                 return kind.cls
@@ -96,7 +96,7 @@ class Compiler(Flow):
                 return cls
             case Invocable():
                 return FunctionType
-        raise Outside("has a value of several types where it needs one")
+        raise NotCompilable("has a value of several types where it needs one")
 
     def name_of(self, value: Value) -> str:
         return "None" if (cls := self.class_of(value)) is type(None) else cls.__name__
@@ -129,7 +129,7 @@ class Compiler(Flow):
     def known(self, value: Value, *classes: type) -> Any:
         value = self.narrowed(value)
         if not isinstance(value, Known) or (classes and type(value.thing) not in classes):
-            raise Outside("has an argument that must be a constant to be compiled")
+            raise NotCompilable("has an argument that must be a constant to be compiled")
         return value.thing
 
     def an_int(self, word: Word) -> Value:
@@ -142,10 +142,10 @@ class Compiler(Flow):
         return Known(flag == TRUE) if flag in (TRUE, FALSE) else Scalar(BOOL, (self.b.widen(flag),))
 
     def a_string(self, start: Word, size: Word, cls: type = str) -> Value:
-        return Scalar(shapes.ATOMS[cls], (start, size))
+        return Scalar(types.ATOMS[cls], (start, size))
 
     def a_list(self, items: Iterable[Value]) -> Value:
-        return self.new_object(Items(shapes.LIST, tuple(items)))
+        return self.new_object(Items(types.LIST, tuple(items)))
 
     def a_struct(self, kind: Kind, items: Iterable[Value]) -> Value:
         contents = Items(kind, tuple(items))
@@ -165,24 +165,24 @@ class Compiler(Flow):
         self,
         function: Callable[..., Any],
         arguments: Sequence[Value],
-        result: Shape,
+        result: Type,
         moved: int = 0,
     ) -> Value:
         """Call a function that has no side effect as Python has it, on copies of the arguments.
 
         It may only move the first `moved` arguments about, and look into the others.
         """
-        b, given = self.b, Items(shapes.TUPLE, tuple(arguments))
-        shape = self.shape_of(given)
-        _require_passive(self.shape_of(Items(shapes.TUPLE, given.items[moved:])))
+        b, given = self.b, Items(types.TUPLE, tuple(arguments))
+        type_ = self.type_of(given)
+        _require_passive(self.type_of(Items(types.TUPLE, given.items[moved:])))
         self.kept.append(function)
         sources: list[int] = []
-        self.overhead.make_objects(shape, words := self.flatten(given, shape, sources))
+        self.overhead.make_objects(type_, words := self.flatten(given, type_, sources))
         at, out = self.on_stack(words), b.stack(result.width)
         outcome = b.call(
             objects.call_python,
             id(function),
-            descriptor(shape),
+            descriptor(type_),
             at,
             descriptor(result),
             out,
@@ -196,34 +196,38 @@ class Compiler(Flow):
         self,
         function: Callable[..., Any],
         arguments: Sequence[Value],
-        result: Shape,
+        result: Type,
         moved: int = 0,
     ) -> Value:
-        """A container takes a NaN for equal to itself, but not to a copy. So NaNs bail."""
+        """A NaN takes a side exit, since a container finds it equal to itself but not to a copy."""
 
         def without_nan(*things: Any) -> Any:
             if _has_nan(things[moved:]):
                 raise ValueError
             return function(*things)
 
-        compared = self.shape_of(Items(shapes.TUPLE, tuple(arguments[moved:])))
-        has_floats = FLOAT in shapes.shapes_in(compared)
+        compared = self.type_of(Items(types.TUPLE, tuple(arguments[moved:])))
+        has_floats = FLOAT in types.types_in(compared)
         return self.ask_python(without_nan if has_floats else function, arguments, result, moved)
 
 
 def _has_nan(thing: Any) -> bool:
-    if type(thing) in shapes.ATOMS:
+    if type(thing) in types.ATOMS:
         return bool(thing != thing)
     if isinstance(thing, dict):
         thing = list(thing.items())
-    parts = shapes.parts_of(thing)
+    parts = types.parts_of(thing)
     return bool(parts and any(map(_has_nan, parts[1])))
 
 
-def _require_passive(shape: Shape) -> None:
+def _require_passive(type_: Type) -> None:
     """A builtin must neither run the user's code, nor be able to tell a copy from its original."""
-    for each in shapes.shapes_in(shape):
-        if isinstance(each, (shapes.Struct, shapes.Only)) and shapes.has_code(each):
-            raise Outside(f"gives a {each.cls.__name__}, which has special methods, to a builtin")
-        if isinstance(each, shapes.Struct) and compares_by_identity(each.cls):
-            raise Outside(f"gives a {each.cls.__name__}, which equals only itself, to a builtin")
+    for each in types.types_in(type_):
+        if isinstance(each, (types.Struct, types.Only)) and types.has_code(each):
+            raise NotCompilable(
+                f"gives a {each.cls.__name__}, which has special methods, to a builtin"
+            )
+        if isinstance(each, types.Struct) and compares_by_identity(each.cls):
+            raise NotCompilable(
+                f"gives a {each.cls.__name__}, which equals only itself, to a builtin"
+            )

@@ -7,16 +7,16 @@ from datetime import date, datetime, timedelta, timezone
 from functools import partial
 from typing import Any
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.backend.memory import Words
 from headrace._engine.native.compiler import arithmetic
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import ATTRIBUTES, function, method
-from headrace._engine.native.compiler.values import NONE, ZERO, Known, Outside, Scalar, Value
+from headrace._engine.native.compiler.values import NONE, ZERO, Known, NotCompilable, Scalar, Value
 from headrace._engine.native.library import calendar
 from headrace._engine.native.library.calendar import DAY, NAIVE, SECOND
-from headrace._engine.native.shapes import DATE, DATETIME, FLOAT, INT, STR, TIMEDELTA
+from headrace._engine.native.types import DATE, DATETIME, FLOAT, INT, STR, TIMEDELTA
 
 _FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
 _DIRECTIVES = {f"%{letter}": 256 + number for number, letter in enumerate("YmdHMSfzb")}
@@ -40,8 +40,8 @@ def _is_utc(c: Compiler) -> bool:
 
 def _offset(c: Compiler, zone: Value) -> Word:
     thing = c.known(zone)
-    if thing is not None and not shapes.is_fixed_offset(thing):
-        raise Outside("has a time zone that is not a fixed offset")
+    if thing is not None and not types.is_fixed_offset(thing):
+        raise NotCompilable("has a time zone that is not a fixed offset")
     return NAIVE if thing is None else int(thing.utcoffset(None).total_seconds())
 
 
@@ -73,14 +73,14 @@ def binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, righ
         local, offset = c.words(left, datetime)
         moved = arithmetic.checked(c, symbol, local, c.words(right, timedelta)[0])
         return Scalar(DATETIME, (_in_range(c, moved, DAY), offset))
-    results: dict[tuple[str, type], shapes.Shape] = {
+    results: dict[tuple[str, type], types.Type] = {
         ("/", timedelta): FLOAT,
         ("//", timedelta): INT,
     }
     kind = (
         first if first in (date, datetime) else second if second in (date, datetime) else timedelta
     )
-    return c.ask_python(real, [left, right], results.get((symbol, second)) or shapes.ATOMS[kind])
+    return c.ask_python(real, [left, right], results.get((symbol, second)) or types.ATOMS[kind])
 
 
 @function(datetime)
@@ -111,7 +111,7 @@ def _date(c: Compiler, year: Value, month: Value, day: Value) -> Value:
 
 @function(timezone)
 def _timezone(c: Compiler, offset: Value, /) -> Value:
-    raise Outside("makes a time zone that is not constant")
+    raise NotCompilable("makes a time zone that is not constant")
 
 
 @function(timedelta)
@@ -255,7 +255,7 @@ def _replace(c: Compiler, moment: Value, /, **changes: Value) -> Value:
     local, offset = c.words(moment, datetime)
     if changes:
         if changes.keys() - _PARTS:
-            raise Outside("replaces the fold of a datetime")
+            raise NotCompilable("replaces the fold of a datetime")
         parts = {name: changes.get(name) or _part(name, c, moment) for name in _PARTS}
         local = c.words(_datetime(c, **parts), datetime)[0]
     return Scalar(DATETIME, (local, _offset(c, zone) if zone else offset))
@@ -280,7 +280,7 @@ def _part(name: str, c: Compiler, value: Value) -> Value:
 
 
 def _in_python(
-    name: str, result: shapes.Shape, c: Compiler, /, *given: Value, **named: Value
+    name: str, result: types.Type, c: Compiler, /, *given: Value, **named: Value
 ) -> Value:
     options = {key: c.known(value) for key, value in named.items()}
     return c.ask_python(partial(getattr(c.class_of(given[0]), name), **options), given, result)

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.compiler import comparison, iteration, mappings
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
@@ -19,17 +19,17 @@ from headrace._engine.native.compiler.values import (
     Items,
     Known,
     Lazy,
-    Outside,
+    NotCompilable,
     Value,
     is_immutable,
 )
 from headrace._engine.native.library.objects import ABSENT
-from headrace._engine.native.shapes import Kind
+from headrace._engine.native.types import Kind
 
 _MAX_COMPARED_KEYS = 24
 _SAMPLED_VALUES = 1000
 _EMPTY = Items(Kind(dict, ()), ())
-_HASHABLE = (*shapes.ATOMS, type(None))
+_HASHABLE = (*types.ATOMS, type(None))
 
 
 def empty(c: Compiler) -> Value:
@@ -40,7 +40,9 @@ def _entries(c: Compiler, mapping: Value) -> dict[str, Value]:
     """An entry's value may be NOTHING, for a key that some records lack."""
     contents = c.view(mapping)
     if not isinstance(contents, Items) or contents.kind.cls is not dict:
-        raise Outside(f"uses a {c.name_of(mapping)} that is large, or whose keys are not text")
+        raise NotCompilable(
+            f"uses a {c.name_of(mapping)} that is large, or whose keys are not text"
+        )
     return dict(zip(contents.kind.names or (), contents.items, strict=True))
 
 
@@ -72,7 +74,7 @@ def presence(c: Compiler, value: Value) -> tuple[list[Edge], list[Edge]]:
 def fixed_entries(c: Compiler, mapping: Value) -> dict[str, Value]:
     entries = {k: v for k, v in _entries(c, mapping).items() if c.narrowed(v) != NOTHING}
     if any(_may_lack(c, value) for value in entries.values()):
-        raise Outside("spreads out a dict whose keys vary")
+        raise NotCompilable("spreads out a dict whose keys vary")
     return entries
 
 
@@ -86,7 +88,7 @@ def each_entry(c: Compiler, mapping: Value, consumer: Callable[[Value, Value], o
         consumer(Known(name), before[name])
         if (now := _entries(c, mapping)) != before:
             if list(now) != list(before) or c.removals != removals:
-                raise Outside("changes a dict's keys while it goes through it")
+                raise NotCompilable("changes a dict's keys while it goes through it")
             is_kept = c.b.test("eq", c.whole(length(c, mapping)), size)
             c.expect(is_kept, "adds a key to a dict while it goes through it")
 
@@ -110,9 +112,9 @@ def member(c: Compiler, members: dict[Any, Any], key: Value) -> Value:
 def is_plain_key(thing: Any) -> bool:
     """Whether a search with `==` finds this constant just where a look-up by its hash does."""
     cls: Any = type(thing)
-    if cls is tuple or shapes.is_named_tuple(cls):
-        return shapes.hashes_plainly(cls) and all(map(is_plain_key, tuple.__iter__(thing)))
-    is_member = issubclass(cls, Enum) and shapes.hashes_plainly(cls)
+    if cls is tuple or types.is_named_tuple(cls):
+        return types.hashes_plainly(cls) and all(map(is_plain_key, tuple.__iter__(thing)))
+    is_member = issubclass(cls, Enum) and types.hashes_plainly(cls)
     return is_member or cls is type or is_immutable(thing)
 
 
@@ -121,7 +123,7 @@ def _find(c: Compiler, mapping: Value, key: Value) -> Value:
     if isinstance(mapping, Known):
         constant: Any = mapping.thing
         if type(constant) not in (dict, set, frozenset):
-            raise Outside(f"uses a {c.name_of(mapping)} that outlives the call")
+            raise NotCompilable(f"uses a {c.name_of(mapping)} that outlives the call")
         is_simple = (
             is_plain_key(key.thing) if isinstance(key, Known) else c.class_of(key) in _HASHABLE
         )
@@ -150,20 +152,20 @@ def _find(c: Compiler, mapping: Value, key: Value) -> Value:
 
 
 def _find_live(c: Compiler, constant: Any, key: Value) -> Value:
-    """Python's own look-up. Values of a shape that the first thousand do not have will bail."""
+    """Python's own look-up. A value unlike the first thousand in type takes a side exit."""
     c.assumptions.private(constant)
     if type(constant) is not dict:
-        shape = shapes.join(shapes.MISSING, shapes.BOOL)
-        return c.ask_python(lambda each: each in constant or ABSENT, [key], shape)
-    values = map(shapes.shape_of, islice(constant.values(), _SAMPLED_VALUES))
-    shape = shapes.join_all([shapes.MISSING, *dict.fromkeys(values)])
-    with c.overhead.copying_constant(c.arena, shape):
-        return read_only(c, c.ask_python(lambda each: constant.get(each, ABSENT), [key], shape))
+        type_ = types.join(types.MISSING, types.BOOL)
+        return c.ask_python(lambda each: each in constant or ABSENT, [key], type_)
+    values = map(types.type_of, islice(constant.values(), _SAMPLED_VALUES))
+    type_ = types.join_all([types.MISSING, *dict.fromkeys(values)])
+    with c.overhead.copying_constant(c.arena, type_):
+        return read_only(c, c.ask_python(lambda each: constant.get(each, ABSENT), [key], type_))
 
 
 def read_only(c: Compiler, value: Value) -> Value:
     """For a copy of something that outlives the call."""
-    c.flatten_into_memory(value, c.shape_of(value))
+    c.flatten_into_memory(value, c.type_of(value))
     return value
 
 
@@ -192,7 +194,7 @@ def _name(c: Compiler, mapping: Value, key: Value) -> str | None:
 def store(c: Compiler, mapping: Value, key: Value, value: Value, is_there: bool = False) -> None:
     """`is_there` if the key has just been read, so that the dict can keep its fixed keys."""
     if isinstance(mapping, Known):
-        raise Outside("changes a dict that outlives the call")
+        raise NotCompilable("changes a dict that outlives the call")
     if (name := _name(c, mapping, key)) is None:
         if is_there and not mappings.is_listed(c, mapping) and c.class_of(key) is str:
             _store_under_any(c, mapping, key, value)
@@ -204,7 +206,7 @@ def store(c: Compiler, mapping: Value, key: Value, value: Value, is_there: bool 
     if later and c.narrowed(entries[name]) == NOTHING:
         del entries[name]
     elif later and _may_lack(c, entries[name]):
-        # A key that was missing would come last, which is another shape.
+        # A key that was missing would come last, which is another type.
         lacks = [
             comparison.flag_of(c, comparison.identical(c, v, NOTHING))
             for v in (entries[name], *later)
@@ -227,7 +229,7 @@ def _store_as(c: Compiler, mapping: Value, name: str, value: Value, _: Value) ->
     store(c, mapping, Known(name), value)
 
 
-@method("pop", *shapes.DICTS, takes_choices=True)
+@method("pop", *types.DICTS, takes_choices=True)
 def pop(c: Compiler, mapping: Value, key: Value, default: Value | None = None, /) -> Value:
     value = present_or(c, find(c, mapping, key), lambda: default or c.fail(KeyError))
     if (name := _name(c, mapping, key)) is None:
@@ -238,7 +240,7 @@ def pop(c: Compiler, mapping: Value, key: Value, default: Value | None = None, /
     return value
 
 
-@method("get", *shapes.DICTS, takes_choices=True)
+@method("get", *types.DICTS, takes_choices=True)
 def _get(c: Compiler, mapping: Value, key: Value, default: Value = NONE, /) -> Value:
     return present_or(c, find(c, mapping, key), lambda: default)
 
@@ -251,8 +253,8 @@ def _setdefault(c: Compiler, mapping: Value, key: Value, default: Value = NONE, 
 
 def merge(c: Compiler, mapping: Value, other: Value) -> None:
     def write(source: Value) -> None:
-        if c.class_of(source) not in shapes.DICTS:
-            raise Outside(f"takes a {c.name_of(source)} for a dict")
+        if c.class_of(source) not in types.DICTS:
+            raise NotCompilable(f"takes a {c.name_of(source)} for a dict")
         if c.view(mapping) == _EMPTY and not mappings.is_listed(c, source):
             _put_entries(c, mapping, _entries(c, source))
         else:
@@ -267,13 +269,13 @@ def refuse_mapping(c: Compiler, items: Value) -> None:
     fields = contents.kind.names or () if isinstance(contents, Items) else ()
     is_constant = isinstance(contents, Known) and not is_immutable(contents.thing)
     if hasattr(c.class_of(items), "keys") or "keys" in fields or is_constant:
-        raise Outside(f"takes a {c.name_of(items)} for a dict")
+        raise NotCompilable(f"takes a {c.name_of(items)} for a dict")
 
 
 @method("update", dict, takes_choices=True)
 def _update(c: Compiler, mapping: Value, other: Value | None = None, /, **named: Value) -> None:
     def write(source: Value) -> None:
-        if c.class_of(source) in shapes.DICTS:
+        if c.class_of(source) in types.DICTS:
             merge(c, mapping, source)
         else:
             refuse_mapping(c, source)
@@ -298,26 +300,26 @@ def _dict(c: Compiler, other: Value | None = None, /, **named: Value) -> Value:
 
 @function(dict.fromkeys, takes_choices=True)
 def _fromkeys(c: Compiler, keys: Value, value: Value = NONE, /) -> Value:
-    if not shapes.is_unchanging(c.shape_of(value)):
-        raise Outside("puts one mutable object in many places")
+    if not types.is_unchanging(c.type_of(value)):
+        raise NotCompilable("puts one mutable object in many places")
     result = empty(c)
     iteration.iterate(c, keys, lambda key: store(c, result, key, value))
     return result
 
 
-@method("keys", *shapes.DICTS)
+@method("keys", *types.DICTS)
 def _keys(c: Compiler, mapping: Value, /) -> Value:
     return Lazy(type({}.keys()), lambda use: each_entry(c, mapping, lambda key, _: use(key)))
 
 
-@method("values", *shapes.DICTS)
+@method("values", *types.DICTS)
 def _values(c: Compiler, mapping: Value, /) -> Value:
     return Lazy(type({}.values()), lambda use: each_entry(c, mapping, lambda _, value: use(value)))
 
 
-@method("items", *shapes.DICTS)
+@method("items", *types.DICTS)
 def _items(c: Compiler, mapping: Value, /) -> Value:
     def run(use: Callable[[Value], object]) -> None:
-        each_entry(c, mapping, lambda *pair: use(Items(shapes.TUPLE, pair)))
+        each_entry(c, mapping, lambda *pair: use(Items(types.TUPLE, pair)))
 
     return Lazy(type({}.items()), run)

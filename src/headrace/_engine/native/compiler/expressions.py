@@ -8,7 +8,7 @@ from types import GeneratorType
 from headrace._engine.effects import source
 from headrace._engine.effects.classes import UNSET, is_engine, is_library
 from headrace._engine.effects.source import Definition, assigned_in
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.compiler import (
     arithmetic,
     attributes,
@@ -32,7 +32,7 @@ from headrace._engine.native.compiler.values import (
     Items,
     Known,
     Lazy,
-    Outside,
+    NotCompilable,
     Value,
 )
 
@@ -41,7 +41,7 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def locate(c: Compiler, node: ast.stmt | ast.expr) -> None:
-    """A bail inside one of the engine's own functions is reported at the line that called it."""
+    """A side exit inside a function of the engine's is reported at the line that called it."""
     assert c.frame
     if not (is_engine(c.frame.function) or is_library(c.frame.function)) or not c.where[0]:
         c.where = c.frame.function.__code__.co_filename, node.lineno
@@ -60,7 +60,7 @@ def _owner(c: Compiler, name: str) -> Frame | None:
 
 def mangled(c: Compiler, name: str) -> str:
     if not (found := source.mangled(c.frame.function.__code__, name) if c.frame else name):
-        raise Outside(f"uses the private name {name}")
+        raise NotCompilable(f"uses the private name {name}")
     return found
 
 
@@ -68,7 +68,7 @@ def load_name(c: Compiler, name: str) -> Value:
     assert c.frame
     if frame := _owner(c, name):
         if (frame, name) not in c.env.places:
-            raise Outside(f"reads {name}, which not every path has set")
+            raise NotCompilable(f"reads {name}, which not every path has set")
         c.reads.add((frame, name))
         value = c.env.places[frame, name]
         if isinstance(frame.node, Definition) and name in maybe_unset(frame.node):
@@ -84,13 +84,13 @@ def load_name(c: Compiler, name: str) -> Value:
             if (thing := c.assumptions.entry(namespace, namespace, mangled(c, name))) is not UNSET:
                 break
     if thing is UNSET:
-        raise Outside(f"reads {name}, which is not defined")
+        raise NotCompilable(f"reads {name}, which is not defined")
     return Known(thing)
 
 
 def store_name(c: Compiler, name: str, value: Value) -> None:
     if not (frame := _owner(c, name)):
-        raise Outside(f"assigns {name}, which outlives the call")
+        raise NotCompilable(f"assigns {name}, which outlives the call")
     c.env.places[frame, name] = value
 
 
@@ -145,7 +145,7 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
             yes, no = test(c, condition)
             return c.join(_go_on(c, yes, then) + _go_on(c, no, otherwise))
         case ast.Tuple(items):
-            return Items(shapes.TUPLE, tuple(evaluate_all(c, items)))
+            return Items(types.TUPLE, tuple(evaluate_all(c, items)))
         case ast.List(items):
             return _list(c, items)
         case ast.Dict(keys, values):
@@ -163,7 +163,7 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
         case ast.Lambda():
             return calls.closure(c, node)
         case ast.Set(items):
-            return mappings.set_of(c, Items(shapes.TUPLE, tuple(evaluate_all(c, items))))
+            return mappings.set_of(c, Items(types.TUPLE, tuple(evaluate_all(c, items))))
         case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
             return _comprehension(c, node)
         case ast.Yield(yielded):
@@ -172,7 +172,7 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
         case ast.YieldFrom(iterable):
             iteration.iterate(c, evaluate(c, iterable), _yielder(c))
             return calls.GENERATOR_RESULT
-    raise Outside(f"has `{ast.unparse(node)}`")
+    raise NotCompilable(f"has `{ast.unparse(node)}`")
 
 
 def _yielder(c: Compiler) -> Consumer:
@@ -186,7 +186,7 @@ def _compared(c: Compiler, relation: ast.cmpop, node: ast.expr) -> Value:
         things = [each.thing for each in items if isinstance(each, Known)]
         if len(things) == len(items) and all(map(dicts.is_plain_key, things)):
             return Known(frozenset(things))
-        return mappings.set_of(c, Items(shapes.TUPLE, items))
+        return mappings.set_of(c, Items(types.TUPLE, items))
     return evaluate(c, node)
 
 
@@ -252,7 +252,7 @@ def _keywords(c: Compiler, keywords: list[ast.keyword]) -> dict[str, Value]:
         value = evaluate(c, keyword.value)
         more = {keyword.arg: value} if keyword.arg else dicts.fixed_entries(c, value)
         if named.keys() & more.keys():
-            raise Outside("gives an argument twice")
+            raise NotCompilable("gives an argument twice")
         named |= more
     return named
 

@@ -1,13 +1,13 @@
 """Where paths meet: after branches, and at the head of a loop.
 
 A plan says how one place differs among the paths. It is None if it does not, a tuple of plans if
-only some items of a struct do, and else a shape that all of them fit, or `Unusable`.
+only some items of a struct do, and else a type that all of them fit, or `Unusable`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Builder, Flag, Word
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.layout import CONSTANT, Layout
@@ -17,12 +17,12 @@ from headrace._engine.native.compiler.values import (
     Dead,
     Items,
     Known,
-    Outside,
+    NotCompilable,
     Unusable,
     Value,
 )
 from headrace._engine.native.library import overhead
-from headrace._engine.native.shapes import Shape, Union, Unshapely
+from headrace._engine.native.types import NoNativeType, Type, Union
 
 Plan = Any
 Action = Callable[[], object]
@@ -150,7 +150,7 @@ class Flow(Layout):
             return before
         structs = [value for _, value in values if isinstance(value, Items)]
         forms = {(each.kind, len(each.items)) for each in structs}
-        if len(structs) == len(values) and len(forms) == 1 and not isinstance(before, Shape):
+        if len(structs) == len(values) and len(forms) == 1 and not isinstance(before, Type):
             columns = zip(*(each.items for each in structs), strict=True)
             return tuple(
                 self._plan(
@@ -158,22 +158,22 @@ class Flow(Layout):
                 )
                 for n, column in enumerate(columns)
             )
-        ours, shape = self.env, before if isinstance(before, Shape) else shapes.NEVER
+        ours, type_ = self.env, before if isinstance(before, Type) else types.NEVER
         try:
             for self.env, value in values:
-                shape = shapes.join(shape, self.shape_of(value))
-        except Outside as error:
+                type_ = types.join(type_, self.type_of(value))
+        except NotCompilable as error:
             return Unusable(str(error))
-        except Unshapely as error:
+        except NoNativeType as error:
             return Unusable(f"has {error}")
         finally:
             self.env = ours
-        if type(place) is int and isinstance(shape, Union):
+        if type(place) is int and isinstance(type_, Union):
             return Unusable("reads an object whose fields depend on the branch taken")
-        return shape
+        return type_
 
     def _spill(self, value: Value, plan: Plan, sources: list[int]) -> list[Word]:
-        if isinstance(plan, Shape):
+        if isinstance(plan, Type):
             return self.flatten(value, plan, sources)
         if isinstance(plan, tuple):
             parts = zip(value.items, plan, strict=True)  # type: ignore[attr-defined]
@@ -183,7 +183,7 @@ class Flow(Layout):
     def _fill(
         self, value: Value, plan: Plan, words: Iterator[Word], made: list[int], place: Any = None
     ) -> Value:
-        if isinstance(plan, Shape):
+        if isinstance(plan, Type):
             unflatten = self.unflatten_contents if type(place) is int else self.unflatten
             return unflatten(plan, words, made)
         if isinstance(plan, tuple):
@@ -195,7 +195,7 @@ class Flow(Layout):
     def loop(self, one_round: Callable[[], object]) -> None:
         """Repeat for ever. A round leaves the loop by sending its path elsewhere.
 
-        The round is compiled again until the shapes at its end fit those at its start.
+        The round is compiled again until the types at its end fit those at its start.
         """
         entry = self.leave()
         plans: dict[Any, Plan] = {}
@@ -213,7 +213,7 @@ class Flow(Layout):
             plans, frozen = found, now_frozen
             self.b.discard_since(mark)
         self.enter(entry)
-        raise Outside("has a loop whose variables keep changing their types")
+        raise NotCompilable("has a loop whose variables keep changing their types")
 
     def _pass(
         self, plans: dict[Any, Plan], one_round: Callable[[], object]
@@ -269,5 +269,5 @@ class Flow(Layout):
         b.block = pause
         self.kept.append(still_hold := self.assumptions.hold)
         may_go_on = b.both(b.call(overhead.pause, id(still_hold)), b.test("sgt", fuel, 0))
-        b.branch(may_go_on, end, self.bail("loops for long"))
+        b.branch(may_go_on, end, self.side_exit("loops for long"))
         b.block = end

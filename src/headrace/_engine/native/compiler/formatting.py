@@ -16,12 +16,12 @@ from headrace._engine.native.compiler.values import (
     NO_TEXT,
     Items,
     Known,
-    Outside,
+    NotCompilable,
     Value,
     is_immutable,
 )
 from headrace._engine.native.library import numbers, text
-from headrace._engine.native.shapes import STR
+from headrace._engine.native.types import STR
 
 _FIXED = re.compile(r"\.(\d|1[0-5])([f%])")
 _ZERO_PADDED = re.compile(r"0([1-9]\d?)d?")
@@ -69,7 +69,7 @@ def _in_python(c: Compiler, show: Callable[..., str], value: Value, *more: Value
         except (TypeError, ValueError, OverflowError):
             c.give_up("has a format that does not fit its value")
     if special.provider(c, value, "__repr__") is object:
-        raise Outside("shows an object's address")
+        raise NotCompilable("shows an object's address")
     return c.ask_python(show, [value, *more], STR)
 
 
@@ -156,7 +156,7 @@ def interpolated(c: Compiler, template: Value, operand: Value) -> Value:
         and not isinstance(contents, Known)
     ):
         wanted = zip((needs[field[-1]] for field in fields), values, strict=True)
-        if all(not kinds or getattr(c.shape_of(v), "cls", None) in kinds for kinds, v in wanted):
+        if all(not kinds or getattr(c.type_of(v), "cls", None) in kinds for kinds, v in wanted):
             parts: list[Value] = []
             for number, piece in enumerate(pieces):
                 if number % 2 == 0 or piece == "%%":
@@ -192,6 +192,6 @@ def _format(c: Compiler, template: Value, /, *given: Value, **named: Value) -> V
                 or "{" in (spec or "")
                 or conversion not in (None, *"sra")
             ):
-                raise Outside("has a format with a field that is not just a name or a number")
+                raise NotCompilable("has a format with a field that is not just a name or a number")
             parts.append(formatted(c, converted(c, values[name], conversion), Known(spec)))
     return concatenate(c, parts)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from headrace._engine.core.row import Row
 from headrace._engine.effects.classes import look_up
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Flag, Word
 from headrace._engine.native.compiler import comparison, dicts, lists, special
 from headrace._engine.native.compiler.context import Compiler
@@ -15,7 +15,7 @@ from headrace._engine.native.compiler.values import (
     Items,
     Known,
     Lazy,
-    Outside,
+    NotCompilable,
     Ref,
     Scalar,
     Unusable,
@@ -33,7 +33,7 @@ def is_sequence(cls: type) -> bool:
     if cls in _SEQUENCES:
         return True
     owners = (look_up(cls.__mro__, name)[1] for name in _SEQUENCE_METHODS)
-    return shapes.is_named_tuple(cls) and all(each in (tuple, object) for each in owners)
+    return types.is_named_tuple(cls) and all(each in (tuple, object) for each in owners)
 
 
 def for_later(c: Compiler, items: Value) -> Value:
@@ -48,7 +48,9 @@ def for_later(c: Compiler, items: Value) -> Value:
 def _own_iterator(c: Compiler, items: Value) -> Value | None:
     iterator = special.call(c, items, "__iter__")
     if iterator and not is_iterator(c, iterator):
-        raise Outside(f"goes through a {c.name_of(items)}, whose __iter__ returns no built-in one")
+        raise NotCompilable(
+            f"goes through a {c.name_of(items)}, whose __iter__ returns no built-in one"
+        )
     return iterator
 
 
@@ -70,7 +72,7 @@ def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
         iterate(c, items() or NONE, consumer)
     elif iterator := _own_iterator(c, iterable):
         iterate(c, iterator, consumer)
-    elif cls in shapes.DICTS:
+    elif cls in types.DICTS:
         dicts.each_entry(c, iterable, lambda key, _: consumer(key))
     elif isinstance(contents, Items) and special.provider(c, iterable, "__iter__") in _SEQUENCES:
         for index in range(len(contents.items)):
@@ -93,13 +95,13 @@ def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
         c.fail(TypeError)
     else:
         size = "large " if cls in (list, tuple) else ""
-        raise Outside(f"goes through a {size}{cls.__name__}")
+        raise NotCompilable(f"goes through a {size}{cls.__name__}")
 
 
 def _same_length(c: Compiler, sequence: Value, before: Items) -> Items:
     now = c.view(sequence)
     if not isinstance(now, Items) or len(now.items) != len(before.items):
-        raise Outside("changes a list while it goes through it")
+        raise NotCompilable("changes a list while it goes through it")
     return now
 
 
@@ -107,7 +109,7 @@ def repeat_while(
     c: Compiler, first: Word, goes_on: Callable[[Word], Flag], step: Callable[[Word], Word]
 ) -> None:
     """`step` does one round with the counter, and returns the next."""
-    counter, ended = c.temporary(Scalar(shapes.INT, (first,))), list[Edge]()
+    counter, ended = c.temporary(Scalar(types.INT, (first,))), list[Edge]()
 
     def one_round() -> None:
         at = c.whole(c.env.places[counter])
@@ -115,7 +117,7 @@ def repeat_while(
         ended.extend(no)
         c.join(yes)
         following = step(at)
-        c.env.places[counter] = Scalar(shapes.INT, (following,))
+        c.env.places[counter] = Scalar(types.INT, (following,))
 
     c.loop(one_round)
     c.join(ended)
@@ -144,7 +146,7 @@ def _through_list(c: Compiler, items: Value, consumer: Consumer) -> None:
         consumer(c.item_at(start, index, item))
         return c.b.op("add", index, 1)
 
-    if lists.in_memory(c, items)[2] is not shapes.NEVER:
+    if lists.in_memory(c, items)[2] is not types.NEVER:
         repeat_while(c, 0, lambda at: c.b.test("slt", at, lists.in_memory(c, items)[1]), one_round)
 
 
@@ -182,11 +184,11 @@ def gathered(c: Compiler, iterable: Value) -> Value:
 
 
 def fixed_items(c: Compiler, iterable: Value, likely: int | None = None) -> Sequence[Value]:
-    """If their number varies, any other than the `likely` one bails."""
+    """If their number varies, any other than the `likely` one takes a side exit."""
     if isinstance(contents := gathered(c, iterable), Items):
         return contents.items
     if likely is None:
-        raise Outside("spreads out a list whose length varies")
+        raise NotCompilable("spreads out a list whose length varies")
     c.expect(c.b.test("eq", lists.length(c, contents), likely), "spreads out too few or too many")
     return [lists.item(c, contents, index) for index in range(likely)]
 
@@ -202,7 +204,7 @@ def unpack(c: Compiler, value: Value, targets: int, star: int | None) -> Sequenc
             if is_lazy:  # Python would have stopped at the first item too many
                 c.expect(c.b.test("sle", length, targets), "has too many items to unpack")
             c.require(c.b.test("eq", length, targets), ValueError)
-            return Items(shapes.TUPLE, tuple(lists.item(c, contents, n) for n in range(targets)))
+            return Items(types.TUPLE, tuple(lists.item(c, contents, n) for n in range(targets)))
         after = targets - star - 1
         if isinstance(length, int) and length < targets - 1:
             c.fail(ValueError)
@@ -211,7 +213,7 @@ def unpack(c: Compiler, value: Value, targets: int, star: int | None) -> Sequenc
         items = [lists.item(c, contents, n) for n in range(star)]
         items.append(c.new_object(lists.part(c, contents, star, stop)))
         items += [lists.item(c, contents, c.b.add(stop, n)) for n in range(after)]
-        return Items(shapes.TUPLE, tuple(items))
+        return Items(types.TUPLE, tuple(items))
 
     result = c.split(value, write)
     assert isinstance(result, Items)

@@ -1,14 +1,14 @@
-"""`json.loads`, into the shape that the same line's results had while the job was sampled."""
+"""`json.loads`, into the type that the same line's results had while the job was sampled."""
 
 import json
 
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.math_functions import in_python
 from headrace._engine.native.compiler.registry import function
-from headrace._engine.native.compiler.values import Outside, Value
+from headrace._engine.native.compiler.values import NotCompilable, Value
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import json_text, text
-from headrace._engine.native.shapes import STR
+from headrace._engine.native.types import STR
 
 UNSAMPLED = "reads JSON of which no sample has been seen"
 _ROOM_PER_BYTE = 16
@@ -18,13 +18,13 @@ _ROOM_PER_BYTE = 16
 def _loads(c: Compiler, document: Value, /) -> Value:
     b, cls = c.b, c.class_of(document)
     start, size = c.string(document, bytes if cls is bytes else str)
-    if (shape := c.json_shapes.get(c.where)) is None:
-        raise Outside(UNSAMPLED)
+    if (type_ := c.json_types.get(c.where)) is None:
+        raise NotCompilable(UNSAMPLED)
     if cls is bytes:
         c.expect(b.call(text.is_utf8, start, size), "reads JSON that is not UTF-8")
     c.shrink(c.allocate(b.mul(size, _ROOM_PER_BYTE)))
-    out = b.stack(shape.width)
-    read, unread = c.fork(b.call(json_text.read_json, descriptor(shape), start, size, out, c.arena))
+    out = b.stack(type_.width)
+    read, unread = c.fork(b.call(json_text.read_json, descriptor(type_), start, size, out, c.arena))
 
     def refuse(_: Value) -> None:
         if cls is str and c.handler_for(json.JSONDecodeError):
@@ -33,7 +33,7 @@ def _loads(c: Compiler, document: Value, /) -> Value:
 
     c.run_all(unread, refuse)
     c.join(read)
-    return c.load(shape, out)
+    return c.load(type_, out)
 
 
 in_python(json.dumps, STR)

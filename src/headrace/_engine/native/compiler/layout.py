@@ -1,11 +1,11 @@
-"""From values to the words that their shape lays out, and back."""
+"""From values to the words that their type lays out, and back."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from headrace._engine.core.row import Row
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Builder, Word, float_bits
 from headrace._engine.native.backend.memory import TOP, Region
 from headrace._engine.native.compiler.assumptions import Assumptions
@@ -15,14 +15,14 @@ from headrace._engine.native.compiler.values import (
     Choice,
     Items,
     Known,
-    Outside,
+    NotCompilable,
     Ref,
     Scalar,
     Value,
 )
 from headrace._engine.native.descriptors import CONVERSIONS
 from headrace._engine.native.library import objects
-from headrace._engine.native.shapes import Atom, ListOf, Only, Shape, Struct, Union
+from headrace._engine.native.types import Atom, ListOf, Only, Struct, Type, Union
 
 MAX_CONSTANT_ITEMS = 64
 CONSTANT = 0
@@ -75,84 +75,84 @@ class Layout(Paths):
         thing: Any = value.thing
         cls: Any = type(thing)
         is_sized = cls in (tuple, list, dict, Row) and len(thing) <= MAX_CONSTANT_ITEMS
-        if (is_sized or shapes.is_named_tuple(cls)) and (parts := shapes.parts_of(thing)):
-            if shapes.is_mutable(cls):
+        if (is_sized or types.is_named_tuple(cls)) and (parts := types.parts_of(thing)):
+            if types.is_mutable(cls):
                 self.assumptions.contents(thing._values if cls is Row else thing, thing)
             return Items(parts[0], tuple(map(Known, parts[1])))
         return value
 
-    def shape_of(self, value: Value) -> Shape:
+    def type_of(self, value: Value) -> Type:
         match self.view(value):
-            case Scalar(shape, _):
-                return shape
+            case Scalar(type_, _):
+                return type_
             case Items(kind, items):
-                return shapes.struct(kind, map(self.shape_of, items))
+                return types.struct(kind, map(self.type_of, items))
             case Choice() as choice:
-                return shapes.join_all(self.shape_of(each) for _, each in self.options(choice))
+                return types.join_all(self.type_of(each) for _, each in self.options(choice))
             case Known(thing=thing):
-                if isinstance(shape := shapes.shape_of(thing), (Atom, Only)):
-                    return shape
-                raise Outside(f"passes on a {type(thing).__name__} that outlives the call")
-        raise Outside("passes on a function or an iterator")
+                if isinstance(type_ := types.type_of(thing), (Atom, Only)):
+                    return type_
+                raise NotCompilable(f"passes on a {type(thing).__name__} that outlives the call")
+        raise NotCompilable("passes on a function or an iterator")
 
     def constant_words(self, thing: Any) -> tuple[Word, ...]:
         cls = type(thing)
-        shapes.shape_of(thing)
+        types.type_of(thing)
         if cls is str or cls is bytes:
             try:
                 data = thing.encode() if cls is str else thing
             except UnicodeEncodeError:
-                raise Outside("has text with a lone surrogate") from None
+                raise NotCompilable("has text with a lone surrogate") from None
             if data not in self._strings:
                 self._strings[data] = Region.copy_of(data, len(data))
             return self._strings[data].address, len(data)
         if cls in CONVERSIONS:
             words = CONVERSIONS[cls][2](thing)
-            shapes.shape_of(words)
+            types.type_of(words)
             return words if isinstance(words, tuple) else (words,)
         return (float_bits(thing) if cls is float else int(thing),)
 
-    def flatten(self, value: Value, shape: Shape, sources: list[int] | None = None) -> list[Word]:
+    def flatten(self, value: Value, type_: Type, sources: list[int] | None = None) -> list[Word]:
         """The value must fit. The numbers of the mutable objects in it are added to `sources`."""
         sources = [] if sources is None else sources
         value = self.narrowed(value)
         if isinstance(value, Choice):
-            return self._flatten_choice(value, shape, sources)
-        if isinstance(shape, Union):
-            own, words = self.shape_of(value), list[Word]()
-            chosen = next(each for each in shape.alternatives if shapes.fits(own, each))
-            for each in shape.alternatives:
+            return self._flatten_choice(value, type_, sources)
+        if isinstance(type_, Union):
+            own, words = self.type_of(value), list[Word]()
+            chosen = next(each for each in type_.alternatives if types.fits(own, each))
+            for each in type_.alternatives:
                 words += self.flatten(value, each, sources) if each is chosen else [0] * each.width
-            return [shape.alternatives.index(chosen), *words]
-        if isinstance(shape, Only):
+            return [type_.alternatives.index(chosen), *words]
+        if isinstance(type_, Only):
             return []
         contents = self.view(value)
         if isinstance(contents, Known):
             return list(self.constant_words(contents.thing))
         if isinstance(value, Ref):
             sources.append(value.number)
-        elif isinstance(value, Known) and shapes.is_mutable(type(value.thing)):
+        elif isinstance(value, Known) and types.is_mutable(type(value.thing)):
             sources.append(CONSTANT)
-        if isinstance(shape, ListOf):
-            words = self._flatten_list(contents, shape)
+        if isinstance(type_, ListOf):
+            words = self._flatten_list(contents, type_)
             # Only the list itself may grow into its spare room, and no copy of it.
             return words if contents is value else [*words[:2], 0]
         if isinstance(contents, Scalar):
             return list(contents.words)
-        assert isinstance(contents, Items) and isinstance(shape, Struct)
+        assert isinstance(contents, Items) and isinstance(type_, Struct)
         items: Sequence[Value] = contents.items
-        if contents.kind != shape.kind:
+        if contents.kind != type_.kind:
             named = dict(zip(contents.kind.names or (), items, strict=True))
-            items = [named.get(name, Known(objects.ABSENT)) for name in shape.kind.names or ()]
-        parts = zip(items, shape.items, strict=True)
+            items = [named.get(name, Known(objects.ABSENT)) for name in type_.kind.names or ()]
+        parts = zip(items, type_.items, strict=True)
         return [word for item, each in parts for word in self.flatten(item, each, sources)]
 
-    def _flatten_choice(self, choice: Choice, shape: Shape, sources: list[int]) -> list[Word]:
-        words: list[Word] = [0] * shape.width
+    def _flatten_choice(self, choice: Choice, type_: Type, sources: list[int]) -> list[Word]:
+        words: list[Word] = [0] * type_.width
         found: set[int] = set()
         for place, (number, option) in enumerate(self.options(choice)):
             own: list[int] = []
-            theirs = self.flatten(option, shape, own)
+            theirs = self.flatten(option, type_, own)
             sources += [each for each in own if each not in found]
             found.update(own)
             if place:
@@ -161,42 +161,42 @@ class Layout(Paths):
             words = theirs
         return words
 
-    def _flatten_list(self, contents: Value, shape: ListOf) -> list[Word]:
-        b, size = self.b, shape.item.width * WORD
-        if isinstance(contents, Items) and shape.cls is dict:
-            return self._flatten_entries(contents, shape)
+    def _flatten_list(self, contents: Value, type_: ListOf) -> list[Word]:
+        b, size = self.b, type_.item.width * WORD
+        if isinstance(contents, Items) and type_.cls is dict:
+            return self._flatten_entries(contents, type_)
         if isinstance(contents, Items):
-            rows = [self.flatten_into_memory(item, shape.item) for item in contents.items]
+            rows = [self.flatten_into_memory(item, type_.item) for item in contents.items]
             start = self.allocate(len(rows) * size)
             b.store_all(start, [word for row in rows for word in row])
             return [start, len(rows), 0]
-        assert isinstance(contents, Scalar) and isinstance(contents.shape, ListOf)
-        old = contents.shape
-        if old is shape or old.item is shapes.NEVER:
+        assert isinstance(contents, Scalar) and isinstance(contents.type_, ListOf)
+        old = contents.type_
+        if old is type_ or old.item is types.NEVER:
             return list(contents.words)
         source, count, _ = contents.words
-        self.overhead.copy_list(source, count, shape.item)
+        self.overhead.copy_list(source, count, type_.item)
         start = self.allocate(b.mul(count, size))
 
         def convert(index: Word) -> None:
-            words = self.flatten(self.item_at(source, index, old.item), shape.item)
+            words = self.flatten(self.item_at(source, index, old.item), type_.item)
             b.store_all(b.add(start, b.mul(index, size)), words)
 
         self.repeat(count, convert)
         return [start, count, 0]
 
-    def _flatten_entries(self, entries: Items, shape: ListOf) -> list[Word]:
+    def _flatten_entries(self, entries: Items, type_: ListOf) -> list[Word]:
         """A pair that is lacking is written all the same, and the next one covers it."""
-        b, size = self.b, shape.item.width * WORD
+        b, size = self.b, type_.item.width * WORD
         if len(entries.items) > objects.MAX_PAIRS:
-            raise Outside("has a dict with very many keys")
+            raise NotCompilable("has a dict with very many keys")
         start = self.allocate(len(entries.items) * size)
         count: Word = 0
         for name, entry in zip(entries.kind.names or (), entries.items, strict=True):
             value, is_there = self._if_there(entry)
             if value:
-                pair = Items(shapes.TUPLE, (Known(name), value))
-                words = self.flatten_into_memory(pair, shape.item)
+                pair = Items(types.TUPLE, (Known(name), value))
+                words = self.flatten_into_memory(pair, type_.item)
                 b.store_all(b.add(start, b.mul(count, size)), words)
                 count = b.add(count, is_there)
         return [start, count, 0]
@@ -216,10 +216,10 @@ class Layout(Paths):
         options = (present.get(number, filler) for number in range(len(value.options)))
         return Choice(value.tag, tuple(options)), is_there
 
-    def flatten_into_memory(self, value: Value, shape: Shape) -> list[Word]:
+    def flatten_into_memory(self, value: Value, type_: Type) -> list[Word]:
         """For a copy that this call may read again, so that the original must not change."""
         sources: list[int] = []
-        words = self.flatten(value, shape, sources)
+        words = self.flatten(value, type_, sources)
         is_repeated = len(set(sources)) < len(sources) or CONSTANT in sources
         has_twins = any(self.twins(number).intersection(sources) for number in sources)
         if is_repeated or has_twins or self.are_in_memory(self.env, sources):
@@ -229,31 +229,31 @@ class Layout(Paths):
         self.freeze(sources)
         return words
 
-    def item_at(self, start: Word, index: Word, shape: Shape) -> Value:
+    def item_at(self, start: Word, index: Word, type_: Type) -> Value:
         made: list[int] = []
-        address = self.b.add(start, self.b.mul(index, shape.width * WORD))
-        item = self.unflatten(shape, iter(self.b.load_all(address, shape.width)), made)
+        address = self.b.add(start, self.b.mul(index, type_.width * WORD))
+        item = self.unflatten(type_, iter(self.b.load_all(address, type_.width)), made)
         self.group(made)
         self.freeze(made)
         return item
 
-    def load(self, shape: Shape, address: Word, first: int = 0) -> Value:
-        return self.unflatten(shape, iter(self.b.load_all(address, shape.width, first)), [])
+    def load(self, type_: Type, address: Word, first: int = 0) -> Value:
+        return self.unflatten(type_, iter(self.b.load_all(address, type_.width, first)), [])
 
-    def unflatten(self, shape: Shape, words: Iterator[Word], made: list[int]) -> Value:
+    def unflatten(self, type_: Type, words: Iterator[Word], made: list[int]) -> Value:
         """The numbers of the new mutable objects are added to `made`."""
-        if isinstance(shape, Only):
-            return Known(shape.value)
-        if isinstance(shape, Union):
+        if isinstance(type_, Only):
+            return Known(type_.value)
+        if isinstance(type_, Union):
             tag = next(words)
-            return Choice(tag, tuple(self.unflatten(s, words, made) for s in shape.alternatives))
-        contents = self.unflatten_contents(shape, words, made)
-        if isinstance(shape, Atom) or not shapes.is_mutable(shape.cls):  # type: ignore[attr-defined]
+            return Choice(tag, tuple(self.unflatten(s, words, made) for s in type_.alternatives))
+        contents = self.unflatten_contents(type_, words, made)
+        if isinstance(type_, Atom) or not types.is_mutable(type_.cls):  # type: ignore[attr-defined]
             return contents
         made.append((ref := self.new_object(contents)).number)
         return ref
 
-    def unflatten_contents(self, shape: Shape, words: Iterator[Word], made: list[int]) -> Value:
-        if isinstance(shape, Struct):
-            return Items(shape.kind, tuple(self.unflatten(s, words, made) for s in shape.items))
-        return Scalar(shape, tuple(islice(words, shape.width)))
+    def unflatten_contents(self, type_: Type, words: Iterator[Word], made: list[int]) -> Value:
+        if isinstance(type_, Struct):
+            return Items(type_.kind, tuple(self.unflatten(s, words, made) for s in type_.items))
+        return Scalar(type_, tuple(islice(words, type_.width)))

@@ -7,7 +7,7 @@ room past the end, which no other list can see, is filled in place.
 from collections.abc import Callable
 
 from headrace._engine.core.row import Row
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.compiler import iteration, mappings, special
 from headrace._engine.native.compiler.context import Compiler
@@ -21,37 +21,37 @@ from headrace._engine.native.compiler.values import (
     ZERO,
     Items,
     Known,
-    Outside,
+    NotCompilable,
     Ref,
     Scalar,
     Value,
 )
-from headrace._engine.native.shapes import INT, Shape
+from headrace._engine.native.types import INT, Type
 
 
 def length(c: Compiler, sequence: Value) -> Word:
     contents = c.view(sequence)
     if isinstance(contents, Known):
-        raise Outside(f"uses a large {c.name_of(contents)}")
+        raise NotCompilable(f"uses a large {c.name_of(contents)}")
     return len(contents.items) if isinstance(contents, Items) else in_memory(c, contents)[1]
 
 
-def as_memory(c: Compiler, sequence: Value, also: Shape = shapes.NEVER) -> Scalar:
+def as_memory(c: Compiler, sequence: Value, also: Type = types.NEVER) -> Scalar:
     """With items wide enough for `also`."""
     contents = c.view(sequence)
     if isinstance(contents, Items):
-        contents = Items(shapes.LIST, contents.items)
-    shape = shapes.list_of(shapes.join(shapes.item_shape(c.shape_of(contents)), also))
-    words = c.flatten(contents, shape)
-    if isinstance(contents, Scalar) and contents.shape is not shape:
+        contents = Items(types.LIST, contents.items)
+    type_ = types.list_of(types.join(types.item_type(c.type_of(contents)), also))
+    words = c.flatten(contents, type_)
+    if isinstance(contents, Scalar) and contents.type_ is not type_:
         words[2] = 0
-    return Scalar(shape, tuple(words))
+    return Scalar(type_, tuple(words))
 
 
-def in_memory(c: Compiler, sequence: Value) -> tuple[Word, Word, Shape]:
-    """The items' address, their number and their shape."""
+def in_memory(c: Compiler, sequence: Value) -> tuple[Word, Word, Type]:
+    """The items' address, their number and their type."""
     contents = as_memory(c, sequence)
-    return contents.words[0], contents.words[1], shapes.item_shape(contents.shape)
+    return contents.words[0], contents.words[1], types.item_type(contents.type_)
 
 
 def item(c: Compiler, sequence: Value, index: Word) -> Value:
@@ -59,19 +59,19 @@ def item(c: Compiler, sequence: Value, index: Word) -> Value:
     contents = c.view(sequence)
     if isinstance(contents, Items) and isinstance(index, int):
         return contents.items[index]
-    start, _, shape = in_memory(c, contents)
-    return c.item_at(start, index, shape)
+    start, _, type_ = in_memory(c, contents)
+    return c.item_at(start, index, type_)
 
 
 def part(c: Compiler, sequence: Value, start: Word, stop: Word) -> Value:
     """The contents of a new list. The bounds are in range and in order."""
     contents = c.view(sequence)
     if isinstance(contents, Items) and isinstance(start, int) and isinstance(stop, int):
-        return Items(shapes.LIST, contents.items[start:stop])
-    first, _, shape = in_memory(c, contents)
-    c.copies_items |= not shapes.is_unchanging(shape)
-    address = c.b.add(first, c.b.mul(start, shape.width * WORD))
-    return Scalar(shapes.list_of(shape), (address, c.b.sub(stop, start), 0))
+        return Items(types.LIST, contents.items[start:stop])
+    first, _, type_ = in_memory(c, contents)
+    c.copies_items |= not types.is_unchanging(type_)
+    address = c.b.add(first, c.b.mul(start, type_.width * WORD))
+    return Scalar(types.list_of(type_), (address, c.b.sub(stop, start), 0))
 
 
 def position(c: Compiler, index: Value, size: Word) -> Word:
@@ -87,9 +87,9 @@ def position(c: Compiler, index: Value, size: Word) -> Word:
     return word
 
 
-def _moved(c: Compiler, start: Word, count: Word, room: Word, shape: Shape) -> Word:
-    address = c.allocate(c.b.mul(room, shape.width * WORD))
-    size = c.b.mul(count, shape.width * WORD)
+def _moved(c: Compiler, start: Word, count: Word, room: Word, type_: Type) -> Word:
+    address = c.allocate(c.b.mul(room, type_.width * WORD))
+    size = c.b.mul(count, type_.width * WORD)
     c.b.call_c("i64", "memmove", ("i64", address), ("i64", start), ("i64", size))
     return address
 
@@ -102,13 +102,13 @@ def replace(c: Compiler, target: Value, index: Value, value: Value) -> None:
         )
         return
     if c.class_of(target) is not list:
-        raise Outside("assigns a field whose number varies")
-    old = as_memory(c, target, c.shape_of(value))
-    shape, (start, count, _) = shapes.item_shape(old.shape), old.words
-    c.overhead.copy_list(start, count, shape)
-    words, address = c.flatten_into_memory(value, shape), _moved(c, start, count, count, shape)
-    c.b.store_all(c.b.add(address, c.b.mul(at, shape.width * WORD)), words)
-    c.mutate(target, Scalar(old.shape, (address, count, 0)))
+        raise NotCompilable("assigns a field whose number varies")
+    old = as_memory(c, target, c.type_of(value))
+    type_, (start, count, _) = types.item_type(old.type_), old.words
+    c.overhead.copy_list(start, count, type_)
+    words, address = c.flatten_into_memory(value, type_), _moved(c, start, count, count, type_)
+    c.b.store_all(c.b.add(address, c.b.mul(at, type_.width * WORD)), words)
+    c.mutate(target, Scalar(old.type_, (address, count, 0)))
 
 
 @method("append", list, takes_choices=True)
@@ -117,31 +117,31 @@ def append(c: Compiler, target: Value, value: Value, /) -> None:
     if not isinstance(target, Ref) or (
         isinstance(contents, Items) and len(contents.items) < MAX_CONSTANT_ITEMS
     ):
-        c.mutate(target, Items(shapes.LIST, (*getattr(contents, "items", ()), value)))
+        c.mutate(target, Items(types.LIST, (*getattr(contents, "items", ()), value)))
         return
-    old = as_memory(c, target, c.shape_of(value))
-    shape, (start, count, room) = shapes.item_shape(old.shape), old.words
+    old = as_memory(c, target, c.type_of(value))
+    type_, (start, count, room) = types.item_type(old.type_), old.words
 
     def grown() -> Value:
         # CPython too copies a list that has filled its room, but not one that is only shared.
-        c.overhead.copy_list(start, b.select(b.test("eq", room, 0), count, 0), shape)
+        c.overhead.copy_list(start, b.select(b.test("eq", room, 0), count, 0), type_)
         more = b.add(b.mul(count, 2), 12)
-        return _pair(_moved(c, start, count, more, shape), more)
+        return _pair(_moved(c, start, count, more, type_), more)
 
     def in_scratch() -> Value:
         place = c.choose(b.test("slt", count, room), lambda: _pair(start, room), grown)
-        first = c.flatten(place, shapes.tuple_of(INT, INT))[0]
-        b.store_all(b.add(first, b.mul(count, shape.width * WORD)), words)
+        first = c.flatten(place, types.tuple_of(INT, INT))[0]
+        b.store_all(b.add(first, b.mul(count, type_.width * WORD)), words)
         return place
 
-    words = c.flatten_into_memory(value, shape)
+    words = c.flatten_into_memory(value, type_)
     place = c.append_in_state(old, words, in_scratch)
-    address, new_room = c.flatten(place, shapes.tuple_of(INT, INT))
-    c.mutate(target, Scalar(old.shape, (address, b.op("add", count, 1), new_room)))
+    address, new_room = c.flatten(place, types.tuple_of(INT, INT))
+    c.mutate(target, Scalar(old.type_, (address, b.op("add", count, 1), new_room)))
 
 
 def _pair(first: Word, second: Word) -> Value:
-    return Items(shapes.TUPLE, (Scalar(INT, (first,)), Scalar(INT, (second,))))
+    return Items(types.TUPLE, (Scalar(INT, (first,)), Scalar(INT, (second,))))
 
 
 @method("extend", list)
@@ -163,23 +163,23 @@ def copied(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
 
 @function(tuple)
 def _tuple(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
-    return Items(shapes.TUPLE, tuple(iteration.fixed_items(c, items)))
+    return Items(types.TUPLE, tuple(iteration.fixed_items(c, items)))
 
 
 @function(tuple.__new__)
 def _new_tuple(c: Compiler, cls: Value, items: Value, /) -> Value:
     kind = c.known(cls, type)
     values = tuple(iteration.fixed_items(c, items, len(getattr(kind, "_fields", ())) or None))
-    if kind is not tuple and not (shapes.is_named_tuple(kind) and len(kind._fields) == len(values)):
-        raise Outside(f"makes a {kind.__name__}")
-    return Items(shapes.Kind(kind, getattr(kind, "_fields", None)), values)
+    if kind is not tuple and not (types.is_named_tuple(kind) and len(kind._fields) == len(values)):
+        raise NotCompilable(f"makes a {kind.__name__}")
+    return Items(types.Kind(kind, getattr(kind, "_fields", None)), values)
 
 
 @function(Row, takes_choices=True)
 def _row(c: Compiler, /, *fields: Value, **named: Value) -> Value:
     if fields and named:
         c.fail(ValueError)
-    return c.a_struct(shapes.Kind(Row, tuple(named) or None), fields or named.values())
+    return c.a_struct(types.Kind(Row, tuple(named) or None), fields or named.values())
 
 
 @method("as_dict", Row)
@@ -187,7 +187,7 @@ def _as_dict(c: Compiler, row: Value, /) -> Value:
     contents = c.view(row)
     if not isinstance(contents, Items) or contents.kind.names is None:
         c.fail(TypeError)
-    return c.a_struct(shapes.Kind(dict, contents.kind.names), contents.items)
+    return c.a_struct(types.Kind(dict, contents.kind.names), contents.items)
 
 
 @method("_asdict", tuple)
@@ -199,7 +199,7 @@ def _named_as_dict(c: Compiler, record: Value, /) -> Value:
 def _replaced(c: Compiler, record: Value, /, **changes: Value) -> Value:
     contents = c.view(record)
     if not isinstance(contents, Items) or changes.keys() - set(contents.kind.names or ()):
-        raise Outside("replaces a field that is not there")
+        raise NotCompilable("replaces a field that is not there")
     fields = zip(contents.kind.names or (), contents.items, strict=True)
     return Items(contents.kind, tuple(changes.get(name, old) for name, old in fields))
 
@@ -210,7 +210,7 @@ def _pop(c: Compiler, target: Value, index: Value = MINUS_ONE, /) -> Value:
     at, contents = position(c, index, size), c.view(target)
     taken = item(c, target, at)
     if isinstance(contents, Items) and isinstance(at, int):
-        c.mutate(target, Items(shapes.LIST, contents.items[:at] + contents.items[at + 1 :]))
+        c.mutate(target, Items(types.LIST, contents.items[:at] + contents.items[at + 1 :]))
     elif index in (ZERO, MINUS_ONE):
         c.mutate(target, part(c, target, 1, size) if index == ZERO else part(c, target, 0, at))
     else:
@@ -221,7 +221,7 @@ def _pop(c: Compiler, target: Value, index: Value = MINUS_ONE, /) -> Value:
 def _splice(c: Compiler, target: Value, start: Word, stop: Word, *new: Value) -> None:
     """Put the new items in the place of those from `start` to `stop`."""
     result = c.new_object(part(c, target, 0, start))
-    extend(c, result, Items(shapes.TUPLE, new))
+    extend(c, result, Items(types.TUPLE, new))
     extend(c, result, part(c, target, stop, length(c, target)))
     c.mutate(target, c.view(result))
 
@@ -254,9 +254,9 @@ def repeated(c: Compiler, sequence: Value, times: Value) -> Value:
     if isinstance(contents, Items) and isinstance(count, int) and count <= MAX_CONSTANT_ITEMS:
         return c.a_struct(contents.kind, contents.items * count)
     if c.class_of(sequence) is tuple:
-        raise Outside("makes a tuple whose length varies")
-    if not shapes.is_unchanging(shapes.item_shape(c.shape_of(sequence))):
-        raise Outside("puts one mutable object in many places")
+        raise NotCompilable("makes a tuple whose length varies")
+    if not types.is_unchanging(types.item_type(c.type_of(sequence))):
+        raise NotCompilable("puts one mutable object in many places")
     result = c.a_list(())
     iteration.count(c, 0, count, 1, lambda _: extend(c, result, sequence))
     return result
@@ -264,7 +264,7 @@ def repeated(c: Compiler, sequence: Value, times: Value) -> Value:
 
 @method("clear", list)
 def _clear(c: Compiler, target: Value, /) -> None:
-    c.mutate(target, Items(shapes.LIST, ()))
+    c.mutate(target, Items(types.LIST, ()))
 
 
 def reordered(
@@ -272,12 +272,12 @@ def reordered(
 ) -> Value:
     """A new list, which a Python function makes of the same items. It compares those of `by`."""
     source = copied(c, items)
-    shape = shapes.list_of(in_memory(c, source)[2])
+    type_ = types.list_of(in_memory(c, source)[2])
     # Floats alone are only ever ordered, but within tuples they are first tested for equality.
-    compared = shapes.item_shape(c.shape_of(by)) if by else shapes.NEVER
-    is_flat = all(isinstance(each, shapes.Atom) for each in shapes.alternatives(compared))
+    compared = types.item_type(c.type_of(by)) if by else types.NEVER
+    is_flat = all(isinstance(each, types.Atom) for each in types.alternatives(compared))
     ask = c.ask_python if is_flat else c.compare_in_python
-    return ask(reorder, [source, *more], shape, moved=int(by is not items))
+    return ask(reorder, [source, *more], type_, moved=int(by is not items))
 
 
 @function(sorted)

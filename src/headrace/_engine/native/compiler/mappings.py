@@ -7,7 +7,7 @@ import ast
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.compiler import arithmetic, comparison, dicts, iteration, lists
 from headrace._engine.native.compiler.context import Compiler
@@ -23,46 +23,48 @@ from headrace._engine.native.compiler.values import (
     Items,
     Known,
     Mismatch,
-    Outside,
+    NotCompilable,
     Scalar,
     Value,
 )
 from headrace._engine.native.library import objects
-from headrace._engine.native.shapes import NEVER
+from headrace._engine.native.types import NEVER
 
 Use = Callable[[Value, Value], object]
 
 
 def is_listed(c: Compiler, mapping: Value) -> bool:
-    return isinstance(c.view(mapping), Scalar) and c.class_of(mapping) in (*shapes.DICTS, set)
+    return isinstance(c.view(mapping), Scalar) and c.class_of(mapping) in (*types.DICTS, set)
 
 
 def empty(c: Compiler, cls: type) -> Value:
-    return c.new_object(Scalar(shapes.pairs_of(NEVER, cls), (0, 0, 0)))
+    return c.new_object(Scalar(types.pairs_of(NEVER, cls), (0, 0, 0)))
 
 
 def _pairs(c: Compiler, mapping: Value) -> Scalar:
     contents = c.view(mapping)
     if isinstance(contents, Known):
-        raise Outside(f"changes or goes through a {c.name_of(mapping)} that outlives the call")
-    item = shapes.item_shape(c.shape_of(contents))
-    words = c.flatten(contents, shapes.pairs_of(item, c.class_of(mapping)))
-    return Scalar(shapes.list_of(item), tuple(words))
+        raise NotCompilable(
+            f"changes or goes through a {c.name_of(mapping)} that outlives the call"
+        )
+    item = types.item_type(c.type_of(contents))
+    words = c.flatten(contents, types.pairs_of(item, c.class_of(mapping)))
+    return Scalar(types.list_of(item), tuple(words))
 
 
 def _change(c: Compiler, mapping: Value, change: Callable[[Value], object]) -> None:
     """Treat it as the list that it is."""
     change(pairs := c.new_object(_pairs(c, mapping)))
     changed = lists.as_memory(c, pairs)
-    shape = shapes.pairs_of(shapes.item_shape(changed.shape), c.class_of(mapping))
-    c.mutate(mapping, Scalar(shape, changed.words))
+    type_ = types.pairs_of(types.item_type(changed.type_), c.class_of(mapping))
+    c.mutate(mapping, Scalar(type_, changed.words))
 
 
 def check_key(c: Compiler, key: Value) -> None:
     if isinstance(key, Known) and type(key.thing) is type:
         return
-    if not shapes.is_plain_key(c.shape_of(key)):
-        raise Mismatch(f"has a key that is a {c.shape_of(key)}")
+    if not types.is_plain_key(c.type_of(key)):
+        raise Mismatch(f"has a key that is a {c.type_of(key)}")
 
 
 def _halves(c: Compiler, pair: Value) -> tuple[Value, ...]:
@@ -72,7 +74,7 @@ def _halves(c: Compiler, pair: Value) -> tuple[Value, ...]:
 def _place(c: Compiler, pairs: Scalar, key: Value) -> Word:
     """-1 if it is not there."""
     c.split(key, lambda each: check_key(c, each))
-    (start, count, _), item = pairs.words, shapes.item_shape(pairs.shape)
+    (start, count, _), item = pairs.words, types.item_type(pairs.type_)
     if item is NEVER:
         return -1
     found: list[Edge] = []
@@ -106,12 +108,12 @@ def store(c: Compiler, mapping: Value, key: Value, value: Value) -> None:
         def add() -> None:
             has_room = c.b.test("slt", lists.length(c, pairs), objects.MAX_PAIRS)
             c.expect(has_room, f"has a dict or a set of more than {objects.MAX_PAIRS} keys")
-            lists.append(c, pairs, Items(shapes.TUPLE, (key, value)))
+            lists.append(c, pairs, Items(types.TUPLE, (key, value)))
 
         def overwrite() -> None:
             if c.class_of(mapping) is not set:
                 first_key = _halves(c, lists.item(c, pairs, at))[0]  # 1 stays, if 1.0 comes
-                lists.replace(c, pairs, c.an_int(at), Items(shapes.TUPLE, (first_key, value)))
+                lists.replace(c, pairs, c.an_int(at), Items(types.TUPLE, (first_key, value)))
 
         c.choose(c.b.test("eq", at, -1), add, overwrite)
 
@@ -134,11 +136,11 @@ def each_entry(c: Compiler, mapping: Value, use: Use) -> None:
     def one_round(index: Word) -> None:
         use(*_halves(c, lists.item(c, _pairs(c, mapping), index)))
         if c.removals != removals and _pairs(c, mapping) != first:
-            raise Outside("takes a key out of a dict while it goes through one")
+            raise NotCompilable("takes a key out of a dict while it goes through one")
         is_kept = c.b.test("eq", _pairs(c, mapping).words[1], first.words[1])
         c.expect(is_kept, "adds a key to a dict while it goes through it")
 
-    if shapes.item_shape(first.shape) is not NEVER:
+    if types.item_type(first.type_) is not NEVER:
         iteration.count(c, 0, first.words[1], 1, one_round)
 
 
@@ -156,8 +158,8 @@ def in_any_order(c: Compiler, members: Value) -> Value:
     """A list, for sorting. Equal members must be the same, and any two must have an order."""
     result = c.a_list(())
     _members(c, members, lambda each: lists.append(c, result, each))
-    if lists.in_memory(c, result)[2] not in (NEVER, shapes.INT, shapes.STR):
-        raise Outside("sorts a set that holds other things than only text or only integers")
+    if lists.in_memory(c, result)[2] not in (NEVER, types.INT, types.STR):
+        raise NotCompilable("sorts a set that holds other things than only text or only integers")
     return result
 
 
@@ -200,7 +202,7 @@ def combined(c: Compiler, symbol: str, left: Value, right: Value) -> Value:
 @function(defaultdict)
 def _defaultdict(c: Compiler, factory: Value, /) -> Value:
     if factory != Known(int):
-        raise Outside("makes a defaultdict of other things than int")
+        raise NotCompilable("makes a defaultdict of other things than int")
     return empty(c, defaultdict)
 
 
@@ -210,8 +212,8 @@ def _count(c: Compiler, counter: Value, items: Value, /) -> None:
         before = dicts.present_or(c, find(c, counter, key), lambda: ZERO)
         store(c, counter, key, arithmetic.binary(c, ast.Add(), before, ONE))
 
-    if c.class_of(items) in (*shapes.DICTS, type(None)):
-        raise Outside("gives a Counter other things than items to count")
+    if c.class_of(items) in (*types.DICTS, type(None)):
+        raise NotCompilable("gives a Counter other things than items to count")
     dicts.refuse_mapping(c, items)
     iteration.iterate(c, items, one_more)
 
@@ -224,4 +226,4 @@ def _counter(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
 
 @method("most_common", Counter)
 def _most_common(c: Compiler, counter: Value, /, n: Value = NONE) -> Value:
-    return c.ask_python(Counter.most_common, [counter, n], _pairs(c, counter).shape)
+    return c.ask_python(Counter.most_common, [counter, n], _pairs(c, counter).type_)

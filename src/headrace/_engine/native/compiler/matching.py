@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
 from headrace._engine.core.row import Row
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import FALSE, Flag
 from headrace._engine.native.compiler import (
     attributes,
@@ -18,7 +18,7 @@ from headrace._engine.native.compiler import (
 )
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
-from headrace._engine.native.compiler.values import NONE, Known, Outside, Value
+from headrace._engine.native.compiler.values import NONE, Known, NotCompilable, Value
 
 _MATCH_THEMSELVES = bool, bytes, dict, float, int, list, str, tuple
 
@@ -70,7 +70,7 @@ class _Matcher:
             case ast.MatchClass():
                 c.split(subject, lambda each: self._instance(each, pattern))
             case _:
-                raise Outside("matches the rest of a dict")
+                raise NotCompilable("matches the rest of a dict")
 
     def _any(self, subject: Value, patterns: Sequence[ast.pattern]) -> None:
         c, outer, fitted, waiting = self._c, self._failed, list[Edge](), [self._c.leave()]
@@ -86,7 +86,7 @@ class _Matcher:
         is_usual = cls in (*_MATCH_THEMSELVES, type(None), date, datetime, timedelta)
         if not is_wanted:
             if not (is_usual or (cls is not Row and iteration.is_sequence(cls))):
-                raise Outside(f"matches a {cls.__name__} against a sequence or a dict")
+                raise NotCompilable(f"matches a {cls.__name__} against a sequence or a dict")
             self._need_flag(FALSE)
 
     def _sequence(self, subject: Value, patterns: Sequence[ast.pattern]) -> None:
@@ -106,9 +106,9 @@ class _Matcher:
 
     def _mapping(self, subject: Value, pattern: ast.MatchMapping) -> None:
         c = self._c
-        self._need_class(subject, c.class_of(subject) in shapes.DICTS)
+        self._need_class(subject, c.class_of(subject) in types.DICTS)
         if not all(isinstance(key, ast.Constant) for key in pattern.keys):
-            raise Outside("matches keys that are not literals")
+            raise NotCompilable("matches keys that are not literals")
         for key, each in zip(pattern.keys, pattern.patterns, strict=True):
             value = dicts.find(c, subject, expressions.evaluate(c, key))
             self._go_on(*dicts.presence(c, value))

@@ -11,13 +11,13 @@ from typing import Any
 from headrace._engine.native.compiler import arithmetic, comparison, iteration, lists
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function, method
-from headrace._engine.native.compiler.values import Known, Outside, Value
+from headrace._engine.native.compiler.values import Known, NotCompilable, Value
 from headrace._engine.native.library import text
-from headrace._engine.native.shapes import BOOL, FLOAT, INT, Shape, join
+from headrace._engine.native.types import BOOL, FLOAT, INT, Type, join
 
 
 def _in_c(name: str, count: int, c: Compiler, /, *values: Value) -> Value:
-    """Python has cases of its own for what is not finite, so those bail."""
+    """Python has cases of its own for what is not finite, so those take a side exit."""
     if len(values) != count:
         c.fail(TypeError)
     b, reals = c.b, [c.real(value) for value in values]
@@ -96,7 +96,7 @@ def _bisect(is_left: bool, c: Compiler, items: Value, item: Value, /) -> Value:
         return c.choose(is_less, *(halves[::-1] if is_left else halves))
 
     if c.class_of(items) not in (list, tuple):
-        raise Outside(f"bisects a {c.name_of(items)}")
+        raise NotCompilable(f"bisects a {c.name_of(items)}")
     fixed = iteration.fixed_items(c, items)
     return search(0, len(fixed))
 
@@ -110,7 +110,7 @@ def _crc32(c: Compiler, data: Value, /) -> Value:
     return c.an_int(c.b.call(text.crc32, *c.string(data, bytes)))
 
 
-def in_python(real: Any, result: Shape) -> None:
+def in_python(real: Any, result: Type) -> None:
     """Register a function that is called as Python has it."""
 
     def write(c: Compiler, /, *given: Value, **named: Value) -> Value:

@@ -1,7 +1,7 @@
 """One path through the code being compiled: what it knows, and the ways in which it can end.
 
 Leaving a call to the interpreter is always right, since a call's effects wait until it is complete.
-So whatever the compiler does not understand simply ends its path with a bail.
+So whatever the compiler does not understand simply ends its path with a side exit.
 """
 
 from collections.abc import Callable
@@ -14,13 +14,13 @@ from headrace._engine.native.compiler.values import (
     Choice,
     Dead,
     Mismatch,
-    Outside,
+    NotCompilable,
     Ref,
     Unusable,
     Value,
 )
 from headrace._engine.native.overhead import Overhead
-from headrace._engine.native.shapes import Unshapely
+from headrace._engine.native.types import NoNativeType
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Edge(NamedTuple):
 
 
 class Site(NamedTuple):
-    """A bail. `is_foreseen` if the line is in the subset, but not for every value."""
+    """A side exit. `is_foreseen` if the line is in the subset, but not for every value."""
 
     file: str
     line: int
@@ -62,7 +62,7 @@ class Handler(NamedTuple):
 class Paths:
     def __init__(self, builder: Builder) -> None:
         self.b = builder
-        self.overhead = Overhead(builder, self.bail)
+        self.overhead = Overhead(builder, self.side_exit)
         self.env = Env()
         self.where = "", 0
         self.sites: dict[Site, Block] = {}
@@ -102,9 +102,9 @@ class Paths:
             return [self.leave(result if isinstance(result, Value) else NONE)]
         except Dead:
             pass
-        except (Outside, Unshapely) as error:
-            reason = str(error) if isinstance(error, Outside) else f"has {error}"
-            self.b.jump(self.bail(reason, isinstance(error, Mismatch)))
+        except (NotCompilable, NoNativeType) as error:
+            reason = str(error) if isinstance(error, NotCompilable) else f"has {error}"
+            self.b.jump(self.side_exit(reason, isinstance(error, Mismatch)))
         finally:
             self.where = where
         return []
@@ -130,7 +130,7 @@ class Paths:
         while isinstance(value, Choice) and len(options := self.options(value)) == 1:
             value = options[0][1]
         if isinstance(value, Unusable):
-            raise Outside(value.reason)
+            raise NotCompilable(value.reason)
         return value
 
     def cases(self, value: Value) -> list[Edge]:
@@ -139,7 +139,7 @@ class Paths:
             return [self.leave(value)]
         options, env, edges = self.options(value), self.env, []
         if not options:
-            raise Outside("has an item of a list that has always been empty")
+            raise NotCompilable("has an item of a list that has always been empty")
         blocks = [self.b.new_block() for _ in options]
         labels = [f"i64 {n}, label %{to.label}" for (n, _), to in zip(options, blocks, strict=True)]
         self.b.close(f"switch i64 {value.tag}, label %{blocks[0].label} [{' '.join(labels[1:])}]")
@@ -151,20 +151,20 @@ class Paths:
 
     # Ending a path
 
-    def bail(self, reason: str, is_foreseen: bool = True) -> Block:
+    def side_exit(self, reason: str, is_foreseen: bool = True) -> Block:
         site = Site(*self.where, reason, is_foreseen)
         if site not in self.sites or self.sites[site].is_discarded:
             self.sites[site] = self.b.new_block()
         return self.sites[site]
 
     def give_up(self, reason: str) -> NoReturn:
-        self.b.jump(self.bail(reason))
+        self.b.jump(self.side_exit(reason))
         raise Dead
 
     def expect(self, flag: Flag, otherwise: str) -> None:
         if flag == FALSE:
             self.give_up(otherwise)
-        self.b.unless(flag, self.bail(otherwise))
+        self.b.unless(flag, self.side_exit(otherwise))
 
     def handler_for(self, error: type[BaseException]) -> Handler | None:
         return next((each for each in self.handlers if issubclass(error, each.classes)), None)
@@ -221,10 +221,10 @@ class Paths:
 
     def mutate(self, target: Value, contents: Value) -> None:
         if not isinstance(target, Ref):
-            raise Outside("changes an object that outlives the call")
+            raise NotCompilable("changes an object that outlives the call")
         twins = self.twins(target.number)
         if target.number in self.env.frozen or twins & self.env.frozen:
-            raise Outside("changes an object that a list, a loop or a constant also holds")
+            raise NotCompilable("changes an object that a list, a loop or a constant also holds")
         for number in twins & self.env.places.keys():
             self.env.places[number] = Unusable("reads an object that changed under another name")
         self.env.places[target.number] = contents

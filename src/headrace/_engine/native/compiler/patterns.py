@@ -9,20 +9,28 @@ from functools import partial
 from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Block, Word
 from headrace._engine.native.backend.memory import Region
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function, method
-from headrace._engine.native.compiler.values import NONE, ZERO, Choice, Items, Known, Outside, Value
+from headrace._engine.native.compiler.values import (
+    NONE,
+    ZERO,
+    Choice,
+    Items,
+    Known,
+    NotCompilable,
+    Value,
+)
 from headrace._engine.native.library import text
-from headrace._engine.native.shapes import STR, Kind
+from headrace._engine.native.types import STR, Kind
 
 _CHARACTERS = "LITERAL", "NOT_LITERAL", "IN", "ANY"
 _REPEATS = "MAX_REPEAT", "MIN_REPEAT"
 _ANCHORS = "AT_BEGINNING", "AT_BEGINNING_STRING", "AT_END", "AT_END_STRING"
 _MAX_UNROLLED = 4
-_GROUP = shapes.join(shapes.NONE, STR)
+_GROUP = types.join(types.NONE, STR)
 
 
 def _is_character(nodes: Any) -> bool:
@@ -191,8 +199,8 @@ def _match(how: str, c: Compiler, compiled: Value, string: Value) -> Value:
 
     def in_python() -> Value:
         find = getattr(pattern, how)
-        shape = shapes.join(shapes.NONE, shapes.tuple_of(STR, *[_GROUP] * pattern.groups))
-        found = c.ask_python(lambda s: (m := find(s)) and (m[0], *m.groups()), [string], shape)
+        type_ = types.join(types.NONE, types.tuple_of(STR, *[_GROUP] * pattern.groups))
+        found = c.ask_python(lambda s: (m := find(s)) and (m[0], *m.groups()), [string], type_)
         return c.split(found, lambda v: Items(kind, v.items) if isinstance(v, Items) else NONE)
 
     def in_code() -> Value:
@@ -224,7 +232,7 @@ def _compile(c: Compiler, pattern: Value, flags: Value = ZERO) -> Value:
 def _groups_of(c: Compiler, match: Value) -> dict[str, Value]:
     contents = c.view(match)
     if not isinstance(contents, Items):
-        raise Outside("uses a match that outlives the call")
+        raise NotCompilable("uses a match that outlives the call")
     return dict(zip(contents.kind.names or (), contents.items, strict=True))
 
 
@@ -234,12 +242,12 @@ def _group(c: Compiler, match: Value, /, *keys: Value) -> Value:
     known: dict[Any, Value] = {name: v for name, v in groups.items() if not name.isdigit()}
     known |= dict(enumerate(groups.values()))
     found = [known.get(c.known(key, int, str)) or c.fail(IndexError) for key in keys or [Known(0)]]
-    return found[0] if len(found) == 1 else Items(shapes.TUPLE, tuple(found))
+    return found[0] if len(found) == 1 else Items(types.TUPLE, tuple(found))
 
 
 @method("groups", re.Match)
 def _groups(c: Compiler, match: Value, /) -> Value:
-    return Items(shapes.TUPLE, tuple(_groups_of(c, match).values())[1:])
+    return Items(types.TUPLE, tuple(_groups_of(c, match).values())[1:])
 
 
 @method("groupdict", re.Match)
@@ -255,15 +263,15 @@ def _sub(c: Compiler, pattern: Value, repl: Value, string: Value) -> Value:
 
 def _strings(name: str, c: Compiler, pattern: Value, string: Value) -> Value:
     groups = c.known(pattern).groups
-    item = shapes.tuple_of(*[STR] * groups) if name == "findall" and groups > 1 else STR
-    return c.ask_python(getattr(c.known(pattern), name), [string], shapes.list_of(item))
+    item = types.tuple_of(*[STR] * groups) if name == "findall" and groups > 1 else STR
+    return c.ask_python(getattr(c.known(pattern), name), [string], types.list_of(item))
 
 
 def _with_pattern(
     write: Any, c: Compiler, pattern: Value, /, *rest: Value, flags: Value = ZERO
 ) -> Value:
     if len(rest) != (2 if write is _sub else 1):
-        raise Outside("gives a function of `re` more arguments than compile")
+        raise NotCompilable("gives a function of `re` more arguments than compile")
     result: Value = write(c, _compile(c, pattern, flags), *rest)
     return result
 

@@ -24,7 +24,7 @@ from headrace._engine.effects.classes import (
 from headrace._engine.native.compiler import calls
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
-from headrace._engine.native.compiler.values import Known, Outside, Value
+from headrace._engine.native.compiler.values import Known, NotCompilable, Value
 
 Provider = FunctionType | type | None
 
@@ -77,7 +77,7 @@ def provider(c: Compiler, value: Value, name: str) -> Provider:
     ):
         base: type = member.__objclass__
         return base
-    raise Outside(f"uses {cls.__name__}.{name}, which is no plain method")
+    raise NotCompilable(f"uses {cls.__name__}.{name}, which is no plain method")
 
 
 def method(c: Compiler, value: Value, name: str) -> FunctionType | None:
@@ -97,7 +97,7 @@ def call_for(cls: type, c: Compiler, value: Value, name: str, *arguments: Value)
 
     def checked(each: Value) -> Value:
         if c.class_of(each) is not cls:
-            raise Outside(f"has a {name} that returns a {c.name_of(each)}")
+            raise NotCompilable(f"has a {name} that returns a {c.name_of(each)}")
         return each
 
     result = call(c, value, name, *arguments)
@@ -118,7 +118,7 @@ def exactly(value: Value, base: Provider) -> Value:
 
 
 def call_paths(c: Compiler, function: FunctionType, *arguments: Value) -> list[Edge]:
-    """Each way in which an operator's method returns, since NotImplemented has no shape."""
+    """Each way in which an operator's method returns, since NotImplemented has no type."""
     return calls.call_paths(c, Known(function), list(arguments), {})
 
 
@@ -142,7 +142,7 @@ def is_instance(c: Compiler, value: Value, wanted: Any) -> bool:
         type(wanted) is ABCMeta and _has_no_hook(wanted)
     )
     if not is_usual or not is_library(look_up(cls.__mro__, "__class__")[1]):
-        raise Outside("asks isinstance in a way that is not compiled")
+        raise NotCompilable("asks isinstance in a way that is not compiled")
     if type(wanted) is ABCMeta:
         c.assumptions.unchanged(get_cache_token)  # which rises when a class is registered
     return issubclass(cls, wanted)
@@ -158,4 +158,4 @@ def refuse(c: Compiler, value: Value, *names: str) -> None:
     """For an operation that would call one of these methods in a way that is not compiled."""
     for name in names:
         if method(c, value, name):
-            raise Outside(f"calls {c.name_of(value)}.{name} in a way that is not compiled")
+            raise NotCompilable(f"calls {c.name_of(value)}.{name} in a way that is not compiled")

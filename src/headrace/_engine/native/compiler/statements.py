@@ -17,7 +17,14 @@ from headrace._engine.native.compiler import (
 )
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge, Handler
-from headrace._engine.native.compiler.values import NONE, Dead, Known, Outside, Unusable, Value
+from headrace._engine.native.compiler.values import (
+    NONE,
+    Dead,
+    Known,
+    NotCompilable,
+    Unusable,
+    Value,
+)
 
 
 def execute(c: Compiler, nodes: list[ast.stmt]) -> None:
@@ -88,9 +95,9 @@ def _execute(c: Compiler, node: ast.stmt) -> None:
             pass
         case ast.Global(names):
             if set(names) & expressions.inherited_names(_frame(c)):
-                raise Outside("declares a global that hides a variable")
+                raise NotCompilable("declares a global that hides a variable")
         case _:
-            raise Outside(f"has a `{ast.unparse(node).split()[0].rstrip(':')}` statement")
+            raise NotCompilable(f"has a `{ast.unparse(node).split()[0].rstrip(':')}` statement")
 
 
 def _go_on(c: Compiler, edges: list[Edge], nodes: list[ast.stmt]) -> list[Edge]:
@@ -113,7 +120,7 @@ def assign(c: Compiler, target: ast.expr, value: Value) -> None:
             ):
                 assign(c, each.value if isinstance(each, ast.Starred) else each, item)
         case _:
-            raise Outside("assigns to a slice")
+            raise NotCompilable("assigns to a slice")
 
 
 def _update(c: Compiler, node: ast.AugAssign) -> None:
@@ -170,11 +177,11 @@ def _try(c: Compiler, node: ast.Try) -> None:
 def _refuse_if_closable(c: Compiler, node: ast.Try) -> None:
     """Python runs more of a generator that its user drops halfway. The engine drops none."""
     if _frame(c).caller and yields(node):
-        raise Outside("yields inside a `try` that would notice the generator being closed")
+        raise NotCompilable("yields inside a `try` that would notice the generator being closed")
 
 
 def _try_finally(c: Compiler, node: ast.Try) -> None:
-    """Each way out is diverted through the last clause. An error that nothing catches bails."""
+    """Each way out goes through the last clause. An uncaught error takes a side exit."""
     _refuse_if_closable(c, node)
     frame, handlers = _frame(c), tuple(Handler(each.classes, []) for each in c.handlers)
     returns, loops = frame.returns, frame.loops
@@ -204,7 +211,7 @@ def _caught(c: Compiler, node: ast.expr | None) -> tuple[type, ...]:
     things = [c.known(each) for each in expressions.evaluate_all(c, parts)]
     classes = [cls for each in things for cls in (each if type(each) is tuple else [each])]
     if not all(type(cls) is type and issubclass(cls, BaseException) for cls in classes):
-        raise Outside("catches something that is no exception")
+        raise NotCompilable("catches something that is no exception")
     return tuple(classes)
 
 
@@ -226,7 +233,7 @@ def _import(c: Compiler, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
         module = getattr(node, "module", None) or alias.name
         if module not in sys.modules:
-            raise Outside(f"imports {module}")
+            raise NotCompilable(f"imports {module}")
         value: Value = Known(sys.modules[module])
         if isinstance(node, ast.ImportFrom):
             value = attributes.load(c, value, alias.name)

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import FALSE, WORD, Flag, Word
 from headrace._engine.native.compiler import formatting, iteration, lists
 from headrace._engine.native.compiler.context import Compiler, Pair
 from headrace._engine.native.compiler.registry import function, method
-from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Scalar, Value
+from headrace._engine.native.compiler.values import NONE, Items, Known, NotCompilable, Scalar, Value
 from headrace._engine.native.library import text
-from headrace._engine.native.shapes import BOOL, BYTES, INT, STR, Shape
+from headrace._engine.native.types import BOOL, BYTES, INT, STR, Type
 
 _STRING_BYTES = 2 * WORD
 _ANY, _UTF8 = Known(-1), Known("utf-8")
@@ -23,7 +23,7 @@ def _own(c: Compiler, string: Value) -> tuple[type, Word, Word]:
 
 
 def _in_python(
-    c: Compiler, name: str, result: Shape | None, string: Value, /, *given: Value, **named: Value
+    c: Compiler, name: str, result: Type | None, string: Value, /, *given: Value, **named: Value
 ) -> Value:
     """Without a `result`, it is another string."""
     cls, count = c.class_of(string), 1 + len(given)
@@ -33,10 +33,10 @@ def _in_python(
         return real(*values[:count], **dict(zip(named, values[count:], strict=True)))
 
     arguments = [string, *given, *named.values()]
-    return c.ask_python(call if named else real, arguments, result or shapes.ATOMS[cls])
+    return c.ask_python(call if named else real, arguments, result or types.ATOMS[cls])
 
 
-def _register_in_python(result: Shape | None, names: str, *classes: type) -> None:
+def _register_in_python(result: Type | None, names: str, *classes: type) -> None:
     for name in names.split():
         method(name, *classes)(
             lambda c, s, /, *a, _name=name, **k: _in_python(c, _name, result, s, *a, **k)
@@ -47,7 +47,7 @@ _register_in_python(None, "title capitalize swapcase center ljust rjust expandta
 _register_in_python(None, "casefold", str)
 _register_in_python(BOOL, "istitle islower isupper", str, bytes)
 _register_in_python(BOOL, "isidentifier isprintable", str)
-_register_in_python(shapes.list_of(STR), "splitlines", str)
+_register_in_python(types.list_of(STR), "splitlines", str)
 _register_in_python(STR, "hex", bytes)
 
 
@@ -109,9 +109,9 @@ def _strip(name: str, c: Compiler, string: Value, chosen: Value = NONE, /) -> Va
 @method("split", str, bytes)
 def _split(c: Compiler, string: Value, /, sep: Value = NONE, maxsplit: Value = _ANY) -> Value:
     b, (cls, start, size) = c.b, _own(c, string)
-    shape = shapes.list_of(shapes.ATOMS[cls])
+    type_ = types.list_of(types.ATOMS[cls])
     if sep == NONE and cls is bytes:
-        return _in_python(c, "split", shape, string, sep, maxsplit)
+        return _in_python(c, "split", type_, string, sep, maxsplit)
     cuts = c.whole(maxsplit)
     part = None if sep == NONE else c.string(sep, cls)
     if part:
@@ -127,12 +127,12 @@ def _split(c: Compiler, string: Value, /, sep: Value = NONE, maxsplit: Value = _
     else:
         count = b.call(text.split_at, start, size, *part, cuts, out)
     c.shrink(b.add(out, b.mul(count, _STRING_BYTES)))
-    return c.new_object(Scalar(shape, (out, count, 0)))
+    return c.new_object(Scalar(type_, (out, count, 0)))
 
 
 @method("rsplit", str, bytes)
 def _rsplit(c: Compiler, string: Value, /, sep: Value = NONE, maxsplit: Value = _ANY) -> Value:
-    return _in_python(c, "rsplit", shapes.list_of(c.shape_of(string)), string, sep, maxsplit)
+    return _in_python(c, "rsplit", types.list_of(c.type_of(string)), string, sep, maxsplit)
 
 
 def _partition(name: str, c: Compiler, string: Value, separator: Value, /) -> Value:
@@ -145,7 +145,7 @@ def _partition(name: str, c: Compiler, string: Value, separator: Value, /) -> Va
     after = b.add(before, b.select(is_found, part[1], 0))
     bounds = [(0, before), (before, after), (after, size)]
     parts = (c.a_string(b.add(start, first), b.sub(last, first), cls) for first, last in bounds)
-    return Items(shapes.TUPLE, tuple(parts))
+    return Items(types.TUPLE, tuple(parts))
 
 
 def _has_end(c: Compiler, whole: Pair, part: Pair, is_start: bool) -> Flag:
@@ -209,9 +209,9 @@ def _join(c: Compiler, separator: Value, items: Value, /) -> Value:
         return formatting.concatenate(
             c, [each for s in strings for each in (separator, s)][1:], cls
         )
-    start, count, shape = lists.in_memory(c, contents)
-    if shape is not shapes.ATOMS[cls]:
-        raise Outside(f"joins a list of {shape}")
+    start, count, type_ = lists.in_memory(c, contents)
+    if type_ is not types.ATOMS[cls]:
+        raise NotCompilable(f"joins a list of {type_}")
     size = b.call(text.joined_size, start, count, between[1])
     out = c.allocate(size)
     b.call(text.join, start, count, *between, out)

@@ -6,11 +6,11 @@ from enum import EnumType
 from itertools import islice
 
 from headrace._engine.core.row import Row
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.compiler import attributes, dicts, iteration, lists, mappings, special
 from headrace._engine.native.compiler.context import Compiler
-from headrace._engine.native.compiler.values import NONE, ZERO, Items, Known, Outside, Value
+from headrace._engine.native.compiler.values import NONE, ZERO, Items, Known, NotCompilable, Value
 from headrace._engine.native.library import text
 
 _SAMPLED_ITEMS = 1000
@@ -65,14 +65,12 @@ def _load(c: Compiler, container: Value, index: Value) -> Value:
     if cls in (type(None), int, float, bool):
         c.fail(TypeError)
     if not iteration.is_sequence(cls):
-        raise Outside(f"indexes a {cls.__name__}")
+        raise NotCompilable(f"indexes a {cls.__name__}")
     if isinstance(c.view(container), Known):
         c.assumptions.private(constant := c.known(container))
-        shape = shapes.join_all(
-            dict.fromkeys(map(shapes.shape_of, islice(constant, _SAMPLED_ITEMS)))
-        )
-        with c.overhead.copying_constant(c.arena, shape):
-            return dicts.read_only(c, c.ask_python(constant.__getitem__, [index], shape))
+        type_ = types.join_all(dict.fromkeys(map(types.type_of, islice(constant, _SAMPLED_ITEMS))))
+        with c.overhead.copying_constant(c.arena, type_):
+            return dicts.read_only(c, c.ask_python(constant.__getitem__, [index], type_))
     at = lists.position(c, _field(c, container, index), lists.length(c, container))
     return lists.item(c, container, at)
 
@@ -98,13 +96,13 @@ def store(
         elif special.call(c, whole, "__setitem__", key, value):
             pass
         elif isinstance(whole, Known):
-            raise Outside(f"changes a {cls.__name__} that outlives the call")
-        elif cls in shapes.DICTS:
+            raise NotCompilable(f"changes a {cls.__name__} that outlives the call")
+        elif cls in types.DICTS:
             dicts.store(c, whole, key, value, is_there)
         elif cls in (list, Row):
             lists.replace(c, whole, _field(c, whole, key), value)
         else:
-            raise Outside(f"assigns an item of a {cls.__name__}")
+            raise NotCompilable(f"assigns an item of a {cls.__name__}")
 
     c.split_all([container, index], write)
 
@@ -116,7 +114,7 @@ def delete(c: Compiler, container: Value, index: Value) -> None:
         elif c.class_of(whole) in (dict, list):
             c.call(attributes.load(c, whole, "pop"), index)
         elif not special.call(c, whole, "__delitem__", index):
-            raise Outside(f"deletes from a {c.name_of(whole)}")
+            raise NotCompilable(f"deletes from a {c.name_of(whole)}")
 
     c.split(container, write)
 
@@ -128,19 +126,19 @@ def load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step: 
 def _load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step: Value) -> Value:
     b, cls, contents, bounds = c.b, c.class_of(container), c.view(container), (lower, upper, step)
     if cls not in (str, bytes) and not iteration.is_sequence(cls):
-        raise Outside(f"slices a {c.name_of(container)}")
+        raise NotCompilable(f"slices a {c.name_of(container)}")
     if isinstance(contents, Items) and all(isinstance(each, Known) for each in bounds):
         window = slice(*(c.known(each, int, type(None)) for each in bounds))
         if window.step == 0:
             c.fail(ValueError)
         return c.a_struct(
-            shapes.TUPLE if issubclass(cls, tuple) else shapes.LIST, contents.items[window]
+            types.TUPLE if issubclass(cls, tuple) else types.LIST, contents.items[window]
         )
     if issubclass(cls, tuple):
-        raise Outside("slices a tuple at places that vary")
+        raise NotCompilable("slices a tuple at places that vary")
     if step != NONE:
         if cls in (str, bytes):
-            return c.ask_python(_sliced, [container, *bounds], shapes.ATOMS[cls])
+            return c.ask_python(_sliced, [container, *bounds], types.ATOMS[cls])
         return lists.reordered(c, container, _sliced, *bounds)
     if cls not in (str, bytes):
         return c.new_object(

@@ -9,7 +9,7 @@ from typing import Any
 from headrace._engine.effects.classes import is_library
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.library.objects import ABSENT
-from headrace._engine.native.shapes import Kind, Shape
+from headrace._engine.native.types import Kind, Type
 
 _IMMUTABLE = {int, float, bool, str, bytes, type(None), range, re.Pattern, re.RegexFlag}
 _IMMUTABLE |= {date, datetime, time, timedelta, timezone}
@@ -24,11 +24,11 @@ def is_immutable(thing: Any) -> bool:
     return type(thing) in _IMMUTABLE
 
 
-class Outside(Exception):
+class NotCompilable(Exception):
     """This path is left to the interpreter. The argument completes "the line …"."""
 
 
-class Mismatch(Outside):
+class Mismatch(NotCompilable):
     """The line is in the subset, but not for a value of this type."""
 
 
@@ -67,7 +67,7 @@ ZERO, ONE, MINUS_ONE, NO_TEXT, NO_ITEMS = map(Known, (0, 1, -1, "", ()))
 class Scalar(Value):
     """An atom, or the contents of a list whose length varies."""
 
-    shape: Shape
+    type_: Type
     words: tuple[Word, ...]
 
 

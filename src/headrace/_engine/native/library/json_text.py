@@ -1,6 +1,6 @@
 """JSON, read straight into the words that a descriptor lays out.
 
-Each reader returns where it stopped, or 0 if the text is not JSON of that shape. The interpreter
+Each reader returns where it stopped, or 0 if the text is not JSON of that type. The interpreter
 then has the last word, so nothing here needs to say why.
 """
 

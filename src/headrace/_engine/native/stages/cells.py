@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from headrace._engine.effects.nodes import DEEPEST
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Flag, Word
 from headrace._engine.native.compiler import aliasing, comparison, dicts, iteration
 from headrace._engine.native.compiler.values import (
@@ -18,16 +18,16 @@ from headrace._engine.native.compiler.values import (
     Choice,
     Items,
     Known,
-    Outside,
+    NotCompilable,
     Scalar,
     Value,
 )
 from headrace._engine.native.library import objects, tables
-from headrace._engine.native.shapes import INT, Shape
 from headrace._engine.native.stages import map_state
 from headrace._engine.native.stages.kernel import Kernel
 from headrace._engine.native.stages.results import timer_time
-from headrace._engine.native.stages.table import Table, write_keep
+from headrace._engine.native.stages.table import TypedTable, write_keep
+from headrace._engine.native.types import INT, Type
 from headrace._engine.state import handles
 
 if TYPE_CHECKING:
@@ -41,17 +41,17 @@ SUPPORTED = (
     handles.HeapMapState,
 )
 COLLECTIONS = handles.HeapListState, handles.HeapMapState
-_THREE_INTS = shapes.tuple_of(INT, INT, INT)
+_THREE_INTS = types.tuple_of(INT, INT, INT)
 _MAX_TIMER_CHANGES = 16
 _LONG_LIST = 256
 
 
-def cell_shape(stage: "KeyedStage", name: str, handle: Any) -> Shape:
+def cell_type(stage: "KeyedStage", name: str, handle: Any) -> Type:
     """An empty list or map stands for none."""
     if type(handle) is handles.HeapMapState:
-        return map_state.cell_shape(stage, name)
-    stored = stage.shape(f"state {name}")
-    return shapes.list_of(stored) if type(handle) is handles.HeapListState else stored
+        return map_state.cell_type(stage, name)
+    stored = stage.type_named(f"state {name}")
+    return types.list_of(stored) if type(handle) is handles.HeapListState else stored
 
 
 def learn(stage: "KeyedStage", name: str, handle: Any, cells: Sequence[Any]) -> None:
@@ -81,7 +81,12 @@ def as_entries(handle: Any, cells: Iterable[tuple[Any, Any]]) -> list[tuple[Any,
 
 
 def appended(
-    stage: "KeyedStage", k: Kernel, table: Table, name: str, items: Sequence[Word], value: Value
+    stage: "KeyedStage",
+    k: Kernel,
+    table: TypedTable,
+    name: str,
+    items: Sequence[Word],
+    value: Value,
 ) -> list[Word]:
     """The words of a list in the table's arena, with one more item. The old ones stay."""
     b, c, (start, count, room) = k.b, k.c, items
@@ -105,7 +110,7 @@ def appended(
 
 
 def _ints(*words: Word) -> Value:
-    return Items(shapes.TUPLE, tuple(Scalar(INT, (word,)) for word in words))
+    return Items(types.TUPLE, tuple(Scalar(INT, (word,)) for word in words))
 
 
 def _swapped(value: Value, old: Value, new: Value) -> Value:
@@ -116,39 +121,39 @@ def _swapped(value: Value, old: Value, new: Value) -> Value:
 
 class Cells:
     def __init__(
-        self, stage: "KeyedStage", k: Kernel, table: Table, states: dict[str, Any], entry: Word
+        self, stage: "KeyedStage", k: Kernel, table: TypedTable, states: dict[str, Any], entry: Word
     ) -> None:
         self._stage, self._k, self._c = stage, k, k.c
         self._table, self._states, self._entry = table, states, entry
-        self._shapes = {name: cell_shape(stage, name, each) for name, each in states.items()}
+        self._types = {name: cell_type(stage, name, each) for name, each in states.items()}
         self._maps: dict[str, map_state.MapCell] = {}
         b, c, first = k.b, k.c, table.first_value
         c.overhead.watch([table.arena.address])
         fresh, ready = b.new_block(), b.new_block()
         b.branch(b.call(tables.is_live, entry), ready, fresh)
         b.block = fresh
-        for name, shape in self._shapes.items():
+        for name, type_ in self._types.items():
             is_collection = type(states[name]) in COLLECTIONS
             empty: Sequence[Word] = (
-                [0] * shape.width if is_collection else c.flatten(NOTHING, shape)
+                [0] * type_.width if is_collection else c.flatten(NOTHING, type_)
             )
             b.store_all(entry, empty, first)
-            first += shape.width
+            first += type_.width
         b.jump(ready)
         b.block, first = ready, table.first_value
-        for name, shape in self._shapes.items():
+        for name, type_ in self._types.items():
             if type(states[name]) is handles.HeapMapState:
-                words = b.load_all(entry, shape.width, first)
+                words = b.load_all(entry, type_.width, first)
                 self._maps[name] = map_state.MapCell(stage, k, table, name, words)
                 c.engine[id(states[name])] = self._maps[name].methods()
             else:
                 c.env.places[self, name] = c.unflatten(
-                    _THREE_INTS if isinstance(shape, shapes.ListOf) else shape,
-                    iter(b.load_all(entry, shape.width, first)),
+                    _THREE_INTS if isinstance(type_, types.ListOf) else type_,
+                    iter(b.load_all(entry, type_.width, first)),
                     [],
                 )
                 c.engine[id(states[name])] = self._methods(name, states[name])
-            first += shape.width
+            first += type_.width
 
     def _methods(self, name: str, handle: Any) -> dict[str, Callable[..., Value | None]]:
         c, place = self._c, (self, name)
@@ -189,7 +194,7 @@ class Cells:
     def _list_methods(
         self, name: str, get: Callable[[], Value], put: Callable[[Value], None]
     ) -> dict[str, Callable[..., Value | None]]:
-        c, shape = self._c, shapes.list_of(self._stage.shape(name))
+        c, type_ = self._c, types.list_of(self._stage.type_named(name))
 
         def add(value: Value) -> None:
             items = c.flatten(get(), _THREE_INTS)
@@ -206,7 +211,7 @@ class Cells:
             iteration.iterate(c, items, add)
 
         def copy() -> Value:
-            return c.new_object(Scalar(shape, (*c.flatten(get(), _THREE_INTS)[:2], 0)))
+            return c.new_object(Scalar(type_, (*c.flatten(get(), _THREE_INTS)[:2], 0)))
 
         return {
             "get": copy,
@@ -222,13 +227,13 @@ class Cells:
         b, c, stage = self._k.b, self._c, self._stage
         words: list[Word] = []
         are_set: list[Flag] = []
-        values = [c.env.places.get((self, name), NONE) for name in self._shapes]
+        values = [c.env.places.get((self, name), NONE) for name in self._types]
         self._require_apart(values)
-        for (name, shape), value in zip(self._shapes.items(), values, strict=True):
+        for (name, type_), value in zip(self._types.items(), values, strict=True):
             if name in self._maps:
                 words += self._maps[name].final_words()
                 are_set.append(b.test("ne", words[-1], 0))
-            elif isinstance(shape, shapes.ListOf):
+            elif isinstance(type_, types.ListOf):
                 words += c.flatten(value, _THREE_INTS)
                 are_set.append(b.negate(b.test("eq", words[-2], 0)))
             else:
@@ -246,28 +251,30 @@ class Cells:
     def _require_apart(self, values: list[Value]) -> None:
         """Each state keeps a copy of its own, which a later change through another would miss."""
         c, (_, in_values, in_items) = self._c, self._c.assumptions.observers
-        whole = Items(shapes.TUPLE, tuple(values))
+        whole = Items(types.TUPLE, tuple(values))
         aliasing.require_apart(
             c, whole, lambda depth: depth - 1 in in_values or DEEPEST in in_values
         )
         names = [name for name, each in self._states.items() if type(each) in COLLECTIONS]
         items = [
-            part for n in names for part in aliasing.mutables_in(self._stage.shape(f"state {n}"))
+            part
+            for n in names
+            for part in aliasing.mutables_in(self._stage.type_named(f"state {n}"))
         ]
         are_changed = any(aliasing.is_noticed(*each, in_items.__contains__) for each in items)
         shared = [
             each
             for value in values
             for each in aliasing.held_elsewhere(c, value)
-            if any(aliasing.are_alike(each.shape, item) for item, _ in items)
+            if any(aliasing.are_alike(each.type_, item) for item, _ in items)
         ]
         is_changed = any(min(each.depth, DEEPEST) in in_values for each in shared)
         if is_changed or (are_changed and (shared or self._k.shares_items)):
-            raise Outside("may keep one object in two states, and changes it in place")
+            raise NotCompilable("may keep one object in two states, and changes it in place")
 
 
 class TimerChanges:
-    def __init__(self, k: Kernel, table: Table, key: Sequence[Word]) -> None:
+    def __init__(self, k: Kernel, table: TypedTable, key: Sequence[Word]) -> None:
         self._k, self._table, self._key = k, table, key
         self._changes, self._count = k.b.stack(2 * _MAX_TIMER_CHANGES), k.b.variable()
         self._is_used = False
@@ -292,7 +299,7 @@ class TimerChanges:
         count, no_room = b.get(self._count), self._k.stop(table.status)
         table.write_reserve(b, count, no_room)
         key = list(self._key)
-        for first, _ in shapes.pointers(table.key):  # nothing is kept unless a timer may need it
+        for first, _ in types.pointers(table.key):  # nothing is kept unless a timer may need it
             key[first + 1] = b.select(b.test("eq", count, 0), 0, key[first + 1])
         key = write_keep(b, table.key, [*key, 0], table.arena.address, no_room)[:-1]
 

@@ -5,17 +5,17 @@ from pickle import PickleBuffer
 from typing import Any, Protocol
 
 from headrace._engine.core.elements import Batch
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.memory import BASE, LIMIT, TOP, Region, Words, words_at
 from headrace._engine.native.backend.primitives import PADDING
-from headrace._engine.native.compiler.values import NONE, NOTHING, Items, Outside, Value
+from headrace._engine.native.compiler.values import NONE, NOTHING, Items, NotCompilable, Value
 from headrace._engine.native.rows import Columns, Rows, SentRows
 from headrace._engine.native.stages.kernel import COUNT, NO_ROOM, STATUS, Kernel, Record
 from headrace._engine.native.stages.slots import BySlot
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.stream import Work
-from headrace._engine.native.stages.table import check_key_shape, write_keep
+from headrace._engine.native.stages.table import check_key_type, write_keep
 from headrace._engine.operators.base import Operator
 from headrace._engine.plan.graph import Partitioning
 from headrace._engine.plan.job_plan import EdgePlan, OperatorPlan
@@ -47,14 +47,14 @@ class ExchangeStage(Stage):
         super().__init__(setting)
         self._outlet, self._how = outlet, outlet.edge.partitioning
         if self._how in (Partitioning.CUSTOM, Partitioning.SHUFFLE):
-            raise Outside(f"has {self._how.value} partitioning")
+            raise NotCompilable(f"has {self._how.value} partitioning")
         channels = outlet.channels[: 1 if self._how is Partitioning.GLOBAL else None]
         self._lanes = (
             [channels] if self._how is Partitioning.BROADCAST else [[each] for each in channels]
         )
         self._headers = Words([0] * _LANE_WORDS * len(self._lanes))
         self._open: list[_Lane] = []
-        self.columns = Columns(shapes.NEVER)
+        self.columns = Columns(types.NEVER)
         self.frame.values[_TURN] = outlet.sender.context.subtask % len(self._lanes)
         if self._how is Partitioning.HASH:
             groups = outlet.target.key_groups
@@ -70,7 +70,7 @@ class ExchangeStage(Stage):
             if self._how is Partitioning.HASH:
                 c.flatten_into_memory(record.value, columns.value)  # so that it cannot change
                 key = k.call(self._outlet.key_selector.get_key, record.value)
-                check_key_shape(c.shape_of(key))
+                check_key_type(c.type_of(key))
                 lane = self._lane_by_slot.write_find(c, key)
             row = (
                 record.value,
@@ -78,13 +78,13 @@ class ExchangeStage(Stage):
                 key if edge.ships_keys else NOTHING,
             )
             self.columns = Columns(
-                columns.value, columns.timestamp if edge.timed else shapes.NONE, c.shape_of(row[2])
+                columns.value, columns.timestamp if edge.timed else types.NONE, c.type_of(row[2])
             )
-            words = c.flatten(Items(shapes.TUPLE, row), self.columns.shape)
+            words = c.flatten(Items(types.TUPLE, row), self.columns.type_)
             header = b.add(b.mul(lane, _LANE_WORDS * WORD), self._headers.address)
             out = b.load(header, _CURSOR)
             b.unless(b.test("slt", out, b.load(header, _END)), c.no_room)
-            b.store_all(out, write_keep(b, self.columns.shape, words, header, c.no_room))
+            b.store_all(out, write_keep(b, self.columns.type_, words, header, c.no_room))
             b.store(out, self.columns.origin_index, k.origin())
             b.store(header, _CURSOR, b.add(out, self.columns.stride))
             if self._how is not Partitioning.HASH:
@@ -106,10 +106,10 @@ class ExchangeStage(Stage):
         self._outlet.flush()  # what the interpreter has left there is older than any row
         self._outlet.flush_packed = self._send
 
-    def retire(self, reason: str) -> None:
+    def deoptimise(self, reason: str) -> None:
         self._send()
         self._outlet.flush_packed = lambda: None
-        super().retire(reason)
+        super().deoptimise(reason)
 
     def in_interpreter(self, call: Work) -> Work:
         self._send()
@@ -158,7 +158,7 @@ class _Lane:
         self._renew()
 
     def _renew(self) -> None:
-        stride, has_pointers = self.columns.stride, self.columns.shape.has_pointers
+        stride, has_pointers = self.columns.stride, self.columns.type_.has_pointers
         rows, referred = (
             _Recycled(self.columns.rows_in(self._size) * stride, self._spare[0]),
             _Recycled(self._size * has_pointers, self._spare[1]),
@@ -186,7 +186,7 @@ class _Lane:
 
     def _free_bytes(self) -> int:
         header = self._header
-        return header[LIMIT] - header[TOP] if self.columns.shape.has_pointers else self._size
+        return header[LIMIT] - header[TOP] if self.columns.type_.has_pointers else self._size
 
     def send(self) -> None:
         header, start = self._header, self._sent
@@ -201,7 +201,7 @@ class _Lane:
         for channel in self._channels:
             batch: Any = Batch(Rows(self.columns, start, count, self._views))  # type: ignore[arg-type]
             if not channel.is_local:
-                strings = self._part(1, base, referred) if self.columns.shape.has_pointers else None
+                strings = self._part(1, base, referred) if self.columns.type_.has_pointers else None
                 batch = SentRows(self._pickled_columns, self._part(0, start, size), strings, base)
             self._outlet.send_packed(channel, batch, count, size + referred)
 

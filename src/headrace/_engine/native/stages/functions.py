@@ -9,13 +9,12 @@ from typing import Any
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.process_functions import TimeDomain
 from headrace._engine.effects.analysis import analyse
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.compiler import comparison, subscripts
-from headrace._engine.native.compiler.values import NONE, Items, Known, Outside, Scalar, Value
+from headrace._engine.native.compiler.values import NONE, Items, Known, NotCompilable, Scalar, Value
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
-from headrace._engine.native.shapes import INT, Shape
 from headrace._engine.native.stages import cells
 from headrace._engine.native.stages.cells import COLLECTIONS, SUPPORTED, Cells, TimerChanges
 from headrace._engine.native.stages.kernel import DONE, NOW, STATUS, WATERMARK, Kernel, Record
@@ -23,7 +22,8 @@ from headrace._engine.native.stages.keyed import Held, KeyedStage
 from headrace._engine.native.stages.results import expect_decision
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
-from headrace._engine.native.stages.table import Entries, Table
+from headrace._engine.native.stages.table import Entries, TypedTable
+from headrace._engine.native.types import INT, Type
 from headrace._engine.operators import mapping
 from headrace._engine.operators.base import Output
 from headrace._engine.operators.chain import Link
@@ -76,7 +76,7 @@ class FunctionStage(KeyedStage):
         self,
         setting: Setting,
         link: Link,
-        known: dict[str, Shape],
+        known: dict[str, Type],
         emit: Callable[[Iterable[Output]], Work],
     ) -> None:
         super().__init__(setting, link, known)
@@ -88,14 +88,14 @@ class FunctionStage(KeyedStage):
         self._states = {name: each for name, each in handles.items() if type(each) in SUPPORTED}
         hooks = (getattr(f, name, None) for f in self.operator.functions for name in _KEYLESS_HOOKS)
         if self._states and analyse(filter(None, hooks)).reached & {*map(id, handles.values())}:
-            raise Outside("uses keyed state in close() or in a checkpoint's hook")
+            raise NotCompilable("uses keyed state in close() or in a checkpoint's hook")
         for name, handle in self._states.items():
             if type(handle) not in COLLECTIONS:
-                self.widen(f"state {name}", shapes.MISSING)
+                self.widen(f"state {name}", types.MISSING)
         self._table = self.new_table(False) if self._states else None
         if self._table and HeapMapState in map(type, self._states.values()):
             self._table.growth *= 2  # each map also needs its index
-        self._timers: dict[TimeDomain, Table] = {}
+        self._timers: dict[TimeDomain, TypedTable] = {}
         self._queues: dict[TimeDomain, Any] = {}
         if (
             store
@@ -111,10 +111,10 @@ class FunctionStage(KeyedStage):
 
     def lay_out(self) -> None:
         if self._table:
-            parts = (cells.cell_shape(self, name, each) for name, each in self._states.items())
-            self._table.lay_out(self.shape("key"), shapes.tuple_of(*parts))
+            parts = (cells.cell_type(self, name, each) for name, each in self._states.items())
+            self._table.lay_out(self.type_named("key"), types.tuple_of(*parts))
         for table in self._timers.values():
-            table.lay_out(self.shape("key"), shapes.NONE)
+            table.lay_out(self.type_named("key"), types.NONE)
 
     def write_kernels(self) -> dict[Any, Kernel]:
         kernels = super().write_kernels()
@@ -140,7 +140,7 @@ class FunctionStage(KeyedStage):
         c, operator, (value, timestamp, _) = k.c, self.operator, record
         if isinstance(operator, mapping.ProjectOperator):
             fields = (subscripts.load(c, value, Known(index)) for index in operator.indexes)
-            k.emit(Items(shapes.TUPLE, tuple(fields)), timestamp)
+            k.emit(Items(types.TUPLE, tuple(fields)), timestamp)
             return
         function = getattr(operator.functions[0], operator.methods[number])  # type: ignore[attr-defined]
         if isinstance(operator, ProcessOperator):
@@ -193,7 +193,7 @@ class FunctionStage(KeyedStage):
         if domain in self._changes:
             self._changes[domain].add(registers, timestamp)
         elif domain not in self._timers:
-            self.shapes[f"{_DOMAINS[domain][0]} timers"] = shapes.NONE
+            self.types[f"{_DOMAINS[domain][0]} timers"] = types.NONE
             self._timers[domain], self.has_widened = self.new_table(True), True
 
     def _open_state(
@@ -213,14 +213,14 @@ class FunctionStage(KeyedStage):
 
         return commit
 
-    def _write_timers(self, k: Kernel, domain: TimeDomain, table: Table) -> None:
+    def _write_timers(self, k: Kernel, domain: TimeDomain, table: TypedTable) -> None:
         b, operator = k.b, self.operator
         assert isinstance(operator, ProcessOperator)
 
         def fire(entry: Word) -> None:
             *key, time = b.load_all(entry, table.key.width, routines.KEY)
             record = Record(
-                NONE, Scalar(INT, (time,)), k.c.unflatten(self.shape("key"), iter(key), [])
+                NONE, Scalar(INT, (time,)), k.c.unflatten(self.type_named("key"), iter(key), [])
             )
             commit = self._open_state(
                 k, key, self._table.write_hash(b, key) if self._table else 0, record
@@ -238,7 +238,7 @@ class FunctionStage(KeyedStage):
         for table, (keys, values) in held.items():
             self.widen_for("key", (key[0] for key in keys) if table.is_timed else keys)
             if table.is_timed:
-                shapes.shape_of([time for _, time in keys])
+                types.type_of([time for _, time in keys])
             for index, (name, handle) in enumerate(self._states.items()):
                 if table is self._table:
                     cells.learn(self, name, handle, [value[index] for value in values])
@@ -270,7 +270,7 @@ class FunctionStage(KeyedStage):
                 timers.clear()
                 self._queues[domain].rebuild()
 
-    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
         keys, values = entries
         if table is not self._table:
             [name] = self.state_names(table)
@@ -282,19 +282,19 @@ class FunctionStage(KeyedStage):
             each.update(cells.as_entries(handle, zip(keys, column, strict=True)))
 
     def reindex(self) -> None:
-        for domain in self._timers if self.retirement else ():
+        for domain in self._timers if self.deoptimised else ():
             self._queues[domain].rebuild()
 
-    def state_names(self, table: Table) -> Iterable[str]:
+    def state_names(self, table: TypedTable) -> Iterable[str]:
         timers = [_DOMAINS[domain][1] for domain, each in self._timers.items() if each is table]
         return timers or self._states
 
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[Table, Any]]:
+    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[TypedTable, Any]]:
         return [(self._table, key)] if self._table else []
 
     def lend(self, key: Any, timestamp: int | None) -> None:
         super().lend(key, timestamp)
-        for domain in () if self.retirement else self._timers:
+        for domain in () if self.deoptimised else self._timers:
             setattr(self.operator, f"{_DOMAINS[domain][0]}_timers", _TimerNotes())
 
     def reclaim(self) -> None:
@@ -307,16 +307,16 @@ class FunctionStage(KeyedStage):
         super().reclaim()
         for domain, changes in notes.items():
             for registers, key, time in changes:
-                if self.retirement or not self._change(self._timers[domain], registers, key, time):
-                    self.retire_for({}, key)
+                if self.deoptimised or not self._change(self._timers[domain], registers, key, time):
+                    self.deoptimise_for({}, key)
                     (self._queues[domain].register if registers else self._queues[domain].delete)(
                         key, time
                     )
         # A domain that only the interpreter has used has no table, and its timers need the state.
         if any(q.earliest() is not None for d, q in self._queues.items() if d not in self._timers):
-            self.retire("has set a timer in an interpreted call")
+            self.deoptimise("has set a timer in an interpreted call")
 
-    def _change(self, table: Table, registers: bool, key: Any, time: Any) -> bool:
+    def _change(self, table: TypedTable, registers: bool, key: Any, time: Any) -> bool:
         if registers:
             return table.store([(key, time)], [None])
         if entry := table.find((key, time)):
@@ -342,7 +342,7 @@ class FunctionStage(KeyedStage):
 
     def _fire(self, domain: TimeDomain, time: int) -> Work:
         table = self._timers[domain]
-        while not self.retirement and table.first_due(time):
+        while not self.deoptimised and table.first_due(time):
             yield from self.run(self.kernels[domain], 0, time)
             if self.frame.values[STATUS] != DONE:
                 entry = table.first_due(time)

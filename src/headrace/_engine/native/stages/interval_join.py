@@ -7,19 +7,19 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.compiler import iteration
-from headrace._engine.native.compiler.values import Known, Outside, Scalar, Value
+from headrace._engine.native.compiler.values import Known, NotCompilable, Scalar, Value
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.library import timelines
 from headrace._engine.native.rows import Columns
-from headrace._engine.native.shapes import INT, NEVER, Shape
 from headrace._engine.native.stages.kernel import WATERMARK, Kernel, Record
 from headrace._engine.native.stages.keyed import FAR, Held, KeyedStage
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
-from headrace._engine.native.stages.table import Entries, Table
+from headrace._engine.native.stages.table import Entries, TypedTable
+from headrace._engine.native.types import INT, NEVER, Type
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.interval_join import SIDE_STATES, IntervalJoinOperator, Pair
 from headrace._engine.operators.timed import EVENT_TIMERS
@@ -30,26 +30,26 @@ _CONTEXT = Pair(0, 0)
 
 
 class IntervalJoinStage(KeyedStage):
-    def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
+    def __init__(self, setting: Setting, link: Link, known: dict[str, Type]) -> None:
         super().__init__(setting, link, known)
         assert isinstance(link.operator, IntervalJoinOperator)
         self._join = link.operator
         self._records, self._expiries = self.new_table(False), self.new_table(True)
         self._lifetimes = [self._join.lifetime(side) for side in (0, 1)]
         if max(map(abs, self._join.partner_bounds[0])) > FAR // 4:
-            raise Outside("has a very long interval")
+            raise NotCompilable("has a very long interval")
         for side, columns in self.inputs.items():
             self.widen(_SIDES[side], columns.value)
 
     # Compiling
 
-    def _item(self, side: int) -> Shape:
-        return shapes.tuple_of(INT, self.shape(_SIDES[side]))
+    def _item(self, side: int) -> Type:
+        return types.tuple_of(INT, self.type_named(_SIDES[side]))
 
     def lay_out(self) -> None:
-        sides = (shapes.list_of(self._item(side)) for side in (0, 1))
-        self._records.lay_out(self.shape("key"), shapes.tuple_of(*sides))
-        self._expiries.lay_out(self.shape("key"), shapes.NONE)
+        sides = (types.list_of(self._item(side)) for side in (0, 1))
+        self._records.lay_out(self.type_named("key"), types.tuple_of(*sides))
+        self._expiries.lay_out(self.type_named("key"), types.NONE)
 
     def _line(self, k: Kernel, entry: Word, side: int) -> tuple[Word, int]:
         """What the routines of `timelines` take first."""
@@ -86,7 +86,7 @@ class IntervalJoinStage(KeyedStage):
         self.each_keyed_row(k, number, columns, table, add)
 
     def _write_pairs(self, k: Kernel, side: int, entry: Word, time: Word) -> None:
-        b, c, others = k.b, k.c, self.shape(_SIDES[1 - side])
+        b, c, others = k.b, k.c, self.type_named(_SIDES[1 - side])
         if others is NEVER:
             return
         (line, size), (lower, upper) = (
@@ -167,7 +167,7 @@ class IntervalJoinStage(KeyedStage):
     def learn(self, held: Held) -> None:
         keys, entries = held.get(self._records, ([], []))
         self.widen_for("key", keys)
-        shapes.shape_of([time for _, time in held.get(self._expiries, ([], []))[0]])
+        types.type_of([time for _, time in held.get(self._expiries, ([], []))[0]])
         for side, name in enumerate(_SIDES):
             self.widen_for(name, (value for sides in entries for _, value in sides[side]))
 
@@ -191,7 +191,7 @@ class IntervalJoinStage(KeyedStage):
             self.operator.tables.table(name).entries.clear()
         self.reindex()
 
-    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
         if table is self._records:
             for side, name in enumerate(SIDE_STATES):
                 target.table(name).entries.update(
@@ -202,8 +202,8 @@ class IntervalJoinStage(KeyedStage):
     def reindex(self) -> None:
         self._join.event_timers.rebuild()
 
-    def state_names(self, table: Table) -> Iterable[str]:
+    def state_names(self, table: TypedTable) -> Iterable[str]:
         return [*SIDE_STATES, EVENT_TIMERS] if table is self._records else []
 
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[Table, Any]]:
+    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[TypedTable, Any]]:
         return [(self._records, key)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.core.process_functions import OutputTag
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.memory import TOP, Region
 from headrace._engine.native.compiler import aliasing, calls, declared, iteration
@@ -20,9 +20,9 @@ from headrace._engine.native.compiler.values import NONE, Items, Known, Value
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import journal, tables
 from headrace._engine.native.rows import Columns
-from headrace._engine.native.shapes import Shape
 from headrace._engine.native.stages.results import expect_records
 from headrace._engine.native.stages.stream import CURSOR, END, Stream
+from headrace._engine.native.types import Type
 
 if TYPE_CHECKING:
     from headrace._engine.native.stages.stage import Stage
@@ -48,9 +48,9 @@ class Kernel:
         self.stage = stage
         self._columns = columns
         self.b = b = Builder(f"{name}_{id(stage)}", ["i64", "i64"])
-        self.c = Compiler(b, stage.assumptions, stage.arena.address, stage.json_shapes)
+        self.c = Compiler(b, stage.assumptions, stage.arena.address, stage.json_types)
         self.sites: list[Site] = []
-        self.bails: list[int] = []
+        self.side_exits: list[int] = []
         """How many calls have stopped at each site."""
         self.finishes = False
         """Whether any call can."""
@@ -90,7 +90,7 @@ class Kernel:
         return self._journal.address
 
     def record_at(self, row: Word, columns: Columns) -> Record:
-        whole = self.c.load(columns.shape, row)
+        whole = self.c.load(columns.type_, row)
         assert isinstance(whole, Items)
         return Record(*whole.items)
 
@@ -108,7 +108,7 @@ class Kernel:
                 b.store(self._journal.address, 0, 0)
             is_unused = []
             for stream, (cursor, committed) in self._cursors.items():
-                if stream.columns.shape.has_pointers:
+                if stream.columns.type_.has_pointers:
                     is_unused.append(b.test("eq", b.get(cursor), b.get(committed)))
                 b.set(committed, b.get(cursor))
             b.store(c.arena, TOP, b.select(b.both(*is_unused), top, b.load(c.arena, TOP)))
@@ -151,7 +151,7 @@ class Kernel:
 
     def emit(self, value: Value, timestamp: Value) -> None:
         c = self.c
-        if not (self.stage.has_tags and _may_be_tagged(c.shape_of(value))):
+        if not (self.stage.has_tags and _may_be_tagged(c.type_of(value))):
             self.write(None, value, timestamp)
             return
 
@@ -175,15 +175,15 @@ class Kernel:
         b, c, stage = self.b, self.c, self.stage
         if tag not in stage.declared:
             return
-        row = Items(shapes.TUPLE, (declared.fitted(c, value, stage.declared[tag]), timestamp))
+        row = Items(types.TUPLE, (declared.fitted(c, value, stage.declared[tag]), timestamp))
         stream: Stream = stage.streams[tag]
-        columns = stream.columns.joined(Columns(*map(c.shape_of, row.items)))
-        descriptor(columns.shape)
+        columns = stream.columns.joined(Columns(*map(c.type_of, row.items)))
+        descriptor(columns.type_)
         if columns != stream.columns:
             stream.columns, stage.has_widened = columns, True
             return
         aliasing.require_apart(c, value, lambda _: c.assumptions.observers.output)
-        words = c.flatten(row, shapes.tuple_of(*columns[:2]))
+        words = c.flatten(row, types.tuple_of(*columns[:2]))
         cursor = self._cursors[stream][0]
         out = b.get(cursor)
         b.unless(b.test("slt", out, b.load(stream.header.address, END)), c.no_room)
@@ -193,18 +193,18 @@ class Kernel:
     def freeze_item(self, value: Value) -> None:
         """For a value that goes into a list or a map state, where a change would not reach it."""
         self.shares_items |= any(aliasing.held_elsewhere(self.c, value))
-        self.c.flatten_into_memory(value, self.c.shape_of(value))
+        self.c.flatten_into_memory(value, self.c.type_of(value))
 
-    def flatten_for_state(self, value: Value, shape: Shape) -> list[Word]:
+    def flatten_for_state(self, value: Value, type_: Type) -> list[Word]:
         depths = self.c.assumptions.observers.values
         aliasing.require_apart(self.c, value, depths.__contains__)
-        return self.c.flatten(value, shape)
+        return self.c.flatten(value, type_)
 
     def text(self) -> str:
         b, end = self.b, self.b.new_block()
         sites = {site: block for site, block in self.c.sites.items() if not block.is_discarded}
         self.sites = [*sites, Site("", 0, "is not compiled", True)]
-        self.bails = [0] * len(self.sites)
+        self.side_exits = [0] * len(self.sites)
         stops = self._stops | dict(enumerate([*sites.values(), b.new_block()], start=FIRST_SITE))
         for status, b.block in stops.items():
             if not b.block.is_discarded:
@@ -219,9 +219,9 @@ class Kernel:
         return b.text(loose_ends)
 
 
-def _may_be_tagged(shape: Shape) -> bool:
+def _may_be_tagged(type_: Type) -> bool:
     pairs = [
-        s for s in shapes.alternatives(shape) if isinstance(s, shapes.Struct) and len(s.items) == 2
+        s for s in types.alternatives(type_) if isinstance(s, types.Struct) and len(s.items) == 2
     ]
-    firsts = [first for pair in pairs for first in shapes.alternatives(pair.items[0])]
+    firsts = [first for pair in pairs for first in types.alternatives(pair.items[0])]
     return any(getattr(first, "cls", None) is OutputTag for first in firsts)

@@ -14,16 +14,15 @@ from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.elements import OperatorEvent, Watermark
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.effects.analysis import analyse, entry_points_in
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.machine import Program
 from headrace._engine.native.compiler.flow import FUEL
 from headrace._engine.native.compiler.paths import Env
-from headrace._engine.native.compiler.values import Known, Outside, Value
+from headrace._engine.native.compiler.values import Known, NotCompilable, Value
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns, Rows
-from headrace._engine.native.shapes import NEVER, Shape
 from headrace._engine.native.stages.kernel import (
     COUNT,
     FIRST_TABLE,
@@ -39,13 +38,14 @@ from headrace._engine.native.stages.snapshots import FrozenNative
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.state_lists import append_in_state
 from headrace._engine.native.stages.stream import Work
-from headrace._engine.native.stages.table import Entries, Table, check_key_shape, write_keep
+from headrace._engine.native.stages.table import Entries, TypedTable, check_key_type, write_keep
+from headrace._engine.native.types import NEVER, Type
 from headrace._engine.native.watching import sample_keys
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.chain import Link
 from headrace._engine.state.tables import HeapTables, Tables
 
-Held = dict[Table, Entries]
+Held = dict[TypedTable, Entries]
 
 FAR = 2**62
 """Times within half of this can be added without overflow."""
@@ -57,38 +57,38 @@ _MAX_SCRATCH_BYTES = 64 << 20
 
 
 class KeyedStage(Stage):
-    """`shapes` has the key's, and those of what the subclass stores. They last across attempts."""
+    """`types` has the key's, and those of what the subclass stores. They last across attempts."""
 
     snapshots_in_parts = True
     puts_windows = False
     """Whether `put` adds objects of a class to what the tables hold."""
 
-    def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
+    def __init__(self, setting: Setting, link: Link, known: dict[str, Type]) -> None:
         super().__init__(setting)
         self.link, self.operator = link, link.operator
         self.has_tags = link.operator.has_side_outputs
         self.lends = self.operator.context.keyed
         self.uses_frame = self.lends or self.has_tags
-        self.shapes = known
+        self.types = known
         self._current = dict(known)
-        self.tables: list[Table] = []
-        self._lent: list[tuple[Table, Any, int]] = []
+        self.tables: list[TypedTable] = []
+        self._lent: list[tuple[TypedTable, Any, int]] = []
         self.lending = LendingAccount()
 
-    def new_table(self, is_timed: bool) -> Table:
+    def new_table(self, is_timed: bool) -> TypedTable:
         if not isinstance(self.operator.tables, HeapTables):
-            raise Outside("keeps its state in RocksDB")
+            raise NotCompilable("keeps its state in RocksDB")
         self.has_state = True
-        self.tables.append(Table(FIRST_TABLE + len(self.tables), is_timed))
+        self.tables.append(TypedTable(FIRST_TABLE + len(self.tables), is_timed))
         return self.tables[-1]
 
     # What a subclass says of its state
 
     def lay_out(self) -> None:
-        """Give each table its shapes."""
+        """Give each table its types."""
 
     def learn(self, held: Held) -> None:
-        """Widen the shapes so that these entries fit."""
+        """Widen the types so that these entries fit."""
 
     def collect(self, most: int | None = None) -> Held:
         """The interpreter's entries, as the tables would hold them."""
@@ -97,43 +97,43 @@ class KeyedStage(Stage):
     def forget(self) -> None:
         """Remove from the interpreter what `collect` finds."""
 
-    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
         """Write entries as the interpreter keeps them."""
         raise NotImplementedError
 
     def reindex(self) -> None:
         """After `put` into the operator's own tables."""
 
-    def state_names(self, table: Table) -> Iterable[str]:
+    def state_names(self, table: TypedTable) -> Iterable[str]:
         raise NotImplementedError
 
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[Table, Any]]:
+    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[TypedTable, Any]]:
         """The keys of the entries that a call may use."""
         return ()
 
-    def has_moved(self, table: Table, entry: int, value: Any) -> bool:
+    def has_moved(self, table: TypedTable, entry: int, value: Any) -> bool:
         """Whether a borrowed entry that comes back with this value has a new place in the order."""
         return False
 
     # Compiling
 
-    def shape(self, name: str) -> Shape:
+    def type_named(self, name: str) -> Type:
         """As it was when this pass over the kernels began."""
         return self._current.get(name, NEVER)
 
-    def widen(self, name: str, shape: Shape) -> bool:
-        """Whether the shape is now wider. The code written so far is then of no use."""
-        wider = shapes.join(self.shapes.get(name, NEVER), shape)
+    def widen(self, name: str, type_: Type) -> bool:
+        """Whether the type is now wider. The code written so far is then of no use."""
+        wider = types.join(self.types.get(name, NEVER), type_)
         descriptor(wider)
         if name == "key" or name.startswith("keys of "):
-            check_key_shape(wider)
-        if wider is self.shape(name):
+            check_key_type(wider)
+        if wider is self.type_named(name):
             return False
-        self.shapes[name], self.has_widened = wider, True
+        self.types[name], self.has_widened = wider, True
         return True
 
     def widen_for(self, name: str, values: Iterable[Any]) -> None:
-        self.widen(name, shapes.join_all(dict.fromkeys(map(shapes.shape_of, values))))
+        self.widen(name, types.join_all(dict.fromkeys(map(types.type_of, values))))
 
     def write(self) -> None:
         self.learn(self.collect(_SAMPLED_ENTRIES))
@@ -144,14 +144,14 @@ class KeyedStage(Stage):
         return [each for table in self.tables for each in table.routines()]
 
     def write_kernels(self) -> dict[Any, Kernel]:
-        self._current = dict(self.shapes)
+        self._current = dict(self.types)
         self.lay_out()
         return super().write_kernels()
 
-    def kept(self, k: Kernel, table: Table, name: str, value: Value) -> list[Word]:
+    def kept(self, k: Kernel, table: TypedTable, name: str, value: Value) -> list[Word]:
         """The value's words, fit to be stored in the table."""
-        before = self.shape(name)
-        if self.widen(name, k.c.shape_of(value)):
+        before = self.type_named(name)
+        if self.widen(name, k.c.type_of(value)):
             return [0] * before.width
         words = k.flatten_for_state(value, before)
         return write_keep(k.b, before, words, table.arena.address, k.stop(table.status))
@@ -172,16 +172,16 @@ class KeyedStage(Stage):
         k: Kernel,
         number: int,
         columns: Columns,
-        table: Table | None,
+        table: TypedTable | None,
         body: Callable[[Record, list[Word], Word], object],
         time_of: Callable[[Record], Word] | None = None,
     ) -> None:
         """`body` gets the record, and the words and the hash of its key in the table."""
-        b, c, shape = k.b, k.c, self.shape("key")
+        b, c, type_ = k.b, k.c, self.type_named("key")
         c.overhead.watch(each.arena.address for each in self.tables)
         laid_out = [each for each in self.tables if hasattr(each, "value")]
         c.append_in_state = partial(append_in_state, k, laid_out)
-        width = shape.width + 2
+        width = type_.width + 2
         keys, ahead, count, index = b.stack(_ROWS_AHEAD * width), *(b.variable() for _ in range(3))
         start, look, looked, next_call = (b.new_block() for _ in range(4))
         b.jump(start)
@@ -197,9 +197,9 @@ class KeyedStage(Stage):
         def find_key() -> None:
             record = k.record_at(b.get(ahead), columns)
             key = self._key_of(k, number, record)
-            words: list[Word] = [0] * shape.width
-            if not self.widen("key", c.shape_of(key)):
-                words = c.flatten(key, shape)
+            words: list[Word] = [0] * type_.width
+            if not self.widen("key", c.type_of(key)):
+                words = c.flatten(key, type_)
             words.append(time_of(record) if time_of else 0)
             hashed = table.write_hash(b, words[: table.key.width]) if table else 0
             b.store_all(place(count), [*words, hashed])
@@ -230,13 +230,13 @@ class KeyedStage(Stage):
 
         def call() -> None:
             record = k.record_at(b.get(k.at), columns)._replace(
-                key=c.unflatten(shape, iter(words), [])
+                key=c.unflatten(type_, iter(words), [])
             )
-            body(record, words[: table.key.width if table else shape.width], hashed)
+            body(record, words[: table.key.width if table else type_.width], hashed)
 
         k.one_call(call, next_call, columns.stride)
 
-    def _prefetch(self, b: Builder, table: Table, place: Word, width: int) -> None:
+    def _prefetch(self, b: Builder, table: TypedTable, place: Word, width: int) -> None:
         b.call(routines.prefetch_entry, table.address, b.load(place, width - 1))
 
     def _looking_ahead(
@@ -255,7 +255,11 @@ class KeyedStage(Stage):
                 c.sites[site] = b.new_block()
             b.block = block
             stop = (
-                c.sites[site] if site else no_room if block is full else c.bail("is not compiled")
+                c.sites[site]
+                if site
+                else no_room
+                if block is full
+                else c.side_exit("is not compiled")
             )
             b.branch(b.test("eq", b.get(count), 0), stop, looked)
         return bool(finishes)
@@ -263,9 +267,7 @@ class KeyedStage(Stage):
     def _key_of(self, k: Kernel, number: int, record: Record) -> Value:
         if not (selector := self.link.key_selectors.get(number)):
             return record.key
-        k.c.flatten_into_memory(
-            record.value, k.c.shape_of(record.value)
-        )  # so that it cannot change
+        k.c.flatten_into_memory(record.value, k.c.type_of(record.value))  # so that it cannot change
         return k.c.call(Known(selector.get_key), record.value)
 
     # Running
@@ -284,7 +286,7 @@ class KeyedStage(Stage):
 
     @cached_property
     def _has_pure_keys(self) -> bool:
-        classes = set().union(*(shapes.classes_in(each.value) for each in self.inputs.values()))
+        classes = set().union(*(types.classes_in(each.value) for each in self.inputs.values()))
         return not analyse(entry_points_in([*self.link.key_selectors.values()]), classes).first
 
     def run(self, kernel: Kernel, at: int, end: int) -> Generator[None, None, int]:
@@ -296,21 +298,26 @@ class KeyedStage(Stage):
                 return at
             self.arena.renew(4 * size)
 
-    def _retire_if_overdrawn(self) -> None:
+    def _deoptimise_if_overdrawn(self) -> None:
         for kernel in self.kernels.values():
-            overhead, bails = kernel.c.overhead, zip(kernel.sites, kernel.bails, strict=True)
-            for site, count in bails if overhead.is_overdrawn else ():
+            overhead, side_exits = (
+                kernel.c.overhead,
+                zip(kernel.sites, kernel.side_exits, strict=True),
+            )
+            for site, count in side_exits if overhead.is_overdrawn else ():
                 if count and site.reason in overhead.reasons:
                     file = os.path.basename(site.file)
-                    self._retire_for_good(site.reason + (file and f" ({file}, line {site.line})"))
+                    self._deoptimise_for_good(
+                        site.reason + (file and f" ({file}, line {site.line})")
+                    )
 
-    def _retire_for_good(self, reason: str) -> None:
-        self.shapes["impossible"] = NEVER
-        self.retire(reason)
+    def _deoptimise_for_good(self, reason: str) -> None:
+        self.types["impossible"] = NEVER
+        self.deoptimise(reason)
 
     def prepare(self) -> None:
         frame = self.frame.values
-        frame[WATERMARK] = max(min(self.operator.watermark, shapes.MAX_INT), shapes.MIN_INT)
+        frame[WATERMARK] = max(min(self.operator.watermark, types.MAX_INT), types.MIN_INT)
         frame[NOW] = self.operator.clock.now_ms()
 
     def conclude(self) -> None:
@@ -325,19 +332,19 @@ class KeyedStage(Stage):
 
     def in_interpreter(self, call: Work) -> Work:
         yield from super().in_interpreter(call)
-        self._retire_if_overdrawn()
+        self._deoptimise_if_overdrawn()
         for table in self.tables:
             if table.outgrown:
                 yield from self.drain()
                 table.outgrown.clear()
 
     def lend(self, key: Any, timestamp: int | None) -> None:
-        self._retire_if_overdrawn()  # which spares a loan that may be large
-        if self.retirement:
+        self._deoptimise_if_overdrawn()  # which spares a loan that may be large
+        if self.deoptimised:
             return
         found = [(table, each, table.find(each)) for table, each in self.borrowed(key, timestamp)]
         if any(entry is None for _, _, entry in found):
-            self.retire_for({}, key)
+            self.deoptimise_for({}, key)
             return
         self._lent = [(table, each, entry) for table, each, entry in found if entry]
         for table, _, entry in self._lent:
@@ -345,7 +352,7 @@ class KeyedStage(Stage):
         self.reindex()
 
     def reclaim(self) -> None:
-        if self.retirement or not self.has_state:
+        if self.deoptimised or not self.has_state:
             return
         held, lent, self._lent = self.collect(), self._lent, []
         returned = {t: dict(zip(*held[t], strict=True)) for t in {each[0] for each in lent}}
@@ -359,24 +366,26 @@ class KeyedStage(Stage):
         ):
             self.forget()
         else:
-            self.retire_for(held)
+            self.deoptimise_for(held)
             return
         size = sum(table.stored_bytes for table in self.tables) - before
         if lent and not self.lending.can_afford(size, len(lent), self.calls):
-            self._retire_for_good("keeps too much for each key to lend it to interpreted calls")
+            self._deoptimise_for_good("keeps too much for each key to lend it to interpreted calls")
 
-    def retire_for(self, held: Held, *keys: Any) -> None:
+    def deoptimise_for(self, held: Held, *keys: Any) -> None:
         try:
             self.widen_for("key", keys)
             self.learn(held)
-            self.retire("keeps a key or a value of a new type")
-        except (Outside, shapes.Unshapely) as error:
-            self._retire_for_good(str(error) if isinstance(error, Outside) else f"keeps {error}")
+            self.deoptimise("keeps a key or a value of a new type")
+        except (NotCompilable, types.NoNativeType) as error:
+            self._deoptimise_for_good(
+                str(error) if isinstance(error, NotCompilable) else f"keeps {error}"
+            )
 
-    def retire(self, reason: str) -> None:
-        if self.retirement:
+    def deoptimise(self, reason: str) -> None:
+        if self.deoptimised:
             return
-        self.retirement, newer = reason, self.collect()
+        self.deoptimised, newer = reason, self.collect()
         self.forget()
         for table in self.tables:
             entries: dict[Any, Any] = {}
@@ -391,7 +400,7 @@ class KeyedStage(Stage):
         operator = self.operator
         if isinstance(event, Watermark) and event.timestamp > operator.watermark and self.has_state:
             if operator.context.job.batch_mode:
-                self.retire("its input has ended")
+                self.deoptimise("its input has ended")
             elif self.check():
                 yield from self.on_watermark(min(event.timestamp, MAX_TIMESTAMP))
                 yield from self.drain()
@@ -399,10 +408,10 @@ class KeyedStage(Stage):
     def on_watermark(self, watermark: int) -> Work:
         return iter(())
 
-    def due_at_for(self, table: Table) -> float:
+    def due_at_for(self, table: TypedTable) -> float:
         """As `TimedOperator.due_at`."""
         operator = self.operator
-        is_still = self.retirement or operator.closed or operator.context.job.batch_mode
+        is_still = self.deoptimised or operator.closed or operator.context.job.batch_mode
         if is_still or (earliest := table.earliest()) is None:
             return float("inf")
         wait = (earliest + 1 - operator.clock.now_ms()) / 1000

@@ -8,27 +8,37 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.compiler import dicts, iteration, lists
-from headrace._engine.native.compiler.values import NONE, Items, Known, Lazy, Outside, Scalar, Value
+from headrace._engine.native.compiler.values import (
+    NONE,
+    Items,
+    Known,
+    Lazy,
+    NotCompilable,
+    Scalar,
+    Value,
+)
 from headrace._engine.native.library import journal, maps
-from headrace._engine.native.shapes import INT, NEVER, Shape
 from headrace._engine.native.stages.kernel import Kernel
-from headrace._engine.native.stages.table import Table
+from headrace._engine.native.stages.table import TypedTable
+from headrace._engine.native.types import INT, NEVER, Type
 from headrace._engine.state.handles import MapView
 
 if TYPE_CHECKING:
     from headrace._engine.native.stages.keyed import KeyedStage
 
 Cell = tuple[list[tuple[int, Any, Any]], int]
-_WORDS = shapes.tuple_of(INT, INT, INT, INT)
+_WORDS = types.tuple_of(INT, INT, INT, INT)
 _MAX_KEY_WORDS = 62
 
 
-def cell_shape(stage: "KeyedStage", name: str) -> Shape:
-    item = shapes.tuple_of(INT, stage.shape(f"keys of {name}"), stage.shape(f"state {name}"))
-    return shapes.tuple_of(shapes.list_of(item), INT)
+def cell_type(stage: "KeyedStage", name: str) -> Type:
+    item = types.tuple_of(
+        INT, stage.type_named(f"keys of {name}"), stage.type_named(f"state {name}")
+    )
+    return types.tuple_of(types.list_of(item), INT)
 
 
 def as_cell(entries: dict[Any, Any]) -> Cell:
@@ -46,14 +56,17 @@ def learn(stage: "KeyedStage", name: str, cells: Sequence[Cell]) -> None:
 
 class MapCell:
     def __init__(
-        self, stage: "KeyedStage", k: Kernel, table: Table, name: str, words: Sequence[Word]
+        self, stage: "KeyedStage", k: Kernel, table: TypedTable, name: str, words: Sequence[Word]
     ) -> None:
         self._stage, self._k, self._table, self._name = stage, k, table, name
-        self._key, self._value = stage.shape(f"keys of {name}"), stage.shape(f"state {name}")
+        self._key, self._value = (
+            stage.type_named(f"keys of {name}"),
+            stage.type_named(f"state {name}"),
+        )
         if self._key.width > _MAX_KEY_WORDS:
-            raise Outside("has a map state with very long keys")
+            raise NotCompilable("has a map state with very long keys")
         self._size = (1 + self._key.width + self._value.width) * WORD
-        strings = sum(1 << first for first, _ in shapes.pointers(self._key))
+        strings = sum(1 << first for first, _ in types.pointers(self._key))
         self._layout = self._size, self._key.width, strings
         self._set(*words)
         b, (start, count, room, live) = k.b, words
@@ -76,7 +89,7 @@ class MapCell:
             ),
             "remove": self._remove,
             "clear": lambda: self._set(0, 0, 0, 0),
-            "items": partial(self._view, lambda *pair: Items(shapes.TUPLE, pair)),
+            "items": partial(self._view, lambda *pair: Items(types.TUPLE, pair)),
             "keys": partial(self._view, lambda key, _: key),
             "values": partial(self._view, lambda _, value: value),
         }
@@ -93,7 +106,7 @@ class MapCell:
 
     def _set(self, *words: Word) -> None:
         scalars = tuple(Scalar(INT, (word,)) for word in words)
-        self._k.c.env.places[self, self._name] = Items(shapes.TUPLE, scalars)
+        self._k.c.env.places[self, self._name] = Items(types.TUPLE, scalars)
 
     def _move(self) -> None:
         b, table, (start, count, _, live) = self._k.b, self._table, self._words()
@@ -103,7 +116,7 @@ class MapCell:
 
     def _find(self, key: Value) -> Word:
         c, (start, _, room, _) = self._k.c, self._words()
-        if self._stage.widen(f"keys of {self._name}", c.shape_of(key)) or self._value is NEVER:
+        if self._stage.widen(f"keys of {self._name}", c.type_of(key)) or self._value is NEVER:
             return 0
         return c.b.call(
             maps.find, start, room, *self._layout, c.on_stack(c.flatten(key, self._key))
@@ -155,7 +168,7 @@ class MapCell:
     def _view(self, part: Callable[[Value, Value], Value]) -> Value:
         """Of a copy, as in the interpreter, so the map may change while it is gone through."""
         b, c, (start, count, _, _) = self._k.b, self._k.c, self._words()
-        items, pair = c.a_list(()), shapes.tuple_of(self._key, self._value)
+        items, pair = c.a_list(()), types.tuple_of(self._key, self._value)
 
         def copy(index: Word) -> None:
             item = b.add(start, b.mul(index, self._size))

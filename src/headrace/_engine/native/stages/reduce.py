@@ -7,24 +7,24 @@ from typing import Any
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
-from headrace._engine.native.shapes import Shape
 from headrace._engine.native.stages.kernel import Kernel, Record
 from headrace._engine.native.stages.keyed import Held, KeyedStage
 from headrace._engine.native.stages.stage import Setting
-from headrace._engine.native.stages.table import Entries, Table
+from headrace._engine.native.stages.table import Entries, TypedTable
+from headrace._engine.native.types import Type
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.reduce import REDUCED_STATE
 from headrace._engine.state.tables import Tables
 
 
 class ReduceStage(KeyedStage):
-    def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
+    def __init__(self, setting: Setting, link: Link, known: dict[str, Type]) -> None:
         super().__init__(setting, link, known)
         self._table = self.new_table(False)
         self._entries = self.operator.tables.table(REDUCED_STATE).entries
 
     def lay_out(self) -> None:
-        self._table.lay_out(self.shape("key"), self.shape("total"))
+        self._table.lay_out(self.type_named("key"), self.type_named("total"))
 
     def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
         b, c, table = k.b, k.c, self._table
@@ -55,11 +55,11 @@ class ReduceStage(KeyedStage):
     def forget(self) -> None:
         self._entries.clear()
 
-    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
         target.table(REDUCED_STATE).entries.update(zip(*entries, strict=True))
 
-    def state_names(self, table: Table) -> Iterable[str]:
+    def state_names(self, table: TypedTable) -> Iterable[str]:
         return [REDUCED_STATE]
 
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[Table, Any]]:
+    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[TypedTable, Any]]:
         return [(self._table, key)]

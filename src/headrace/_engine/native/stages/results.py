@@ -8,7 +8,7 @@ from headrace._engine.core.results import is_one_record, may_return_a_record
 from headrace._engine.core.time_units import SECONDS, WRONG_UNITS
 from headrace._engine.native.compiler import arithmetic
 from headrace._engine.native.compiler.context import Compiler
-from headrace._engine.native.compiler.values import Choice, Items, Known, Outside, Value
+from headrace._engine.native.compiler.values import Choice, Items, Known, NotCompilable, Value
 from headrace._engine.operators.timed import TimedOperator
 
 
@@ -16,10 +16,10 @@ def expect_records(c: Compiler, function: object, results: Value) -> None:
     if not may_return_a_record(function):
         return
     if inspect.isgeneratorfunction(function) and hasattr(function, "__code__"):
-        raise Outside("both yields and returns a value")
+        raise NotCompilable("both yields and returns a value")
     kind = c.class_of(results)
     if is_one_record(kind, _item_kinds(c, results) if kind is tuple else ()):
-        raise Outside("returns one record where it should yield it")
+        raise NotCompilable("returns one record where it should yield it")
 
 
 def _item_kinds(c: Compiler, value: Value) -> Iterator[type]:
@@ -34,7 +34,7 @@ def expect_decision(c: Compiler, result: Value) -> None:
     """What a filter returns."""
     options = result.options if isinstance(result, Choice) else [result]
     if any(c.class_of(each) is GeneratorType for each in options):
-        raise Outside("returns a generator where it should decide")
+        raise NotCompilable("returns a generator where it should decide")
 
 
 def timer_time(c: Compiler, operator: object, time: Value) -> Value:

@@ -14,19 +14,19 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.backend.machine import compiled
 from headrace._engine.native.backend.memory import words_at
-from headrace._engine.native.compiler.values import NO, Outside, Scalar, Value
+from headrace._engine.native.compiler.values import NO, NotCompilable, Scalar, Value
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
-from headrace._engine.native.shapes import INT, MIN_INT, Shape
 from headrace._engine.native.stages.kernel import WATERMARK, Kernel, Record
 from headrace._engine.native.stages.keyed import Held
 from headrace._engine.native.stages.stage import Setting
-from headrace._engine.native.stages.table import Entries, Table, write_keep
+from headrace._engine.native.stages.table import Entries, TypedTable, write_keep
 from headrace._engine.native.stages.windows import WindowStage
+from headrace._engine.native.types import INT, MIN_INT, Type
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.window import OPEN_WINDOWS_STATE
 from headrace._engine.operators.window_contents import AllRecords, Reduced
@@ -43,18 +43,18 @@ _FREE_STEPS, _BYTES_PER_STEP = 64, 256
 class SessionStage(WindowStage):
     snapshots_in_parts = False  # the list of a key's sessions must be whole
 
-    def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
+    def __init__(self, setting: Setting, link: Link, known: dict[str, Type]) -> None:
         super().__init__(setting, link, known)
         self._latest = self.new_table(False)
         self._unlent: dict[Any, int] = {}
         """During an interpreted call: for its key, the link to the sessions that stay here."""
         self._gap: int = self.assigner._gap_ms
         if self.windows.lateness_ms or self._gap > 2**60:
-            raise Outside("has sessions that allow lateness")
+            raise NotCompilable("has sessions that allow lateness")
 
     def lay_out(self) -> None:
-        self.table.lay_out(self.shape("key"), shapes.tuple_of(INT, INT, self.contents_shape))
-        self._latest.lay_out(self.shape("key"), INT)
+        self.table.lay_out(self.type_named("key"), types.tuple_of(INT, INT, self.contents_type))
+        self._latest.lay_out(self.type_named("key"), INT)
 
     def window_words(self, k: Kernel, entry: Word, last: Word) -> tuple[Word, int]:
         return k.b.load(entry, self.table.first_value + _START), self.table.first_value + _CONTENTS
@@ -173,7 +173,7 @@ class SessionStage(WindowStage):
 
     def _stored(self, k: Kernel, entry: Word) -> list[Word]:
         return list(
-            k.b.load_all(entry, self.contents_shape.width, self.table.first_value + _CONTENTS)
+            k.b.load_all(entry, self.contents_type.width, self.table.first_value + _CONTENTS)
         )
 
     def _merged(self, k: Kernel, first: Word, second: Word) -> Value:
@@ -181,15 +181,14 @@ class SessionStage(WindowStage):
         if isinstance(contents, AllRecords):
             k.c.give_up("merges two sessions")
         parts = (
-            k.c.unflatten(self.contents_shape, iter(self._stored(k, e)), [])
-            for e in (first, second)
+            k.c.unflatten(self.contents_type, iter(self._stored(k, e)), []) for e in (first, second)
         )
         function = contents.functions[0]
         return k.call(function.reduce if isinstance(contents, Reduced) else function.merge, *parts)
 
     def make_room(self, status: int, retries: int) -> bool:
         if status == self._latest.status and (earliest := self.table.earliest()) != MIN_INT:
-            fired = shapes.MAX_INT if earliest is None else earliest - 1
+            fired = types.MAX_INT if earliest is None else earliest - 1
             compiled(routines.expire)(self._latest.address, self._latest.first_value, fired)
         return super().make_room(status, retries)
 
@@ -198,7 +197,7 @@ class SessionStage(WindowStage):
     def learn(self, held: Held) -> None:
         keys, values = held.get(self.table, ([], []))
         self.widen_for("key", (key for key, _ in keys))
-        shapes.shape_of(
+        types.type_of(
             [
                 time
                 for (_, last), value in zip(keys, values, strict=True)
@@ -209,7 +208,7 @@ class SessionStage(WindowStage):
 
     def write(self) -> None:
         if any(window.end - window.start < self._gap for _, window, _ in self.open_windows(None)):
-            raise Outside("has restored sessions with a shorter gap")
+            raise NotCompilable("has restored sessions with a shorter gap")
         super().write()
 
     def collect(self, most: int | None = None) -> Held:
@@ -224,7 +223,7 @@ class SessionStage(WindowStage):
         ]
         return {self.table: (keys, values), self._latest: (list(latest), list(latest.values()))}
 
-    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
         if table is self.table:
             pairs = zip(*entries, strict=True)
             windows = [
@@ -236,10 +235,10 @@ class SessionStage(WindowStage):
             for key, window, _ in windows:
                 insort(lists.setdefault(key, []), window, key=attrgetter("start"))
 
-    def state_names(self, table: Table) -> Iterable[str]:
+    def state_names(self, table: TypedTable) -> Iterable[str]:
         return [*super().state_names(table), OPEN_WINDOWS_STATE] if table is self.table else []
 
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterator[tuple[Table, Any]]:
+    def borrowed(self, key: Any, timestamp: int | None) -> Iterator[tuple[TypedTable, Any]]:
         """The sessions that end before the record's time cannot change, so they stay."""
         yield self._latest, key
         entry = self._latest.find(key)
@@ -257,7 +256,7 @@ class SessionStage(WindowStage):
         super().reclaim()
         self._unlent = {}
 
-    def has_moved(self, table: Table, entry: int, value: Any) -> bool:
+    def has_moved(self, table: TypedTable, entry: int, value: Any) -> bool:
         return table is self.table and words_at(entry)[table.first_value + _START] != value[_START]
 
 

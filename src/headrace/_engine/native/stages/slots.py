@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterable
 from datetime import date
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.backend.memory import Region
 from headrace._engine.native.compiler import arithmetic
@@ -44,6 +44,6 @@ def _slot(c: Compiler, key: Value) -> Value:
             word = b.call(text.crc32, *c.string(each, cls))
         else:
             word = b.add(c.words(each, cls)[0], date(1970, 1, 1).toordinal() if cls is date else 0)
-        return Scalar(shapes.INT, (arithmetic.floor_divmod(c, word, SLOTS)[1],))
+        return Scalar(types.INT, (arithmetic.floor_divmod(c, word, SLOTS)[1],))
 
     return c.split(key, of)

@@ -7,16 +7,16 @@ from functools import cache
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Builder, Word
 from headrace._engine.native.backend.machine import Program
 from headrace._engine.native.backend.memory import Region, scattered
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.library.tables import KEY, MARK
-from headrace._engine.native.shapes import Shape
 from headrace._engine.native.stages.slots import BySlot
-from headrace._engine.native.stages.table import Copy, Entries, Table
+from headrace._engine.native.stages.table import Copy, Entries, TypedTable
+from headrace._engine.native.types import Type
 from headrace._engine.state.key_groups import groups_by_slot
 from headrace._engine.state.tables import Declaration, Frozen, HeapTables
 
@@ -32,7 +32,7 @@ class FrozenNative:
     def __init__(
         self,
         stage: "KeyedStage",
-        copies: dict[Table, Copy],
+        copies: dict[TypedTable, Copy],
         declarations: dict[str, Declaration],
         interpreted: Frozen,
     ) -> None:
@@ -54,7 +54,7 @@ class FrozenNative:
                     yield group, self._block(table, slices)
         yield from self._interpreted.blocks()
 
-    def _block(self, table: Table, slices: Iterable[Entries]) -> bytes:
+    def _block(self, table: TypedTable, slices: Iterable[Entries]) -> bytes:
         serializer = self._context.job.serializer
         scratch = HeapTables(self._context.key_groups, serializer)
         scratch.declarations = self._declarations
@@ -75,12 +75,12 @@ class FrozenNative:
 
 
 @cache
-def _is_plain(*parts: Shape) -> bool:
-    def is_plain(shape: Any) -> bool:
-        inner = [shape.item] if isinstance(shape, shapes.ListOf) else getattr(shape, "items", ())
-        return (shape is shapes.MISSING or shape.cls.__module__ == "builtins") and _is_plain(*inner)
+def _is_plain(*parts: Type) -> bool:
+    def is_plain(type_: Any) -> bool:
+        inner = [type_.item] if isinstance(type_, types.ListOf) else getattr(type_, "items", ())
+        return (type_ is types.MISSING or type_.cls.__module__ == "builtins") and _is_plain(*inner)
 
-    return all(is_plain(each) for part in parts for each in shapes.alternatives(part))
+    return all(is_plain(each) for part in parts for each in types.alternatives(part))
 
 
 def _sort(copy: Copy, ends: "array[int]", out: Region) -> Iterator[None]:
@@ -97,7 +97,7 @@ def _sort(copy: Copy, ends: "array[int]", out: Region) -> Iterator[None]:
 
 
 @cache
-def _sorters(key: Shape, stride: int, key_groups: int) -> tuple[Callable[..., int], ...]:
+def _sorters(key: Type, stride: int, key_groups: int) -> tuple[Callable[..., int], ...]:
     """One counts the entries of each group, and notes the group in the entry. One moves them."""
     groups = BySlot(groups_by_slot(key_groups))
 

@@ -18,11 +18,11 @@ from headrace._engine.native.backend.memory import Arena, Words
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.context import JsonSite
 from headrace._engine.native.compiler.paths import Site
-from headrace._engine.native.compiler.values import Outside
+from headrace._engine.native.compiler.values import NotCompilable
 from headrace._engine.native.rows import Columns, Rows
-from headrace._engine.native.shapes import Shape
 from headrace._engine.native.stages.kernel import DONE, FIRST_SITE, NO_ROOM, STATUS, Kernel
 from headrace._engine.native.stages.stream import Stream, Work
+from headrace._engine.native.types import Type
 
 _ARENA_BYTES = 4 << 20
 _MAX_PASSES = 8
@@ -40,7 +40,7 @@ class Setting:
     streams: dict[OutputTag | None, Stream]
     declared: dict[OutputTag | None, TypeInformation | None]
     assumptions: Assumptions
-    json_shapes: dict[JsonSite, Shape]
+    json_types: dict[JsonSite, Type]
     interpret: Callable[[Batch, int, int, int], Work]
     row_caller: Callable[[Columns, int], Callable[[int], Work]]
     """Gives what has the interpreter run the row at an address, for one input."""
@@ -55,7 +55,7 @@ class Stage:
 
     def __init__(self, setting: Setting) -> None:
         self.inputs, self.streams, self.declared = setting.inputs, setting.streams, setting.declared
-        self.assumptions, self.json_shapes = setting.assumptions, setting.json_shapes
+        self.assumptions, self.json_types = setting.assumptions, setting.json_types
         self._interpret = setting.interpret
         self._row_caller = cache(lambda number: setting.row_caller(self.inputs[number], number))
         self.arena = Arena(_ARENA_BYTES)
@@ -64,16 +64,16 @@ class Stage:
         self.has_widened = False
         self.keeps_order = False
         """Whether its effects must stay in order with those of an operator that follows."""
-        self.retirement: str | None = None
+        self.deoptimised: str | None = None
         """Why the interpreter has taken it back."""
         self.calls = self.interpreted = 0
-        self.bail_seconds = 0.0
+        self.side_exit_seconds = 0.0
 
     @property
-    def bails(self) -> Counter[Site]:
+    def side_exits(self) -> Counter[Site]:
         counts = Counter[Site]()
         for kernel in self.kernels.values():
-            for site, count in zip(kernel.sites, kernel.bails, strict=True):
+            for site, count in zip(kernel.sites, kernel.side_exits, strict=True):
                 counts[site] += count
         return +counts
 
@@ -87,7 +87,7 @@ class Stage:
             if not self.has_widened:
                 break
         else:
-            raise Outside("has values whose types keep changing")
+            raise NotCompilable("has values whose types keep changing")
         self._texts = {kernel.b: kernel.text() for kernel in self.kernels.values()}
         entries = [self.kernels[each] for each in self.inputs]
         if not any(kernel.finishes for kernel in entries):
@@ -119,16 +119,16 @@ class Stage:
 
     def check(self) -> bool:
         """Whether native code may run now."""
-        if not self.retirement and not self.assumptions.hold():
-            self.retire("reads a global, an attribute or a constant that has changed")
-        return not self.retirement
+        if not self.deoptimised and not self.assumptions.hold():
+            self.deoptimise("reads a global, an attribute or a constant that has changed")
+        return not self.deoptimised
 
     def push(self, rows: Rows, number: int = 0) -> Work:
         kernel, stride = self.kernels[number], rows.stride
         at, end = rows.address, rows.address + rows.size * stride
         self.calls += rows.size
         self.check()
-        while at < end and not self.retirement:
+        while at < end and not self.deoptimised:
             at = yield from self.run(kernel, at, end)
             if at < end:
                 yield from self.in_interpreter(self._row_caller(number)(at))
@@ -151,7 +151,7 @@ class Stage:
             if status == DONE:
                 return at
             if status >= FIRST_SITE:
-                kernel.bails[status - FIRST_SITE] += 1
+                kernel.side_exits[status - FIRST_SITE] += 1
                 return at
             retries = retries + 1 if at == before else 0
             if status == NO_ROOM and retries > 1:
@@ -178,7 +178,7 @@ class Stage:
     def interpret(self, batch: Batch, number: int = 0) -> Work:
         start = 0
         while start < len(batch):
-            stop = len(batch) if self.retirement and not self.keeps_order else start + 1
+            stop = len(batch) if self.deoptimised and not self.keeps_order else start + 1
             yield from self.in_interpreter(self._interpret(batch, number, start, stop))
             start = stop
         yield from self.drain()
@@ -191,9 +191,9 @@ class Stage:
         yield from call
         if self.lends:
             self.reclaim()
-        self.check()  # the survey does not see every way in which a constant can change
+        self.check()  # the effect analysis does not see every way in which a constant can change
         self.interpreted += 1
-        self.bail_seconds += time.perf_counter() - began
+        self.side_exit_seconds += time.perf_counter() - began
         for stream in self.streams.values():
             if stream.values:
                 yield from stream.settle()
@@ -206,8 +206,8 @@ class Stage:
     def reclaim(self) -> None:
         pass
 
-    def retire(self, reason: str) -> None:
-        self.retirement = self.retirement or reason
+    def deoptimise(self, reason: str) -> None:
+        self.deoptimised = self.deoptimised or reason
 
     def before_event(self, event: OperatorEvent) -> Work:
         """Do what the operator would, if it had its state. It gets the event afterwards."""

@@ -10,7 +10,7 @@ from headrace._engine.native.backend.memory import Arena, Region, Words
 from headrace._engine.native.descriptors import unbox_all
 from headrace._engine.native.library import objects
 from headrace._engine.native.rows import Columns, Rows
-from headrace._engine.native.shapes import INT, MISSING, NONE
+from headrace._engine.native.types import INT, MISSING, NONE
 from headrace._engine.operators.probes import Tally
 from headrace._engine.state.copying import isolate
 
@@ -93,14 +93,14 @@ class Stream:
     def _unbox(self, batch: Batch, start: int, stop: int, out: int) -> tuple[int, int]:
         outcome, first = objects.FITS, out
         given = batch.values, batch.timestamps, batch.keys
-        for shape, items, absent in zip(self.columns, given, (None, NONE, MISSING), strict=True):
-            if items is None and shape is not absent:
+        for type_, items, absent in zip(self.columns, given, (None, NONE, MISSING), strict=True):
+            if items is None and type_ is not absent:
                 items = [None if absent is NONE else objects.ABSENT] * stop
             if items is not None:
-                reached, why = unbox_all(shape, items, start, stop, out, self._stride, self._arena)
+                reached, why = unbox_all(type_, items, start, stop, out, self._stride, self._arena)
                 if reached < stop:
                     stop, outcome = reached, why
-            out += shape.width * WORD
+            out += type_.width * WORD
         origins = batch.origins or [NO_ORIGIN] * stop
         if isinstance(origins, list):
             unbox_all(INT, origins, start, stop, out, self._stride, self._arena)

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.machine import Program, compiled
 from headrace._engine.native.backend.memory import Arena, Region, Words, scattered, words_at
-from headrace._engine.native.compiler.values import Outside
+from headrace._engine.native.compiler.values import NotCompilable
 from headrace._engine.native.descriptors import box_all, descriptor, packed
 from headrace._engine.native.library import objects, tables, text
 from headrace._engine.native.library.tables import KEY, MARK
-from headrace._engine.native.shapes import INT, MAX_INT, Shape
+from headrace._engine.native.types import INT, MAX_INT, Type
 
 Entries = tuple[list[Any], list[Any]]
 """Keys and their values. In a timed table a key is a pair of the record's key and a time."""
@@ -31,32 +31,32 @@ _NEARLY_FULL = 64
 """A call may ask for several entries at once, so they may run out while so many are left."""
 
 
-def check_key_shape(shape: Shape) -> None:
+def check_key_type(type_: Type) -> None:
     """Keys that are equal in Python must have equal words."""
-    found = shapes.alternatives(shape)
-    tuples = [each for each in found if isinstance(each, shapes.Struct)]
+    found = types.alternatives(type_)
+    tuples = [each for each in found if isinstance(each, types.Struct)]
     lengths = [len(each.items) for each in tuples]
     for each in found:
         cls: type = each.cls  # type: ignore[attr-defined]
-        is_plain = cls in (int, bool, str, bytes, date, type(None), tuple) or shapes.is_named_tuple(
+        is_plain = cls in (int, bool, str, bytes, date, type(None), tuple) or types.is_named_tuple(
             cls
         )
-        if not (is_plain and shapes.hashes_plainly(cls)):
-            raise Outside(f"has keys that hold a {cls.__name__}")
-    if (INT in found and shapes.BOOL in found) or len(set(lengths)) < len(lengths):
-        raise Outside("has keys of different types that may be equal")
+        if not (is_plain and types.hashes_plainly(cls)):
+            raise NotCompilable(f"has keys that hold a {cls.__name__}")
+    if (INT in found and types.BOOL in found) or len(set(lengths)) < len(lengths):
+        raise NotCompilable("has keys of different types that may be equal")
     for each in tuples:
         for item in each.items:
-            check_key_shape(item)
+            check_key_type(item)
 
 
 def write_keep(
-    b: Builder, shape: Shape, words: Sequence[Word], arena: Word, no_room: Block
+    b: Builder, type_: Type, words: Sequence[Word], arena: Word, no_room: Block
 ) -> list[Word]:
     """The words, once what they refer to is in the arena."""
     kept = list(words)
-    for first, part in shapes.pointers(shape):
-        if isinstance(part, shapes.ListOf):
+    for first, part in types.pointers(type_):
+        if isinstance(part, types.ListOf):
             b.store_all(at := b.stack(3), words[first : first + 3])
             b.unless(b.test("ne", b.call(objects.keep, descriptor(part), at, arena), 0), no_room)
             kept[first : first + 3] = b.load_all(at, 3)
@@ -71,7 +71,7 @@ def _settled(wanted: int, present: int) -> int:
     return max(wanted, present if wanted > present // 8 else present // 2)
 
 
-class Table:
+class TypedTable:
     """`status` is what a kernel stops with when the table has no room."""
 
     def __init__(self, status: int, is_timed: bool) -> None:
@@ -90,17 +90,17 @@ class Table:
         self.address = self._header.address
         self._finder: Callable[..., int] | None = None
 
-    def lay_out(self, key: Shape, value: Shape) -> None:
-        self.key = shapes.tuple_of(key, INT) if self.is_timed else key
+    def lay_out(self, key: Type, value: Type) -> None:
+        self.key = types.tuple_of(key, INT) if self.is_timed else key
         self.record_key, self.value = key, value
         self.first_value = KEY + self.key.width
         self.stride = (self.first_value + value.width) * WORD
-        self._pair = shapes.tuple_of(self.key, value)
+        self._pair = types.tuple_of(self.key, value)
 
     # For kernels
 
     def write_hash(self, b: Builder, key: Sequence[Word]) -> Word:
-        strings = {first for first, _ in shapes.pointers(self.key)}
+        strings = {first for first, _ in types.pointers(self.key)}
         hashed: Word = 0
         for number, word in enumerate(key):
             if number - 1 not in strings:
@@ -114,7 +114,7 @@ class Table:
         self, b: Builder, key: Sequence[Word], hashed: Word, no_room: Block | None
     ) -> Word:
         """The entry. If there is none, an empty one is added, or without `no_room` 0 is given."""
-        table, strings = self.address, [first for first, _ in shapes.pointers(self.key)]
+        table, strings = self.address, [first for first, _ in types.pointers(self.key)]
         slot, result = b.variable(), b.variable()
         probe, other, absent, end = (b.new_block() for _ in range(4))
         b.set(slot, b.call(tables.first_slot, table, hashed))
@@ -325,7 +325,7 @@ class Table:
 class Copy(NamedTuple):
     """A table's live entries, whatever happens to the table."""
 
-    table: Table
+    table: TypedTable
     entries: Region
     count: int  # type: ignore[assignment]
     referred: Region

@@ -1,8 +1,8 @@
 """Timestamps, and the highest of them, from which the interpreter makes the watermarks."""
 
 from headrace._engine.core.clock import MIN_TIMESTAMP
-from headrace._engine.native import shapes
-from headrace._engine.native.compiler.values import NONE, Known, Outside, Scalar, Value
+from headrace._engine.native import types
+from headrace._engine.native.compiler.values import NONE, Known, NotCompilable, Scalar, Value
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.kernel import COUNT, NOW, Kernel, Record
 from headrace._engine.native.stages.results import whole_time
@@ -17,7 +17,7 @@ class TimestampStage(Stage):
     def __init__(self, setting: Setting, operator: WatermarkAssigner) -> None:
         super().__init__(setting)
         if operator.strategy._new_generator:
-            raise Outside("has a watermark generator of its own")
+            raise NotCompilable("has a watermark generator of its own")
         self._operator = operator
         self._stamps = isinstance(operator, IngestionTimeAssigner)
         self._checks_unit = bool(operator.strategy._extract_timestamp) and not operator.knows_unit
@@ -33,7 +33,7 @@ class TimestampStage(Stage):
         def stamp(record: Record) -> None:
             timestamp = record.timestamp
             if self._stamps:
-                timestamp = Scalar(shapes.INT, (k.frame_word(NOW),))
+                timestamp = Scalar(types.INT, (k.frame_word(NOW),))
             elif extract:
                 previous = c.split(timestamp, lambda t: Known(MIN_TIMESTAMP) if t == NONE else t)
                 timestamp = c.split(k.call(extract, record.value, previous), whole)

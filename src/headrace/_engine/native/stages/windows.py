@@ -12,20 +12,20 @@ from typing import Any
 
 from headrace._engine.core import window_functions
 from headrace._engine.core.clock import Clock
-from headrace._engine.native import shapes
+from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.compiler import arithmetic, iteration
-from headrace._engine.native.compiler.values import Items, Known, Outside, Scalar, Value
+from headrace._engine.native.compiler.values import Items, Known, NotCompilable, Scalar, Value
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
-from headrace._engine.native.shapes import INT, Shape
 from headrace._engine.native.stages.cells import appended
 from headrace._engine.native.stages.kernel import NOW, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.keyed import FAR, Held, KeyedStage
 from headrace._engine.native.stages.lending import LendingAccount
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
-from headrace._engine.native.stages.table import Entries, Table
+from headrace._engine.native.stages.table import Entries, TypedTable
+from headrace._engine.native.types import INT, Type
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
 from headrace._engine.operators.window_contents import CONTENTS_STATE, Aggregated, AllRecords
@@ -34,7 +34,7 @@ from headrace._engine.state.tables import Tables
 from headrace._engine.windows.window import TimeWindow
 
 _MAX_WINDOWS_PER_RECORD = 1 << 14
-_WINDOW = shapes.parts_of(TimeWindow(0, 0))[0]  # type: ignore[index]
+_WINDOW = types.parts_of(TimeWindow(0, 0))[0]  # type: ignore[index]
 
 
 class _StillClock(Clock):
@@ -53,7 +53,7 @@ class WindowStage(KeyedStage):
     windows: Any
     puts_windows = True
 
-    def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
+    def __init__(self, setting: Setting, link: Link, known: dict[str, Type]) -> None:
         super().__init__(setting, link, known)
         self.windows = link.operator
         self.assigner = self.windows.assigner
@@ -63,13 +63,17 @@ class WindowStage(KeyedStage):
         self._timers_state = EVENT_TIMERS if self.in_event_time else PROCESSING_TIMERS
         self._keeps_all = isinstance(self.windows.contents, AllRecords)
         if not 0 <= self.windows.lateness_ms < FAR:
-            raise Outside("allows records to be very late")
+            raise NotCompilable("allows records to be very late")
 
     # Contents
 
     @property
-    def contents_shape(self) -> Shape:
-        return shapes.list_of(self.shape("contents")) if self._keeps_all else self.shape("contents")
+    def contents_type(self) -> Type:
+        return (
+            types.list_of(self.type_named("contents"))
+            if self._keeps_all
+            else self.type_named("contents")
+        )
 
     def learn_contents(self, contents: Iterable[Any]) -> None:
         self.widen_for(
@@ -81,9 +85,9 @@ class WindowStage(KeyedStage):
         if self._keeps_all:
             assert not isinstance(stored, Value)
             words = appended(self, k, self.table, "contents", stored or [0, 0, 0], value)
-            return Items(shapes.TUPLE, tuple(Scalar(INT, (word,)) for word in words))
+            return Items(types.TUPLE, tuple(Scalar(INT, (word,)) for word in words))
         if isinstance(stored, list):
-            stored = k.c.unflatten(self.shape("contents"), iter(stored), [])
+            stored = k.c.unflatten(self.type_named("contents"), iter(stored), [])
         function = self.windows.contents.functions[0]
         if isinstance(self.windows.contents, Aggregated):
             return k.call(function.add, value, stored or k.call(function.create_accumulator))
@@ -91,7 +95,7 @@ class WindowStage(KeyedStage):
 
     def contents_words(self, k: Kernel, contents: Value) -> list[Word]:
         if self._keeps_all:
-            return k.c.flatten(contents, shapes.tuple_of(INT, INT, INT))
+            return k.c.flatten(contents, types.tuple_of(INT, INT, INT))
         return self.kept(k, self.table, "contents", contents)
 
     def time_of(self, k: Kernel, record: Record) -> Word:
@@ -121,18 +125,18 @@ class WindowStage(KeyedStage):
         timestamp = Scalar(INT, (last,))
         if self._keeps_all:
             elements: Value = c.new_object(
-                Scalar(self.contents_shape, (*b.load_all(entry, 2, first), 0))
+                Scalar(self.contents_type, (*b.load_all(entry, 2, first), 0))
             )
         else:
-            result = c.load(self.contents_shape, entry, first)
+            result = c.load(self.contents_type, entry, first)
             if isinstance(self.windows.contents, Aggregated):
                 aggregate: Any = self.windows.contents.functions[0]
                 result = k.call(aggregate.get_result, result)
             elements = c.a_list([result])
         bounds = {"start": start, "end": b.add(last, 1)}
         window = c.a_struct(_WINDOW, (Scalar(INT, (bounds[name],)) for name in _WINDOW.names or ()))
-        c.flatten_into_memory(window, c.shape_of(window))
-        key, context = c.unflatten(self.shape("key"), iter(key_words), []), self.windows.caller
+        c.flatten_into_memory(window, c.type_of(window))
+        key, context = c.unflatten(self.type_named("key"), iter(key_words), []), self.windows.caller
         c.engine[id(context)] = {
             "window": lambda: window,
             "current_watermark": lambda: Scalar(INT, (k.frame_word(WATERMARK),)),
@@ -183,7 +187,7 @@ class WindowStage(KeyedStage):
     # The interpreter's view of the state
 
     def lend(self, key: Any, timestamp: int | None) -> None:
-        if not self.in_event_time and not self.retirement:
+        if not self.in_event_time and not self.deoptimised:
             timestamp = self._clock.now_ms()
             self.operator.clock = _StillClock(timestamp)
         super().lend(key, timestamp)
@@ -217,23 +221,23 @@ class WindowStage(KeyedStage):
             self.windows.event_timers if self.in_event_time else self.windows.processing_timers
         ).rebuild()
 
-    def state_names(self, table: Table) -> Iterable[str]:
+    def state_names(self, table: TypedTable) -> Iterable[str]:
         return CONTENTS_STATE, self._timers_state
 
 
 class AlignedStage(WindowStage):
-    def __init__(self, setting: Setting, link: Link, known: dict[str, Shape]) -> None:
+    def __init__(self, setting: Setting, link: Link, known: dict[str, Type]) -> None:
         super().__init__(setting, link, known)
         self._most = -(-self.assigner.size // self.assigner.slide)
         if (
             self._most > _MAX_WINDOWS_PER_RECORD
             or self.assigner.size + self.assigner.slide > FAR // 4
         ):
-            raise Outside("has very many windows, or very long ones")
+            raise NotCompilable("has very many windows, or very long ones")
         self.lending = LendingAccount(self._most)
 
     def lay_out(self) -> None:
-        self.table.lay_out(self.shape("key"), self.contents_shape)
+        self.table.lay_out(self.type_named("key"), self.contents_type)
 
     def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
         b, size, slide = k.b, self.assigner.size, self.assigner.slide
@@ -314,7 +318,7 @@ class AlignedStage(WindowStage):
     def learn(self, held: Held) -> None:
         for keys, contents in held.values():
             self.widen_for("key", (key for key, _ in keys))
-            shapes.shape_of([last for _, last in keys])
+            types.type_of([last for _, last in keys])
             self.learn_contents(contents)
 
     def collect(self, most: int | None = None) -> Held:
@@ -329,16 +333,16 @@ class AlignedStage(WindowStage):
             window.end - window.start != self.assigner.size
             for _, window, _ in self.open_windows(None)
         ):
-            raise Outside("has restored windows of another size")
+            raise NotCompilable("has restored windows of another size")
         super().write()
 
-    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
         size, pairs = self.assigner.size, zip(*entries, strict=True)
         self.put_windows(
             target, ((key, TimeWindow(last + 1 - size, last + 1), v) for (key, last), v in pairs)
         )
 
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[Table, Any]]:
+    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[TypedTable, Any]]:
         starts = (
             self.assigner.starts(timestamp)
             if (timestamp and timestamp > -FAR) or timestamp == 0
@@ -362,7 +366,7 @@ class PaneStage(AlignedStage):
     def forget(self) -> None:
         self.windows.drop_unfired()
 
-    def put(self, target: Tables, table: Table, entries: Entries) -> None:
+    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
         size, panes = self.assigner.size, dict[int, dict[Any, Any]]()
         is_own = target is self.operator.tables
         pane_for = self.windows.pane_for if is_own else partial(target.table, CONTENTS_STATE)
@@ -374,5 +378,5 @@ class PaneStage(AlignedStage):
     def reindex(self) -> None:
         """The operator has noted each pane as `put` made it."""
 
-    def state_names(self, table: Table) -> Iterable[str]:
+    def state_names(self, table: TypedTable) -> Iterable[str]:
         return [CONTENTS_STATE]

@@ -25,7 +25,7 @@ from headrace._engine.state.disk.store import Store
 from headrace._engine.state.handles import NO_KEY, Cursor
 from headrace._engine.state.key_groups import slot_of, slots_of
 from headrace._engine.state.serializer import PROTOCOL
-from headrace._engine.state.tables import MISSING, Table
+from headrace._engine.state.tables import MISSING, StateTable
 
 ByGroup = dict[bytes, dict[bytes, bytes]]
 
@@ -39,7 +39,7 @@ _BATCH_BYTES = 4 << 20
 _NUMBERS = frozenset({int, float, bool})
 
 
-class DiskTable(Table):
+class DiskTable(StateTable):
     def __init__(self, store: Store, name: str, pane: Any, scoped: bool) -> None:
         super().__init__()
         self.entries = cast("dict[Any, Any]", _Entries(self))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from headrace._engine.core.errors import RestoreError
+from headrace._engine.state.class_layouts import ClassLayouts
 from headrace._engine.state.disk.collection import Collection, Loads
 from headrace._engine.state.disk.database import Database
 from headrace._engine.state.disk.encoding import CATALOG_KEY, group_prefix, table_id
@@ -18,7 +19,6 @@ from headrace._engine.state.disk.table import DiskTable
 from headrace._engine.state.disk.timelines import DiskTimeline
 from headrace._engine.state.disk.timers import TimerTable
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.state.shapes import Shapes
 from headrace._engine.state.tables import MISSING, Declaration, Piece, Tables
 
 _TABLES_WEIGHED_A_BATCH = 256
@@ -44,7 +44,7 @@ class DiskTables(Tables):
     def __init__(self, key_groups: int, serializer: Serializer, home: Home) -> None:
         super().__init__(key_groups, serializer)
         self.store = Store(home, key_groups, serializer)
-        self.inherited_shapes: Shapes = {}
+        self.inherited_layouts: ClassLayouts = {}
         """Of the classes in rows that were restored without being read."""
         self.uploads: dict[str, Any] = {}
         """For the checkpoint's writer: where each of the database's files already is."""

@@ -15,7 +15,7 @@ from headrace.datastream.connectors._postgres import rows
 from headrace.datastream.connectors._postgres.changes import RETRACTIONS, Changes
 from headrace.datastream.connectors._postgres.column_types import ColumnType
 from headrace.datastream.connectors._postgres.scalars import INTEGER_BOUNDS, most_characters
-from headrace.datastream.connectors._postgres.tables import DELETE, REJECT, Table
+from headrace.datastream.connectors._postgres.tables import DELETE, REJECT, PostgresTable
 from headrace.datastream.connectors._postgres.values import column_speller
 
 # No value holds a NUL, so it stands for each backslash of our own until the values are escaped.
@@ -28,7 +28,11 @@ class CopyText(Changes):
     """The first record chooses the columns, unless the sink has."""
 
     def __init__(
-        self, table: Table, types: dict[str, ColumnType], columns: list[str] | None, key: list[str]
+        self,
+        table: PostgresTable,
+        types: dict[str, ColumnType],
+        columns: list[str] | None,
+        key: list[str],
     ) -> None:
         super().__init__()
         self.columns: list[str] = []

@@ -7,7 +7,7 @@ from typing import Any
 from headrace._engine.core.arguments import describe
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row
-from headrace.datastream.connectors._postgres.tables import Table
+from headrace.datastream.connectors._postgres.tables import PostgresTable
 from headrace.datastream.formats._fitting import places_of
 
 Values = Callable[[Any], Sequence[Any]]
@@ -24,7 +24,7 @@ def field_names(record: Any) -> list[str] | None:
     return list(names) if names and not is_numbered else None
 
 
-def columns_for(record: Any, table: Table) -> list[str]:
+def columns_for(record: Any, table: PostgresTable) -> list[str]:
     """For a sink that names none: the record's own, or else the table's in their order."""
     if names := field_names(record):
         return names

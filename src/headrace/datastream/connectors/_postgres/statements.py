@@ -29,7 +29,7 @@ from headrace.datastream.connectors._postgres.placeholders import number_placeho
 from headrace.datastream.connectors._postgres.rejects import keep_rejects, write_what_fits
 from headrace.datastream.connectors._postgres.scalars import checked_text
 from headrace.datastream.connectors._postgres.session import Connection, is_passing
-from headrace.datastream.connectors._postgres.tables import Table
+from headrace.datastream.connectors._postgres.tables import PostgresTable
 from headrace.datastream.connectors._postgres.values import column_speller, shown
 from headrace.datastream.formats._exact import datetime_at, nanos_of
 
@@ -71,10 +71,10 @@ class Bindings(Changes):
     def _look(self, connection: Connection) -> None:
         try_statement(connection, self._sql)
         binders = [_free_binder(kind) for kind in self._types]
-        tables: dict[str, Table] = {}
+        tables: dict[str, PostgresTable] = {}
         places: dict[str, int] = {}
         for place, (spelling, column) in self._outline.targets.items():
-            table = tables[spelling] = tables.get(spelling) or Table(connection, spelling)
+            table = tables[spelling] = tables.get(spelling) or PostgresTable(connection, spelling)
             name = (
                 "".join(table.all_names[column : column + 1])
                 if type(column) is int

@@ -58,7 +58,7 @@ def qualified(connection: Connection, schema: str | None, name: str) -> str:
     return Identifier(*filter(None, [schema, name])).as_string(connection)
 
 
-class Table:
+class PostgresTable:
     """A table as the server describes it. `spelling` is its name in SQL."""
 
     def __init__(self, connection: Connection, spelling: str) -> None:
@@ -98,7 +98,11 @@ class TableWriter:
     """Writes lines of COPY's text within one transaction: appends them, or with a key upserts."""
 
     def __init__(
-        self, connection: Connection, table: Table, columns: Sequence[str], key: Sequence[str]
+        self,
+        connection: Connection,
+        table: PostgresTable,
+        columns: Sequence[str],
+        key: Sequence[str],
     ) -> None:
         self._connection, self._table, self._columns, self._key = connection, table, columns, key
         self._dead_bytes = 0

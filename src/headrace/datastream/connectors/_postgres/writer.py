@@ -18,7 +18,7 @@ from headrace.datastream.connectors._postgres.rejects import (
 from headrace.datastream.connectors._postgres.session import Connection, Session
 from headrace.datastream.connectors._postgres.tables import (
     REJECT,
-    Table,
+    PostgresTable,
     TableWriter,
     has_mark,
     qualified,
@@ -39,8 +39,8 @@ class Destination(NamedTuple):
     def purpose(self) -> str:
         return f"write to the table {self.table!r}"
 
-    def look_up(self, connection: Connection) -> Table:
-        return Table(connection, qualified(connection, self.schema, self.table))
+    def look_up(self, connection: Connection) -> PostgresTable:
+        return PostgresTable(connection, qualified(connection, self.schema, self.table))
 
 
 def check(destination: Destination) -> None:
@@ -96,7 +96,7 @@ class PostgresWriter(CommittingWriter):
 
     def _write_chunks(self, connection: Connection, target: Any, chunks: Iterable[bytes]) -> None:
         schema, name, columns, key = target
-        table, writer = Table(connection, qualified(connection, schema, name)), None
+        table, writer = PostgresTable(connection, qualified(connection, schema, name)), None
         for data in chunks:
             rejects, data = _without_rejects(data)
             if data:

@@ -79,7 +79,7 @@ class Subtask:
         return own / sampled if sampled > 0 else 0
 
 
-class Picture:
+class JobView:
     def __init__(
         self, plan: JobPlan, job: Answer, situation: Situation, before: Situation | None = None
     ) -> None:

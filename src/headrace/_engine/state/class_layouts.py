@@ -9,10 +9,10 @@ from typing import Any
 
 from headrace._engine.state.serializer import SCRIPT_CLASS, Serializer
 
-Shape = list[list[str]]
+ClassLayout = list[list[str]]
 """`[name, type]` for each field, in order. An enum has its members, with their values."""
 
-Shapes = dict[str, Shape]
+ClassLayouts = dict[str, ClassLayout]
 """By `module:name`."""
 
 
@@ -40,7 +40,7 @@ def is_named_tuple(kind: type) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def shape_of(kind: Any) -> Shape:
+def layout_of(kind: Any) -> ClassLayout:
     if issubclass(kind, Enum):
         return [[name, repr(member.value)] for name, member in kind.__members__.items()]
     if dataclasses.is_dataclass(kind):
@@ -61,6 +61,6 @@ def _spelled(annotation: Any) -> str:
     return str(getattr(annotation, "__forward_arg__", annotation)).replace("typing.", "")
 
 
-def pickled_shapes(serializer: Serializer) -> Shapes:
+def pickled_layouts(serializer: Serializer) -> ClassLayouts:
     classes = serializer.pickled_classes()
-    return {name: shape_of(kind) for name, kind in classes.items() if is_users(name)}
+    return {name: layout_of(kind) for name, kind in classes.items() if is_users(name)}

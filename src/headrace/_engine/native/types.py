@@ -1,4 +1,4 @@
-"""The types of the native tier. A shape says which Python values fit it, and their layout in words.
+"""The types of the native tier. A type says which Python values fit it, and their layout in words.
 
 A union is a tag, then the words of each alternative, which are 0 for all but one. So every string
 and list lies at a fixed place, and nothing that copies or compares words needs to read a tag.
@@ -51,8 +51,8 @@ _NEVER_CALLED_BY_BUILTINS = {"__init__", "__new__", "__new_member__", "__post_in
 _NEVER_CALLED_BY_BUILTINS |= {"__annotate__", "__annotate_func__", "__init_subclass__"}
 
 
-class Unshapely(Exception):
-    """No shape fits. The argument says what the value is."""
+class NoNativeType(Exception):
+    """No type fits. The argument says what the value is."""
 
 
 class Kind(NamedTuple):
@@ -62,8 +62,8 @@ class Kind(NamedTuple):
     names: tuple[str, ...] | None = None
 
 
-class Shape:
-    """Equal shapes are one object."""
+class Type:
+    """Equal types are one object."""
 
     width: int
     has_pointers: bool
@@ -74,15 +74,15 @@ class Shape:
 
 
 @cache
-def _interned(cls: type[Shape], *arguments: Any) -> Any:
-    shape = cls(*arguments)
-    shape._arguments = arguments
-    if shape.width > _MAX_WORDS:
-        raise Unshapely(f"a value of more than {_MAX_WORDS} words")
-    return shape
+def _interned(cls: type[Type], *arguments: Any) -> Any:
+    type_ = cls(*arguments)
+    type_._arguments = arguments
+    if type_.width > _MAX_WORDS:
+        raise NoNativeType(f"a value of more than {_MAX_WORDS} words")
+    return type_
 
 
-class Atom(Shape):
+class Atom(Type):
     def __init__(self, cls: type) -> None:
         self.cls = cls
         self.has_pointers = cls in (str, bytes)
@@ -92,7 +92,7 @@ class Atom(Shape):
         return self.cls.__name__
 
 
-class Only(Shape):
+class Only(Type):
     """One object, such as None or a member of an enum."""
 
     width, has_pointers = 0, False
@@ -109,10 +109,10 @@ class Only(Shape):
         return only, (self.value,)
 
 
-class Struct(Shape):
+class Struct(Type):
     """A tuple, a Row, an object, a dict with known keys or a list of known length."""
 
-    def __init__(self, kind: Kind, items: tuple[Shape, ...]) -> None:
+    def __init__(self, kind: Kind, items: tuple[Type, ...]) -> None:
         self.kind, self.items, self.cls = kind, items, kind.cls
         self.width = sum(item.width for item in items)
         self.has_pointers = any(item.has_pointers for item in items)
@@ -122,7 +122,7 @@ class Struct(Shape):
         return f"{self.cls.__name__}({', '.join(map('{}{}'.format, labels, self.items))})"
 
 
-class ListOf(Shape):
+class ListOf(Type):
     """The items' address, their number, and how many there is room for if the list may grow.
 
     A dict whose keys vary, or a set, is a list of at most `MAX_PAIRS` pairs with another `cls`.
@@ -130,15 +130,15 @@ class ListOf(Shape):
 
     width, has_pointers = 3, True
 
-    def __init__(self, item: Shape, cls: type) -> None:
+    def __init__(self, item: Type, cls: type) -> None:
         self.item, self.cls = item, cls
 
     def __repr__(self) -> str:
         return f"{self.cls.__name__}[{self.item}]"
 
 
-class Union(Shape):
-    def __init__(self, alternatives: tuple[Shape, ...]) -> None:
+class Union(Type):
+    def __init__(self, alternatives: tuple[Type, ...]) -> None:
         self.alternatives = alternatives
         self.width = 1 + sum(each.width for each in alternatives)
         self.has_pointers = any(each.has_pointers for each in alternatives)
@@ -167,40 +167,40 @@ def only(value: Any) -> Only:
 NONE, MISSING = only(None), only(ABSENT)
 
 
-def struct(kind: Kind, items: Iterable[Shape]) -> Struct:
-    shape: Struct = _interned(Struct, kind, tuple(items))
-    return shape
+def struct(kind: Kind, items: Iterable[Type]) -> Struct:
+    type_: Struct = _interned(Struct, kind, tuple(items))
+    return type_
 
 
-def tuple_of(*items: Shape) -> Struct:
+def tuple_of(*items: Type) -> Struct:
     return struct(TUPLE, items)
 
 
-def list_of(item: Shape) -> ListOf:
+def list_of(item: Type) -> ListOf:
     return pairs_of(item, list)
 
 
-def pairs_of(pair: Shape, cls: Any) -> ListOf:
-    shape: ListOf = _interned(ListOf, pair, cls)
-    return shape
+def pairs_of(pair: Type, cls: Any) -> ListOf:
+    type_: ListOf = _interned(ListOf, pair, cls)
+    return type_
 
 
-def alternatives(shape: Shape) -> tuple[Shape, ...]:
-    return shape.alternatives if isinstance(shape, Union) else (shape,)
+def alternatives(type_: Type) -> tuple[Type, ...]:
+    return type_.alternatives if isinstance(type_, Union) else (type_,)
 
 
-def fits(narrow: Shape, wide: Shape) -> bool:
+def fits(narrow: Type, wide: Type) -> bool:
     return narrow is wide or join(narrow, wide) is wide
 
 
-def join_all(shapes: Iterable[Shape]) -> Shape:
-    joined: Shape = NEVER
-    return reduce(join, shapes, joined)
+def join_all(types: Iterable[Type]) -> Type:
+    joined: Type = NEVER
+    return reduce(join, types, joined)
 
 
 @cache
-def join(first: Shape, second: Shape) -> Shape:
-    """The narrowest shape that both fit."""
+def join(first: Type, second: Type) -> Type:
+    """The narrowest type that both fit."""
     found = list(alternatives(first))
     for new in alternatives(second):
         if new not in found:
@@ -213,9 +213,9 @@ def join(first: Shape, second: Shape) -> Shape:
     dicts = [each for each in found if getattr(each, "cls", None) is dict]
     if dicts and (len(found) > _MAX_ALTERNATIVES or ListOf in map(type, dicts)):
         found = [each for each in found if each not in dicts]
-        found.append(pairs_of(join_all(map(item_shape, dicts)), dict))
+        found.append(pairs_of(join_all(map(item_type, dicts)), dict))
     if len(found) > _MAX_ALTERNATIVES:
-        raise Unshapely("a value of too many different types")
+        raise NoNativeType("a value of too many different types")
     if len(found) == 1:
         return found[0]
     # Sorted, so that workers which met the values in another order agree.
@@ -223,7 +223,7 @@ def join(first: Shape, second: Shape) -> Shape:
     return union
 
 
-def _merged(old: Any, new: Any) -> Shape | None:
+def _merged(old: Any, new: Any) -> Type | None:
     if old.cls is not new.cls or not isinstance(old, (Struct, ListOf)):
         return None
     if isinstance(old, Struct) and isinstance(new, Struct):
@@ -232,22 +232,22 @@ def _merged(old: Any, new: Any) -> Shape | None:
         if old.cls is dict and (names := merged_names(old.kind.names, new.kind.names)):
             fewer, more = sorted([len(old.items), len(new.items)])
             if len(names) > max(more, 4 * fewer, _MANY_KEYS):  # so its keys are data, not fields
-                return pairs_of(join(item_shape(old), item_shape(new)), dict)
+                return pairs_of(join(item_type(old), item_type(new)), dict)
             ours, theirs = (dict(zip(s.kind.names or (), s.items, strict=True)) for s in (old, new))
             items = (join(ours.get(name, MISSING), theirs.get(name, MISSING)) for name in names)
             return struct(Kind(dict, names), items)
         if old.cls is not list:
             return None
-    return pairs_of(join(item_shape(old), item_shape(new)), old.cls)
+    return pairs_of(join(item_type(old), item_type(new)), old.cls)
 
 
-def item_shape(shape: Any) -> Shape:
+def item_type(type_: Any) -> Type:
     """Of a list, or of the pairs of a dict."""
-    if isinstance(shape, ListOf):
-        return shape.item
-    if shape.cls is not dict:
-        return join_all(shape.items)
-    values = join_all(s for item in shape.items for s in alternatives(item) if s is not MISSING)
+    if isinstance(type_, ListOf):
+        return type_.item
+    if type_.cls is not dict:
+        return join_all(type_.items)
+    values = join_all(s for item in type_.items for s in alternatives(item) if s is not MISSING)
     return NEVER if values is NEVER else tuple_of(STR, values)
 
 
@@ -264,15 +264,15 @@ def merged_names(first: Any, second: Any) -> tuple[str, ...] | None:
     return tuple(names)
 
 
-def pointers(shape: Shape, first: int = 0) -> Iterator[tuple[int, Shape]]:
-    """The strings and lists in a shape, each with the number of its first word."""
-    if isinstance(shape, (Struct, Union)):
-        first += isinstance(shape, Union)
-        for item in shape.items if isinstance(shape, Struct) else shape.alternatives:
+def pointers(type_: Type, first: int = 0) -> Iterator[tuple[int, Type]]:
+    """The strings and lists in a type, each with the number of its first word."""
+    if isinstance(type_, (Struct, Union)):
+        first += isinstance(type_, Union)
+        for item in type_.items if isinstance(type_, Struct) else type_.alternatives:
             yield from pointers(item, first)
             first += item.width
-    elif shape.has_pointers:
-        yield first, shape
+    elif type_.has_pointers:
+        yield first, type_
 
 
 def is_mutable(cls: type) -> bool:
@@ -280,31 +280,31 @@ def is_mutable(cls: type) -> bool:
     return not issubclass(cls, (tuple, re.Match))
 
 
-def is_unchanging(shape: Shape) -> bool:
+def is_unchanging(type_: Type) -> bool:
     """Whether it has only atoms, single objects and tuples of these."""
     return all(
         issubclass(each.cls, tuple) and all(map(is_unchanging, each.items))
         if isinstance(each, Struct)
         else not isinstance(each, ListOf)
-        for each in alternatives(shape)
+        for each in alternatives(type_)
     )
 
 
-def shapes_in(shape: Shape) -> Iterator[Shape]:
-    """The shape, and all that are part of it."""
-    yield shape
-    parts: Sequence[Shape] = getattr(shape, "items", ()) or getattr(shape, "alternatives", ())
-    for part in [shape.item] if isinstance(shape, ListOf) else parts:
-        yield from shapes_in(part)
+def types_in(type_: Type) -> Iterator[Type]:
+    """The type, and all that are part of it."""
+    yield type_
+    parts: Sequence[Type] = getattr(type_, "items", ()) or getattr(type_, "alternatives", ())
+    for part in [type_.item] if isinstance(type_, ListOf) else parts:
+        yield from types_in(part)
 
 
-def classes_in(shape: Shape) -> set[type]:
-    return {each.cls for each in shapes_in(shape) if not isinstance(each, Union)}  # type: ignore[attr-defined]
+def classes_in(type_: Type) -> set[type]:
+    return {each.cls for each in types_in(type_) if not isinstance(each, Union)}  # type: ignore[attr-defined]
 
 
-def is_plain_key(shape: Shape) -> bool:
+def is_plain_key(type_: Type) -> bool:
     """Whether a look-up by its hash finds just what a search with built-in equality does."""
-    return is_unchanging(shape) and all(map(hashes_plainly, classes_in(shape)))
+    return is_unchanging(type_) and all(map(hashes_plainly, classes_in(type_)))
 
 
 def hashes_plainly(cls: type) -> bool:
@@ -332,13 +332,13 @@ def is_named_tuple(cls: type) -> bool:
     return is_made and is_bare and is_plain and type(fields) is tuple
 
 
-def has_code(shape: Struct | Only) -> bool:
+def has_code(type_: Struct | Only) -> bool:
     """Whether a builtin that is given such an object could run the user's code."""
-    names = shape.kind.names or () if isinstance(shape, Struct) else ()
+    names = type_.kind.names or () if isinstance(type_, Struct) else ()
     return any(
         (name in names and is_descriptor(member) and type(member) not in FIELD_DESCRIPTORS)
         or (is_special(name) and name not in _NEVER_CALLED_BY_BUILTINS and _is_code(member))
-        for name, member in own_members(shape.cls)
+        for name, member in own_members(type_.cls)
     )
 
 
@@ -411,31 +411,31 @@ def parts_of(value: Any) -> tuple[Kind, list[Any]] | None:
     return None
 
 
-def shape_of(value: Any, depth: int = 0) -> Shape:
+def type_of(value: Any, depth: int = 0) -> Type:
     cls = type(value)
     if cls is int and not MIN_INT <= value <= MAX_INT:
-        raise Unshapely("an integer of more than 64 bits")
+        raise NoNativeType("an integer of more than 64 bits")
     if cls is datetime and (
         value.fold or not (value.tzinfo is None or is_fixed_offset(value.tzinfo))
     ):
-        raise Unshapely("a datetime whose time zone is not a fixed offset")
+        raise NoNativeType("a datetime whose time zone is not a fixed offset")
     if cls in ATOMS:
         return ATOMS[cls]
     if value is None or value is ABSENT or issubclass(cls, (Enum, OutputTag)):
         return only(value)
     if depth < _MAX_DEPTH and (parts := parts_of(value)):
         if cls is list and len(value) > _MAX_FIXED_LIST:
-            return list_of(join_all(dict.fromkeys(shape_of(item, depth + 1) for item in value)))
-        return struct(parts[0], [shape_of(item, depth + 1) for item in parts[1]])
+            return list_of(join_all(dict.fromkeys(type_of(item, depth + 1) for item in value)))
+        return struct(parts[0], [type_of(item, depth + 1) for item in parts[1]])
     if depth < _MAX_DEPTH and cls in DICTS:
-        pairs = dict.fromkeys(shape_of(pair, depth + 1) for pair in listed_pairs(value))
+        pairs = dict.fromkeys(type_of(pair, depth + 1) for pair in listed_pairs(value))
         return pairs_of(join_all(pairs), cls)
-    raise Unshapely(f"a {cls.__name__}")
+    raise NoNativeType(f"a {cls.__name__}")
 
 
 def listed_pairs(mapping: Any) -> list[tuple[Any, Any]]:
     if len(mapping) > MAX_PAIRS:
-        raise Unshapely(f"a dict of more than {MAX_PAIRS} keys")
+        raise NoNativeType(f"a dict of more than {MAX_PAIRS} keys")
     if getattr(mapping, "default_factory", int) is not int or getattr(mapping, "__dict__", None):
-        raise Unshapely(f"a {type(mapping).__name__}")
+        raise NoNativeType(f"a {type(mapping).__name__}")
     return list(mapping.items())

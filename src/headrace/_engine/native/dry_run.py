@@ -13,13 +13,13 @@ from headrace._engine.core.elements import Batch, OperatorEvent, SplitsAdded, Wa
 from headrace._engine.effects.analysis import analyse, user_code_in
 from headrace._engine.effects.nodes import classes_within
 from headrace._engine.effects.summary import Effect
-from headrace._engine.native import planning, shapes
+from headrace._engine.native import planning, types
 from headrace._engine.native.chain import NativeChain, SamplingChain
 from headrace._engine.native.compiler import json_values
-from headrace._engine.native.compiler.declared import declared_shape
+from headrace._engine.native.compiler.declared import declared_type
 from headrace._engine.native.hazards import Part, effects_of, holders_of_code, targets_of
-from headrace._engine.native.parsers import parsed_shape, takes_parsers
-from headrace._engine.native.planning import Knowledge, Plan, reason
+from headrace._engine.native.parsers import parsed_type, takes_parsers
+from headrace._engine.native.planning import Plan, TypeProfile, reason
 from headrace._engine.native.report import located, verdict
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.stages.exchange import ExchangeStage
@@ -34,9 +34,9 @@ _UNDECIDED = "decided when the job runs"
 _UNFED = "no record of the sample reached it"
 
 
-class Rehearsal(SamplingChain):
+class DryRun(SamplingChain):
     def __init__(self, links: list[Link]) -> None:
-        super().__init__(links[0], Knowledge())
+        super().__init__(links[0], TypeProfile())
         self._links = links
         self._running: set[Link] = set()
         self._unopened: dict[Link, str] = {}
@@ -64,7 +64,7 @@ class Rehearsal(SamplingChain):
             except Exception as error:
                 self._unopened[link] = f"opening it raised {error!r}"
         if link in self._unopened:
-            self.knowledge.banned[link] = reason(planning.UNSAMPLED)
+            self.profile.banned[link] = reason(planning.UNSAMPLED)
         else:
             self._running.add(link)
 
@@ -82,12 +82,12 @@ class Rehearsal(SamplingChain):
 
     def declare(self, input_index: int, columns: Columns) -> None:
         """The types of an input that has sent no record."""
-        if not (sample := self.knowledge.sample((None, input_index))).seen:
+        if not (sample := self.profile.sample((None, input_index))).seen:
             sample.assume(columns)
 
     def feed(self, batch: Batch, input_index: int) -> None:
         if not isinstance(self.head.operator, SourceOperator):
-            self.knowledge.sample((None, input_index)).add_batch(batch)
+            self.profile.sample((None, input_index)).add_batch(batch)
         elif batch.split:
             self._try(self.handle(SplitsAdded((batch.split,))))
             for link in self._running:
@@ -97,11 +97,11 @@ class Rehearsal(SamplingChain):
             self._try(self.process(batch, input_index, start, start + 1))
 
     def end(self) -> None:
-        self._try(self.knowledge.json.watching(self.handle(Watermark(MAX_TIMESTAMP))))
+        self._try(self.profile.json.watching(self.handle(Watermark(MAX_TIMESTAMP))))
 
     def verdicts(self, is_forced: bool) -> Iterable[tuple[Link, str]]:
         self._assume_declared_types()
-        plan = NativeChain(self.head, self.knowledge, is_forced).plan
+        plan = NativeChain(self.head, self.profile, is_forced).plan
         self.sent = self._types_sent(plan)
         for link in self._links:
             if link in self._unopened:
@@ -119,12 +119,12 @@ class Rehearsal(SamplingChain):
         for link in self._links:
             operator = link.operator
             for tag in link.streams():
-                shape = declared_shape(tag.type_info if tag else link.output_type)
+                type_ = declared_type(tag.type_info if tag else link.output_type)
                 if isinstance(operator, SourceOperator) and not (tag or link.output_type):
                     info = operator.source.get_produced_type()
-                    shape = parsed_shape(info) or declared_shape(info)
-                if shape and not (sample := self.knowledge.sample((link, tag))).seen:
-                    sample.assume(Columns(shape, shapes.INT))
+                    type_ = parsed_type(info) or declared_type(info)
+                if type_ and not (sample := self.profile.sample((link, tag))).seen:
+                    sample.assume(Columns(type_, types.INT))
 
     def _types_sent(self, plan: Plan) -> dict[Outlet, Columns]:
         sent: dict[Outlet, Columns] = {}
@@ -134,9 +134,9 @@ class Rehearsal(SamplingChain):
                 if isinstance(stage := plan.stages.get(outlet), ExchangeStage):
                     sent[outlet] = stage.columns
                 elif not isinstance(outlet, Link) and not outlet.edge.ships_keys:
-                    shape = self.knowledge.sample((link, route.tag)).shape
+                    type_ = self.profile.sample((link, route.tag)).type_
                     sent |= (
-                        {outlet: Columns(*shape.items)} if isinstance(shape, shapes.Struct) else {}
+                        {outlet: Columns(*type_.items)} if isinstance(type_, types.Struct) else {}
                     )
         return sent
 

@@ -1,6 +1,6 @@
 """When checkpoints start, complete and fail: events in, decisions out, with no I/O and no clock.
 
-Times are seconds on a monotonic clock. One coordinator serves one attempt.
+Times are seconds on a monotonic clock. One scheduler serves one attempt.
 """
 
 import math
@@ -37,7 +37,7 @@ class Aborted:
     fails_job: bool = False
 
 
-class Coordinator:
+class CheckpointScheduler:
     def __init__(self, schedule: Schedule, tasks: set[Any], next_id: int, now: float) -> None:
         self.next_id = next_id
         self.pending: dict[int, Pending] = {}
