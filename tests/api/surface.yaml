@@ -531,6 +531,7 @@ definitions:
   DataGeneratorSource:
     (bases): [Source]
     __init__: (generator_function, count=None, records_per_second=None)
+    emits_fresh_records: 'True'
     read: (split, position)
   DataStream:
     (): [cache, disable_chaining, force_non_parallel, forward, get_bad_records, get_execution_config,
@@ -765,6 +766,8 @@ definitions:
   FileSource:
     (bases): [Source]
     (operators): [eq]
+    can_be_sampled: 'True'
+    emits_fresh_records: 'True'
     for_bulk_file_format: static (bulk_format, *paths)
     for_record_stream_format: static (stream_format, *paths)
     read: (split, position)
@@ -813,6 +816,11 @@ definitions:
     set_flush_on_checkpoint: (flush_on_checkpoint)
     set_log_failures_only: (log_failures_only)
     set_write_timestamp_to_kafka: (write_timestamp_to_kafka)
+  Followed:
+    (bases): [tuple]
+    __init__: (news, is_last=False, progress=None)
+    attribute: [is_last, news, position, progress]
+    of: static (position)
   FsStateBackend:
     (): [get_checkpoint_path, get_min_file_size_threshold, get_write_buffer_size, is_using_asynchronous_snapshots]
     (bases): [StateBackend]
@@ -869,6 +877,17 @@ definitions:
     ANY: '0'
   InputFormat:
     __init__: (j_input_format=None)
+  InputPart:
+    abstract (): [fingerprint]
+    attribute: [key, name]
+    compare: (earlier)
+    was_there_at: (time_ns)
+  InputRange:
+    (): [fingerprint]
+    (bases): [InputPart]
+    (operators): [eq]
+    __init__: (key, name, start, stop, starts_at_oldest=False)
+    attribute: [start, starts_at_oldest, stop]
   Instant:
     (): [to_epoch_milli]
     (operators): [eq, hash]
@@ -1089,6 +1108,10 @@ definitions:
     reduce: (func)
     sum: (position_to_sum=0)
     window: (window_assigner)
+  Likeness:
+    OTHER: '''other'''
+    OVERLAPS: '''overlaps'''
+    SAME: '''same'''
   ListState:
     (bases): [MergingState]
     (operators): [iter]
@@ -1176,6 +1199,8 @@ definitions:
   NumberSequenceSource:
     (bases): [Source]
     __init__: (start, end)
+    can_be_sampled: 'True'
+    emits_fresh_records: 'True'
     read: (split, position)
   ObjectArrayTypeInfo:
     (bases): [TypeInformation]
@@ -1208,6 +1233,9 @@ definitions:
     attribute: [tag_id, type_info]
   OwnershipError:
     (bases): [HeadraceError]
+  Packed:
+    attribute: [numbers, timestamps]
+    unpacked: (start, stop)
   ParallelSourceFunction:
     (bases): [SourceFunction]
   ParquetBulkWriters:
@@ -1217,6 +1245,11 @@ definitions:
     (bases): [BulkFormat]
     __init__: (row_type, hadoop_config=None, batch_size=2048, is_utc_timestamp=True, is_case_sensitive=True, *, max_record_size=16777216)
     read: (file, path, position)
+  Parsers:
+    cells: abstract (data, row_type, separator, places, width, null=None, quote=None, read_odd=None)
+    columns: abstract (batch, row_type)
+    json_rows: abstract (data, row_type, max_depth, read_odd=None)
+    lines: abstract (data)
   Partitioner:
     (bases): [Function]
     partition: abstract (key, num_partitions)
@@ -1472,11 +1505,15 @@ definitions:
     set_task_off_heap_memory: (task_off_heap_memory)
     set_task_off_heap_memory_mb: (task_off_heap_memory_mb)
   Source:
-    (): [close, get_discovery_interval, get_fingerprint, get_location, get_poll_interval, get_produced_type,
-      has_finite_splits, is_bounded]
+    (): [can_replay, close, ends_with_its_splits, get_commit_interval, get_discovery_interval, get_fingerprint,
+      get_location, get_phases, get_poll_interval, get_produced_type, has_finite_splits, is_bounded]
     add_splits: (positions)
-    attribute: [provides_timestamps, skips_bad_records, splits_in_time_order]
+    attribute: [can_be_sampled, emits_fresh_records, needs_script_process, provides_timestamps, reader_context,
+      skips_bad_records, splits_in_time_order]
     check_resume: (positions, finished)
+    describe_origin: (split, number)
+    get_input_parts: (positions)
+    get_share_read: (split, position)
     get_start_positions: (splits, is_first_listing)
     has_backlog: (split)
     list_splits: (parallelism)
@@ -1485,7 +1522,9 @@ definitions:
     pause: (split)
     read: abstract (split, position)
     resume: (split)
+    use_parsers: (parsers)
     wake: (split=None)
+    watch_splits: (prefix, positions, finished)
   SourceFunction:
     (): [cancel]
     (bases): [Function]
@@ -1495,12 +1534,26 @@ definitions:
     collect: abstract (element)
     collect_with_timestamp: abstract (element, timestamp)
     emit_watermark: abstract (mark)
+  SourceReaderContext:
+    (bases): [tuple]
+    __init__: (wake=None, is_checkpointing=False)
+    attribute: [is_checkpointing, wake]
+  SplitWatcher:
+    abstract (): [poll]
+    attribute: [positions]
+    size_of: abstract (split)
   SqlTimeTypeInfo:
     (bases): [TypeInformation]
     static (): [DATE, TIME, TIMESTAMP]
+  Stamped:
+    (bases): [tuple]
+    __init__: (records, timestamps)
+    attribute: [records, timestamps]
   StandardInputSource:
     (bases): [Source]
     __init__: (*, live=False, max_line_bytes=16777216)
+    emits_fresh_records: 'True'
+    needs_script_process: 'True'
     read: (split, position)
   State:
     abstract (): [clear]
@@ -1743,6 +1796,12 @@ definitions:
   ValueStateDescriptor:
     (bases): [StateDescriptor]
     __init__: (name, value_type_info)
+  VersionedInput:
+    (): [fingerprint]
+    (bases): [InputPart]
+    (operators): [eq]
+    __init__: (key, name, version)
+    attribute: [version]
   Watermark:
     (): [get_timestamp]
     (operators): [eq, hash]
@@ -1792,6 +1851,7 @@ definitions:
   in_branch: (branch, value)
   list_savepoints: (path, configuration=None)
   main: (arguments=None)
+  numbered: (records, numbers)
 modules:
   headrace: [__version__, alias_pyflink]
   headrace.cli: [main]
@@ -1856,7 +1916,9 @@ modules:
     PulsarSource, PulsarSourceBuilder, RMQConnectionConfig, RMQSink, RMQSource, RollingPolicy, Semantic,
     SingleClusterTopicMetadataService, Sink, Source, StartCursor, StopCursor, StreamFormat, StreamPatternSubscriber,
     StreamingFileSink]
-  headrace.datastream.connectors.base: [BadRecord, DeliveryGuarantee, Sink, SinkContext, SinkWriter, Source]
+  headrace.datastream.connectors.base: [BadRecord, DeliveryGuarantee, Followed, InputPart, InputRange,
+    Likeness, Packed, Parsers, Sink, SinkContext, SinkWriter, Source, SourceReaderContext, SplitWatcher,
+    Stamped, VersionedInput, numbered]
   headrace.datastream.connectors.cassandra: [CassandraCommitter, CassandraFailureHandler, CassandraSink,
     ClusterBuilder, ConsistencyLevel, MapperOptions]
   headrace.datastream.connectors.datagen: [DataGeneratorSource]

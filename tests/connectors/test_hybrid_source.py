@@ -161,4 +161,4 @@ def test_records_come_once_through_failures_stops_and_rescales_in_each_source(tm
 def test_it_can_go_back_to_a_checkpoint_only_if_each_of_its_sources_can():
     for live in True, False:
         builder = HybridSource.builder(NumberSequenceSource(1, 2))
-        assert builder.add_source(StandardInputSource(live=live)).build()._can_replay() != live
+        assert builder.add_source(StandardInputSource(live=live)).build().can_replay() != live

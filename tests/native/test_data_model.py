@@ -61,7 +61,7 @@ def _calls(trait):
 class _Records(Source):
     """Makes its records in the worker, so that they are not pickled on their way there."""
 
-    _emits_fresh_records = True
+    emits_fresh_records = True
 
     def __init__(self, make, calls):
         self.make, self.calls = make, calls

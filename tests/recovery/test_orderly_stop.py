@@ -128,7 +128,7 @@ class AutoCommitting(Source):
     def is_bounded(self):
         return False
 
-    def _commit_interval_ms(self):
+    def get_commit_interval(self):
         return 10
 
     def read(self, split, position):

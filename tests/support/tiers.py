@@ -73,7 +73,7 @@ def native_chains():
 
 
 class _InTwoBatches(Source):
-    _emits_fresh_records = True
+    emits_fresh_records = True
 
     def __init__(self, *batches):
         self.batches = batches

@@ -4,6 +4,7 @@ import pickle
 
 from headrace._engine.core.following import Followed, with_news
 from headrace.common import Duration
+from headrace.datastream.connectors.base import SourceReaderContext
 from support.interrupted import file_source
 
 QUIET_SECONDS = 5
@@ -15,7 +16,7 @@ class Watched:
     def __init__(self, *paths, stream_format=None):
         builder = file_source(*paths, stream_format=stream_format)
         self.source = builder.monitor_continuously(Duration.of_seconds(1)).build()
-        self.source._wake = self._wake
+        self.source.reader_context = SourceReaderContext(self._wake)
         self.records, self.positions, self.now = [], {}, 0
         self.open_splits = set()
         self.restore()
@@ -25,7 +26,7 @@ class Watched:
 
     def restore(self):
         self.positions = pickle.loads(pickle.dumps(self.positions))
-        self._watcher = self.source._watch("", self.positions, frozenset())
+        self._watcher = self.source.watch_splits("", self.positions, frozenset())
         self._watcher._clock = lambda: self.now
 
     def list(self, seconds_later=0.1):

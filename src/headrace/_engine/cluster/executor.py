@@ -69,9 +69,7 @@ class _Task(WorkerConnection):
 
     def _judge(self, lost: LinkLost) -> None:
         if not (other := self._peers[lost.other]).has_said_why:
-            self.report(
-                Failure(f"{self.name} has lost its link to {other.name}: {lost.reason}")
-            )
+            self.report(Failure(f"{self.name} has lost its link to {other.name}: {lost.reason}"))
 
     def describe_death(self) -> Failure:
         try:

@@ -35,7 +35,7 @@ class InputPart(ABC):
 
 
 @dataclass
-class Whole(InputPart):
+class VersionedInput(InputPart):
     """Input of which nothing is known but a text that changes whenever its records do."""
 
     key: str
@@ -47,7 +47,7 @@ class Whole(InputPart):
 
 
 @dataclass
-class Range(InputPart):
+class InputRange(InputPart):
     """Numbered records, from `start` up to but not including `stop`."""
 
     key: str

@@ -9,7 +9,7 @@ from headrace._engine.core.following import SplitWatcher
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
-from headrace._engine.core.reruns import InputPart, Whole
+from headrace._engine.core.reruns import InputPart, VersionedInput
 from headrace._engine.core.typeinfo import TypeInformation
 
 
@@ -22,6 +22,17 @@ class Stamped(NamedTuple):
 
 Reading = tuple[Sequence[Any], Any] | tuple[Sequence[Any], Any, Sequence[BadRecord]]
 """Records, the position after them, and perhaps what could not be decoded on the way there."""
+
+
+@public("headrace.datastream.connectors.base")
+class SourceReaderContext(NamedTuple):
+    """What the engine tells the copy of a source that reads in one subtask."""
+
+    wake: Callable[[str | None], None] | None = None
+    """What `Source.wake` calls."""
+
+    is_checkpointing: bool = False
+    """Whether the job takes periodic checkpoints."""
 
 
 @public("headrace.datastream.connectors.base")
@@ -40,60 +51,17 @@ class Source(ABC):
     skips_bad_records: bool = False
     """Whether bad records are skipped and counted even if the job does not ask for that."""
 
-    # Set before `open`.
-    _wake: Callable[[str | None], None] | None = None
-    _is_checkpointing = False
+    emits_fresh_records: bool = False
+    """Whether the source keeps no reference to a record that it yields, which spares a copy."""
 
-    # The bundled sources keep no hold on what they emit, which spares a defensive copy.
-    _emits_fresh_records = False
+    can_be_sampled: bool = False
+    """Whether `headrace explain` may read a few records. That must leave no trace and not wait."""
 
-    # Whether `explain` may read a few records, which then leaves no trace and waits for nothing.
-    _may_be_sampled = False
+    needs_script_process: bool = False
+    """Whether it reads something that only the script's process has, such as standard input."""
 
-    _is_tied_to_script = False
-    """Whether it reads what only the script's process has, and can pass on to one worker."""
-
-    _stages: Sequence["Source"] = ()
-    """Sources that list this one's splits in turn, each once all splits before it have ended.
-
-    A split's name starts with the number of its stage and a slash.
-    """
-
-    def _ends_with_its_splits(self) -> bool:
-        """Whether a subtask's input is over once the splits that it started with are."""
-        return self.is_bounded()
-
-    def _watch(
-        self, prefix: str, positions: Mapping[str, Any], finished: frozenset[str]
-    ) -> SplitWatcher | None:
-        """A watcher, if its splits can have more to read after they have ended.
-
-        It is given the checkpoint's splits, in place of `check_resume`. Each name starts with
-        `prefix`, and so must the names that the watcher makes.
-        """
-        return None
-
-    def _can_replay(self) -> bool:
-        """Whether what was read after a checkpoint comes again after a restore."""
-        return True
-
-    def _commit_interval_ms(self) -> int | None:
-        """How often it wants `notify_checkpoint_complete` in a job without periodic checkpoints."""
-        return None
-
-    def _place_of(self, split: str, number: int | None) -> str | None:
-        """Where a record is in the input, in words. It is asked of a copy that is not open.
-
-        `number` is the one that `read` gave the record through `places.numbered`, if it gave any.
-        """
-        return None if split == "0" else f"split {split!r}"
-
-    def _share_read(self, split: str, position: Any) -> float:
-        """How much of an unfinished split lies before the position, as far as is known."""
-        return 0
-
-    def _use_parsers(self, parsers: Parsers | None) -> None:
-        """Called between two batches, when native code starts or stops taking the records."""
+    reader_context: SourceReaderContext = SourceReaderContext()
+    """The engine sets this before `open`. A source that wraps another one passes it on."""
 
     @abstractmethod
     def read(self, split: str, position: Any) -> Iterator[Reading]:
@@ -119,6 +87,32 @@ class Source(ABC):
         """Whether the job's input ends when the listed splits have."""
         return True
 
+    def ends_with_its_splits(self) -> bool:
+        """Whether a subtask's input is over once the splits that it started with have ended."""
+        return self.is_bounded()
+
+    def can_replay(self) -> bool:
+        """Whether the records that were read after a checkpoint come again after a restore."""
+        return True
+
+    def get_phases(self) -> Sequence["Source"]:
+        """Return sources that list this one's splits in turn, if it is read in phases.
+
+        A phase is listed once all splits before it have ended. The name of each split starts with
+        the number of its phase and a slash.
+        """
+        return ()
+
+    def watch_splits(
+        self, prefix: str, positions: Mapping[str, Any], finished: frozenset[str]
+    ) -> SplitWatcher | None:
+        """Return a watcher if a split can have more to read after it has ended.
+
+        This gets the checkpoint's splits, in place of `check_resume`. Each name starts with
+        `prefix`, and so must the names that the watcher makes.
+        """
+        return None
+
     def has_finite_splits(self) -> bool:
         """Whether each split ends. Those are read one after another, endless ones in turns."""
         return self.is_bounded()
@@ -130,6 +124,24 @@ class Source(ABC):
     def get_poll_interval(self) -> int:
         """Milliseconds until a split that had nothing is read again, unless `wake` is called."""
         return 5
+
+    def get_commit_interval(self) -> int | None:
+        """Milliseconds between calls of `notify_checkpoint_complete`, if checkpoints are off."""
+        return None
+
+    def describe_origin(self, split: str, number: int | None) -> str | None:
+        """Say where a record is in the input, for an error's report. This runs without `open`.
+
+        `number` is the one that `read` gave the record through `numbered`, if it gave any.
+        """
+        return None if split == "0" else f"split {split!r}"
+
+    def get_share_read(self, split: str, position: Any) -> float:
+        """How much of an unfinished split lies before the position, from 0 to 1."""
+        return 0
+
+    def use_parsers(self, parsers: Parsers | None) -> None:
+        """Called between two batches, when compiled code starts or stops taking the records."""
 
     def get_produced_type(self) -> TypeInformation | None:
         """The type that every record already has, if there is one."""
@@ -146,12 +158,12 @@ class Source(ABC):
         """
         return None
 
-    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
+    def get_input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
         """What a bounded source reads from these splits, or else from all. None if not known."""
         if (fingerprint := self.get_fingerprint()) is None:
             return None
         name = self.get_location() or f"the records of {type(self).__name__}"
-        return [Whole(f"source {name}", name, str(fingerprint))]
+        return [VersionedInput(f"source {name}", name, str(fingerprint))]
 
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         """Raise if the input no longer fits a checkpoint. Called before any record is read."""
@@ -174,8 +186,8 @@ class Source(ABC):
 
     def wake(self, split: str | None = None) -> None:
         """Call this, from any thread, to have a split that had nothing read at once. None: all."""
-        if self._wake:
-            self._wake(split)
+        if wake := self.reader_context.wake:
+            wake(split)
 
     def notify_checkpoint_complete(self, checkpoint_id: int, positions: Mapping[str, Any]) -> None:
         """All records before these positions have gone into the job, and are in the checkpoint.

@@ -73,7 +73,7 @@ def _guarantee(plan: JobPlan, sink_id: str) -> str:
         return "none (the sink promises nothing)"
     upstream = plan.upstream_of(sink_id)
     for source_id, source in plan.sources.items():
-        if source_id in upstream and not source._can_replay():
+        if source_id in upstream and not source.can_replay():
             return f"none ({plan.operators[source_id].name} cannot go back to a checkpoint)"
     if plan.is_checkpointing and (cause := _first_counting(plan, upstream)):
         return f"at least once ({cause} only counts barriers)"

@@ -93,28 +93,26 @@ class ManualRun:
             wake=lambda: None,
         )
         self._cleanup = ExitStack()
-        self._stages: dict[str, _Step] = {}
+        self._steps: dict[str, _Step] = {}
         self._inputs: dict[str, list[_Outlet]] = {source: [] for source in plan.sources}
         for operator_id, operator in plan.operators.items():
             if operator_id not in plan.sources:
-                self._add_stage(operator_id, Link(*serializer.loads(operator.pickled)))
+                self._add_step(operator_id, Link(*serializer.loads(operator.pickled)))
 
-    def _add_stage(self, operator_id: str, link: Link) -> None:
+    def _add_step(self, operator_id: str, link: Link) -> None:
         edges = [edge for edge in self._plan.edges if edge.target == operator_id]
-        stage = self._stages[operator_id] = _Step(link, len(edges))
+        step = self._steps[operator_id] = _Step(link, len(edges))
         for channel, edge in enumerate(edges):
             if edge.ships_keys:
                 link.key_selectors[edge.input_index] = self._job.serializer.loads(edge.pickled)[0]
-            outlet = _Outlet(
-                partial(stage.process, edge.input_index), partial(stage.handle, channel)
-            )
+            outlet = _Outlet(partial(step.process, edge.input_index), partial(step.handle, channel))
             self._attach(edge.source, edge.tag, outlet)
 
     def _attach(self, operator_id: str, tag: OutputTag | None, outlet: _Outlet) -> None:
         if operator_id in self._inputs:
             self._inputs[operator_id].append(outlet)
         else:
-            self._stages[operator_id].link.routes.append(Route(tag, outlet))
+            self._steps[operator_id].link.routes.append(Route(tag, outlet))
 
     def tap(self, operator_id: str, tag: OutputTag | None, outputs: list[Output]) -> None:
         """Have what the operator emits appended to `outputs`."""
@@ -124,8 +122,8 @@ class ManualRun:
     def open(self, checkpoint: Checkpoint | None) -> None:
         restored = match_operators(self._plan, checkpoint) if checkpoint else frozenset()
         self._checkpoint_id = checkpoint.metadata.checkpoint_id if checkpoint else 0
-        for operator_id, stage in reversed(self._stages.items()):
-            plan, operator = self._plan.operators[operator_id], stage.operator
+        for operator_id, step in reversed(self._steps.items()):
+            plan, operator = self._plan.operators[operator_id], step.operator
             names = operator_id, plan.name, plan.name
             operator.setup(
                 OperatorContext(self._job, *names, 0, 1, plan.key_groups, plan.keyed, True)
@@ -140,11 +138,11 @@ class ManualRun:
                 )
             operator.initialize_state()
             operator.open()
-            for selector in stage.link.key_selectors.values():
+            for selector in step.link.key_selectors.values():
                 operator.open_function(selector)
-        for stage in self._stages.values():
-            if stage.operator.has_keys_behind:
-                _run(stage.chain.emit(stage.link, stage.operator.catch_up()))
+        for step in self._steps.values():
+            if step.operator.has_keys_behind:
+                _run(step.chain.emit(step.link, step.operator.catch_up()))
 
     def send(self, source_id: str, value: Any, timestamp: int | None) -> None:
         for outlet in self._inputs[source_id]:
@@ -165,33 +163,33 @@ class ManualRun:
         """It stops at each timer on the way. Unlike a job's, it has no millisecond to wait out."""
         clock = self._clock
         while (due := self._next_timer()) and due[0] <= time_ms:
-            earliest, stage, operator = due
+            earliest, step, operator = due
             clock.time_ms = max(clock.time_ms, earliest)
             timers = operator.processing_timers.due(clock.time_ms)
-            _run(stage.chain.emit(stage.link, operator.fire(timers, TimeDomain.PROCESSING_TIME)))
+            _run(step.chain.emit(step.link, operator.fire(timers, TimeDomain.PROCESSING_TIME)))
         clock.time_ms = time_ms
         self._settle()
 
     def _next_timer(self) -> tuple[int, _Step, TimedOperator] | None:
         waiting = [
-            (earliest, stage, operator)
-            for stage in self._stages.values()
-            if isinstance(operator := stage.operator, TimedOperator)
+            (earliest, step, operator)
+            for step in self._steps.values()
+            if isinstance(operator := step.operator, TimedOperator)
             and not operator.closed
             and (earliest := operator.processing_timers.earliest()) is not None
         ]
         return min(waiting, key=lambda each: each[0], default=None)
 
     def _settle(self) -> None:
-        for stage in self._stages.values():
-            if stage.chain.due_at(stage.link) <= self._clock.monotonic():
-                _run(stage.chain.on_due(stage.link))
-            stage.operator.end_batch()
+        for step in self._steps.values():
+            if step.chain.due_at(step.link) <= self._clock.monotonic():
+                _run(step.chain.on_due(step.link))
+            step.operator.end_batch()
 
     def keyed_state(self) -> Iterator[Entry]:
         """Copies, taken without telling the functions of a snapshot."""
-        for operator_id, stage in self._stages.items():
-            tables = stage.operator.tables
+        for operator_id, step in self._steps.items():
+            tables = step.operator.tables
             if tables.filled_declarations():
                 frozen = tables.freeze()
                 try:
@@ -206,16 +204,16 @@ class ManualRun:
         self._checkpoint_id += 1
         now = self._clock.now_ms()
         barrier = Barrier(self._checkpoint_id, timestamp=now, is_portable=True)
-        snapshots = [stage.operator.snapshot(barrier) for stage in self._stages.values()]
+        snapshots = [step.operator.snapshot(barrier) for step in self._steps.values()]
         part = write_part(snapshots, 0, None, "task-0-0")
         operators = {
             key: OperatorState(plan.name, plan.kind, plan.key_groups, plan.location, [state])
             for key, state in part.states.items()
             for plan in [self._plan.operators[key]]
         }
-        for stage in self._stages.values():
-            stage.operator.commit(self._checkpoint_id, is_last=False)
-            stage.operator.notify_complete(self._checkpoint_id)
+        for step in self._steps.values():
+            step.operator.commit(self._checkpoint_id, is_last=False)
+            step.operator.notify_complete(self._checkpoint_id)
         metadata = Metadata(self._checkpoint_id, self._plan.name, now, False, part.files, operators)
         return Checkpoint(metadata, None, part.held)
 

@@ -91,14 +91,14 @@ class NativeChain(SamplingChain):
         for stage in self.stages.values():
             stage.start(self._program)
         if self._source and self._takes_rows():
-            self._source._use_parsers(parsers.NativeParsers())
+            self._source.use_parsers(parsers.NativeParsers())
 
     def stop(self) -> None:
         """Give all state back to the interpreter."""
         for stage in self.stages.values():
             stage.deoptimise("the chain is planned anew")
         if self._source:
-            self._source._use_parsers(None)
+            self._source.use_parsers(None)
 
     def process(self, batch: Batch, input_index: int, start: int, stop: int) -> Work:
         self.records += stop - start

@@ -78,7 +78,7 @@ class DryRun(SamplingChain):
 
     def may_sample(self, reader: SourceOperator) -> bool:
         """Reading a file may run a format of the user's."""
-        return reader.source._may_be_sampled and not self._effect_of(self.head)
+        return reader.source.can_be_sampled and not self._effect_of(self.head)
 
     def declare(self, input_index: int, columns: Columns) -> None:
         """The types of an input that has sent no record."""

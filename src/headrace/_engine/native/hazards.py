@@ -147,7 +147,7 @@ class Hazards:
         own, operator = self.effects[link], link.operator
         is_held = own.returns_held or Holder.RECORD in own.kept
         if isinstance(operator, SourceOperator):
-            is_held |= not is_engine(operator.source)
+            is_held |= not (operator.source.emits_fresh_records or is_engine(operator.source))
         if not (is_held or own.returned) or not any(map(self._may_notice, downstream(link))):
             return
         shared = copyable_within(own.returned)
@@ -199,7 +199,7 @@ def _lends_records(link: Link) -> bool:
     """Whether the interpreter hands its results to the next function without a copy."""
     operator = link.operator
     if isinstance(operator, SourceOperator):
-        return not operator.source._emits_fresh_records
+        return not operator.source.emits_fresh_records
     return isinstance(operator, _PASS_RECORDS_ON) and not _has_state(link)
 
 

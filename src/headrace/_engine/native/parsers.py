@@ -38,7 +38,7 @@ _FEW_ODD_LINES, _LINES_PER_ODD_ONE = 8, 8
 
 
 def takes_parsers(source: Source) -> bool:
-    is_offering = type(source)._use_parsers is not Source._use_parsers
+    is_offering = type(source).use_parsers is not Source.use_parsers
     return is_offering and parsed_type(source.get_produced_type()) is not None
 
 

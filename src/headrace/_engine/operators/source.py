@@ -26,7 +26,7 @@ from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Packed
 from headrace._engine.core.places import numbered, numbers_of
 from headrace._engine.core.process_functions import OutputTag
-from headrace._engine.core.sources import Reading, Source, Stamped
+from headrace._engine.core.sources import Reading, Source, SourceReaderContext, Stamped
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
 from headrace._engine.operators.split_states import SplitState as SplitState
@@ -110,8 +110,8 @@ class SourceOperator(Operator):
         if self._goes_on_after_bad_records():
             self.counters[BAD_RECORDS] += 0
         self._source_is_open = True
-        self.source._wake = self.wake
-        self.source._is_checkpointing = self.context.job.settings[options.CHECKPOINT_INTERVAL] > 0
+        is_checkpointing = self.context.job.settings[options.CHECKPOINT_INTERVAL] > 0
+        self.source.reader_context = SourceReaderContext(self.wake, is_checkpointing)
         self.source.open(self.runtime_context)
 
     def wake(self, split: str | None) -> None:
@@ -166,7 +166,7 @@ class SourceOperator(Operator):
             self._last_positions[name] = position
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
-        fresh = self.source._emits_fresh_records
+        fresh = self.source.emits_fresh_records
         emit.record(record._replace(sharing=Sharing.OWNED if fresh else Sharing.REUSABLE))
 
     def next_poll_at(self) -> float:
@@ -258,7 +258,7 @@ class SourceOperator(Operator):
         """Of a bounded source: how many splits are read, in parts too, and how many it has."""
         if not self.source.is_bounded():
             return None
-        parts = (self.source._share_read(split.name, split.position) for split in self._open)
+        parts = (self.source.get_share_read(split.name, split.position) for split in self._open)
         return len(self._finished) + sum(parts), len(self._finished) + len(self.splits)
 
     def is_overtaking(self, split: Split) -> bool:

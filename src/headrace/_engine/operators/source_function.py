@@ -33,12 +33,12 @@ _CANCEL_SECONDS = 1
 
 class _OneSplitEach(Source):
     provides_timestamps = True
-    _emits_fresh_records = True
+    emits_fresh_records = True
 
     def __init__(self, has_state: bool) -> None:
         self._has_state = has_state
 
-    def _can_replay(self) -> bool:
+    def can_replay(self) -> bool:
         return self._has_state
 
     def list_splits(self, parallelism: int) -> list[str]:
@@ -47,7 +47,7 @@ class _OneSplitEach(Source):
     def is_bounded(self) -> bool:
         return False
 
-    def _ends_with_its_splits(self) -> bool:
+    def ends_with_its_splits(self) -> bool:
         return True
 
     def get_poll_interval(self) -> int:

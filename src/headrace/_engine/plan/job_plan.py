@@ -116,7 +116,7 @@ class JobPlan:
     @property
     def commit_interval_ms(self) -> int | None:
         """How often sources want to commit their positions in a job that takes no checkpoints."""
-        asked = (each._commit_interval_ms() for each in self._stages())
+        asked = (each.get_commit_interval() for each in self._phases())
         return None if self.batch_mode else min(filter(None, asked), default=None)
 
     @property
@@ -137,10 +137,12 @@ class JobPlan:
 
     @property
     def is_tied_to_script(self) -> bool:
-        return any(each._is_tied_to_script for each in self._stages())
+        return any(each.needs_script_process for each in self._phases())
 
-    def _stages(self) -> list[Source]:
-        return [each for source in self.sources.values() for each in source._stages or [source]]
+    def _phases(self) -> list[Source]:
+        return [
+            each for source in self.sources.values() for each in source.get_phases() or [source]
+        ]
 
     def upstream_of(self, operator_id: str) -> set[str]:
         """The operator, and all from which records can reach it."""

@@ -64,15 +64,15 @@ class NewSplits:
 
 
 @dataclass(frozen=True)
-class LastStage:
-    """This source's last stage has been listed."""
+class LastPhase:
+    """This source's last phase has been listed."""
 
     source_id: str
 
 
 @dataclass(frozen=True)
 class Follow:
-    """The watermark for subtasks of this source that wait for its next stage."""
+    """The watermark for subtasks of this source that wait for its next phase."""
 
     source_id: str
     watermark: int
@@ -100,7 +100,7 @@ class Ready:
 
 @dataclass(frozen=True)
 class RanOut:
-    """A subtask of a source with stages has read all its splits."""
+    """A subtask of a source with phases has read all its splits."""
 
     source_id: str
     subtask: int
@@ -108,7 +108,7 @@ class RanOut:
 
 @dataclass(frozen=True)
 class Reached:
-    """The watermark of a subtask whose source has a stage to come."""
+    """The watermark of a subtask whose source has a phase to come."""
 
     source_id: str
     subtask: int

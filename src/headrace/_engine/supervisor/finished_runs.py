@@ -185,7 +185,7 @@ class FinishedRuns:
         for key, source in self._plan.sources.items():
             if source.is_bounded():
                 positions = {name: at for ours in splits[key] for name, at, *_ in ours}
-                self._parts[key] = source._input_parts(positions)
+                self._parts[key] = source.get_input_parts(positions)
         self._parts_by_key = defaultdict(list)
         for key, parts in self._parts.items():
             for part in parts or ():

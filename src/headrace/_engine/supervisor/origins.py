@@ -42,5 +42,5 @@ class SplitIds:
         wanted, number = split_and_number(origin)
         for (source_id, split), split_id in self._ids.items():
             if split_id == wanted:
-                return self._sources[source_id]._place_of(split, number)
+                return self._sources[source_id].describe_origin(split, number)
         return None

@@ -23,21 +23,21 @@ from headrace._engine.state.serializer import Serializer
 Assignment = list[list[SplitState]]
 """By subtask."""
 
-_STAGE_CHECK_SECONDS = 0.02
+_PHASE_CHECK_SECONDS = 0.02
 
 
 class SplitAssigner:
     def __init__(self, source: Source, operator: OperatorPlan, serializer: Serializer) -> None:
-        self._has_stages = bool(source._stages)
-        self._stages = source._stages or [source]
-        self._stage = 0
+        self._has_phases = bool(source.get_phases())
+        self._phases = source.get_phases() or [source]
+        self._phase = 0
         self.operator = operator
         self._serializer = serializer
         self._known: set[str] = set()
         self._loads: list[int] = []
         self.busy: set[int] = set()
         """Subtasks that were given splits, and have not said that they ran out."""
-        self._stages_ever_listed = 0
+        self._phases_ever_listed = 0
         # Kept for a restart before the split is in a checkpoint: "the latest" would have moved on.
         self._start_positions: dict[str, Any] = {}
         self._watcher: SplitWatcher | None = None
@@ -46,27 +46,27 @@ class SplitAssigner:
 
     @property
     def _source(self) -> Source:
-        return self._stages[self._stage]
+        return self._phases[self._phase]
 
     @property
     def discovery_seconds(self) -> float:
-        if self.has_next_stage:
-            return _STAGE_CHECK_SECONDS
+        if self.has_next_phase:
+            return _PHASE_CHECK_SECONDS
         interval_ms = None if self._source.is_bounded() else self._source.get_discovery_interval()
         return interval_ms / 1000 if interval_ms else math.inf
 
     @property
-    def has_next_stage(self) -> bool:
-        return self._stage + 1 < len(self._stages)
+    def has_next_phase(self) -> bool:
+        return self._phase + 1 < len(self._phases)
 
     def start(self, checkpoint: Checkpoint | None) -> Assignment:
         """Each subtask's splits for a new attempt."""
         parallelism = self.operator.parallelism
         self._known, self._loads = set(), [0] * parallelism
-        self._stage, self.busy = 0, set()
+        self._phase, self.busy = 0, set()
         self._start_watcher([])
         if checkpoint is None:
-            return self._skip_spent_stages(self._deal_new())
+            return self._skip_spent_phases(self._deal_new())
         state = checkpoint.metadata.operators[self.operator.operator_id]
         old: Assignment = [
             restored_states(contents.get(SPLITS_STATE, ("", ()))[1], self._serializer)
@@ -74,9 +74,9 @@ class SplitAssigner:
         ]
         splits = [split for each in old for split in each]
         self._known = {split[0] for split in splits}
-        self._stage = max(map(self._stage_of, self._known), default=0)
-        self._stages_ever_listed = max(self._stages_ever_listed, self._stage + 1)
-        current = [split for split in splits if self._stage_of(split[0]) == self._stage]
+        self._phase = max(map(self._phase_of, self._known), default=0)
+        self._phases_ever_listed = max(self._phases_ever_listed, self._phase + 1)
+        current = [split for split in splits if self._phase_of(split[0]) == self._phase]
         positions = {name: position for name, position, _, finished, *_ in splits if not finished}
         if watcher := self._start_watcher(current):
             old = [self._as_watched(each, watcher) for each in old]
@@ -101,14 +101,17 @@ class SplitAssigner:
 
     def _start_watcher(self, splits: list[SplitState]) -> SplitWatcher | None:
         positions = {name: position for name, position, *_ in splits}
-        self._watcher, self._owners = self._source._watch("", positions, _finished_of(splits)), {}
+        self._watcher, self._owners = (
+            self._source.watch_splits("", positions, _finished_of(splits)),
+            {},
+        )
         return self._watcher
 
     def _as_watched(self, splits: list[SplitState], watcher: SplitWatcher) -> list[SplitState]:
         return [
             (split[0], watcher.positions.get(split[0], split[1]), *split[2:])
             for split in splits
-            if split[0] in watcher.positions or self._stage_of(split[0]) != self._stage
+            if split[0] in watcher.positions or self._phase_of(split[0]) != self._phase
         ]
 
     def _note_owners(self, assignment: Assignment) -> None:
@@ -117,15 +120,15 @@ class SplitAssigner:
     def discover(self) -> Assignment:
         """The splits that have not been assigned yet."""
         if self._source.is_bounded():  # its input is what was there at the first listing
-            return self._skip_spent_stages([[] for _ in self._loads])
+            return self._skip_spent_phases([[] for _ in self._loads])
         return self._deal_new()
 
-    def _stage_of(self, split: str) -> int:
-        return int(split.partition("/")[0]) if self._has_stages else 0
+    def _phase_of(self, split: str) -> int:
+        return int(split.partition("/")[0]) if self._has_phases else 0
 
-    def _skip_spent_stages(self, assignment: Assignment) -> Assignment:
-        while self.has_next_stage and not self.busy:
-            self._stage += 1
+    def _skip_spent_phases(self, assignment: Assignment) -> Assignment:
+        while self.has_next_phase and not self.busy:
+            self._phase += 1
             self._loads = [0] * len(self._loads)
             self._start_watcher([])
             assignment = self._deal_new()
@@ -151,10 +154,10 @@ class SplitAssigner:
         names = [name for name in sizes if name not in self._known]
         if unplaced := [name for name in names if name not in self._start_positions]:
             given = self._source.get_start_positions(
-                unplaced, self._stage >= self._stages_ever_listed
+                unplaced, self._phase >= self._phases_ever_listed
             )
             self._start_positions.update({name: given.get(name) for name in unplaced})
-        self._stages_ever_listed = max(self._stages_ever_listed, self._stage + 1)
+        self._phases_ever_listed = max(self._phases_ever_listed, self._phase + 1)
         new: list[SplitState] = [(name, self._start_positions[name], [], False) for name in names]
         self._known.update(sizes)
         return self._deal(new, sizes)

@@ -196,7 +196,7 @@ class Supervisor:
                 if warning := self._groups.observe(message, self._clock.monotonic()):
                     log.warning("%s", warning)
             case RanOut() | Reached():
-                self._stages[message.source_id].observe(message)
+                self._phases[message.source_id].observe(message)
             case Done(worker):
                 self._undone.remove(worker)
                 if not self._undone:
@@ -261,10 +261,10 @@ class Supervisor:
         patience_seconds = self.plan.settings[options.WATERMARK_STALL_WARNING] / 1000
         self._stalls = StallWatch(patience_seconds)
         self._groups = AlignmentGroups(patience_seconds)
-        self._stages = {
+        self._phases = {
             source_id: SourcePhases(source_id, self._starter.assigner(source_id))
             for source_id, source in self.plan.sources.items()
-            if source._stages
+            if source.get_phases()
         }
         return attempt
 
@@ -277,8 +277,8 @@ class Supervisor:
             self._executor.send(worker, message)
 
     def _steer_readers(self) -> None:
-        of_stages = [message for each in self._stages.values() for message in each.news()]
-        for message in [*self._groups.news(), *of_stages]:
+        of_phases = [message for each in self._phases.values() for message in each.news()]
+        for message in [*self._groups.news(), *of_phases]:
             for worker in range(self.plan.workers):
                 self._executor.send(worker, message)
 

@@ -24,7 +24,7 @@ from headrace._engine.protocol.messages import (
     Complete,
     Drain,
     Follow,
-    LastStage,
+    LastPhase,
     NewSplits,
     RanOut,
     Reached,
@@ -34,7 +34,7 @@ from headrace._engine.time.splits import PULSE_SECONDS
 from headrace._engine.worker.pacing import Pacer
 from headrace._engine.worker.task import Task, TaskParts, Work
 
-_NEXT_STAGE = "(of the next source)"
+_NEXT_PHASE = "(of the next source)"
 """Stands for splits that are yet to be listed, and keeps the subtask from being idle."""
 
 
@@ -44,14 +44,14 @@ class SourceTask(Task):
         reader = self.operators[0]
         assert isinstance(reader, SourceOperator)
         self._reader = reader
-        self._ends_with_its_splits = reader.source._ends_with_its_splits()
+        self._ends_with_its_splits = reader.source.ends_with_its_splits()
         self._input_is_over = False
         self._next_pulse = self._now() + PULSE_SECONDS if sends_pulses else math.inf
         self._split_ids: dict[str, int] = {}
         self._unpolled: set[str] = set()
         self._waiting_mail: deque[Any] = deque()
-        self._has_stage_to_come = bool(reader.source._stages)
-        self._awaits_stage = False
+        self._has_phase_to_come = bool(reader.source.get_phases())
+        self._awaits_phase = False
         self._reached = MIN_TIMESTAMP
         self._assigners = [each for each in self.operators if isinstance(each, WatermarkAssigner)]
         self._pacer: Pacer | None = None
@@ -115,13 +115,13 @@ class SourceTask(Task):
                 yield from self._add_splits(message)
             case Drain():
                 yield from self._end_input()
-            case LastStage(source_id) if source_id == our_id and not self._input_is_over:
-                self._has_stage_to_come = False
-                yield from self._stop_awaiting_stage()
+            case LastPhase(source_id) if source_id == our_id and not self._input_is_over:
+                self._has_phase_to_come = False
+                yield from self._stop_awaiting_phase()
                 yield from self._check_for_no_splits()
-            case Follow(source_id, watermark) if source_id == our_id and self._awaits_stage:
+            case Follow(source_id, watermark) if source_id == our_id and self._awaits_phase:
                 times = self._assigners[0].times.splits
-                if time := times.get(_NEXT_STAGE) or times.get(None):
+                if time := times.get(_NEXT_PHASE) or times.get(None):
                     time.emit_watermark(watermark)
             case LowestFloors() if self._pacer:
                 self._pacer.hear(message)
@@ -146,27 +146,27 @@ class SourceTask(Task):
         added = self._reader.add_splits(states)
         self._split_ids |= ids
         self._unpolled.update(added)
-        yield from self._chain.handle(SplitsAdded(added + self._await_stage()))
+        yield from self._chain.handle(SplitsAdded(added + self._await_phase()))
         if message.listing:
             yield from self._chain.handle(Listing(message.listing))
         if added:
-            yield from self._stop_awaiting_stage()
+            yield from self._stop_awaiting_phase()
         yield from self._check_for_no_splits()
 
-    def _await_stage(self) -> tuple[str, ...]:
+    def _await_phase(self) -> tuple[str, ...]:
         """The stand-in split, if it is needed from now on."""
-        if self._reader.splits or self._awaits_stage or not self._has_stage_to_come:
+        if self._reader.splits or self._awaits_phase or not self._has_phase_to_come:
             return ()
-        self._awaits_stage = True
-        return (_NEXT_STAGE,)
+        self._awaits_phase = True
+        return (_NEXT_PHASE,)
 
-    def _stop_awaiting_stage(self) -> Work:
-        if self._awaits_stage:
-            self._awaits_stage = False
-            yield from self._chain.handle(SplitFinished(_NEXT_STAGE))
+    def _stop_awaiting_phase(self) -> Work:
+        if self._awaits_phase:
+            self._awaits_phase = False
+            yield from self._chain.handle(SplitFinished(_NEXT_PHASE))
 
     def _check_for_no_splits(self) -> Work:
-        if self._reader.splits or self._awaits_stage:
+        if self._reader.splits or self._awaits_phase:
             return
         if self._ends_with_its_splits:
             yield from self._end_input()
@@ -195,7 +195,7 @@ class SourceTask(Task):
             yield from self._read_split(split)
             if self._must_pause():
                 break
-        if self._has_stage_to_come and self._assigners:
+        if self._has_phase_to_come and self._assigners:
             self._report_watermark(self._assigners[0].times.watermark)
         if self._pacer and not self._input_is_over:
             # A thread that has the lock gives it up only once its records are taken.
@@ -214,8 +214,8 @@ class SourceTask(Task):
         self._unpolled.update(splits.keys() - held)
         self._reader.stop_resting(None)
         waiting = frozenset([*held, *filter(self._reader.source.has_backlog, splits)])
-        if self._awaits_stage:
-            waiting |= {_NEXT_STAGE}
+        if self._awaits_phase:
+            waiting |= {_NEXT_PHASE}
         yield from self._chain.handle(Pulse(waiting))
         self._worked = True
 
@@ -242,7 +242,7 @@ class SourceTask(Task):
             return
         self._worked = True
         del self._split_ids[split.name]
-        if stand_in := self._await_stage():
+        if stand_in := self._await_phase():
             context = self._reader.context
             self.parts.job.report(RanOut(context.operator_id, context.subtask))
             yield from self._chain.handle(SplitsAdded(stand_in))

@@ -18,8 +18,8 @@ _BLOCK_RECORDS = 1024
 
 
 class CollectionSource(Source):
-    _emits_fresh_records = True  # each attempt unpickles its own copy of the source
-    _may_be_sampled = True
+    emits_fresh_records = True  # each attempt unpickles its own copy of the source
+    can_be_sampled = True
 
     def __init__(self, collection: Iterable[Any], type_info: TypeInformation | None) -> None:
         if not isinstance(collection, Iterable) or isinstance(collection, (str, bytes)):
@@ -43,13 +43,13 @@ class CollectionSource(Source):
     def get_location(self) -> str:
         return f"a collection of {count_of(len(self._collection), 'record')}"
 
-    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
+    def get_input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
         return collection_parts(self._collection)
 
-    def _place_of(self, split: str, number: int | None) -> str:
+    def describe_origin(self, split: str, number: int | None) -> str:
         return "the collection" if number is None else f"the collection, item {number}"
 
-    def _share_read(self, split: str, position: int | None) -> float:
+    def get_share_read(self, split: str, position: int | None) -> float:
         return position / len(self._collection) if position else 0
 
     def read(self, split: str, position: int | None) -> Iterator[Reading]:

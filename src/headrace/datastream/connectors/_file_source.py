@@ -48,8 +48,8 @@ class FileSource(Source):
     _discovery_ms: int | None = None
     splits_in_time_order: bool = False
     _quiet_ms: int = 0
-    _emits_fresh_records = True
-    _may_be_sampled = True
+    emits_fresh_records = True
+    can_be_sampled = True
 
     @staticmethod
     def for_record_stream_format(
@@ -63,7 +63,7 @@ class FileSource(Source):
     ) -> "FileSourceBuilder":
         return _builder("for_bulk_file_format", bulk_format, paths)
 
-    def _use_parsers(self, parsers: Parsers | None) -> None:
+    def use_parsers(self, parsers: Parsers | None) -> None:
         self._format._parsers = parsers
 
     def is_bounded(self) -> bool:
@@ -94,7 +94,7 @@ class FileSource(Source):
             log.warning("%s has no files, other than hidden ones", self.get_location())
         return sizes
 
-    def _watch(
+    def watch_splits(
         self, prefix: str, positions: Mapping[str, Any], finished: frozenset[str]
     ) -> SplitWatcher | None:
         if self.is_bounded():
@@ -126,10 +126,10 @@ class FileSource(Source):
                 new[0],
             )
 
-    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart]:
+    def get_input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart]:
         return input_files(self._paths, positions)
 
-    def _share_read(self, split: str, position: Any) -> float:
+    def get_share_read(self, split: str, position: Any) -> float:
         return self._shares.get(split, 0)
 
     @cached_property
@@ -157,7 +157,7 @@ class FileSource(Source):
             # A file that was cut or overwritten meanwhile would seem to have simply ended.
             identify(file, split, (None, *identity))
 
-    def _place_of(self, split: str, number: int | None) -> str:
+    def describe_origin(self, split: str, number: int | None) -> str:
         path = split if self.is_bounded() else first_path_of(split)
         return path if number is None else f"{path}, line {number}"
 

@@ -9,7 +9,7 @@ from itertools import accumulate
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from headrace._engine.core.reruns import InputPart, Likeness, Range
+from headrace._engine.core.reruns import InputPart, InputRange, Likeness
 from headrace._engine.core.row import Row
 
 _DIGEST_BYTES = 16
@@ -76,7 +76,7 @@ def generated_parts(function: Any, count: int) -> list[InputPart] | None:
         digest = _sum_of_digests([list(_definition(function))])
     except (RecursionError, ValueError):
         return None
-    return [Range(f"generated {digest}", "some of the generated records", 0, count)]
+    return [InputRange(f"generated {digest}", "some of the generated records", 0, count)]
 
 
 def _definition(value: Any) -> Iterator[Any]:

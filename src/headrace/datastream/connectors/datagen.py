@@ -29,7 +29,7 @@ class DataGeneratorSource(Source):
     of all splits together. Exactly once holds if an index always gives the same record.
     """
 
-    _emits_fresh_records = True
+    emits_fresh_records = True
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class DataGeneratorSource(Source):
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         self._restored_splits = len(positions) + len(finished)
 
-    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
+    def get_input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
         return generated_parts(self._generate, self._count) if self._count else []
 
     def list_splits(self, parallelism: int) -> list[str]:

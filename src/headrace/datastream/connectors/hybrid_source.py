@@ -1,7 +1,7 @@
 """Several sources, read one after another."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from headrace._engine.core.typeinfo import TypeInformation
 __all__ = ["HybridSource", "HybridSourceBuilder"]
 
 
-class _Stage(Source):
+class _Phase(Source):
     """One of the sources, with its number in front of its splits' names."""
 
     def __init__(self, number: int, source: Source) -> None:
@@ -26,7 +26,7 @@ class _Stage(Source):
         self.splits_in_time_order = source.splits_in_time_order
 
     def own(self, positions: Mapping[str, Any]) -> dict[str, Any]:
-        """This stage's entries, by the names that its source gave them."""
+        """This phase's entries, by the names that its source gave them."""
         prefix = self.prefix
         return {k.removeprefix(prefix): v for k, v in positions.items() if k.startswith(prefix)}
 
@@ -44,10 +44,10 @@ class _Stage(Source):
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         self.source.check_resume(self.own(positions), frozenset(self.own(dict.fromkeys(finished))))
 
-    def _watch(
+    def watch_splits(
         self, prefix: str, positions: Mapping[str, Any], finished: frozenset[str]
     ) -> SplitWatcher | None:
-        return self.source._watch(prefix + self.prefix, positions, finished)
+        return self.source.watch_splits(prefix + self.prefix, positions, finished)
 
     def is_bounded(self) -> bool:
         return self.source.is_bounded()
@@ -62,29 +62,30 @@ class _Stage(Source):
 class HybridSource(Source):
     """Each source starts when every split of the one before it has ended, in all subtasks."""
 
-    _stages: list[_Stage]
-
     def __init__(self, _sources: Iterable[Source]) -> None:
-        self._stages = [_Stage(n, copy.copy(source)) for n, source in enumerate(_sources)]
-        self._sources = [stage.source for stage in self._stages]
-        self._current = self._stages[0]
-        self._opened: list[_Stage] = []
+        self._phases = [_Phase(n, copy.copy(source)) for n, source in enumerate(_sources)]
+        self._sources = [phase.source for phase in self._phases]
+        self._current = self._phases[0]
+        self._opened: list[_Phase] = []
         self.provides_timestamps = any(each.provides_timestamps for each in self._sources)
         self.splits_in_time_order = all(each.splits_in_time_order for each in self._sources)
-        self._emits_fresh_records = all(each._emits_fresh_records for each in self._sources)
+        self.emits_fresh_records = all(each.emits_fresh_records for each in self._sources)
 
     @staticmethod
     def builder(first_source: Source) -> "HybridSourceBuilder":
         return HybridSourceBuilder().add_source(require_instance("builder", first_source, Source))
 
+    def get_phases(self) -> Sequence[Source]:
+        return self._phases
+
     def is_bounded(self) -> bool:
         return self._sources[-1].is_bounded()
 
-    def _ends_with_its_splits(self) -> bool:
-        return self._sources[-1]._ends_with_its_splits()
+    def ends_with_its_splits(self) -> bool:
+        return self._sources[-1].ends_with_its_splits()
 
-    def _can_replay(self) -> bool:
-        return all(source._can_replay() for source in self._sources)
+    def can_replay(self) -> bool:
+        return all(source.can_replay() for source in self._sources)
 
     def get_produced_type(self) -> TypeInformation | None:
         first, *others = (source.get_produced_type() for source in self._sources)
@@ -93,35 +94,34 @@ class HybridSource(Source):
     def get_location(self) -> str:
         return ", then ".join(each.get_location() or "a source" for each in self._sources)
 
-    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
+    def get_input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
         """A later source is listed only when its turn comes, so here each lists itself."""
-        found = [copy.copy(source)._input_parts(None) for source in self._sources]
+        found = [copy.copy(source).get_input_parts(None) for source in self._sources]
         return None if None in found else [part for parts in found for part in parts or ()]
 
-    def _place_of(self, split: str, number: int | None) -> str | None:
-        stage = next(each for each in self._stages if split.startswith(each.prefix))
-        return stage.source._place_of(split.removeprefix(stage.prefix), number)
+    def describe_origin(self, split: str, number: int | None) -> str | None:
+        phase = next(each for each in self._phases if split.startswith(each.prefix))
+        return phase.source.describe_origin(split.removeprefix(phase.prefix), number)
 
     # In a subtask, which opens a source when it gets the first split of it.
 
-    def _use_parsers(self, parsers: Parsers | None) -> None:
+    def use_parsers(self, parsers: Parsers | None) -> None:
         for source in self._sources:
-            source._use_parsers(parsers)
+            source.use_parsers(parsers)
 
     def open(self, runtime_context: RuntimeContext) -> None:
         self._runtime_context = runtime_context
 
     def add_splits(self, positions: Mapping[str, Any]) -> None:
-        stage = self._current = next(each for each in self._stages if each.own(positions))
-        self.skips_bad_records = stage.source.skips_bad_records
-        if stage not in self._opened:
-            self._opened.append(stage)
-            stage.source._wake = lambda name: self.wake(
-                None if name is None else stage.prefix + name
+        phase = self._current = next(each for each in self._phases if each.own(positions))
+        self.skips_bad_records = phase.source.skips_bad_records
+        if phase not in self._opened:
+            self._opened.append(phase)
+            phase.source.reader_context = self.reader_context._replace(
+                wake=lambda name: self.wake(None if name is None else phase.prefix + name)
             )
-            stage.source._is_checkpointing = self._is_checkpointing
-            stage.source.open(self._runtime_context)
-        stage.source.add_splits(stage.own(positions))
+            phase.source.open(self._runtime_context)
+        phase.source.add_splits(phase.own(positions))
 
     def read(self, split: str, position: Any) -> Iterator[Reading]:
         readings = self._current.read(split, position)
@@ -145,14 +145,14 @@ class HybridSource(Source):
         self._current.source.resume(split.removeprefix(self._current.prefix))
 
     def notify_checkpoint_complete(self, checkpoint_id: int, positions: Mapping[str, Any]) -> None:
-        for stage in self._opened:
-            if (own := stage.own(positions)) or stage is self._current:
-                stage.source.notify_checkpoint_complete(checkpoint_id, own)
+        for phase in self._opened:
+            if (own := phase.own(positions)) or phase is self._current:
+                phase.source.notify_checkpoint_complete(checkpoint_id, own)
 
     def close(self) -> None:
         with ExitStack() as stack:  # one that raises does not keep the others open
-            for stage in self._opened:
-                stack.callback(stage.source.close)
+            for phase in self._opened:
+                stack.callback(phase.source.close)
 
 
 def _without_timestamps(readings: Iterator[Any]) -> Iterator[Any]:

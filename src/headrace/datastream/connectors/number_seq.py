@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from headrace._engine.core.arguments import require_int
-from headrace._engine.core.reruns import InputPart, Range
+from headrace._engine.core.reruns import InputPart, InputRange
 from headrace._engine.core.sources import Source
 from headrace._engine.core.typeinfo import TypeInformation, Types
 from headrace.common.constants import MAX_LONG_VALUE, MIN_LONG_VALUE
@@ -18,8 +18,8 @@ _BLOCK_RECORDS = 4096
 class NumberSequenceSource(Source):
     """The numbers from `start` to `end`, both included. Each subtask counts through one stretch."""
 
-    _emits_fresh_records = True
-    _may_be_sampled = True
+    emits_fresh_records = True
+    can_be_sampled = True
 
     def __init__(self, start: int, end: int) -> None:
         self._start = require_int("NumberSequenceSource", start, MIN_LONG_VALUE, MAX_LONG_VALUE)
@@ -33,15 +33,15 @@ class NumberSequenceSource(Source):
     def get_location(self) -> str:
         return f"the numbers from {self._start} to {self._end}"
 
-    def _input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart]:
-        return [Range("numbers", f"some of {self.get_location()}", self._start, self._end + 1)]
+    def get_input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart]:
+        return [InputRange("numbers", f"some of {self.get_location()}", self._start, self._end + 1)]
 
     def list_splits(self, parallelism: int) -> list[str]:
         each, extra = divmod(self._end + 1 - self._start, parallelism)
         edges = [self._start + n * each + min(n, extra) for n in range(parallelism + 1)]
         return [f"{first}..{end - 1}" for first, end in pairwise(edges) if first < end]
 
-    def _share_read(self, split: str, position: int | None) -> float:
+    def get_share_read(self, split: str, position: int | None) -> float:
         first, last = map(int, split.split(".."))
         return 0 if position is None else (position - first) / (last + 1 - first)
 

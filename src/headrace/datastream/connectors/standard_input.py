@@ -32,8 +32,8 @@ class StandardInputSource(Source):
     takes whatever comes next, and lines that were read after the checkpoint are lost.
     """
 
-    _emits_fresh_records = True
-    _is_tied_to_script = True
+    emits_fresh_records = True
+    needs_script_process = True
 
     def __init__(self, *, live: bool = False, max_line_bytes: int = 2**24) -> None:
         self._is_live = require_instance("StandardInputSource", live, bool)
@@ -45,10 +45,10 @@ class StandardInputSource(Source):
     def is_bounded(self) -> bool:
         return not self._is_live
 
-    def _ends_with_its_splits(self) -> bool:
+    def ends_with_its_splits(self) -> bool:
         return True
 
-    def _can_replay(self) -> bool:
+    def can_replay(self) -> bool:
         return not self._is_live
 
     def get_produced_type(self) -> TypeInformation:
@@ -104,7 +104,7 @@ class StandardInputSource(Source):
         numbers = numbers_from(at[0] + 1, len(records), (each.line for each in bad_records))
         return numbered(records, numbers), after, bad_records
 
-    def _place_of(self, split: str, number: int | None) -> str:
+    def describe_origin(self, split: str, number: int | None) -> str:
         return _NAME if number is None else f"{_NAME}, line {number}"
 
 

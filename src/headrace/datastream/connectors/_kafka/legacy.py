@@ -67,7 +67,7 @@ class FlinkKafkaConsumerBase(KafkaSource):
         return super().get_start_positions(splits, is_first_listing)
 
     def open(self, runtime_context: RuntimeContext) -> None:
-        self._auto_commits &= not self._is_checkpointing
+        self._auto_commits &= not self.reader_context.is_checkpointing
         super().open(runtime_context)
 
 

@@ -10,7 +10,7 @@ from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.log import log
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
-from headrace._engine.core.reruns import InputPart, Range
+from headrace._engine.core.reruns import InputPart, InputRange
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace.datastream.connectors._kafka.cluster import Cluster, library
@@ -55,7 +55,7 @@ class KafkaSource(Source):
         self._cluster = Cluster(properties)
         self._subscription = subscription
         self._schema = schema
-        self._emits_fresh_records = is_bundled(schema)
+        self.emits_fresh_records = is_bundled(schema)
         self._start, self._stop = start, stop
         self._client_id = properties.get("client.id.prefix") or properties.get("client.id")
         self._discovery_ms = whole_number(properties, "partition.discovery.interval.ms", 10_000)
@@ -132,7 +132,7 @@ class KafkaSource(Source):
                     "To change that, give it a new uid and pass --allow-non-restored-state"
                 )
 
-    def _input_parts(self, positions: Mapping[str, Position | None] | None) -> list[InputPart]:
+    def get_input_parts(self, positions: Mapping[str, Position | None] | None) -> list[InputPart]:
         if positions is None:
             positions = self.get_start_positions([*self.list_splits(1)], is_first_listing=True)
         known = {Partition.of_split(split): at for split, at in positions.items() if at}
@@ -144,7 +144,7 @@ class KafkaSource(Source):
             start = oldest.get(partition, 0) if offset == BEGINNING else offset
             if stop is not None and start < stop:
                 key, name = f"kafka {topic_id} {partition.split}", f"messages of {partition}"
-                parts.append(Range(key, name, start, stop, offset == BEGINNING))
+                parts.append(InputRange(key, name, start, stop, offset == BEGINNING))
         return parts
 
     # In a subtask
@@ -155,7 +155,7 @@ class KafkaSource(Source):
         self._decoder = Decoder(self._schema)
         self._schema.open()
 
-    def _use_parsers(self, parsers: Parsers | None) -> None:
+    def use_parsers(self, parsers: Parsers | None) -> None:
         self._parsers = parsers  # in a HybridSource, this may come before `open`
 
     def _connect(self) -> Fetcher:
@@ -198,7 +198,7 @@ class KafkaSource(Source):
                 yield [], (offset, stop, topic_id)
         fetcher.remove(self._feeds.pop(split))
 
-    def _place_of(self, split: str, number: int | None) -> str:
+    def describe_origin(self, split: str, number: int | None) -> str:
         partition = Partition.of_split(split)
         return str(partition) if number is None else f"{partition}, offset {number}"
 
@@ -210,7 +210,7 @@ class KafkaSource(Source):
             offsets = {Partition.of_split(split): at[0] for split, at in positions.items()}
             self._connect().commit(offsets)
 
-    def _commit_interval_ms(self) -> int | None:
+    def get_commit_interval(self) -> int | None:
         return max(self._auto_commit_ms, 1) if self._auto_commits and self._has_group else None
 
     def close(self) -> None:
