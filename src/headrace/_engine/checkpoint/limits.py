@@ -4,10 +4,11 @@ from collections import Counter
 
 from headrace._engine.core import options
 from headrace._engine.core.settings import Settings
+from headrace._engine.core.stored_names import SPLITS, UNCOMMITTED
 from headrace._engine.state.serializer import Serializer
 
 # How large these are is not up to the job, and its connectors bound them themselves.
-_EXEMPT = "headrace.uncommitted", "headrace.splits"
+_EXEMPT = UNCOMMITTED, SPLITS
 _WAY_OUT = "or keep checkpoints in files, with FsStateBackend or FileSystemCheckpointStorage"
 
 

@@ -9,7 +9,7 @@ watcher needs.
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
-_TAG = "headrace.followed"
+from headrace._engine.core.stored_names import FOLLOWED_POSITION
 
 
 class Followed(NamedTuple):
@@ -24,12 +24,12 @@ class Followed(NamedTuple):
     def of(position: Any) -> "Followed | None":
         """None for the position of any other split."""
         has_form = type(position) is tuple and len(position) == 4 and type(position[0]) is str
-        return Followed(*position[1:]) if has_form and position[0] == _TAG else None
+        return Followed(*position[1:]) if has_form and position[0] == FOLLOWED_POSITION else None
 
     @property
     def position(self) -> tuple[Any, ...]:
         """Plain values, for a checkpoint."""
-        return _TAG, *self
+        return FOLLOWED_POSITION, *self
 
 
 def with_news(position: Any, newer: Any) -> Any:

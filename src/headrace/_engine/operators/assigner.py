@@ -20,6 +20,7 @@ from headrace._engine.core.elements import (
 )
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import log
+from headrace._engine.core.stored_names import WATERMARKS
 from headrace._engine.core.time_units import warn_of_wrong_unit, without_fraction
 from headrace._engine.core.watermarks import Alignment, WatermarkStrategy
 from headrace._engine.operators.base import EVENT, Operator, Output
@@ -28,7 +29,6 @@ from headrace._engine.state.operator_store import UNION
 from headrace._engine.time.splits import PULSE_SECONDS, SplitWatermarks
 from headrace._engine.time.stalls import WatermarkHold
 
-_STATE = "headrace.watermarks"
 _REPORT_SECONDS = 0.5
 
 
@@ -55,7 +55,7 @@ class WatermarkAssigner(Operator):
         job = self.context.job
         self._times = SplitWatermarks(self.strategy)
         self._restored: dict[str | None, int] = {}
-        for split, watermark in self.operator_store.raw(_STATE, UNION):
+        for split, watermark in self.operator_store.raw(WATERMARKS, UNION):
             self._restored[split] = min(watermark, self._restored.get(split, watermark))
         self._knows_splits = not self.per_split
         if not self.per_split:
@@ -243,7 +243,7 @@ class WatermarkAssigner(Operator):
         context.job.report(hold)
 
     def snapshot_state(self, barrier: Barrier) -> None:
-        self.operator_store.raw(_STATE, UNION)[:] = self._times.saved()
+        self.operator_store.raw(WATERMARKS, UNION)[:] = self._times.saved()
 
 
 class IngestionTimeAssigner(WatermarkAssigner):

@@ -18,12 +18,12 @@ from headrace._engine.core.elements import Barrier, OperatorEvent, Pulse
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.core.results import is_one_record
+from headrace._engine.core.stored_names import CALLS_IN_FLIGHT
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.state.copying import isolate
 from headrace._engine.state.operator_store import SPLIT
 
-_STATE = "headrace.calls-in-flight"
 _SHUTDOWN_SECONDS = 2
 
 
@@ -78,7 +78,7 @@ class AsyncOperator(Operator):
         self._thread = threading.Thread(target=self._serve, name="headrace-async", daemon=True)
         self._thread.start()
         super().open()
-        for value, timestamp in self.operator_store.raw(_STATE, SPLIT):
+        for value, timestamp in self.operator_store.raw(CALLS_IN_FLIGHT, SPLIT):
             self._add(value, timestamp, NO_ORIGIN)
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
@@ -147,7 +147,9 @@ class AsyncOperator(Operator):
     def snapshot_state(self, barrier: Barrier) -> None:
         super().snapshot_state(barrier)
         calls = (call for segment in self._segments for call in segment.calls)
-        self.operator_store.raw(_STATE, SPLIT)[:] = [(call.value, call.timestamp) for call in calls]
+        self.operator_store.raw(CALLS_IN_FLIGHT, SPLIT)[:] = [
+            (call.value, call.timestamp) for call in calls
+        ]
 
     def dispose(self) -> None:
         try:

@@ -22,12 +22,12 @@ from headrace._engine.core.functions import CheckpointedFunction
 from headrace._engine.core.io_functions import SourceFunction
 from headrace._engine.core.log import log
 from headrace._engine.core.sources import Reading, Source
+from headrace._engine.core.stored_names import UNEMITTED
 from headrace._engine.operators.base import EVENT, Operator, Output, TransientBarrier
 from headrace._engine.operators.source import SourceOperator, Split
 from headrace._engine.operators.source_thread import Context, SourceCancelled
 from headrace._engine.state.operator_store import SPLIT
 
-_STATE = "headrace.unemitted"
 _CANCEL_SECONDS = 1
 
 
@@ -75,7 +75,7 @@ class SourceFunctionOperator(SourceOperator):
         job = self.context.job
         self._emitter = Context(partial(self.wake, None), job.wake, job.attempt.run_id)
         place = self.context.subtask, self.context.parallelism
-        for saved_at, records, watermark in self.operator_store.raw(_STATE, SPLIT):
+        for saved_at, records, watermark in self.operator_store.raw(UNEMITTED, SPLIT):
             self._emitter.buffer.extend(records)
             if watermark and saved_at == place:  # it promised nothing about other subtasks' input
                 self._emitter.buffer.append((EVENT, Watermark(watermark[0])))
@@ -150,7 +150,7 @@ class SourceFunctionOperator(SourceOperator):
         marks = [e.timestamp for value, e in buffer if value is EVENT and isinstance(e, Watermark)]
         place = self.context.subtask, self.context.parallelism
         saved = [(place, records, marks[-1:])] if records or marks else []
-        self.operator_store.raw(_STATE, SPLIT)[:] = saved
+        self.operator_store.raw(UNEMITTED, SPLIT)[:] = saved
         if records and isinstance(barrier, TransientBarrier):
             self._dropped_by = barrier.checkpoint_id
 

@@ -7,6 +7,7 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any
 
+from headrace._engine.core.stored_names import present_module
 from headrace._engine.state.serializer import SCRIPT_CLASS, Serializer
 
 ClassLayout = list[list[str]]
@@ -32,7 +33,7 @@ class FindsUsersClasses:
             return self.find
         if is_users(module):
             return self.find(f"{module}:{name}")
-        return super().find_class(module, name)  # type: ignore[misc]
+        return super().find_class(present_module(module, name), name)  # type: ignore[misc]
 
 
 def is_named_tuple(kind: type) -> bool:

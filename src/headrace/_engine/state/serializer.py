@@ -19,6 +19,7 @@ from typing import Any, ClassVar
 import cloudpickle
 
 from headrace._engine.core.naming import public
+from headrace._engine.core.stored_names import present_module
 from headrace._engine.state.class_table import (
     ClassFinder,
     CopyingPickler,
@@ -115,7 +116,7 @@ class _FindsClasses:
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == SCRIPT_CLASS:
             return self.serializer.class_named
-        found = super().find_class(module, name)  # type: ignore[misc]
+        found = super().find_class(present_module(module, name), name)  # type: ignore[misc]
         return partial(found, self.serializer, self.source) if module == __name__ else found
 
 
