@@ -1,4 +1,5 @@
 import logging
+import os
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,10 @@ from support.jobs import PATIENCE
 pytest.register_assert_rewrite(
     "support.counting", "support.kafka_windows", "support.processes", "support.tiers"
 )
+
+
+# Tests share their machine code, with earlier runs too, and keep it out of the user's own cache.
+os.environ["HEADRACE_CODE_CACHE"] = f"{tempfile.gettempdir()}/headrace-tests-{os.geteuid()}"
 
 
 def pytest_addoption(parser):

@@ -64,7 +64,7 @@ class NativeChain(SamplingChain):
         """Batches that came as rows, but had to become objects to fit."""
 
     def compile(self) -> None:
-        """Nothing has changed yet if this raises."""
+        """Make the machine code. This touches no operator, so any thread may do it."""
         if not self.stages:
             self.max_mini_batch = Chain.max_mini_batch
             return

@@ -1,7 +1,14 @@
-"""One task's way through the tiers: sampling, compiling, and planning anew when that went badly."""
+"""One task's way through the tiers: sampling, compiling, and planning anew when that went badly.
+
+The task's thread samples and plans, since both look at the operators. Machine code is then made on
+a thread of its own, while the interpreter goes on with the records. Nothing of a plan takes effect
+until its chain is started, between two batches, so a plan that is never started does no harm. What
+the plan assumed may have changed by then, which its stages check as they do before every batch.
+"""
 
 import time
 from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from statistics import median
 
 from headrace._engine.core.elements import Batch
@@ -22,6 +29,8 @@ _MAX_PLANS = 6
 _INSTRUCTIONS_PER_PLAN = 20_000
 """A plan counts once more against `_MAX_PLANS` for each so many, which bounds all compiling."""
 _TOO_MANY_PLANS = "its chain has used up its budget for compiling"
+_PAUSE_SECONDS = 0.1
+"""How long records wait for machine code. What comes from the cache is mostly there by then."""
 _REVIEW_SECONDS = 0.1
 _TRIAL_SECONDS = 0.5
 _TRIAL_STEPS = 64
@@ -75,6 +84,8 @@ class Tier:
         """Of the last plan, once the whole chain is left to the interpreter."""
         self._links = links
         self._first_pace = pace
+        self._compiling: tuple[NativeChain, Future[None]] | None = None
+        self._planned_at = 0.0
 
     @property
     def chain(self) -> Chain:
@@ -105,7 +116,9 @@ class Tier:
         chain = self._chain
         if isinstance(batch.values, Packed) and not isinstance(self._head.operator, SourceOperator):
             self._pace = None  # which was for objects: the interpreter would now have to make them
-        if isinstance(chain, NativeChain):
+        if self._compiling:
+            self._start_if_compiled(*self._compiling)
+        elif isinstance(chain, NativeChain):
             if self._needs_new_plan(chain):
                 chain.stop()
                 self._plan()
@@ -118,7 +131,7 @@ class Tier:
         return self._chain
 
     def _plan(self) -> None:
-        began = time.perf_counter()
+        self._planned_at = time.perf_counter()
         self._plans += 1
         if self._plans > _MAX_PLANS:
             log.debug("%s is interpreted: %s", self._head.operator.context.name, _TOO_MANY_PLANS)
@@ -127,17 +140,37 @@ class Tier:
             return
         try:
             chain = NativeChain(self._head, self._profile, self._is_forced)
-            lacks_json = any(site.reason == UNSAMPLED for site in chain.plan.verdicts.values())
-            if lacks_json and self._is_forced and self._plans == 1:
-                self._chain = SamplingChain(self._head, self._profile)
-                return
-            chain.compile()
         except Exception as error:
-            if self._is_forced:
-                raise
-            log.warning("the job stays interpreted, since the compiler has a bug: %r", error)
-            self._chain = self._plain
+            self._give_up(error)
             return
+        lacks_json = any(site.reason == UNSAMPLED for site in chain.plan.verdicts.values())
+        if lacks_json and self._is_forced and self._plans == 1:
+            self._chain = SamplingChain(self._head, self._profile)
+        elif self._is_forced:
+            chain.compile()
+            self._start(chain)
+        else:
+            compiler = ThreadPoolExecutor(1, "headrace-compiler")
+            self._chain, self._compiling = self._plain, (chain, compiler.submit(chain.compile))
+            compiler.shutdown(wait=False)
+            wait([self._compiling[1]], _PAUSE_SECONDS)
+            self._start_if_compiled(*self._compiling)
+
+    def _give_up(self, error: BaseException) -> None:
+        if self._is_forced:
+            raise error
+        log.warning("the job stays interpreted, since the compiler has a bug: %r", error)
+        self._chain = self._plain
+
+    def _start_if_compiled(self, chain: NativeChain, compiled: Future[None]) -> None:
+        if compiled.done():
+            self._compiling = None
+            if error := compiled.exception():
+                self._give_up(error)
+            else:
+                self._start(chain)
+
+    def _start(self, chain: NativeChain) -> None:
         chain.start()
         self._chain = chain
         if not (chain.stages or chain.plan.waiting):
@@ -152,7 +185,7 @@ class Tier:
         self._seconds = self._reviewed = 0.0
         self._paces.clear()
         self._profile.renew()
-        seconds = time.perf_counter() - began
+        seconds = time.perf_counter() - self._planned_at
         log.debug("compiling took %.2f s: %s", seconds, "; ".join(verdicts(chain.plan)))
 
     def _needs_new_plan(self, chain: NativeChain) -> bool:

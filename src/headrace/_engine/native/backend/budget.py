@@ -1,4 +1,4 @@
-"""A limit on the work of compiling, during which no record flows.
+"""A limit on the work of writing a chain's IR, during which no record flows.
 
 The compiler inlines every call, unrolls short loops and writes a path for each mix of types, so a
 few lines can need a great deal of code. Its work is counted in steps: one for each instruction
