@@ -41,6 +41,20 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "--fresh", action="store_true", help="do not resume from the job's checkpoints"
     )
     run.add_argument(
+        "--drop-state",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="start without this saved state: OPERATOR, OPERATOR/STATE or Class.field",
+    )
+    run.add_argument(
+        "--keep-state",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="use this saved state although its meaning has changed: OPERATOR or OPERATOR/STATE",
+    )
+    run.add_argument(
         "--traceback", action="store_true", help="report a failure with its full traceback"
     )
     run.add_argument("--pdb", action="store_true", help="open pdb where a function fails")
@@ -107,6 +121,8 @@ def _run(asked: argparse.Namespace) -> int:
         options.RECOVERY_PATH.key: asked.origin,
         options.ALLOW_NON_RESTORED_STATE.key: asked.allow_non_restored_state,
         options.START_FRESH.key: asked.fresh,
+        "execution.state-recovery.drop": ";".join(asked.drop_state),
+        "execution.state-recovery.keep": ";".join(asked.keep_state),
         options.FULL_TRACEBACK.key: asked.traceback,
         options.POST_MORTEM.key: asked.pdb,
         options.TARGET.key: asked.ray and "ray",

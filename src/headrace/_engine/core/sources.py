@@ -34,6 +34,9 @@ class SourceReaderContext(NamedTuple):
     is_checkpointing: bool = False
     """Whether the job takes periodic checkpoints."""
 
+    is_catching_up: bool = False
+    """Whether the run ends with the input that is there now. The copy that lists is told too."""
+
 
 @public("headrace.datastream.connectors.base")
 class Source(ABC):
@@ -148,8 +151,30 @@ class Source(ABC):
         return None
 
     def get_location(self) -> str | None:
-        """What is read, in words. A checkpoint taken with another location is refused."""
+        """What is read, in words. If it changes, a resume asks `reads_split`."""
         return None
+
+    def reads_split(self, split: str, position: Any) -> bool | None:
+        """Whether a split that was saved under another location is still part of the input.
+
+        If all are, they keep their positions, and the added ones start by themselves. None means
+        that the source cannot tell, so the resume is refused.
+        """
+        return None
+
+    def get_start_settings(self) -> Mapping[str, str]:
+        """The settings that saved positions override, such as where to start, by their names.
+
+        A resume names each one whose text has changed.
+        """
+        return {}
+
+    def can_grow(self) -> bool:
+        """Whether records may be added to the input, for the next catch-up run to go on with.
+
+        If not, a catch-up run reads a bounded source to its end, and refuses an unbounded one.
+        """
+        return True
 
     def get_fingerprint(self) -> str | None:
         """Text that changes whenever bounded input does, such as a version or a checksum.
