@@ -13,7 +13,7 @@ from uuid import UUID
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row
 from headrace._engine.inspection.stand_ins import SavedObject
-from headrace._engine.state.key_groups import name_of_member
+from headrace._engine.state.keys import all_parts, name_of_member, parts_of
 
 _CALLS: dict[str, Any] = {
     "date": datetime.date,
@@ -45,27 +45,19 @@ def _value(node: ast.expr) -> Any:
 
 def plain(key: Any) -> Any:
     """A key in the same key group, without classes: a tuple of fields, or a member's name."""
-    if isinstance(key, tuple):
-        return tuple(map(plain, key))
-    if isinstance(key, Row):
-        return plain(
-            tuple(key if key._fields is None else map(key.__getitem__, sorted(key._fields)))
-        )
     if isinstance(key, SavedObject):
         if key._was_called and "name" in key.fields:
             return key.fields["name"]
         return plain(tuple(key.fields.values()))
     if isinstance(key, Enum) and not isinstance(key, (int, float, str, bytes)):
         return name_of_member(key)
-    if dataclasses.is_dataclass(key):
-        return tuple(plain(getattr(key, f.name)) for f in dataclasses.fields(key) if f.compare)
+    if isinstance(key, (tuple, Row)) or dataclasses.is_dataclass(key):
+        return tuple(map(plain, parts_of(key)))
     return key
 
 
 def has_stand_in(key: Any) -> bool:
-    if isinstance(key, (tuple, frozenset, Row)):
-        return any(map(has_stand_in, key))
-    return isinstance(key, SavedObject)
+    return any(isinstance(part, SavedObject) for part in all_parts(key))
 
 
 def is_match(saved: Any, wanted: Any) -> bool:

@@ -14,13 +14,13 @@ from headrace._engine.inspection.stand_ins import Loader
 from headrace._engine.state.disk.database import Row
 from headrace._engine.state.disk.encoding import (
     CATALOG_KEY,
-    canonical,
     group_prefix,
     sortable_time,
     table_id,
 )
 from headrace._engine.state.disk.tables import layout_of
-from headrace._engine.state.key_groups import groups_by_slot, groups_of, slot_of
+from headrace._engine.state.key_groups import groups_by_slot, groups_of
+from headrace._engine.state.keys import all_parts, canonical, is_at_clock_change, slot_of
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.state.tables import MISSING, Declaration, Piece
 
@@ -71,10 +71,15 @@ class SubtaskReader:
 
     def pieces_of_key(self, key: Any) -> Iterator[Piece]:
         group = group_of(key, self._operator.key_groups)
-        if group in self._groups:
-            for _, piece, _ in self._read(range(group, group + 1), lambda name: True, key):
-                keys = record_keys(piece, self.subtask.keyed_states[piece.name])
-                yield narrowed(piece, [is_match(each, key) for each in keys])
+        if any(map(is_at_clock_change, all_parts(key))):  # format 3 kept such keys elsewhere
+            found = self.pieces()
+        elif group in self._groups:
+            found = self._read(range(group, group + 1), lambda name: True, key)
+        else:
+            return
+        for _, piece, _ in found:
+            keys = record_keys(piece, self.subtask.keyed_states[piece.name])
+            yield narrowed(piece, [is_match(each, key) for each in keys])
 
     def _read(self, groups: range, wants: Callable[[str], bool], key: Any) -> Iterator[Found]:
         if not any(map(wants, self.subtask.keyed_states)):

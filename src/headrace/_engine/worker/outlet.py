@@ -22,7 +22,7 @@ from headrace._engine.operators.base import Operator
 from headrace._engine.operators.loop import Loop, Record
 from headrace._engine.plan.graph import Partitioning
 from headrace._engine.plan.job_plan import EdgePlan, OperatorPlan
-from headrace._engine.state.key_groups import SLOTS, groups_by_slot, owner_of, slot_of
+from headrace._engine.state.key_groups import SLOTS, groups_by_slot, owner_of, routing_slot
 from headrace._engine.state.serializer import Serializer, find_unpicklable
 
 FIRST_WINDOW = 4
@@ -144,9 +144,8 @@ class EdgeOutlet:
             groups = self.target.key_groups
             by_group = [lanes[owner_of(group, len(lanes), groups)] for group in range(groups)]
             by_slot = loop.bind([by_group[group] for group in groups_by_slot(groups)], "lanes")
-            slot = (
-                f"{key} % {SLOTS} if type({key}) is int else {loop.bind(slot_of, 'slot_of')}({key})"
-            )
+            slot_of = loop.bind(routing_slot, "slot_of")
+            slot = f"{key} % {SLOTS} if type({key}) is int else {slot_of}({key})"
             return f"{by_slot}[{slot}]"
         if partitioning is Partitioning.SHUFFLE:
             seed = f"{context.job.attempt} {self.edge.number} {context.subtask}"

@@ -11,7 +11,7 @@ from headrace._engine.native.compiler import arithmetic
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.values import NONE, Items, Scalar, Value
 from headrace._engine.native.library import text
-from headrace._engine.state.key_groups import SLOTS
+from headrace._engine.state.keys import SLOTS
 
 
 class BySlot:
@@ -27,7 +27,7 @@ class BySlot:
 
 
 def _slot(c: Compiler, key: Value) -> Value:
-    """As `key_groups.slot_of`."""
+    """As `keys.slot_of`."""
     b = c.b
 
     def of(each: Value) -> Value:

@@ -1,30 +1,19 @@
 """Keys and values as RocksDB's bytes. All of this is part of the checkpoint format.
 
 A row's key is a prefix of ten bytes and a rest. The prefix is the key group, then the id of a table
-or of a part, which holds some of a large list or map. Equal keys have equal bytes, which pickle
-does not promise. Those bytes cannot be read back, so a row's value has the key too.
+or of a part, which holds some of a large list or map. The rest is the key's canonical bytes.
+Those cannot be read back, so a row's value has the key too.
 """
 
-import copyreg
-import dataclasses
-import datetime
 import io
-import math
 import os
 import pickle
-import uuid
-from collections.abc import Iterable
-from enum import Enum
-from functools import lru_cache
 from hashlib import blake2b
-from operator import index
 from typing import Any
 
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.errors import BadRecordError
-from headrace._engine.core.row import Row
-from headrace._engine.state.class_table import is_scripts
-from headrace._engine.state.key_groups import ordinal
+from headrace._engine.state.keys import canonical
 from headrace._engine.state.serializer import PROTOCOL, Serializer
 from headrace._engine.state.tables import unpicklable
 
@@ -51,97 +40,6 @@ def new_part(group: bytes) -> bytes:
 def sortable_time(timestamp: int) -> bytes:
     """Times far past the ends of a 64-bit clock sort as one."""
     return (min(max(timestamp, -_TIME_OFFSET), _TIME_OFFSET) + _TIME_OFFSET).to_bytes(9)
-
-
-def canonical(key: Any) -> bytes:
-    if isinstance(key, int):
-        return b"i%x;" % key
-    if isinstance(key, str):
-        data = key.encode("utf-8", "surrogatepass")
-        return b"s%d:%b" % (len(data), data)
-    if isinstance(key, tuple):
-        return _sequence(b"", key)
-    if isinstance(key, bytes):
-        return b"b%d:%b" % (len(key), key)
-    if key is None:
-        return b"n"
-    if isinstance(key, type):
-        return _class(key)
-    if hasattr(key, "as_integer_ratio"):
-        return _number(key)
-    if isinstance(key, Row):
-        fields = key._values if key._fields is None else sorted(key.as_dict().items())
-        return _sequence(b"r%d%d" % (key._row_kind.value, key._fields is not None), fields)
-    if isinstance(key, (datetime.date, datetime.time, datetime.timedelta)):
-        return _moment(key)
-    if isinstance(key, (frozenset, set, dict)):
-        members = key.items() if isinstance(key, dict) else key
-        return b"{%b}" % b"".join(sorted(map(canonical, members)))
-    if isinstance(key, list):
-        return _sequence(b"l", key)
-    return _object(key)
-
-
-def _sequence(tag: bytes, items: Iterable[Any]) -> bytes:
-    return b"%b(%b)" % (tag, b"".join(map(canonical, items)))
-
-
-def _number(key: Any) -> bytes:
-    if key != key or key in (math.inf, -math.inf):
-        return b"f%r;" % float(key)
-    numerator, denominator = key.as_integer_ratio()
-    return b"i%x;" % numerator if denominator == 1 else b"q%x/%x;" % (numerator, denominator)
-
-
-def _moment(key: Any) -> bytes:
-    kinds = datetime.datetime, datetime.date, datetime.time, datetime.timedelta
-    kind = next(number for number, each in enumerate(kinds) if isinstance(key, each))
-    is_aware = hasattr(key, "utcoffset") and key.utcoffset() is not None
-    nanoseconds = getattr(key, "nanosecond", 0) or getattr(key, "nanoseconds", 0)  # pandas
-    return _sequence(b"t%d%d" % (kind, is_aware), (ordinal(key), nanoseconds))
-
-
-@lru_cache(maxsize=1024)
-def _class(kind: type) -> bytes:
-    """Without the modules inside its package, which a library may rearrange.
-
-    A script's class, unless it is an enum, also goes without the names of what it is nested in.
-    """
-    is_short = _is_scripts(kind) and not issubclass(kind, Enum)
-    name = kind.__name__ if is_short else kind.__qualname__
-    return b"c" + canonical(f"{kind.__module__.partition('.')[0]}:{name}")
-
-
-_is_scripts = lru_cache(maxsize=1024)(is_scripts)
-
-
-def _object(key: Any) -> bytes:
-    kind: Any = type(key)
-    if isinstance(key, Enum):
-        parts: Any = [key.name or key.value]
-    elif dataclasses.is_dataclass(key):
-        parts = [getattr(key, field.name) for field in dataclasses.fields(key) if field.compare]
-    elif kind.__module__ == "numpy":
-        return canonical(key.item())
-    elif hasattr(key, "__index__"):
-        return canonical(index(key))
-    elif isinstance(key, uuid.UUID):
-        parts = [key.int]
-    else:  # a window, or a map's key: what it pickles as is all that there is to go by
-        reducer = copyreg.dispatch_table.get(kind)
-        reduced = reducer(key) if reducer else key.__reduce_ex__(PROTOCOL)
-        parts = [reduced] if isinstance(reduced, str) else reduced[1:3]
-        if _is_scripts(kind) and kind.__getstate__ is object.__getstate__:
-            parts = _with_slots_as_attributes(parts)
-    return _sequence(_class(kind), parts)
-
-
-def _with_slots_as_attributes(parts: Any) -> Any:
-    """The format counts the slots of a script's class as part of its `__dict__` too."""
-    match parts:
-        case (arguments, (dict() | None as attributes, dict() as slots)):
-            return arguments, ((attributes or {}) | slots, slots)
-    return parts
 
 
 class Codec:

@@ -12,7 +12,7 @@ from headrace._engine.state.disk.collection import (
     Rows,
 )
 from headrace._engine.state.disk.database import Reader
-from headrace._engine.state.disk.encoding import canonical
+from headrace._engine.state.keys import canonical
 from headrace._engine.state.lazy import LazyItems
 from headrace._engine.state.tables import MISSING
 

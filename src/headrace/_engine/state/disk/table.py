@@ -19,11 +19,16 @@ from headrace._engine.state.copying import ATOMS
 from headrace._engine.state.disk import encoding
 from headrace._engine.state.disk.collection import WHOLE_BYTES, Collection, Rows
 from headrace._engine.state.disk.database import Database, after
-from headrace._engine.state.disk.encoding import canonical
 from headrace._engine.state.disk.lists import DiskList
 from headrace._engine.state.disk.store import Store
 from headrace._engine.state.handles import NO_KEY, Cursor
-from headrace._engine.state.key_groups import slot_of, slots_of
+from headrace._engine.state.keys import (
+    canonical,
+    canonicals,
+    require_standard_equality,
+    slot_of,
+    slots_of,
+)
 from headrace._engine.state.serializer import PROTOCOL
 from headrace._engine.state.tables import MISSING, StateTable
 
@@ -82,6 +87,7 @@ class DiskTable(StateTable):
 
     def _fetch(self, key: Any) -> Any:
         value, data = MISSING, None
+        self._check([key])
         if self.groups and (group := self.group_of(key)) in self.groups:
             data = self.database().get(group + self.id + canonical(key))
         self.charge(_ENTRY_BYTES + len(data or b""))
@@ -184,14 +190,18 @@ class DiskTable(StateTable):
             value.load(head)
         return key, value
 
+    def _check(self, keys: list[Any]) -> None:
+        for key in [each[0] for each in keys] if self._scoped else keys:
+            if type(key) is not int and type(key) is not str:
+                require_standard_equality(key, "on RocksDB")
+
     def _rests(self, keys: list[Any]) -> list[bytes]:
         """What follows the prefix in each row's key."""
-        if set(map(type, keys)) == {int}:
-            return [b"i%x;" % key for key in keys]
-        return list(map(canonical, keys))
+        return canonicals(keys)
 
     def _write(self, keys: list[Any], values: list[Any], later: ByGroup | None = None) -> None:
         """Rows of plain numbers, which are many and small, may be left for `later`."""
+        self._check(keys)
         by_slot, table = self._store.groups_by_slot, self.id
         slots = slots_of([key[0] for key in keys] if self._scoped else keys)
         groups = [by_slot[slot] for slot in slots]

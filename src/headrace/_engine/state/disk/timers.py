@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from heapq import merge
 from typing import Any
 
-from headrace._engine.state.disk.encoding import PREFIX_BYTES, canonical, sortable_time
+from headrace._engine.state.disk.encoding import PREFIX_BYTES, sortable_time
 from headrace._engine.state.disk.table import ByGroup, DiskTable
+from headrace._engine.state.keys import canonical
 from headrace._engine.state.tables import MISSING
 
 Timer = tuple[Any, int, Any]
