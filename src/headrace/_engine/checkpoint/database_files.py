@@ -6,7 +6,7 @@ ones name that upload whether or not its own checkpoint completed. shared_files.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -133,11 +133,20 @@ def restore_databases(
             tables.inherited_layouts |= subtask.classes
         return
     for (subtask, _, shared), evolution in zip(shares, evolutions, strict=True):
-        with closing(disk_tables()) as former:
-            former.declarations.update(subtask.keyed_states)
-            download = partial(_download, restore.checkpoint, subtask)
-            for piece in former.pieces_in(download, shared, evolution.loads):
+        with former_database(restore.checkpoint, subtask, disk_tables) as former:
+            for piece in former.pieces_in(shared, evolution.loads):
                 restore.restore_piece(tables, piece, evolution)
+
+
+@contextmanager
+def former_database(
+    checkpoint: Checkpoint, subtask: SubtaskState, disk_tables: Callable[[], DiskTables]
+) -> Iterator[DiskTables]:
+    """A scratch copy of a former subtask's database, for reading."""
+    with closing(disk_tables()) as former:
+        former.declarations.update(subtask.keyed_states)
+        _download(checkpoint, subtask, former.store.folder)
+        yield former
 
 
 def _uploads_of(checkpoint: Checkpoint, subtask: SubtaskState) -> dict[str, _Upload]:

@@ -36,6 +36,8 @@ from headrace._engine.state.definitions import PROTOCOL
 from headrace._engine.state.importing import is_importable
 
 SLOTS = 32749  # a prime, so that keys with a common factor still spread
+ZONED_DATETIME = b"t01("
+"""How the canonical bytes of a datetime with a zone start."""
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROSECOND = datetime.timedelta(microseconds=1)
@@ -90,8 +92,20 @@ def checked_key(key: Any) -> Any:
                 break
         else:
             return key
-    slot_of(key)
+    _check(key)
     return isolate(key)
+
+
+def _check(key: Any) -> None:
+    cls: Any = type(key)
+    kind = _kind_of(cls)
+    if kind.parts is _no_parts or kind.slot is _refuse:
+        kind.slot(key)
+        if is_at_clock_change(key):
+            _require_shared_zone(key)
+    for part in kind.parts(key):
+        if type(part) is not str and type(part) is not int:
+            _check(part)
 
 
 def parts_of(key: Any) -> Iterable[Any]:
@@ -135,10 +149,14 @@ def _has_own_equality(cls: type) -> bool:
 # The kinds of keys
 
 
+def _no_parts(key: Any) -> Iterable[Any]:
+    return ()
+
+
 class _Kind(NamedTuple):
     slot: Callable[[Any], int]
     encode: Callable[[Any], bytes]
-    parts: Callable[[Any], Iterable[Any]] = lambda key: ()
+    parts: Callable[[Any], Iterable[Any]] = _no_parts
 
 
 @lru_cache(maxsize=1024)
@@ -292,7 +310,6 @@ def _ordinal(key: Any) -> int:
         naive = datetime.datetime.combine(_EPOCH, key, None)
     elif isinstance(key, datetime.datetime):
         if is_at_clock_change(key):
-            _require_shared_zone(key)
             key = key.replace(fold=0)
         naive = key.replace(tzinfo=None)
     else:

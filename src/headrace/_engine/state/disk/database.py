@@ -106,6 +106,14 @@ class Database:
     def reader(self) -> Reader:
         return Reader(self._db.iter(self._scanning))
 
+    def rows_with(self, part: bytes) -> Iterator[bytes]:
+        """The values of all rows whose keys have these bytes behind the prefix."""
+        reading = self._rocks.ReadOptions()
+        reading.set_total_order_seek(True)
+        for key in self._db.keys(read_opt=reading):
+            if part in key[PREFIX_BYTES:]:
+                yield self.get(key)
+
     def write(self, rows: Iterable[tuple[bytes, bytes | None]]) -> None:
         """None deletes."""
         batch = self._rocks.WriteBatch(raw_mode=True)

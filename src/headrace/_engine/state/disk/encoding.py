@@ -13,6 +13,7 @@ from typing import Any
 
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.stored_names import MOVED
 from headrace._engine.state.keys import canonical
 from headrace._engine.state.serializer import PROTOCOL, Serializer
 from headrace._engine.state.tables import unpicklable
@@ -22,6 +23,7 @@ MAX_BYTES = 2**31
 CATALOG_KEY = b"\xff" * PREFIX_BYTES
 _PLAIN = frozenset({int, float, str, bytes, bool, type(None)})
 _TIME_OFFSET = 2**64
+_MOVED_FROM = {name.partition(":")[0].encode() for name in MOVED}
 
 
 def group_prefix(group: int) -> bytes:
@@ -79,8 +81,14 @@ class Codec:
 
     def loads(self, data: bytes) -> Any:
         """`(key, value)`."""
-        names_a_class = pickle.STACK_GLOBAL in data and b"_script_class" in data
-        return self._serializer.loads(data) if names_a_class else pickle.loads(data)
+        return self._serializer.loads(data) if _needs_serializer(data) else pickle.loads(data)
+
+
+def _needs_serializer(data: bytes) -> bool:
+    """Whether the pickle may name a class of the script's, or one of ours that has moved."""
+    return pickle.STACK_GLOBAL in data and (
+        b"_script_class" in data or any(module in data for module in _MOVED_FROM)
+    )
 
 
 def too_large(state: str, key: Any, size: int) -> BadRecordError:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from headrace._engine.core.errors import RestoreError
+from headrace._engine.core.stored_names import LEFT_RECORDS, OPEN_WINDOWS, RIGHT_RECORDS
 from headrace._engine.state.class_layouts import ClassLayouts
 from headrace._engine.state.disk.collection import Collection, Loads
 from headrace._engine.state.disk.database import Database
@@ -30,9 +31,9 @@ _LAYOUTS_BY_KIND: dict[str, type[Collection]] = {
 }
 # Snapshots call these lists, but their operators do more than append to them.
 _LAYOUTS_BY_NAME: dict[str, type[Collection] | None] = {
-    "headrace.open-windows": None,
-    "headrace.left-records": DiskTimeline,
-    "headrace.right-records": DiskTimeline,
+    OPEN_WINDOWS: None,
+    LEFT_RECORDS: DiskTimeline,
+    RIGHT_RECORDS: DiskTimeline,
 }
 
 
@@ -54,7 +55,7 @@ class DiskTables(Tables):
         home.enter(self)
 
     def _new_table(self, name: str, pane: Any) -> DiskTable:
-        kind, scoped, _ = self.declarations[name]
+        kind, scoped = self.declarations[name].kind, self.declarations[name].scoped
         table = (TimerTable if kind == "timers" else DiskTable)(self.store, name, pane, scoped)
         table.layout = layout_of(name, kind)
         return table
@@ -164,11 +165,12 @@ class DiskTables(Tables):
             if filled := [each for each in prefixes if reader.page(each + table, b"", 1)]:
                 cast(DiskTable, self.table(name, pane)).groups.update(filled)
 
-    def pieces_in(
-        self, download: Callable[[Path], None], groups: range, loads: Loads
-    ) -> Iterator[Piece]:
+    def rows_with(self, part: bytes) -> Iterator[bytes]:
+        """The values of a former subtask's rows whose keys have these bytes in them."""
+        return self.store.database().rows_with(part)
+
+    def pieces_in(self, groups: range, loads: Loads) -> Iterator[Piece]:
         """Read a former subtask's files, with these tables as the means."""
-        download(self.store.folder)
         database = self.store.database()
         self._note_tables(database, groups, loads)
         for (name, pane), table in zip(self._tables, self.caches(), strict=True):
