@@ -266,7 +266,7 @@ def _enter(
     def run_body(on_yield: Consumer | None) -> list[Edge]:
         caller = c.frame
         while caller:
-            if caller.node is node:
+            if caller.node is node and caller.function is function:  # not just its twin closure
                 raise NotCompilable("is recursive")
             caller = caller.caller
         frame = Frame(function, node, local_names(node), parent, c.frame, on_yield=on_yield)

@@ -22,6 +22,7 @@ from headrace._engine.native.backend.primitives import (
     store,
 )
 from headrace._engine.native.library.text import append
+from headrace._engine.state.layouts import ABSENT as ABSENT
 
 CODE, BYTES, HAS_POINTERS, CLASS, MAKER, TAKER, COUNT, FIRST_PART = range(8)
 PART, NAME, NAME_TEXT, NAME_SIZE, PART_WORDS = range(5)
@@ -33,18 +34,6 @@ A_TUPLE, A_FIXED_LIST, A_DICT, AN_OBJECT, CONVERTED = range(8, 13)
 MISFIT, FITS, NO_ROOM = range(3)
 MAX_PAIRS = 256
 """The most keys in a dict that is a list of pairs."""
-
-
-class _Absent:
-    def __repr__(self) -> str:
-        return "ABSENT"
-
-    def __reduce__(self) -> str:
-        return "ABSENT"
-
-
-ABSENT = _Absent()
-"""Stands for the value of a key that a dict lacks, and of a state that is empty."""
 
 _ABSENT, _TRUE, _STR, _LIST, _EXCEPTION = map(id, (ABSENT, True, str, list, Exception))
 _EQUAL = 2
