@@ -11,11 +11,12 @@ too, even to read: the user may mutate it.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.state.blocks import Piece, pieces_of
 from headrace._engine.state.copying import ATOMS
+from headrace._engine.state.declarations import Declaration
 from headrace._engine.state.frozen import MISSING, Frozen, FrozenTable, FrozenTables, unpicklable
 from headrace._engine.state.serializer import Serializer
 
@@ -30,14 +31,6 @@ __all__ = [
     "pieces_of",
     "unpicklable",
 ]
-
-
-class Declaration(NamedTuple):
-    """What a state holds. In a `scoped` one, each entry's key is a tuple led by the record key."""
-
-    kind: str
-    scoped: bool = False
-    expiring: bool = False
 
 
 class StateTable:
