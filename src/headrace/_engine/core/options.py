@@ -103,6 +103,9 @@ WATERMARK_STALL_WARNING = _option("pipeline.watermark-stall-warning", duration(0
 means never."""
 WATERMARK_ADVANCE = _option("pipeline.watermark-advance-when-idle", boolean, False)
 """Whether event time goes on with the clock while all input is idle."""
+WATERMARK_FUTURE_LIMIT = _option("pipeline.watermark-future-limit", duration(0), 1_800_000)
+"""A timestamp that is further ahead of the clock moves the watermark only once the records after it
+agree. With 0, every timestamp moves it."""
 
 # Topic: State
 
@@ -199,8 +202,19 @@ ALLOW_NON_RESTORED_STATE = _option(
     "execution.savepoint.ignore-unclaimed-state",
 )
 """Whether to drop saved state that fits no operator, rather than refuse to start."""
+DROP_STATE = _option("execution.state-recovery.drop", names, ())
+"""Saved state to start without, each as `OPERATOR`, `OPERATOR/STATE` or `Class.field`."""
+KEEP_STATE = _option("execution.state-recovery.keep", names, ())
+"""Saved state to use although its meaning seems to have changed, each as `OPERATOR` or
+`OPERATOR/STATE`."""
 START_FRESH = _option("execution.state-recovery.fresh", boolean, False)
 """Whether to ignore existing checkpoints and start from the beginning."""
+RESET_WATERMARKS = _option("execution.state-recovery.reset-watermarks", boolean, False)
+"""Whether to resume without the saved watermarks, so that event time starts again from the next
+records."""
+CATCH_UP = _option("execution.catch-up", boolean, False)
+"""Whether to read only the input that is there now, commit, and end with a checkpoint from which
+the next run goes on."""
 STANDBY = _option("execution.standby", boolean, False)
 """Whether to wait for a running owner of the job to die, rather than refuse to start."""
 

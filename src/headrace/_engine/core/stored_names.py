@@ -20,6 +20,8 @@ PROCESSING_TIMERS = "headrace.processing-timers"
 # Operator state
 SPLITS = "headrace.splits"
 WATERMARKS = "headrace.watermarks"
+FUTURE_TIMES = "headrace.future-times"
+SILENCES = "headrace.silences"
 UNEMITTED = "headrace.unemitted"
 CALLS_IN_FLIGHT = "headrace.calls-in-flight"
 UNCOMMITTED = "headrace.uncommitted"

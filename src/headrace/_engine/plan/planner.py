@@ -35,6 +35,7 @@ from headrace._engine.state.serializer import Serializer, find_unpicklable
 
 # Each operator may nest the fused loop one block deeper, and Python allows twenty.
 _MAX_CHAIN_DEPTH = 14
+_CATCH_UP_CHECKPOINT_MS = 60_000
 
 
 def plan_job(name: str, nodes: list[Node], settings: Settings) -> tuple[JobPlan, Serializer]:
@@ -51,8 +52,22 @@ def plan_job(name: str, nodes: list[Node], settings: Settings) -> tuple[JobPlan,
         nodes = with_ingestion_time(nodes)
     elif characteristic == "processing-time" and not settings.is_set(options.WATERMARK_INTERVAL):
         settings[options.WATERMARK_INTERVAL] = 0
+    if settings[options.CATCH_UP]:
+        _prepare_catch_up(settings)
     serializer = _serializer_with_migrations(settings)
     return Planner(nodes, settings, serializer).plan(name), serializer
+
+
+def _prepare_catch_up(settings: Settings) -> None:
+    """A catch-up run is one stretch of a streaming job that takes checkpoints."""
+    if settings[options.RUNTIME_MODE] == "batch":
+        raise InvalidJobError(
+            f"--catch-up ({options.CATCH_UP.key}) needs STREAMING or AUTOMATIC mode, since a BATCH "
+            "job has no checkpoint for the next run to go on from"
+        )
+    settings[options.RUNTIME_MODE] = "streaming"
+    if settings[options.CHECKPOINT_INTERVAL] <= 0:
+        settings[options.CHECKPOINT_INTERVAL] = _CATCH_UP_CHECKPOINT_MS
 
 
 def _serializer_with_migrations(settings: Settings) -> Serializer:
