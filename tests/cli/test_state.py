@@ -10,7 +10,7 @@ from headrace.savepoint import Savepoint
 from support.checkpointed import keeping
 from support.jobs import wait_until
 
-SAVEPOINT = Path(__file__).parents[1] / "upgrade/format_2/savepoint"
+SAVEPOINT = Path(__file__).parents[1] / "upgrade/format_3/savepoint"
 
 
 @pytest.fixture

@@ -16,12 +16,12 @@ from headrace._engine.storage import uris
 from headrace._engine.storage.local import LocalStorage
 from headrace.common import Row
 from headrace.errors import BadRecordError, InvalidJobError, RestoreError
-from headrace.savepoint import SavedObject, Savepoint, list_savepoints
+from headrace.savepoint import Savepoint, list_savepoints
 from support.backends import on
 from support.checkpointed import keeping
 
 FIXTURES = Path(__file__).parents[1] / "upgrade"
-BLOCKS, FILES = FIXTURES / "format_2/savepoint", FIXTURES / "format_2/checkpoints/upgrade"
+BLOCKS, FILES = FIXTURES / "format_3/savepoint", FIXTURES / "format_3/checkpoints/upgrade"
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def far(monkeypatch):
     return reads
 
 
-@pytest.mark.parametrize("path", [FIXTURES / "format_1/savepoint", BLOCKS, FILES])
+@pytest.mark.parametrize("path", [BLOCKS, FILES])
 def test_a_lookup_gives_what_a_scan_has_for_that_key(path):
     saved, by_key = Savepoint(path), defaultdict(list)
     for entry in saved.entries():
@@ -56,8 +56,7 @@ def test_a_lookup_gives_what_a_scan_has_for_that_key(path):
             by_key[entry.operator, entry.key].append(repr(entry))
     assert len(by_key) > 40
     for (operator, key), entries in by_key.items():
-        if not (isinstance(key, SavedObject) and "format_1" in str(path)):  # it names no members
-            assert sorted(map(repr, saved.lookup(operator, key))) == sorted(entries)
+        assert sorted(map(repr, saved.lookup(operator, key))) == sorted(entries)
 
 
 @pytest.mark.parametrize("path", [BLOCKS, FILES])
@@ -93,7 +92,7 @@ def test_a_key_is_found_by_what_equals_it_or_by_its_fields(tmp_path):
 
 @pytest.mark.parametrize("origin", ["checkpoints/large/chk-1-1-0", "savepoint"])
 def test_large_lists_and_maps_come_whole(origin):
-    saved = Savepoint(FIXTURES / "format_2_large" / origin)
+    saved = Savepoint(FIXTURES / "format_3_large" / origin)
     large = [each for each in saved.entries() if each.kind in ("list", "map")]
     assert [len(each.value) for each in large] == [300] * 3
     for entry in large:
@@ -118,7 +117,7 @@ def test_a_lookup_reads_little_of_a_remote_checkpoint(tmp_path, far):
 
 
 def test_checkpoints_are_listed_only_if_the_log_names_them(tmp_path):
-    shutil.copytree(FIXTURES / "format_2", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "format_3", tmp_path, dirs_exist_ok=True)
     job = tmp_path / "checkpoints/upgrade"
     shutil.copytree(job / "chk-2-1-0", job / "chk-3-1-0")
     paths = [each.path for each in list_savepoints(tmp_path)]

@@ -51,7 +51,7 @@ def test_a_job_starts_from_bootstrapped_state(tmp_path):
 
 
 def test_a_job_resumes_from_a_copy_made_without_its_classes(shell, tmp_path):  # noqa: F811
-    shutil.copytree(FIXTURES / "format_2", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "format_3", tmp_path, dirs_exist_ok=True)
     base = Savepoint(tmp_path / "checkpoints/upgrade")
     assert contents(SavepointWriter(base).write(tmp_path / "copy")) == contents(base)
 
@@ -61,7 +61,7 @@ def test_a_job_resumes_from_a_copy_made_without_its_classes(shell, tmp_path):  #
 
 
 def test_a_repair_changes_only_what_it_names(tmp_path):
-    base = Savepoint(FIXTURES / "format_2/savepoint")
+    base = Savepoint(FIXTURES / "format_3/savepoint")
     writer = SavepointWriter(base)
     writer.remove("states", "mühle")
     writer.remove("states", "lock", "map")
@@ -83,7 +83,7 @@ def test_a_repair_changes_only_what_it_names(tmp_path):
 
 
 def test_a_key_without_its_class_is_put_only_where_it_is_found(tmp_path):
-    base = Savepoint(FIXTURES / "format_2/savepoint")
+    base = Savepoint(FIXTURES / "format_3/savepoint")
     entry = next(each for each in base.entries("Reduce") if isinstance(each.key, SavedObject))
     writer = SavepointWriter(base)
     writer.put("Reduce", entry.state, entry.key, "new")
@@ -181,7 +181,7 @@ def test_misuse_is_named(tmp_path, misuse, error, message):
 
 
 def test_a_write_that_fails_leaves_nothing(tmp_path):
-    shutil.copytree(FIXTURES / "format_2/savepoint", tmp_path / "old")
+    shutil.copytree(FIXTURES / "format_3/savepoint", tmp_path / "old")
     (tmp_path / "old/task-9-1").unlink()
     with pytest.raises(RestoreError, match="task-9-1 is missing"):
         SavepointWriter(Savepoint(tmp_path / "old")).write(tmp_path / "new")

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from headrace._engine.checkpoint.sealed import FORMAT_VERSION
 from support.processes import shell  # noqa: F401
 
 HERE = Path(__file__).parent
-FORMATS = [f"format_{number}" for number in range(1, FORMAT_VERSION + 1)]
+FORMATS = sorted(path.name for path in HERE.glob("format_?"))
 
 
 RESUMING, STARTING = "resuming 'upgrade' from checkpoint", "starting 'upgrade' from"
@@ -24,17 +23,13 @@ thorough = partial(pytest.param, marks=pytest.mark.thorough)
 @pytest.mark.parametrize(
     ("fixture", "options", "parallelism", "announcement"),
     [
-        ("format_1", [], 2, RESUMING),
-        ("format_1", [], 1, RESUMING),
-        ("format_1", ["--from", "savepoint"], 3, STARTING),
-        thorough("format_1", [ROCKSDB], 3, RESUMING),
-        ("format_2", [ROCKSDB], 1, RESUMING),
-        thorough("format_2", [ROCKSDB], 2, RESUMING),
-        thorough("format_2", [], 3, RESUMING),
-        thorough("format_2", ["--from", "savepoint"], 1, STARTING),
+        ("format_3", [], 1, RESUMING),
+        ("format_3", [ROCKSDB], 1, RESUMING),
+        ("format_3", ["--from", "savepoint"], 3, STARTING),
+        thorough("format_3", [ROCKSDB], 2, RESUMING),
         thorough("format_3", [ROCKSDB], 3, RESUMING),
         thorough("format_3", [], 2, RESUMING),
-        thorough("format_3", ["--from", "savepoint"], 1, STARTING),
+        thorough("format_3", [ROCKSDB, "--from", "savepoint"], 1, STARTING),
     ],
 )
 def test_a_restore_gives_the_output_of_an_unbroken_run(
@@ -64,7 +59,7 @@ def test_a_restore_gives_the_output_of_an_unbroken_run(
     ],
 )
 def test_large_lists_maps_and_joins_open(shell, origin, backend):  # noqa: F811
-    options = "--from", HERE / "format_2_large" / origin, f"-Dstate.backend.type={backend}"
+    options = "--from", HERE / "format_3_large" / origin, f"-Dstate.backend.type={backend}"
     lines = shell.headrace("run", *options, HERE / "job/large.py").ends().out.splitlines()
     assert sorted(lines) == sorted(["list 300", "map 300", *(f"joined {n}" for n in range(300))])
 
@@ -82,7 +77,7 @@ def subtasks(metadata):
 
 def test_the_first_fixture_holds_every_kind_of_state():
     kinds = "value", "list", "map", "reducing", "aggregating"
-    for metadata, _ in snapshots("format_1"):
+    for metadata, _ in snapshots("format_3"):
         keyed = {(n, *d) for part in subtasks(metadata) for n, d in part["keyed_states"].items()}
         assert keyed >= {(kind, kind, False, ttl) for kind in kinds for ttl in (False, True)}
         names = {name for name, *_ in keyed}

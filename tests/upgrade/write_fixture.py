@@ -2,7 +2,7 @@
 
 It holds the job's input, `expected.txt` from an unbroken run of the first release, and what a run
 at parallelism 2 left: a savepoint, then a checkpoint, and output that it was killed just before
-committing. The run of `format_1` was on the heap, and later ones are on RocksDB.
+committing. The run is on RocksDB.
 Where those fall depends on timing, so run test_fixtures.py before keeping the result.
 """
 
@@ -61,7 +61,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_input(folder)
-        shutil.copy(HERE / "format_1" / "expected.txt", folder)
+        shutil.copy(HERE / "format_3" / "expected.txt", folder)
         run_until_killed(folder)
         shutil.copytree(folder, target)
 

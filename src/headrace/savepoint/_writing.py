@@ -13,18 +13,18 @@ from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.naming import public
 from headrace._engine.core.process_functions import TimeDomain
 from headrace._engine.core.state import StateDescriptor
+from headrace._engine.core.stored_names import EVENT_TIMERS, PROCESSING_TIMERS
 from headrace._engine.inspection.entries import find_operator, look_up
 from headrace._engine.inspection.keys import has_stand_in
 from headrace._engine.inspection.pieces import group_of
 from headrace._engine.inspection.rewriting import Changes, write_savepoint
-from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
-from headrace._engine.operators.window_contents import CONTENTS_STATE
 from headrace._engine.state.copying import isolate
+from headrace._engine.state.declarations import Declaration, namespace_of
 from headrace._engine.state.expiry import map_items
 from headrace._engine.state.key_groups import DEFAULT_KEY_GROUPS, MAX_KEY_GROUPS
 from headrace._engine.state.keyed_store import kind_of
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.state.tables import Declaration, unpicklable
+from headrace._engine.state.tables import unpicklable
 from headrace._engine.time.timers import whole_time
 from headrace.savepoint._reading import Path, Savepoint, located
 
@@ -65,10 +65,10 @@ class SavepointWriter:
         """Set a key's value, list, dict or accumulator. A new state needs its descriptor."""
         saved, changes = self._find(operator)
         name, declaration = self._declare(saved, changes, state)
-        kind, scoped, expiring = declaration
+        kind, scoped = declaration.kind, declaration.scoped
         if kind == "timers":
             raise InvalidJobError(f"the state {name!r} holds timers: use add_timer()")
-        if (scoped or name == CONTENTS_STATE) != (window is not None):
+        if (namespace_of(name, declaration) == "window") != (window is not None):
             needs = "needs a window" if window is None else "has no windows"
             raise InvalidJobError(f"the state {name!r} {needs}")
         if kind in ("list", "map"):
@@ -77,7 +77,7 @@ class SavepointWriter:
             raise InvalidJobError(f"the state {name!r} cannot hold {value!r}: use remove()")
         self._check_key(operator, key)
         value, now = _copied(name, value), Clock().now_ms()
-        if expiring:
+        if declaration.expiring:
             value = map_items(kind, value, lambda item: (item, now))
         changes.declarations[name] = declaration
         entries = changes.puts.setdefault((name, None if scoped else window), {})

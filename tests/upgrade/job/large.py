@@ -1,6 +1,6 @@
 """A job whose list, map and join outgrow a row of RocksDB. Do not change what it does.
 
-`python large.py write`, in an empty folder, wrote `format_2_large`: a savepoint and an incremental
+`python large.py write`, in an empty folder, wrote `format_3_large`: a savepoint and an incremental
 checkpoint, both halfway through the input. Without the argument it prints what its state holds.
 """
 

@@ -6,7 +6,8 @@ from zlib import crc32
 
 from headrace._engine.core.errors import RestoreError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+_OLDEST_VERSION = 3
 
 
 class DamagedFileError(RestoreError):
@@ -27,6 +28,10 @@ def seal(content: dict[str, Any]) -> bytes:
 
 
 def unseal(data: bytes, path: str) -> dict[str, Any]:
+    return unseal_with_format(data, path)[0]
+
+
+def unseal_with_format(data: bytes, path: str) -> tuple[dict[str, Any], int]:
     try:
         content: dict[str, Any] = json.loads(data)["content"]
         intact = _envelope(content) == data
@@ -39,4 +44,6 @@ def unseal(data: bytes, path: str) -> dict[str, Any]:
             f"{path} has format {version}, and this release of headrace reads up to "
             f"{FORMAT_VERSION}: upgrade headrace"
         )
-    return content
+    if version < _OLDEST_VERSION:
+        raise RestoreError(f"{path} has format {version}, which no release of headrace reads")
+    return content, version

@@ -11,9 +11,10 @@ from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.naming import public
 from headrace._engine.inspection.pieces import SubtaskReader
+from headrace._engine.state.declarations import Declaration
 from headrace._engine.state.operator_store import BROADCAST
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.state.tables import Declaration, Piece
+from headrace._engine.state.tables import Piece
 
 
 @public("headrace.savepoint")
@@ -182,14 +183,15 @@ def keyed_entries(
     operator: str, subtask: int, declarations: Mapping[str, Declaration], pieces: Iterable[Piece]
 ) -> Iterator[Entry]:
     for piece in _joined(pieces):
-        kind, scoped, expiring = declarations[piece.name]
+        declaration = declarations[piece.name]
+        kind = declaration.kind
         for key, value in zip(piece.keys, piece.values, strict=True):
             window, refreshed = piece.pane, None
             if kind == "timers":
                 key, value, window = key
-            elif scoped:
+            elif declaration.scoped:
                 key, window = key
-            if expiring:
+            if declaration.expiring:
                 value, refreshed = _unstamped(kind, value)
             yield Entry(
                 operator=operator,

@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import cloudpickle
 
-from headrace._engine.checkpoint.metadata import Metadata, OperatorState
+from headrace._engine.checkpoint.metadata import Metadata, OperatorState, SubtaskState
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.writing import OperatorSnapshot, SnapshotWriter, TaskPart
 from headrace._engine.core.errors import CheckpointError
@@ -19,6 +19,7 @@ from headrace._engine.inspection.keys import is_match, plain
 from headrace._engine.inspection.pieces import SubtaskReader, group_of, narrowed, record_keys
 from headrace._engine.inspection.stand_ins import SavedObject
 from headrace._engine.state.class_layouts import ClassLayout, ClassLayouts, is_users, layout_of
+from headrace._engine.state.declarations import Declaration
 from headrace._engine.state.key_groups import owner_of
 from headrace._engine.state.operator_store import BROADCAST, SPLIT
 from headrace._engine.state.serializer import (
@@ -28,7 +29,7 @@ from headrace._engine.state.serializer import (
     is_importable,
     is_made_in_python,
 )
-from headrace._engine.state.tables import Declaration, Piece, unpicklable
+from headrace._engine.state.tables import Piece, unpicklable
 from headrace._engine.storage.uris import storage_for
 
 _PIECE_ENTRIES = 1024
@@ -88,7 +89,7 @@ def write_savepoint(
     written = Checkpoint(metadata, folder, {})
     try:
         for number, (operator_id, operator) in enumerate(base.metadata.operators.items()):
-            metadata.operators[operator_id] = replace(operator, subtasks=[])
+            subtasks = []
             ours = changes.get(operator_id, Changes())
             added = _by_subtask(ours, operator)
             for index in range(len(operator.subtasks)):
@@ -106,13 +107,24 @@ def write_savepoint(
                 part = write_part([snapshot], index, folder, f"task-{number}-{index}")
                 state.keyed_states, state.classes = rewrite.filled, rewrite.layouts
                 metadata.files |= part.files
-                metadata.operators[operator_id].subtasks.append(state)
+                subtasks.append(state)
+            metadata.operators[operator_id] = _rewritten(operator, subtasks, operator_id in changes)
         written.write_metadata(folder)
     except BaseException:
         with suppress(OSError):
             storage.delete(folder)
         raise
     return written
+
+
+def _rewritten(
+    operator: OperatorState, subtasks: list[SubtaskState], is_changed: bool
+) -> OperatorState:
+    """State that was changed by hand is no longer known to fit the code that first wrote it."""
+    if not is_changed:
+        return replace(operator, subtasks=subtasks)
+    profile = replace(operator.profile, code="", feed="")
+    return replace(operator, subtasks=subtasks, profile=profile, expected=None)
 
 
 def _by_subtask(changes: Changes, operator: OperatorState) -> list[list[tuple[int, Piece]]]:
