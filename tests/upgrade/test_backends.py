@@ -44,7 +44,15 @@ def thorough(*values):
     return pytest.param(*values, marks=pytest.mark.thorough)
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+# `format_3_backends` is from an earlier commit than the release, and of the same format.
+@pytest.mark.parametrize(
+    "fixture",
+    [
+        pytest.param(each, marks=[pytest.mark.exhaustive] * (each.name == "format_3_backends"))
+        for each in FIXTURES
+    ],
+    ids=lambda path: path.name,
+)
 @pytest.mark.parametrize(
     ("origin", "reader", "parallelism"),
     [

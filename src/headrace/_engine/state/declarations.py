@@ -5,8 +5,9 @@ others say what the entries mean. They are filled in for each checkpoint, so tha
 compare them with a changed job.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from headrace._engine.core.stored_names import WINDOW_CONTENTS
 from headrace._engine.state.outlines import ANY, Outline
@@ -43,6 +44,9 @@ class Declaration:
     ttl_ms: int | None = field(default=None, compare=False)
     settings: dict[str, str] = field(default_factory=dict, compare=False)
     """What else gives the entries their meaning, such as a window's assigner."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.kind, self.scoped, self.expiring))
 
 
 def namespace_of(name: str, declaration: Declaration) -> str | None:
