@@ -57,7 +57,8 @@ def parsed_type(info: TypeInformation | None) -> Type | None:
 
 
 def routines_for(info: TypeInformation | None) -> list[Callable[..., Any]]:
-    return [text.count_lines, text.cut_lines, records.count_up] if parsed_type(info) else []
+    for_lines = [text.count_lines, text.cut_lines, records.is_utf8_block, records.count_up]
+    return for_lines if parsed_type(info) else []
 
 
 class _RowPlan:
@@ -91,7 +92,8 @@ class NativeParsers(Parsers):
         count_lines, cut_lines = compiled(text.count_lines), compiled(text.cut_lines)
         counts = count_lines(start, size), count_lines(last.address, last.size)
         count, oddities = counts[0] // 4 + counts[1] // 4, counts[0] | counts[1]
-        if oddities & 1 and not _is_utf8(data):
+        is_utf8 = compiled(records.is_utf8_block)
+        if oddities & 1 and not (is_utf8(start, size) and is_utf8(last.address, last.size)):
             return None
         lines = Region(count * _LINES.stride)
         cut_lines(start, size, lines.address)
@@ -199,11 +201,3 @@ class NativeParsers(Parsers):
 
 def _address_of(data: bytes) -> int:
     return ctypes.c_size_t.from_buffer(ctypes.c_char_p(data)).value
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True

@@ -44,7 +44,12 @@ _OPERATORS: dict[type, tuple[str, str]] = {
     ast.Gt: ("icmp sgt", "fcmp ogt"),
     ast.GtE: ("icmp sge", "fcmp oge"),
 }
-_VECTOR = f"<{primitives.VECTOR} x i8>"
+_BYTE_TESTS = {
+    "bytes_equal": ("eq", primitives.VECTOR),
+    "bytes_below": ("slt", primitives.VECTOR),
+    "short_bytes_equal": ("eq", primitives.SHORT_VECTOR),
+    "short_bytes_under": ("ult", primitives.SHORT_VECTOR),
+}
 
 
 @cache
@@ -260,8 +265,8 @@ def _primitive(b: Builder, name: str, arguments: list[Typed]) -> Typed:
         case "prefetch":
             how = ("i32", 0), ("i32", 3), ("i32", 1)
             b.intrinsic("void", "prefetch.p0", ("ptr", b.pointer(first)), *how)
-        case "bytes_equal" | "bytes_below":
-            return "i64", _compare_bytes(b, "eq" if name == "bytes_equal" else "slt", first, second)
+        case _ if name in _BYTE_TESTS:
+            return "i64", _compare_bytes(b, *_BYTE_TESTS[name], first, second)
         case "lowest_bit":
             return "i64", b.intrinsic("i64", "cttz.i64", *arguments, ("i1", "false"))
         case "count_bits":
@@ -289,13 +294,12 @@ def _primitive(b: Builder, name: str, arguments: list[Typed]) -> Typed:
     return "void", ""
 
 
-def _compare_bytes(b: Builder, relation: str, address: Word, number: Word) -> Word:
-    size = primitives.VECTOR
-    vector = b.value(f"load {_VECTOR}, ptr {b.pointer(address)}, align 1")
+def _compare_bytes(b: Builder, relation: str, size: int, address: Word, number: Word) -> Word:
+    kind = f"<{size} x i8>"
+    vector = b.value(f"load {kind}, ptr {b.pointer(address)}, align 1")
     narrow = b.value(f"trunc i64 {number} to i8")
-    one = b.value(f"insertelement {_VECTOR} poison, i8 {narrow}, i64 0")
-    spread = b.value(
-        f"shufflevector {_VECTOR} {one}, {_VECTOR} poison, <{size} x i32> zeroinitializer"
-    )
-    flags = b.value(f"icmp {relation} {_VECTOR} {vector}, {spread}")
-    return b.value(f"bitcast <{size} x i1> {flags} to i64")
+    one = b.value(f"insertelement {kind} poison, i8 {narrow}, i64 0")
+    spread = b.value(f"shufflevector {kind} {one}, {kind} poison, <{size} x i32> zeroinitializer")
+    flags = b.value(f"icmp {relation} {kind} {vector}, {spread}")
+    mask = b.value(f"bitcast <{size} x i1> {flags} to i{size}")
+    return mask if size == 64 else b.value(f"zext i{size} {mask} to i64")

@@ -11,6 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 PADDING = 64
 VECTOR = 64
+SHORT_VECTOR = 32
 INLINE: set[Callable[..., Any]] = set()
 
 
@@ -75,6 +76,16 @@ def bytes_equal(address: int, number: int) -> int:
 
 def bytes_below(address: int, number: int) -> int:
     """Likewise, for those that are smaller as signed numbers. So bytes past ASCII are below 0."""
+    _only_compiled()
+
+
+def short_bytes_equal(address: int, number: int) -> int:
+    """As `bytes_equal`, for `SHORT_VECTOR` bytes. That is quicker where most texts are short."""
+    _only_compiled()
+
+
+def short_bytes_under(address: int, number: int) -> int:
+    """Likewise, for those that are smaller as unsigned numbers."""
     _only_compiled()
 
 

@@ -2,7 +2,9 @@
 
 import json
 
+from headrace._engine.native.backend.ir import TRUE
 from headrace._engine.native.compiler.context import Compiler
+from headrace._engine.native.compiler.json_reading import write_reader
 from headrace._engine.native.compiler.math_functions import in_python
 from headrace._engine.native.compiler.registry import function
 from headrace._engine.native.compiler.values import NotCompilable, Value
@@ -24,7 +26,15 @@ def _loads(c: Compiler, document: Value, /) -> Value:
         c.expect(b.call(text.is_utf8, start, size), "reads JSON that is not UTF-8")
     c.shrink(c.allocate(b.mul(size, _ROOM_PER_BYTE)))
     out = b.stack(type_.width)
-    read, unread = c.fork(b.call(json_text.read_json, descriptor(type_), start, size, out, c.arena))
+    rejected, done, was_read = b.new_block(), b.new_block(), b.variable("i1")
+    b.set(was_read, TRUE, "i1")
+    write_reader(b, type_, (start, size), out, c.arena, rejected)
+    b.jump(done)
+    b.block = rejected
+    b.set(was_read, b.call(json_text.read_json, descriptor(type_), start, size, out, c.arena), "i1")
+    b.jump(done)
+    b.block = done
+    read, unread = c.fork(b.get(was_read, "i1"))
 
     def refuse(_: Value) -> None:
         if cls is str and c.handler_for(json.JSONDecodeError):

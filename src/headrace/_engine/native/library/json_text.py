@@ -8,16 +8,16 @@ then has the last word, so nothing here needs to say why.
 # ruff: noqa: SIM109
 
 from headrace._engine.native.backend.primitives import (
-    VECTOR,
+    SHORT_VECTOR,
     byte,
-    bytes_below,
-    bytes_equal,
     copy,
     fill,
     inline,
     load,
     lowest_bit,
     set_byte,
+    short_bytes_equal,
+    short_bytes_under,
     stack,
     store,
 )
@@ -67,14 +67,19 @@ def is_at(at: int, end: int, letter: int) -> bool:
 
 
 @inline
+def _stops(at: int) -> int:
+    marks = short_bytes_equal(at, _QUOTE) | short_bytes_equal(at, _BACKSLASH)
+    return marks | short_bytes_under(at, 32)
+
+
+@inline
 def _plain_end(at: int, end: int) -> int:
     """The first quote, backslash or control character."""
     while at < end:
-        mask = bytes_equal(at, _QUOTE) | bytes_equal(at, _BACKSLASH)
-        mask |= bytes_below(at, 32) ^ bytes_below(at, 0)
+        mask = _stops(at)
         if mask:
             return min(at + lowest_bit(mask), end)
-        at += VECTOR
+        at += SHORT_VECTOR
     return end
 
 
@@ -130,8 +135,7 @@ def _read_escaped(at: int, end: int, out: int, arena: int) -> int:
     return stop + 1
 
 
-@inline
-def read_string(at: int, end: int, out: int, arena: int) -> int:
+def _read_any_string(at: int, end: int, out: int, arena: int) -> int:
     if not is_at(at, end, _QUOTE):
         return 0
     stop = _plain_end(at + 1, end)
@@ -143,12 +147,40 @@ def read_string(at: int, end: int, out: int, arena: int) -> int:
 
 
 @inline
+def read_string(at: int, end: int, out: int, arena: int) -> int:
+    """`at` is not past the end. Most strings are short, and have no escape."""
+    size = lowest_bit(_stops(at + 1) | 1 << SHORT_VECTOR)
+    if at + 1 + size < end and byte(at) == _QUOTE and byte(at + 1 + size) == _QUOTE:
+        store(out, 0, at + 1)
+        store(out, 1, size)
+        return at + 2 + size
+    return _read_any_string(at, end, out, arena)
+
+
+@inline
+def _count_digits(at: int) -> int:
+    """Up to `SHORT_VECTOR`."""
+    return lowest_bit(short_bytes_under(at, ord("9") + 1) ^ short_bytes_under(at, ord("0")) ^ -1)
+
+
+@inline
 def _after_digits(at: int, end: int) -> int:
     """0 if there is none."""
-    stop = at
+    stop = min(at + _count_digits(at), end)
     while stop < end and is_digit(byte(stop)):
         stop += 1
     return stop if stop > at else 0
+
+
+@inline
+def read_digits(at: int, end: int, out: int) -> int:
+    """An integer, for a caller that accepts no point or exponent behind it."""
+    count = _count_digits(at)
+    if 0 < count <= 16 and at + count <= end and (byte(at) != ord("0") or count == 1):
+        number, _ = parse_int(at, count)
+        store(out, 0, number)
+        return at + count
+    return read_number(AN_INT, at, end, out)
 
 
 def read_number(code: int, at: int, end: int, out: int) -> int:
@@ -169,7 +201,7 @@ def read_number(code: int, at: int, end: int, out: int) -> int:
     return stop if verdict == OK else 0
 
 
-def _read(descriptor: int, at: int, end: int, out: int, arena: int) -> int:
+def read_value(descriptor: int, at: int, end: int, out: int, arena: int) -> int:
     code = load(descriptor, CODE)
     if code == A_STR:
         return read_string(at, end, out, arena)
@@ -180,7 +212,7 @@ def _read(descriptor: int, at: int, end: int, out: int, arena: int) -> int:
         for n in range(load(descriptor, COUNT)):
             if load(part(descriptor, n, PART), MAKER) != _ABSENT:
                 _choose(descriptor, n, out)
-                stop = _read(part(descriptor, n, PART), at, end, target, arena)
+                stop = read_value(part(descriptor, n, PART), at, end, target, arena)
                 if stop:
                     return stop
             target += load(part(descriptor, n, PART), BYTES)
@@ -232,7 +264,7 @@ def _read_object(descriptor: int, at: int, end: int, out: int, arena: int) -> in
             at = skip_space(at, end)
             if not is_at(at, end, ord(":")):
                 return 0
-            at = _read(field, skip_space(at + 1, end), end, out, arena)
+            at = read_value(field, skip_space(at + 1, end), end, out, arena)
             if not at:
                 return 0
             at = skip_space(at, end)
@@ -268,7 +300,7 @@ def _read_pairs(pair: int, at: int, end: int, out: int, arena: int) -> int:
             if load(old, 1) == load(new, 1) and same(load(old, 0), load(new, 0), load(new, 1)):
                 return 0
         at = skip_space(skip_space(at, end) + 1, end)
-        at = _read(part(pair, 1, PART), at, end, new + 16, arena)
+        at = read_value(part(pair, 1, PART), at, end, new + 16, arena)
         if not at:
             return 0
         at, count = skip_space(at, end), count + 1
@@ -296,7 +328,7 @@ def _read_array(descriptor: int, at: int, end: int, out: int, arena: int) -> int
             copy(larger, items, size)
             items = larger
         item = part(descriptor, count if is_fixed else 0, PART)
-        at = _read(item, at, end, items + size, arena)
+        at = read_value(item, at, end, items + size, arena)
         if not at:
             return 0
         at, size, count = skip_space(at, end), size + load(item, BYTES), count + 1
@@ -312,7 +344,7 @@ def _read_array(descriptor: int, at: int, end: int, out: int, arena: int) -> int
 
 def read_json(descriptor: int, start: int, size: int, out: int, arena: int) -> bool:
     end = start + size
-    stop = _read(descriptor, skip_space(start, end), end, out, arena)
+    stop = read_value(descriptor, skip_space(start, end), end, out, arena)
     return stop != 0 and skip_space(stop, end) == end
 
 

@@ -8,14 +8,17 @@ The readers of lines return how many they have read, which is up to the first th
 # ruff: noqa: SIM110
 
 from headrace._engine.native.backend.primitives import (
+    VECTOR,
     as_bits,
     as_float,
     byte,
+    bytes_below,
     fill,
     inline,
     is_below,
     load,
     load_half,
+    lowest_bit,
     single,
     stack,
     store,
@@ -29,7 +32,14 @@ from headrace._engine.native.library.json_text import (
 )
 from headrace._engine.native.library.numbers import OK, parse_float, parse_int
 from headrace._engine.native.library.objects import A_FLOAT, AN_INT
-from headrace._engine.native.library.text import LINE_WORDS, find_byte, head, same, split_at_byte
+from headrace._engine.native.library.text import (
+    LINE_WORDS,
+    find_byte,
+    head,
+    is_utf8,
+    same,
+    split_at_byte,
+)
 
 KIND, BITS, OFFSET, PLACE, NAME, NAME_SIZE, FIELD_WORDS = range(7)
 WHOLE, REAL, TRUTH, TEXT = range(4)
@@ -220,6 +230,23 @@ def read_objects(
         if not stop or skip_space(stop, end) != end:
             return n
     return count
+
+
+def is_utf8_block(at: int, size: int) -> int:
+    """Quick for long text that is mostly ASCII. Each run of other bytes is whole characters."""
+    end = at + size
+    while at < end:
+        high = bytes_below(at, 0)
+        if high:
+            first = min(at + lowest_bit(high), end)
+            at = first
+            while at < end and byte(at) >= 0x80:
+                at += 1
+            if not is_utf8(first, at - first):
+                return 0
+        else:
+            at += VECTOR
+    return 1
 
 
 def count_up(out: int, stride: int, count: int, first: int) -> None:

@@ -1,0 +1,148 @@
+"""A JSON reader that is written for one type, and expects the text that programs write.
+
+Documents from one producer have their keys in one order and are spaced in one way. So all that lies
+between two values is known ahead, as in `, "price": `, and is matched a word at a time. Only the
+values are scanned. Lists and rare mixes of types go to the library's general reader.
+
+This reader accepts a document only if it has matched every byte of it, and it then writes the words
+that the general reader would. It rejects much that is valid, such as other spacing, so a rejected
+document is read again by the general one. It looks for a separator at the end of the text at
+the latest, so the padding of every buffer covers what it reads past that end.
+"""
+
+import json
+
+from headrace._engine.native import types
+from headrace._engine.native.backend.ir import WORD, Block, Builder, Flag, Word
+from headrace._engine.native.backend.primitives import PADDING
+from headrace._engine.native.descriptors import descriptor
+from headrace._engine.native.library import json_text
+from headrace._engine.native.types import INT, MISSING, NONE, STR, Struct, Type, Union
+
+_MAX_FIELDS = 64
+"""The code for more would take long to compile, and would not stay in the processor's cache."""
+_SPACINGS = (", ", ": "), (",", ":")
+_LONGEST_KEY = PADDING - WORD - len(", : ")
+
+
+def write_reader(
+    b: Builder, type_: Type, text: tuple[Word, Word], out: Word, arena: Word, rejected: Block
+) -> None:
+    """Goes on once the text, which is a start and a size, is in the words at `out`."""
+    reader = _Reader(b, text[0], b.add(*text), arena, rejected)
+    reader.value(type_, out)
+    b.unless(b.test("eq", b.get(reader.at), reader.end), rejected)
+
+
+def _spellings(name: str) -> list[str]:
+    return sorted({json.dumps(name), json.dumps(name, ensure_ascii=False)})
+
+
+class _Reader:
+    """Each method writes code that moves `at` past something, or else goes to `rejected`."""
+
+    def __init__(self, b: Builder, start: Word, end: Word, arena: Word, rejected: Block) -> None:
+        self._b, self._arena, self._rejected = b, arena, rejected
+        self._fields_left = _MAX_FIELDS
+        self.at, self.end = b.variable(), end
+        b.set(self.at, start)
+
+    def value(self, type_: Type, out: Word) -> None:
+        b = self._b
+        if isinstance(type_, Struct) and self._is_worth_writing(type_):
+            self._object(type_, out)
+            return
+        if isinstance(type_, Union) and len(set(type_.alternatives) - {NONE, MISSING}) == 1:
+            self._optional(type_, out)
+            return
+        at = b.get(self.at)
+        if type_ is STR:
+            stop = b.call(json_text.read_string, at, self.end, out, self._arena)
+        elif type_ is INT:
+            stop = b.call(json_text.read_digits, at, self.end, out)
+        else:
+            stop = b.call(json_text.read_value, descriptor(type_), at, self.end, out, self._arena)
+        b.unless(b.test("ne", stop, 0), self._rejected)
+        b.set(self.at, stop)
+
+    def _is_worth_writing(self, type_: Struct) -> bool:
+        names = type_.kind.names or ()
+        are_short = all(len(json.dumps(name)) <= _LONGEST_KEY for name in names)
+        return type_.cls is dict and are_short and len(names) <= self._fields_left
+
+    def _object(self, type_: Struct, out: Word) -> None:
+        b = self._b
+        self._fields_left -= len(type_.items)
+        self._skip_one_of(["{"], self._rejected)
+        first_key = b.get(self.at)
+        may_be_first, may_be_later = True, False
+        for name, field in zip(type_.kind.names or (), type_.items, strict=True):
+            is_optional = MISSING in types.alternatives(field)
+            lacking = b.new_block() if is_optional else self._rejected
+            firsts = [key + colon for key in _spellings(name) for _, colon in _SPACINGS]
+            laters = [comma + key + colon for key in _spellings(name) for comma, colon in _SPACINGS]
+            if may_be_first and may_be_later:
+                first, later, found = b.new_block(), b.new_block(), b.new_block()
+                b.branch(b.test("eq", b.get(self.at), first_key), first, later)
+                for b.block, separators in (first, firsts), (later, laters):
+                    self._skip_one_of(separators, lacking)
+                    b.jump(found)
+                b.block = found
+            else:
+                self._skip_one_of(firsts if may_be_first else laters, lacking)
+            self.value(field, out)
+            if is_optional:
+                self._or_else(lacking, field, MISSING, out)
+            may_be_first, may_be_later = may_be_first and is_optional, True
+            out = b.add(out, field.width * WORD)
+        self._skip_one_of(["}"], self._rejected)
+
+    def _optional(self, union: Union, out: Word) -> None:
+        """One type of value, which may be null or have no key."""
+        b, null = self._b, self._b.new_block()
+        [usual] = set(union.alternatives) - {NONE, MISSING}
+        if NONE in union.alternatives:
+            self._skip_one_of(["null"], other := b.new_block())
+            b.jump(null)
+            b.block = other
+        self._choose(union, usual, out)
+        self.value(usual, b.add(out, WORD))  # the others have no words, so it follows the tag
+        self._or_else(null, union, NONE, out)
+
+    def _or_else(self, block: Block, union: Type, single: Type, out: Word) -> None:
+        """Join the present path with one from `block`, on which the value is this single object."""
+        b, end = self._b, self._b.new_block()
+        b.jump(end)
+        b.block = block
+        if single in types.alternatives(union):
+            self._choose(union, single, out)
+        b.jump(end)
+        b.block = end
+
+    def _choose(self, union: Type, chosen: Type, out: Word) -> None:
+        tag = types.alternatives(union).index(chosen)
+        self._b.store_all(out, [tag, *[0] * (union.width - 1 - chosen.width)])
+
+    def _skip_one_of(self, texts: list[str], otherwise: Block) -> None:
+        """The first that stands here. It must end within the document, which is checked last."""
+        b, found = self._b, self._b.new_block()
+        at = b.get(self.at)
+        for text in map(str.encode, texts):
+            b.unless(self._stands_at(at, text), other := b.new_block())
+            b.set(self.at, b.add(at, len(text)))
+            b.jump(found)
+            b.block = other
+        b.jump(otherwise)
+        b.block = found
+        b.unless(b.test("sle", b.get(self.at), self.end), self._rejected)
+
+    def _stands_at(self, at: Word, text: bytes) -> Flag:
+        b = self._b
+        if len(text) < WORD:
+            word = b.op("and", b.load(at), (1 << 8 * len(text)) - 1)
+            return b.test("eq", b.op("xor", word, int.from_bytes(text, "little")), 0)
+        difference: Word = 0
+        for offset in *range(0, len(text) - WORD, WORD), len(text) - WORD:  # the last two overlap
+            wanted = int.from_bytes(text[offset : offset + WORD], "little", signed=True)
+            difference = b.op("or", difference, b.op("xor", b.load(b.add(at, offset)), wanted))
+        return b.test("eq", difference, 0)
