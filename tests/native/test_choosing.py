@@ -106,7 +106,7 @@ def test_explain_names_the_tier_the_line_and_the_cause(shell, parallelism):
     assert found["behind"] == "decided when the job runs: no record of the sample reached it"
     assert found["connect"].endswith("does not open it, since job.py, line 21 uses open")
     assert found["check"].endswith("does not call it, since job.py, line 12 uses print")
-    assert found["A"] == "interpreted, as every sink is"
+    assert found["A"] == "decided when the job runs: explain opens no sink"
     assert sorted(path.name for path in shell.folder.iterdir()) == ["in", "job.py"]
 
 

@@ -1,8 +1,10 @@
 """How records become a file that is only valid once it is whole."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
+from headrace._engine.core.columns import Column, Encoding
 from headrace._engine.core.typeinfo import TypeInformation
 
 
@@ -12,6 +14,10 @@ class BulkWriter(ABC):
     @abstractmethod
     def write(self, records: list[Any]) -> None:
         """The list is never empty. It and its records are the writer's to keep."""
+
+    def write_columns(self, columns: Sequence[Column]) -> None:
+        """Records in the encoding of the writer's factory, if that has one."""
+        raise NotImplementedError
 
     def finish(self) -> None:
         """Write what is held back, and any footer."""
@@ -25,6 +31,10 @@ class BulkWriterFactory(ABC):
 
     _suffix = ""
     """What the names of its files end with, unless the sink is given other names."""
+
+    def _encoding(self) -> Encoding | None:
+        """See `SinkWriter.get_encoding`."""
+        return None
 
     @abstractmethod
     def _create(self, stream: BinaryIO, record_type: TypeInformation) -> BulkWriter:

@@ -1,12 +1,12 @@
 """Records as text, in the forms that Flink prints and writes.
 
-The functions built here take values that already fit their type.
+The functions built here take values that already fit their type. Sinks have them compiled, so the
+usual paths keep to the native subset.
 """
 
 import math
 from collections.abc import Callable
 from datetime import datetime, time, timedelta
-from decimal import Decimal
 from operator import call
 from typing import Any
 
@@ -48,7 +48,7 @@ def java_format(type_info: TypeInformation | None) -> Format:
 
 
 def _printed_row(row: Row | None) -> str:
-    return "null" if row is None else f"{row._row_kind}[{','.join(map(str, row._values))}]"
+    return "null" if row is None else f"{row._row_kind}[{','.join(map(str, row))}]"
 
 
 def _present_format(info: TypeInformation) -> Format:
@@ -68,7 +68,7 @@ def _present_format(info: TypeInformation) -> Format:
         return lambda values: f"({','.join(map(call, fields, values))})"
     if isinstance(info, RowTypeInfo):
         fields = [java_format(field) for field in info.get_field_types()]
-        return lambda row: f"{row._row_kind}[{', '.join(map(call, fields, row._values))}]"
+        return lambda row: f"{row._row_kind}[{', '.join(map(call, fields, row))}]"
     return str
 
 
@@ -79,14 +79,24 @@ def _double(number: float) -> str:
         return "NaN"
     if math.isinf(number):
         return "Infinity" if number > 0 else "-Infinity"
-    shortest = Decimal(repr(number))
-    first, *rest = shortest.as_tuple().digits
-    fraction = "".join(map(str, rest)).rstrip("0") or "0"
-    return f"{'-' if number < 0 else ''}{first}.{fraction}E{shortest.adjusted()}"
+    mantissa, _, exponent = repr(abs(number)).partition("e")
+    whole, _, decimals = mantissa.partition(".")
+    digits = (whole + decimals).lstrip("0")
+    power = int(exponent or "0") + len(digits) - len(decimals) - 1
+    return f"{'-' if number < 0 else ''}{digits[0]}.{digits[1:].rstrip('0') or '0'}E{power}"
 
 
 def _float(number: float) -> str:
     """With the fewest digits that tell it from every other 32-bit float."""
+    # So few decimals are never close enough to a tie for two roundings to differ from one.
+    if 1e-3 <= abs(number) < 1e7 or number == 0:
+        for decimals in range(12):
+            if to_float32(short := round(number, decimals)) == number:
+                return _double(short)
+    return any_float(number)
+
+
+def any_float(number: float) -> str:
     for decimals in range(1, 8):
         short = float(text := f"{number:.{decimals}e}")
         # Some readers round the text to a double first, and others do not.

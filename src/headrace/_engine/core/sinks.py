@@ -1,10 +1,11 @@
 """The interface of sinks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import Any
 
+from headrace._engine.core.columns import Column, Encoding
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.naming import public
 from headrace._engine.core.reruns import OutputPlace
@@ -57,6 +58,22 @@ class SinkWriter(ABC):
 
     @abstractmethod
     def write(self, record: Any, timestamp: int | None) -> None: ...
+
+    def get_encoding(self) -> Encoding | None:
+        """How compiled code may turn records into columns for `write_columns`, if it may.
+
+        It is asked whenever the chain is compiled, which is mostly after some records.
+        """
+        return None
+
+    def write_columns(self, columns: Sequence[Column]) -> None:
+        """Do what `write` would for each of some records, which `get_encoding` has encoded.
+
+        Calls of the two methods come mixed, in the order of their records.
+        """
+        raise NotImplementedError(
+            f"{type(self).__name__} has an encoding, so it must define write_columns()"
+        )
 
     def flush(self) -> None:
         """Called after each batch of records, and before `prepare_commit`."""

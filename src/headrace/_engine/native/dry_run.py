@@ -49,6 +49,8 @@ class DryRun(SamplingChain):
                 self._open(link)
             elif isinstance(link.operator, SourceOperator):
                 self._running.add(link)
+            elif link.operator.kind == "sink":
+                self._unopened[link] = "explain opens no sink"
 
     def _open(self, link: Link) -> None:
         functions = user_code_in(holders_of_code(link))

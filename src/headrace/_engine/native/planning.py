@@ -19,6 +19,7 @@ from headrace._engine.native.stages.exchange import ExchangeStage
 from headrace._engine.native.stages.interval_join import IntervalJoinStage
 from headrace._engine.native.stages.reduce import ReduceStage
 from headrace._engine.native.stages.sessions import SessionStage
+from headrace._engine.native.stages.sink import SinkStage
 from headrace._engine.native.stages.stage import Setting, Stage, Uncompiled
 from headrace._engine.native.stages.stream import Stream, Work
 from headrace._engine.native.stages.timestamps import TimestampStage
@@ -31,6 +32,7 @@ from headrace._engine.operators.chain import Link
 from headrace._engine.operators.inlining import as_expression
 from headrace._engine.operators.interval_join import IntervalJoinOperator
 from headrace._engine.operators.reduce import ReduceOperator
+from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
 from headrace._engine.operators.window import WindowOperator
 from headrace._engine.windows import assigners, triggers
@@ -39,6 +41,7 @@ Origin = tuple[Link | None, OutputTag | int | None]
 """An operator and the tag of one of its outputs, or None and one of the chain's inputs."""
 
 UNSAMPLED = "has had no records"
+NO_ENCODING = "takes its records as objects"
 _DEFAULT_TRIGGERS = triggers.EventTimeTrigger, triggers.ProcessingTimeTrigger
 _STAGES: dict[type, type[Stage]] = {
     ReduceOperator: ReduceStage,
@@ -114,6 +117,10 @@ class _Input(NamedTuple):
         return self.stage.interpret(batch, self.number)
 
 
+def is_sink(part: Part) -> bool:
+    return isinstance(part, Link) and isinstance(part.operator, SinkOperator)
+
+
 def reason(text: str) -> Site:
     return Site("", 0, text, False)
 
@@ -134,7 +141,7 @@ class Plan:
             if isinstance(part, Link) and part.routes and not profile.sample((part, None)).seen
         ]
         """Streams that may give an operator its first records, or show a hazard to be none."""
-        self._budget = Budget()
+        self._budget, self._is_forced = Budget(), is_forced
         self._ruled_out = {part: Site(*why, False) for part, why in self._hazards.ruled_out.items()}
         self._ruled_out |= profile.banned
         while True:
@@ -188,6 +195,8 @@ class Plan:
             if part in self._ruled_out:
                 raise Uncompiled(self._ruled_out[part])
             make = self._maker(part)
+            if is_sink(part) and not (self._is_forced or self._has_rows(origins)):
+                raise NotCompilable("gets its records from the interpreter")
             if is_behind_effect and (later_effect or self._hazards.has_effect(part)):
                 raise NotCompilable("lies between side effects, whose order must stay")
             inputs = {
@@ -224,6 +233,15 @@ class Plan:
             stream.targets = [self._target(each) for each in targets]
         return True
 
+    def _has_rows(self, origins: list[Origin]) -> bool:
+        """Whether records may come from one of these without having been objects."""
+        return any(
+            link is None
+            or link in self.stages
+            or (isinstance(link.operator, SourceOperator) and takes_parsers(link.operator.source))
+            for link, _ in origins
+        )
+
     def _setting(self, part: Part, inputs: dict[Origin, Stream]) -> Setting:
         tags = part.streams() if isinstance(part, Link) else {}
         streams = {}
@@ -246,6 +264,10 @@ class Plan:
         if not isinstance(part, Link):
             return lambda setting: ExchangeStage(setting, part)  # type: ignore[arg-type]
         operator, known = part.operator, self._profile.state.setdefault(part, {})
+        if isinstance(operator, SinkOperator):
+            if not (encoding := operator.encoding()):
+                raise NotCompilable(NO_ENCODING)
+            return lambda setting: SinkStage(setting, operator, encoding)
         if isinstance(operator, WatermarkAssigner):
             return lambda setting: TimestampStage(setting, operator)
         if type(operator) in functions.OPERATORS:
@@ -270,13 +292,8 @@ class Plan:
     def _not_worth_it(self) -> list[Part]:
         """Stages that get objects, and do only what the interpreter's loop does without a call."""
         idle: list[Part] = []
-        for link, _ in self.streams:
-            is_parsed = (
-                link
-                and isinstance(link.operator, SourceOperator)
-                and takes_parsers(link.operator.source)
-            )
-            if link not in self.stages and not is_parsed and link is not None:
+        for link, tag in self.streams:
+            if link and not self._has_rows([(link, tag)]):
                 region = [part for part in downstream(link) if part in self.stages]
                 if all(self._is_trivial(part) for part in region):
                     idle += region
@@ -285,5 +302,5 @@ class Plan:
     def _is_trivial(self, part: Part) -> bool:
         if self.stages[part].has_state or not isinstance(part, Link):
             return False
-        own = callables(part)
+        own = [] if is_sink(part) else callables(part)
         return all(as_expression(each, "a") or as_expression(each, "ab") for each in own)

@@ -3,17 +3,20 @@
 import os
 from collections.abc import Iterator
 
+import headrace
 from headrace._engine.effects.summary import Effect
 from headrace._engine.native.compiler.paths import Site
 from headrace._engine.native.parsers import takes_parsers
 from headrace._engine.native.planning import Plan
 from headrace._engine.operators.chain import Link
-from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
+
+_PACKAGE = os.path.dirname(headrace.__file__) + os.sep
 
 
 def located(site: Site | Effect) -> str:
-    place = f"{os.path.basename(site.file)}, line {site.line}" if site.file else "it"
+    is_users = site.file and not site.file.startswith(_PACKAGE)
+    place = f"{os.path.basename(site.file)}, line {site.line}" if is_users else "it"
     return f"{place} {site.reason}"
 
 
@@ -21,8 +24,6 @@ def verdict(plan: Plan, link: Link) -> str:
     if isinstance(link.operator, SourceOperator):
         is_parsed = takes_parsers(link.operator.source) and (link, None) in plan.streams
         return "parsed natively" if is_parsed else "read by the interpreter"
-    if isinstance(link.operator, SinkOperator):
-        return "interpreted, as every sink is"
     if link not in plan.stages:
         site = plan.verdicts.get(link)
         return f"interpreted: {located(site)}" if site else "interpreted"

@@ -1,11 +1,12 @@
 """The sinks that end at the script: `print` and `execute_and_collect`."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from headrace._engine.core import options
+from headrace._engine.core.columns import Column, Encoding, line_encoding
 from headrace._engine.core.rendering import print_format
 from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
 from headrace._engine.core.typeinfo import TypeInformation
@@ -34,6 +35,12 @@ class _Printer(SinkWriter):
 
     def write(self, record: Any, timestamp: int | None) -> None:
         self._lines.append(f"{self._prefix}{self._format(record)}\n")
+
+    def get_encoding(self) -> Encoding:
+        return line_encoding(self._format, start=self._prefix)
+
+    def write_columns(self, columns: Sequence[Column]) -> None:
+        self._lines.append(columns[0].data.decode())
 
     def flush(self) -> None:
         if self._lines:

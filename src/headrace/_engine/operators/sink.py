@@ -8,13 +8,14 @@ commit never run ahead of the output.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from zlib import crc32
 
 from headrace._engine.checkpoint.store import job_folder
 from headrace._engine.core import options
 from headrace._engine.core.arguments import require_plain_methods
+from headrace._engine.core.columns import Column, Encoding
 from headrace._engine.core.elements import Barrier
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
@@ -103,6 +104,13 @@ class SinkOperator(Operator):
         if not self.sink._only_reads_records:
             record = loop.owned(record)
         loop.line(f"{loop.bind(self._writer.write, 'write')}({record.value}, {record.timestamp})")
+
+    def encoding(self) -> Encoding | None:
+        return self._writer.get_encoding() if self._writer else None
+
+    def write_columns(self, columns: Sequence[Column]) -> None:
+        assert self._writer
+        self._writer.write_columns(columns)
 
     def due_at(self) -> float:
         return min(math.inf if self.closed else self._next_flush, super().due_at())

@@ -3,12 +3,15 @@
 import codecs
 import resource
 from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO, cast
 
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bulk import BulkWriter, BulkWriterFactory
+from headrace._engine.core.columns import Column, Encoding, line_encoding
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
 from headrace._engine.core.sinks import SinkContext, SinkWriter
@@ -88,7 +91,7 @@ class _Part:
 
 
 class PartWriter(SinkWriter):
-    """Each bucket has at most one open file. All I/O waits for the end of a batch."""
+    """Each bucket has at most one open file. Records are written to it a batch at a time."""
 
     def __init__(self, layout: Layout, context: SinkContext) -> None:
         self._layout = layout
@@ -118,6 +121,22 @@ class PartWriter(SinkWriter):
 
     @abstractmethod
     def _append(self, bucket: str, batch: list[Any], now_ms: int) -> None: ...
+
+    @abstractmethod
+    def _encoding(self) -> Encoding | None: ...
+
+    @abstractmethod
+    def _append_columns(self, bucket: str, columns: Sequence[Column], now_ms: int) -> None: ...
+
+    def get_encoding(self) -> Encoding | None:
+        return self._encoding() if self._layout.buckets._follows_clock else None
+
+    def write_columns(self, columns: Sequence[Column]) -> None:
+        if self._batch:
+            self._append_batches()
+        now_ms = self._context.current_processing_time()
+        self._roll_if_stale(bucket := self._bucket_at(now_ms), now_ms)
+        self._append_columns(bucket, columns, now_ms)
 
     def _write_to_its_bucket(self, record: Any, timestamp: int | None) -> None:
         self._bucket_context._timestamp = timestamp
@@ -153,14 +172,21 @@ class PartWriter(SinkWriter):
         now_ms = self._context.current_processing_time()
         batches, self._batches, self._folders = self._batches, {}, {}
         if self._batch:
-            bucket = self._layout.buckets._folder(now_ms)
-            batches[bucket], self._batch = self._batch, []
-            for past in self._open.keys() - {bucket}:
-                self._roll(past)
+            batches[self._bucket_at(now_ms)], self._batch = self._batch, []
         for bucket, batch in batches.items():
-            if bucket in self._open and self._is_stale(self._open[bucket], now_ms):
-                self._roll(bucket)
+            self._roll_if_stale(bucket, now_ms)
             self._append(bucket, batch, now_ms)
+
+    def _bucket_at(self, now_ms: int) -> str:
+        """The bucket that the clock chooses. The files of earlier ones end."""
+        bucket = self._layout.buckets._folder(now_ms)
+        for past in self._open.keys() - {bucket}:
+            self._roll(past)
+        return bucket
+
+    def _roll_if_stale(self, bucket: str, now_ms: int) -> None:
+        if bucket in self._open and self._is_stale(self._open[bucket], now_ms):
+            self._roll(bucket)
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> list[Committable]:
         now_ms = self._context.current_processing_time()
@@ -238,6 +264,22 @@ class LinePartWriter(PartWriter):
             if part.stream.size > limit:
                 self._roll(bucket)
 
+    def _encoding(self) -> Encoding | None:
+        return line_encoding(self._format) if self._charset == "utf-8" else None
+
+    def _append_columns(self, bucket: str, columns: Sequence[Column], now_ms: int) -> None:
+        data, ends, limit = columns[0].data, columns[0].offsets, self._layout.rolling._max_bytes
+        assert ends
+        start = 0
+        while start < len(data):
+            part = self._part_to_write(bucket, now_ms)
+            # The file ends with the first line that takes it past the limit.
+            stop = ends[bisect_right(ends, start + limit - part.stream.size, hi=len(ends) - 1)]
+            part.stream.write(data[start:stop])
+            if part.stream.size > limit:
+                self._roll(bucket)
+            start = stop
+
     def _unwritable(self, lines: list[str], character: str) -> BadRecordError:
         line = next(line for line in lines if character in line)
         return BadRecordError(
@@ -263,5 +305,16 @@ class BulkPartWriter(PartWriter):
     def _append(self, bucket: str, batch: list[Any], now_ms: int) -> None:
         part = self._part_to_write(bucket, now_ms)
         part.content.write(batch)
+        self._roll_if_full(bucket, part)
+
+    def _encoding(self) -> Encoding | None:
+        return self._factory._encoding()
+
+    def _append_columns(self, bucket: str, columns: Sequence[Column], now_ms: int) -> None:
+        part = self._part_to_write(bucket, now_ms)
+        part.content.write_columns(columns)
+        self._roll_if_full(bucket, part)
+
+    def _roll_if_full(self, bucket: str, part: _Part) -> None:
         if part.stream.size > self._layout.rolling._max_bytes:
             self._roll(bucket)

@@ -1,6 +1,7 @@
 """The interfaces of sources and sinks. The bundled connectors are built on them too."""
 
 from headrace._engine.core.bad_records import BadRecord
+from headrace._engine.core.columns import Column, Encoding
 from headrace._engine.core.following import Followed, SplitWatcher
 from headrace._engine.core.parsing import Packed, Parsers
 from headrace._engine.core.places import numbered
@@ -10,7 +11,9 @@ from headrace._engine.core.sources import Source, SourceReaderContext, Stamped
 
 __all__ = [
     "BadRecord",
+    "Column",
     "DeliveryGuarantee",
+    "Encoding",
     "Followed",
     "InputPart",
     "InputRange",

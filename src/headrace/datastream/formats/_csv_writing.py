@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bulk import BulkWriter
+from headrace._engine.core.columns import Column as EncodedColumn
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
@@ -24,6 +25,7 @@ from headrace._engine.core.typeinfo import (
 from headrace.datastream.formats._csv_options import Column, Options, element_type
 from headrace.datastream.formats._exact import INTEGER_BOUNDS
 from headrace.datastream.formats._fitting import RowFitter
+from headrace.datastream.formats._plain import plain_row
 from headrace.datastream.formats._rows import bad_value, map_present, parts_of, spelled
 from headrace.datastream.formats._scalars import base64_text, fraction, whole_seconds, with_decimals
 
@@ -47,6 +49,7 @@ class CsvWriter:
         self._special = re.compile(f"[\r\n{re.escape(marks)}]|^\ufeff{comment}")
         highest = re.escape(max(self._separator, quote, "#"))
         self._wants_quotes = re.compile(rf"[\0-{highest}\\\ufeff{re.escape(marks)}]").search
+        self._cell = _cell_speller(options, self._wants_quotes, self._special)
         self._bare_numbers = not re.search(rf"[\w+\-{options.decimal_mark or '.'}]", marks)
         self._null_text = null = options.null_value or ""
         is_bare = not self._special.search(null) or options.has_escape_as_null()
@@ -72,6 +75,35 @@ class CsvWriter:
         if not all(map(str.strip, cells[0])):
             return list(map(self._visible, lines))
         return lines
+
+    def plain_line(self) -> Spell:
+        """For the native tier: one record's line. It raises for an unusual one."""
+        fit, separator = plain_row(self._type), self._separator
+        cells = tuple(map(self._plain_cell, parts_of(self._type), self._spells))
+
+        def line(record: Any) -> str:
+            texts = tuple(map(call, cells, fit(record)))
+            if not texts[0].strip() and not any(text.strip() for text in texts):
+                raise ValueError  # see `_visible`
+            return separator.join(texts)
+
+        return line
+
+    def _plain_cell(self, info: TypeInformation, spell: Spell) -> Spell:
+        is_number = info in _WHOLE or info in _FRACTIONAL or info == Types.BOOLEAN()
+        is_bare, may_be_formula = is_number and self._bare_numbers, not is_number
+        may_be_formula &= self._options.escape_formulas
+        null, null_text, as_cell = self._null, self._null_text, self._cell
+
+        def cell(value: Any) -> str:
+            if value is None:
+                return null
+            text = spell(value)
+            if (null_text and text == null_text) or (may_be_formula and _FORMULA.match(text)):
+                raise ValueError
+            return text if is_bare else as_cell(text)
+
+        return cell
 
     def _visible(self, line: str) -> str:
         """Readers skip a line of bare separators, so its first cell gets quotes."""
@@ -112,24 +144,6 @@ class CsvWriter:
     def _text_cell(self, text: str) -> str:
         is_formula = self._options.escape_formulas and _FORMULA.match(text)
         return self._cell(f"'{text}" if is_formula else text)
-
-    def _cell(self, text: str) -> str:
-        # Empty text gets quotes, which is how databases tell it from None.
-        if 0 < len(text) <= _LONGEST_UNQUOTED and not self._wants_quotes(text):
-            return text
-        quote, escape = self._options.quote, self._options.escape
-        if quote:
-            if escape and escape != quote:
-                text = text.replace(escape, 2 * escape)
-            return quote + text.replace(quote, 2 * quote) + quote
-        if escape:
-            return self._special.sub(lambda found: escape + found[0], text)
-        if found := self._special.search(text):
-            raise BadRecordError(
-                f"{shorten(text)} cannot be written as CSV without a quote or an escape character, "
-                f"since it holds {found[0]!r}"
-            )
-        return text
 
     def _speller(self, info: TypeInformation, column: Column | None) -> Spell:
         """Only a file has a `column`."""
@@ -174,6 +188,31 @@ class CsvWriter:
         return spell_element
 
 
+def _cell_speller(
+    options: Options, wants_quotes: Callable[[str], Any], special: re.Pattern[str]
+) -> Spell:
+    quote, escape = options.quote, options.escape
+
+    def cell(text: str) -> str:
+        # Empty text gets quotes, which is how databases tell it from None.
+        if 0 < len(text) <= _LONGEST_UNQUOTED and not wants_quotes(text):
+            return text
+        if quote:
+            if escape and escape != quote:
+                text = text.replace(escape, escape + escape)
+            return f"{quote}{text.replace(quote, quote + quote)}{quote}"
+        if not (found := special.search(text)):
+            return text
+        if escape:
+            return special.sub(lambda found: escape + found[0], text)
+        raise BadRecordError(
+            f"{shorten(text)} cannot be written as CSV without a quote or an escape character, "
+            f"since it holds {found[0]!r}"
+        )
+
+    return cell
+
+
 class CsvFileWriter(BulkWriter):
     def __init__(self, stream: BinaryIO, writer: CsvWriter, options: Options) -> None:
         self._stream, self._writer, self._options = stream, writer, options
@@ -183,6 +222,9 @@ class CsvFileWriter(BulkWriter):
 
     def write(self, records: list[Any]) -> None:
         self._write_lines(self._writer.lines(records))
+
+    def write_columns(self, columns: Sequence[EncodedColumn]) -> None:
+        self._stream.write(columns[0].data)
 
     def _write_lines(self, lines: list[str]) -> None:
         end = self._options.line_separator
@@ -208,7 +250,7 @@ def _bytes(data: bytes) -> str:
 
 _SCALARS: dict[TypeInformation, Spell] = {
     **dict.fromkeys(_WHOLE, repr),
-    Types.BOOLEAN(): ("false", "true").__getitem__,
+    Types.BOOLEAN(): java_format(Types.BOOLEAN()),
     Types.BIG_DEC(): lambda number: f"{number:f}" if abs(number.adjusted()) < 99 else str(number),
     Types.SQL_TIME(): lambda clock: clock.isoformat("seconds") + fraction(clock.microsecond * 1000),
     LOCAL_TIME: lambda clock: clock.isoformat(),

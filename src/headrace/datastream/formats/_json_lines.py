@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.bulk import BulkWriter
+from headrace._engine.core.columns import Column
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import (
     FIRST_BLOCK_BYTES,
@@ -159,3 +160,6 @@ class JsonLinesWriter(BulkWriter):
     def write(self, records: list[Any]) -> None:
         text = "\n".join(self._writer.texts(records)) + "\n"
         self._stream.write(text.encode(errors="backslashreplace"))
+
+    def write_columns(self, columns: Sequence[Column]) -> None:
+        self._stream.write(columns[0].data)

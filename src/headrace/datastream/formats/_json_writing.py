@@ -28,6 +28,7 @@ from headrace._engine.core.typeinfo import (
 )
 from headrace.datastream.formats._exact import INTEGER_BOUNDS, instant_at, nanos_of
 from headrace.datastream.formats._fitting import RowFitter
+from headrace.datastream.formats._plain import plain_row
 from headrace.datastream.formats._rows import parts_of, spelled
 from headrace.datastream.formats._scalars import base64_text, fraction, with_decimals
 
@@ -44,11 +45,18 @@ class JsonWriter:
         if row_type is not None:
             self.fitter = RowFitter(row_type)
             self._template = _template(row_type.get_field_names())
-            scalars = _SCALARS | _IN_FILES if for_files else _SCALARS
-            self._spells = [_present(part, scalars) for part in parts_of(row_type)]
+            self._scalars = _SCALARS | _IN_FILES if for_files else _SCALARS
+            self._spells = [_present(part, self._scalars) for part in parts_of(row_type)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return JsonWriter, (self._type, self._for_files)
+
+    def plain_text(self) -> Spell:
+        """For the native tier: the text of one record. It raises for an unusual one."""
+        if self._type is None:
+            return _plain_untyped
+        fit, spell = plain_row(self._type), _present(self._type, self._scalars)
+        return lambda record: spell(fit(record))
 
     def texts(self, records: Sequence[Any]) -> list[str]:
         """Encode them with `backslashreplace`, which is JSON's own escape for half a surrogate."""
@@ -103,7 +111,7 @@ def _clock(moment: time | datetime) -> str:
 _SCALARS: dict[TypeInformation, Spell] = {
     **dict.fromkeys((Types.STRING(), Types.CHAR()), encode_basestring),
     **dict.fromkeys((*INTEGER_BOUNDS, Types.BIG_INT()), repr),
-    Types.BOOLEAN(): ("false", "true").__getitem__,
+    Types.BOOLEAN(): java_format(Types.BOOLEAN()),
     Types.DOUBLE(): _real(Types.DOUBLE()),
     Types.FLOAT(): _real(Types.FLOAT()),
     Types.BIG_DEC(): lambda number: str(number) if number.is_finite() else f'"{number}"',
@@ -153,6 +161,12 @@ def _stand_in(value: Any) -> Any:
 _ENCODE = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_stand_in
 ).encode
+
+
+def _plain_untyped(value: Any) -> str:
+    if type(value) is Row and value._fields is not None:
+        value = {name: value[name] for name in value._fields}
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 def _untyped(value: Any) -> str:

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace._engine.core.bulk import BulkWriter
+from headrace._engine.core.columns import Column
 from headrace._engine.core.row import Row
+from headrace.datastream.formats._arrow_columns import array_of
 from headrace.datastream.formats._arrow_types import arrow_field, fields_of
 from headrace.datastream.formats._arrow_writing import to_array
 from headrace.datastream.formats._fitting import RowFitter
@@ -15,6 +17,8 @@ from headrace.datastream.formats._rows import bad_value
 from headrace.table.types import DataType, RowField
 
 _ROWS_TO_CONVERT = 2048
+_BYTES_OF_AN_ARRAY = 512
+"""Beside its values, which counts where batches are tiny."""
 
 
 class ParquetFileWriter(BulkWriter):
@@ -39,8 +43,11 @@ class ParquetFileWriter(BulkWriter):
         self._rows += self._fitter.rows(records)
         if len(self._rows) >= _ROWS_TO_CONVERT:
             self._convert()
-            if self._held_bytes >= self._group_bytes:
-                self._write_group()
+
+    def write_columns(self, columns: Sequence[Column]) -> None:
+        if self._rows:
+            self._convert()
+        self._add(list(map(array_of, columns, self._schema.types)))
 
     def finish(self) -> None:
         if self._rows:
@@ -51,9 +58,14 @@ class ParquetFileWriter(BulkWriter):
 
     def _convert(self) -> None:
         columns = zip(*[row._values for row in self._rows], strict=True)
-        batch = pa.record_batch(list(map(_array, columns, self._fields)), schema=self._schema)
-        self._batches.append(batch)
-        self._rows, self._held_bytes = [], self._held_bytes + batch.nbytes
+        arrays, self._rows = list(map(_array, columns, self._fields)), []
+        self._add(arrays)
+
+    def _add(self, arrays: list[Any]) -> None:
+        self._batches.append(batch := pa.record_batch(arrays, schema=self._schema))
+        self._held_bytes += batch.nbytes + _BYTES_OF_AN_ARRAY * len(arrays)
+        if self._held_bytes >= self._group_bytes:
+            self._write_group()
 
     def _write_group(self) -> None:
         self._writer.write_table(pa.Table.from_batches(self._batches))

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO, Self
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.bulk import BulkWriter
+from headrace._engine.core.columns import Encoding, line_encoding
 from headrace._engine.core.errors import UnsupportedError
 from headrace._engine.core.formats import FileFormat
 from headrace._engine.core.sources import Reading
@@ -248,6 +249,11 @@ class _CsvWriterFactory(RowDataBulkWriterFactory):
         super().__init__(DataTypes.ROW(fields))
         self._writer = CsvWriter(require_row_type("for_schema", self._row_type), options)
         self._options = options
+
+    def _encoding(self) -> Encoding | None:
+        if self._options.charset != "utf-8":
+            return None
+        return line_encoding(self._writer.plain_line(), self._options.line_separator)
 
     def _create(self, stream: BinaryIO, record_type: TypeInformation) -> BulkWriter:
         return CsvFileWriter(stream, self._writer, self._options)

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO, Self
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.bulk import BulkWriter, BulkWriterFactory
+from headrace._engine.core.columns import Encoding, line_encoding
 from headrace._engine.core.formats import MAX_RECORD_SIZE, FileFormat
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading
@@ -180,6 +181,9 @@ class _JsonWriterFactory(BulkWriterFactory):
 
     def __init__(self, writer: JsonWriter) -> None:
         self._writer = writer
+
+    def _encoding(self) -> Encoding:
+        return line_encoding(self._writer.plain_text())
 
     def _create(self, stream: BinaryIO, record_type: TypeInformation) -> BulkWriter:
         return JsonLinesWriter(stream, self._writer)

@@ -5,6 +5,7 @@ from typing import Any, BinaryIO
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.bulk import BulkWriter, BulkWriterFactory
+from headrace._engine.core.columns import Encoding
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import UnsupportedError
 from headrace._engine.core.extras import import_extra
@@ -118,6 +119,11 @@ class _WriterFactory(RowDataBulkWriterFactory):
             "use_dictionary": config.get_boolean("parquet.enable.dictionary", True),
             "data_page_size": config.get_integer("parquet.page.size", None),
         }
+
+    def _encoding(self) -> Encoding | None:
+        from headrace.datastream.formats._arrow_columns import arrow_encoding
+
+        return arrow_encoding(self._row_type)
 
     def _create(self, stream: BinaryIO, record_type: TypeInformation) -> BulkWriter:
         from headrace.datastream.formats._parquet_writing import ParquetFileWriter
