@@ -57,8 +57,8 @@ def parsed_type(info: TypeInformation | None) -> Type | None:
 
 
 def routines_for(info: TypeInformation | None) -> list[Callable[..., Any]]:
-    for_lines = [text.count_lines, text.cut_lines, records.is_utf8_block, records.count_up]
-    return for_lines if parsed_type(info) else []
+    for_lines = text.count_lines, text.cut_lines, records.is_utf8_block, records.count_up
+    return [*for_lines] if parsed_type(info) else []
 
 
 class _RowPlan:
