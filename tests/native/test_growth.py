@@ -74,13 +74,13 @@ def stateful_stage(run):
 @pytest.fixture
 def moved(monkeypatch):
     """The bytes of state in each arena that a table leaves, which includes all copies made."""
-    sizes, move = [], TypedTable._move_referred
+    sizes, move = [], TypedTable._evacuate
 
     def noting(table, *wanted):
         sizes.append(table.arena.used)
         return move(table, *wanted)
 
-    monkeypatch.setattr(TypedTable, "_move_referred", noting)
+    monkeypatch.setattr(TypedTable, "_evacuate", noting)
     return sizes
 
 

@@ -1,13 +1,17 @@
 """Keyed state: entries in order of arrival, and an index of 32-bit entry numbers to find them.
 
-An entry is its key's hash, a mark, the key, then the value. None is ever removed: `copy_live`
-leaves the dead behind when the table is full.
+An entry is its key's hash, a mark, the key, then the value. None is ever removed: the dead are
+left behind when the table is full and moves to new memory.
 
 In a timed table the key ends with a time, and an agenda gives the entries by time, then by arrival.
 The agenda is a heap of runs. A run is a list of entries with one time, linked through their marks,
 so that the many keys of one window cost one place in the heap.
+
+Whoever may change an entry calls `touch` first. That does nothing unless the table is watched, and
+then it logs the entry as it is. `stages.table_log` says who reads the log.
 """
 
+from headrace._engine.native.backend.memory import LIMIT
 from headrace._engine.native.backend.primitives import (
     copy,
     inline,
@@ -17,10 +21,18 @@ from headrace._engine.native.backend.primitives import (
     store,
     store_half,
 )
+from headrace._engine.native.library.bitmaps import add, has
+from headrace._engine.native.library.objects import PART, keep, part
 from headrace._engine.native.library.text import GOLDEN
 
 ENTRIES, USED, CAPACITY, STRIDE, INDEX, SHIFT, TIME_WORD, AGENDA, RUNS, OPEN_RUNS = range(10)
-HEADER_WORDS = 10
+CHANGED, WAS_LIVE, MEMORY_WORDS = range(10, 13)
+"""Two bitmaps of entries, or 0 if changes are not recorded. A move replaces the words so far."""
+LOGGED, LOG, LOG_END, EVACUATED, ARENA, ARENA_END, SEALED, SEALED_IF_LONG, SHADOWS = range(12, 21)
+"""`LOGGED` is the bitmap of the entries in the log, or 0 if the table is not watched. `EVACUATED`
+is the descriptor of a key and a value while entries may refer to an old arena, and otherwise 0."""
+HEADER_WORDS = 21
+ALL_SEALED = 2**63 - 1
 HASH, MARK, KEY = range(3)
 EMPTY, LIVE, SPENT = range(3)
 """A timed entry that is spent is not used again, since it has had its place in the order."""
@@ -82,6 +94,39 @@ def spend(entry: int) -> None:
     store(entry, MARK, load(entry, MARK) & -4 | SPENT)
 
 
+def evacuate(table: int, entry: int) -> None:
+    """Copy what the entry refers to into the present arena, even past that arena's limit.
+
+    If even that is too little room, all is sealed, so that nothing changes in the old arena.
+    """
+    arena, pair = load(table, ARENA), load(table, EVACUATED)
+    limit = load(arena, LIMIT)
+    store(arena, LIMIT, load(table, ARENA_END))
+    if not keep(pair if is_live(entry) else part(pair, 0, PART), entry + 8 * KEY, arena):
+        store(table, SEALED, ALL_SEALED)
+        store(table, SEALED_IF_LONG, ALL_SEALED)
+    store(arena, LIMIT, limit)
+
+
+def log_entry(table: int, entry: int) -> None:
+    """The log has room for each entry once. In it, an entry has its index in place of its hash."""
+    stride, end = load(table, STRIDE), load(table, LOG_END)
+    index = (entry - load(table, ENTRIES)) // stride
+    if not has(load(table, LOGGED), index):
+        add(load(table, LOGGED), index)
+        copy(end, entry, stride)
+        store(end, HASH, index)
+        store(table, LOG_END, end + stride)
+        if load(table, EVACUATED):
+            evacuate(table, entry)
+
+
+@inline
+def touch(table: int, entry: int) -> None:
+    if load(table, LOGGED):
+        log_entry(table, entry)
+
+
 @inline
 def _open_run(table: int, time: int) -> int:
     """Where the last entry of the newest run for this time may be noted."""
@@ -141,6 +186,7 @@ def first_due(table: int, time: int) -> int:
     while load(table, RUNS) and load(agenda, 0) <= time:
         entry = load(agenda, 1)
         if is_live(entry):
+            touch(table, entry)
             return entry
         following = load(entry, MARK) & -4
         if following:
@@ -163,13 +209,6 @@ def take_due(table: int, time: int, out: int, most: int) -> int:
     return most
 
 
-def count_live(table: int) -> int:
-    count = 0
-    for n in range(load(table, USED)):
-        count += int(is_live(entry_at(table, n + 1)))
-    return count
-
-
 def copy_live(entries: int, count: int, stride: int, out: int) -> int:
     """Returns how many there are. Neighbours go together, since most tables have no dead."""
     at, end, first = entries, entries + count * stride, out
@@ -184,23 +223,10 @@ def copy_live(entries: int, count: int, stride: int, out: int) -> int:
     return (out - first) // stride
 
 
-def index_all(table: int) -> None:
-    """For entries that `copy_live` has put into a new table."""
-    for n in range(load(table, USED)):
-        entry = entry_at(table, n + 1)
-        if n + 16 < load(table, USED):
-            prefetch_slot(table, load(entry_at(table, n + 17), HASH))
-        slot = first_slot(table, load(entry, HASH))
-        while number_in(table, slot):
-            slot = next_slot(table, slot)
-        store_half(load(table, INDEX), slot, n + 1)
-        if load(table, TIME_WORD):
-            schedule(table, entry)
-
-
 def expire(table: int, word: int, time: int) -> None:
     """Empty the entries that hold a time up to this one in the given word."""
     for n in range(load(table, USED)):
         entry = entry_at(table, n + 1)
         if load(entry, word) <= time:
+            touch(table, entry)
             store(entry, MARK, EMPTY)

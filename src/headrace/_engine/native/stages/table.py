@@ -1,7 +1,8 @@
 """A table of keyed state: the code that kernels use on it, and Python's way in and out.
 
-What entries refer to lies in the table's own arena, which only grows. So a snapshot is a copy of
-the entries and a hold on that arena. It seals what the arena has, which must not change again.
+`library.tables` has the layout, `table_memory` says how a table grows, and `table_log` how it is
+saved while it changes. Code may change only an entry that `write_find` or `first_due` has given it
+in the same run of a kernel, or one that it has touched.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,24 +12,20 @@ from typing import Any, NamedTuple
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.machine import Program, compiled
-from headrace._engine.native.backend.memory import Arena, Region, Words, scattered, words_at
+from headrace._engine.native.backend.memory import Region, scattered, words_at
 from headrace._engine.native.compiler.values import NotCompilable
 from headrace._engine.native.descriptors import box_all, descriptor, packed
-from headrace._engine.native.library import objects, tables, text
+from headrace._engine.native.library import objects, table_log, tables, text
 from headrace._engine.native.library.tables import KEY, MARK
+from headrace._engine.native.stages.table_log import LONG_ITEMS
+from headrace._engine.native.stages.table_memory import MAX_ENTRIES, TableMemory
 from headrace._engine.native.types import INT, MAX_INT, Type
 
 Entries = tuple[list[Any], list[Any]]
 """Keys and their values. In a timed table a key is a pair of the record's key and a time."""
 
 _GOLDEN = text.GOLDEN - 2**64
-_MIN_ENTRIES = 1024
-_MAX_ENTRIES = 1 << 30
-_MIN_ARENA_BYTES = 64 << 10
-_SLOTS_PER_ENTRY = 4
 _SLICE = 4096
-_NEARLY_FULL = 64
-"""A call may ask for several entries at once, so they may run out while so many are left."""
 
 
 def check_key_type(type_: Type) -> None:
@@ -66,28 +63,15 @@ def write_keep(
     return kept
 
 
-def _settled(wanted: int, present: int) -> int:
-    """Windows empty a table with each watermark. If it shrank then, it would have to grow again."""
-    return max(wanted, present if wanted > present // 8 else present // 2)
-
-
-class TypedTable:
+class TypedTable(TableMemory):
     """`status` is what a kernel stops with when the table has no room."""
 
     def __init__(self, status: int, is_timed: bool) -> None:
+        super().__init__()
         self.status = status
         self.is_timed = is_timed
-        self.arena = Arena(0)
-        self.outgrown: list[Region] = []
-        """Arenas that `store` has left, to which rows that wait in a stream may still refer."""
         self.stored_bytes = 0
         """Roughly how much has come from the interpreter in all."""
-        self.growth = 3
-        """How many times its live contents the arena may hold."""
-        self._paid_bytes = 0
-        self._sealed = Words([0])
-        self._header = Words([0] * tables.HEADER_WORDS)
-        self.address = self._header.address
         self._finder: Callable[..., int] | None = None
 
     def lay_out(self, key: Type, value: Type) -> None:
@@ -95,7 +79,7 @@ class TypedTable:
         self.record_key, self.value = key, value
         self.first_value = KEY + self.key.width
         self.stride = (self.first_value + value.width) * WORD
-        self._pair = types.tuple_of(self.key, value)
+        self.pair = types.tuple_of(self.key, value)
 
     # For kernels
 
@@ -116,7 +100,7 @@ class TypedTable:
         """The entry. If there is none, an empty one is added, or without `no_room` 0 is given."""
         table, strings = self.address, [first for first, _ in types.pointers(self.key)]
         slot, result = b.variable(), b.variable()
-        probe, other, absent, end = (b.new_block() for _ in range(4))
+        probe, other, absent, found, end = (b.new_block() for _ in range(5))
         b.set(slot, b.call(tables.first_slot, table, hashed))
         b.jump(probe)
         b.block = probe
@@ -141,7 +125,7 @@ class TypedTable:
         if self.is_timed:
             b.unless(b.test("ne", b.op("and", b.load(entry, MARK), 3), tables.SPENT), absent)
         b.set(result, entry)
-        b.jump(end)
+        b.jump(found)
 
         b.block = other
         b.set(slot, b.call(tables.next_slot, table, b.get(slot)))
@@ -153,13 +137,38 @@ class TypedTable:
             kept = write_keep(b, self.key, key, self.arena.address, no_room)
             b.set(result, entry := b.call(tables.add_entry, table, b.get(slot), hashed))
             b.store_all(entry, kept, KEY)
+        b.jump(found if no_room else end)
+
+        b.block = found  # as `tables.touch`, but with the call out of the usual way
+        b.unless(b.test("eq", b.load(table, tables.LOGGED), 0), watched := b.new_block())
+        b.jump(end)
+        b.block = watched
+        b.call(tables.log_entry, table, b.get(result))
         b.jump(end)
         b.block = end
         return b.get(result)
 
-    def write_sealed(self, b: Builder) -> Word:
-        """A snapshot may yet read what lies in the arena below this address."""
-        return b.load(self._sealed.address)
+    def write_sealed(self, b: Builder, count: Word | None = None) -> Word:
+        """What lies in the arena below this address must be copied before it is changed.
+
+        A collection whose every change goes through the kernel's journal may give its number of
+        items. If it is long, it then need not be copied.
+        """
+        sealed = b.load(self.address, tables.SEALED)
+        if count is None:
+            return sealed
+        is_long = b.test("sgt", count, LONG_ITEMS)
+        return b.select(is_long, b.load(self.address, tables.SEALED_IF_LONG), sealed)
+
+    def write_overwritten(self, b: Builder, journal: Word) -> None:
+        """At the end of a call, let snapshots keep the words that it has overwritten."""
+        has_shadows, end = b.new_block(), b.new_block()
+        b.unless(b.test("eq", b.load(self.address, tables.SHADOWS), 0), has_shadows)
+        b.jump(end)
+        b.block = has_shadows
+        b.call(table_log.keep_overwritten, self.address, journal)
+        b.jump(end)
+        b.block = end
 
     def write_reserve(self, b: Builder, count: Word, no_room: Block) -> None:
         wanted = b.add(b.load(self.address, tables.USED), count)
@@ -200,85 +209,30 @@ class TypedTable:
 
     def routines(self) -> list[Callable[..., Any]]:
         """Those that Python will call."""
-        needed: list[Any] = [tables.count_live, tables.copy_live, tables.index_all]
-        needed += [objects.keep_all] * self._pair.has_pointers
-        return needed + [tables.first_due] * self.is_timed
+        return super().routines() + [tables.first_due] * self.is_timed
 
     # For Python
 
     def start(self, program: Program) -> None:
         self._load = program.function(self._loader)
-        self._entries = Region(0)
-        self.rebuild(0)
-
-    def rebuild(self, more: int, more_bytes: int = 0) -> bool:
-        """Leave the dead behind, and make room for as much again as is live, and for `more`."""
-        header = self._header.values
-        live = compiled(tables.count_live)(self.address)
-        capacity = 1 << (max(live + live // 2 + more, _MIN_ENTRIES) - 1).bit_length()
-        capacity = _settled(capacity, header[tables.CAPACITY])
-        if capacity > _MAX_ENTRIES:
-            return False
-        entries = scattered(capacity * self.stride)
-        compiled(tables.copy_live)(
-            self._entries.address, header[tables.USED], self.stride, entries.address
-        )
-        if self._pair.has_pointers and self._is_due_to_move():
-            self._move_referred(entries, live, more_bytes)
-        slots = capacity * _SLOTS_PER_ENTRY
-        self._entries, self._index = entries, scattered(4 * slots)
-        self._agenda = Region(2 * WORD * capacity * self.is_timed)
-        self._open_runs = Region(WORD << tables.OPEN_RUN_BITS, zeroed=True)
-        header[: tables.HEADER_WORDS] = (
-            *(entries.address, live, capacity, self.stride),
-            *(self._index.address, 65 - slots.bit_length()),
-            (self.first_value - 1) * self.is_timed,
-            *(self._agenda.address, 0, self._open_runs.address),
-        )
-        compiled(tables.index_all)(self.address)
-        return True
-
-    def _is_due_to_move(self) -> bool:
-        """If only the entries ran out, a large arena stays until enough of them have paid for it.
-
-        Otherwise one key's long list would be copied for each thousand keys that come and go.
-        """
-        used, capacity = self._header.values[tables.USED], self._header.values[tables.CAPACITY]
-        self._paid_bytes += 4 * used * self.stride
-        if used and used + _NEARLY_FULL >= capacity and self._paid_bytes < self.arena.used:
-            return False
-        self._paid_bytes = 0
-        return True
-
-    def _move_referred(self, entries: Region, live: int, more_bytes: int) -> None:
-        old, needed, room = [], self.arena.used, self.arena.room
-        place = descriptor(self._pair), entries.address + KEY * WORD, self.stride, live
-        while True:  # what several entries shared becomes a copy for each, so it may not fit
-            old.append(self.arena.region)
-            spare = more_bytes + _MIN_ARENA_BYTES + live * self.stride // 2
-            self.arena.renew(max(self.growth * needed + spare, room), scattered)
-            if compiled(objects.keep_all)(*place, self.arena.address):
-                self.arena.limit_to(_settled(self.growth * self.arena.used + spare, room))
-                self._sealed.values[0] = 0
-                return
-            needed = self.arena.region.size
+        self.allocate()
 
     def store(self, keys: list[Any], values: list[Any]) -> bool:
         """Add or replace all of them. False, with nothing changed, if one does not fit."""
         if not keys:
             return True
-        if not (rows := packed(self._pair, list(zip(keys, values, strict=True)), KEY)):
+        if not (rows := packed(self.pair, list(zip(keys, values, strict=True)), KEY)):
             return False
         self.stored_bytes += rows[0].size + rows[1].size
         at, end = rows[0].address, rows[0].address + rows[0].size
         while (at := self._load(at, end)) < end:
             self.outgrown.append(self.arena.region)
             if not self.rebuild((end - at) // self.stride, rows[1].size):
-                raise MemoryError(f"a native table holds at most {_MAX_ENTRIES:,} entries")
+                raise MemoryError(f"a native table holds at most {MAX_ENTRIES:,} entries")
         return True
 
     def fits(self, keys: list[Any], values: list[Any]) -> bool:
-        return packed(self._pair, list(zip(keys, values, strict=True))) is not None
+        return packed(self.pair, list(zip(keys, values, strict=True))) is not None
 
     def find(self, key: Any) -> int | None:
         """The address of its live entry, or 0. None if the key does not fit."""
@@ -297,6 +251,8 @@ class TypedTable:
         return keys, box_all(self.value, entry + self.first_value * WORD, self.stride, count)
 
     def remove(self, entry: int) -> None:
+        if self._header.values[tables.LOGGED]:
+            compiled(tables.log_entry)(self.address, entry)
         words = words_at(entry)
         words[MARK] = words[MARK] & ~3 | tables.SPENT if self.is_timed else tables.EMPTY
 
@@ -315,11 +271,11 @@ class TypedTable:
                 yield self.read(due.address, count)
 
     def copy(self) -> "Copy":
-        used = self._header.values[tables.USED]
-        entries = scattered(used * self.stride)
-        live = compiled(tables.copy_live)(self._entries.address, used, self.stride, entries.address)
-        self._sealed.values[0] = self.arena.region.address + self.arena.used
-        return Copy(self, entries, live, self.arena.region)
+        entries, own = scattered(self.used * self.stride), self.entries.region.address
+        live = compiled(tables.copy_live)(own, self.used, self.stride, entries.address)
+        self._copied = self.arena.region, self.arena.region.address + self.arena.used
+        self._adjust()
+        return Copy(self, entries, live, [self.arena.region, *self.old_arenas])
 
 
 class Copy(NamedTuple):
@@ -328,11 +284,11 @@ class Copy(NamedTuple):
     table: TypedTable
     entries: Region
     count: int  # type: ignore[assignment]
-    referred: Region
+    referred: list[Region]
 
     def slices(self, start: int = 0, stop: int | None = None) -> Iterator[Entries]:
         # Large values go in smaller slices, so that each takes about as long.
-        size = max(min(_SLICE, self.count * (1 << 20) // max(self.referred.size, 1)), 1)
+        size = max(min(_SLICE, self.count * (1 << 20) // max(self.referred[0].size, 1)), 1)
         stop = self.count if stop is None else stop
         for first in range(start, stop, size):
             at = self.entries.address + first * self.table.stride
