@@ -1,4 +1,4 @@
-"""Running totals in `Decimal`, which does not compile. It shows what the attempt costs."""
+"""Running totals in `Decimal`, as a billing job keeps them."""
 
 from decimal import Decimal
 

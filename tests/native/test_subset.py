@@ -11,8 +11,10 @@ import statistics
 import zlib
 from collections import namedtuple
 from datetime import UTC, date, datetime, timedelta
+from decimal import ROUND_HALF_UP, Decimal
 from enum import Enum
 from urllib.parse import unquote, urlsplit
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -226,6 +228,9 @@ EXAMPLES = {
     "iso": lambda r: datetime.fromisoformat(f"2025-03-{r.n + 10:02}T10:00:00.5+01:00").timestamp(),
     "moments": lambda r: (datetime.fromtimestamp(r.x, UTC) + timedelta(hours=r.n)).isoformat(),
     "dates": lambda r: (date(2025, 1, 20) + timedelta(r.n)).strftime("%A"),
+    "decimals": lambda r: (Decimal(f"{r.n}.05") / 7).quantize(Decimal("0.01"), ROUND_HALF_UP),
+    "sums of decimals": lambda r: f"{sum(Decimal(n) / 4 for n in r.numbers):>9,.1f}",
+    "zones": lambda r: datetime.fromtimestamp(r.n * 10**7, ZoneInfo("Asia/Kolkata")),
     "urls": lambda r: (urlsplit(f"http://a/{r.n}?b").path, unquote(f"%20{r.n}")),
 }
 TRIPLED, SECOND = functools.partial(scaled, by=3), operator.itemgetter(1)

@@ -2,7 +2,6 @@
 
 import ctypes
 from dataclasses import dataclass
-from decimal import Decimal
 
 import pytest
 
@@ -22,7 +21,7 @@ from headrace.datastream.window import (
     SlidingEventTimeWindows,
     TumblingEventTimeWindows,
 )
-from support.tiers import after_sampling, compiling_once, on_both_tiers, run_on
+from support.tiers import after_sampling, compiling_once, on_both_tiers, run_on, uncompiled
 
 
 @pytest.fixture
@@ -46,7 +45,7 @@ def test_rows_do_not_overtake_what_the_interpreter_left_in_a_lane(monkeypatch):
 
 def test_no_record_is_left_between_two_operators_when_the_chain_is_planned_anew():
     def interpreted(value):
-        return Decimal(1) and value
+        return uncompiled(value)
 
     def compiled(value):
         pair = value, 1
@@ -69,7 +68,7 @@ class Previous(KeyedProcessFunction):
 
     def process_element(self, n, ctx):
         yield (self.last.value() or "")[:8]
-        self.last.update(str(Decimal(n)) * 200_000 if n == 150 else f"after {n}")
+        self.last.update(str(uncompiled(n)) * 200_000 if n == 150 else f"after {n}")
 
 
 @pytest.mark.usefixtures("spoiling_freed_memory")
@@ -101,7 +100,7 @@ class Timeouts(KeyedProcessFunction):
 
 
 def odd_out(n):
-    return int(Decimal(n)) if n % 11 == 0 else n
+    return uncompiled(n) if n % 11 == 0 else n
 
 
 def added(a, b):

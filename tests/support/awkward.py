@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+from decimal import Decimal
 
 INTS = [0, 1, -1, 2, 63, 64, 255, -256, 10**9, 2**31, -(2**31), 2**32, 3037000500, 10**18]
 INTS += [2**53, 2**53 + 1, -(2**53) - 1, 2**62, 2**63 - 1, -(2**63), -(2**63) + 1]
@@ -26,6 +27,18 @@ def a_float(chance):
         # A new object each time, since a container takes one NaN for equal to itself.
         return chance.choice([*FLOATS, any_bits(chance)]) * 1.0
     return round(chance.uniform(-20, 100), chance.choice([0, 1, 2, 3, 17]))
+
+
+def a_decimal(chance):
+    """Mostly money. The others have long runs of one digit, which carry and tie."""
+    pick = chance.choice
+    if chance.random() < 0.4:
+        return Decimal(f"{chance.randint(-99, 50_000)}E{pick([-2, -2, -3, 0])}")
+    size = pick([1, 1, 2, 9, 10, 17, 18, 19, 20, 27, 28, 29, 37, 38, chance.randint(1, 40)])
+    digits = "".join(chance.choices(pick(["0123456789", "0123456789", "9", "0", "05"]), k=size))
+    digits = pick(["", "", "1", "5"]) + digits[1:] + pick("0159")
+    exponent = pick([0, -2, -size, chance.randint(-12, 4), chance.randint(-70, 70)])
+    return Decimal(f"{pick('++-')}{digits[-size:] if size < 3 else digits[:size]}E{exponent}")
 
 
 def a_text(chance):

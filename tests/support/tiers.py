@@ -39,6 +39,11 @@ def described(value):
     return f"{type(value).__name__}({', '.join(parts)})"
 
 
+def uncompiled(value, is_inner=False):
+    """The value. A call that gets here takes a side exit, since recursion is not compiled."""
+    return value if is_inner else uncompiled(value, True)
+
+
 @dataclass
 class Run:
     records: list

@@ -213,6 +213,8 @@ class Calls(Attributes):
             return self.existing(operator.getitem, "operator.getitem")
         if thing is operator.attrgetter:  # whose names are not literals
             return self.existing(getattr, "getattr")
+        if thing is logging.getLogger:
+            return self.existing(logging.root, "a logger")
         if thing is id:
             self.ask_identity(given.all)
         return None

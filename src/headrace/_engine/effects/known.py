@@ -157,6 +157,7 @@ _METHODS: dict[Behaviour, str] = {
         total_seconds tzname utcfromtimestamp utcoffset utctimetuple weekday
         adjusted as_tuple compare copy_abs exp from_float is_finite is_infinite is_nan is_signed
         is_zero limit_denominator ln log10 normalize quantize scaleb sqrt to_integral
+        copy_negate copy_sign create_decimal divide divide_int fma max min multiply remainder
         to_integral_value end expand findall finditer fullmatch group groupdict groups match search
         span start sub subn digest hexdigest geturl pack unpack unpack_from safe_substitute
         substitute overlaps subnet_of supernet

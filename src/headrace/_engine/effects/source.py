@@ -122,7 +122,7 @@ def global_names(definition: Definition) -> frozenset[str]:
     return frozenset(name for each in statements for name in each.names)
 
 
-def yields(statement: ast.stmt) -> bool:
+def yields(statement: ast.AST) -> bool:
     return any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in ast.walk(statement))
 
 

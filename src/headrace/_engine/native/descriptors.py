@@ -4,8 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
 from functools import cache, partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from headrace._engine.core.row import Row, RowKind
 from headrace._engine.native import types
@@ -14,10 +16,13 @@ from headrace._engine.native.backend.machine import compiled
 from headrace._engine.native.backend.memory import Arena, Region, Words
 from headrace._engine.native.library import objects
 from headrace._engine.native.library.calendar import NAIVE
+from headrace._engine.native.library.decimals import BIAS, HALF_DIGITS
 from headrace._engine.native.types import INT, Atom, Kind, ListOf, Only, Struct, Type, Union
 
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
+_HALF, _WORDS = 10**HALF_DIGITS, 2**64
+_DIGITS = bytes.maketrans(bytes(range(10)), b"0123456789")
 _SCALARS = {
     int: objects.AN_INT,
     float: objects.A_FLOAT,
@@ -35,14 +40,45 @@ def _make_datetime(words: tuple[int, int]) -> datetime:
 
 
 def _take_datetime(moment: datetime) -> tuple[int, int]:
-    types.type_of(moment)  # raises for one that the words cannot hold
+    if types.type_of(moment) is not types.DATETIME:
+        raise types.NoNativeType("a datetime in a ZoneInfo")
+    return _since_and_offset(moment)
+
+
+def _make_zoned(zone: ZoneInfo, words: tuple[int, int, int]) -> datetime:
+    return (_EPOCH + words[0] * _MICROSECOND).replace(tzinfo=zone, fold=words[2])
+
+
+def _take_zoned(zone: ZoneInfo, moment: datetime) -> tuple[int, int, int]:
+    if moment.tzinfo is not zone:
+        raise types.NoNativeType("a datetime in another time zone")
+    return *_since_and_offset(moment), moment.fold
+
+
+def _since_and_offset(moment: datetime) -> tuple[int, int]:
     offset = moment.utcoffset()
     since = (moment.replace(tzinfo=None) - _EPOCH) // _MICROSECOND
     return since, NAIVE if offset is None else int(offset.total_seconds())
 
 
-CONVERSIONS: dict[type, tuple[Type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+def _make_decimal(words: tuple[int, int, int]) -> Decimal:
+    low, high, tail = words
+    coefficient = high % _WORDS * _HALF + low % _WORDS
+    return Decimal(f"{'-' * (tail & 1)}{coefficient}E{(tail >> 1) - BIAS}")
+
+
+def _take_decimal(number: Decimal) -> tuple[int, int, int]:
+    sign, digits, exponent = types.decimal_parts(number)
+    high, low = divmod(int(bytes(digits).translate(_DIGITS)), _HALF)
+    low, high = low - _WORDS * (low > types.MAX_INT), high - _WORDS * (high > types.MAX_INT)
+    return low, high, 2 * (exponent + BIAS) + sign
+
+
+Conversion = tuple[Type, Callable[[Any], Any], Callable[[Any], Any]]
+
+CONVERSIONS: dict[type, Conversion] = {
     datetime: (types.tuple_of(INT, INT), _make_datetime, _take_datetime),
+    Decimal: (types.tuple_of(INT, INT, INT), _make_decimal, _take_decimal),
     date: (
         INT,
         lambda days: _EPOCH.date() + timedelta(days),
@@ -51,6 +87,13 @@ CONVERSIONS: dict[type, tuple[Type, Callable[[Any], Any], Callable[[Any], Any]]]
     timedelta: (INT, _MICROSECOND.__mul__, lambda span: span // _MICROSECOND),
 }
 """For each class: the type of its words, and the ways from those and to them."""
+
+
+def conversion_of(type_: Atom) -> Conversion:
+    if not isinstance(type_, types.Zoned):
+        return CONVERSIONS[type_.cls]
+    ways = partial(_make_zoned, type_.zone), partial(_take_zoned, type_.zone)
+    return types.tuple_of(INT, INT, INT), *ways
 
 
 def _describe(
@@ -97,7 +140,7 @@ def descriptor(type_: Type) -> int:
     assert isinstance(type_, Atom)
     if type_.cls in _SCALARS:
         return _describe(_SCALARS[type_.cls], type_, type_.cls)
-    inner, make, take = CONVERSIONS[type_.cls]
+    inner, make, take = conversion_of(type_)
     return _describe(
         objects.CONVERTED, type_, type_.cls, [descriptor(inner)], None, _id(make), _id(take)
     )

@@ -9,6 +9,7 @@ from abc import ABCMeta
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
 from enum import Enum
 from functools import cache, reduce
 from types import (
@@ -19,6 +20,7 @@ from types import (
     WrapperDescriptorType,
 )
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.row import Row, RowKind
@@ -34,6 +36,7 @@ from headrace._engine.effects.classes import (
     package_of,
 )
 from headrace._engine.effects.nodes import namespace_of
+from headrace._engine.native.library.decimals import MAX_DIGITS, MAX_EXPONENT
 from headrace._engine.native.library.objects import ABSENT, MAX_PAIRS
 from headrace._engine.state.importing import is_made_in_python
 
@@ -86,10 +89,21 @@ class Atom(Type):
     def __init__(self, cls: type) -> None:
         self.cls = cls
         self.has_pointers = cls in (str, bytes)
-        self.width = 2 if cls in (str, bytes, datetime) else 1
+        self.width = {str: 2, bytes: 2, datetime: 2, Decimal: 3}.get(cls, 1)
 
     def __repr__(self) -> str:
         return self.cls.__name__
+
+
+class Zoned(Atom):
+    """A datetime in one `ZoneInfo`. It has a third word, for `fold`."""
+
+    def __init__(self, zone: ZoneInfo) -> None:
+        super().__init__(datetime)
+        self.zone, self.width = zone, 3
+
+    def __repr__(self) -> str:
+        return f"datetime[{self.zone.key}]"
 
 
 class Only(Type):
@@ -148,9 +162,10 @@ class Union(Type):
 
 
 ATOMS: dict[type, Atom] = {
-    cls: _interned(Atom, cls) for cls in (int, float, bool, str, bytes, datetime, date, timedelta)
+    cls: _interned(Atom, cls)
+    for cls in (int, float, bool, str, bytes, datetime, date, timedelta, Decimal)
 }
-INT, FLOAT, BOOL, STR, BYTES, DATETIME, DATE, TIMEDELTA = ATOMS.values()
+INT, FLOAT, BOOL, STR, BYTES, DATETIME, DATE, TIMEDELTA, DECIMAL = ATOMS.values()
 NEVER: Union = _interned(Union, ())
 TUPLE, LIST = Kind(tuple), Kind(list)
 _ONLY: dict[tuple[type, Any], Only] = {}
@@ -165,6 +180,11 @@ def only(value: Any) -> Only:
 
 
 NONE, MISSING = only(None), only(ABSENT)
+
+
+def zoned(zone: ZoneInfo) -> Zoned:
+    type_: Zoned = _interned(Zoned, zone)
+    return type_
 
 
 def struct(kind: Kind, items: Iterable[Type]) -> Struct:
@@ -386,6 +406,24 @@ def is_fixed_offset(zone: Any) -> bool:
     return is_nameless and not zone.utcoffset(None).microseconds
 
 
+def is_shared_zone(zone: Any) -> bool:
+    """Whether it is the one `ZoneInfo` that its name stands for, also in another process."""
+    try:
+        return type(zone) is ZoneInfo and ZoneInfo(zone.key) is zone
+    except (TypeError, KeyError, ValueError, OSError):  # it was read from a file
+        return False
+
+
+def decimal_parts(number: Decimal) -> tuple[int, tuple[int, ...], int]:
+    """Its sign, its digits and its exponent, if it has a native type."""
+    sign, digits, exponent = number.as_tuple()
+    if not isinstance(exponent, int):
+        raise NoNativeType("a Decimal that is not finite")
+    if len(digits) > MAX_DIGITS or abs(exponent) > MAX_EXPONENT:
+        raise NoNativeType(f"a Decimal of more than {MAX_DIGITS} digits")
+    return sign, digits, exponent
+
+
 def parts_of(value: Any) -> tuple[Kind, list[Any]] | None:
     """A value's kind and items, if it could be a struct."""
     cls: Any = type(value)
@@ -415,13 +453,22 @@ def type_of(value: Any, depth: int = 0) -> Type:
     cls = type(value)
     if cls is int and not MIN_INT <= value <= MAX_INT:
         raise NoNativeType("an integer of more than 64 bits")
+    if cls is datetime and is_shared_zone(value.tzinfo):
+        return zoned(value.tzinfo)
     if cls is datetime and (
         value.fold or not (value.tzinfo is None or is_fixed_offset(value.tzinfo))
     ):
-        raise NoNativeType("a datetime whose time zone is not a fixed offset")
+        raise NoNativeType("a datetime whose time zone is neither a fixed offset nor a ZoneInfo")
+    if cls is Decimal:
+        decimal_parts(value)
     if cls in ATOMS:
         return ATOMS[cls]
-    if value is None or value is ABSENT or issubclass(cls, (Enum, OutputTag)):
+    if (
+        value is None
+        or value is ABSENT
+        or issubclass(cls, (Enum, OutputTag))
+        or is_shared_zone(value)
+    ):
         return only(value)
     if depth < _MAX_DEPTH and (parts := parts_of(value)):
         if cls is list and len(value) > _MAX_FIXED_LIST:

@@ -4,6 +4,7 @@ import ast
 import operator
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from functools import partial
 from types import FunctionType, UnionType
 from typing import Any, NoReturn
@@ -11,7 +12,15 @@ from typing import Any, NoReturn
 from headrace._engine.effects.classes import OPERATOR_NAMES
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Flag, Word
-from headrace._engine.native.compiler import dates, dicts, formatting, lists, mappings, special
+from headrace._engine.native.compiler import (
+    dates,
+    decimals,
+    dicts,
+    formatting,
+    lists,
+    mappings,
+    special,
+)
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.values import (
@@ -153,6 +162,8 @@ def _binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, rig
         return _on_ints(c, symbol, left, right)
     if first is str and symbol == "%":
         return formatting.interpolated(c, left, right)
+    if Decimal in (first, second):
+        return decimals.binary(c, symbol, left, right)
     if {first, second} & {datetime, date, timedelta}:
         return dates.binary(c, symbol, real, left, right)
     if symbol in ("|", "&", "-") and first is set and second in (set, frozenset):
@@ -249,6 +260,8 @@ def unary(c: Compiler, node: ast.unaryop, operand: Value) -> Value:
         cls = c.class_of(value := special.plain(c, value, name))
         if isinstance(node, ast.Invert):
             return binary(c, ast.Sub(), Known(-1), c.an_int(c.words(value, int)[0]))
+        if cls is Decimal:
+            return decimals.signed(c, isinstance(node, ast.USub), value)
         if cls is float:
             if isinstance(node, ast.UAdd):
                 return value

@@ -5,14 +5,16 @@ an object for as good as the original, as long as no other code could tell them 
 """
 
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from types import CellType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from headrace._engine.effects.classes import UNSET
 from headrace._engine.effects.nodes import within
 from headrace._engine.effects.summary import Effects
 from headrace._engine.native.compiler.values import NotCompilable
+
+T = TypeVar("T")
 
 
 class Observers(NamedTuple):
@@ -80,9 +82,11 @@ class Assumptions:
                 raise _changed_by_rival(container)
             self._private.add(id(container))
 
-    def unchanged(self, read: Callable[[], object]) -> None:
+    def unchanged(self, read: Callable[[], T], key: Hashable = None) -> T:
+        """What `read` returns. Of several functions with one `key`, only one is checked."""
         value = read()
-        self._checks[read] = lambda: read() == value
+        self._checks["read", key or read] = lambda: read() == value
+        return value
 
     def _refuse_if_rebound(self, owner: object, name: str) -> None:
         if self._rivals.may_change(owner, name):

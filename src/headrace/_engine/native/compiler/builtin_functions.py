@@ -5,6 +5,8 @@ import dataclasses
 import functools
 import operator
 import sys
+from datetime import timedelta
+from decimal import Decimal
 from functools import partial
 from types import UnionType
 from typing import Any
@@ -16,6 +18,7 @@ from headrace._engine.native.compiler import (
     arithmetic,
     attributes,
     calls,
+    decimals,
     dicts,
     iteration,
     lists,
@@ -68,6 +71,8 @@ def _int(c: Compiler, value: Value = ZERO, /, base: Value | None = None) -> Valu
         return _parsed(c, int, value)
     if cls is type(None):
         c.fail(TypeError)
+    if cls is Decimal:
+        return decimals.to_int(c, value)
     return arithmetic.truncated(c, c.real(value)) if cls is float else c.an_int(c.whole(value))
 
 
@@ -77,6 +82,8 @@ def _float(c: Compiler, value: Value = ZERO, /) -> Value:
         return number
     if c.class_of(value) is type(None):
         c.fail(TypeError)
+    if c.class_of(value) is Decimal:
+        return decimals.to_float(c, value)
     return (
         _parsed(c, float, value) if c.class_of(value) in (str, bytes) else c.a_float(c.real(value))
     )
@@ -112,6 +119,8 @@ def _abs(c: Compiler, value: Value, /) -> Value:
         return size
     if c.class_of(value) is float:
         return c.a_float(c.b.intrinsic("double", "fabs.f64", ("double", c.real(value))))
+    if c.class_of(value) is Decimal:
+        return decimals.absolute(c, value)
     if c.class_of(value) not in (int, bool):
         return c.ask_python(abs, [value], c.type_of(value))
     word = c.whole(value)
@@ -121,6 +130,8 @@ def _abs(c: Compiler, value: Value, /) -> Value:
 @function(round)
 def _round(c: Compiler, number: Value, ndigits: Value = NONE) -> Value:
     b = c.b
+    if c.class_of(number) is Decimal:
+        return decimals.rounded(c, number, ndigits)
     if c.class_of(number) is not float:
         whole = c.an_int(c.whole(number))
         is_kept = ndigits == NONE or (isinstance(ndigits, Known) and c.known(ndigits, int) >= 0)
@@ -143,8 +154,9 @@ def _round(c: Compiler, number: Value, ndigits: Value = NONE) -> Value:
 
 @function(divmod)
 def _divmod(c: Compiler, left: Value, right: Value, /) -> Value:
-    c.real(left)
-    c.real(right)
+    if Decimal not in map(c.class_of, (left, right)):
+        c.real(left)
+        c.real(right)
     parts = (arithmetic.binary(c, node, left, right) for node in (ast.FloorDiv(), ast.Mod()))
     return Items(types.TUPLE, tuple(parts))
 
@@ -197,8 +209,9 @@ function(max, takes_choices=True)(partial(_extreme, ast.Gt()))
 
 @function(sum)
 def _sum(c: Compiler, items: Value, /, start: Value = ZERO) -> Value:
-    c.real(start)
-    if _SUMS_WITH_COMPENSATION:
+    if c.class_of(start) not in (Decimal, timedelta):
+        c.real(start)
+    if _SUMS_WITH_COMPENSATION and c.class_of(start) in arithmetic.NUMBERS:
         items = lists.copied(c, items)
         type_ = types.item_type(c.type_of(items))
         if FLOAT in (*types.alternatives(type_), c.type_of(start)):

@@ -7,6 +7,7 @@ import inspect
 import operator
 from abc import ABCMeta
 from collections.abc import Callable
+from decimal import Decimal
 from enum import EnumType
 from functools import cache, partial
 from types import (
@@ -32,6 +33,7 @@ from headrace._engine.native.compiler import (
     dicts,
     expressions,
     iteration,
+    logs,
     registry,
     special,
     statements,
@@ -59,8 +61,11 @@ from headrace._engine.native.types import Kind
 Named = dict[str, Value]
 
 GENERATOR_RESULT = Unusable("reads what a generator returned")
+_NEVER_FOLDED = super, Decimal
+"""What these do depends on more than their arguments."""
 _NO_DEFAULT = type(dataclasses.MISSING)  # a class that has travelled has a copy of the object
-_HANDLER_MODULES = "builtin_functions dates json_values math_functions patterns string_methods urls"
+_HANDLER_MODULES = """builtin_functions date_formats dates decimals json_values json_writing logs
+    math_functions metrics patterns string_methods urls"""
 
 
 @cache
@@ -92,6 +97,10 @@ def call_paths(c: Compiler, function: Value, arguments: list[Value], named: Name
     load_handlers()
     function = c.narrowed(function)
     thing: Any = function.thing if isinstance(function, Known) else None
+    if logs.is_off(c, function) and (arguments or "msg" in named):
+        return [c.leave()]
+    if type(thing) is MethodType and (type(thing.__self__), thing.__name__) in registry.METHODS:
+        function, thing = attributes.load(c, Known(thing.__self__), thing.__name__), None
     if (
         type(thing) is MethodType
         and type(thing.__func__) is FunctionType
@@ -159,7 +168,11 @@ def call_builtin(
     def write(*values: Value) -> Value | None:
         things = [each.thing for each in values if isinstance(each, Known)]
         is_constant = len(things) == len(values) and is_immutable(tuple(things))
-        if is_constant and real is not super and (folded := _fold(real, things, list(named))):
+        if (
+            is_constant
+            and real not in _NEVER_FOLDED
+            and (folded := _fold(real, things, list(named)))
+        ):
             return folded
         positional, keywords = (
             values[: len(arguments)],

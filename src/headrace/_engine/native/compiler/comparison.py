@@ -7,6 +7,7 @@ import operator
 import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -19,9 +20,11 @@ from headrace._engine.native.compiler import (
     arithmetic,
     attributes,
     dates,
+    decimals,
     dicts,
     iteration,
     special,
+    zones,
 )
 from headrace._engine.native.compiler.context import Compiler, Pair
 from headrace._engine.native.compiler.paths import Edge
@@ -41,6 +44,7 @@ from headrace._engine.native.library import text
 from headrace._engine.native.types import BOOL
 
 _NUMBERS = int, float, bool
+_WITH_DECIMALS = {*_NUMBERS, Decimal}
 _DATA = (*types.ATOMS, type(None), tuple, list, dict, Row)
 _ORDERS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Lt: ("lt", operator.lt),
@@ -92,6 +96,8 @@ def _is_true(c: Compiler, value: Value) -> Flag:
         return _is_true(c, answer or special.call_for(bool, c, value, name) or NONE)
     value = special.plain(c, value, name)
     b, cls = c.b, c.class_of(value)
+    if cls is Decimal:
+        return decimals.is_true(c, value)
     if cls in (*types.DICTS, set) and not isinstance(value, Known):
         return _is_true(c, dicts.length(c, value))
     if isinstance(value, Known) and cls in (list, dict, set):
@@ -248,8 +254,12 @@ def _equal(c: Compiler, left: Value, right: Value, name: str, as_items: bool) ->
             return Known(left.thing is right.thing)
     if first in _NUMBERS and second in _NUMBERS:
         return c.a_bool(_compare_numbers(c, "eq", left, right))
+    if {first, second} <= _WITH_DECIMALS:
+        return decimals.compared(c, "eq", operator.eq, left, right)
     if first is second and first in (str, bytes):
         return c.a_bool(same_string(c, left, right))
+    if first is second is datetime and zones.zone_of(c, left) is not zones.zone_of(c, right):
+        return c.ask_python(operator.eq, [left, right], BOOL)  # a time that comes twice equals none
     if first is second and first in (date, timedelta, datetime):
         return c.a_bool(b.test("eq", *dates.comparable(c, left, right)))
     ours, theirs = c.view(left), c.view(right)
@@ -334,6 +344,8 @@ def _ordered(c: Compiler, kind: type, left: Value, right: Value) -> Value:
         if isinstance(left, Known) and isinstance(right, Known):
             return Known(real(left.thing, right.thing))
         return c.a_bool(_compare_numbers(c, relation, left, right))
+    if {first, second} <= _WITH_DECIMALS:
+        return decimals.compared(c, f"s{relation}", real, left, right)
     if first is second and first in (str, bytes):
         order = c.b.call(text.order, *c.string(left, first), *c.string(right, first))
         return c.a_bool(c.b.test(f"s{relation}", order, 0))

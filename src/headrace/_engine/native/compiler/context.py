@@ -1,7 +1,7 @@
 """The compiler of one kernel: the functions that it is inside, and the basic kinds of value."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -47,6 +47,16 @@ class Frame:
     on_yield: Consumer | None = None
 
 
+class Pending:
+    """Something that compiled code notes in words, and that Python does when the kernel returns."""
+
+    def write_commit(self, b: Builder) -> None:
+        """Write the code for the end of a call, which can no longer be taken back."""
+
+    def flush(self) -> None:
+        raise NotImplementedError
+
+
 class Compiler(Flow):
     def __init__(
         self, builder: Builder, assumptions: Assumptions, arena: int, json: dict[JsonSite, Type]
@@ -62,6 +72,20 @@ class Compiler(Flow):
         """What the methods of the engine's objects do, such as a state's, by the object's id."""
         self.append_in_state: Callable[..., Value] = lambda items, item, otherwise: otherwise()
         """A stage with state replaces this, so that the lists which it keeps grow in place."""
+        self.pending: dict[Hashable, Pending] = {}
+        self.is_in_call = False
+        """Whether this code runs once, in its turn. A key is worked out early, and maybe twice."""
+        self.may_call_python = True
+        """If not, a call that the compiler does not know is a side exit."""
+
+    @contextmanager
+    def without_python(self) -> Iterator[None]:
+        """Around code that does not run just when and as often as Python would run it."""
+        before, self.may_call_python = self.may_call_python, False
+        try:
+            yield
+        finally:
+            self.may_call_python = before
 
     @contextmanager
     def inside(

@@ -1,25 +1,33 @@
-"""Dates, spans of time, and moments that are naive or have a fixed offset."""
+"""Dates, spans of time and moments.
+
+A date is the days since 1970, and a span is microseconds. A moment starts with the microseconds
+since 1970 on its own clock, and that clock's offset. `zones` has the moments in a `ZoneInfo`.
+"""
 
 import re
+import sys
 import time
 from collections.abc import Callable
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 from functools import partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.backend.memory import Words
-from headrace._engine.native.compiler import arithmetic
+from headrace._engine.native.compiler import arithmetic, zones
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import ATTRIBUTES, function, method
 from headrace._engine.native.compiler.values import NONE, ZERO, Known, NotCompilable, Scalar, Value
 from headrace._engine.native.library import calendar
 from headrace._engine.native.library.calendar import DAY, NAIVE, SECOND
-from headrace._engine.native.types import DATE, DATETIME, FLOAT, INT, STR, TIMEDELTA
+from headrace._engine.native.types import DATE, DATETIME, FLOAT, INT, TIMEDELTA
 
 _FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
 _DIRECTIVES = {f"%{letter}": 256 + number for number, letter in enumerate("YmdHMSfzb")}
+_ON_MICROSECONDS = {("*", int), ("//", int), ("//", timedelta), ("%", timedelta)}
+"""The operators on a span that just work on its microseconds, with their right operands."""
 _MICROSECONDS_IN = {
     "days": DAY,
     "seconds": SECOND,
@@ -45,6 +53,29 @@ def _offset(c: Compiler, zone: Value) -> Word:
     return NAIVE if thing is None else int(thing.utcoffset(None).total_seconds())
 
 
+def _on_clock(c: Compiler, local: Word, zone: Value, fold: Word = 0) -> Value:
+    """The moment at which the zone's clock shows this time."""
+    if c.class_of(zone) is ZoneInfo:
+        return zones.from_local(c, c.known(zone), local, fold)
+    c.expect(c.b.test("eq", fold, 0), "has a time that comes twice")
+    return Scalar(DATETIME, (local, _offset(c, zone)))
+
+
+def _at_utc(c: Compiler, utc: Word, zone: Value) -> Value:
+    if c.class_of(zone) is ZoneInfo:
+        return zones.from_utc(c, c.known(zone), utc)
+    offset = _offset(c, zone)
+    local = c.b.add(utc, 0 if offset == NAIVE else int(offset) * SECOND)
+    return Scalar(DATETIME, (_in_range(c, local, DAY), offset))
+
+
+def _moved_to(c: Compiler, moment: Value, local: Word, fold: Word = 0) -> Value:
+    """Another time on the moment's own clock."""
+    if zone := zones.zone_of(c, moment):
+        return zones.from_local(c, zone, local, fold)
+    return Scalar(DATETIME, (local, c.words(moment, datetime)[1]))
+
+
 def _in_range(c: Compiler, word: Word, unit: int) -> Word:
     since_first = c.b.op("sub", word, _FIRST_DAY * unit)
     c.expect(c.b.test("ult", since_first, (_LAST_DAY + 1 - _FIRST_DAY) * unit), "has no valid year")
@@ -52,12 +83,14 @@ def _in_range(c: Compiler, word: Word, unit: int) -> Word:
 
 
 def _in_utc(c: Compiler, moment: Value) -> Word:
-    local, offset = c.words(moment, datetime)
+    local, offset, *_ = c.words(moment, datetime)
     return c.b.sub(local, c.b.mul(c.b.select(c.b.test("eq", offset, NAIVE), 0, offset), SECOND))
 
 
 def comparable(c: Compiler, left: Value, right: Value) -> tuple[Word, Word]:
-    if (cls := c.class_of(left)) is not datetime:
+    """Two moments in one `ZoneInfo` are compared by its clock, and all others in UTC."""
+    cls = c.class_of(left)
+    if cls is not datetime or (zones.zone_of(c, left) or False) is zones.zone_of(c, right):
         return c.words(left, cls)[0], c.words(right, cls)[0]
     are_naive = [c.b.widen(c.b.test("eq", c.words(v, datetime)[1], NAIVE)) for v in (left, right)]
     c.expect(c.b.test("eq", *are_naive), "mixes naive and aware times")
@@ -69,18 +102,23 @@ def binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, righ
     if first is second and (symbol == "-" or (symbol, first) == ("+", timedelta)):
         span = arithmetic.checked(c, symbol, *comparable(c, left, right))
         return Scalar(TIMEDELTA, (c.b.mul(span, DAY) if first is date else span,))
-    if (first, second) == (datetime, timedelta) and symbol in "+-":
-        local, offset = c.words(left, datetime)
-        moved = arithmetic.checked(c, symbol, local, c.words(right, timedelta)[0])
-        return Scalar(DATETIME, (_in_range(c, moved, DAY), offset))
-    results: dict[tuple[str, type], types.Type] = {
-        ("/", timedelta): FLOAT,
-        ("//", timedelta): INT,
-    }
-    kind = (
-        first if first in (date, datetime) else second if second in (date, datetime) else timedelta
-    )
-    return c.ask_python(real, [left, right], results.get((symbol, second)) or types.ATOMS[kind])
+    if symbol in "+*" and first in (timedelta, int) and second is not int and first is not second:
+        left, right, first, second = right, left, second, first
+    if first in (date, datetime) and second is timedelta and symbol in ("+", "-"):
+        span = c.words(right, timedelta)[0]
+        if first is date:
+            span = arithmetic.floor_divmod(c, span, DAY)[0]
+        moved = arithmetic.checked(c, symbol, c.words(left, first)[0], span)
+        if first is date:
+            return Scalar(DATE, (_in_range(c, moved, 1),))
+        return _moved_to(c, left, _in_range(c, moved, DAY))
+    if first is timedelta and (symbol, second) in _ON_MICROSECONDS:
+        numbers = (Scalar(INT, c.words(each, timedelta, int)) for each in (left, right))
+        result = c.call(Known(real), *numbers)
+        is_span = second is int or symbol == "%"
+        return Scalar(TIMEDELTA, c.words(result, int)) if is_span else result
+    type_ = FLOAT if (symbol, second) == ("/", timedelta) else TIMEDELTA
+    return c.ask_python(real, [left, right], type_)
 
 
 @function(datetime)
@@ -95,13 +133,10 @@ def _datetime(
     microsecond: Value = ZERO,
     tzinfo: Value = NONE,
 ) -> Value:
-    parts = [
-        *map(c.whole, (year, month, day, hour, minute, second, microsecond)),
-        _offset(c, tzinfo),
-    ]
+    parts = [*map(c.whole, (year, month, day, hour, minute, second, microsecond)), NAIVE]
     out = c.b.stack(2)
     c.expect(c.b.call(calendar.moment_of, c.on_stack(parts), out), "has no valid date and time")
-    return c.load(DATETIME, out)
+    return _on_clock(c, c.b.load(out), tzinfo)
 
 
 @function(date)
@@ -182,8 +217,8 @@ def _strptime(c: Compiler, text: Value, pattern: Value, /) -> Value:
 
 @function(datetime.fromtimestamp)
 def _fromtimestamp(c: Compiler, timestamp: Value, tz: Value = NONE) -> Value:
-    b, offset = c.b, _offset(c, tz)
-    if offset == NAIVE and not _is_utc(c):
+    b = c.b
+    if tz == NONE and not _is_utc(c):
         return c.ask_python(datetime.fromtimestamp, [timestamp], DATETIME)
     if c.class_of(timestamp) is float:
         real = c.real(timestamp)
@@ -199,7 +234,15 @@ def _fromtimestamp(c: Compiler, timestamp: Value, tz: Value = NONE) -> Value:
     utc = arithmetic.checked(c, "+", arithmetic.checked(c, "*", c.whole(seconds), SECOND), rest)
     for margin in (-DAY, DAY):  # Python looks a day around, for a change of the clocks
         _in_range(c, arithmetic.checked(c, "+", utc, margin), DAY)
-    return Scalar(DATETIME, (b.add(utc, 0 if offset == NAIVE else int(offset) * SECOND), offset))
+    return _at_utc(c, utc, tz)
+
+
+def _utcfromtimestamp(c: Compiler, timestamp: Value, /) -> Value:
+    return _replace(c, _fromtimestamp(c, timestamp, Known(UTC)), tzinfo=NONE)
+
+
+if sys.version_info < (3, 12):  # after which it warns, and is called through Python
+    function(datetime.utcfromtimestamp)(_utcfromtimestamp)
 
 
 @method("total_seconds", timedelta)
@@ -209,7 +252,7 @@ def _total_seconds(c: Compiler, span: Value, /) -> Value:
 
 @method("timestamp", datetime)
 def _timestamp(c: Compiler, moment: Value, /) -> Value:
-    b, (local, offset) = c.b, c.words(moment, datetime)
+    b, (local, offset, *_) = c.b, c.words(moment, datetime)
 
     def of_naive() -> Value:
         if not _is_utc(c):
@@ -240,25 +283,55 @@ def _weekday(c: Compiler, moment: Value, /) -> Value:
     return c.an_int(arithmetic.floor_divmod(c, days_since_monday, 7)[1])
 
 
+@method("isoweekday", date, datetime)
+def _isoweekday(c: Compiler, moment: Value, /) -> Value:
+    return c.an_int(c.b.add(c.whole(_weekday(c, moment)), 1))
+
+
+@method("toordinal", date, datetime)
+def _toordinal(c: Compiler, moment: Value, /) -> Value:
+    return c.an_int(c.b.add(c.words(_date_of(c, moment), date)[0], 1 - _FIRST_DAY))
+
+
+@method("utcoffset", datetime)
+def _utcoffset(c: Compiler, moment: Value, /) -> Value:
+    offset = c.words(moment, datetime)[1]
+    span = Scalar(TIMEDELTA, (c.b.mul(offset, SECOND),))
+    return c.choose(c.b.test("eq", offset, NAIVE), lambda: NONE, lambda: span)
+
+
 @method("astimezone", datetime)
 def _astimezone(c: Compiler, moment: Value, tz: Value) -> Value:
-    offset = _offset(c, tz)
-    is_aware = c.b.negate(c.b.test("eq", c.words(moment, datetime)[1], NAIVE))
-    c.expect(c.b.both(is_aware, c.b.negate(c.b.test("eq", offset, NAIVE))), "uses the local zone")
-    local = c.b.add(_in_range(c, _in_utc(c, moment), DAY), int(offset) * SECOND)
-    return Scalar(DATETIME, (_in_range(c, local, DAY), offset))
+    if tz == NONE:
+        c.give_up("uses the local zone")
+    if tz == Known(zones.zone_of(c, moment)):
+        return moment
+    if not _is_utc(c):
+        is_naive = c.b.test("eq", c.words(moment, datetime)[1], NAIVE)
+        c.expect(c.b.negate(is_naive), "uses the local zone")
+    utc = _in_utc(c, moment)
+    for margin in (-2 * DAY, 2 * DAY):  # for a naive moment, Python looks that far around
+        _in_range(c, c.b.add(utc, margin), DAY)
+    return _at_utc(c, utc, tz)
 
 
 @method("replace", datetime)
 def _replace(c: Compiler, moment: Value, /, **changes: Value) -> Value:
     zone = changes.pop("tzinfo", None)
-    local, offset = c.words(moment, datetime)
+    local, _, *fold = c.words(moment, datetime)
     if changes:
         if changes.keys() - _PARTS:
             raise NotCompilable("replaces the fold of a datetime")
         parts = {name: changes.get(name) or _part(name, c, moment) for name in _PARTS}
         local = c.words(_datetime(c, **parts), datetime)[0]
-    return Scalar(DATETIME, (local, _offset(c, zone) if zone else offset))
+    return _on_clock(c, local, zone, *fold) if zone else _moved_to(c, moment, local, *fold)
+
+
+@method("replace", date)
+def _replace_in_date(c: Compiler, day: Value, /, **changes: Value) -> Value:
+    if changes.keys() - _PARTS[:3]:
+        c.fail(TypeError)
+    return _date(c, *(changes.get(name) or _part(name, c, day) for name in _PARTS[:3]))
 
 
 _PARTS = "year", "month", "day", "hour", "minute", "second", "microsecond"
@@ -279,23 +352,9 @@ def _part(name: str, c: Compiler, value: Value) -> Value:
     return c.an_int(c.b.load(out, _PARTS.index(name)))
 
 
-def _in_python(
-    name: str, result: types.Type, c: Compiler, /, *given: Value, **named: Value
-) -> Value:
-    options = {key: c.known(value) for key, value in named.items()}
-    return c.ask_python(partial(getattr(c.class_of(given[0]), name), **options), given, result)
-
-
 for _cls, _names in (
     (datetime, _PARTS),
     (date, _PARTS[:3]),
     (timedelta, ("days", "seconds", "microseconds")),
 ):
     ATTRIBUTES.update({(_cls, name): partial(_part, name) for name in _names})
-for _name, _result in {
-    "strftime": STR,
-    "isoformat": STR,
-    "isoweekday": INT,
-    "toordinal": INT,
-}.items():
-    method(_name, date, datetime)(partial(_in_python, _name, _result))

@@ -1,5 +1,7 @@
 """Fits a record to its declared type like `core.conversion`. Unusual records take a side exit."""
 
+from decimal import Decimal
+
 from headrace._engine.core.conversion import converter
 from headrace._engine.core.row import Row
 from headrace._engine.core.typeinfo import (
@@ -23,6 +25,7 @@ _ATOMS: dict[TypeInformation, Type] = {
     Types.BOOLEAN(): types.BOOL,
     Types.DOUBLE(): types.FLOAT,
     Types.SQL_DATE(): types.DATE,
+    Types.BIG_DEC(): types.DECIMAL,
     BYTES: types.BYTES,
 }
 _OTHER_ATOMS = {Types.FLOAT(): types.FLOAT, Types.SQL_TIMESTAMP(): types.DATETIME}
@@ -79,6 +82,10 @@ def _fitted(c: Compiler, value: Value, info: TypeInformation) -> Value | None:
             real = b.value(f"fpext float {b.value(f'fptrunc double {real} to float')} to double")
             c.expect(arithmetic.is_finite(c, real), "has a Float that is not finite")
         return c.a_float(real)
+    if info == Types.BIG_DEC() and cls in (int, float, str):
+        return c.call(Known(Decimal), c.call(Known(str), value))
+    if info == Types.DOUBLE() and cls is Decimal:
+        return c.call(Known(float), value)
     if isinstance(info, SequenceTypeInfo) and cls in (list, tuple):
         result, element = c.a_list(()), info._element_type
         iteration.iterate(c, value, lambda item: lists.append(c, result, fitted(c, item, element)))

@@ -3,6 +3,7 @@
 import ast
 import builtins
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import GeneratorType
 
 from headrace._engine.effects import source
@@ -18,6 +19,7 @@ from headrace._engine.native.compiler import (
     formatting,
     iteration,
     lists,
+    logs,
     mappings,
     statements,
     subscripts,
@@ -38,6 +40,7 @@ from headrace._engine.native.compiler.values import (
 
 Verdict = tuple[list[Edge], list[Edge]]
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_LOG_OPTIONS = "exc_info", "extra", "stack_info", "stacklevel"
 
 
 def locate(c: Compiler, node: ast.stmt | ast.expr) -> None:
@@ -121,6 +124,8 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
             return subscripts.load(c, evaluate(c, container), evaluate(c, index))
         case ast.Call(function, arguments, keywords):
             callee = evaluate(c, function)
+            if arguments and logs.is_off(c, callee):
+                return _ignore(c, arguments, keywords)
             values = _arguments(c, callee, arguments, len(keywords))
             named = _keywords(c, keywords)
             locate(c, node)
@@ -173,6 +178,26 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
             iteration.iterate(c, evaluate(c, iterable), _yielder(c))
             return calls.GENERATOR_RESULT
     raise NotCompilable(f"has `{ast.unparse(node)}`")
+
+
+def _ignore(c: Compiler, arguments: list[ast.expr], keywords: list[ast.keyword]) -> Value:
+    """For the arguments of a log call that is off. Only what could raise or has an effect stays."""
+
+    def ignore(nodes: Sequence[ast.expr]) -> None:
+        for node in nodes:
+            if isinstance(node, ast.JoinedStr):
+                ignore(node.values)
+            elif source.yields(node):
+                evaluate_all(c, [node])
+            else:
+                c.unless_idle(partial(evaluate_all, c, [node]))
+
+    if isinstance(arguments[0], ast.Starred) or not all(
+        each.arg in _LOG_OPTIONS for each in keywords
+    ):
+        raise NotCompilable("has a log call with unusual arguments")
+    ignore([*arguments, *(each.value for each in keywords)])
+    return NONE
 
 
 def _yielder(c: Compiler) -> Consumer:

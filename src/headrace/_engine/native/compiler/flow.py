@@ -68,6 +68,22 @@ class Flow(Layout):
             values[0], lambda first: self.split_all(values[1:], lambda *rest: action(first, *rest))
         )
 
+    def unless_idle(self, action: Action) -> None:
+        """Do an action whose value is not used. Its code is dropped if nothing else could show."""
+        entry, mark, doubts = self.leave(), self.b.mark(), self.doubts
+        self.b.block = start = self.b.new_block()
+        self.env = entry.env.copy()
+        edges = self.attempt(action)
+        places = entry.env.places.items()
+        is_same = all(edge.env.places.get(p) == value for edge in edges for p, value in places)
+        if edges and is_same and self.doubts == doubts:
+            self.b.discard_since(mark)
+            self.enter(entry)
+        else:
+            self.b.block = entry.block
+            self.b.jump(start)
+            self.join([edge._replace(value=Known(None)) for edge in edges])
+
     def decide(self, value: Value, answer: Callable[[Value], object]) -> Value:
         """A constant that depends only on what kind of thing the value is. Testing it narrows."""
         if isinstance(value := self.narrowed(value), Choice):

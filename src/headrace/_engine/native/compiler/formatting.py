@@ -4,14 +4,19 @@ import operator
 import re
 import string
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from datetime import date, datetime
+from decimal import Decimal
 from enum import Enum
+from functools import partial
 from types import FunctionType
 
 from headrace._engine.effects.nodes import namespace_of
 from headrace._engine.native.backend.ir import Word
-from headrace._engine.native.compiler import attributes, comparison, special
+from headrace._engine.native.compiler import attributes, comparison, decimals, format_specs, special
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function, method
+from headrace._engine.native.compiler.text_writer import written
 from headrace._engine.native.compiler.values import (
     NO_TEXT,
     Items,
@@ -21,11 +26,10 @@ from headrace._engine.native.compiler.values import (
     is_immutable,
 )
 from headrace._engine.native.library import numbers, text
-from headrace._engine.native.types import STR
+from headrace._engine.native.types import STR, TUPLE
 
-_FIXED = re.compile(r"\.(\d|1[0-5])([f%])")
-_ZERO_PADDED = re.compile(r"0([1-9]\d?)d?")
-_PLACEHOLDER = re.compile(r"(%(?:[sd%]|\.\d+f|0\d+d))")
+_PLACEHOLDER = re.compile(r"(%%|%[-+ 0]*[0-9]*(?:\.[0-9]+)?[sradifFeEgGxXo])")
+_PLACEHOLDER_PARTS = re.compile(r"%([-+ 0]*)([0-9]*)(\.[0-9]+|)(.)")
 
 
 def concatenate(c: Compiler, parts: Sequence[Value], cls: type = str) -> Value:
@@ -44,11 +48,8 @@ def concatenate(c: Compiler, parts: Sequence[Value], cls: type = str) -> Value:
 
 
 def _written(c: Compiler, routine: Callable[..., int], *arguments: Word) -> Value:
-    start = c.allocate(numbers.NUMBER_BYTES)
-    size = c.b.call(routine, *arguments, start)
-    c.expect(c.b.test("ne", size, 0), "runs out of memory")
-    c.shrink(c.b.add(start, size))
-    return c.a_string(start, size)
+    with c.harmless():
+        return written(c, routine, numbers.NUMBER_BYTES, *arguments)
 
 
 def _is_fixed_member(c: Compiler, value: Value) -> bool:
@@ -70,7 +71,8 @@ def _in_python(c: Compiler, show: Callable[..., str], value: Value, *more: Value
             c.give_up("has a format that does not fit its value")
     if special.provider(c, value, "__repr__") is object:
         raise NotCompilable("shows an object's address")
-    return c.ask_python(show, [value, *more], STR)
+    with nullcontext() if more else c.harmless():  # only a format can be refused
+        return c.ask_python(show, [value, *more], STR)
 
 
 @function(repr)
@@ -92,7 +94,12 @@ def shown(c: Compiler, value: Value) -> Value:
     cls = c.class_of(value)
     if cls is str:
         return value
+    if cls is Decimal:
+        return decimals.shown(c, value)
     if not isinstance(value, Known):
+        if cls in (date, datetime):
+            separator = [Known(" ")] * (cls is datetime)
+            return c.call(attributes.load(c, value, "isoformat"), *separator)
         if cls is int:
             return _written(c, numbers.write_int, c.whole(value))
         if cls is float:
@@ -117,30 +124,19 @@ def formatted(c: Compiler, value: Value, spec: Value = NO_TEXT, /) -> Value:
 
 
 def _formatted(c: Compiler, value: Value, spec: Value) -> Value:
-    b, cls = c.b, c.class_of(value)
+    cls = c.class_of(value)
     pattern = spec.thing if isinstance(spec, Known) and type(spec.thing) is str else "?"
     base = special.provider(c, value, "__format__")
     if isinstance(base, FunctionType):
         c.string(spec)
         return special.call_for(str, c, value, "__format__", spec) or NO_TEXT
-    if not pattern and (cls in (str, int, float, bool) or base in (object, Enum)):
+    if not pattern and (cls in (str, int, float, bool, Decimal) or base in (object, Enum)):
         return shown(c, value)
-    if cls is int and pattern == "d":
-        return shown(c, value)
-    if cls is int and (padded := _ZERO_PADDED.fullmatch(pattern)):
-        return c.call(attributes.load(c, shown(c, value), "zfill"), Known(int(padded[1])))
-    if cls in (int, float) and (fixed := _FIXED.fullmatch(pattern)):
-        decimals, real = int(fixed[1]), c.real(value)
-        if fixed[2] == "%":
-            real = b.value(f"fmul double {real}, 100.0")
-        digits, is_negative = b.call(numbers.scaled, real, decimals), b.test("slt", b.bits(real), 0)
-
-        def write() -> Value:
-            number = _written(c, numbers.write_digits, digits, decimals, is_negative)
-            return concatenate(c, [number, Known(fixed[2].strip("f"))])
-
-        return c.choose(b.test("sge", digits, 0), write, lambda: _in_python(c, format, value, spec))
-    return _in_python(c, format, value, spec)
+    if cls in (date, datetime) and isinstance(spec, Known):
+        return c.call(attributes.load(c, value, "strftime"), spec) if pattern else shown(c, value)
+    is_constant = isinstance(value, Known) and is_immutable(value.thing)
+    native = None if is_constant else format_specs.formatted(c, value, pattern)
+    return native or _in_python(c, format, value, spec)
 
 
 def interpolated(c: Compiler, template: Value, operand: Value) -> Value:
@@ -149,24 +145,32 @@ def interpolated(c: Compiler, template: Value, operand: Value) -> Value:
     values = list(contents.items) if is_tuple and isinstance(contents, Items) else [operand]
     pieces = _PLACEHOLDER.split(c.known(template) if isinstance(template, Known) else "%")
     fields = [piece for piece in pieces[1::2] if piece != "%%"]
-    needs = {"s": None, "d": (int,), "f": (int, float)}
-    if (
-        "%" not in "".join(pieces[::2])
-        and len(fields) == len(values)
-        and not isinstance(contents, Known)
-    ):
-        wanted = zip((needs[field[-1]] for field in fields), values, strict=True)
-        if all(not kinds or getattr(c.type_of(v), "cls", None) in kinds for kinds, v in wanted):
-            parts: list[Value] = []
-            for number, piece in enumerate(pieces):
-                if number % 2 == 0 or piece == "%%":
-                    parts.append(Known(piece[: None if number % 2 == 0 else 1]))
-                elif piece == "%s":
-                    parts.append(converted(c, values.pop(0), "s"))
-                else:
-                    parts.append(formatted(c, values.pop(0), Known(piece[1:])))
-            return concatenate(c, parts)
-    return c.ask_python(operator.mod, [template, operand], STR)
+    if "%" in "".join(pieces[::2]) or len(fields) != len(values) or isinstance(contents, Known):
+        return c.ask_python(operator.mod, [template, operand], STR)
+    parts: list[Value] = []
+    for number, piece in enumerate(pieces):
+        if number % 2 == 0 or piece == "%%":
+            parts.append(Known(piece[: None if number % 2 == 0 else 1]))
+        else:
+            parts.append(c.split(values.pop(0), partial(_placeholder, c, piece)))
+    return concatenate(c, parts)
+
+
+def _placeholder(c: Compiler, placeholder: str, value: Value) -> Value:
+    """One field of `%`, as the format specification that does the same."""
+    flags, width, precision, letter = _PLACEHOLDER_PARTS.findall(placeholder)[0]
+    align, cls = "<" if "-" in flags else ">", c.class_of(value)
+    if letter in "sra":
+        spec = f"{align}{width}{precision}" if width or precision else ""
+        return formatted(c, converted(c, value, letter), Known(spec))
+    is_whole = letter in "dixXo"
+    accepted = (int, bool) if letter in "xXo" else (int, bool, float, Decimal)
+    if cls not in accepted or (is_whole and precision):
+        return c.ask_python(operator.mod, [Known(placeholder), Items(TUPLE, (value,))], STR)
+    sign = "+" if "+" in flags else " " if " " in flags else ""
+    start = f"{sign}0" if "0" in flags and "-" not in flags else align + sign
+    spec = f"{start}{width}{precision}{letter.replace('i', 'd')}"
+    return formatted(c, c.call(Known(int if is_whole else float), value), Known(spec))
 
 
 @method("format", str, takes_choices=True)

@@ -5,12 +5,10 @@ import json
 from headrace._engine.native.backend.ir import TRUE
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.json_reading import write_reader
-from headrace._engine.native.compiler.math_functions import in_python
 from headrace._engine.native.compiler.registry import function
 from headrace._engine.native.compiler.values import NotCompilable, Value
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import json_text, text
-from headrace._engine.native.types import STR
 
 UNSAMPLED = "reads JSON of which no sample has been seen"
 _ROOM_PER_BYTE = 16
@@ -44,6 +42,3 @@ def _loads(c: Compiler, document: Value, /) -> Value:
     c.run_all(unread, refuse)
     c.join(read)
     return c.load(type_, out)
-
-
-in_python(json.dumps, STR)

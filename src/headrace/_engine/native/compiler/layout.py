@@ -20,7 +20,7 @@ from headrace._engine.native.compiler.values import (
     Scalar,
     Value,
 )
-from headrace._engine.native.descriptors import CONVERSIONS
+from headrace._engine.native.descriptors import CONVERSIONS, conversion_of
 from headrace._engine.native.library import objects
 from headrace._engine.native.types import Atom, ListOf, Only, Struct, Type, Union
 
@@ -96,8 +96,7 @@ class Layout(Paths):
         raise NotCompilable("passes on a function or an iterator")
 
     def constant_words(self, thing: Any) -> tuple[Word, ...]:
-        cls = type(thing)
-        types.type_of(thing)
+        cls, type_ = type(thing), types.type_of(thing)
         if cls is str or cls is bytes:
             try:
                 data = thing.encode() if cls is str else thing
@@ -106,8 +105,8 @@ class Layout(Paths):
             if data not in self._strings:
                 self._strings[data] = Region.copy_of(data, len(data))
             return self._strings[data].address, len(data)
-        if cls in CONVERSIONS:
-            words = CONVERSIONS[cls][2](thing)
+        if isinstance(type_, Atom) and cls in CONVERSIONS:
+            words = conversion_of(type_)[2](thing)
             types.type_of(words)
             return words if isinstance(words, tuple) else (words,)
         return (float_bits(thing) if cls is float else int(thing),)

@@ -5,14 +5,16 @@ import bisect
 import math
 import statistics
 import zlib
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from headrace._engine.native.compiler import arithmetic, comparison, iteration, lists
+from headrace._engine.native.compiler import arithmetic, comparison, decimals, iteration, lists
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function, method
 from headrace._engine.native.compiler.values import Known, NotCompilable, Value
 from headrace._engine.native.library import text
+from headrace._engine.native.library.decimals import CEILING, DOWN, FLOOR
 from headrace._engine.native.types import BOOL, FLOAT, INT, Type, join
 
 
@@ -37,6 +39,8 @@ def _log(c: Compiler, number: Value, base: Value | None = None, /) -> Value:
 
 
 def _to_whole(name: str, c: Compiler, number: Value, /) -> Value:
+    if c.class_of(number) is Decimal:
+        return decimals.to_int(c, number, {"floor": FLOOR, "ceil": CEILING, "trunc": DOWN}[name])
     if c.class_of(number) is not float:
         return c.an_int(c.words(number, int)[0])
     return arithmetic.truncated(

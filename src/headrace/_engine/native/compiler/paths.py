@@ -4,7 +4,8 @@ Leaving a call to the interpreter is always right, since a call's effects wait u
 So whatever the compiler does not understand simply ends its path with a side exit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
@@ -62,7 +63,9 @@ class Handler(NamedTuple):
 class Paths:
     def __init__(self, builder: Builder) -> None:
         self.b = builder
-        self.overhead = Overhead(builder, self.side_exit)
+        self.overhead = Overhead(builder, self._harmless_exit)
+        self.doubts = 0
+        """How often code has been written that may raise, or that may do more than give a value."""
         self.env = Env()
         self.where = "", 0
         self.sites: dict[Site, Block] = {}
@@ -152,10 +155,22 @@ class Paths:
     # Ending a path
 
     def side_exit(self, reason: str, is_foreseen: bool = True) -> Block:
+        self.doubts += 1
         site = Site(*self.where, reason, is_foreseen)
         if site not in self.sites or self.sites[site].is_discarded:
             self.sites[site] = self.b.new_block()
         return self.sites[site]
+
+    @contextmanager
+    def harmless(self) -> Iterator[None]:
+        """Around code whose side exits are all for cases in which Python would just go on."""
+        before = self.doubts
+        yield
+        self.doubts = before
+
+    def _harmless_exit(self, reason: str) -> Block:
+        with self.harmless():
+            return self.side_exit(reason)
 
     def give_up(self, reason: str) -> NoReturn:
         self.b.jump(self.side_exit(reason))
@@ -167,6 +182,7 @@ class Paths:
         self.b.unless(flag, self.side_exit(otherwise))
 
     def handler_for(self, error: type[BaseException]) -> Handler | None:
+        self.doubts += 1
         return next((each for each in self.handlers if issubclass(error, each.classes)), None)
 
     def fail(self, error: type[BaseException]) -> NoReturn:

@@ -59,7 +59,7 @@ class Known(Value):
         return hash(type(self.thing))
 
 
-NONE, NOTHING, NO = Known(None), Known(ABSENT), Known(False)
+NONE, NOTHING, NO, YES = map(Known, (None, ABSENT, False, True))
 ZERO, ONE, MINUS_ONE, NO_TEXT, NO_ITEMS = map(Known, (0, 1, -1, "", ()))
 
 

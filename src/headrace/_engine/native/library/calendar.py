@@ -5,7 +5,7 @@ The readers take only spellings that every Python version reads alike. They writ
 """
 
 from headrace._engine.native.backend.memory import Words
-from headrace._engine.native.backend.primitives import byte, inline, load, stack, store
+from headrace._engine.native.backend.primitives import byte, inline, load, set_byte, stack, store
 from headrace._engine.native.library.numbers import is_digit
 from headrace._engine.native.library.text import head
 
@@ -55,6 +55,26 @@ def moment_of(parts: int, out: int) -> bool:
     store(out, 1, load(parts, OFFSET))
     is_time = 0 <= hour < 24 and 0 <= minute < 60 and 0 <= second < 60 and 0 <= fraction < SECOND
     return days != NAIVE and is_time
+
+
+@inline
+def write_padded(number: int, digits: int, out: int) -> int:
+    for n in range(digits):
+        set_byte(out + digits - 1 - n, ord("0") + number % 10)
+        number //= 10
+    return digits
+
+
+def write_offset(seconds: int, colon: int, out: int) -> int:
+    """As +0100, or with a `colon` other than 0 as +01:00. Seconds are written if there are any."""
+    set_byte(out, ord("-") if seconds < 0 else ord("+"))
+    seconds, size = max(seconds, -seconds), 3
+    write_padded(seconds // 3600, 2, out + 1)
+    for n in range(2 if seconds % 60 else 1):
+        set_byte(out + size, colon)
+        size += int(colon != 0)
+        size += write_padded((seconds if n else seconds // 60) % 60, 2, out + size)
+    return size
 
 
 def _number(at: int, end: int, digits: int) -> int:

@@ -56,7 +56,7 @@ class Kernel:
         """Whether any call can."""
         self.shares_items = False
         """Whether an object that goes into a list or a map state may be held elsewhere too."""
-        self.run: Callable[[int, int], int]
+        self._run: Callable[[int, int], int]
         self._journal: Region | None = None
         self.at = b.variable()
         self.done = b.new_block()
@@ -67,6 +67,22 @@ class Kernel:
         for stream, variables in self._cursors.items():
             for variable in variables:
                 b.set(variable, b.load(stream.header.address, CURSOR))
+
+    @property
+    def run(self) -> Callable[[int, int], int]:
+        """The kernel as a function. The stage sets it to the machine code, once that exists."""
+        return self._run_and_flush if self.c.pending else self._run
+
+    @run.setter
+    def run(self, machine_code: Callable[[int, int], int]) -> None:
+        self._run = machine_code
+
+    def _run_and_flush(self, start: int, end: int) -> int:
+        try:
+            return self._run(start, end)
+        finally:
+            for each in self.c.pending.values():
+                each.flush()
 
     def stop(self, status: int) -> Block:
         if status not in self._stops or self._stops[status].is_discarded:
@@ -100,9 +116,14 @@ class Kernel:
         c.env = Env()
         b.set(c.fuel, FUEL)
         top = b.load(c.arena, TOP)
-        for edge in c.attempt(body):
+        c.is_in_call = True
+        edges = c.attempt(body)
+        c.is_in_call = False
+        for edge in edges:
             self.finishes = True
             c.enter(edge)
+            for each in c.pending.values():
+                each.write_commit(b)
             c.overhead.repay(b.sub(FUEL, b.get(c.fuel)))
             if self._journal:
                 b.store(self._journal.address, 0, 0)

@@ -1,0 +1,248 @@
+"""Decimals, JSON output, formats and dates in machine code, against Python's own.
+
+For a long run:  FUZZ_SCALE=40 FUZZ_SEED=7 pytest --timeout 0 tests/native/test_library_fuzzing.py
+"""
+
+import decimal
+import os
+import random
+from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from support import awkward
+from support.awkward import a_decimal, a_float, a_text, an_int
+from support.differential import module_of
+from support.tiers import after_sampling, compiling_once, run_on, sampled
+
+SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
+PRELUDE = """
+import decimal, enum, json, math
+from collections import Counter, namedtuple
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+WIDE, NARROW = decimal.Context(38, decimal.ROUND_FLOOR), decimal.Context(5, decimal.ROUND_05UP)
+Point = namedtuple("Point", "x y")
+class Colour(str, enum.Enum):
+    RED = "réd"
+"""
+ROUNDINGS = [each for each in vars(decimal) if each.startswith("ROUND_")]
+
+
+@pytest.fixture
+def chance():
+    return random.Random(int(os.environ.get("FUZZ_SEED", "0")))
+
+
+def compare(parameters, expressions, records, least_native):
+    """Each expression on each record. One that raises gives None, and spoils no other."""
+    text = f"{PRELUDE}\ndef apply(record):\n    which, {parameters} = record\n    try:\n"
+    for number, each in enumerate(expressions):
+        text += f"        if which == {number}:\n            return {each}\n"
+    text += "    except (ArithmeticError, TypeError, ValueError):\n        return None\n"
+    cases = [(which, *each) for each in records for which in range(len(expressions))]
+    with module_of(text, is_imported=True) as module:
+        run = after_sampling(cases, lambda stream: stream.map(module.apply), count=250)
+    assert run.error is None
+    assert run.native_calls >= least_native * (len(cases) - 250), (run.verdicts, run.side_exits[:3])
+
+
+def several(count, *makers, chance):
+    return [tuple(make(chance) for make in makers) for _ in range(count * SCALE)]
+
+
+# Decimals
+
+ARITHMETIC = ["a + b", "a - b", "a * b", "a / b", "a // b", "a % b", "-a", "+a", "abs(a)"]
+ARITHMETIC += ["a * n", "n - a", "a / n", "a.quantize(b)", "round(a, n % 9 - 2)", "a.normalize()"]
+
+
+@pytest.mark.parametrize(
+    ("precision", "rounding"),
+    [
+        (28, decimal.ROUND_HALF_EVEN),
+        *(
+            pytest.param(precision, rounding, marks=pytest.mark.thorough)
+            for precision, rounding in zip([1, 38, 9, 18, 19, 20, 37, 3], ROUNDINGS, strict=True)
+        ),
+    ],
+)
+def test_decimal_arithmetic(chance, precision, rounding):
+    records = several(300, a_decimal, a_decimal, an_int, chance=chance)
+    with decimal.localcontext(prec=precision, rounding=rounding):
+        compare("a, b, n", ARITHMETIC, records, 0.7)
+
+
+def test_decimal_comparisons_and_conversions(chance):
+    expressions = ["(a < b, a == b, a >= n, n != a, a > 0.5, a <= x, a == a * 1, bool(a))"]
+    expressions += ["int(a)", "round(a)", "(math.floor(a), math.ceil(a))", "float(a)", "str(a)"]
+    expressions += ["f'{a:f}'", "Decimal(str(x))", "a.to_integral_value()", "max(a, b, n)"]
+    expressions += [f"a.quantize(Decimal('0.01'), rounding=decimal.{each})" for each in ROUNDINGS]
+    expressions += ["WIDE.divide(a, b)", "NARROW.multiply(a, n)", "WIDE.create_decimal(a)"]
+    records = several(200, a_decimal, a_decimal, an_int, a_float, chance=chance)
+    compare("a, b, n, x", expressions, records, 0.8)
+
+
+def test_reading_decimals(chance):
+    def text(chance):
+        pieces = [*"0159+-._eE \n\u0663", "NaN", "Inf", "E+9999", "0" * 30]
+        spelling = format(a_decimal(chance), chance.choice(["", "f", "e"]))
+        return awkward.damaged(chance, spelling, pieces) if chance.random() < 0.4 else spelling
+
+    compare("text", ["Decimal(text)"], several(3000, text, chance=chance), 0.7)
+
+
+# JSON
+
+
+def a_nested_value(chance, share=0.7):
+    fields = {
+        "id": an_int(chance),
+        'na"mé\\': a_text(chance),
+        "any": awkward.anything(chance),
+        "list": [a_float(chance) for _ in range(chance.randrange(3))],
+        "inner": {"deep": [[a_text(chance)]] * chance.randrange(2), "none": {}},
+    }
+    return {name: value for name, value in fields.items() if chance.random() < share}
+
+
+JSON_OPTIONS = ["", "ensure_ascii=False, separators=(',', ':')", "indent=2, sort_keys=True"]
+JSON_OPTIONS += ["indent='\\t', allow_nan=False", "indent=0, default=str"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [JSON_OPTIONS[0], *(pytest.param(o, marks=pytest.mark.thorough) for o in JSON_OPTIONS[1:])],
+)
+def test_writing_json(chance, options):
+    values = ["value", "text * 9", "(Point(n, x), Colour.RED, [], True)", "Counter(text)"]
+    values += ["{n: x, n % 7: None}", "{x: 1, None: 2, n > 0: 3}", "{'at': [money, (money, 1)]}"]
+    records = several(200, a_nested_value, a_text, an_int, a_float, a_decimal, chance=chance)
+    records[0] = a_nested_value(chance, share=1), *records[0][1:]  # which shows the keys' order
+    expressions = [f"json.dumps({each}, {options})" for each in values]
+    compare("value, text, n, x, money", expressions, records, 0.6)
+
+
+# Formats
+
+
+def a_specification(chance, letters):
+    pick = chance.choice
+    align = pick(["", "", pick(["", "*", "0", "é"]) + pick("<>^=")])
+    width = pick(["", "", "0"]) + pick(["", "1", "7", "12"])
+    precision = pick(["", "", ".0", ".2", ".7", ".20"]) if "." in letters else ""
+    letter = pick(["", *letters.strip(".")])
+    return align + pick(["", "", *"+- "]) + width + pick(["", "", *",_"]) + precision + letter
+
+
+def is_valid(sample, specification):
+    try:
+        return bool(format(sample, specification))
+    except ValueError:
+        return False
+
+
+@pytest.mark.parametrize(
+    ("make", "letters"),
+    [(an_int, "dxXobf%"), (a_float, "ffFeEgG%."), (a_decimal, "ff%."), (a_text, "s.")],
+    ids=["int", "float", "Decimal", "str"],
+)
+def test_format_specifications(chance, make, letters):
+    sample = type(make(chance))(1)
+    for _ in range(SCALE):
+        specifications = [a_specification(chance, letters) for _ in range(200)]
+        valid = [each for each in specifications if is_valid(sample, each)][:16]
+        records = [(make(chance),) for _ in range(80)]
+        compare("value", [f"format(value, {each!r})" for each in valid], records, 0.8)
+
+
+def test_percent_formats(chance):
+    def placeholder(letters, precisions):
+        flags = "".join(chance.sample("-+ 0", chance.randrange(3)))
+        return (
+            f"%{flags}{chance.choice(['', '3', '9'])}{chance.choice(precisions)}"
+            + chance.choice(letters)
+        )
+
+    for _ in range(SCALE):
+        expressions = [f"'{placeholder('dixXos', [''])}|%%' % (n,)" for _ in range(6)]
+        expressions += [f"'{placeholder('fFeEgGds', ['', '.0', '.3'])}' % x" for _ in range(8)]
+        expressions += [f"'{placeholder('sr', ['', '.2'])} %d' % (text, n > 0)" for _ in range(3)]
+        records = [(an_int(chance), a_float(chance), a_text(chance)) for _ in range(60)]
+        compare("n, x, text", expressions, records, 0.8)
+
+
+# Dates
+
+
+def a_datetime(chance):
+    since = timedelta(
+        chance.choice([chance.randrange(3_652_058), chance.randrange(719_000, 740_000)])
+    )
+    fraction = chance.choice([0, 999, 1000, chance.randrange(10**6)])
+    moment = datetime.min + since + timedelta(0, chance.randrange(86_400), fraction)
+    offset = timedelta(seconds=chance.choice([19_800, -3600, -1, chance.randint(-86_399, 86_399)]))
+    return moment.replace(tzinfo=chance.choice([None, UTC, timezone(offset)]))
+
+
+def test_writing_dates(chance):
+    expressions = ["str(moment)", "f'{moment:%F %T} {moment.date()}'", "moment.isoformat()"]
+    expressions += [
+        f"moment.isoformat(timespec={each!r}, sep='é')"
+        for each in ("hours", "minutes", "seconds", "milliseconds", "microseconds")
+    ]
+    pattern = "%Y-%m-%d %H:%M:%S.%f%z|%y %j %I%p %u %w %a %A %b %B %%Y %R %D"
+    expressions += [f"moment.strftime({pattern!r})", f"moment.date().strftime({pattern!r})"]
+    expressions += ["moment.strftime('%U %e %Z %')", "moment.date() - timedelta(hours=n)"]
+    expressions += ["(moment.isoweekday(), moment.toordinal(), moment.utcoffset())"]
+    expressions += ["(n * timedelta(0, 7) // 3, timedelta(n) % timedelta(0, 77))"]
+    compare("moment, n", expressions, several(150, a_datetime, an_int, chance=chance), 0.9)
+
+
+@pytest.mark.parametrize(
+    "zone",
+    [
+        "Europe/Berlin",
+        *(
+            pytest.param(each, marks=pytest.mark.thorough)
+            for each in ("Australia/Lord_Howe", "Pacific/Apia", "America/St_Johns")
+        ),
+    ],
+)
+def test_time_zones(chance, zone):
+    def offset_on(day):
+        return datetime.fromtimestamp(day * 86_400, ZoneInfo(zone)).utcoffset()
+
+    changes = [day for day in range(14_000, 16_000) if offset_on(day) != offset_on(day + 1)]
+
+    def a_second(chance):
+        near = chance.choice(changes) * 86_400 + chance.randrange(-48, 96) * 1800
+        return chance.choice([near, near, near - 1, chance.randint(-(2**32), 2**33)])
+
+    here = f"datetime.fromtimestamp(t, ZoneInfo({zone!r}))"
+    expressions = [here, f"{here}.isoformat()", f"({here} + timedelta(minutes=30 * n)).timestamp()"]
+    expressions += [f"{here}.replace(hour=2)", f"{here}.astimezone(UTC)", f"{here}.utcoffset()"]
+    expressions += [
+        f"{here} - {here.replace('(t,', '(t - 3600,')}",
+        f"{here} == datetime.fromtimestamp(t, UTC)",
+    ]
+    expressions += [f"datetime.fromtimestamp(t).replace(tzinfo=ZoneInfo({zone!r})).timestamp()"]
+    expressions += [f"datetime.fromtimestamp(t, UTC).astimezone(ZoneInfo({zone!r})).hour"]
+    records = several(300, a_second, lambda chance: chance.randint(-9, 9), chance=chance)
+    compare("t, n", expressions, records, 0.99)
+
+
+@pytest.mark.parametrize("tier", ["off", "always"])
+def test_a_decimal_sets_the_flags_that_python_sets(tier):
+    numbers = [Decimal(3)] * 70 + [Decimal(1)]
+    with decimal.localcontext(decimal.Context()) as context, compiling_once(60):
+        run = run_on(tier, lambda env: sampled(env, numbers, 60).map(lambda number: number / 3))
+    assert run.native_calls == (11 if tier == "always" else 0)
+    assert {flag for flag, is_set in context.flags.items() if is_set} == {
+        decimal.Inexact,
+        decimal.Rounded,
+    }
