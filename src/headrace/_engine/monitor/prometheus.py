@@ -11,6 +11,7 @@ from headrace._engine.monitor.job_view import JobView, Subtask
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.source import BAD_RECORDS
 from headrace._engine.supervisor.history import COMPLETED, FAILED, IN_PROGRESS
+from headrace._engine.time.future import FUTURE_RECORDS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -100,5 +101,6 @@ def _of_operator(subtask: Subtask, operator_id: str) -> Values:
         "numRecordsOutPerSecond": subtask.rate_out(operator_id),
         "numLateRecordsDropped": part.counters.get(LATE_RECORDS, 0),
         "numRecordsInErrors": part.counters.get(BAD_RECORDS, 0),
+        "numFutureRecords": part.counters.get(FUTURE_RECORDS, 0),
         "currentOutputWatermark": part.watermark,
     }

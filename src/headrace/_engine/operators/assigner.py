@@ -1,7 +1,7 @@
 """Gives records their timestamps, and the stream its watermarks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from headrace._engine.checkpoint.restoring import Restore
@@ -20,10 +20,11 @@ from headrace._engine.core.elements import (
 )
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import log
-from headrace._engine.core.stored_names import WATERMARKS
+from headrace._engine.core.stored_names import FUTURE_TIMES, WATERMARKS
 from headrace._engine.core.time_units import warn_of_wrong_unit, without_fraction
 from headrace._engine.core.watermarks import Alignment, WatermarkStrategy
 from headrace._engine.operators.base import EVENT, Operator, Output
+from headrace._engine.operators.future_records import FutureRecords
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.state.operator_store import UNION
 from headrace._engine.time.splits import PULSE_SECONDS, SplitWatermarks
@@ -58,9 +59,14 @@ class WatermarkAssigner(Operator):
         for split, watermark in self.operator_store.raw(WATERMARKS, UNION):
             self._restored[split] = min(watermark, self._restored.get(split, watermark))
         self._knows_splits = not self.per_split
+        self._split: str | None = None
+        self._future = FutureRecords(self.context, self.counters, self._times, self._future_limit())
+        if self.is_restored:
+            self._future.restore(self.operator_store.raw(FUTURE_TIMES, UNION))
         if not self.per_split:
             self._times.add(None, min(self._restored.values(), default=MIN_TIMESTAMP))
             self.current = self._times.splits[None]
+            self._future.on_added([None])
         self.is_silent = job.batch_mode or not self.strategy._makes_watermarks
         interval_ms = 0 if self.is_silent else job.settings[options.WATERMARK_INTERVAL]
         self._interval = interval_ms / 1000 or math.inf
@@ -83,6 +89,11 @@ class WatermarkAssigner(Operator):
                 self.context.name,
             )
 
+    def _future_limit(self) -> float:
+        """A record that is ahead by less than the strategy's bound does no harm."""
+        limit_ms = self.context.job.settings[options.WATERMARK_FUTURE_LIMIT]
+        return limit_ms + (self.strategy._bound_ms or 0) if limit_ms else math.inf
+
     @property
     def alignment(self) -> Alignment | None:
         has_watermarks = self.strategy._makes_watermarks and not self.context.job.batch_mode
@@ -98,7 +109,7 @@ class WatermarkAssigner(Operator):
 
     def enter_split(self, split: str | None) -> None:
         if self.per_split:
-            self.current = self._times.enter(split)
+            self._split, self.current = split, self._times.enter(split)
 
     @property
     def knows_progress(self) -> bool:
@@ -116,21 +127,33 @@ class WatermarkAssigner(Operator):
         if self.is_silent:
             emit.record(record)
             return
-        loop.line(f"if {timestamp} > {time}.highest:", f"    {time}.highest = {timestamp}")
         if self.strategy._idle_timeout_ms:
             loop.line(f"{time}.quiet_ms = 0")
-        with loop.block(f"if {time}.idle"):
-            loop.line(f"{time}.idle = False")
-            emit.outputs(f"{loop.bind(self._changes)}()")
+        with loop.block(f"if {timestamp} > {time}.bar"):
+            loop.line(f"if {timestamp} < {time}.horizon:", f"    {time}.bar = {timestamp}")
+            with loop.block("else"):
+                emit.outputs(f"{loop.bind(self._examine)}({record.value}, {timestamp})")
         if self.strategy._new_generator is None:
             emit.record(record)
             return
         event = loop.owned(record).value
-        loop.line(f"{time}.generator.on_event({event}, {timestamp}, {time})")
+        with loop.block(f"if not {time}.suspects"):
+            loop.line(f"{time}.generator.on_event({event}, {timestamp}, {time})")
         emit.record(record)
         with loop.block(f"if {time}.changed"):
             loop.line(f"{time}.changed = False")
             emit.outputs(f"{loop.bind(self._changes)}()")
+
+    def _examine(self, value: Any, timestamp: int) -> Iterable[Output]:
+        """Take a record that the loop cannot: one that wakes its split, or may be in the future."""
+        time = self.current
+        was_idle, time.idle = time.idle, False
+        self._future.examine(self._split, time, value, timestamp)
+        return self._changes() if was_idle else ()
+
+    def horizon(self) -> float:
+        """Return the time below which the current split's timestamps need not be examined."""
+        return self._future.renew_horizon(self.current)
 
     def write_timestamp(self, loop: Loop, record: Record) -> Record:
         if extract := self.strategy._extract_timestamp:
@@ -175,14 +198,17 @@ class WatermarkAssigner(Operator):
             case Watermark(timestamp) if timestamp < MAX_TIMESTAMP:
                 return  # this operator's watermarks replace those from upstream
             case Watermark():
+                self._future.on_end()
                 self._times.splits = {}
                 self._report()
             case SplitsAdded(splits) if self.per_split:
                 for split in splits:
                     self._times.add(split, self._restored.pop(split, MIN_TIMESTAMP))
+                self._future.on_added(splits)
                 self._restored.clear()  # the first event names all that this subtask inherits
                 self._knows_splits = True
             case SplitFinished(split) if self.per_split:
+                self._future.on_finished(split)
                 self._times.finish(split)
             case Pulse(waiting):
                 now = self.clock.monotonic()
@@ -244,6 +270,7 @@ class WatermarkAssigner(Operator):
 
     def snapshot_state(self, barrier: Barrier) -> None:
         self.operator_store.raw(WATERMARKS, UNION)[:] = self._times.saved()
+        self.operator_store.raw(FUTURE_TIMES, UNION)[:] = self._future.saved()
 
 
 class IngestionTimeAssigner(WatermarkAssigner):
@@ -255,6 +282,9 @@ class IngestionTimeAssigner(WatermarkAssigner):
     def write_timestamp(self, loop: Loop, record: Record) -> Record:
         return record._replace(timestamp=loop.assign(f"{loop.bind(self.now)}()", "timestamp"))
 
+    def _future_limit(self) -> float:
+        return math.inf
+
     def now(self) -> int:
         return max(self.clock.now_ms(), self.current.highest, self.current.watermark + 1)
 
@@ -262,5 +292,5 @@ class IngestionTimeAssigner(WatermarkAssigner):
         return iter(()) if isinstance(event, Idleness) else super().on_event(event)
 
     def on_due(self) -> Iterator[Output]:
-        self.current.highest = self.now()
+        self.current.believe(self.now())
         return super().on_due()

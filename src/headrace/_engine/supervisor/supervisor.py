@@ -10,7 +10,6 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.store import RunIsOver, Submission
 from headrace._engine.core import options
 from headrace._engine.core.clock import Clock
@@ -23,10 +22,8 @@ from headrace._engine.core.errors import (
     OwnershipError,
     UnsupportedError,
 )
-from headrace._engine.core.log import count_of, log
-from headrace._engine.operators.base import LATE_RECORDS
+from headrace._engine.core.log import log
 from headrace._engine.operators.context import Attempt
-from headrace._engine.operators.source import BAD_RECORDS
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.protocol.failures import describe_failure
 from headrace._engine.protocol.messages import (
@@ -61,6 +58,7 @@ from headrace._engine.supervisor.finished_runs import AlreadyPublished
 from headrace._engine.supervisor.history import History
 from headrace._engine.supervisor.inquiries import Inquiries, Inquiry
 from headrace._engine.supervisor.next_run import next_run
+from headrace._engine.supervisor.reports import accumulators_in, report_odd_records
 from headrace._engine.supervisor.restarts import GiveUp, RestartPolicy
 from headrace._engine.supervisor.sizing import POLL_SECONDS, Sizing
 from headrace._engine.supervisor.source_phases import SourcePhases
@@ -372,10 +370,8 @@ class Supervisor:
             log.info("rescaling from %s", checkpoint)
             self._stop_attempt("the job was rescaled")
             return
-        _report_dropped_records(checkpoint)
-        subtasks = [each for op in checkpoint.metadata.operators.values() for each in op.subtasks]
-        if counts := [s.counters[BAD_RECORDS] for s in subtasks if BAD_RECORDS in s.counters]:
-            self.accumulators = {BAD_RECORDS: sum(counts)}
+        report_odd_records(checkpoint)
+        self.accumulators = accumulators_in(checkpoint)
         if purpose is Purpose.FINISH:
             self._executor.stop(_GRACE_SECONDS)
             try:
@@ -463,16 +459,3 @@ def _outcome_of_run(name: str, logged_ending: str) -> Outcome:
     ending = Ending(logged_ending.removeprefix("was "))
     kind = {Ending.CANCELLED: JobCancelledError, Ending.FAILED: JobExecutionError}.get(ending)
     return Outcome(ending, kind(f"job {name!r} {logged_ending}") if kind else None)
-
-
-def _report_dropped_records(checkpoint: Checkpoint) -> None:
-    for operator in checkpoint.metadata.operators.values():
-        if bad := sum(subtask.counters.get(BAD_RECORDS, 0) for subtask in operator.subtasks):
-            log.warning("%r left out %s", operator.name, count_of(bad, "bad record"))
-        if late := sum(subtask.counters.get(LATE_RECORDS, 0) for subtask in operator.subtasks):
-            log.warning(
-                "%r dropped %s that came behind the watermark. Widen the watermark's bound, or use "
-                "allowed_lateness() or side_output_late_data()",
-                operator.name,
-                count_of(late, "late record"),
-            )

@@ -2,11 +2,14 @@
 
 import heapq
 import itertools
+import math
 from collections import deque
+from typing import Any
 
 from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.core.elements import Idleness, OperatorEvent, Watermark
 from headrace._engine.core.watermarks import WatermarkGenerator, WatermarkOutput, WatermarkStrategy
+from headrace._engine.time.future import Suspect
 
 PULSE_SECONDS = 0.05
 """Sources send a pulse at most this often."""
@@ -17,17 +20,58 @@ _MAX_SAVED = 4096
 
 
 class SplitTime(WatermarkOutput):
-    """The generated loop keeps `highest` and `quiet_ms` up to date."""
+    """The event time of one split.
 
-    __slots__ = ("changed", "generator", "highest", "idle", "quiet_ms", "watermark")
+    The generated loop keeps `quiet_ms` up to date, and ignores a timestamp that is not above `bar`.
+    It raises `bar` to one that is below `horizon`, and hands any other to the assigner. Both are
+    minus infinity while the assigner must see the next record, whatever its time. So the loop needs
+    no test of its own for a split that is idle, or that has suspects (see `time.future`).
+    """
+
+    __slots__ = (
+        *("_highest", "_idle", "bar", "changed", "generator"),
+        *("horizon", "quiet_ms", "suspects", "watermark"),
+    )
 
     def __init__(self, generator: WatermarkGenerator | None, watermark: int) -> None:
         self.generator = generator
         self.watermark = watermark
-        self.highest = MIN_TIMESTAMP
+        self.bar: Any = -math.inf
+        self.horizon = -math.inf
+        self.suspects: list[Suspect] = []
         self.quiet_ms = 0.0
-        self.idle = False
         self.changed = False
+        self._highest = MIN_TIMESTAMP
+        self._idle = False
+
+    @property
+    def highest(self) -> int:
+        """The highest timestamp that counts for the watermark."""
+        highest: int = max(self._highest, self.bar)
+        return highest
+
+    def believe(self, timestamp: int) -> None:
+        self._highest = max(self.highest, timestamp)
+        if self.horizon > -math.inf:
+            self.bar = self._highest
+
+    def set_horizon(self, horizon: float) -> None:
+        """Let the loop take the timestamps below it, unless the assigner must see the next one."""
+        self._highest = self.highest
+        if self._idle or self.suspects:
+            self.bar = self.horizon = -math.inf
+        else:
+            self.bar, self.horizon = self._highest, horizon
+
+    @property
+    def idle(self) -> bool:
+        return self._idle
+
+    @idle.setter
+    def idle(self, idle: bool) -> None:
+        self._idle = idle
+        if idle:
+            self.set_horizon(-math.inf)
 
     def emit_watermark(self, watermark: Watermark | int) -> None:
         timestamp = watermark.timestamp if isinstance(watermark, Watermark) else watermark

@@ -1,16 +1,16 @@
 """Timestamps, and the highest of them, from which the interpreter makes the watermarks."""
 
-from headrace._engine.core.clock import MIN_TIMESTAMP
+from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.native import types
 from headrace._engine.native.compiler.values import NONE, Known, NotCompilable, Scalar, Value
 from headrace._engine.native.rows import Columns, Rows
-from headrace._engine.native.stages.kernel import COUNT, NOW, Kernel, Record
+from headrace._engine.native.stages.kernel import COUNT, NOW, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.results import whole_time
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.operators.assigner import IngestionTimeAssigner, WatermarkAssigner
 
-_HIGHEST = COUNT
+_HIGHEST, _HORIZON = COUNT, WATERMARK
 
 
 class TimestampStage(Stage):
@@ -39,6 +39,9 @@ class TimestampStage(Stage):
                 timestamp = c.split(k.call(extract, record.value, previous), whole)
             elif not self._operator.is_silent:
                 timestamp = c.split(timestamp, whole)
+            if not (self._operator.is_silent or self._stamps):
+                is_believed = b.test("slt", c.whole(timestamp), k.frame_word(_HORIZON))
+                c.expect(is_believed, "has a timestamp far ahead of the clock, or follows one")
             k.emit(record.value, timestamp)
             if not self._operator.is_silent:
                 times = ("i64", k.frame_word(_HIGHEST)), ("i64", c.whole(timestamp))
@@ -58,9 +61,10 @@ class TimestampStage(Stage):
 
     def prepare(self) -> None:
         self.frame.values[_HIGHEST] = MIN_TIMESTAMP
+        horizon = self._operator.horizon()
+        self.frame.values[_HORIZON] = int(min(max(horizon, MIN_TIMESTAMP), MAX_TIMESTAMP))
         if isinstance(self._operator, IngestionTimeAssigner):
             self.frame.values[NOW] = self._operator.now()
 
     def conclude(self) -> None:
-        time = self._operator.current
-        time.highest = max(time.highest, self.frame.values[_HIGHEST])
+        self._operator.current.believe(self.frame.values[_HIGHEST])
