@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from headrace._engine.native.stages import lending
 from headrace._engine.native.stages.functions import FunctionStage
 from headrace.datastream import KeyedProcessFunction
 from headrace.datastream.state import MapStateDescriptor, ValueStateDescriptor
@@ -138,17 +137,6 @@ def test_a_fetched_value_that_is_changed_stays_changed_as_on_the_heap():
         yield list(held.values())
 
     assert after_sampling(list(range(200)), with_map(gather), count=120).native_calls
-
-
-def test_a_map_that_costs_too_much_to_lend_stays_in_the_interpreter(monkeypatch):
-    def remember(held, n, ctx):
-        held.put(n, with_side_exit(n % 20))
-        yield sum(held.values())
-
-    monkeypatch.setattr(lending, "_ALLOWANCE", 0)
-    monkeypatch.setattr(lending, "_EARNED_PER_CALL", 0)
-    [stage] = after_sampling(list(range(200)), with_map(remember)).stages
-    assert "too much" in stage.deoptimised
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ from itertools import permutations
 import pytest
 
 from headrace._engine.native.stages.exchange import ExchangeStage
-from headrace._engine.native.stages.keyed import KeyedStage
+from headrace._engine.native.store.editing import Editor
+from headrace._engine.native.store.heap import HeapStore
+from headrace._engine.state.tables import MISSING
 from simulation import job
 from simulation.machine_code import shared_machine_code
 from simulation.scenario import Scenario, check
@@ -39,21 +41,22 @@ def test_a_seed_replays_exactly_with_the_machine_code_that_a_job_gets():
     assert trace() == shared
 
 
-def without_state(deoptimise):
-    def deoptimise_and_drop_the_tables(stage, reason):
-        stage.tables = []
-        deoptimise(stage, reason)
+def without_state(give_back):
+    def drop_the_tables_and_give_back(store):
+        store.layouts = {}
+        give_back(store)
 
-    return deoptimise_and_drop_the_tables
+    return drop_the_tables_and_give_back
 
 
 @pytest.mark.parametrize(
     ("owner", "method", "broken"),
     [
-        pytest.param(KeyedStage, "add_state", lambda *_: None, id="state is not saved"),
-        pytest.param(KeyedStage, "lend", lambda *_: None, id="state is not lent"),
+        pytest.param(HeapStore, "freeze", lambda _, rest: rest, id="state is not saved"),
+        pytest.param(Editor, "load", lambda *_: MISSING, id="state is not loaded"),
+        pytest.param(Editor, "write", lambda *_: None, id="state is not written back"),
         pytest.param(
-            KeyedStage, "deoptimise", without_state(KeyedStage.deoptimise), id="state is dropped"
+            HeapStore, "give_back", without_state(HeapStore.give_back), id="state is dropped"
         ),
         pytest.param(ExchangeStage, "_send", lambda _: None, id="rows are not flushed"),
     ],

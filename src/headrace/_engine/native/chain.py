@@ -6,8 +6,8 @@ Between two calls from the task, every record that has entered has gone all the 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from headrace._engine.checkpoint.writing import OperatorSnapshot
-from headrace._engine.core.elements import Barrier, Batch, OperatorEvent
+from headrace._engine.core.clock import MIN_TIMESTAMP
+from headrace._engine.core.elements import Batch, OperatorEvent, Watermark
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native import parsers, types
 from headrace._engine.native.backend import machine
@@ -145,12 +145,8 @@ class NativeChain(SamplingChain):
         if stage := self.stages.get(link):
             yield from stage.on_due()
         yield from super().on_due(link)
-
-    def snapshot(self, link: Link, barrier: Barrier) -> OperatorSnapshot:
-        snapshot = super().snapshot(link, barrier)
-        if stage := self.stages.get(link):
-            stage.add_state(snapshot)
-        return snapshot
+        if stage:
+            stage.write_back()
 
     def _finished(self, work: Work) -> Work:
         """The work, and then all that it has left in the streams."""
@@ -196,8 +192,12 @@ class NativeChain(SamplingChain):
         return json.watching(work) if json.budget > 0 and part in self.stages else work
 
     def _on_event(self, link: Link, event: OperatorEvent) -> Work:
-        if stage := self.stages.get(link):
-            yield from stage.before_event(event)
+        stage, operator = self.stages.get(link), link.operator
+        time = event.timestamp if isinstance(event, Watermark) else MIN_TIMESTAMP
+        if stage and stage.has_state and operator.advance_to(time):
+            yield from stage.on_watermark()
+            yield from self._emit(link, operator.on_watermark())
+            stage.write_back()
         yield from super()._on_event(link, event)
 
     def _forward(self, link: Link, event: OperatorEvent) -> Work:
@@ -205,13 +205,6 @@ class NativeChain(SamplingChain):
             each for (origin, _), each in self._streams.items() if origin is link
         )
         yield from super()._forward(link, event)
-
-    def _write_operator(self, loop: Loop, link: Link, record: Record, input_index: int) -> None:
-        if (stage := self.stages.get(link)) and stage.has_state:
-            if link.operator.checks_keys:
-                loop.check_key(record.key)
-            loop.line(f"{loop.bind(stage.lend, 'lend')}({record.key}, {record.timestamp})")
-        super()._write_operator(loop, link, record, input_index)
 
     def _is_sampled(self, origin: Origin) -> bool:
         return origin in self.plan.waiting

@@ -55,8 +55,10 @@ class _SideExitAllowance:
         self._left: float = min(_TOLERATED_SIDE_EXITS, _TOLERATED_SECONDS / (pace or _QUICK_PACE))
         self._earned = 0.0
 
-    def is_spent(self) -> bool:
-        earned = self._share * self._stage.calls - self._stage.interpreted
+    def is_spent(self, is_forced: bool = False) -> bool:
+        """In a forced tier only the state that they convert counts, which can grow without end."""
+        cost = self._stage.conversion_cost + (0 if is_forced else self._stage.interpreted)
+        earned = self._share * self._stage.calls - cost
         self._left = min(self._left + earned - self._earned, _MAX_SAVED_SIDE_EXITS)
         self._earned = earned
         return self._left < 0
@@ -198,7 +200,7 @@ class Tier:
             return True
         has_news = self._profile.version > self._version and self._plans < _MAX_PLANS - 1
         if self._is_forced:
-            return has_news
+            return self._ban(self._overdrawn(chain)) or has_news
         if self._seconds < self._reviewed + _REVIEW_SECONDS:
             return False
         self._reviewed = self._seconds
@@ -207,13 +209,18 @@ class Tier:
         is_fed = fed > _MANY_RECORDS or fed * median(self._paces) > _FED_SECONDS
         if has_news and (is_fed or chain.conversions > 10 or side_exit_seconds > self._seconds / 4):
             return True
-        hopeless = {
-            part: each for part, each in chain.stages.items() if self._allowances[part].is_spent()
-        }
+        hopeless = self._overdrawn(chain)
         if self._pace and self._seconds > _TRIAL_SECONDS and len(self._paces) == _TRIAL_STEPS:
             if median(self._paces) > 1.25 * self._pace:
                 hopeless = hopeless or chain.stages
             self._pace = None
+        return self._ban(hopeless)
+
+    def _overdrawn(self, chain: NativeChain) -> dict[Part, Stage]:
+        spent = (part for part in chain.stages if self._allowances[part].is_spent(self._is_forced))
+        return {part: chain.stages[part] for part in spent}
+
+    def _ban(self, hopeless: dict[Part, Stage]) -> bool:
         for part, stage in hopeless.items():
             most = stage.side_exits.most_common(1)
             self._profile.banned[part] = (

@@ -1,16 +1,10 @@
-"""Samples and look-ups in native stages, for those who watch the job."""
+"""Samples of the keys in native stages, for those who watch the job."""
 
 import random
-from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
 
 from headrace._engine.native.rows import Rows
 from headrace._engine.operators.chain import Link
-from headrace._engine.state.tables import Tables
-
-if TYPE_CHECKING:
-    from headrace._engine.native.stages.keyed import KeyedStage
 
 _CHANCE = random.Random(0)
 """A fixed stride would fall in step with patterns in the input."""
@@ -30,22 +24,3 @@ def sample_keys(link: Link, rows: Rows, input_index: int, may_select: bool) -> N
         elif selector:
             with suppress(Exception):  # the real call follows, and fails in its place
                 link.probe.note_key(selector.get_key(row.values[0]))
-
-
-def copy_key(stage: "KeyedStage", key: Any, target: Tables, most: int) -> Iterable[str]:
-    """Give `target` the key's entries. Returns the states with over `most` entries to search."""
-    unsearched: list[str] = []
-    for table in stage.tables:
-        if not table.is_timed:
-            if entry := table.find(key):
-                stage.put(target, table, table.read(entry))
-            continue
-        searched = 0
-        for keys, values in table.copy().slices():
-            if searched >= most:
-                unsearched += stage.state_names(table)
-                break
-            searched += len(keys)
-            if places := [index for index, each in enumerate(keys) if each[0] == key]:
-                stage.put(target, table, ([keys[n] for n in places], [values[n] for n in places]))
-    return unsearched

@@ -57,36 +57,22 @@ class AlignedWindowOperator(Operator):
         self._unfired: list[tuple[int, int]] = []
         self._fired: list[tuple[int, int]] = []
         """Heaps of `(end, start)`."""
+        self._fired_until = self.watermark
         for window in self.tables.panes(CONTENTS_STATE):
-            self._track(window)
-
-    def pane_for(self, window: TimeWindow) -> StateTable:
-        """The window's table, which is made if there is none."""
-        return self.tables.find(CONTENTS_STATE, window) or self._track(window)
-
-    def unfired_windows(self) -> list[TimeWindow]:
-        return [TimeWindow(start, end) for end, start in self._unfired]
-
-    def drop_unfired(self) -> None:
-        """For the native tier, which has taken their contents over."""
-        for window in self.unfired_windows():
-            self.tables.drop(CONTENTS_STATE, window)
-        self._filling.clear()
-        self._unfired.clear()
+            self._track(window, self.tables.table(CONTENTS_STATE, window))
+        self.tables.on_new_pane = self._track
 
     def _number(self, start: int) -> int:
         return (start - self.assigner.offset) // self.assigner.slide
 
-    def _track(self, window: TimeWindow) -> StateTable:
-        pane = self.tables.table(CONTENTS_STATE, window)
-        if window.end - 1 <= self.watermark:
+    def _track(self, window: TimeWindow, pane: StateTable) -> None:
+        if window.end - 1 <= self._fired_until:
             heappush(self._fired, (window.end, window.start))
         else:
             heappush(self._unfired, (window.end, window.start))
             # A restored window of another size only waits for its time.
             if window in self.assigner.assign_windows(None, window.start, None):  # type: ignore[arg-type]
                 self._filling[self._number(window.start)] = pane
-        return pane
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         size, offset, key = self.assigner.size, self.assigner.offset, record.key
@@ -104,7 +90,7 @@ class AlignedWindowOperator(Operator):
         with loop.block(f"if {pane} is None"):
             self.write_call(loop, record, self._add, emit)
         with loop.block("else"):
-            loop.line(f"if {pane}.frozen:", f"    {pane}.protect({key})")
+            loop.line(f"if {pane}.watchers:", f"    {pane}.protect({key})")
             self.write_cursor(loop, record)
             stored = loop.assign(f"{pane}.entries.get({key}, MISSING)", "stored")
             self.contents.write_add(loop, stored, record)
@@ -122,7 +108,7 @@ class AlignedWindowOperator(Operator):
                 if start + size - 1 + self.lateness_ms <= self.watermark:
                     break
                 window = TimeWindow(start, start + size)
-                pane = self.pane_for(window)
+                pane = self.tables.table(CONTENTS_STATE, window)
                 if window.end - 1 <= self.watermark:
                     refiring.append((window, pane))
             pane.entries[key] = add(pane.get(key), isolate(value) if is_mutable else value)
@@ -161,6 +147,7 @@ class AlignedWindowOperator(Operator):
         self._drop_expired()
 
     def on_watermark(self) -> Iterator[Output]:
+        self._fired_until = self.watermark
         self._drop_expired()
         while self._unfired and self._unfired[0][0] - 1 <= self.watermark:
             end, start = heappop(self._unfired)

@@ -19,6 +19,7 @@ from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.elements import Barrier, EndOfData, OperatorEvent, Purpose, Watermark
 from headrace._engine.core.functions import CheckpointedFunction, CheckpointListener, Function
+from headrace._engine.core.state import StateDescriptor
 from headrace._engine.operators.context import (
     FunctionContext,
     InitializationContext,
@@ -95,6 +96,10 @@ class Operator:
         self._keyed_stores.append(store)
         return store
 
+    def descriptors(self) -> dict[str, StateDescriptor]:
+        """The keyed states that its functions have asked for so far, by their stored names."""
+        return {n: each for store in self._keyed_stores for n, each in store.descriptors.items()}
+
     def restore(self, restore: Restore) -> None:
         self.is_restored = True
         self.closed = restore.is_closed()
@@ -143,13 +148,19 @@ class Operator:
             emit.outputs(outputs)
 
     def on_event(self, event: OperatorEvent) -> Iterator[Output]:
-        if isinstance(event, Watermark) and event.timestamp > self.watermark:
-            self.watermark = event.timestamp
+        if isinstance(event, Watermark) and self.advance_to(event.timestamp):
             yield from self.on_watermark()
         elif isinstance(event, EndOfData) and not self.closed:
             yield from self.close()
             self.closed = True
         yield EVENT, event
+
+    def advance_to(self, watermark: int) -> bool:
+        """Whether the watermark is a new one. If so, `on_watermark` must be called next."""
+        if watermark <= self.watermark:
+            return False
+        self.watermark = watermark
+        return True
 
     @property
     def output_watermark(self) -> int:

@@ -96,7 +96,7 @@ class IntervalJoinOperator(TimedOperator):
             ours.insert((timestamp, value))
         self.event_timers.register(key, timestamp + self.lifetime(side), side)
 
-        others: Any = self._sides[1 - side].entries.get(key, [])
+        others: Any = self._sides[1 - side].peek(key, [])
         lower, upper = self.partner_bounds[side]
         if type(others) is list:
             first = bisect_left(others, timestamp + lower, key=_TIME)

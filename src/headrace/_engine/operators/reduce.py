@@ -38,11 +38,11 @@ class ReduceOperator(Operator):
         if is_checked:
             loop.check_key(key)
             self.write_cursor(loop, record)
-        total = loop.variable("total")
+        total, peek = loop.variable("total"), loop.hoist(f"{table}.peeker()", "peek")
         # An unhashable key counts as a miss, so that `check_key` is the one to refuse it.
         loop.line(
             "try:",
-            f"    {total} = {entries}.get({key}, MISSING)",
+            f"    {total} = {peek}({key}, MISSING)",
             "except TypeError:",
             f"    {total} = MISSING",
         )
@@ -52,7 +52,7 @@ class ReduceOperator(Operator):
             loop.line(f"{total} = {loop.owned(record).value}")
         with loop.block("else"):
             may_mutate = not loop.expression(reduce, total, record.value)
-            with loop.block(f"if {loop.hoist(f'bool({table}.frozen)', 'frozen')}"):
+            with loop.block(f"if {loop.hoist(f'bool({table}.watchers)', 'is_watched')}"):
                 loop.line(f"{table}.{'protect' if may_mutate else 'hold'}({key})")
             loop.line(f"{total} = {loop.fold(reduce, record, total, record.value)}")
         loop.line(f"{entries}[{key}] = {total}")

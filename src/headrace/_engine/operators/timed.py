@@ -39,7 +39,8 @@ class TimedOperator(Operator):
         raise NotImplementedError
 
     def uses_event_time(self) -> bool:
-        return self.event_timers.earliest() is not None
+        typed = self.tables.typed
+        return self.event_timers.earliest() is not None or bool(typed and typed.holds(EVENT_TIMERS))
 
     def on_watermark(self) -> Iterator[Output]:
         if self.context.job.batch_mode:

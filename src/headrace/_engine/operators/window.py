@@ -247,7 +247,7 @@ class WindowOperator(TimedOperator):
 
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterator[Output]:
         key = self.cursor.key
-        if self._merger and not self._merger.has(self._open_windows.entries.get(key, []), window):
+        if self._merger and not self._merger.has(self._open_windows.peek(key, []), window):
             return  # the trigger left it behind when the window merged
         self._context.cursor.key = key, window
         in_event_time = domain is TimeDomain.EVENT_TIME

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from headrace._engine.core.errors import CheckpointError
 from headrace._engine.process.gc_thresholds import allow_objects
-from headrace._engine.state.copying import isolate
+from headrace._engine.state.copying import ATOMS, isolate
 from headrace._engine.state.key_groups import groups_by_slot, slot_of, slots_of
 from headrace._engine.state.serializer import Serializer, find_unpicklable
 
@@ -63,9 +63,22 @@ class FrozenTable:
         self._copies: dict[Any, tuple[Any, Any]] = {}
         """For keys that have been used since: the value at their first use, and its copy."""
 
-    def keep(self, key: Any, value: Any) -> None:
-        if key not in self._copies and not self._is_written(key):
+    def hold(self, key: Any) -> None:
+        """Take this entry's value, unless all have been fetched."""
+        if self.held is not None:
+            self.held.setdefault(key, self.table.entries.get(key))
+
+    def protect(self, key: Any) -> None:
+        """Take a copy of this entry, unless it has been written."""
+        value = self.table.entries.get(key)
+        if self.held is not None:
+            self.held.setdefault(key, value)
+        if type(value) not in ATOMS and key not in self._copies and not self._is_written(key):
             self._copies[key] = value, isolate(value)
+
+    def let_go(self) -> None:
+        for _ in self.fetch_values():
+            pass
 
     def _is_written(self, key: Any) -> bool:
         if not self.groups_written:
@@ -120,13 +133,13 @@ class FrozenTables:
         self._serializer = serializer
         self._piece_entries: dict[str, int] = defaultdict(lambda: 16)
         for part in parts:
-            part.table.frozen.append(part)
+            part.table.watchers.append(part)
         entries = sum(len(part.table.entries) for part in parts)
         allow_objects(self, _KEPT_OBJECTS_PER_ENTRY * entries)
 
     def release(self) -> None:
         for part in self._parts:
-            part.table.frozen.remove(part)
+            part.table.unwatch(part)
         self._parts = []
         allow_objects(self, 0)
 

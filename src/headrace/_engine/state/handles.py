@@ -55,7 +55,7 @@ class Handle:
         return self._table.get(self._cursor.key)
 
     def _store(self, value: Any) -> None:
-        if self._table.frozen:
+        if self._table.watchers:
             self._table.hold(self._cursor.key)
         self._entries[self._cursor.key] = value
 
@@ -74,7 +74,7 @@ class Handle:
 
 class HeapValueState(Handle, ValueState[Any]):
     def value(self) -> Any:
-        if self._table.frozen:
+        if self._table.watchers:
             self._table.protect(self._cursor.key)
         return self._entries.get(self._cursor.key)
 
@@ -82,7 +82,7 @@ class HeapValueState(Handle, ValueState[Any]):
         if value is None:
             self.clear()
             return
-        if self._table.frozen:
+        if self._table.watchers:
             self._table.hold(self._cursor.key)
         self._entries[self._cursor.key] = value
 

@@ -78,6 +78,7 @@ class KeyedStore(TypedGetters):
     ) -> None:
         self.cursor = cursor
         self.expiries: list[Expiry] = []
+        self.descriptors: dict[str, StateDescriptor] = {}
         self._tables = tables
         self._clock = clock
         self._open_function = open_function
@@ -87,6 +88,7 @@ class KeyedStore(TypedGetters):
     def state(self, descriptor: StateDescriptor) -> Any:
         if descriptor.name not in self._handles:
             self._handles[descriptor.name] = self._new_handle(descriptor)
+            self.descriptors[self._scope + descriptor.name] = descriptor
         descriptor_class, handle = self._handles[descriptor.name]
         if not isinstance(descriptor, descriptor_class):
             raise InvalidJobError(

@@ -65,6 +65,11 @@ class Field(NamedTuple):
     expiring: bool = False
     lifetime_ms: int = 0
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether the interpreter has an entry for it, as it has for all but a session's chain."""
+        return self.form not in ("start", "link")
+
 
 class TableLayout(NamedTuple):
     """The `namespace` says what an entry's key is, and where the interpreter keeps its fields.
@@ -233,7 +238,7 @@ def entries_from(layout: TableLayout, states: States, most: int | None = None) -
 
 def item_from(field: Field, stored: Any) -> Any:
     """The field for what the interpreter stores, which is `ABSENT` if that is nothing."""
-    if field.form == "value":
+    if field.form == "value" or not field.is_stored:
         return (ABSENT, 0) if stored is ABSENT and field.expiring else stored
     if field.form == "map":
         listed = [] if stored is ABSENT else [(1, *item) for item in stored.items()]

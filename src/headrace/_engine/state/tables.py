@@ -3,22 +3,25 @@
 Each state is one flat dict, so that a record pays for a single look-up; keys are sorted into key
 groups only when a snapshot is written.
 
-A snapshot starts by listing each dict's keys, which is its whole synchronous part. It fetches the
-values later, and shares them with the dict. So while `frozen` is not empty, whoever replaces or
-removes an entry must call `hold` first. Whoever takes a value must call `protect`, which holds it
-too, even to read: the user may mutate it.
+Others may have a stake in a dict's entries, and are then its *watchers*. A snapshot fetches the
+values some time after its barrier, and shares them with the dict. And while compiled code runs the
+operator, the entries live in typed tables, and the dict is only a cache in front of those. So while
+`watchers` is not empty, whoever replaces or removes an entry must call `hold` first. Whoever takes
+a value must call `protect`, which holds it too, even to read: the user may mutate it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Protocol
 
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.state.blocks import Piece, pieces_of
-from headrace._engine.state.copying import ATOMS
 from headrace._engine.state.declarations import Declaration
 from headrace._engine.state.frozen import MISSING, Frozen, FrozenTable, FrozenTables, unpicklable
 from headrace._engine.state.serializer import Serializer
+
+if TYPE_CHECKING:
+    from headrace._engine.state.layouts import States
 
 __all__ = [
     "MISSING",
@@ -33,44 +36,100 @@ __all__ = [
 ]
 
 
+class Watcher(Protocol):
+    """What is told of each entry of a table that is about to be used."""
+
+    def hold(self, key: Any) -> None:
+        """The entry is about to be replaced or removed."""
+
+    def protect(self, key: Any) -> None:
+        """Its value is about to be taken, and perhaps changed in place."""
+
+    def let_go(self) -> None:
+        """All the entries are about to go at once, and the table will tell of no more."""
+
+
+class TypedState(Protocol):
+    """The typed tables that hold some of an operator's states while compiled code runs it."""
+
+    def holds(self, name: str) -> bool: ...
+
+    def on_new_pane(self, name: str, pane: Any, table: "StateTable") -> None: ...
+
+    def filled_states(self) -> Iterable[str]:
+        """The names of the states of each typed table that has entries."""
+
+    def freeze(self, interpreted: Frozen) -> Frozen:
+        """A snapshot of the typed tables, together with that of the interpreter's."""
+
+    def look_up(self, key: Any, most: int) -> "tuple[States, list[str]]":
+        """A copy of one key's entries, and the states that have over `most` entries to search."""
+
+
 class StateTable:
-    __slots__ = ("entries", "frozen", "trim")
+    __slots__ = ("cache", "entries", "reindex", "trim", "watchers")
 
     def __init__(self) -> None:
         self.entries: dict[Any, Any] = {}
-        self.frozen: list[FrozenTable] = []
+        self.watchers: list[Watcher] = []
+        self.cache: Watcher | None = None
+        """The watcher that loads the entries, while they live in a typed table."""
         self.trim: Callable[[Any], Any] | None = None
         """Gives the part of a value that belongs in a snapshot, or MISSING."""
+        self.reindex: Callable[[], None] = lambda: None
+        """Called after the store itself has changed the entries, for whoever keeps an index."""
 
     def hold(self, key: Any) -> None:
-        """Give this entry's value to snapshots that have yet to fetch theirs."""
-        for generation in self.frozen:
-            if generation.held is not None:
-                generation.held.setdefault(key, self.entries.get(key))
+        for watcher in self.watchers:
+            watcher.hold(key)
 
     def protect(self, key: Any) -> None:
-        """Give unwritten snapshots a copy of their own of this entry."""
-        value = self.entries.get(key)
-        for generation in self.frozen:
-            if generation.held is not None:
-                generation.held.setdefault(key, value)
-            if type(value) not in ATOMS:
-                generation.keep(key, value)
+        for watcher in self.watchers:
+            watcher.protect(key)
+
+    def unwatch(self, watcher: Watcher | None) -> None:
+        self.watchers = [each for each in self.watchers if each is not watcher]
+
+    def cache_for(self, watcher: Watcher) -> None:
+        self.cache = watcher
+        self.watchers.append(watcher)
+
+    def stop_caching(self) -> None:
+        self.unwatch(self.cache)
+        self.cache = None
+
+    def clear(self) -> None:
+        """Remove all the entries, which have moved to a typed table."""
+        for watcher in self.watchers:
+            watcher.let_go()
+        self.watchers = []
+        self.entries.clear()
+        self.reindex()
+
+    def peek(self, key: Any, default: Any) -> Any:
+        """The value, only for looking at. To change or replace it, call `protect` or `hold`."""
+        if self.cache:
+            self.cache.protect(key)
+        return self.entries.get(key, default)
+
+    def peeker(self) -> Callable[[Any, Any], Any]:
+        """The quickest `peek`, for one run of a loop."""
+        return self.peek if self.cache else self.entries.get
 
     def get(self, key: Any) -> Any:
         """The value or MISSING, safe to mutate."""
-        if self.frozen:
+        if self.watchers:
             self.protect(key)
         return self.entries.get(key, MISSING)
 
     def pop(self, key: Any) -> Any:
         """The value or MISSING, for the caller to store elsewhere."""
-        if self.frozen:
+        if self.watchers:
             self.protect(key)
         return self.entries.pop(key, MISSING)
 
     def delete(self, key: Any) -> None:
-        if self.frozen:
+        if self.watchers:
             self.hold(key)
         self.entries.pop(key, None)
 
@@ -92,8 +151,19 @@ class Tables(ABC):
     def __init__(self, key_groups: int, serializer: Serializer) -> None:
         self.declarations: dict[str, Declaration] = {}
         self._tables: dict[tuple[str, Any], StateTable] = {}
+        self.typed: TypedState | None = None
+        self.on_new_pane: Callable[[Any, StateTable], None] = lambda pane, table: None
+        """For an operator that keeps an index of its panes. The store may add some itself."""
         self._key_groups = key_groups
         self._serializer = serializer
+
+    @property
+    def key_groups(self) -> int:
+        return self._key_groups
+
+    @property
+    def serializer(self) -> Serializer:
+        return self._serializer
 
     def declare(self, name: str, declaration: Declaration) -> None:
         known = self.declarations.setdefault(name, declaration)
@@ -107,6 +177,10 @@ class Tables(ABC):
         table = self._tables.get((name, pane))
         if table is None:
             table = self._tables[name, pane] = self._new_table(name, pane)
+            if pane is not None:
+                self.on_new_pane(pane, table)
+                if self.typed:
+                    self.typed.on_new_pane(name, pane, table)
         return table
 
     @abstractmethod
@@ -129,6 +203,7 @@ class Tables(ABC):
 
     def filled_declarations(self) -> dict[str, Declaration]:
         names = {name for (name, _), table in self._tables.items() if table.entries}
+        names.update(self.typed.filled_states() if self.typed else ())
         return {name: self.declarations[name] for name in sorted(names)}
 
     def restore_piece(self, piece: Piece) -> None:
@@ -144,13 +219,6 @@ class Tables(ABC):
             else:
                 whole.extend(more)
 
-    def hold_all(self) -> None:
-        """Before changes that `hold` nothing."""
-        for table in self._tables.values():
-            for generation in table.frozen:
-                for _ in generation.fetch_values():
-                    pass
-
     @abstractmethod
     def freeze(self) -> Frozen: ...
 
@@ -158,21 +226,18 @@ class Tables(ABC):
         """Called between steps."""
 
     def close(self) -> None:
-        pass
+        self.typed = None
 
 
 class HeapTables(Tables):
     def _new_table(self, name: str, pane: Any) -> StateTable:
         return StateTable()
 
-    def filled(self) -> Iterator[tuple[str, Any, dict[Any, Any]]]:
-        """The state's name, the pane and the entries, for each table that has any."""
-        return ((*place, table.entries) for place, table in self._tables.items() if table.entries)
-
-    def freeze(self) -> FrozenTables:
+    def freeze(self) -> Frozen:
         parts = [
             FrozenTable(name, pane, table, self.declarations[name].scoped, self._key_groups)
             for (name, pane), table in self._tables.items()
             if table.entries
         ]
-        return FrozenTables(parts, self._serializer)
+        frozen = FrozenTables(parts, self._serializer)
+        return self.typed.freeze(frozen) if self.typed else frozen

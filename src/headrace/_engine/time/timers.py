@@ -51,7 +51,9 @@ class _Lists:
 class TimerQueue:
     def __init__(self, tables: Tables, name: str) -> None:
         tables.declare(name, Declaration("timers", scoped=True))
-        self._live: dict[Timer, None] = self._in_memory(tables.table(name))
+        self._state = tables.table(name)
+        self._live: dict[Timer, None] = self._in_memory(self._state)
+        self._state.reindex = self.rebuild
         self.rebuild()
 
     def _in_memory(self, table: StateTable) -> dict[Timer, None]:
@@ -78,9 +80,11 @@ class TimerQueue:
                 self._pages.add(timestamp - timestamp % _PAGE_MS, timer)
 
     def delete(self, key: Any, timestamp: int, window: Any = None) -> None:
-        if self._live.pop((key, timestamp, window), True) is None:
+        timer = key, timestamp, window
+        if self._state.cache:
+            self._state.cache.hold(timer)
+        if self._live.pop(timer, True) is None:
             self._deleted += 1
-            timer = key, timestamp, window
             self._stale[timer] = self._stale.get(timer, 0) + 1
             if self._deleted > 1024 + len(self._live):
                 self.rebuild()

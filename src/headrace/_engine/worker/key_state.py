@@ -8,7 +8,6 @@ from typing import Any
 from headrace._engine.operators.chain import Link
 from headrace._engine.protocol.statistics import KeyState, StateEntry
 from headrace._engine.state.tables import MISSING, HeapTables, StateTable, Tables
-from headrace._engine.worker.tiering import Tiering
 
 MAX_SEARCHED = 250_000
 """Timers and windows have no index by key, and records wait while they are searched."""
@@ -20,15 +19,19 @@ _TEXT.maxstring = _TEXT.maxother = 500
 _TEXT.maxlist = _TEXT.maxtuple = _TEXT.maxdict = _TEXT.maxset = _MAX_ITEMS
 
 
-def look_up(link: Link, tiering: Tiering, key: Any) -> KeyState:
+def look_up(link: Link, key: Any) -> KeyState:
     found, operator = KeyState(), link.operator
-    native = HeapTables(operator.context.key_groups, operator.context.job.serializer)
-    native.declarations = dict(operator.tables.declarations)
-    found.unsearched += tiering.copy_key(link, key, native, MAX_SEARCHED)
+    typed = HeapTables(operator.context.key_groups, operator.context.job.serializer)
+    typed.declarations = dict(operator.tables.declarations)
+    if operator.tables.typed:
+        states, unsearched = operator.tables.typed.look_up(key, MAX_SEARCHED)
+        found.unsearched += unsearched
+        for place, own in states.items():
+            typed.table(*place).entries.update(own)
     # The interpreter's copy is the newer one, in the middle of a call that native code gave up.
     entries = {
         (each.state, each.window, each.time): each
-        for tables in (native, operator.tables)
+        for tables in (typed, operator.tables)
         for each in _entries(tables, key, found.unsearched)
     }
     found.entries = [*entries.values()][:_MAX_ENTRIES]
@@ -36,7 +39,8 @@ def look_up(link: Link, tiering: Tiering, key: Any) -> KeyState:
 
 
 def _entries(tables: Tables, key: Any, unsearched: list[str]) -> Iterator[StateEntry]:
-    for name, (kind, scoped, _) in tables.declarations.items():
+    for name, declaration in tables.declarations.items():
+        kind, scoped = declaration.kind, declaration.scoped
         for pane in tables.panes(name):
             table = tables.table(name, pane)
             places = [key]
@@ -48,7 +52,7 @@ def _entries(tables: Tables, key: Any, unsearched: list[str]) -> Iterator[StateE
             for place in places[:_MAX_ENTRIES]:
                 if kind == "timers":
                     yield StateEntry(name, kind, _window(place[2]), None, place[1])
-                elif (value := table.get(place)) is not MISSING:
+                elif (value := table.entries.get(place, MISSING)) is not MISSING:
                     window = _window(place[1] if scoped else pane)
                     yield StateEntry(name, kind, window, _text(value), None)
 

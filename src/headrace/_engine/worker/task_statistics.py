@@ -14,7 +14,6 @@ from headrace._engine.operators.base import Operator
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.source import SourceOperator
 from headrace._engine.operators.source_function import SourceFunctionOperator
-from headrace._engine.operators.timed import EVENT_TIMERS
 from headrace._engine.protocol.statistics import (
     AssignerStatistics,
     InputTime,
@@ -81,7 +80,7 @@ def statistics_of(task: Task, now: float, is_counted: bool) -> TaskStatistics:
             operator.output_watermark,
             now - meter.watermark_moved_at[link],
             _is_idle(operator),
-            operator.uses_event_time() or task.tiering.has_native_state(link, EVENT_TIMERS),
+            operator.uses_event_time(),
             task.tiering.tier_of(link),
             {**operator.counters},
             probe.seconds,

@@ -185,7 +185,7 @@ class Worker:
 
     def _find(self, asked: LookUp) -> Any:
         return next(
-            look_up(link, task.tiering, asked.key)
+            look_up(link, asked.key)
             for task in self._tasks
             for link in task.parts.links
             if link.operator.context.operator_id == asked.operator_id

@@ -4,10 +4,11 @@ Each state is a place that the call reads and changes like a variable, and `comm
 Timers wait in a short list until then.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from headrace._engine.core.state import ListState, MapState, ValueState
 from headrace._engine.effects.nodes import DEEPEST
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Flag, Word
@@ -27,57 +28,23 @@ from headrace._engine.native.stages import map_state
 from headrace._engine.native.stages.kernel import Kernel
 from headrace._engine.native.stages.results import timer_time
 from headrace._engine.native.stages.table import TypedTable, write_keep
-from headrace._engine.native.types import INT, Type
-from headrace._engine.state import handles
+from headrace._engine.native.store.fields import field_type
+from headrace._engine.native.types import INT
+from headrace._engine.state.handles import Handle, HeapReducingState
+from headrace._engine.state.layouts import Field
 
 if TYPE_CHECKING:
     from headrace._engine.native.stages.keyed import KeyedStage
 
-SUPPORTED = (
-    handles.HeapValueState,
-    handles.HeapReducingState,
-    handles.HeapAggregatingState,
-    handles.HeapListState,
-    handles.HeapMapState,
-)
-COLLECTIONS = handles.HeapListState, handles.HeapMapState
 _THREE_INTS = types.tuple_of(INT, INT, INT)
 _MAX_TIMER_CHANGES = 16
 _LONG_LIST = 256
 
 
-def cell_type(stage: "KeyedStage", name: str, handle: Any) -> Type:
-    """An empty list or map stands for none."""
-    if type(handle) is handles.HeapMapState:
-        return map_state.cell_type(stage, name)
-    stored = stage.type_named(f"state {name}")
-    return types.list_of(stored) if type(handle) is handles.HeapListState else stored
-
-
-def learn(stage: "KeyedStage", name: str, handle: Any, cells: Sequence[Any]) -> None:
-    if type(handle) is handles.HeapMapState:
-        map_state.learn(stage, name, cells)
-    elif type(handle) is handles.HeapListState:
-        stage.widen_for(f"state {name}", (item for items in cells for item in items))
-    else:
-        stage.widen_for(f"state {name}", cells)
-
-
-def as_cells(handle: Any, entries: dict[Any, Any], keys: Iterable[Any]) -> list[Any]:
-    """What the interpreter keeps for these keys, as a table holds it."""
-    if type(handle) is handles.HeapMapState:
-        return [map_state.as_cell(entries.get(key, {})) for key in keys]
-    empty: Any = [] if type(handle) is handles.HeapListState else objects.ABSENT
-    return [entries.get(key, empty) for key in keys]
-
-
-def as_entries(handle: Any, cells: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-    """The way back, for pairs of a key and its cell."""
-    if type(handle) is handles.HeapMapState:
-        return [(key, map_state.as_dict(cell)) for key, cell in cells if cell[1]]
-    if type(handle) is handles.HeapListState:
-        return [pair for pair in cells if pair[1]]
-    return [pair for pair in cells if pair[1] is not objects.ABSENT]
+def field_for(name: str, handle: Handle) -> Field:
+    if isinstance(handle, MapState):
+        return Field(name, "map")
+    return Field(name, "list" if isinstance(handle, ListState) else "value")
 
 
 def appended(
@@ -121,11 +88,17 @@ def _swapped(value: Value, old: Value, new: Value) -> Value:
 
 class Cells:
     def __init__(
-        self, stage: "KeyedStage", k: Kernel, table: TypedTable, states: dict[str, Any], entry: Word
+        self,
+        stage: "KeyedStage",
+        k: Kernel,
+        table: TypedTable,
+        fields: Sequence[Field],
+        states: dict[str, Any],
+        entry: Word,
     ) -> None:
         self._stage, self._k, self._c = stage, k, k.c
         self._table, self._states, self._entry = table, states, entry
-        self._types = {name: cell_type(stage, name, each) for name, each in states.items()}
+        self._types = {each.state: field_type(each, stage.type_named) for each in fields}
         self._maps: dict[str, map_state.MapCell] = {}
         b, c, first = k.b, k.c, table.first_value
         c.overhead.watch([table.arena.address])
@@ -133,7 +106,7 @@ class Cells:
         b.branch(b.call(tables.is_live, entry), ready, fresh)
         b.block = fresh
         for name, type_ in self._types.items():
-            is_collection = type(states[name]) in COLLECTIONS
+            is_collection = isinstance(states[name], (ListState, MapState))
             empty: Sequence[Word] = (
                 [0] * type_.width if is_collection else c.flatten(NOTHING, type_)
             )
@@ -142,7 +115,7 @@ class Cells:
         b.jump(ready)
         b.block, first = ready, table.first_value
         for name, type_ in self._types.items():
-            if type(states[name]) is handles.HeapMapState:
+            if isinstance(states[name], MapState):
                 words = b.load_all(entry, type_.width, first)
                 self._maps[name] = map_state.MapCell(stage, k, table, name, words)
                 c.engine[id(states[name])] = self._maps[name].methods()
@@ -168,12 +141,12 @@ class Cells:
             put(c.split(get(), lambda old: first() if old == NOTHING else add(old)))
 
         methods: dict[str, Callable[..., Value | None]] = {"clear": lambda: put(NOTHING)}
-        if type(handle) is handles.HeapListState:
+        if isinstance(handle, ListState):
             return self._list_methods(f"state {name}", get, put)
-        if type(handle) is handles.HeapValueState:
+        if isinstance(handle, ValueState):
             methods["value"] = lambda: _swapped(get(), NOTHING, NONE)
             methods["update"] = lambda value: put(_swapped(value, NONE, NOTHING))
-        elif type(handle) is handles.HeapReducingState:
+        elif isinstance(handle, HeapReducingState):
             reduce = partial(self._k.call, handle._reduce)
             methods["get"] = lambda: _swapped(get(), NOTHING, NONE)
             methods["add"] = lambda value: fold(lambda: value, lambda old: reduce(old, value))
@@ -255,7 +228,9 @@ class Cells:
         aliasing.require_apart(
             c, whole, lambda depth: depth - 1 in in_values or DEEPEST in in_values
         )
-        names = [name for name, each in self._states.items() if type(each) in COLLECTIONS]
+        names = [
+            name for name, each in self._states.items() if isinstance(each, (ListState, MapState))
+        ]
         items = [
             part
             for n in names

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.process_functions import TimeDomain
+from headrace._engine.core.stored_names import EVENT_TIMERS, PROCESSING_TIMERS
 from headrace._engine.effects.analysis import analyse
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
@@ -16,22 +16,22 @@ from headrace._engine.native.compiler.values import NONE, Items, Known, NotCompi
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.stages import cells
-from headrace._engine.native.stages.cells import COLLECTIONS, SUPPORTED, Cells, TimerChanges
+from headrace._engine.native.stages.cells import Cells, TimerChanges
 from headrace._engine.native.stages.kernel import DONE, NOW, STATUS, WATERMARK, Kernel, Record
-from headrace._engine.native.stages.keyed import Held, KeyedStage
+from headrace._engine.native.stages.keyed import KeyedStage
 from headrace._engine.native.stages.results import expect_decision
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
-from headrace._engine.native.stages.table import Entries, TypedTable
+from headrace._engine.native.stages.table import TypedTable
+from headrace._engine.native.store.fields import KEY, value_name
 from headrace._engine.native.types import INT, Type
 from headrace._engine.operators import mapping
 from headrace._engine.operators.base import Output
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.process import ProcessOperator
-from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
-from headrace._engine.state.handles import HeapMapState
-from headrace._engine.state.tables import HeapTables, Tables
-from headrace._engine.time.timers import whole_time
+from headrace._engine.state.expiry import Expiring
+from headrace._engine.state.layouts import TableLayout
+from headrace._engine.time.timers import TimerQueue
 
 OPERATORS = (
     mapping.MapOperator,
@@ -54,23 +54,6 @@ _DOMAINS = {
 }
 
 
-class _TimerNotes:
-    """Stands in for a timer queue during an interpreted call, which can only write to one."""
-
-    def __init__(self) -> None:
-        self.notes: list[tuple[bool, Any, Any]] = []
-
-    def register(self, key: Any, timestamp: Any) -> None:
-        self.notes.append((True, key, whole_time(timestamp)))
-
-    def delete(self, key: Any, timestamp: Any) -> None:
-        hash(timestamp)
-        self.notes.append((False, key, timestamp))
-
-    def earliest(self) -> None:
-        return None
-
-
 class FunctionStage(KeyedStage):
     def __init__(
         self,
@@ -82,39 +65,34 @@ class FunctionStage(KeyedStage):
         super().__init__(setting, link, known)
         self._emit = emit
         store = self.operator.keyed_store
-        handles = store.handles() if store else {}
-        if handles and not isinstance(self.operator.tables, HeapTables):
-            self.new_table(False)
-        self._states = {name: each for name, each in handles.items() if type(each) in SUPPORTED}
+        self._states = store.handles() if store else {}
+        self._states = {
+            n: each for n, each in self._states.items() if not isinstance(each, Expiring)
+        }
         hooks = (getattr(f, name, None) for f in self.operator.functions for name in _KEYLESS_HOOKS)
-        if self._states and analyse(filter(None, hooks)).reached & {*map(id, handles.values())}:
+        if self._states and analyse(filter(None, hooks)).reached & {
+            *map(id, self._states.values())
+        }:
             raise NotCompilable("uses keyed state in close() or in a checkpoint's hook")
-        for name, handle in self._states.items():
-            if type(handle) not in COLLECTIONS:
-                self.widen(f"state {name}", types.MISSING)
-        self._table = self.new_table(False) if self._states else None
-        if self._table and HeapMapState in map(type, self._states.values()):
-            self._table.growth *= 2  # each map also needs its index
+        self._fields = tuple(map(cells.field_for, self._states, self._states.values()))
+        self._table = self.new_table(TableLayout("key", self._fields)) if self._fields else None
+        for field in self._fields:
+            if field.form == "value":
+                self.widen(value_name(field.state), types.MISSING)
         self._timers: dict[TimeDomain, TypedTable] = {}
-        self._queues: dict[TimeDomain, Any] = {}
-        if (
-            store
-            and isinstance(self.operator, ProcessOperator)
-            and isinstance(self.operator.tables, HeapTables)
-        ):
-            for domain, (name, _) in _DOMAINS.items():
+        self._queues: dict[TimeDomain, TimerQueue] = {}
+        if store and isinstance(self.operator, ProcessOperator):
+            for domain, (name, state) in _DOMAINS.items():
                 self._queues[domain] = getattr(self.operator, f"{name}_timers")
-                if f"{name} timers" in known or self._queues[domain].earliest() is not None:
-                    self._timers[domain] = self.new_table(True)
+                if state in known or self._queues[domain].earliest() is not None:
+                    self._add_timers(domain)
+
+    def _add_timers(self, domain: TimeDomain) -> None:
+        state = _DOMAINS[domain][1]
+        self._timers[domain] = self.new_table(TableLayout("timer", timers=state))
+        self.types[state] = types.NONE  # so that each later plan has the table from the start
 
     # Compiling
-
-    def lay_out(self) -> None:
-        if self._table:
-            parts = (cells.cell_type(self, name, each) for name, each in self._states.items())
-            self._table.lay_out(self.type_named("key"), types.tuple_of(*parts))
-        for table in self._timers.values():
-            table.lay_out(self.type_named("key"), types.NONE)
 
     def write_kernels(self) -> dict[Any, Kernel]:
         kernels = super().write_kernels()
@@ -193,8 +171,8 @@ class FunctionStage(KeyedStage):
         if domain in self._changes:
             self._changes[domain].add(registers, timestamp)
         elif domain not in self._timers:
-            self.types[f"{_DOMAINS[domain][0]} timers"] = types.NONE
-            self._timers[domain], self.has_widened = self.new_table(True), True
+            self._add_timers(domain)
+            self.has_widened = True
 
     def _open_state(
         self, k: Kernel, key: list[Word], hashed: Word, record: Record
@@ -205,7 +183,7 @@ class FunctionStage(KeyedStage):
         parts: list[Cells | TimerChanges] = list(self._changes.values())
         if self._table:
             entry = self._table.write_find(k.b, key, hashed, k.stop(self._table.status))
-            parts.append(Cells(self, k, self._table, self._states, entry))
+            parts.append(Cells(self, k, self._table, self._fields, self._states, entry))
 
         def commit(first: Callable[[], object]) -> None:
             for step in [first, *[part.prepare() for part in parts]]:
@@ -220,7 +198,7 @@ class FunctionStage(KeyedStage):
         def fire(entry: Word) -> None:
             *key, time = b.load_all(entry, table.key.width, routines.KEY)
             record = Record(
-                NONE, Scalar(INT, (time,)), k.c.unflatten(self.type_named("key"), iter(key), [])
+                NONE, Scalar(INT, (time,)), k.c.unflatten(self.type_named(KEY), iter(key), [])
             )
             commit = self._open_state(
                 k, key, self._table.write_hash(b, key) if self._table else 0, record
@@ -232,104 +210,21 @@ class FunctionStage(KeyedStage):
 
         k.each_due(table.address, fire)
 
-    # The interpreter's view of the state
-
-    def learn(self, held: Held) -> None:
-        for table, (keys, values) in held.items():
-            self.widen_for("key", (key[0] for key in keys) if table.is_timed else keys)
-            if table.is_timed:
-                types.type_of([time for _, time in keys])
-            for index, (name, handle) in enumerate(self._states.items()):
-                if table is self._table:
-                    cells.learn(self, name, handle, [value[index] for value in values])
-
-    def _dicts(self, tables: Tables) -> list[dict[Any, Any]]:
-        return [tables.table(name).entries for name in self._states]
-
-    def collect(self, most: int | None = None) -> Held:
-        held: Held = {}
-        if self._table:
-            dicts = self._dicts(self.operator.tables)
-            keys = list(dict.fromkeys(key for each in dicts for key in islice(each, most)))
-            columns = [
-                cells.as_cells(handle, entries, keys)
-                for handle, entries in zip(self._states.values(), dicts, strict=True)
-            ]
-            held[self._table] = keys, list(zip(*columns, strict=True))
-        for domain, table in self._timers.items():
-            timers = islice(self.operator.tables.table(_DOMAINS[domain][1]).entries, most)
-            keys = [timer[:2] for timer in timers]
-            held[table] = keys, [None] * len(keys)
-        return held
-
-    def forget(self) -> None:
-        for each in self._dicts(self.operator.tables):
-            each.clear()
-        for domain in self._timers:
-            if timers := self.operator.tables.table(_DOMAINS[domain][1]).entries:
-                timers.clear()
-                self._queues[domain].rebuild()
-
-    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
-        keys, values = entries
-        if table is not self._table:
-            [name] = self.state_names(table)
-            target.table(name).entries.update(dict.fromkeys((*key, None) for key in keys))
-            return
-        for each, handle, column in zip(
-            self._dicts(target), self._states.values(), zip(*values, strict=True), strict=False
-        ):
-            each.update(cells.as_entries(handle, zip(keys, column, strict=True)))
-
-    def reindex(self) -> None:
-        for domain in self._timers if self.deoptimised else ():
-            self._queues[domain].rebuild()
-
-    def state_names(self, table: TypedTable) -> Iterable[str]:
-        timers = [_DOMAINS[domain][1] for domain, each in self._timers.items() if each is table]
-        return timers or self._states
-
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[TypedTable, Any]]:
-        return [(self._table, key)] if self._table else []
-
-    def lend(self, key: Any, timestamp: int | None) -> None:
-        super().lend(key, timestamp)
-        for domain in () if self.deoptimised else self._timers:
-            setattr(self.operator, f"{_DOMAINS[domain][0]}_timers", _TimerNotes())
-
-    def reclaim(self) -> None:
-        notes = {}
-        for domain, queue in self._queues.items():
-            notes[domain] = getattr(
-                getattr(self.operator, name := f"{_DOMAINS[domain][0]}_timers"), "notes", ()
-            )
-            setattr(self.operator, name, queue)
-        super().reclaim()
-        for domain, changes in notes.items():
-            for registers, key, time in changes:
-                if self.deoptimised or not self._change(self._timers[domain], registers, key, time):
-                    self.deoptimise_for({}, key)
-                    (self._queues[domain].register if registers else self._queues[domain].delete)(
-                        key, time
-                    )
-        # A domain that only the interpreter has used has no table, and its timers need the state.
-        if any(q.earliest() is not None for d, q in self._queues.items() if d not in self._timers):
-            self.deoptimise("has set a timer in an interpreted call")
-
-    def _change(self, table: TypedTable, registers: bool, key: Any, time: Any) -> bool:
-        if registers:
-            return table.store([(key, time)], [None])
-        if entry := table.find((key, time)):
-            table.remove(entry)
-        return entry is not None
-
     # Timers
 
-    def on_watermark(self, watermark: int) -> Work:
+    def write_back(self) -> None:
+        super().write_back()
+        # A domain that only the interpreter has used has no table, and its timers need the state.
+        if any(
+            queue.earliest() is not None
+            for domain, queue in self._queues.items()
+            if domain not in self._timers
+        ):
+            self.deoptimise("has set a timer in an interpreted call")
+
+    def fire_event_time(self, watermark: int) -> Work:
         if TimeDomain.EVENT_TIME in self._timers:
-            before, self.operator.watermark = self.operator.watermark, watermark
             yield from self._fire(TimeDomain.EVENT_TIME, watermark)
-            self.operator.watermark = before
 
     def due_at(self) -> float:
         table = self._timers.get(TimeDomain.PROCESSING_TIME)
@@ -342,15 +237,14 @@ class FunctionStage(KeyedStage):
 
     def _fire(self, domain: TimeDomain, time: int) -> Work:
         table = self._timers[domain]
-        while not self.deoptimised and table.first_due(time):
-            yield from self.run(self.kernels[domain], 0, time)
+        while not self.deoptimised and table.first_due(limit := self.fire_limit(table, time)):
+            yield from self.run(self.kernels[domain], 0, limit)
             if self.frame.values[STATUS] != DONE:
-                entry = table.first_due(time)
+                entry = table.first_due(limit)
                 [(key, timestamp)], _ = table.read(entry)
                 table.remove(entry)
                 yield from self.in_interpreter(self._fire_one(key, timestamp, domain))
 
     def _fire_one(self, key: Any, timestamp: int, domain: TimeDomain) -> Work:
         assert isinstance(self.operator, ProcessOperator)
-        self.lend(key, timestamp)
         yield from self._emit(self.operator.fire([(key, timestamp, None)], domain))

@@ -1,12 +1,11 @@
 """The interval join. A key's entry has each side's records, as a list sorted by time.
 
-The interpreter's timers follow from the records, so they are worked out whenever it needs them.
+The interpreter's timers follow from the records, so the table of those times is only an index.
 """
 
-from collections.abc import Iterable
-from itertools import islice
 from typing import Any
 
+from headrace._engine.core.stored_names import EVENT_TIMERS, LEFT_RECORDS, RIGHT_RECORDS
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.compiler import iteration
@@ -15,17 +14,16 @@ from headrace._engine.native.library import tables as routines
 from headrace._engine.native.library import timelines
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.stages.kernel import WATERMARK, Kernel, Record
-from headrace._engine.native.stages.keyed import FAR, Held, KeyedStage
+from headrace._engine.native.stages.keyed import FAR, KeyedStage
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
-from headrace._engine.native.stages.table import Entries, TypedTable
+from headrace._engine.native.store.fields import value_name
 from headrace._engine.native.types import INT, NEVER, Type
 from headrace._engine.operators.chain import Link
-from headrace._engine.operators.interval_join import SIDE_STATES, IntervalJoinOperator, Pair
-from headrace._engine.operators.timed import EVENT_TIMERS
-from headrace._engine.state.tables import Tables
+from headrace._engine.operators.interval_join import IntervalJoinOperator, Pair
+from headrace._engine.state.layouts import Field, TableLayout
 
-_SIDES = "left", "right"
+_SIDES = value_name(LEFT_RECORDS), value_name(RIGHT_RECORDS)
 _CONTEXT = Pair(0, 0)
 
 
@@ -34,8 +32,11 @@ class IntervalJoinStage(KeyedStage):
         super().__init__(setting, link, known)
         assert isinstance(link.operator, IntervalJoinOperator)
         self._join = link.operator
-        self._records, self._expiries = self.new_table(False), self.new_table(True)
         self._lifetimes = [self._join.lifetime(side) for side in (0, 1)]
+        sides = zip((LEFT_RECORDS, RIGHT_RECORDS), self._lifetimes, strict=True)
+        fields = tuple(Field(name, "timeline", lifetime_ms=lifetime) for name, lifetime in sides)
+        self._records = self.new_table(TableLayout("key", fields, EVENT_TIMERS))
+        self._expiries = self.new_table(TableLayout("timer", timers=EVENT_TIMERS, is_index=True))
         if max(map(abs, self._join.partner_bounds[0])) > FAR // 4:
             raise NotCompilable("has a very long interval")
         for side, columns in self.inputs.items():
@@ -45,11 +46,6 @@ class IntervalJoinStage(KeyedStage):
 
     def _item(self, side: int) -> Type:
         return types.tuple_of(INT, self.type_named(_SIDES[side]))
-
-    def lay_out(self) -> None:
-        sides = (types.list_of(self._item(side)) for side in (0, 1))
-        self._records.lay_out(self.type_named("key"), types.tuple_of(*sides))
-        self._expiries.lay_out(self.type_named("key"), types.NONE)
 
     def _line(self, k: Kernel, entry: Word, side: int) -> tuple[Word, int]:
         """What the routines of `timelines` take first."""
@@ -158,52 +154,6 @@ class IntervalJoinStage(KeyedStage):
         k.c.choose(b.test("ne", entry, 0), drop_if_live, lambda: None)
         b.call(routines.spend, expiry)
 
-    def on_watermark(self, watermark: int) -> Work:
-        if self._expiries.first_due(watermark):
-            yield from self.run(self.kernels["expire"], 0, watermark)
-
-    # The interpreter's view of the state
-
-    def learn(self, held: Held) -> None:
-        keys, entries = held.get(self._records, ([], []))
-        self.widen_for("key", keys)
-        types.type_of([time for _, time in held.get(self._expiries, ([], []))[0]])
-        for side, name in enumerate(_SIDES):
-            self.widen_for(name, (value for sides in entries for _, value in sides[side]))
-
-    def _timers(self, entries: Entries) -> Iterable[tuple[Any, int, int]]:
-        return (
-            (key, time + lifetime, side)
-            for key, sides in zip(*entries, strict=True)
-            for side, lifetime in enumerate(self._lifetimes)
-            for time, _ in sides[side]
-        )
-
-    def collect(self, most: int | None = None) -> Held:
-        left, right = (self.operator.tables.table(name).entries for name in SIDE_STATES)
-        keys = list(dict.fromkeys([*islice(left, most), *islice(right, most)]))
-        entries = keys, [(list(left.get(key, ())), list(right.get(key, ()))) for key in keys]
-        expiries = [timer[:2] for timer in self._timers(entries)]
-        return {self._records: entries, self._expiries: (expiries, [None] * len(expiries))}
-
-    def forget(self) -> None:
-        for name in self.state_names(self._records):
-            self.operator.tables.table(name).entries.clear()
-        self.reindex()
-
-    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
-        if table is self._records:
-            for side, name in enumerate(SIDE_STATES):
-                target.table(name).entries.update(
-                    (key, sides[side]) for key, sides in zip(*entries, strict=True) if sides[side]
-                )
-            target.table(EVENT_TIMERS).entries.update(dict.fromkeys(self._timers(entries)))
-
-    def reindex(self) -> None:
-        self._join.event_timers.rebuild()
-
-    def state_names(self, table: TypedTable) -> Iterable[str]:
-        return [*SIDE_STATES, EVENT_TIMERS] if table is self._records else []
-
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[TypedTable, Any]]:
-        return [(self._records, key)]
+    def fire_event_time(self, watermark: int) -> Work:
+        if self._expiries.first_due(limit := self.fire_limit(self._expiries, watermark)):
+            yield from self.run(self.kernels["expire"], 0, limit)

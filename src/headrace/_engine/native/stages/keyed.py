@@ -1,7 +1,7 @@
-"""What stages with keys share: finding each row's key, and state that the interpreter may borrow.
+"""What stages with keys share: finding each row's key, and declaring typed tables to the store.
 
-A kernel works out the keys of a few dozen rows before it makes their calls. Meanwhile their entries
-are fetched into the processor's cache, which is most of what a call would wait for.
+A stage says with a `TableLayout` which states each of its tables holds, and writes the kernels that
+use them. The operator's keyed store does all else, as `native.store.base` describes.
 """
 
 import os
@@ -9,9 +9,7 @@ from collections.abc import Callable, Generator, Iterable
 from functools import cached_property, partial
 from typing import Any
 
-from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core.clock import MAX_TIMESTAMP
-from headrace._engine.core.elements import OperatorEvent, Watermark
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.effects.analysis import analyse, entry_points_in
 from headrace._engine.native import types
@@ -33,87 +31,50 @@ from headrace._engine.native.stages.kernel import (
     Kernel,
     Record,
 )
-from headrace._engine.native.stages.lending import LendingAccount
-from headrace._engine.native.stages.snapshots import FrozenNative
 from headrace._engine.native.stages.stage import Setting, Stage
 from headrace._engine.native.stages.state_lists import append_in_state
 from headrace._engine.native.stages.stream import Work
-from headrace._engine.native.stages.table import Entries, TypedTable, check_key_type, write_keep
+from headrace._engine.native.stages.table import TypedTable, check_key_type, write_keep
+from headrace._engine.native.store import fields
+from headrace._engine.native.store.backends import typed_store_for
+from headrace._engine.native.store.base import TypedStore
 from headrace._engine.native.types import NEVER, Type
 from headrace._engine.native.watching import sample_keys
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.chain import Link
-from headrace._engine.state.tables import HeapTables, Tables
-
-Held = dict[TypedTable, Entries]
+from headrace._engine.state.layouts import TableLayout
 
 FAR = 2**62
 """Times within half of this can be added without overflow."""
 _LATE = COUNT
 _ROWS_AHEAD = 64
-_SAMPLED_ENTRIES = 256
-_MAX_RETRIES = 16
+_BYTES_PER_SIDE_EXIT = 8192
+"""Converting this much state for the interpreter takes about as long as a side exit itself."""
 _MAX_SCRATCH_BYTES = 64 << 20
 
 
 class KeyedStage(Stage):
     """`types` has the key's, and those of what the subclass stores. They last across attempts."""
 
-    snapshots_in_parts = True
-    puts_windows = False
-    """Whether `put` adds objects of a class to what the tables hold."""
-
     def __init__(self, setting: Setting, link: Link, known: dict[str, Type]) -> None:
         super().__init__(setting)
         self.link, self.operator = link, link.operator
         self.has_tags = link.operator.has_side_outputs
-        self.lends = self.operator.context.keyed
-        self.uses_frame = self.lends or self.has_tags
+        self.uses_frame = self.operator.context.keyed or self.has_tags
         self.types = known
         self._current = dict(known)
         self.tables: list[TypedTable] = []
-        self._lent: list[tuple[TypedTable, Any, int]] = []
-        self.lending = LendingAccount()
+        self.store: TypedStore | None = None
 
-    def new_table(self, is_timed: bool) -> TypedTable:
-        if not isinstance(self.operator.tables, HeapTables):
-            raise NotCompilable("keeps its state in RocksDB")
+    def new_table(self, layout: TableLayout) -> TypedTable:
+        self.store = self.store or typed_store_for(self.operator.tables)
         self.has_state = True
-        self.tables.append(TypedTable(FIRST_TABLE + len(self.tables), is_timed))
+        self.tables.append(self.store.new_table(layout, FIRST_TABLE + len(self.tables)))
         return self.tables[-1]
 
-    # What a subclass says of its state
-
-    def lay_out(self) -> None:
-        """Give each table its types."""
-
-    def learn(self, held: Held) -> None:
-        """Widen the types so that these entries fit."""
-
-    def collect(self, most: int | None = None) -> Held:
-        """The interpreter's entries, as the tables would hold them."""
-        return {}
-
-    def forget(self) -> None:
-        """Remove from the interpreter what `collect` finds."""
-
-    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
-        """Write entries as the interpreter keeps them."""
-        raise NotImplementedError
-
-    def reindex(self) -> None:
-        """After `put` into the operator's own tables."""
-
-    def state_names(self, table: TypedTable) -> Iterable[str]:
-        raise NotImplementedError
-
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[TypedTable, Any]]:
-        """The keys of the entries that a call may use."""
-        return ()
-
-    def has_moved(self, table: TypedTable, entry: int, value: Any) -> bool:
-        """Whether a borrowed entry that comes back with this value has a new place in the order."""
-        return False
+    @property
+    def conversion_cost(self) -> int:
+        return self.store.converted_bytes // _BYTES_PER_SIDE_EXIT if self.store else 0
 
     # Compiling
 
@@ -125,18 +86,20 @@ class KeyedStage(Stage):
         """Whether the type is now wider. The code written so far is then of no use."""
         wider = types.join(self.types.get(name, NEVER), type_)
         descriptor(wider)
-        if name == "key" or name.startswith("keys of "):
+        if fields.is_key_name(name):
             check_key_type(wider)
         if wider is self.type_named(name):
             return False
         self.types[name], self.has_widened = wider, True
         return True
 
-    def widen_for(self, name: str, values: Iterable[Any]) -> None:
-        self.widen(name, types.join_all(dict.fromkeys(map(types.type_of, values))))
+    def _learn(self, samples: Iterable[tuple[str, Iterable[Any]]]) -> None:
+        for name, values in samples:
+            self.widen(name, types.join_all(dict.fromkeys(map(types.type_of, values))))
 
     def write(self) -> None:
-        self.learn(self.collect(_SAMPLED_ENTRIES))
+        if self.store:
+            self._learn(self.store.samples(self.operator.watermark))
         super().write()
         self._texts |= {(b := table.write_loader()): b.text() for table in self.tables}
 
@@ -145,7 +108,8 @@ class KeyedStage(Stage):
 
     def write_kernels(self) -> dict[Any, Kernel]:
         self._current = dict(self.types)
-        self.lay_out()
+        if self.store:
+            self.store.lay_out(self.type_named)
         return super().write_kernels()
 
     def kept(self, k: Kernel, table: TypedTable, name: str, value: Value) -> list[Word]:
@@ -176,8 +140,18 @@ class KeyedStage(Stage):
         body: Callable[[Record, list[Word], Word], object],
         time_of: Callable[[Record], Word] | None = None,
     ) -> None:
-        """`body` gets the record, and the words and the hash of its key in the table."""
-        b, c, type_ = k.b, k.c, self.type_named("key")
+        """Write the kernel's main loop, in which `body` makes the call for one row.
+
+        `body` gets the record, and the words and the hash of its key in the table. The loop works
+        out the keys of a few dozen rows before it makes their calls. Meanwhile their entries are
+        fetched into the processor's cache, which is most of what a call would wait for. It builds:
+
+            start:      if no row is left, the kernel is done
+            look:       for up to _ROWS_AHEAD rows: note the key and its hash, prefetch its slot
+            looked:     for each of these keys: prefetch its entry
+            next_call:  for each of these rows: make its call; then go to start
+        """
+        b, c, type_ = k.b, k.c, self.type_named(fields.KEY)
         c.overhead.watch(each.arena.address for each in self.tables)
         laid_out = [each for each in self.tables if hasattr(each, "value")]
         c.append_in_state = partial(append_in_state, k, laid_out)
@@ -195,13 +169,7 @@ class KeyedStage(Stage):
             return b.add(keys, b.mul(b.get(variable), width * WORD))
 
         def find_key() -> None:
-            record = k.record_at(b.get(ahead), columns)
-            key = self._key_of(k, number, record)
-            words: list[Word] = [0] * type_.width
-            if not self.widen("key", c.type_of(key)):
-                words = c.flatten(key, type_)
-            words.append(time_of(record) if time_of else 0)
-            hashed = table.write_hash(b, words[: table.key.width]) if table else 0
+            words, hashed = self.write_key(k, number, b.get(ahead), table, time_of)
             b.store_all(place(count), [*words, hashed])
             if table:
                 b.call(routines.prefetch_slot, table.address, hashed)
@@ -235,6 +203,23 @@ class KeyedStage(Stage):
             body(record, words[: table.key.width if table else type_.width], hashed)
 
         k.one_call(call, next_call, columns.stride)
+
+    def write_key(
+        self,
+        k: Kernel,
+        number: int,
+        row: Word,
+        table: TypedTable | None,
+        time_of: Callable[[Record], Word] | None,
+    ) -> tuple[list[Word], Word]:
+        """The words of a row's key, followed by its time or 0, and their hash in the table."""
+        record, type_ = k.record_at(row, self.inputs[number]), self.type_named(fields.KEY)
+        key = self._key_of(k, number, record)
+        words: list[Word] = [0] * type_.width
+        if not self.widen(fields.KEY, k.c.type_of(key)):
+            words = k.c.flatten(key, type_)
+        words.append(time_of(record) if time_of else 0)
+        return words, table.write_hash(k.b, words[: table.key.width]) if table else 0
 
     def _prefetch(self, b: Builder, table: TypedTable, place: Word, width: int) -> None:
         b.call(routines.prefetch_entry, table.address, b.load(place, width - 1))
@@ -276,8 +261,9 @@ class KeyedStage(Stage):
         super().start(program)
         for table in self.tables:
             table.start(program)
-        self.operator.tables.hold_all()
-        self.reclaim()
+        if self.store:
+            self.store.take_over(self.operator.watermark)
+            self.write_back()
 
     def push(self, rows: Rows, number: int = 0) -> Work:
         if self.link.probe.sampler.is_on:
@@ -325,10 +311,9 @@ class KeyedStage(Stage):
             self.operator.counters[LATE_RECORDS] += late
             self.frame.values[_LATE] = 0
 
-    def make_room(self, status: int, retries: int) -> bool:
-        """One call may need any number of entries, so each retry asks for twice as much."""
-        table = self.tables[status - FIRST_TABLE]
-        return retries < _MAX_RETRIES and table.rebuild(64 << retries, 4096 << retries)
+    def make_room(self, status: int, retries: int, kernel: Kernel, rows: range) -> bool:
+        assert self.store
+        return self.store.make_room(self.tables[status - FIRST_TABLE], retries, kernel, rows)
 
     def in_interpreter(self, call: Work) -> Work:
         yield from super().in_interpreter(call)
@@ -338,44 +323,14 @@ class KeyedStage(Stage):
                 yield from self.drain()
                 table.outgrown.clear()
 
-    def lend(self, key: Any, timestamp: int | None) -> None:
-        self._deoptimise_if_overdrawn()  # which spares a loan that may be large
-        if self.deoptimised:
+    def write_back(self) -> None:
+        if self.deoptimised or not self.store:
             return
-        found = [(table, each, table.find(each)) for table, each in self.borrowed(key, timestamp)]
-        if any(entry is None for _, _, entry in found):
-            self.deoptimise_for({}, key)
+        self.store.write_back()
+        if self.store.misfits is None:
             return
-        self._lent = [(table, each, entry) for table, each, entry in found if entry]
-        for table, _, entry in self._lent:
-            self.put(self.operator.tables, table, table.read(entry))
-        self.reindex()
-
-    def reclaim(self) -> None:
-        if self.deoptimised or not self.has_state:
-            return
-        held, lent, self._lent = self.collect(), self._lent, []
-        returned = {t: dict(zip(*held[t], strict=True)) for t in {each[0] for each in lent}}
-        for table, key, entry in lent:
-            if key not in returned[table] or self.has_moved(table, entry, returned[table][key]):
-                table.remove(entry)
-        before = sum(table.stored_bytes for table in self.tables)
-        filled = {table: entries for table, entries in held.items() if entries[0]}
-        if (len(filled) < 2 or all(t.fits(*entries) for t, entries in filled.items())) and all(
-            table.store(*entries) for table, entries in filled.items()
-        ):
-            self.forget()
-        else:
-            self.deoptimise_for(held)
-            return
-        size = sum(table.stored_bytes for table in self.tables) - before
-        if lent and not self.lending.can_afford(size, len(lent), self.calls):
-            self._deoptimise_for_good("keeps too much for each key to lend it to interpreted calls")
-
-    def deoptimise_for(self, held: Held, *keys: Any) -> None:
-        try:
-            self.widen_for("key", keys)
-            self.learn(held)
+        try:  # so that the next plan has room for them
+            self._learn(self.store.misfits)
             self.deoptimise("keeps a key or a value of a new type")
         except (NotCompilable, types.NoNativeType) as error:
             self._deoptimise_for_good(
@@ -383,30 +338,23 @@ class KeyedStage(Stage):
             )
 
     def deoptimise(self, reason: str) -> None:
-        if self.deoptimised:
-            return
-        self.deoptimised, newer = reason, self.collect()
-        self.forget()
-        for table in self.tables:
-            entries: dict[Any, Any] = {}
-            for keys, values in table.copy().slices():
-                entries.update(zip(keys, values, strict=True))
-            entries.update(zip(*newer.get(table, ((), ())), strict=True))
-            self.put(self.operator.tables, table, (list(entries), list(entries.values())))
-        self.tables = []
-        self.reindex()
+        super().deoptimise(reason)
+        if self.store:
+            self.store.give_back()
 
-    def before_event(self, event: OperatorEvent) -> Work:
-        operator = self.operator
-        if isinstance(event, Watermark) and event.timestamp > operator.watermark and self.has_state:
-            if operator.context.job.batch_mode:
-                self.deoptimise("its input has ended")
-            elif self.check():
-                yield from self.on_watermark(min(event.timestamp, MAX_TIMESTAMP))
-                yield from self.drain()
+    def on_watermark(self) -> Work:
+        if self.operator.context.job.batch_mode:
+            self.deoptimise("its input has ended")
+        elif self.check():
+            yield from self.fire_event_time(min(self.operator.watermark, MAX_TIMESTAMP))
+            yield from self.drain()
 
-    def on_watermark(self, watermark: int) -> Work:
+    def fire_event_time(self, watermark: int) -> Work:
         return iter(())
+
+    def fire_limit(self, table: TypedTable, time: int) -> int:
+        assert self.store
+        return self.store.fire_limit(table, time)
 
     def due_at_for(self, table: TypedTable) -> float:
         """As `TimedOperator.due_at`."""
@@ -416,13 +364,3 @@ class KeyedStage(Stage):
             return float("inf")
         wait = (earliest + 1 - operator.clock.now_ms()) / 1000
         return operator.clock.monotonic() + wait if wait > 0 else float("-inf")
-
-    def add_state(self, snapshot: OperatorSnapshot) -> None:
-        if snapshot.keyed and self.tables:
-            copies = {table: table.copy() for table in self.tables if self.state_names(table)}
-            declarations = self.operator.tables.declarations
-            names = [
-                n for table, copy in copies.items() if copy.count for n in self.state_names(table)
-            ]
-            snapshot.state.keyed_states.update({name: declarations[name] for name in names})
-            snapshot.keyed = FrozenNative(self, copies, dict(declarations), snapshot.keyed)

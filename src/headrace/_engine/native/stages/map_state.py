@@ -6,7 +6,7 @@ place, so the kernel's journal notes what was there, and a map that a snapshot m
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
@@ -23,35 +23,14 @@ from headrace._engine.native.compiler.values import (
 from headrace._engine.native.library import journal, maps
 from headrace._engine.native.stages.kernel import Kernel
 from headrace._engine.native.stages.table import TypedTable
-from headrace._engine.native.types import INT, NEVER, Type
+from headrace._engine.native.types import INT, NEVER
 from headrace._engine.state.handles import MapView
 
 if TYPE_CHECKING:
     from headrace._engine.native.stages.keyed import KeyedStage
 
-Cell = tuple[list[tuple[int, Any, Any]], int]
 _WORDS = types.tuple_of(INT, INT, INT, INT)
 _MAX_KEY_WORDS = 62
-
-
-def cell_type(stage: "KeyedStage", name: str) -> Type:
-    item = types.tuple_of(
-        INT, stage.type_named(f"keys of {name}"), stage.type_named(f"state {name}")
-    )
-    return types.tuple_of(types.list_of(item), INT)
-
-
-def as_cell(entries: dict[Any, Any]) -> Cell:
-    return [(1, key, value) for key, value in entries.items()], len(entries)
-
-
-def as_dict(cell: Cell) -> dict[Any, Any]:
-    return {key: value for is_there, key, value in cell[0] if is_there}
-
-
-def learn(stage: "KeyedStage", name: str, cells: Sequence[Cell]) -> None:
-    stage.widen_for(f"keys of {name}", (item[1] for items, _ in cells for item in items))
-    stage.widen_for(f"state {name}", (item[2] for items, _ in cells for item in items))
 
 
 class MapCell:

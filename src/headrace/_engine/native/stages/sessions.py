@@ -7,54 +7,45 @@ A record is found its place by a walk along the chain. If records keep coming fa
 latest session, the operator goes back to the interpreter, which has an index of the sessions.
 """
 
-from bisect import insort
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
+from headrace._engine.core.stored_names import OPEN_WINDOWS
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.backend.machine import compiled
-from headrace._engine.native.backend.memory import words_at
 from headrace._engine.native.compiler.values import NO, NotCompilable, Scalar, Value
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.stages.kernel import WATERMARK, Kernel, Record
-from headrace._engine.native.stages.keyed import Held
 from headrace._engine.native.stages.stage import Setting
-from headrace._engine.native.stages.table import Entries, TypedTable, write_keep
+from headrace._engine.native.stages.table import write_keep
 from headrace._engine.native.stages.windows import WindowStage
 from headrace._engine.native.types import INT, MIN_INT, Type
 from headrace._engine.operators.chain import Link
-from headrace._engine.operators.window import OPEN_WINDOWS_STATE
 from headrace._engine.operators.window_contents import AllRecords, Reduced
-from headrace._engine.state.tables import Tables
-from headrace._engine.windows.window import TimeWindow
+from headrace._engine.state.layouts import NO_LINK, Field, TableLayout
 
 _LAST, _START, _PREVIOUS, _CONTENTS = range(-1, 3)
 """An entry's words, counted from the first of its value. `_LAST` ends its key."""
-_NO_LINK = MIN_INT
 _FREE_STEPS, _BYTES_PER_STEP = 64, 256
 """A walk this long takes less than the interpreter's call. Each further step counts as overhead."""
 
 
 class SessionStage(WindowStage):
-    snapshots_in_parts = False  # the list of a key's sessions must be whole
-
     def __init__(self, setting: Setting, link: Link, known: dict[str, Type]) -> None:
         super().__init__(setting, link, known)
-        self._latest = self.new_table(False)
-        self._unlent: dict[Any, int] = {}
-        """During an interpreted call: for its key, the link to the sessions that stay here."""
+        latest = TableLayout("key", (Field(OPEN_WINDOWS, "link"),), is_index=True)
+        self._latest = self.new_table(latest)
         self._gap: int = self.assigner._gap_ms
         if self.windows.lateness_ms or self._gap > 2**60:
             raise NotCompilable("has sessions that allow lateness")
+        if min(self.restored_lengths(), default=self._gap) < self._gap:
+            raise NotCompilable("has restored sessions with a shorter gap")
 
-    def lay_out(self) -> None:
-        self.table.lay_out(self.type_named("key"), types.tuple_of(INT, INT, self.contents_type))
-        self._latest.lay_out(self.type_named("key"), INT)
+    def layout(self, contents: Field, timers: str) -> TableLayout:
+        chain = Field(OPEN_WINDOWS, "start"), Field(OPEN_WINDOWS, "link")
+        return TableLayout("session", (*chain, contents), timers)
 
     def window_words(self, k: Kernel, entry: Word, last: Word) -> tuple[Word, int]:
         return k.b.load(entry, self.table.first_value + _START), self.table.first_value + _CONTENTS
@@ -77,7 +68,7 @@ class SessionStage(WindowStage):
         last = b.add(time, self._gap - 1)
         latest = self._latest.write_find(b, key, hashed, k.stop(self._latest.status))
         head = b.add(latest, self._latest.first_value * WORD)
-        b.store(head, 0, b.select(b.call(routines.is_live, latest), b.load(head), _NO_LINK))
+        b.store(head, 0, b.select(b.call(routines.is_live, latest), b.load(head), NO_LINK))
         link, session = self._write_walk(k, key, head, last)
 
         def touches(entry: Word) -> Value:
@@ -186,78 +177,11 @@ class SessionStage(WindowStage):
         function = contents.functions[0]
         return k.call(function.reduce if isinstance(contents, Reduced) else function.merge, *parts)
 
-    def make_room(self, status: int, retries: int) -> bool:
+    def make_room(self, status: int, retries: int, kernel: Kernel, rows: range) -> bool:
         if status == self._latest.status and (earliest := self.table.earliest()) != MIN_INT:
             fired = types.MAX_INT if earliest is None else earliest - 1
             compiled(routines.expire)(self._latest.address, self._latest.first_value, fired)
-        return super().make_room(status, retries)
-
-    # The interpreter's view of the state
-
-    def learn(self, held: Held) -> None:
-        keys, values = held.get(self.table, ([], []))
-        self.widen_for("key", (key for key, _ in keys))
-        types.type_of(
-            [
-                time
-                for (_, last), value in zip(keys, values, strict=True)
-                for time in (last, value[0])
-            ]
-        )
-        self.learn_contents(value[_CONTENTS] for value in values)
-
-    def write(self) -> None:
-        if any(window.end - window.start < self._gap for _, window, _ in self.open_windows(None)):
-            raise NotCompilable("has restored sessions with a shorter gap")
-        super().write()
-
-    def collect(self, most: int | None = None) -> Held:
-        windows = list(self.open_windows(most))
-        latest: dict[Any, int] = defaultdict(lambda: _NO_LINK, self._unlent)
-        previous = {}
-        for key, window, _ in sorted(windows, key=lambda each: each[1].end):
-            previous[key, window.end], latest[key] = latest[key], window.end - 1
-        keys = [(key, window.end - 1) for key, window, _ in windows]
-        values = [
-            (window.start, previous[key, window.end], stored) for key, window, stored in windows
-        ]
-        return {self.table: (keys, values), self._latest: (list(latest), list(latest.values()))}
-
-    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
-        if table is self.table:
-            pairs = zip(*entries, strict=True)
-            windows = [
-                (key, TimeWindow(start, last + 1), stored)
-                for (key, last), (start, _, stored) in pairs
-            ]
-            self.put_windows(target, windows)
-            lists = target.table(OPEN_WINDOWS_STATE).entries
-            for key, window, _ in windows:
-                insort(lists.setdefault(key, []), window, key=attrgetter("start"))
-
-    def state_names(self, table: TypedTable) -> Iterable[str]:
-        return [*super().state_names(table), OPEN_WINDOWS_STATE] if table is self.table else []
-
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterator[tuple[TypedTable, Any]]:
-        """The sessions that end before the record's time cannot change, so they stay."""
-        yield self._latest, key
-        entry = self._latest.find(key)
-        last = self._latest.read(entry)[1][0] if entry else _NO_LINK
-        later = []
-        while entry := self.table.find((key, last)):
-            if timestamp is not None and last + 1 < timestamp:
-                self._unlent = {key: last}
-                break
-            later.append((self.table, (key, last)))
-            last = words_at(entry)[self.table.first_value + _PREVIOUS]
-        yield from reversed(later)
-
-    def reclaim(self) -> None:
-        super().reclaim()
-        self._unlent = {}
-
-    def has_moved(self, table: TypedTable, entry: int, value: Any) -> bool:
-        return table is self.table and words_at(entry)[table.first_value + _START] != value[_START]
+        return super().make_room(status, retries, kernel, rows)
 
 
 def _spend(k: Kernel, entry: Word) -> None:

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Builder, Word
@@ -18,10 +18,8 @@ from headrace._engine.native.stages.slots import BySlot
 from headrace._engine.native.stages.table import Copy, Entries, TypedTable
 from headrace._engine.native.types import Type
 from headrace._engine.state.key_groups import groups_by_slot
-from headrace._engine.state.tables import Declaration, Frozen, HeapTables
-
-if TYPE_CHECKING:
-    from headrace._engine.native.stages.keyed import KeyedStage
+from headrace._engine.state.layouts import TableLayout, states_from
+from headrace._engine.state.tables import Frozen, Tables
 
 _SORT_SLICE = 1 << 17
 
@@ -30,41 +28,34 @@ class FrozenNative:
     """The copies, and then what the interpreter holds."""
 
     def __init__(
-        self,
-        stage: "KeyedStage",
-        copies: dict[TypedTable, Copy],
-        declarations: dict[str, Declaration],
-        interpreted: Frozen,
+        self, layouts: dict[TypedTable, TableLayout], tables: Tables, interpreted: Frozen
     ) -> None:
-        self._stage, self._context = stage, stage.operator.context
-        self._copies, self._declarations, self._interpreted = copies, declarations, interpreted
+        self._layouts, self._tables, self._interpreted = layouts, tables, interpreted
+        self._copies = {table: table.copy() for table in layouts}
 
     def blocks(self) -> Iterator[tuple[int, bytes] | None]:
         for table in list(self._copies):
             if not (copy := self._copies.pop(table)).count:
                 continue
-            starts = array("q", bytes(WORD * self._context.key_groups))
+            starts = array("q", bytes(WORD * self._tables.key_groups))
             by_group = copy._replace(entries=scattered(copy.count * table.stride))
             yield from _sort(copy, starts, by_group.entries)
             for group, (start, stop) in enumerate(pairwise([0, *starts])):
                 slices = by_group.slices(start, stop)
-                if self._stage.snapshots_in_parts:
+                if not self._layouts[table].needs_whole_keys:
                     yield from ((group, self._block(table, [each])) for each in slices)
                 elif start < stop:
                     yield group, self._block(table, slices)
         yield from self._interpreted.blocks()
 
     def _block(self, table: TypedTable, slices: Iterable[Entries]) -> bytes:
-        serializer = self._context.job.serializer
-        scratch = HeapTables(self._context.key_groups, serializer)
-        scratch.declarations = self._declarations
-        for entries in slices:
-            self._stage.put(scratch, table, entries)
-        pieces = []
-        for name, pane, entries_by_key in scratch.filled():
+        serializer, layout, parts = self._tables.serializer, self._layouts[table], list(slices)
+        entries = [key for keys, _ in parts for key in keys], [v for _, own in parts for v in own]
+        has_windows, pieces = layout.namespace in ("window", "session"), []
+        for (name, pane), entries_by_key in states_from(layout, entries).items():
             pickler = serializer.pickler(buffer := io.BytesIO())
             # These objects share nothing, so only a class would be worth remembering.
-            pickler.fast = not self._stage.puts_windows and _is_plain(table.key, table.value)
+            pickler.fast = not has_windows and _is_plain(table.key, table.value)
             pickler.dump((list(entries_by_key), list(entries_by_key.values())))
             pieces.append((name, pane, buffer.getvalue()))
         return serializer.dumps(pieces)

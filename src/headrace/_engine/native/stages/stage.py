@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from headrace._engine.checkpoint.writing import OperatorSnapshot
-from headrace._engine.core.elements import Batch, OperatorEvent
+from headrace._engine.core.elements import Batch
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.native.backend.ir import Builder
@@ -50,8 +49,6 @@ class Stage:
     has_tags = False
     uses_frame = True
     has_state = False
-    lends = False
-    """Whether an interpreted call may leave anything to `reclaim`."""
 
     def __init__(self, setting: Setting) -> None:
         self.inputs, self.streams, self.declared = setting.inputs, setting.streams, setting.declared
@@ -76,6 +73,11 @@ class Stage:
             for site, count in zip(kernel.sites, kernel.side_exits, strict=True):
                 counts[site] += count
         return +counts
+
+    @property
+    def conversion_cost(self) -> int:
+        """What converting state for its interpreted calls has cost so far, in side exits."""
+        return 0
 
     # Compiling
 
@@ -157,7 +159,7 @@ class Stage:
             if status == NO_ROOM and retries > 1:
                 return at
             yield from self.drain()
-            if status != NO_ROOM and not self.make_room(status, retries):
+            if status != NO_ROOM and not self.make_room(status, retries, kernel, range(at, end)):
                 return at
             yield
 
@@ -167,7 +169,7 @@ class Stage:
     def conclude(self) -> None:
         """Take from the frame what the kernel has left there."""
 
-    def make_room(self, status: int, retries: int) -> bool:
+    def make_room(self, status: int, retries: int, kernel: Kernel, rows: range) -> bool:
         raise NotImplementedError
 
     def drain(self) -> Work:
@@ -189,8 +191,7 @@ class Stage:
             yield from self.drain()
         began = time.perf_counter()
         yield from call
-        if self.lends:
-            self.reclaim()
+        self.write_back()
         self.check()  # the effect analysis does not see every way in which a constant can change
         self.interpreted += 1
         self.side_exit_seconds += time.perf_counter() - began
@@ -200,17 +201,14 @@ class Stage:
 
     # For stages with state
 
-    def lend(self, key: Any, timestamp: int | None) -> None:
-        """Give the interpreter the state that one call may use, until `reclaim`."""
-
-    def reclaim(self) -> None:
-        pass
+    def write_back(self) -> None:
+        """The interpreter has had a turn with the operator."""
 
     def deoptimise(self, reason: str) -> None:
         self.deoptimised = self.deoptimised or reason
 
-    def before_event(self, event: OperatorEvent) -> Work:
-        """Do what the operator would, if it had its state. It gets the event afterwards."""
+    def on_watermark(self) -> Work:
+        """The operator's watermark has risen. The operator fires next what the stage leaves."""
         return iter(())
 
     def due_at(self) -> float:
@@ -218,6 +216,3 @@ class Stage:
 
     def on_due(self) -> Work:
         return iter(())
-
-    def add_state(self, snapshot: OperatorSnapshot) -> None:
-        pass

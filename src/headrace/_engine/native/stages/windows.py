@@ -5,13 +5,10 @@ The interpreter fires windows that may fire again, and those whose function does
 """
 
 import math
-from collections.abc import Iterable
-from functools import partial
-from itertools import islice
 from typing import Any
 
 from headrace._engine.core import window_functions
-from headrace._engine.core.clock import Clock
+from headrace._engine.core.stored_names import EVENT_TIMERS, PROCESSING_TIMERS, WINDOW_CONTENTS
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.compiler import arithmetic, iteration
@@ -20,74 +17,65 @@ from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.stages.cells import appended
 from headrace._engine.native.stages.kernel import NOW, WATERMARK, Kernel, Record
-from headrace._engine.native.stages.keyed import FAR, Held, KeyedStage
-from headrace._engine.native.stages.lending import LendingAccount
+from headrace._engine.native.stages.keyed import FAR, KeyedStage
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
-from headrace._engine.native.stages.table import Entries, TypedTable
+from headrace._engine.native.store.fields import KEY, value_name
 from headrace._engine.native.types import INT, Type
 from headrace._engine.operators.chain import Link
-from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
-from headrace._engine.operators.window_contents import CONTENTS_STATE, Aggregated, AllRecords
-from headrace._engine.state.paged_list import TwoEndedList
-from headrace._engine.state.tables import Tables
+from headrace._engine.operators.window_contents import Aggregated, AllRecords
+from headrace._engine.state.layouts import Field, TableLayout
 from headrace._engine.windows.window import TimeWindow
 
 _MAX_WINDOWS_PER_RECORD = 1 << 14
+CONTENTS = value_name(WINDOW_CONTENTS)
 _WINDOW = types.parts_of(TimeWindow(0, 0))[0]  # type: ignore[index]
 
 
-class _StillClock(Clock):
-    """During an interpreted call, so that it picks the windows that it has been lent."""
-
-    def __init__(self, now_ms: int) -> None:
-        self._now_ms = now_ms
-
-    def now_ms(self) -> int:
-        return self._now_ms
-
-
 class WindowStage(KeyedStage):
-    """The interpreter's side is the general operator's: entries and timers by key and window."""
+    """A subclass gives the layout of the table."""
 
     windows: Any
-    puts_windows = True
 
     def __init__(self, setting: Setting, link: Link, known: dict[str, Type]) -> None:
         super().__init__(setting, link, known)
         self.windows = link.operator
         self.assigner = self.windows.assigner
         self.in_event_time: bool = self.assigner.is_event_time()
-        self.table = self.new_table(True)
-        self._clock = self.operator.clock
-        self._timers_state = EVENT_TIMERS if self.in_event_time else PROCESSING_TIMERS
         self._keeps_all = isinstance(self.windows.contents, AllRecords)
+        contents = Field(WINDOW_CONTENTS, "list" if self._keeps_all else "value")
+        timers = EVENT_TIMERS if self.in_event_time else PROCESSING_TIMERS
+        self.table = self.new_table(self.layout(contents, timers))
         if not 0 <= self.windows.lateness_ms < FAR:
             raise NotCompilable("allows records to be very late")
+
+    def layout(self, contents: Field, timers: str) -> TableLayout:
+        raise NotImplementedError
+
+    def restored_lengths(self) -> set[int]:
+        """Those of the windows that are open now, which another assigner may have made."""
+        assert self.store
+        windows = self.store.windows(self.table, self.operator.watermark)
+        return {window.end - window.start for window in windows}
 
     # Contents
 
     @property
     def contents_type(self) -> Type:
         return (
-            types.list_of(self.type_named("contents"))
+            types.list_of(self.type_named(CONTENTS))
             if self._keeps_all
-            else self.type_named("contents")
-        )
-
-    def learn_contents(self, contents: Iterable[Any]) -> None:
-        self.widen_for(
-            "contents", (v for each in contents for v in each) if self._keeps_all else contents
+            else self.type_named(CONTENTS)
         )
 
     def added(self, k: Kernel, stored: list[Word] | Value | None, value: Value) -> Value:
         """The contents after one more record. `stored` is None for an empty window."""
         if self._keeps_all:
             assert not isinstance(stored, Value)
-            words = appended(self, k, self.table, "contents", stored or [0, 0, 0], value)
+            words = appended(self, k, self.table, CONTENTS, stored or [0, 0, 0], value)
             return Items(types.TUPLE, tuple(Scalar(INT, (word,)) for word in words))
         if isinstance(stored, list):
-            stored = k.c.unflatten(self.type_named("contents"), iter(stored), [])
+            stored = k.c.unflatten(self.type_named(CONTENTS), iter(stored), [])
         function = self.windows.contents.functions[0]
         if isinstance(self.windows.contents, Aggregated):
             return k.call(function.add, value, stored or k.call(function.create_accumulator))
@@ -96,7 +84,7 @@ class WindowStage(KeyedStage):
     def contents_words(self, k: Kernel, contents: Value) -> list[Word]:
         if self._keeps_all:
             return k.c.flatten(contents, types.tuple_of(INT, INT, INT))
-        return self.kept(k, self.table, "contents", contents)
+        return self.kept(k, self.table, CONTENTS, contents)
 
     def time_of(self, k: Kernel, record: Record) -> Word:
         return self.event_time_of(k, record) if self.in_event_time else k.frame_word(NOW)
@@ -136,7 +124,7 @@ class WindowStage(KeyedStage):
         bounds = {"start": start, "end": b.add(last, 1)}
         window = c.a_struct(_WINDOW, (Scalar(INT, (bounds[name],)) for name in _WINDOW.names or ()))
         c.flatten_into_memory(window, c.type_of(window))
-        key, context = c.unflatten(self.type_named("key"), iter(key_words), []), self.windows.caller
+        key, context = c.unflatten(self.type_named(KEY), iter(key_words), []), self.windows.caller
         c.engine[id(context)] = {
             "window": lambda: window,
             "current_watermark": lambda: Scalar(INT, (k.frame_word(WATERMARK),)),
@@ -155,74 +143,24 @@ class WindowStage(KeyedStage):
         b.call(routines.spend, entry)
 
     def _fire(self, time: int) -> Work:
-        """What is left, the operator fires next."""
-        if self.kernels["fire"].finishes and self.table.first_due(time):
-            yield from self.run(self.kernels["fire"], 0, time)
+        """What the kernel leaves, the operator fires next."""
+        assert self.store
+        limit = self.fire_limit(self.table, time)
+        if self.kernels["fire"].finishes and self.table.first_due(limit):
+            yield from self.run(self.kernels["fire"], 0, limit)
         yield from self.drain()
+        self.store.hand_over(self.table, time)
 
-    def _hand_over(self, time: int) -> None:
-        has_any = False
-        for entries in self.table.take_due(time):
-            self.put(self.operator.tables, self.table, entries)
-            has_any = True
-        if has_any:
-            self.reindex()
-
-    def on_watermark(self, watermark: int) -> Work:
+    def fire_event_time(self, watermark: int) -> Work:
         if self.in_event_time:
-            before, self.operator.watermark = self.operator.watermark, watermark
             yield from self._fire(watermark)
-            self.operator.watermark = before
-            self._hand_over(watermark)
 
     def due_at(self) -> float:
         return math.inf if self.in_event_time else self.due_at_for(self.table)
 
     def on_due(self) -> Work:
         if self.due_at() <= self.operator.clock.monotonic() and self.check():
-            time = self.operator.clock.now_ms() - 1
-            yield from self._fire(time)
-            self._hand_over(time)
-
-    # The interpreter's view of the state
-
-    def lend(self, key: Any, timestamp: int | None) -> None:
-        if not self.in_event_time and not self.deoptimised:
-            timestamp = self._clock.now_ms()
-            self.operator.clock = _StillClock(timestamp)
-        super().lend(key, timestamp)
-
-    def reclaim(self) -> None:
-        self.operator.clock = self._clock
-        super().reclaim()
-
-    def open_windows(self, most: int | None) -> Iterable[tuple[Any, TimeWindow, Any]]:
-        """The interpreter's, with their keys and contents, in the order of their timers."""
-        contents = self.operator.tables.table(CONTENTS_STATE).entries
-        for key, _, window in islice(self.operator.tables.table(self._timers_state).entries, most):
-            stored = contents[key, window]
-            yield key, window, stored.copy() if type(stored) is TwoEndedList else stored
-
-    def forget(self) -> None:
-        for name in self.state_names(self.table):
-            self.operator.tables.table(name).entries.clear()
-        self.reindex()
-
-    def put_windows(self, target: Tables, windows: Iterable[tuple[Any, TimeWindow, Any]]) -> None:
-        contents, timers = (
-            target.table(name).entries for name in (CONTENTS_STATE, self._timers_state)
-        )
-        for key, window, stored in windows:
-            contents[key, window] = stored
-            timers[key, window.end - 1, window] = None
-
-    def reindex(self) -> None:
-        (
-            self.windows.event_timers if self.in_event_time else self.windows.processing_timers
-        ).rebuild()
-
-    def state_names(self, table: TypedTable) -> Iterable[str]:
-        return CONTENTS_STATE, self._timers_state
+            yield from self._fire(self.operator.clock.now_ms() - 1)
 
 
 class AlignedStage(WindowStage):
@@ -234,10 +172,11 @@ class AlignedStage(WindowStage):
             or self.assigner.size + self.assigner.slide > FAR // 4
         ):
             raise NotCompilable("has very many windows, or very long ones")
-        self.lending = LendingAccount(self._most)
+        if self.restored_lengths() - {self.assigner.size}:
+            raise NotCompilable("has restored windows of another size")
 
-    def lay_out(self) -> None:
-        self.table.lay_out(self.type_named("key"), self.contents_type)
+    def layout(self, contents: Field, timers: str) -> TableLayout:
+        return TableLayout("window", (contents,), timers, self.assigner.size)
 
     def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
         b, size, slide = k.b, self.assigner.size, self.assigner.slide
@@ -315,68 +254,9 @@ class AlignedStage(WindowStage):
             self._write_closed(k, record, b.sub(key[-1], b.mul(b.get(count), slide)), b.get(count))
         c.repeat(b.get(count), store)
 
-    def learn(self, held: Held) -> None:
-        for keys, contents in held.values():
-            self.widen_for("key", (key for key, _ in keys))
-            types.type_of([last for _, last in keys])
-            self.learn_contents(contents)
-
-    def collect(self, most: int | None = None) -> Held:
-        keys, values = [], []
-        for key, window, stored in self.open_windows(most):
-            keys.append((key, window.end - 1))
-            values.append(stored)
-        return {self.table: (keys, values)}
-
-    def write(self) -> None:
-        if any(
-            window.end - window.start != self.assigner.size
-            for _, window, _ in self.open_windows(None)
-        ):
-            raise NotCompilable("has restored windows of another size")
-        super().write()
-
-    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
-        size, pairs = self.assigner.size, zip(*entries, strict=True)
-        self.put_windows(
-            target, ((key, TimeWindow(last + 1 - size, last + 1), v) for (key, last), v in pairs)
-        )
-
-    def borrowed(self, key: Any, timestamp: int | None) -> Iterable[tuple[TypedTable, Any]]:
-        starts = (
-            self.assigner.starts(timestamp)
-            if (timestamp and timestamp > -FAR) or timestamp == 0
-            else ()
-        )
-        return [(self.table, (key, start + self.assigner.size - 1)) for start in starts]
-
 
 class PaneStage(AlignedStage):
     """In event time the interpreter keeps a table for each window, and no timers."""
 
-    puts_windows = False
-
-    def open_windows(self, most: int | None) -> Iterable[tuple[Any, TimeWindow, Any]]:
-        for window in self.windows.unfired_windows()[:most]:
-            for key, stored in islice(
-                self.operator.tables.table(CONTENTS_STATE, window).entries.items(), most
-            ):
-                yield key, window, stored
-
-    def forget(self) -> None:
-        self.windows.drop_unfired()
-
-    def put(self, target: Tables, table: TypedTable, entries: Entries) -> None:
-        size, panes = self.assigner.size, dict[int, dict[Any, Any]]()
-        is_own = target is self.operator.tables
-        pane_for = self.windows.pane_for if is_own else partial(target.table, CONTENTS_STATE)
-        for (key, last), stored in zip(*entries, strict=True):
-            if (pane := panes.get(last)) is None:
-                pane = panes[last] = pane_for(TimeWindow(last + 1 - size, last + 1)).entries
-            pane[key] = stored
-
-    def reindex(self) -> None:
-        """The operator has noted each pane as `put` made it."""
-
-    def state_names(self, table: TypedTable) -> Iterable[str]:
-        return [CONTENTS_STATE]
+    def layout(self, contents: Field, timers: str) -> TableLayout:
+        return TableLayout("pane", (contents,), window_ms=self.assigner.size)
