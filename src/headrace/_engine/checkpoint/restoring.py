@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from headrace._engine.checkpoint.metadata import OperatorState, SubtaskState
+from headrace._engine.checkpoint.moved_keys import restore_moved_keys
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.core.arguments import describe
 from headrace._engine.core.clock import MIN_TIMESTAMP
@@ -93,6 +94,9 @@ class Restore:
     def load_keyed_state(self, tables: Tables, disk_tables: Callable[[], "DiskTables"]) -> None:
         for subtask in self.state.subtasks:
             tables.declarations.update(subtask.keyed_states)
+        is_old = any(each.format == 3 for each in self.state.subtasks)
+        if is_old and restore_moved_keys(self, tables, disk_tables):
+            return
         owners = list(self._former_owners())
         if any(subtask.database for subtask, _ in owners):
             from headrace._engine.checkpoint.database_files import restore_databases

@@ -76,6 +76,7 @@ class SnapshotWriter:
         in_background: Callable[[Callable[[], None]], None],
         done: Callable[[TaskPart | OSError | OversizedError], None],
         limits: SizeLimits | None = None,
+        is_incremental: bool = False,
     ) -> None:
         self._snapshots = snapshots
         self._part = TaskPart(subtask, {each.operator_id: each.state for each in snapshots})

@@ -209,6 +209,14 @@ def take_due(table: int, time: int, out: int, most: int) -> int:
     return most
 
 
+def last_live(table: int) -> int:
+    """The number of the newest live entry, or 0."""
+    number = load(table, USED)
+    while number and not is_live(entry_at(table, number)):
+        number -= 1
+    return number
+
+
 def copy_live(entries: int, count: int, stride: int, out: int) -> int:
     """Returns how many there are. Neighbours go together, since most tables have no dead."""
     at, end, first = entries, entries + count * stride, out

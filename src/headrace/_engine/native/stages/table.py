@@ -256,6 +256,9 @@ class TypedTable(TableMemory):
         words = words_at(entry)
         words[MARK] = words[MARK] & ~3 | tables.SPENT if self.is_timed else tables.EMPTY
 
+    def has_entries(self) -> bool:
+        return bool(compiled(tables.last_live)(self.address))
+
     def first_due(self, time: int = MAX_INT) -> int:
         entry: int = compiled(tables.first_due)(self.address, time)
         return entry
