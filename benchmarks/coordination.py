@@ -85,6 +85,10 @@ class Workers:
             message = Acknowledge(barrier.checkpoint_id, (chain, subtask), part)
             self.reports.append(pickle.dumps(message))
 
+    def submit(self, lane, work):
+        """The deletion of the last checkpoint, which a real supervisor leaves to another thread."""
+        work()
+
     def stuck(self):
         return []
 
@@ -96,7 +100,9 @@ def measure(sample, count):
     with tempfile.TemporaryDirectory() as folder:
         env, workers = build(folder, count), Workers(sample)
         plan, serializer = plan_job("simulated", env._nodes, env._settings)
-        supervisor = Supervisor(plan, serializer, workers, Clock(), random.Random(), Submission())
+        supervisor = Supervisor(
+            plan, serializer, workers, workers, Clock(), random.Random(), Submission()
+        )
 
         def work_off():
             began = time.perf_counter()

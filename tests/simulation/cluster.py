@@ -2,10 +2,12 @@
 
 import pickle
 import random
+from collections import deque
 from functools import partial
 
 from headrace._engine.checkpoint.store import Submission
 from headrace._engine.protocol.messages import Complete, Failure, Shutdown
+from headrace._engine.supervisor.background import Lane
 from headrace._engine.supervisor.supervisor import Supervisor
 from headrace._engine.worker.worker import Worker
 from simulation.world import Alarm, Pipe, Process
@@ -64,7 +66,7 @@ class _Host:
 
 
 class Owner:
-    """Also the supervisor's executor. `faults` chooses delays, lost messages and tiers."""
+    """Also the supervisor's executor and lanes. `faults` chooses delays, losses and tiers."""
 
     def __init__(self, name, world, faults, on_report):
         self.world = world
@@ -74,6 +76,7 @@ class Owner:
         self.hosts = []
         self._on_report = on_report
         self._alarm = Alarm(world, self.process, self._tick)
+        self._lanes = {lane: (Pipe(world, self.process, faults.delay), deque()) for lane in Lane}
 
     @property
     def processes(self):
@@ -85,7 +88,9 @@ class Owner:
 
     def open(self, job):
         rng = random.Random(self.world.rng.random())
-        self.supervisor = Supervisor(job.plan, job.serializer, self, self.world, rng, Submission())
+        self.supervisor = Supervisor(
+            job.plan, job.serializer, self, self, self.world, rng, Submission()
+        )
         self._alarm.set(self.world.now)
 
     def request(self, request):
@@ -116,6 +121,23 @@ class Owner:
         if not (isinstance(message, Complete) and not message.is_last and self.faults.loses()):
             host = self.hosts[worker]
             host.mail.send(partial(host.worker.post, message))
+
+    def submit(self, lane, work):
+        pipe, waiting = self._lanes[lane]
+        waiting.append(work)
+        pipe.send(partial(self._work_on, waiting))
+
+    def wait_for(self, lane):
+        waiting = self._lanes[lane][1]
+        while waiting:
+            self._work_on(waiting)
+
+    def _work_on(self, waiting):
+        if waiting:
+            done = waiting.popleft()()
+            self.world.at(
+                self.world.now + self.faults.delay(), self.process, partial(self.handle, done)
+            )
 
     def stuck(self):
         return []

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from typing import Any
 from urllib.parse import quote, unquote_plus
 from zlib import crc32
@@ -21,7 +23,7 @@ from headrace._engine.process.scripts import ScriptIdentity
 from headrace._engine.storage.remote import start_daemon
 from headrace._engine.storage.uris import storage_for
 
-_CHECKPOINT_FOLDER = re.compile(r"chk-\d+-(?P<owner>\d+)-\d+")
+_CHECKPOINT_FOLDER = re.compile(r"chk-(?P<id>\d+)-(?P<owner>\d+)-\d+")
 _LOCK_PATIENCE_SECONDS = 0.3
 _STANDBY_POLL_SECONDS = 0.2
 FRESH_ADVICE = "run with --fresh (execution.state-recovery.fresh: true)"
@@ -100,8 +102,11 @@ class CheckpointStore:
     def folder_for(self, checkpoint_id: int, attempt: int) -> str | None:
         return None
 
+    def write(self, checkpoint: Checkpoint) -> None:
+        """Write the metadata, and the files that workers have sent. Any thread may call this."""
+
     def add(self, checkpoint: Checkpoint, in_progress: Collection[str | None]) -> None:
-        """Record a checkpoint as complete. If this raises OSError, it may yet be in the log."""
+        """Log a written checkpoint as complete. After an OSError it may yet be in the log."""
         self.latest = checkpoint
 
     def discard(self, folder: str | None) -> None:
@@ -132,10 +137,18 @@ def job_folder(directory: str, job_name: str) -> str:
 
 
 class FolderStore(CheckpointStore):
-    """The job's folder is all its memory. Nothing is deleted unless an entry was just logged."""
+    """The job's folder is all its memory.
 
-    def __init__(self, folder: str, retained: int) -> None:
+    Deletions go to `later`, which may run them on another thread. What they delete was settled
+    when an entry was logged, so it does not matter how long they wait.
+    """
+
+    def __init__(
+        self, folder: str, retained: int, later: Callable[[Callable[[], None]], None] = call
+    ) -> None:
         super().__init__()
+        self._later = later
+        self._sweeps_asked = 0
         self.folder = self._folder = folder
         self._retained = retained
         self._storage = storage_for(folder)
@@ -308,13 +321,12 @@ class FolderStore(CheckpointStore):
     def folder_for(self, checkpoint_id: int, attempt: int) -> str:
         return f"{self._folder}/chk-{checkpoint_id}-{self.entry.owner}-{attempt}"
 
+    def write(self, checkpoint: Checkpoint) -> None:
+        assert checkpoint.folder
+        checkpoint.copy_to(checkpoint.folder)
+
     def add(self, checkpoint: Checkpoint, in_progress: Collection[str | None]) -> None:
         assert checkpoint.folder
-        try:
-            checkpoint.copy_to(checkpoint.folder)
-        except OSError:
-            self.discard(checkpoint.folder)
-            raise
         names = [*self.entry.checkpoints, checkpoint.folder.rpartition("/")[2]]
         self._append(
             replace(
@@ -324,13 +336,17 @@ class FolderStore(CheckpointStore):
             )
         )
         self.latest = checkpoint
-        self._shared.note(checkpoint.folder, checkpoint.metadata)
-        self._sweep(spared=in_progress)
+        self._later(partial(self._shared.note, checkpoint.folder, checkpoint.metadata))
+        self._sweep_later(spared=in_progress)
 
     def discard(self, folder: str | None) -> None:
+        if folder:
+            self._later(partial(self._delete, folder))
+
+    def _delete(self, folder: str) -> None:
         with suppress(OSError):  # a later sweep tries again
             # The new owner may have resumed from the very entry that was ours to confirm.
-            if folder and not self._is_fenced:
+            if not self._is_fenced:
                 self._storage.delete(folder)
 
     def confirm(self) -> None:
@@ -342,7 +358,7 @@ class FolderStore(CheckpointStore):
     def end_run(self, ending: str) -> None:
         self._append(replace(self.entry, checkpoints=[], ending=ending))
         self.latest = None
-        self._sweep(spared=())
+        self._sweep_later(spared=())
 
     def close(self) -> None:
         self._is_closed = True
@@ -362,8 +378,15 @@ class FolderStore(CheckpointStore):
         names = (entry.name for entry in self._storage.list(self._folder))
         return [match for name in names if (match := _CHECKPOINT_FOLDER.fullmatch(name))]
 
-    def _sweep(self, spared: Collection[str | None]) -> None:
-        entry = self.entry
+    def _sweep_later(self, spared: Collection[str | None]) -> None:
+        self._sweeps_asked += 1
+        self._later(partial(self._sweep, self._sweeps_asked, self.entry, spared))
+
+    def _sweep(self, number: int, entry: LogEntry, spared: Collection[str | None]) -> None:
+        """Delete what the entry has made needless. Newer checkpoints may have begun since."""
+        if number < self._sweeps_asked:  # a later sweep is waiting, and does this one's work too
+            return
+        last_id = math.inf if entry.ending else entry.last_checkpoint_id
         kept = [f"{self._folder}/{name}" for name in entry.checkpoints]
         if entry.origin and entry.origin.rpartition("/")[0] == self._folder:
             kept.append(entry.origin)
@@ -371,8 +394,8 @@ class FolderStore(CheckpointStore):
             names = [each.name for each in self._storage.list(self._folder)]
             for match in filter(None, map(_CHECKPOINT_FOLDER.fullmatch, names)):
                 folder = f"{self._folder}/{match[0]}"
-                if folder not in (*kept, *spared) and int(match["owner"]) <= entry.owner:
-                    self.discard(folder)
+                is_settled = (int(match["owner"]), int(match["id"])) <= (entry.owner, last_id)
+                if is_settled and folder not in (*kept, *spared):
+                    self._delete(folder)
             if SHARED_FOLDER in names:
-                last_id = math.inf if entry.ending else entry.last_checkpoint_id
                 self._shared.sweep(kept, entry.owner, last_id)

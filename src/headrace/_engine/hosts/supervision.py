@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from headrace._engine.checkpoint.store import Submission
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.log import log
+from headrace._engine.hosts.lanes import ThreadLanes
 from headrace._engine.monitor.control import Answer
 from headrace._engine.operators.client_sinks import Collected
 from headrace._engine.plan.job_plan import JobPlan
@@ -77,6 +78,7 @@ class Supervision:
         self._executor = make_executor(self._report)
         self._capacity = capacity
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._lanes = ThreadLanes(self._events.put)
         self._requests_lock = threading.RLock()  # a signal's handler makes requests too
         self._takes_requests = True
         self._has_started = False
@@ -87,6 +89,7 @@ class Supervision:
             self._plan,
             self._serializer,
             self._executor,
+            self._lanes,
             Clock(),
             random.SystemRandom(),
             self._submission,
@@ -153,6 +156,7 @@ class Supervision:
             self._executor.stop(0)
             supervisor.store.close()
             outcome = Outcome(Ending.FAILED, error)
+        self._lanes.close()
         with self._requests_lock:
             self._takes_requests = False
         while not self._events.empty():

@@ -1,8 +1,11 @@
 """Carries out the scheduler's decisions for one attempt, with workers and storage."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 from headrace._engine.checkpoint.metadata import Metadata, OperatorState
@@ -34,7 +37,9 @@ from headrace._engine.protocol.messages import (
 )
 from headrace._engine.protocol.requests import SavepointRequest
 from headrace._engine.state.backends import sends_snapshots
+from headrace._engine.supervisor.background import Lane, Lanes, in_background
 from headrace._engine.supervisor.history import History
+from headrace._engine.supervisor.savepoints import export
 
 _RETRY_SECONDS = 0.5
 _STUCK_WARNING_SECONDS = 5
@@ -62,6 +67,7 @@ class Checkpointing:
         next_id: int,
         store: CheckpointStore,
         executor: Executor,
+        lanes: Lanes,
         clock: Clock,
         fail: Callable[[Failure], None],
         history: History,
@@ -78,10 +84,13 @@ class Checkpointing:
         self._attempt = attempt
         self._store = store
         self._executor = executor
+        self._lanes = lanes
         self._clock = clock
         self._fail = fail
         self._history = history
         self._savepoints: dict[int, SavepointRequest] = {}
+        self._copies: dict[int, threading.Event] = {}
+        """The checkpoints that are being copied to savepoints, each with a flag to abandon that."""
         self._timestamps: dict[int, int] = {}
         self._transient: set[int] = set()
         self._uncommitted: dict[Commit, set[int]] = {}
@@ -90,6 +99,10 @@ class Checkpointing:
         self._is_draining = False
         self._retry_at = self._next_stuck_check = 0.0
         self._warned_of: set[int] = set()
+
+    @property
+    def is_copying(self) -> bool:
+        return bool(self._copies)
 
     def tick(self, requests: deque[SavepointRequest], running: set[TaskId], leave: bool) -> float:
         """Start and expire checkpoints, and return when to be called again at the latest."""
@@ -157,28 +170,82 @@ class Checkpointing:
         pending = self.scheduler.acknowledge(message.checkpoint_id, message.task, message.part)
         if pending is None:
             return
-        checkpoint_id, purpose = pending.checkpoint_id, pending.purpose
-        checkpoint = self._assemble(pending)
-        request = self.stop if purpose is Purpose.STOP else self._savepoints.get(checkpoint_id)
-        try:
-            savepoint = self._export(checkpoint, request) if request else None
-        except (OSError, DamagedFileError) as error:  # a new owner may have swept its files
-            self._give_up(checkpoint_id, str(error))
-            return
-        if purpose is Purpose.SAVEPOINT:
+        checkpoint_id, checkpoint = pending.checkpoint_id, self._assemble(pending)
+        pending.started = math.inf  # the timeout is for the workers' part
+        if pending.purpose is Purpose.SAVEPOINT:
+            # Checkpoints go on during the copy.
             self.scheduler.complete(checkpoint_id, self._clock.monotonic())
-            self._store.discard(checkpoint.folder)
-            self._history.on_complete(checkpoint_id, savepoint)
-            self._savepoints.pop(checkpoint_id).result.set_result(savepoint or "")
+            self._export(pending, checkpoint, self._savepoints[checkpoint_id])
+        elif pending.purpose is Purpose.STOP and self.stop:
+            self._export(pending, checkpoint, self.stop)
+        else:
+            self._save(pending, checkpoint, None)
+
+    def _export(self, pending: Pending, checkpoint: Checkpoint, request: SavepointRequest) -> None:
+        checkpoint_id, attempt = pending.checkpoint_id, self._attempt
+        folder = f"{request.directory}/savepoint-{attempt.run_id}-{attempt.owner}-{checkpoint_id}"
+        is_abandoned = self._copies[checkpoint_id] = threading.Event()
+        copy = partial(export, checkpoint, folder, is_abandoned)
+        then = partial(self._on_exported, pending, checkpoint, folder)
+        in_background(self._lanes, Lane.SAVEPOINTS, copy, then)
+
+    def _on_exported(
+        self, pending: Pending, checkpoint: Checkpoint, savepoint: str, copy: Future[None]
+    ) -> None:
+        checkpoint_id = pending.checkpoint_id
+        if not self._copies.pop(checkpoint_id, None):
             return
+        try:
+            copy.result()
+        except (OSError, DamagedFileError) as error:  # a new owner may have swept its files
+            self.scheduler.pending.pop(checkpoint_id, None)
+            self._drop([Aborted(pending, str(error))])
+            return
+        if pending.purpose is Purpose.STOP:
+            self._save(pending, checkpoint, savepoint)
+            return
+        self._store.discard(checkpoint.folder)
+        self._history.on_complete(checkpoint_id, savepoint)
+        self._savepoints.pop(checkpoint_id).result.set_result(savepoint)
+
+    def _abandon_copy(self, checkpoint_id: int) -> None:
+        if is_abandoned := self._copies.pop(checkpoint_id, None):
+            is_abandoned.set()
+
+    def _in_progress(self) -> list[int]:
+        return sorted({*self.scheduler.pending, *self._copies})
+
+    def _save(self, pending: Pending, checkpoint: Checkpoint, savepoint: str | None) -> None:
+        """Workers have written their own files, unless they sent their snapshots here."""
+        write = partial(self._store.write, checkpoint)
+        complete = partial(self._complete, pending, checkpoint, savepoint)
+        if checkpoint.held and checkpoint.folder:
+            in_background(self._lanes, Lane.CHECKPOINTS, write, lambda done: complete(done.result))
+        else:
+            complete(write)
+
+    def _complete(
+        self,
+        pending: Pending,
+        checkpoint: Checkpoint,
+        savepoint: str | None,
+        write: Callable[[], None],
+    ) -> None:
+        checkpoint_id, purpose = pending.checkpoint_id, pending.purpose
+        if checkpoint_id not in self.scheduler.pending:  # it was given up while it was written
+            self._store.discard(checkpoint.folder)
+            return
+        is_written = False
         try:
             if checkpoint_id in self._transient:
                 self._transient.remove(checkpoint_id)
             else:
-                self._store.add(checkpoint, [*map(self._folder, self.scheduler.pending)])
+                write()
+                is_written = True
+                self._store.add(checkpoint, [*map(self._folder, self._in_progress())])
         except OSError as error:
-            # The log may name it all the same, so its files stay.
-            self._give_up(checkpoint_id, str(error), keep_files=True)
+            # Once they are written, the log may name the files all the same, so they stay.
+            self._give_up(checkpoint_id, str(error), keep_files=is_written)
             return
         self._history.on_complete(checkpoint_id, savepoint or checkpoint.folder)
         self._drop(self.scheduler.complete(checkpoint_id, self._clock.monotonic()))
@@ -205,9 +272,11 @@ class Checkpointing:
 
     def abandon(self, reason: str) -> None:
         """The attempt is over: remove what is unfinished, and tell those who wait."""
-        for checkpoint_id in self.scheduler.pending:
+        for checkpoint_id in self._in_progress():
             self._history.on_abort(checkpoint_id, reason, is_cut_short=True)
+            self._abandon_copy(checkpoint_id)
             self._store.discard(self._folder(checkpoint_id))
+        self.scheduler.pending.clear()
         for request in filter(None, [*self._savepoints.values(), self.stop]):
             if not request.result.done():
                 request.result.set_exception(CheckpointError(f"no savepoint was taken: {reason}"))
@@ -235,12 +304,6 @@ class Checkpointing:
         held = {name: data for part in parts for name, data in part.held.items()}
         return Checkpoint(metadata, self._folder(pending.checkpoint_id), held)
 
-    def _export(self, checkpoint: Checkpoint, request: SavepointRequest) -> str:
-        attempt = self._attempt
-        name = f"savepoint-{attempt.run_id}-{attempt.owner}-{checkpoint.metadata.checkpoint_id}"
-        checkpoint.copy_to(f"{request.directory}/{name}")
-        return f"{request.directory}/{name}"
-
     def _give_up(self, checkpoint_id: int, reason: str | None, keep_files: bool = False) -> None:
         self._drop(self.scheduler.fail(checkpoint_id, reason, self._clock.monotonic()), keep_files)
 
@@ -251,6 +314,7 @@ class Checkpointing:
             checkpoint_id, purpose = aborted.pending.checkpoint_id, aborted.pending.purpose
             self._timestamps.pop(checkpoint_id, None)
             self._transient.discard(checkpoint_id)
+            self._abandon_copy(checkpoint_id)
             self._history.on_abort(checkpoint_id, aborted.reason)
             self._broadcast(Abort(checkpoint_id))
             if not keep_files:
@@ -294,7 +358,8 @@ class Checkpointing:
         patience = self._plan.settings[options.STOP_TIMEOUT] / 1000
         if stuck and stuck.seconds >= patience and self.stop and self._is_draining:
             self._fail(Failure(f"the job cannot be drained, since {stuck.description}"))
-        for pending in list(self.scheduler.pending.values()) if stuck else ():
+        awaited = [each for each in self.scheduler.pending.values() if each.waiting_for]
+        for pending in awaited if stuck else ():
             assert stuck
             if pending.purpose is Purpose.STOP and self.stop and stuck.seconds >= patience:
                 self._give_up(pending.checkpoint_id, stuck.description)

@@ -1,6 +1,7 @@
 """Everything that happens before a record is read: ownership, the checkpoint, input and output."""
 
 import random
+from collections.abc import Callable
 
 from headrace._engine.checkpoint.metadata import METADATA_FILE
 from headrace._engine.checkpoint.reading import Checkpoint
@@ -28,7 +29,10 @@ from headrace._engine.supervisor.split_assignment import Assignment, SplitAssign
 class Starter:
     """Opens the job's store, and makes the deployments of each attempt."""
 
-    def __init__(self, plan: JobPlan, serializer: Serializer) -> None:
+    def __init__(
+        self, plan: JobPlan, serializer: Serializer, delete: Callable[[Callable[[], None]], None]
+    ) -> None:
+        """`delete` runs the store's deletions."""
         self._plan = plan
         self._serializer = serializer
         self._assigners = {
@@ -39,14 +43,13 @@ class Starter:
         self._first: Checkpoint | None = None
         self._first_restored: frozenset[str] = frozenset()
         self._first_splits: dict[str, Assignment] = {}
-        self._next_discovery: dict[str, float] = {}
         self._listings = 0
         self._is_accepting = False
         settings = plan.settings
         self.store = CheckpointStore()
         if directory := settings[options.CHECKPOINT_DIR]:
             folder = job_folder(absolute(directory), plan.name)
-            self.store = FolderStore(folder, settings[options.CHECKPOINTS_RETAINED])
+            self.store = FolderStore(folder, settings[options.CHECKPOINTS_RETAINED], delete)
         self.finished_runs = FinishedRuns(plan, self.store.folder)
         self._origin: str | None = None
 
@@ -135,7 +138,7 @@ class Starter:
             for key, assigner in self._assigners.items()
         }
 
-    def deployments(self, plan: JobPlan, attempt: Attempt, now: float) -> list[Deployment]:
+    def deployments(self, plan: JobPlan, attempt: Attempt) -> list[Deployment]:
         is_as_opened, self._plan = plan is self._plan and not attempt.number, plan
         for key, assigner in self._assigners.items():
             assigner.operator = plan.operators[key]
@@ -145,9 +148,6 @@ class Starter:
         splits = self._first_splits if is_as_opened else self._assign(checkpoint, restored)
         if not (is_as_opened or checkpoint):  # the input has been listed anew
             self._record_input(splits)
-        self._next_discovery = {
-            key: now + assigner.discovery_seconds for key, assigner in self._assigners.items()
-        }
         return [
             Deployment(plan.for_worker(n), n, attempt, checkpoint, restored, self._share(splits, n))
             for n in range(plan.workers)
@@ -156,16 +156,9 @@ class Starter:
     def assigner(self, source_id: str) -> SplitAssigner:
         return self._assigners[source_id]
 
-    def next_discovery(self) -> float:
-        return min(self._next_discovery.values())
-
-    def discover(self, now: float) -> list[NewSplits]:
+    def discover(self, source_ids: list[str]) -> list[NewSplits]:
         """One message for each worker, or none if nothing is new."""
-        found = {}
-        for key, assigner in self._assigners.items():
-            if now >= self._next_discovery[key]:
-                self._next_discovery[key] = now + assigner.discovery_seconds
-                found[key] = assigner.discover()
+        found = {key: self._assigners[key].discover() for key in source_ids}
         if not any(any(assignment) for assignment in found.values()):
             return []
         self._listings += 1

@@ -1,13 +1,17 @@
 """A job's life: attempts, restarts, and the ways in which it ends.
 
 The host calls `handle` for each report or request, and `tick` after it and whenever the time that
-`tick` returned has come, until there is an `outcome`.
+`tick` returned has come, until there is an `outcome`. Neither waits for bulk I/O while workers run:
+that is done in the `background`.
 """
 
 import math
 import random
 from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from headrace._engine.checkpoint.store import RunIsOver, Submission
@@ -15,12 +19,10 @@ from headrace._engine.core import options
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.elements import Purpose
 from headrace._engine.core.errors import (
-    CheckpointError,
     InvalidJobError,
     JobCancelledError,
     JobExecutionError,
     OwnershipError,
-    UnsupportedError,
 )
 from headrace._engine.core.log import log
 from headrace._engine.operators.context import Attempt
@@ -31,6 +33,7 @@ from headrace._engine.protocol.messages import (
     Capacity,
     Committed,
     Decline,
+    Deployment,
     Done,
     Ended,
     Executor,
@@ -52,16 +55,17 @@ from headrace._engine.protocol.requests import (
 )
 from headrace._engine.protocol.statistics import Reply
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.storage.uris import absolute, storage_for
+from headrace._engine.supervisor.background import Lane, Lanes, WorkDone, in_background
 from headrace._engine.supervisor.checkpointing import Checkpointing
+from headrace._engine.supervisor.discovery import Discovery
 from headrace._engine.supervisor.finished_runs import AlreadyPublished
 from headrace._engine.supervisor.history import History
 from headrace._engine.supervisor.inquiries import Inquiries, Inquiry
 from headrace._engine.supervisor.next_run import next_run
 from headrace._engine.supervisor.reports import accumulators_in, report_odd_records
 from headrace._engine.supervisor.restarts import GiveUp, RestartPolicy
+from headrace._engine.supervisor.savepoints import usable_directory
 from headrace._engine.supervisor.sizing import POLL_SECONDS, Sizing
-from headrace._engine.supervisor.source_phases import SourcePhases
 from headrace._engine.supervisor.start import Starter
 from headrace._engine.time.alignment import AlignmentGroups, Floor
 from headrace._engine.time.stalls import StallWatch, WatermarkHold
@@ -85,6 +89,7 @@ class Supervisor:
         plan: JobPlan,
         serializer: Serializer,
         executor: Executor,
+        lanes: Lanes,
         clock: Clock,
         rng: random.Random,
         submission: Submission,
@@ -98,10 +103,11 @@ class Supervisor:
         self.accumulators: dict[str, int] = {}
         self._sizing = Sizing(plan, serializer, capacity)
         self._executor = executor
+        self._lanes = lanes
         self._clock = clock
         self._history = History(clock)
         self.inquiries = Inquiries(plan, executor, self._history)
-        self._starter = Starter(plan, serializer)
+        self._starter = Starter(plan, serializer, partial(in_background, lanes, Lane.DELETIONS))
         self.store = self._starter.store
         try:
             self._starter.open(rng, submission)
@@ -116,6 +122,8 @@ class Supervisor:
         restored_id = self.store.latest.metadata.checkpoint_id if self.store.latest else 0
         self._next_checkpoint_id = max(restored_id, self.store.entry.last_checkpoint_id) + 1
         self._requests: deque[SavepointRequest] = deque()
+        self._unchecked_requests: deque[SavepointRequest] = deque()
+        """Those whose directory is being tried out."""
         self._leave_by = math.inf
         self._start_at = -math.inf
         self._has_failed = False
@@ -158,6 +166,8 @@ class Supervisor:
         match event:
             case (number, message) if self._attempt and number == self._attempt.number:
                 self._on_report(message)
+            case WorkDone(then, outcome):
+                then(outcome)
             case SavepointRequest():
                 self._on_savepoint_request(event)
             case Rescale():
@@ -194,14 +204,17 @@ class Supervisor:
                 if warning := self._groups.observe(message, self._clock.monotonic()):
                     log.warning("%s", warning)
             case RanOut() | Reached():
-                self._phases[message.source_id].observe(message)
+                self._discovery.observe(message)
             case Done(worker):
                 self._undone.remove(worker)
-                if not self._undone:
-                    self._succeed()
 
     def _tick(self) -> float:
         now = self._clock.monotonic()
+        if self._checkpointing and not self._undone:
+            if self._checkpointing.is_copying and now < self._leave_by:
+                return self._leave_by
+            self._succeed()
+            return now
         if now >= self._leave_by:
             self._leave_without_checkpoint()
             return now
@@ -212,8 +225,8 @@ class Supervisor:
                 while self._requests and (shortage := self._sizing.shortage):
                     refuse(self._requests.popleft(), f"the job waits for {shortage}")
                 return now + POLL_SECONDS
-            self._attempt = self._start_attempt()
-        if self._unready:
+            self._prepare_attempt()
+        if self._attempt is None or self._unready:
             return self._leave_by
         if self._checkpointing is None:
             self._checkpointing = Checkpointing(
@@ -222,6 +235,7 @@ class Supervisor:
                 self._next_checkpoint_id,
                 self.store,
                 self._executor,
+                self._lanes,
                 self._clock,
                 _fail_attempt,
                 self._history,
@@ -233,52 +247,50 @@ class Supervisor:
             next_time = min(next_time, now + POLL_SECONDS)
         if self._checkpointing.scheduler.is_ending:
             return min(next_time, self._leave_by)
-        self._discover_splits(now)
-        self._steer_readers()
-        return min(next_time, self._leave_by, self._starter.next_discovery())
+        for message in self._groups.news():
+            for worker in range(self.plan.workers):
+                self._executor.send(worker, message)
+        return min(next_time, self._leave_by, self._discovery.tick(now))
 
-    def _start_attempt(self) -> Attempt:
+    def _prepare_attempt(self) -> None:
         entry, number = self.store.entry, self.attempts
-        self.attempts += 1
-        self.restarts, self._has_failed = self.restarts + self._has_failed, False
-        self.inquiries.on_attempt(number, self.plan)
         is_first = number == 0 and not self.store.continues_run
         attempt = Attempt(entry.run_id, entry.owner, number, is_first)
+        prepare = partial(self._starter.deployments, self.plan, attempt)
+        self.attempts += 1
+        self.restarts, self._has_failed = self.restarts + self._has_failed, False
+        if not number:  # opening the job has done the slow part already
+            self._start_attempt(attempt, prepare)
+            return
         try:
-            if number:
-                self.store.confirm()
-            now = self._clock.monotonic()
-            self._executor.start(self._starter.deployments(self.plan, attempt, now))
+            self.store.confirm()
         except OwnershipError:
             raise
         except Exception as error:
             _fail_attempt(describe_failure(error, "starting"))
+        self._start_at = math.inf
+        in_background(
+            self._lanes, Lane.INPUT, prepare, lambda done: self._start_attempt(attempt, done.result)
+        )
+
+    def _start_attempt(self, attempt: Attempt, deployments: Callable[[], list[Deployment]]) -> None:
+        self._start_at = -math.inf
+        self.inquiries.on_attempt(attempt.number, self.plan)
+        try:
+            self._executor.start(deployments())
+        except Exception as error:
+            _fail_attempt(describe_failure(error, "starting"))
+        self._attempt = attempt
         self._unready = set(range(self.plan.workers))
         self._undone = set(self._unready)
         self._running = self.plan.tasks()
         patience_seconds = self.plan.settings[options.WATERMARK_STALL_WARNING] / 1000
         self._stalls = StallWatch(patience_seconds)
         self._groups = AlignmentGroups(patience_seconds)
-        self._phases = {
-            source_id: SourcePhases(source_id, self._starter.assigner(source_id))
-            for source_id, source in self.plan.sources.items()
-            if source.get_phases()
-        }
-        return attempt
-
-    def _discover_splits(self, now: float) -> None:
-        try:
-            messages = self._starter.discover(now)
-        except Exception as error:
-            raise _AttemptFailedError(describe_failure(error, "looking for new splits")) from None
-        for worker, message in enumerate(messages):
-            self._executor.send(worker, message)
-
-    def _steer_readers(self) -> None:
-        of_phases = [message for each in self._phases.values() for message in each.news()]
-        for message in [*self._groups.news(), *of_phases]:
-            for worker in range(self.plan.workers):
-                self._executor.send(worker, message)
+        now = self._clock.monotonic()
+        self._discovery = Discovery(
+            self.plan, self._starter, self._executor, self._lanes, _fail_attempt, now
+        )
 
     def _stop_attempt(self, reason: str, grace_seconds: float = _GRACE_SECONDS) -> None:
         self._executor.stop(grace_seconds)
@@ -308,28 +320,17 @@ class Supervisor:
     # Requests
 
     def _on_savepoint_request(self, request: SavepointRequest) -> None:
-        try:
-            request.directory = self._savepoint_directory(request.directory)
-        except CheckpointError as error:
+        self._unchecked_requests.append(request)
+        check = partial(usable_directory, self.plan, self.store.folder, request.directory)
+        in_background(self._lanes, Lane.SAVEPOINTS, check, self._on_directory_checked)
+
+    def _on_directory_checked(self, directory: Future[str]) -> None:
+        request = self._unchecked_requests.popleft()
+        if error := directory.exception():
             request.result.set_exception(error)
         else:
+            request.directory = directory.result()
             self._requests.append(request)
-
-    def _savepoint_directory(self, asked: str | None) -> str:
-        """Tried out first, since a drain cannot be taken back."""
-        if self.plan.batch_mode:
-            raise CheckpointError("a BATCH job has no savepoints")
-        fallback = self.store.folder and f"{self.store.folder}/savepoints"
-        chosen = asked or self.plan.settings[options.SAVEPOINT_DIR]
-        if not (directory := absolute(chosen) if chosen else fallback):
-            raise CheckpointError(
-                "name a folder for the savepoint, or set execution.checkpointing.savepoint-dir"
-            )
-        try:
-            storage_for(directory).check_writable(directory)
-        except (OSError, ValueError, UnsupportedError) as error:
-            raise CheckpointError(f"no savepoint can be written to {directory}: {error}") from None
-        return directory
 
     def _on_rescale(self, request: Rescale) -> None:
         try:
@@ -445,9 +446,10 @@ class Supervisor:
             f"the job has {'been ' * (outcome.ending not in _ACTIVE_ENDINGS)}{outcome.ending.value}"
         )
         self._stop_attempt(reason)
-        for request in self._requests:
+        for request in [*self._requests, *self._unchecked_requests]:
             refuse(request, reason)
         self._sizing.abandon(reason)
+        self._lanes.wait_for(Lane.DELETIONS)
         self.store.close()
         self.outcome = outcome
 

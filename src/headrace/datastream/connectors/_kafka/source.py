@@ -31,7 +31,7 @@ from headrace.datastream.connectors._kafka.topic_ids import START_ANEW, require_
 if TYPE_CHECKING:
     from headrace.datastream.connectors._kafka.source_builder import KafkaSourceBuilder
 
-# The supervisor does nothing else meanwhile, so a later listing is soon given up.
+# Other sources' listings and a restart wait meanwhile, so a later listing is soon given up.
 _RELISTING_SECONDS = 2
 
 
