@@ -14,7 +14,7 @@ from headrace._engine.worker.tiering import Tiering
 from headrace.common import WatermarkStrategy
 from headrace.datastream import KeyedStream
 from headrace.datastream.connectors.base import Source
-from support.tiers import run_on
+from support.tiers import run_on, uncompiled
 
 
 def seconds_until_compiling(monkeypatch, steps, progress=None, batch_size=1):
@@ -97,8 +97,8 @@ def slow_records(monkeypatch):
     count = Tiering.count
 
     def pretend(self, records, *_):
-        chain = self._native_chain()
-        seconds = records * (0.001 if chain and chain.stages else 0.05)
+        is_native = self._tier and getattr(self._tier.chain, "stages", None)
+        seconds = records * (0.001 if is_native else 0.05)
         count(self, records, seconds, seconds)
 
     monkeypatch.setattr(Tiering, "count", pretend)
@@ -128,7 +128,7 @@ def test_a_few_slow_records_are_enough_to_sample_and_compile(slow_records, numbe
 
 def test_a_slow_operator_that_had_no_samples_gets_a_new_plan(slow_records):
     def build(env):
-        later = one_by_one(env).filter(lambda n: bool(repr(object())) and n >= 50)
+        later = one_by_one(env).filter(lambda n: uncompiled(n) >= 50)
         return later.map(checksum).name("sum")
 
     run = run_on("auto", build, slow_records)
@@ -137,7 +137,7 @@ def test_a_slow_operator_that_had_no_samples_gets_a_new_plan(slow_records):
 
 
 def test_a_calm_start_saves_up_only_so_many_side_exits():
-    stage = SimpleNamespace(has_state=True, calls=10**9, interpreted=0)
+    stage = SimpleNamespace(has_state=True, calls=10**9, interpreted=0, conversion_cost=0)
     allowance = tier._SideExitAllowance(stage, 1e-6)
     assert not allowance.is_spent()
     stage.calls, stage.interpreted = 10**9 + 60_000, 60_000
@@ -146,7 +146,7 @@ def test_a_calm_start_saves_up_only_so_many_side_exits():
 
 @pytest.mark.parametrize(("pace", "is_spent"), [(1e-6, True), (1e-3, False)])
 def test_slow_calls_may_exit_more_often(pace, is_spent):
-    stage = SimpleNamespace(has_state=False, calls=10_000, interpreted=5_000)
+    stage = SimpleNamespace(has_state=False, calls=10_000, interpreted=5_000, conversion_cost=0)
     assert tier._SideExitAllowance(stage, pace).is_spent() == is_spent
 
 

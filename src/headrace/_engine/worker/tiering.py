@@ -4,20 +4,17 @@ import sys
 import sysconfig
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from statistics import median, median_low
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from headrace._engine.core import options
 from headrace._engine.core.elements import Batch
 from headrace._engine.core.parsing import Packed
 from headrace._engine.operators.chain import Chain, Link
 from headrace._engine.operators.context import JobContext
-from headrace._engine.state.tables import Tables
 
 if TYPE_CHECKING:
-    from headrace._engine.native.chain import NativeChain
-    from headrace._engine.native.stages.keyed import KeyedStage
     from headrace._engine.native.tier import Tier
 
 # All these times are the processor's, so a function that only waits never makes a chain compile.
@@ -104,36 +101,9 @@ class Tiering:
         if not self._tier and self._mode == "auto" and not isinstance(batch.values, Packed):
             self._specimens[channel] = input_index, batch.part(0, _SPECIMEN_RECORDS)
 
-    def _native_chain(self) -> "NativeChain | None":
-        if not self._tier:
-            return None
-        from headrace._engine.native.chain import NativeChain
-
-        return self._tier.chain if isinstance(self._tier.chain, NativeChain) else None
-
     def tier_of(self, link: Link) -> str:
         """`native` or `interpreted`, and perhaps why."""
         return self._tier.tier_of(link) if self._tier else "interpreted"
-
-    def _keyed_stage(self, link: Link) -> "KeyedStage | None":
-        if not (chain := self._native_chain()):
-            return None
-        from headrace._engine.native.stages.keyed import KeyedStage
-
-        stage = chain.stages.get(link)
-        return stage if isinstance(stage, KeyedStage) and not stage.deoptimised else None
-
-    def has_native_state(self, link: Link, name: str) -> bool:
-        stage = self._keyed_stage(link)
-        return bool(stage and any(name in stage.state_names(table) for table in stage.tables))
-
-    def copy_key(self, link: Link, key: Any, target: Tables, most: int) -> Iterable[str]:
-        """What native code holds for the key. Returns the states too large to search."""
-        if not (stage := self._keyed_stage(link)):
-            return ()
-        from headrace._engine.native.watching import copy_key
-
-        return copy_key(stage, key, target, most)
 
     def _has_enough_work(self) -> bool:
         warmth = self._warmth

@@ -86,6 +86,7 @@ class SinkStage(Stage):
 
     def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
         b, c = k.b, k.c
+        c.may_call_python = False  # after a side exit, `write` starts from the beginning
 
         def append(index: Word, result: Value) -> None:
             items = iteration.unpack(c, result, len(self._buffers), None)
