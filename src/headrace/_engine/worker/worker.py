@@ -206,6 +206,7 @@ class Worker:
             call if at_once else self._host.in_background,
             partial(self._on_snapshot_written, task, barrier.checkpoint_id, alignment_ms),
             SizeLimits(self._settings) if is_limited else None,
+            self._settings[options.INCREMENTAL] and not barrier.is_portable,
         )
         if at_once:
             while writer.advance():

@@ -1,13 +1,14 @@
 """Changes to one field of an entry, which the store makes on behalf of an interpreted call.
 
-Each routine takes the field's address first, and last the table's arena and the address below which
-a snapshot may still read it. It returns 0 if the arena has no room. The field then holds what it
-did before, and the source is untouched, since it is `scratch` whose pointers move into the arena.
+Each routine takes the field's address first and the table's last, and returns 0 if the arena has
+no room. The field then holds what it did before. So does the source, since it is a copy in
+`scratch` whose pointers are moved into the arena.
 """
 
 from headrace._engine.native.backend.primitives import copy, fill, inline, load, store
 from headrace._engine.native.library.maps import enter, find, moved, room_for
 from headrace._engine.native.library.objects import BYTES, allocate, keep_all
+from headrace._engine.native.library.tables import ARENA, SEALED
 from headrace._engine.native.library.timelines import make_gap
 
 START, COUNT, ROOM, LIVE = range(4)
@@ -15,24 +16,24 @@ START, COUNT, ROOM, LIVE = range(4)
 
 
 @inline
-def _keep_copy(descriptor: int, source: int, scratch: int, arena: int) -> int:
+def _keep_copy(descriptor: int, source: int, scratch: int, table: int) -> int:
     copy(scratch, source, load(descriptor, BYTES))
-    return keep_all(descriptor, scratch, 0, 1, arena)
+    return keep_all(descriptor, scratch, 0, 1, load(table, ARENA))
 
 
-def replace(field: int, descriptor: int, source: int, scratch: int, arena: int, sealed: int) -> int:
-    if not _keep_copy(descriptor, source, scratch, arena):
+def replace(field: int, descriptor: int, source: int, scratch: int, table: int) -> int:
+    if not _keep_copy(descriptor, source, scratch, table):
         return 0
     copy(field, scratch, load(descriptor, BYTES))
     return 1
 
 
-def extend(field: int, descriptor: int, items: int, more: int, arena: int, sealed: int) -> int:
+def extend(field: int, descriptor: int, items: int, more: int, table: int) -> int:
     """Append to a list."""
     size, count = load(descriptor, BYTES), load(field, COUNT)
     if count + more > load(field, ROOM):
         room = count + more + (count >> 1)
-        target = allocate(arena, room * size)
+        target = allocate(load(table, ARENA), room * size)
         if not target:
             return 0
         copy(target, load(field, START), count * size)
@@ -40,27 +41,29 @@ def extend(field: int, descriptor: int, items: int, more: int, arena: int, seale
         store(field, ROOM, room)
     end = load(field, START) + count * size
     copy(end, items, more * size)
-    if not keep_all(descriptor, end, size, more, arena):
+    if not keep_all(descriptor, end, size, more, load(table, ARENA)):
         return 0
     store(field, COUNT, count + more)
     return 1
 
 
-def insert(field: int, descriptor: int, item: int, scratch: int, arena: int, sealed: int) -> int:
+def insert(field: int, descriptor: int, item: int, scratch: int, table: int) -> int:
     """Add an item to a timeline."""
     size = load(descriptor, BYTES)
-    if not _keep_copy(descriptor, item, scratch, arena):
+    if not _keep_copy(descriptor, item, scratch, table):
         return 0
-    gap = make_gap(field, size, load(item, 0), arena, sealed)
+    gap = make_gap(field, size, load(item, 0), load(table, ARENA), load(table, SEALED))
     if gap:
         copy(gap, scratch, size)
     return gap
 
 
-def index_map(field: int, size: int, width: int, strings: int, arena: int, sealed: int) -> int:
+def index_map(field: int, size: int, width: int, strings: int, table: int) -> int:
     """Move a map to new memory, with an index and with room to grow."""
     live = load(field, LIVE)
-    target = moved(load(field, START), load(field, COUNT), size, width, strings, live, arena)
+    target = moved(
+        load(field, START), load(field, COUNT), size, width, strings, live, load(table, ARENA)
+    )
     if target:
         store(field, START, target)
         store(field, COUNT, live)
@@ -69,9 +72,11 @@ def index_map(field: int, size: int, width: int, strings: int, arena: int, seale
 
 
 @inline
-def _may_change(field: int, more: int, sealed: int) -> bool:
+def _may_change(field: int, more: int, table: int) -> bool:
     """Whether the map can take so many more items where it is."""
-    return load(field, COUNT) + more <= load(field, ROOM) and load(field, START) >= sealed
+    return load(field, COUNT) + more <= load(field, ROOM) and load(field, START) >= load(
+        table, SEALED
+    )
 
 
 def put(
@@ -81,14 +86,13 @@ def put(
     strings: int,
     item: int,
     scratch: int,
-    arena: int,
-    sealed: int,
+    table: int,
 ) -> int:
     """Add an item to a map, or replace the one with its key."""
     size = load(descriptor, BYTES)
-    if not (_may_change(field, 1, sealed) or index_map(field, size, width, strings, arena, 0) != 0):
+    if not (_may_change(field, 1, table) or index_map(field, size, width, strings, table) != 0):
         return 0
-    if not _keep_copy(descriptor, item, scratch, arena):
+    if not _keep_copy(descriptor, item, scratch, table):
         return 0
     start, count, room = load(field, START), load(field, COUNT), load(field, ROOM)
     found = find(start, room, size, width, strings, scratch + 8)
@@ -100,11 +104,9 @@ def put(
     return 1
 
 
-def remove(
-    field: int, size: int, width: int, strings: int, key: int, arena: int, sealed: int
-) -> int:
+def remove(field: int, size: int, width: int, strings: int, key: int, table: int) -> int:
     """Remove an item that a map has."""
-    if not (_may_change(field, 0, sealed) or index_map(field, size, width, strings, arena, 0) != 0):
+    if not (_may_change(field, 0, table) or index_map(field, size, width, strings, table) != 0):
         return 0
     store(find(load(field, START), load(field, ROOM), size, width, strings, key), 0, 0)
     store(field, LIVE, load(field, LIVE) - 1)

@@ -231,10 +231,10 @@ def copy_live(entries: int, count: int, stride: int, out: int) -> int:
     return (out - first) // stride
 
 
-def expire(table: int, word: int, time: int) -> None:
-    """Empty the entries that hold a time up to this one in the given word."""
-    for n in range(load(table, USED)):
-        entry = entry_at(table, n + 1)
+def expire(table: int, first: int, stop: int, word: int, time: int) -> None:
+    """Empty those of these entries that hold a time up to this one in the given word."""
+    for n in range(stop - first):
+        entry = entry_at(table, first + n + 1)
         if load(entry, word) <= time:
             touch(table, entry)
             store(entry, MARK, EMPTY)

@@ -268,7 +268,9 @@ class KeyedStage(Stage):
     def push(self, rows: Rows, number: int = 0) -> Work:
         if self.link.probe.sampler.is_on:
             sample_keys(self.link, rows, number, self._has_pure_keys)
-        return super().push(rows, number)
+        yield from super().push(rows, number)
+        for table in () if self.deoptimised else self.tables:
+            table.tidy()
 
     @cached_property
     def _has_pure_keys(self) -> bool:

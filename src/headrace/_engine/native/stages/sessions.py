@@ -37,6 +37,7 @@ class SessionStage(WindowStage):
         super().__init__(setting, link, known)
         latest = TableLayout("key", (Field(OPEN_WINDOWS, "link"),), is_index=True)
         self._latest = self.new_table(latest)
+        self._latest.sweep = self._drop_spent_links
         self._gap: int = self.assigner._gap_ms
         if self.windows.lateness_ms or self._gap > 2**60:
             raise NotCompilable("has sessions that allow lateness")
@@ -177,11 +178,11 @@ class SessionStage(WindowStage):
         function = contents.functions[0]
         return k.call(function.reduce if isinstance(contents, Reduced) else function.merge, *parts)
 
-    def make_room(self, status: int, retries: int, kernel: Kernel, rows: range) -> bool:
-        if status == self._latest.status and (earliest := self.table.earliest()) != MIN_INT:
-            fired = types.MAX_INT if earliest is None else earliest - 1
-            compiled(routines.expire)(self._latest.address, self._latest.first_value, fired)
-        return super().make_room(status, retries, kernel, rows)
+    def _drop_spent_links(self, first: int, stop: int) -> None:
+        """Before the index moves, empty those of its entries whose sessions have all fired."""
+        if (earliest := self.table.earliest()) != MIN_INT:
+            fired, latest = types.MAX_INT if earliest is None else earliest - 1, self._latest
+            compiled(routines.expire)(latest.address, first, stop, latest.first_value, fired)
 
 
 def _spend(k: Kernel, entry: Word) -> None:

@@ -147,10 +147,8 @@ class Editor:
     ) -> int:
         """Run one of `state_fields` until it has room. Returns where the entry is by then."""
         table, retries = self._table, 0
-        while not compiled(routine)(
-            entry + first * WORD, *given, table.arena.address, _sealed(table)
-        ):
-            table.outgrown.append(table.arena.region)
+        while not compiled(routine)(entry + first * WORD, *given, table.address):
+            table.outgrown += table.arena.region, *table.old_arenas
             table.rebuild(0, 4096 << retries)
             entry, retries = table.find(key) or 0, retries + 1
         return entry
@@ -158,8 +156,3 @@ class Editor:
 
 def _widest_item(table: TypedTable) -> int:
     return max(each.width for each in types.types_in(table.value))
-
-
-def _sealed(table: TypedTable) -> int:
-    sealed: int = table._sealed.values[0]
-    return sealed

@@ -7,8 +7,6 @@ empty whenever a kernel runs or a snapshot begins. `caches` fills it and writes 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from headrace._engine.native.backend.machine import compiled
-from headrace._engine.native.library import tables
 from headrace._engine.native.stages.snapshots import FrozenNative
 from headrace._engine.native.stages.table import TypedTable
 from headrace._engine.native.store import fields
@@ -147,7 +145,7 @@ class HeapStore(TypedStore):
 
     def filled_states(self) -> Iterator[str]:
         for table, layout in self.layouts.items():
-            if layout.states and has_entries(table):
+            if layout.states and table.has_entries():
                 yield from layout.states
 
     def look_up(self, key: Any, most: int) -> tuple[States, list[str]]:
@@ -167,10 +165,6 @@ class HeapStore(TypedStore):
                 own.append(([keys[n] for n in places], [values[n] for n in places]))
             found |= states_from(layout, _joined(own))
         return found, unsearched
-
-
-def has_entries(table: TypedTable) -> bool:
-    return bool(compiled(tables.count_live)(table.address))
 
 
 def _joined(slices: Iterable[Entries]) -> Entries:
