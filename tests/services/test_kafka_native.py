@@ -1,18 +1,35 @@
 """Topics feed the native tier, and the job gives what it gives in the interpreter."""
 
 import json
+import pickle
+import time
+from array import array
+from collections import Counter
+from contextlib import contextmanager
+from itertools import accumulate
+from unittest import mock
 
 import pytest
 
 from headrace.common import Types, WatermarkStrategy
+from headrace.common.serialization import SerializationSchema
+from headrace.datastream.connectors._kafka import direct
+from headrace.datastream.connectors._kafka.timestamps import event_times
+from headrace.datastream.connectors.base import Column, DeliveryGuarantee
 from headrace.datastream.connectors.file_system import FileSource
 from headrace.datastream.connectors.hybrid_source import HybridSource
 from headrace.datastream.connectors.kafka import KafkaOffsetsInitializer
-from headrace.datastream.formats.csv import CsvRowDeserializationSchema
-from headrace.datastream.formats.json import JsonLinesFormat, JsonRowDeserializationSchema
-from support.kafka_jobs import source_builder
+from headrace.datastream.formats.csv import CsvRowDeserializationSchema, CsvRowSerializationSchema
+from headrace.datastream.formats.json import (
+    JsonLinesFormat,
+    JsonRowDeserializationSchema,
+    JsonRowSerializationSchema,
+)
+from headrace.errors import BadRecordError, JobExecutionError
+from support.jobs import new_env
+from support.kafka_jobs import Writing, kafka_sink, source_builder, stream_of, to_topic
 from support.native_input import packed_input
-from support.tiers import run_on, wholly_native
+from support.tiers import on_both_tiers, run_on, wholly_native
 
 pytestmark = pytest.mark.kafka
 
@@ -74,3 +91,179 @@ def test_a_topic_that_follows_files_finds_the_job_native_already(broker, tmp_pat
         run = wholly_native(totals_of(both))
     assert len(run.records) == 50 + COUNT
     assert sum(sizes) >= COUNT - 3 * BATCH
+
+
+@contextmanager
+def without_objects():
+    """Counts the messages that compiled code has read, and those that it has sent."""
+    counts, copy_run, produce = Counter(), direct.MessageQueue._copy_run, direct.produce
+
+    def counting_copy(queue, messages, count):
+        counts["read"] += count
+        return copy_run(queue, messages, count)
+
+    def counting_produce(*arguments):
+        counts["sent"] += (count := produce(*arguments))
+        return count
+
+    with (
+        mock.patch.object(direct.MessageQueue, "_copy_run", counting_copy),
+        mock.patch.object(direct, "produce", counting_produce),
+    ):
+        yield counts
+
+
+def copied(broker, tier, source, records, change=None, topic_settings=None, **sink):
+    """What a job from Kafka to Kafka writes to each of two partitions, and its error."""
+    topic, error = broker.new_topic(2, **(topic_settings or {})), None
+    env = new_env({"execution.native-tier": tier, "restart-strategy.type": "none"})
+    stream = env.from_source(source, WatermarkStrategy.no_watermarks(), "in")
+    stream = stream.map(change) if change else stream
+    stream.sink_to(kafka_sink(broker.address, records(topic).build(), **sink))
+    try:
+        env.execute("copy")
+    except JobExecutionError as failure:
+        error = str(failure).replace(topic, "out")
+    messages = broker.messages(topic)
+    times = event_times(messages)
+    return [
+        (m.partition(), m.key(), m.value(), t) for m, t in zip(messages, times, strict=True)
+    ], error
+
+
+class FirstLetters(SerializationSchema):
+    def serialize(self, element):
+        return (element or "")[:2].encode()
+
+
+def keyed_texts(topic):
+    return to_topic(topic).set_key_serialization_schema(FirstLetters())
+
+
+def recent_topic(broker, values, schema=None, times=None):
+    topic, now = broker.new_topic(), int(time.time() * 1000)
+    times = times or range(now - len(values), now)
+    broker.write(topic, [{"value": v, "timestamp": t} for v, t in zip(values, times, strict=True)])
+    builder = source_builder(broker.address, topic, schema=schema)
+    builder.set_property("max.poll.records", str(BATCH))
+    return builder.set_bounded(KafkaOffsetsInitializer.latest()).build()
+
+
+TEXTS = [f"{n % 53}é{'x' * (n % 40)}" for n in range(COUNT)]
+
+
+@pytest.mark.parametrize(
+    "guarantee", [DeliveryGuarantee.EXACTLY_ONCE, DeliveryGuarantee.AT_LEAST_ONCE]
+)
+def test_keys_values_and_timestamps_arrive_as_from_the_interpreter(broker, guarantee):
+    source = recent_topic(broker, [*TEXTS, "", "two\nlines", "end\r", None, "none", *TEXTS[:200]])
+    job = source, keyed_texts, lambda text: None if text == "none" else text
+    with without_objects() as counts:
+        native = copied(broker, "always", *job, guarantee=guarantee)
+    assert native == copied(broker, "off", *job, guarantee=guarantee)
+    assert len(native[0]) == COUNT + 204
+    assert counts["read"] > COUNT - 3 * BATCH
+    assert (counts["sent"] > COUNT - 3 * BATCH) == (guarantee is DeliveryGuarantee.EXACTLY_ONCE)
+
+
+@pytest.mark.parametrize("name", ["json", "csv"])
+def test_rows_with_a_part_of_them_as_the_key(broker, name):
+    site = Types.ROW_NAMED(["site"], [Types.STRING()])
+    if name == "json":
+        source = recent_topic(broker, AS_JSON, JSON)
+        value, key = (JsonRowSerializationSchema.builder().with_type_info(t) for t in (GAUGE, site))
+    else:
+        lines = [f"{line}\n" for line in AS_CSV]
+        source = recent_topic(broker, lines, CsvRowDeserializationSchema.Builder(GAUGE).build())
+        value, key = map(CsvRowSerializationSchema.Builder, (GAUGE, site))
+
+    def records(topic):
+        return to_topic(topic, value.build()).set_key_serialization_schema(key.build())
+
+    with without_objects() as counts, packed_input() as sizes:
+        native = copied(broker, "always", source, records)
+    assert native == copied(broker, "off", source, records)
+    assert min(counts["sent"], sum(sizes)) > COUNT - 3 * BATCH
+
+
+def test_event_times_go_through_headers_in_both_directions(broker):
+    old = recent_topic(broker, TEXTS, times=range(1000, 1000 + COUNT))
+    middle = broker.new_topic(**{"retention.ms": "86400000"})
+    with without_objects() as counts:
+        copied(broker, "always", old, lambda _: to_topic(middle))
+        odd = [b"", b"+5", b"1_0", b"7 ", b"-", b"9" * 19, None]
+        headers = [[("headrace.timestamp", each), ("headrace.timestamp", b"-3")] for each in odd]
+        broker.write(middle, [{"value": "", "timestamp": 2**40 - 1, "headers": h} for h in headers])
+        builder = source_builder(broker.address, middle).set_property("max.poll.records", "100")
+        run = on_both_tiers(
+            lambda env: stream_of(env, builder.set_bounded(KafkaOffsetsInitializer.latest())).map(
+                len
+            )
+        )
+    assert [time for _, time in run.records] == [*range(1000, 1000 + COUNT), *[-3] * len(odd)]
+    assert counts["read"] > 2 * COUNT - 6 * BATCH
+
+
+def test_a_full_queue_only_makes_the_sink_wait(broker):
+    small = {"queue.buffering.max.messages": "50"}
+    with without_objects() as counts:
+        found, error = copied(
+            broker, "always", recent_topic(broker, TEXTS), keyed_texts, properties=small
+        )
+    assert (sorted(value.decode() for _, _, value, _ in found), error) == (sorted(TEXTS), None)
+    assert counts["sent"] > COUNT - 3 * BATCH
+
+
+@pytest.mark.parametrize(
+    ("settings", "records", "cause"),
+    [
+        ({"cleanup.policy": "compact"}, to_topic, "needs a key"),
+        ({"max.message.bytes": "20000"}, keyed_texts, "30,002 bytes is too large"),
+    ],
+)
+def test_what_a_topic_would_refuse_never_enters_a_checkpoint(broker, settings, records, cause):
+    source = recent_topic(broker, [*TEXTS, "x" * 30_000])
+    found, error = copied(broker, "always", source, records, topic_settings=settings)
+    assert not found and cause in error
+
+
+def encoded(texts):
+    offsets = array("q", accumulate(map(len, texts), initial=0))
+    return [
+        Column(bytes, "".join(texts).encode(), offsets),
+        Column(bytes, b"", array("q", bytes(8 * len(offsets))), bytes(len(texts))),
+        Column(int, bytes(8 * len(texts)), None, bytes(len(texts))),
+    ]
+
+
+def prepared_natively(writing, texts):
+    writing.writer.write_columns(encoded(texts))
+    return writing.writer.prepare_commit(1, False)[0]
+
+
+def test_a_refusal_of_messages_that_have_no_reports_is_named_and_loses_nothing(broker):
+    writing = Writing(broker, topic := broker.new_topic())
+    prepared = prepared_natively(writing, ["weir", "mill"])
+    broker.configure(topic, "cleanup.policy", "compact")
+    with without_objects() as counts, pytest.raises(BadRecordError, match=f"'{topic}' refused"):
+        writing.sink.commit(prepared)
+    writing.writer.close()
+    assert counts["sent"] and broker.read(topic) == []
+    broker.configure(topic, "cleanup.policy", "delete")
+    restored = Writing(broker, topic, attempt=1)
+    for _ in range(2):
+        restored.sink.commit(pickle.loads(pickle.dumps(prepared)))
+    restored.writer.close()
+    assert broker.read(topic) == ["weir", "mill"]
+
+
+def test_a_writer_that_has_been_fenced_does_not_send_its_encoded_messages_again(broker):
+    old = Writing(broker, topic := broker.new_topic())
+    prepared = prepared_natively(old, ["weir", "mill"])
+    new = Writing(broker, topic, attempt=1)
+    new.sink.commit(prepared)
+    with pytest.raises(ConnectionError, match="fenced"):
+        old.sink.commit(prepared)
+    old.writer.close()
+    new.writer.close()
+    assert broker.read(topic) == ["weir", "mill"]

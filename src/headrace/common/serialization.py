@@ -1,6 +1,6 @@
 """How records become bytes, and bytes records. `docs/formats.md` has the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from itertools import repeat
@@ -12,7 +12,7 @@ from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import Decoded, decode_each
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.row import Row
-from headrace._engine.core.text import as_text, encode_texts, require_charset
+from headrace._engine.core.text import as_text, encode_texts, require_charset, with_line_ends
 from headrace._engine.core.typeinfo import BYTES, TypeInformation, Types
 
 if TYPE_CHECKING:
@@ -47,6 +47,9 @@ __all__ = [
     "SerializationSchema",
     "SimpleStringSchema",
 ]
+
+
+_Encode = Callable[[Any], bytes | str | None]
 
 
 class Encoder:
@@ -126,6 +129,14 @@ class SerializationSchema:
         """The same as `_encode_batch`, for the keys of messages."""
         return self._encode_batch(elements)
 
+    def _encoder(self) -> _Encode | None:
+        """For an `Encoding`: a usual record's message. It raises for any other record."""
+        serialize = self.serialize
+        return lambda element: _only(bytes, serialize(element))
+
+    def _key_encoder(self) -> _Encode | None:
+        return self._encoder()
+
 
 class _BatchSerializationSchema(SerializationSchema):
     """A schema that works on whole batches, unless a subclass overrides `serialize`."""
@@ -141,6 +152,14 @@ class _BatchSerializationSchema(SerializationSchema):
             return self._encode_all(elements)
         return super()._encode_batch(elements)
 
+    def _own_encoder(self) -> _Encode | None:
+        return None
+
+    def _encoder(self) -> _Encode | None:
+        if type(self).serialize is _BatchSerializationSchema.serialize:
+            return self._own_encoder()
+        return super()._encoder()
+
 
 class _RowSerializationSchema(_BatchSerializationSchema):
     """A schema with a row type. As that of a key, the type may have fewer fields than a record."""
@@ -151,6 +170,21 @@ class _RowSerializationSchema(_BatchSerializationSchema):
         if type(self).serialize is _BatchSerializationSchema.serialize:
             elements = list(map(self._fitter.key_of, elements))
         return self._encode_batch(elements)
+
+    def _key_encoder(self) -> _Encode | None:
+        encode = self._encoder()
+        if not encode or type(self).serialize is not _BatchSerializationSchema.serialize:
+            return encode
+        from headrace.datastream.formats._plain import plain_key
+
+        key_of = plain_key(self._fitter.row_type)
+        return lambda element: encode(key_of(element))
+
+
+def _only(cls: type, value: Any) -> Any:
+    if value is not None and type(value) is not cls:
+        raise TypeError
+    return value
 
 
 def _as_bytes(demand: str, value: Any) -> bytes | None:
@@ -179,10 +213,13 @@ class SimpleStringSchema(_BatchSerializationSchema, DeserializationSchema):
         if self._charset != "utf-8":
             return list(map(bytes.decode, messages, repeat(self._charset)))
         if parsers:
-            data = b"\n".join(messages) + b"\n"
+            data = with_line_ends(messages)
             if b"\r" not in data and (lines := parsers.lines(data)) and len(lines) == len(messages):
                 return lines
         return list(map(bytes.decode, messages))
+
+    def _own_encoder(self) -> _Encode | None:
+        return (lambda element: _only(str, element)) if self._charset == "utf-8" else None
 
     def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
         with suppress(TypeError):
@@ -211,6 +248,9 @@ class ByteArraySchema(_BatchSerializationSchema, DeserializationSchema):
         if None in messages:
             raise ValueError
         return list(messages)
+
+    def _own_encoder(self) -> _Encode:
+        return lambda element: _only(bytes, element)
 
     def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
         if set(map(type, elements)) <= {bytes}:

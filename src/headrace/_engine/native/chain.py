@@ -126,7 +126,9 @@ class NativeChain(SamplingChain):
             return stream.send(recast)
         self.conversions += 1
         self.profile.sample(origin).add_batch(batch)
-        return stream.add(unpacked(batch, start, stop), 0, stop - start)
+        part = unpacked(batch, start, stop)
+        part.timestamps = part.timestamps and [*part.timestamps]  # it may be an array
+        return stream.add(part, 0, stop - start)
 
     def handle(self, event: OperatorEvent) -> Work:
         return self._finished(super().handle(event))

@@ -95,11 +95,13 @@ class Rows(Packed):
         if isinstance(origins, range):
             compiled(records.count_up)(out, self.stride, self.size, origins.start)
         else:
-            words = memoryview(words_at(out)).cast("B").cast("q")
-            step = self.stride // WORD
-            words[: self.size * step : step] = array("q", origins)
+            self._set_words(out, array("q", origins))
 
-    def recast(self, columns: Columns, timestamps: list[Any] | None) -> "Rows | None":
+    def _set_words(self, first: int, numbers: "array[int]") -> None:
+        words, step = memoryview(words_at(first)).cast("B").cast("q"), self.stride // WORD
+        words[: self.size * step : step] = numbers
+
+    def recast(self, columns: Columns, timestamps: Sequence[Any] | None) -> "Rows | None":
         """A copy in another layout, if they fit it. `timestamps` replace their own."""
         own = self.columns._replace(timestamp=columns.timestamp) if timestamps else self.columns
         if not all(map(_may_fit, own, columns)):
@@ -108,14 +110,15 @@ class Rows(Packed):
         convert = _converter(self.columns, columns, bool(timestamps))
         if not convert(self.address, self.size, target.address, arena.address):
             return None
-        if timestamps:
-            out, stride = target.address + columns.value.width * WORD, columns.stride
-            if (
-                unbox_all(columns.timestamp, timestamps, 0, self.size, out, stride, arena)[0]
-                < self.size
-            ):
+        rows = Rows(columns, target.address, self.size, self, target, arena)
+        out = target.address + columns.value.width * WORD
+        if isinstance(timestamps, array) and columns.timestamp is types.INT:
+            rows._set_words(out, timestamps)
+        elif timestamps:
+            place = out, columns.stride, arena
+            if unbox_all(columns.timestamp, [*timestamps], 0, self.size, *place)[0] < self.size:
                 return None
-        return Rows(columns, target.address, self.size, self, target, arena)
+        return rows
 
 
 def _fields(own: Type, wanted: Type) -> list[tuple[Type, Type]]:

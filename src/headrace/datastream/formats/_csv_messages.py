@@ -11,7 +11,7 @@ from headrace._engine.core.arguments import require_instance, shorten
 from headrace._engine.core.errors import BadRecordError, UnsupportedError
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.row import make_row
-from headrace._engine.core.text import as_lines, as_text, encode_texts
+from headrace._engine.core.text import as_lines, as_text, encode_texts, with_line_ends
 from headrace._engine.core.typeinfo import RowTypeInfo, SequenceTypeInfo, TypeInformation, Types
 from headrace.common.serialization import DeserializationSchema, _RowSerializationSchema
 from headrace.datastream.formats._csv_options import Options, require_character
@@ -126,7 +126,7 @@ class CsvRowDeserializationSchema(DeserializationSchema):
         return parse_or_report
 
     def _decode_plain(self, messages: Sequence[bytes], parsers: Parsers | None) -> Sequence[Any]:
-        joined = b"".join(messages)
+        joined = with_line_ends(messages)
         if b"\xef\xbb\xbf" in joined or (self._options.allow_comments and b"#" in joined):
             raise ValueError
         if parsers and not has_markup(joined, self._options) and (lines := as_lines(messages)):
@@ -189,6 +189,10 @@ class CsvRowSerializationSchema(_RowSerializationSchema):
         self._writer = CsvWriter(row_type, options)
         self._fitter = self._writer.fitter
         self._end = options.line_separator
+
+    def _own_encoder(self) -> Callable[[Any], str]:
+        line, end = self._writer.plain_line(), self._end
+        return lambda element: line(element) + end
 
     def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
         return encode_texts([line + self._end for line in self._writer.lines(elements)])

@@ -138,17 +138,17 @@ class RowFitter:
     """Checks the records that a format is to write. Rows, tuples, dicts and objects all fit."""
 
     def __init__(self, row_type: RowTypeInfo) -> None:
-        self._type = row_type
+        self.row_type = row_type
         self._names = row_type.get_field_names()
         self._convert: Any = converter(row_type, WRITING_RULES)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RowFitter, (self._type,)
+        return RowFitter, (self.row_type,)
 
     def rows(self, records: Sequence[Any]) -> list[Row]:
         kinds = set(map(type, records))
         if type(None) in kinds:
-            raise BadRecordError(f"the record is declared as {self._type}, but is None")
+            raise BadRecordError(f"the record is declared as {self.row_type}, but is None")
         if (
             kinds == {Row}
             and (fields := records[0]._fields)

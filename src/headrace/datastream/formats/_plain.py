@@ -66,6 +66,18 @@ def plain_row(row_type: RowTypeInfo) -> Fit:
     return fit
 
 
+def plain_key(row_type: RowTypeInfo) -> Fit:
+    """As `RowFitter.key_of`, for a record that `plain_row` is to get."""
+    count = len(row_type.get_field_names())
+
+    def key_of(record: Any) -> Any:
+        if type(record) is tuple or (type(record) is Row and record._fields is None):
+            return tuple(record)[:count]
+        return record
+
+    return key_of
+
+
 def _or_none(info: TypeInformation) -> Fit:
     fit = _present(info)
     return lambda value: None if value is None else fit(value)

@@ -1,6 +1,6 @@
 """JSON messages, and files of JSON lines. `docs/formats.md` has the rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, BinaryIO, Self
 
@@ -111,6 +111,9 @@ class JsonRowSerializationSchema(_RowSerializationSchema):
     @staticmethod
     def builder() -> "JsonRowSerializationSchema.Builder":
         return JsonRowSerializationSchema.Builder()
+
+    def _own_encoder(self) -> Callable[[Any], str]:
+        return self._writer.plain_text()
 
     def _encode_all(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
         texts = self._writer.texts(elements)

@@ -39,10 +39,15 @@ class Portable(NamedTuple):
     names: dict[str, str]
 
 
+def is_mapped(address: int) -> bool:
+    """Whether the process has memory there."""
+    return bool(address and _msync(address - address % mmap.PAGESIZE, 1, _MS_ASYNC) == 0)
+
+
 def _is_address(number: int) -> bool:
-    """Whether the process has memory there. A power of two, or one less, is a size or a mask."""
+    """A power of two, or one less, is a size or a mask."""
     is_round = number & (number - 1) == 0 or number & (number + 1) == 0
-    return not is_round and _msync(number - number % mmap.PAGESIZE, 1, _MS_ASYNC) == 0
+    return not is_round and is_mapped(number)
 
 
 def portable(text: str, renamed: Iterable[str]) -> Portable:

@@ -260,6 +260,12 @@ def _primitive(b: Builder, name: str, arguments: list[Typed]) -> Typed:
             b.set(b.pointer(first), b.value(f"trunc i64 {second} to i8"), "i8")
         case "copy" | "fill":
             b.call_c("i64", "memmove" if name == "copy" else "memset", *arguments)
+        case "call_word":
+            return "i64", b.invoke("i64", b.pointer(first), arguments[1:])
+        case "call_int":
+            return "i64", b.value(
+                f"sext i32 {b.invoke('i32', b.pointer(first), arguments[1:])} to i64"
+            )
         case "stack":
             return "i64", b.stack(int(first))
         case "prefetch":

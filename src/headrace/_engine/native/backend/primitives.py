@@ -137,5 +137,14 @@ def c_int(name: str, *arguments: float) -> int:
     _only_compiled()
 
 
+def call_word(function: int, *arguments: int) -> int:
+    """As `c_word`, for the C function at an address."""
+    _only_compiled()
+
+
+def call_int(function: int, *arguments: int) -> int:
+    _only_compiled()
+
+
 def c_float(name: str, *arguments: float) -> float:
     _only_compiled()

@@ -10,7 +10,7 @@ from typing import Any
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.conversion import converter
 from headrace._engine.core.formats import Decoded, decode_each
-from headrace._engine.core.parsing import Parsers
+from headrace._engine.core.parsing import Packed, Parsers
 from headrace._engine.core.places import numbered
 from headrace._engine.core.sources import Stamped
 from headrace.datastream.connectors._kafka.cluster import library
@@ -21,6 +21,7 @@ from headrace.datastream.connectors._kafka.records import (
     ValueOnly,
     headers_of,
 )
+from headrace.datastream.connectors._kafka.runs import CopiedRun
 from headrace.datastream.connectors._kafka.timestamps import EVENT_TIME_HEADER, event_times
 
 
@@ -30,19 +31,28 @@ class Decoder:
         self._convert = None if is_bundled(schema) else converter(schema.get_produced_type())
         self._message = library().Message
 
-    def decode(
-        self, messages: list[Any], parsers: Parsers | None
-    ) -> tuple[Stamped, list[BadRecord]]:
+    def decode(self, messages: Any, parsers: Parsers | None) -> tuple[Stamped, list[BadRecord]]:
+        """`messages` is a list of the library's, or a `CopiedRun`."""
         records, kept, bad = self._decode(messages, parsers)
-        sources = messages if kept is None else [messages[index] for index in kept]
         placed = [_placed(each, messages[index]) for index, each in bad]
-        return Stamped(numbered(records, _offsets(sources)), event_times(sources)), placed
+        if not isinstance(messages, CopiedRun):
+            sources = messages if kept is None else [messages[index] for index in kept]
+            return Stamped(numbered(records, _offsets(sources)), event_times(sources)), placed
+        offsets, times = messages.offsets, messages.event_times
+        if kept is not None:
+            offsets, times = [offsets[n] for n in kept], [times[n] for n in kept]
+        elif len(span := range(offsets[0], offsets[-1] + 1)) == len(offsets):
+            offsets = span
+        # Beside packed records, an array of timestamps needs no objects either.
+        stamps = times if isinstance(records, Packed) else list(times)
+        return Stamped(numbered(records, offsets), stamps), placed
 
-    def _decode(self, messages: list[Any], parsers: Parsers | None) -> Decoded:
+    def _decode(self, messages: Any, parsers: Parsers | None) -> Decoded:
         if not isinstance(self._schema, ValueOnly):
             wholes = [*map(_whole, messages, event_times(messages))]
             return self._decode_each(self._deserialize_whole, wholes, messages)
-        values = list(map(self._message.value, messages))
+        is_copied = isinstance(messages, CopiedRun)
+        values = messages.values if is_copied else list(map(self._message.value, messages))
         if is_bundled(self._schema):
             with suppress(Exception):  # it happens again below, where its message is known
                 return self._schema.schema._decode_batch(values, parsers)

@@ -5,13 +5,16 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headrace._engine.core.errors import BadRecordError, RestoreError
 from headrace._engine.core.log import log
 from headrace.datastream.connectors._kafka.cluster import Cluster, library
 from headrace.datastream.connectors._kafka.offsets import BEGINNING, Partition
 from headrace.datastream.connectors._kafka.topic_ids import TopicWatch
+
+if TYPE_CHECKING:
+    from headrace.datastream.connectors._kafka.direct import MessageQueue
 
 _MAX_HELD_MESSAGES = 20_000
 _MAX_HELD_BYTES = 16 << 20
@@ -35,6 +38,11 @@ class Feed:
 
 
 class Fetcher:
+    """A run is a list of the library's messages, or after `read_natively` mostly a `CopiedRun`."""
+
+    _queue: "MessageQueue | None" = None
+    _has_tried_native = False
+
     def __init__(
         self,
         cluster: Cluster,
@@ -72,10 +80,29 @@ class Fetcher:
         del self._feeds[feed.partition]
         self.topic_watch.remove(feed.partition)
 
+    def read_natively(self) -> None:
+        """From now on messages become no objects, and have no keys and no headers."""
+        if self._has_tried_native or self._unvouched:
+            return
+        # A feed that is to start at the end would skip what has come since it got there.
+        if any(feed.fetched == _END for feed in self._feeds.values()):
+            return
+        from headrace.datastream.connectors._kafka.direct import MessageQueue
+
+        self._has_tried_native = True
+        if queue := MessageQueue.of(self._consumer, self._batch_size):
+            self._queue = queue
+            for feed in self._feeds.values():
+                if feed.is_assigned:
+                    self._unassign(feed)
+                    self._assign(feed)
+
     def _feed_of(self, run: list[Any]) -> Feed | None:
         return self._feeds.get((run[0].topic(), run[0].partition()))
 
     def _assign(self, feed: Feed) -> None:
+        if self._queue:
+            self._queue.route(feed.partition)
         self._consumer.incremental_assign([library().TopicPartition(*feed.partition, feed.fetched)])
         feed.is_assigned, feed.is_at_end = True, False
 
@@ -125,13 +152,13 @@ class Fetcher:
             messages = self._consumer.consume(self._batch_size, 0)
         except library().KafkaException as error:
             raise self._cluster.failure("read", error.args[0]) from None
-        if not messages:
+        runs = self._runs(messages) + (self._queue.consume() if self._queue else [])
+        if not runs:
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
             self._cluster.check_admitted("read")
             if time.monotonic() >= self._next_look:
                 self._look_for_open_transactions()
-            return []
-        return self._runs(messages)
+        return runs
 
     def _look_for_open_transactions(self) -> None:
         """Warn of a partition whose end stays short of its last message from look to look."""
@@ -215,6 +242,8 @@ class Fetcher:
             self._consumer.commit(offsets=known, asynchronous=True)
 
     def close(self) -> None:
+        if self._queue:
+            self._queue.close()
         self._consumer.close()
         del self.topic_watch
 

@@ -145,14 +145,14 @@ class Limits:
                 self._set(topic, replace(old, batch_bytes=1, is_as_read=False))
         return self._topics[topic] != old
 
+    def window_of(self, topic: str, now: float) -> Window:
+        return Window.between(now - self[topic].past_ms, now + self[topic].future_ms)
+
     def with_fitting_timestamps(self, messages: Messages) -> Messages:
         if not messages.timestamps:
             return messages
         now = time.time() * 1000
-        windows = {
-            topic: Window(now - self[topic].past_ms, now + self[topic].future_ms)
-            for topic in messages.distinct_topics()
-        }
+        windows = {topic: self.window_of(topic, now) for topic in messages.distinct_topics()}
         fitting, topic = fitted(messages, windows, int(now))
         if topic:
             self._cluster.warn_once(

@@ -7,6 +7,7 @@ from itertools import repeat
 from typing import Any, NamedTuple, Self
 
 from headrace._engine.core.arguments import describe, require_instance, require_parameters
+from headrace._engine.core.columns import Column, Encoding
 from headrace._engine.core.errors import BadRecordError, InvalidJobError
 from headrace._engine.core.naming import public
 from headrace._engine.core.typeinfo import TypeInformation
@@ -46,6 +47,19 @@ class Messages(NamedTuple):
 
     def distinct_topics(self) -> set[str]:
         return {self.topics} if isinstance(self.topics, str) else set(self.topics)
+
+
+class EncodedMessages(NamedTuple):
+    """A batch for one topic, as compiled code has made it. A column that holds nothing is None."""
+
+    topic: str
+    values: Column
+    keys: Column | None
+    timestamps: Column | None
+
+    def as_objects(self, start: int = 0) -> Messages:
+        values, keys, stamps = (each and each.to_list()[start:] for each in self[1:])
+        return Messages(self.topic, values, keys, None, None, stamps)  # type: ignore[arg-type]
 
 
 @public(PUBLIC)
@@ -117,6 +131,10 @@ class KafkaRecordSerializationSchema:
         # To Kafka, a negative timestamp means that the message has none.
         times = [None if each is None or each < 0 else each for each in stamps]
         return Messages(topics, values, keys, [*map(_as_headers, headers)], partitions, times)
+
+    def _encoding(self) -> Encoding | None:
+        """Its columns are those of `EncodedMessages`, for `_topic`."""
+        return None
 
     def _checked(self, record: KafkaRecord) -> KafkaRecord:
         if not (
@@ -191,6 +209,16 @@ class _FromParts(KafkaRecordSerializationSchema):
             [_as_headers(self._headers(each)) for each in elements] if self._headers else None,
             None,
             timestamps,
+        )
+
+    def _encoding(self) -> Encoding | None:
+        value_of = self._values._encoder()
+        key_of = self._keys._key_encoder() if self._keys else lambda element: None
+        if not (self._topic and value_of and key_of) or self._headers:
+            return None
+        return Encoding(
+            lambda element, timestamp: (value_of(element), key_of(element), timestamp),
+            (bytes, bytes, int),
         )
 
 

@@ -1,6 +1,7 @@
 """A producer, with the checks that keep a message which Kafka must refuse out of a checkpoint."""
 
 import re
+import time
 from collections.abc import Iterable, Mapping
 from itertools import repeat
 from typing import Any
@@ -10,7 +11,7 @@ from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import log
 from headrace.datastream.connectors._kafka.cluster import Cluster, library
 from headrace.datastream.connectors._kafka.limits import TOO_LARGE, Limits
-from headrace.datastream.connectors._kafka.records import Messages
+from headrace.datastream.connectors._kafka.records import EncodedMessages, Messages
 
 _TOPIC = re.compile(r"[a-zA-Z0-9._-]{1,249}")
 _FRAMING_BYTES = 128
@@ -49,6 +50,12 @@ class Sender:
         settings = {**reports, "batch.size": self._batch_bytes, **self._overrides}
         self.producer: Any = self.cluster.producer(settings)
 
+    def forget_failures(self) -> None:
+        """Those of a transaction that has been aborted."""
+        self.producer.poll(0)
+        self.failures.clear()
+        self.refusal = None
+
     def count_partitions(self, topic: str) -> int:
         if not (isinstance(topic, str) and _TOPIC.fullmatch(topic)):
             raise BadRecordError(
@@ -80,6 +87,14 @@ class Sender:
                         f"has none: {shorten((value or b'')[:200])}"
                     )
 
+    def check_encoded(self, messages: EncodedMessages, total_bytes: int) -> None:
+        """As `check_acceptable`, which it mostly need not ask."""
+        self.limits.learn([messages.topic])
+        may_lack_keys = not messages.keys or messages.keys.present
+        needs_keys = self.limits[messages.topic].needs_keys
+        if total_bytes > self._size_limit(messages.topic)[0] or (needs_keys and may_lack_keys):
+            self.check_acceptable(messages.as_objects(), total_bytes)
+
     def _size_limit(self, topic: str) -> tuple[float, str]:
         """The size of the largest message, and the setting that decides it."""
         limit: tuple[float, str] = self.cluster.max_message_bytes, "max.request.size"
@@ -107,11 +122,29 @@ class Sender:
 
     def fit(self, messages: Messages) -> Messages:
         """The messages with timestamps that suit their topics now. Look at `is_outdated` next."""
-        topics = messages.distinct_topics()
+        self._meet(messages.distinct_topics())
+        return self.limits.with_fitting_timestamps(messages)
+
+    def _meet(self, topics: set[str]) -> None:
         for topic in topics - self._partition_counts.keys():  # of output that was restored
             self.count_partitions(topic)
         self.limits.learn(topics)
-        return self.limits.with_fitting_timestamps(messages)
+
+    def send_natively(self, messages: EncodedMessages) -> int:
+        """Queue the usual messages at the start, in an open transaction, and say how many."""
+        from headrace.datastream.connectors._kafka import direct
+
+        def make_room() -> bool:
+            self.check_deliveries(wait_seconds=0.01)
+            return len(self.producer) > 0
+
+        self._meet({messages.topic})
+        if self.is_outdated:
+            return 0
+        window = self.limits.window_of(messages.topic, time.time() * 1000)
+        count = direct.produce(self.producer, messages, window, make_room)
+        self.check_deliveries()
+        return count
 
     @property
     def is_outdated(self) -> bool:

@@ -1,8 +1,10 @@
 """The Kafka sink, its builder and its writers."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from headrace._engine.core.arguments import require_instance
+from headrace._engine.core.columns import Column, Encoding
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.naming import public
 from headrace._engine.core.reruns import OutputPlace
@@ -14,6 +16,7 @@ from headrace.datastream.connectors._kafka.offsets import Partition, list_offset
 from headrace.datastream.connectors._kafka.properties import Properties, as_properties
 from headrace.datastream.connectors._kafka.records import (
     PUBLIC,
+    EncodedMessages,
     KafkaRecordSerializationSchema,
     Messages,
 )
@@ -143,6 +146,19 @@ class _Writer(SinkWriter):
         self._records.append(record)
         self._timestamps.append(timestamp)
 
+    def get_encoding(self) -> Encoding | None:
+        return self._sink._serializer._encoding()
+
+    def _encoded(self, columns: Sequence[Column]) -> EncodedMessages:
+        """The records before these go first."""
+        if self._records:
+            self.flush()
+        topic, held = self._sink._serializer._topic, list(map(_unless_all_none, columns))
+        assert topic
+        self._sender.check_addresses(Messages(topic, (), None, None, None, None))
+        stamps = held[2] if self._sink._writes_timestamps else None
+        return EncodedMessages(topic, columns[0], held[1], stamps)
+
     def _take_messages(self) -> Messages | None:
         if not self._records:
             return None
@@ -157,6 +173,10 @@ class _Writer(SinkWriter):
         return messages if has_stamps else messages._replace(timestamps=None)
 
 
+def _unless_all_none(column: Column) -> Column | None:
+    return column if column.present is None or 1 in column.present else None
+
+
 class _DirectWriter(_Writer):
     def __init__(self, sink: KafkaSink) -> None:
         super().__init__(sink, Sender(sink._cluster, {}))
@@ -166,15 +186,22 @@ class _DirectWriter(_Writer):
         """So that a failed delivery is noticed on a quiet stream too."""
         return 1000
 
+    def write_columns(self, columns: Sequence[Column]) -> None:
+        """Outside a transaction each message needs a delivery report, and so an object."""
+        self._send(self._encoded(columns).as_objects())
+
     def flush(self) -> None:
         if messages := self._take_messages():
-            fitting = self._sender.fit(messages)
-            if self._sender.is_outdated:
-                self._sender.wait_for_deliveries()
-                self._sender.renew()
-            self._sender.send(fitting)
+            self._send(messages)
         else:
             self._sender.check_deliveries()
+
+    def _send(self, messages: Messages) -> None:
+        fitting = self._sender.fit(messages)
+        if self._sender.is_outdated:
+            self._sender.wait_for_deliveries()
+            self._sender.renew()
+        self._sender.send(fitting)
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> tuple[()]:
         self._sink._close_publishers()
@@ -200,6 +227,13 @@ class _TransactionalWriter(_Writer):
             packed = transactions.pack(messages)
             self._sender.check_acceptable(messages, len(packed))
             self._pending.add(packed)
+
+    def write_columns(self, columns: Sequence[Column]) -> None:
+        messages = self._encoded(columns)
+        packed = transactions.pack(messages)
+        self._sender.check_encoded(messages, len(packed))
+        self._pending.add(packed)
+        self._publisher.has_native_code = True
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> list[Prepared]:
         self._sink._close_publishers(but=self._sender)

@@ -11,20 +11,22 @@ import io
 import os
 import pickle
 import time
+from array import array
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 from zlib import crc32
 
+from headrace._engine.core.columns import Column
 from headrace._engine.core.errors import BadRecordError
 from headrace.datastream.connectors._kafka.cluster import NO_GROUP, Cluster, admin_library, library
 from headrace.datastream.connectors._kafka.offsets import Partition, list_offsets
 from headrace.datastream.connectors._kafka.properties import whole_number
-from headrace.datastream.connectors._kafka.records import Messages
+from headrace.datastream.connectors._kafka.records import EncodedMessages, Messages
 from headrace.datastream.connectors._kafka.sending import Sender
 from headrace.datastream.connectors._pending import Prepared, unpublished
 
 _MAX_TRANSACTION_SECONDS = 5
+_ABORT_SECONDS = 3
 
 
 class MarkerPlace(NamedTuple):
@@ -36,18 +38,36 @@ class MarkerPlace(NamedTuple):
     offset: int
 
 
-def pack(messages: Messages) -> bytes:
+def pack(messages: Messages | EncodedMessages) -> bytes:
+    """A pickle of plain values. Encoded messages are a list, and others a tuple."""
     packed = io.BytesIO()
     pickler = pickle.Pickler(packed, protocol=5)
     pickler.fast = True  # nothing here refers to itself, so no object need be remembered
-    pickler.dump(tuple(messages))
+    if isinstance(messages, Messages):
+        pickler.dump(tuple(messages))
+    else:
+        pickler.dump([messages.topic, *(each and _parts_of(each) for each in messages[1:])])
     return packed.getvalue()
 
 
-def _unpack(chunk: bytes) -> Iterator[Messages]:
+def _parts_of(column: Column) -> tuple[bytes, bytes | None, bytes | None]:
+    offsets = None if column.offsets is None else array("q", column.offsets).tobytes()
+    return column.data, offsets, column.present
+
+
+def _column_of(data: bytes, offsets: bytes | None, present: bytes | None) -> Column:
+    if offsets is None:
+        return Column(int, data, None, present)
+    return Column(bytes, data, array("q", offsets), present)
+
+
+def _unpack(chunk: bytes) -> Iterator[Messages | EncodedMessages]:
     stream = io.BytesIO(chunk)
     while stream.tell() < len(chunk):
-        yield Messages(*pickle.load(stream))
+        if isinstance(batch := pickle.load(stream), tuple):
+            yield Messages(*batch)
+        else:
+            yield EncodedMessages(batch[0], *(each and _column_of(*each) for each in batch[1:]))
 
 
 def try_transactions(cluster: Cluster, prefix: str, topic: str) -> None:
@@ -58,6 +78,9 @@ def try_transactions(cluster: Cluster, prefix: str, topic: str) -> None:
 
 class Publisher:
     """Raises if another has taken on its transactional id, and must then be thrown away."""
+
+    has_native_code = False
+    """Whether this process runs any, so that it may send encoded messages as they are."""
 
     def __init__(self, cluster: Cluster, place: MarkerPlace) -> None:
         self.place = place
@@ -99,16 +122,20 @@ class Publisher:
 
     def publish(self, prepared: Prepared) -> None:
         """Start over, with a new producer, as long as that may fit the topics better."""
-        while not self._try_to_publish(prepared):
+        while not self._try_to_publish(prepared, self.has_native_code):
             self.sender.renew()
             self._connect()
             self._find_marker()
 
-    def _try_to_publish(self, prepared: Prepared) -> bool:
+    def _try_to_publish(self, prepared: Prepared, is_native: bool) -> bool:
         try:
-            return self._send_chunks(prepared)
+            return self._send_chunks(prepared, is_native)
         except Exception as error:
-            self._abort()
+            # Only delivery reports tell what went wrong, so the messages go again as objects. An
+            # abort that succeeds shows that nothing was committed, and that nobody has fenced us.
+            if self._abort() and is_native:
+                self.sender.forget_failures()
+                return self._try_to_publish(prepared, False)
             if not isinstance(error, BadRecordError):
                 raise
             if self.sender.refusal and self.sender.limits.tighten(*self.sender.refusal):
@@ -118,7 +145,7 @@ class Publisher:
                 "that it takes it, and run the job again."
             ) from None
 
-    def _send_chunks(self, prepared: Prepared) -> bool:
+    def _send_chunks(self, prepared: Prepared, is_native: bool) -> bool:
         """In one transaction if that is quick, else in several that stay within the timeout."""
         longest = min(self._timeout / 4, _MAX_TRANSACTION_SECONDS)
         began, sent = None, 0
@@ -127,6 +154,11 @@ class Publisher:
                 began = time.monotonic()
                 self._call("begin a transaction of", "begin_transaction")
             for messages in _unpack(chunk):
+                if isinstance(messages, EncodedMessages):
+                    count = self.sender.send_natively(messages) if is_native else 0
+                    if count == len(messages.values):
+                        continue
+                    messages = messages.as_objects(count)
                 fitting = self.sender.fit(messages)
                 if self.sender.is_outdated:
                     return False
@@ -147,10 +179,13 @@ class Publisher:
     def _commit(self) -> None:
         self._call("commit a transaction of", "commit_transaction", self._timeout)
 
-    def _abort(self) -> None:
+    def _abort(self) -> bool:
         """Spares readers the wait for the restore, if the broker is there."""
-        with suppress(library().KafkaException):
-            self.sender.producer.abort_transaction(1)
+        try:
+            self.sender.producer.abort_transaction(_ABORT_SECONDS)
+        except library().KafkaException:
+            return False
+        return True
 
     def _call(self, purpose: str, method: str, *arguments: Any) -> None:
         try:
