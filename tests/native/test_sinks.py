@@ -18,20 +18,18 @@ import pytest
 
 from headrace._engine.core import rendering
 from headrace._engine.core.conversion import to_float32
-from headrace._engine.native.stages.sink import SinkStage
 from headrace.common import Encoder, Row, RowKind, Types
 from headrace.datastream.connectors.base import Encoding, Sink, SinkWriter
 from headrace.datastream.connectors.file_system import FileSink, RollingPolicy
 from headrace.datastream.formats.csv import CsvBulkWriters, CsvSchema
 from headrace.datastream.formats.json import JsonBulkWriters
 from headrace.datastream.formats.parquet import ParquetBulkWriters
-from headrace.errors import JobExecutionError
 from headrace.table import DataTypes
 from support import awkward
 from support.awkward import a_float, a_text, an_int
 from support.formats import row_type
-from support.jobs import file_sink, new_env
-from support.tiers import compiling_once, native_chains, sampled
+from support.jobs import file_sink
+from support.native_output import run_sink
 
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
 COUNT = 400 * SCALE
@@ -42,26 +40,12 @@ def chance():
     return random.Random(int(os.environ.get("FUZZ_SEED", "0")))
 
 
-def run(tier, records, finish, declared=None):
-    """The job's error, and how many records were encoded natively. `finish` adds the sink."""
-    env, error = new_env({"execution.native-tier": tier, "restart-strategy.type": "none"}), None
-    stream = sampled(env, records, 60)
-    finish(stream.map(lambda record: record, declared) if declared else stream)
-    with compiling_once(60), native_chains() as chains:
-        try:
-            env.execute("sinks")
-        except JobExecutionError as failure:
-            error = str(failure)
-    stages = [s for chain in chains for s in chain.stages.values() if isinstance(s, SinkStage)]
-    return error, sum(stage.calls - stage.interpreted for stage in stages)
-
-
 def files_on_both_tiers(folder, records, new_sink, declared=None, read=bytes):
     """The files' contents, the error and the share of records that were encoded natively."""
     results = []
     for tier in "off", "always":
         sink = new_sink(folder / tier)
-        error, native = run(tier, records, lambda stream, s=sink: stream.sink_to(s), declared)
+        error, native = run_sink(tier, records, lambda stream, s=sink: stream.sink_to(s), declared)
         results.append(
             ([read(each.read_bytes()) for each in sorted((folder / tier).rglob("part-*"))], error)
         )
@@ -261,7 +245,7 @@ def test_printed_rows_keep_their_order_among_those_of_other_kinds(capsys, chance
     kinds = chance.choices([RowKind.INSERT, RowKind.DELETE], [9, 1], k=COUNT)
     records, printed = [Row.of_kind(kind, "é", n / 2) for n, kind in enumerate(kinds)], []
     for tier in "off", "always":
-        error, native = run(tier, records, lambda stream: stream.print("id"), Types.ROW(PAIR))
+        error, native = run_sink(tier, records, lambda stream: stream.print("id"), Types.ROW(PAIR))
         printed.append(capsys.readouterr().out)
     assert printed[1] == printed[0]
     assert printed[0].count("id> +I[é,") == kinds.count(RowKind.INSERT)
@@ -328,7 +312,7 @@ class Notes(Sink, SinkWriter):
 
 
 def test_a_users_sink_gets_columns_and_in_their_place_the_records_that_raise(tmp_path):
-    run("always", list(range(100)), lambda stream: stream.sink_to(Notes(tmp_path / "notes")))
+    run_sink("always", list(range(100)), lambda stream: stream.sink_to(Notes(tmp_path / "notes")))
     encoded = [
         (b"%d" % n, None if n % 3 else n, 1 / (n - 70 or 1), n % 2 == 0, None) for n in range(100)
     ]

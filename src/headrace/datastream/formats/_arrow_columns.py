@@ -5,7 +5,6 @@ exactly. So the cast of such a column to its Arrow type cannot fail, and changes
 """
 
 from collections.abc import Callable
-from decimal import Decimal
 from operator import call
 from typing import Any
 
@@ -14,7 +13,7 @@ import pyarrow as pa
 from headrace._engine.core.columns import Column, Encoding
 from headrace.datastream.formats._arrow_types import NANOS_IN, arrow_type, fields_of
 from headrace.datastream.formats._exact import EPOCH, MICRO
-from headrace.datastream.formats._plain import plain_row
+from headrace.datastream.formats._plain import plain_decimal, plain_row
 from headrace.datastream.formats._rows import require_row_type
 from headrace.table.types import DataType
 
@@ -78,7 +77,7 @@ def _way_to_store(wanted: Any) -> tuple[type, Store] | None:
     if pa.types.is_timestamp(wanted) and not wanted.tz:
         return int, _time_counter(NANOS_IN[wanted.unit] // MICRO)
     if pa.types.is_decimal(wanted):
-        return bytes, _decimal_speller(wanted.precision, wanted.scale)
+        return bytes, plain_decimal(wanted.precision, wanted.scale)
     return None
 
 
@@ -91,15 +90,3 @@ def _time_counter(micros_in_unit: int) -> Store:
         return micros // micros_in_unit
 
     return count
-
-
-def _decimal_speller(precision: int, scale: int) -> Store:
-    step, bound = Decimal(f"1e-{scale}"), Decimal(f"1e{precision - scale}")
-
-    def spell(number: Decimal) -> str:
-        fitted = number.quantize(step)
-        if fitted != number or not -bound < fitted < bound:
-            raise ValueError
-        return f"{fitted:f}"
-
-    return spell

@@ -8,6 +8,7 @@ converts it or reports it. Whatever depends only on a record's class is decided 
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from decimal import Decimal
 from operator import call
 from typing import Any
 
@@ -27,7 +28,7 @@ from headrace.datastream.formats._rows import parts_of
 
 Fit = Callable[[Any], Any]
 
-_NAIVE = datetime.min
+_FIRST_MOMENT = datetime.min
 _EXACT_INTS = 2**24
 """Every whole number up to this is a 32-bit float."""
 
@@ -35,12 +36,7 @@ _EXACT_INTS = 2**24
 def plain_row(row_type: RowTypeInfo) -> Fit:
     """From a record to the tuple of its fields."""
     names, fits = row_type.get_field_names(), tuple(map(_or_none, parts_of(row_type)))
-    positional: list[list[str] | None] = [None, names]
-    numbered = [f"f{place}" for place in range(len(names))]
-    with suppress(ValueError):
-        if places_of(tuple(numbered), tuple(names)) is None:
-            positional.append(numbered)
-    count, is_declared = len(names), names != numbered
+    count, positional, is_declared = len(names), positional_names(names), names != _numbered(names)
 
     def fields(record: Any) -> Any:
         if type(record) is dict:
@@ -64,6 +60,29 @@ def plain_row(row_type: RowTypeInfo) -> Fit:
         return tuple(map(call, fits, values))
 
     return fit
+
+
+def positional_names(names: list[str]) -> list[list[str] | None]:
+    """The usual field names of a Row whose fields stand for these by their position."""
+    with suppress(ValueError):
+        if places_of(tuple(_numbered(names)), tuple(names)) is None:
+            return [None, names, _numbered(names)]
+    return [None, names]
+
+
+def _numbered(names: list[str]) -> list[str]:
+    return [f"f{place}" for place in range(len(names))]
+
+
+def plain_decimal(precision: int, scale: int) -> Callable[[Decimal], str]:
+    """The text of a decimal that has no more digits than these, with exactly `scale` places."""
+    step, bound = Decimal(f"1e{-scale}"), Decimal(f"1e{precision - scale}")
+
+    def spell(number: Decimal) -> str:
+        fitted = number.quantize(step)
+        return f"{plain_if(fitted == number and -bound < fitted < bound, fitted):f}"
+
+    return spell
 
 
 def plain_key(row_type: RowTypeInfo) -> Fit:
@@ -91,45 +110,54 @@ def _present(info: TypeInformation) -> Fit:
     parts = tuple(map(_or_none, parts_of(info)))
     if isinstance(info, TupleTypeInfo):
         count = len(parts)
-        return lambda value: _if(
+        return lambda value: plain_if(
             type(value) is tuple and len(value) == count, tuple(map(call, parts, value))
         )
     if isinstance(info, MapTypeInfo) and parts_of(info)[0] == Types.STRING():
         item = parts[1]
         return lambda value: {
-            _if(type(key) is str, key): item(each)
-            for key, each in _if(type(value) is dict, value).items()
+            plain_if(type(key) is str, key): item(each)
+            for key, each in plain_if(type(value) is dict, value).items()
         }
     if isinstance(info, SequenceTypeInfo):
         [element] = parts
-        return lambda value: [element(each) for each in _if(type(value) is list, value)]
-    return lambda value: _if(False, value)
+        return lambda value: [element(each) for each in plain_if(type(value) is list, value)]
+    return lambda value: plain_if(False, value)
 
 
 def _scalar(info: TypeInformation) -> Fit:
     cls = WRITING_RULES.scalars[info].cls
     if bound := INTEGER_BOUNDS.get(info):
         low, high = -bound, bound - 1
-        return lambda value: _if(type(value) is int and low <= value <= high, value)
+        return lambda value: plain_if(type(value) is int and low <= value <= high, value)
     if info == Types.DOUBLE():
-        return _real
+        return plain_real
     if info == Types.FLOAT():
-        return lambda value: to_float32(_real(value))
+        return lambda value: to_float32(plain_real(value))
     if info == Types.CHAR():
-        return lambda value: _if(type(value) is str and len(value) == 1, value)
-    if cls is datetime:  # the comparison raises for one that has a zone
-        return lambda value: _if(type(value) is datetime and value >= _NAIVE, value)
+        return lambda value: plain_if(type(value) is str and len(value) == 1, value)
+    if cls is datetime:
+        return lambda value: plain_if(type(value) is datetime and is_naive(value), value)
     is_usual = not WRITING_RULES.scalars[info].condition
-    return lambda value: _if(is_usual and type(value) is cls, value)
+    return lambda value: plain_if(is_usual and type(value) is cls, value)
 
 
-def _real(value: Any) -> float:
+def is_naive(moment: datetime) -> bool:
+    """A comparison tells, and unlike `tzinfo` it compiles."""
+    try:
+        return moment >= _FIRST_MOMENT
+    except TypeError:
+        return False
+
+
+def plain_real(value: Any) -> float:
     if type(value) is float:
         return value
-    return float(_if(type(value) is int and -_EXACT_INTS <= value <= _EXACT_INTS, value))
+    return float(plain_if(type(value) is int and -_EXACT_INTS <= value <= _EXACT_INTS, value))
 
 
-def _if(is_plain: bool, value: Any) -> Any:
+def plain_if(is_plain: bool, value: Any) -> Any:
+    """The value, unless it is to be left to the interpreter."""
     if not is_plain:
         raise ValueError
     return value

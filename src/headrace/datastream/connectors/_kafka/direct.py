@@ -163,7 +163,7 @@ def produce(
         while True:
             sent = compiled(kafka.produce)(*given, sent, len(messages.values), state.address)
             if state.values[2] != library().KafkaError._QUEUE_FULL or not make_room():
-                return sent
+                return int(sent)
     finally:
         _c("topic_destroy")(topic)
 

@@ -38,7 +38,7 @@ class _CopiedMessage(_Message):
     def error(self) -> None:
         return None
 
-    def value(self) -> bytes | None:
+    def value(self) -> Any:
         return self._values[self._index]
 
     def __len__(self) -> int:

@@ -22,13 +22,15 @@ class Changes(ABC):
 
     def _add_change(self, kind: RowKind, values: Sequence[Any]) -> None:
         if (before := self._before) and kind not in RETRACTIONS:
-            is_update = all(before[place] == values[place] for place in self._key_places)
-            self._before = None if is_update else before
+            self._before = None if self._key_of(before) == self._key_of(values) else before
         self.end_update()
         if kind is RowKind.UPDATE_BEFORE:
             self._before = values
         else:
             self._append(values, kind is RowKind.DELETE)
+
+    def _key_of(self, values: Sequence[Any]) -> list[Any]:
+        return [values[place] for place in self._key_places]
 
     def end_update(self) -> None:
         """Wait no longer for the row that follows an `UPDATE_BEFORE`."""

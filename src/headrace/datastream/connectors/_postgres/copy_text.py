@@ -9,11 +9,13 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace._engine.core.columns import Encoding, line_encoding
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row, RowKind
 from headrace.datastream.connectors._postgres import rows
 from headrace.datastream.connectors._postgres.changes import RETRACTIONS, Changes
 from headrace.datastream.connectors._postgres.column_types import ColumnType
+from headrace.datastream.connectors._postgres.plain import plain_line, plain_values
 from headrace.datastream.connectors._postgres.scalars import INTEGER_BOUNDS, most_characters
 from headrace.datastream.connectors._postgres.tables import DELETE, REJECT, PostgresTable
 from headrace.datastream.connectors._postgres.values import column_speller
@@ -43,6 +45,8 @@ class CopyText(Changes):
         self._has_kinds = False
         self._waiting: list[Any] = []
         self._rejects: list[bytes] = []
+        self._lines: list[bytes] = []
+        """Rows that are text already. They come before those that wait."""
         if columns:
             self._choose(columns)
 
@@ -65,6 +69,27 @@ class CopyText(Changes):
             self._waiting += self._spell(values)
         else:
             self._add_change(kind, self._spell(self._needed(kind, values)))
+
+    def encoding(self) -> Encoding | None:
+        """For records of the class of the latest one."""
+        if self._record_class is None:
+            return None
+        columns, is_chosen = self.columns, self._are_columns_chosen
+        values_of = plain_values(self._record_class, self._values_of, columns, is_chosen)
+        return line_encoding(plain_line([self._types[name] for name in columns], values_of))
+
+    def add_lines(self, lines: bytes) -> None:
+        """Rows to insert, in that encoding."""
+        if self._before:
+            first = lines[: lines.index(b"\n")].decode().split("\t")
+            if self._key_of(self._before) == super()._key_of(first):
+                self._before = None
+            self.end_update()
+        self._lines += self._take_rows(), lines
+
+    def _key_of(self, values: Sequence[Any]) -> list[Any]:
+        """As text, so that it can be compared with an encoded row's."""
+        return [_escaped(str(each)).replace("\0", "\\") for each in super()._key_of(values)]
 
     def _adapt_to(self, record: Any) -> None:
         if not self.columns:
@@ -90,19 +115,26 @@ class CopyText(Changes):
 
     def take(self) -> bytes:
         rejects, self._rejects = self._rejects, []
-        return b"".join([*rejects, self._take_rows()]) if self._waiting else b"".join(rejects)
+        lines, self._lines = self._lines, []
+        return b"".join([*rejects, *lines, self._take_rows()])
 
     def _take_rows(self) -> bytes:
         """Spelling many rows at once is far quicker than spelling each."""
+        if not self._waiting:
+            return b""
         values, self._waiting, width = tuple(self._waiting), [], len(self.columns)
         count = len(values) // width
         text = ("\t".join(["%s"] * width) + "\n") * count % values
         has_others = text.count("\t") > count * (width - 1) or text.count("\n") > count
         if has_others or "\\" in text or "\r" in text:
-            text = ("\0t".join(["%s"] * width) + "\0n") * count % values
-            for plain, escaped in _ESCAPES.items():
-                text = text.replace(plain, escaped)
+            text = _escaped(("\0t".join(["%s"] * width) + "\0n") * count % values)
         return text.replace("\0", "\\").encode()
+
+
+def _escaped(text: str) -> str:
+    for plain, escaped in _ESCAPES.items():
+        text = text.replace(plain, escaped)
+    return text
 
 
 def _row_speller(types: dict[str, ColumnType]) -> Callable[[Sequence[Any]], Sequence[Any]]:

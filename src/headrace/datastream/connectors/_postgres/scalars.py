@@ -146,14 +146,17 @@ def _decimal(value: Any) -> Decimal:
     return Decimal(repr(number) if type(number) is float else number)
 
 
-def _numeric(kind: ColumnType) -> Spell:
+def precision_and_scale(kind: ColumnType) -> tuple[int, int]:
     if kind.kind == "money":
-        precision, scale = 18, kind.modifier
-    elif kind.modifier == -1:
+        return 18, kind.modifier
+    precision, code = divmod(kind.modifier - _HEADER_SIZE, 1 << 16)
+    return precision, ((code & 0x7FF) ^ 1024) - 1024  # eleven bits with a sign
+
+
+def _numeric(kind: ColumnType) -> Spell:
+    if kind.kind != "money" and kind.modifier == -1:
         return lambda value: str(_decimal(value))
-    else:
-        precision, code = divmod(kind.modifier - _HEADER_SIZE, 1 << 16)
-        scale = ((code & 0x7FF) ^ 1024) - 1024  # eleven bits with a sign
+    precision, scale = precision_and_scale(kind)
     step = Decimal(f"1e{-scale}")
     quantize = Context(prec=precision, traps=[]).quantize
 

@@ -1,10 +1,11 @@
 """The writer of `PostgresSink`: records become COPY's text, which a commit writes to the table."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from headrace._engine.core.columns import Column, Encoding
 from headrace._engine.core.sinks import Sink, SinkContext
 from headrace.datastream.connectors._postgres.committing import CommittingWriter
 from headrace.datastream.connectors._postgres.copy_text import CopyText
@@ -77,6 +78,12 @@ class PostgresWriter(CommittingWriter):
         types = {name: table.type_of(connection, name) for name in table.columns}
         self._rows = CopyText(table, types, destination.columns, destination.key)
         return table.schema
+
+    def get_encoding(self) -> Encoding | None:
+        return self._rows.encoding()
+
+    def write_columns(self, columns: Sequence[Column]) -> None:
+        self._rows.add_lines(columns[0].data)
 
     def _target(self) -> tuple[Any, ...]:
         return self._table.schema, self._table.name, self._rows.columns, self._destination.key
