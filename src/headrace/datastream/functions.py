@@ -5,6 +5,7 @@ from headrace._engine.core.async_functions import (
     AsyncRetryPredicate,
     AsyncRetryStrategy,
 )
+from headrace._engine.core.batch_functions import LookupFunction, MapBatchesFunction
 from headrace._engine.core.functions import (
     AggregateFunction,
     CheckpointedFunction,
@@ -72,6 +73,8 @@ __all__ = [
     "KeyedCoProcessFunction",
     "KeyedProcessFunction",
     "KeyedStateStore",
+    "LookupFunction",
+    "MapBatchesFunction",
     "MapFunction",
     "NullByteKeySelector",
     "ParallelSourceFunction",

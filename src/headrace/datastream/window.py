@@ -16,6 +16,7 @@ from headrace._engine.windows.assigners import (
     TumblingProcessingTimeWindows,
     WindowAssigner,
 )
+from headrace._engine.windows.calendar import CalendarEventTimeWindows
 from headrace._engine.windows.evictors import (
     CountEvictor,
     DeltaEvictor,
@@ -49,6 +50,7 @@ from headrace._engine.windows.window import (
 )
 
 __all__ = [
+    "CalendarEventTimeWindows",
     "ContinuousEventTimeTrigger",
     "ContinuousProcessingTimeTrigger",
     "CountEvictor",

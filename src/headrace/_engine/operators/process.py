@@ -8,7 +8,7 @@ from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.functions import Function
 from headrace._engine.core.process_functions import KeyedProcessFunction, TimeDomain, TimerService
 from headrace._engine.core.results import checking
-from headrace._engine.operators.base import Output
+from headrace._engine.operators.base import LATE_RECORDS, Output
 from headrace._engine.operators.context import require_keyed
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
 from headrace._engine.operators.results import each_result
@@ -34,6 +34,10 @@ class ProcessContext(KeyedProcessFunction.OnTimerContext):
 
     def time_domain(self) -> TimeDomain:
         return self.domain
+
+    def count_late_record(self) -> None:
+        """For the ready-made steps, which drop late records as windows do."""
+        self._operator.counters[LATE_RECORDS] += 1
 
 
 class ProcessOperator(TimedOperator):

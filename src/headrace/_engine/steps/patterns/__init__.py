@@ -1,0 +1,1 @@
+"""Finding sequences of events, as Flink's CEP library does."""

@@ -1,0 +1,92 @@
+"""What decides whether an event fits a step of a pattern."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from headrace._engine.core.functions import Function
+from headrace._engine.core.naming import public
+
+
+@public("headrace.cep")
+class IterativeCondition(Function, ABC):
+    """A condition that can also see the events which the partial match has taken so far."""
+
+    class Context(Protocol):
+        """What a condition may ask about the partial match."""
+
+        def get_events_for_pattern(self, name: str) -> list[Any]:
+            """The events that the step of this name has taken, oldest first."""
+
+        def timestamp(self) -> int:
+            """The time of the event that is being looked at."""
+
+    @abstractmethod
+    def filter(self, value: Any, ctx: "IterativeCondition.Context") -> bool:
+        """Return whether the event fits."""
+
+
+IterativeCondition.Context.__module__ = IterativeCondition.__module__
+
+
+@public("headrace.cep")
+class SimpleCondition(Function, ABC):
+    """A condition that sees only the event itself."""
+
+    @abstractmethod
+    def filter(self, value: Any) -> bool:
+        """Return whether the event fits."""
+
+    @staticmethod
+    def of(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Return the function, since `where` takes a plain function too."""
+        return function
+
+
+class Test(Protocol):
+    """The one form in which the matcher calls every condition."""
+
+    def holds(self, event: Any, context: Any) -> bool: ...
+
+
+class Constant:
+    def __init__(self, answer: bool) -> None:
+        self._answer = answer
+
+    def holds(self, event: Any, context: Any) -> bool:
+        return self._answer
+
+
+ALWAYS, NEVER = Constant(True), Constant(False)
+
+
+class OfEvent:
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._of_event = function
+
+    def holds(self, event: Any, context: Any) -> bool:
+        return bool(self._of_event(event))
+
+
+class OfMatch:
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        self._of_match = function
+
+    def holds(self, event: Any, context: Any) -> bool:
+        return bool(self._of_match(event, context))
+
+
+class Both:
+    def __init__(self, first: Test, second: Test) -> None:
+        self._first, self._second = first, second
+
+    def holds(self, event: Any, context: Any) -> bool:
+        return self._first.holds(event, context) and self._second.holds(event, context)
+
+
+class Either:
+    def __init__(self, first: Test, second: Test) -> None:
+        self._first, self._second = first, second
+
+    def holds(self, event: Any, context: Any) -> bool:
+        return self._first.holds(event, context) or self._second.holds(event, context)

@@ -1,0 +1,101 @@
+"""Windows that follow the calendar of a time zone, whose days need not have 24 hours."""
+
+from __future__ import annotations
+
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.naming import public
+from headrace._engine.windows.assigners import WindowAssigner
+from headrace._engine.windows.triggers import EventTimeTrigger, Trigger, require_timestamp
+from headrace._engine.windows.window import TimeWindow
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+@public("headrace.datastream.window")
+class CalendarEventTimeWindows(WindowAssigner[Any, TimeWindow]):
+    """Tumbling windows of one day, week or month in a time zone. Not in PyFlink.
+
+    Each window runs from one local midnight to another, also across a change to or from daylight
+    saving time. The zone is a name such as `"Europe/Berlin"`, or a `tzinfo`.
+    """
+
+    def __init__(self, unit: Literal["day", "week", "month"], zone: str | tzinfo, first_day: int):
+        self.unit, self.zone, self.first_day = unit, _zone_of(f"{unit}s", zone), first_day
+        self._recent: list[TimeWindow] = []
+
+    @staticmethod
+    def days(zone: str | tzinfo) -> CalendarEventTimeWindows:
+        """One window for each local day."""
+        return CalendarEventTimeWindows("day", zone, 0)
+
+    @staticmethod
+    def weeks(zone: str | tzinfo, first_day: int = 0) -> CalendarEventTimeWindows:
+        """One window for each week. `first_day` is 0 for Monday and 6 for Sunday."""
+        return CalendarEventTimeWindows("week", zone, require_int("weeks", first_day, 0, 6))
+
+    @staticmethod
+    def months(zone: str | tzinfo) -> CalendarEventTimeWindows:
+        """One window for each month."""
+        return CalendarEventTimeWindows("month", zone, 0)
+
+    def assign_windows(self, element: Any, timestamp: int, context: Any) -> list[TimeWindow]:
+        timestamp = require_timestamp(self, timestamp)
+        for window in self._recent:
+            if window.start <= timestamp < window.end:
+                return [window]
+        # Two are remembered, since records on both sides of a boundary mingle.
+        self._recent = [self.window_at(timestamp), *self._recent[:1]]
+        return self._recent[:1]
+
+    def window_at(self, timestamp: int) -> TimeWindow:
+        """The window that holds a timestamp."""
+        try:
+            first = self._first_date((_EPOCH + timestamp * _MILLISECOND).astimezone(self.zone))
+            # Where the clock is set across midnight, the local date does not settle it.
+            while timestamp < self._start_of(first):
+                first = self._first_date(first - timedelta(days=1))
+            while timestamp >= (end := self._start_of(following := self._following(first))):
+                first = following
+        except OverflowError:
+            raise BadRecordError(
+                f"the timestamp {timestamp} is outside the calendar's years 1 to 9999: "
+                "timestamps are in milliseconds since 1970"
+            ) from None
+        return TimeWindow(self._start_of(first), end)
+
+    def _first_date(self, day: date) -> date:
+        day = date(day.year, day.month, 1 if self.unit == "month" else day.day)
+        return day - timedelta((day.weekday() - self.first_day) % 7 if self.unit == "week" else 0)
+
+    def _following(self, first: date) -> date:
+        return self._first_date(first + timedelta({"day": 1, "week": 7, "month": 31}[self.unit]))
+
+    def _start_of(self, day: date) -> int:
+        return (datetime.combine(day, time(), self.zone) - _EPOCH) // _MILLISECOND
+
+    def get_default_trigger(self, env: Any) -> Trigger[Any, Any]:
+        return EventTimeTrigger()
+
+    def is_event_time(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        first_day = f", first_day={self.first_day}" if self.first_day else ""
+        return f"CalendarEventTimeWindows.{self.unit}s({str(self.zone)!r}{first_day})"
+
+
+def _zone_of(call: str, zone: str | tzinfo) -> tzinfo:
+    if isinstance(require_instance(call, zone, str, tzinfo), tzinfo):
+        return zone  # type: ignore[return-value]
+    try:
+        return ZoneInfo(str(zone))
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(
+            f"{call}() needs a time zone such as 'Europe/Berlin' or 'UTC', not {zone!r}"
+        ) from None
