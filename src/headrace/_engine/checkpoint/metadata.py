@@ -56,6 +56,8 @@ class SubtaskState:
     classes: ClassLayouts = field(default_factory=dict)
     database: dict[str, str] = field(default_factory=dict)
     """RocksDB's own name for each of its files, and the name that the checkpoint has for it."""
+    increments: list[tuple[str, Block]] = field(default_factory=list)
+    """The shared files of the heap's typed tables, oldest first, each with its index."""
     format: int = FORMAT_VERSION
     """That of the job which wrote its state. A savepoint that is rewritten keeps it."""
     declared: dict[str, Declaration] = field(default_factory=dict)
@@ -183,4 +185,5 @@ def _subtask(content: dict[str, Any]) -> SubtaskState:
         name: Declaration(*each) for name, each in content["keyed_states"].items()
     }
     state.index = state.index and Block(*state.index)
+    state.increments = [(name, Block(*index)) for name, index in state.increments]
     return state

@@ -129,7 +129,7 @@ MAX_STATE_SIZE = _option(f"{_CHECKPOINTING}.max-state-size", memory_size(1), 5 <
 FRAME_SIZE = _option("pekko.framesize", memory_size(1), 10 << 20, "akka.framesize")
 """The most that one task may send."""
 INCREMENTAL = _option(f"{_CHECKPOINTING}.incremental", boolean, False, "state.backend.incremental")
-"""Whether RocksDB's checkpoints share files with earlier ones."""
+"""Whether checkpoints share files with earlier ones, on RocksDB or on the heap."""
 ROCKSDB_MEMORY = _option(f"{_ROCKSDB}.memory.fixed-per-slot", memory_size(64 << 10), 512 << 20)
 """Each worker's memory for RocksDB and its caches."""
 ROCKSDB_FOLDERS = _option(f"{_ROCKSDB}.localdir", text, "")

@@ -201,6 +201,9 @@ class ManualRun:
                 yield from keyed_entries(operator_id, 0, tables.declarations, pieces)
 
     def checkpoint(self) -> Checkpoint:
+        for step in self._steps.values():
+            if step.operator.before_barrier():
+                self._settle()
         self._checkpoint_id += 1
         now = self._clock.now_ms()
         barrier = Barrier(self._checkpoint_id, timestamp=now, is_portable=True)

@@ -95,7 +95,7 @@ def write_savepoint(
             for index in range(len(operator.subtasks)):
                 reader = SubtaskReader(base, operator, index, serializer)
                 rewrite = _Rewrite(reader, ours, added[index])
-                state = replace(reader.subtask, file=None, index=None, database={})
+                state = replace(reader.subtask, file=None, index=None, database={}, increments=[])
                 block = base.operator_block(reader.subtask)
                 if ours.operator_states:
                     contents = rewrite.operator_state(index)

@@ -240,7 +240,7 @@ def unpacked(batch: Batch, start: int, stop: int) -> Batch:
 
 def _origin_of_output(loop: Loop, operator: Any) -> str:
     """An expression for the origin of `value`, where a record with `origin` has led to it."""
-    if operator.kind == "async":  # its results come long after their records
+    if hasattr(operator, "origin_of_results"):  # its results come long after their records
         return f"{loop.bind(operator, 'operator')}.origin_of_results"
     if operator.kind not in ("window", "aligned window"):
         return "origin"

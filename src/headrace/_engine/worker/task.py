@@ -204,6 +204,10 @@ class Task:
             operator.end_batch()
 
     def _take_snapshot(self, barrier: Barrier) -> None:
+        for link in self.parts.links:
+            if link.operator.before_barrier():
+                for _ in self._chain.on_due(link):  # one batch may overfill a channel
+                    pass
         for outlet in self._outlets:
             outlet.send_event(barrier)
         snapshots = [self._chain.snapshot(link, barrier) for link in self.parts.links]

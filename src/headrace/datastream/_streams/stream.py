@@ -57,6 +57,7 @@ from headrace.datastream._streams.connected import (
 from headrace.datastream._streams.joins import CoGroupedStreams, IntervalJoin, JoinedStreams
 from headrace.datastream._streams.operator_settings import DataStreamSink, OperatorSettings
 from headrace.datastream._streams.results import CloseableIterator
+from headrace.datastream._streams.steps import BatchSteps, KeyedSteps
 from headrace.datastream._streams.windowed import AllWindowedStream, WindowedStream
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ _OneArgument = Callable[[Any], Any]
 _UNCHANGED = as_function("map", lambda record: record, MapFunction)
 
 
-class DataStream(OperatorSettings):
+class DataStream(OperatorSettings, BatchSteps):
     """Records of one kind. Each call adds an operator to the job and returns its results.
 
     An `output_type` converts the results; without one, any picklable value flows.
@@ -423,7 +424,7 @@ class _MappedOnDemand(DataStream):
         return super()._operator(call)
 
 
-class KeyedStream(DataStream):
+class KeyedStream(DataStream, KeyedSteps):
     """A stream whose next operator has state and timers for each key."""
 
     _is_keyed = True

@@ -10,6 +10,7 @@ from headrace._engine.core.durations import Duration, Time, to_millis
 from headrace._engine.core.functions import (
     AggregateFunction,
     Function,
+    KeySelector,
     NullByteKeySelector,
     ReduceFunction,
     as_function,
@@ -35,6 +36,7 @@ from headrace._engine.windows.assigners import (
 )
 from headrace._engine.windows.evictors import Evictor
 from headrace._engine.windows.triggers import Trigger
+from headrace.datastream._streams.steps import top_n
 
 if TYPE_CHECKING:
     from headrace.datastream._streams.stream import DataStream
@@ -129,6 +131,21 @@ class _Windowed(WindowOptions):
         """Fold records into an accumulator as they come. A `window_function` gets the result."""
         contents = Aggregated(as_function("aggregate", aggregate_function, AggregateFunction))
         return self._finish("aggregate", contents, window_function, output_type)
+
+    def top_n(
+        self,
+        n: int,
+        by: KeySelector | Callable[[Any], Any],
+        window_function: Function | None = None,
+        *,
+        ascending: bool = False,
+    ) -> DataStream:
+        """Emit a list of each window's `n` best records, the best first. Not in PyFlink.
+
+        The best record has the highest `by(record)`, or with `ascending` the lowest. A window keeps
+        only `n` records. A `window_function` gets the list as its one result.
+        """
+        return self._finish("top_n", Aggregated(top_n(n, by, ascending)), window_function, None)
 
     def apply(
         self, window_function: Function, output_type: TypeInformation | None = None
