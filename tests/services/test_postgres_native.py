@@ -2,7 +2,7 @@
 
 import random
 from collections import namedtuple
-from dataclasses import make_dataclass
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -45,7 +45,7 @@ FORMS = {
     "dict": dict,
     "tuple": lambda **fields: tuple(fields.values()),
     "named tuple": namedtuple("Named", list(COLUMNS)[::-1]),
-    "dataclass": make_dataclass("Plain", COLUMNS),
+    "dataclass": dataclass(type("Plain", (), {"__annotations__": dict.fromkeys(COLUMNS, object)})),
 }
 
 

@@ -1,9 +1,11 @@
 """Running records into a sink, and seeing how many of them compiled code has encoded."""
 
-from headrace._engine.native.stages.sink import SinkStage
+from unittest import mock
+
+from headrace._engine.operators.sink import SinkOperator
 from headrace.errors import JobExecutionError
 from support.jobs import new_env
-from support.tiers import compiling_once, native_chains, sampled
+from support.tiers import compiling_once, sampled
 
 
 def run_sink(tier, records, finish, declared=None):
@@ -11,10 +13,15 @@ def run_sink(tier, records, finish, declared=None):
     env, error = new_env({"execution.native-tier": tier, "restart-strategy.type": "none"}), None
     stream = sampled(env, records, 60)
     finish(stream.map(lambda record: record, declared) if declared else stream)
-    with compiling_once(60), native_chains() as chains:
+    sizes, write_columns = [], SinkOperator.write_columns
+
+    def counting(operator, columns):
+        sizes.append(len(columns[0]))
+        write_columns(operator, columns)
+
+    with compiling_once(60), mock.patch.object(SinkOperator, "write_columns", counting):
         try:
             env.execute("sinks")
         except JobExecutionError as failure:
             error = str(failure)
-    stages = [s for chain in chains for s in chain.stages.values() if isinstance(s, SinkStage)]
-    return error, sum(stage.calls - stage.interpreted for stage in stages)
+    return error, sum(sizes)

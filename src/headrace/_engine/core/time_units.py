@@ -5,6 +5,7 @@ In microseconds or nanoseconds it is many thousands of years away.
 """
 
 import math
+from datetime import datetime
 from typing import Any
 
 from headrace._engine.core.errors import BadRecordError
@@ -44,3 +45,8 @@ def warn_of_wrong_unit(timestamp: int, what: str, run_id: str) -> None:
                 f"{what} is {timestamp}, which looks like {unit}, but times are milliseconds "
                 f"since 1970: {advice}",
             )
+
+
+def is_naive(moment: datetime) -> bool:
+    """The native tier compiles this, though not `tzinfo` itself."""
+    return moment.tzinfo is None

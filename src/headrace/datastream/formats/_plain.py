@@ -14,6 +14,7 @@ from typing import Any
 
 from headrace._engine.core.conversion import to_float32
 from headrace._engine.core.row import Row
+from headrace._engine.core.time_units import is_naive
 from headrace._engine.core.typeinfo import (
     MapTypeInfo,
     RowTypeInfo,
@@ -28,7 +29,6 @@ from headrace.datastream.formats._rows import parts_of
 
 Fit = Callable[[Any], Any]
 
-_FIRST_MOMENT = datetime.min
 _EXACT_INTS = 2**24
 """Every whole number up to this is a 32-bit float."""
 
@@ -140,14 +140,6 @@ def _scalar(info: TypeInformation) -> Fit:
         return lambda value: plain_if(type(value) is datetime and is_naive(value), value)
     is_usual = not WRITING_RULES.scalars[info].condition
     return lambda value: plain_if(is_usual and type(value) is cls, value)
-
-
-def is_naive(moment: datetime) -> bool:
-    """A comparison tells, and unlike `tzinfo` it compiles."""
-    try:
-        return moment >= _FIRST_MOMENT
-    except TypeError:
-        return False
 
 
 def plain_real(value: Any) -> float:

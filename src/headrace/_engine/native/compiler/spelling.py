@@ -2,17 +2,20 @@
 
 import json
 import operator
+from datetime import datetime
 from json.encoder import encode_basestring
 
 from headrace._engine.core import rendering
 from headrace._engine.core.conversion import to_float32
 from headrace._engine.core.row import Row, RowKind
+from headrace._engine.core.time_units import is_naive
 from headrace._engine.native.compiler import arithmetic, calls
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.math_functions import in_python
 from headrace._engine.native.compiler.registry import ATTRIBUTES, function
-from headrace._engine.native.compiler.values import NO, Items, Known, Value
-from headrace._engine.native.types import STR
+from headrace._engine.native.compiler.values import NO, Items, Known, NotCompilable, Value
+from headrace._engine.native.library.calendar import NAIVE
+from headrace._engine.native.types import DATETIME, STR
 
 
 @function(operator.call, takes_choices=True)
@@ -32,6 +35,13 @@ def _to_float32(c: Compiler, number: Value, /) -> Value:
     rounded = c.b.value(f"fpext float {narrow} to double")
     c.expect(arithmetic.is_finite(c, rounded), "has a Float that is not finite")
     return c.a_float(rounded)
+
+
+@function(is_naive)
+def _is_naive(c: Compiler, moment: Value, /) -> Value:
+    if c.type_of(moment) is not DATETIME:
+        raise NotCompilable("writes a datetime that has a named time zone")
+    return c.a_bool(c.b.test("eq", c.words(moment, datetime)[1], NAIVE))
 
 
 def _field_names(c: Compiler, row: Value) -> Value:

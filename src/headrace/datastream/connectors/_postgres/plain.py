@@ -12,6 +12,7 @@ from typing import Any
 
 from headrace._engine.core.conversion import to_float32
 from headrace._engine.core.row import Row, RowKind
+from headrace._engine.core.time_units import is_naive
 from headrace.datastream.connectors._postgres.column_types import ColumnType
 from headrace.datastream.connectors._postgres.rows import Values
 from headrace.datastream.connectors._postgres.scalars import (
@@ -21,7 +22,6 @@ from headrace.datastream.connectors._postgres.scalars import (
     precision_and_scale,
 )
 from headrace.datastream.formats._plain import (
-    is_naive,
     plain_decimal,
     plain_if,
     plain_real,
