@@ -26,7 +26,7 @@ from headrace._engine.operators.source import SourceOperator
 # Sampling ends at whichever comes first. A later plan provides for what the samples missed.
 _SAMPLED_RECORDS, _SAMPLING_SECONDS = 512, 0.1
 _MAX_PLANS = 6
-_INSTRUCTIONS_PER_PLAN = 20_000
+_INSTRUCTIONS_PER_PLAN = 40_000
 """A plan counts once more against `_MAX_PLANS` for each so many, which bounds all compiling."""
 _TOO_MANY_PLANS = "its chain has used up its budget for compiling"
 _PAUSE_SECONDS = 0.1

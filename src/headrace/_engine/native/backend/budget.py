@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-OPERATOR_STEPS = 50_000
-"""An ordinary operator takes a few thousand."""
-CHAIN_STEPS = 100_000
+OPERATOR_STEPS = 150_000
+"""An ordinary operator takes a few thousand, and a compiled pattern or query up to 120,000."""
+CHAIN_STEPS = 250_000
 
 
 class OverBudget(Exception):
