@@ -28,6 +28,7 @@ from headrace._engine.operators.context import (
 )
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.state.backends import is_on_disk
+from headrace._engine.state.expiry import Expiry
 from headrace._engine.state.handles import Cursor
 from headrace._engine.state.keyed_store import KeyedStore
 from headrace._engine.state.operator_store import OperatorStore
@@ -181,16 +182,17 @@ class Operator:
 
     def due_at(self) -> float:
         """When `on_due` next has work, on the monotonic clock."""
-        sweeps = (expiry.next_sweep for store in self._keyed_stores for expiry in store.expiries)
-        return min(sweeps, default=math.inf)
+        return min((expiry.next_sweep for expiry in self._expiries()), default=math.inf)
 
     def on_due(self) -> Iterable[Output]:
         now = self.clock.monotonic()
-        for store in self._keyed_stores:
-            for expiry in store.expiries:
-                if expiry.next_sweep <= now:
-                    expiry.sweep()
+        for expiry in self._expiries():
+            if expiry.next_sweep <= now:
+                expiry.sweep()
         return ()
+
+    def _expiries(self) -> Iterator[Expiry]:
+        return (expiry for store in self._keyed_stores for expiry in store.expiries)
 
     def is_full(self) -> bool:
         """Whether the task should hold records back. Only asked of the head of a chain."""

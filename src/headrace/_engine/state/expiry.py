@@ -17,7 +17,7 @@ from headrace._engine.state.handles import (
     MapView,
 )
 from headrace._engine.state.lazy import LazyItems
-from headrace._engine.state.tables import MISSING, StateTable
+from headrace._engine.state.tables import MISSING, Tables
 
 Stamped = tuple[Any, int]
 
@@ -40,11 +40,12 @@ def map_items(kind: str, stored: Any, change: Callable[[Any], Any]) -> Any:
 class Expiry:
     """The rules of one state, and the sweep that frees entries which nobody reads again."""
 
-    def __init__(self, kind: str, table: StateTable, config: StateTtlConfig, clock: Clock) -> None:
-        self._kind = kind
-        self._table = table
+    def __init__(self, name: str, tables: Tables, config: StateTtlConfig, clock: Clock) -> None:
+        self._name, self._tables = name, tables
+        self._kind = tables.declarations[name].kind
+        self._table = tables.table(name)
         self._clock = clock
-        self._ttl_ms = config.get_ttl().to_milliseconds()
+        self.ttl_ms = config.get_ttl().to_milliseconds()
         self.refreshes = config.get_update_type() is StateTtlConfig.UpdateType.OnReadAndWrite
         self.shows_expired = (
             config.get_state_visibility() is not StateTtlConfig.StateVisibility.NeverReturnExpired
@@ -52,10 +53,10 @@ class Expiry:
         cleanup = config.get_cleanup_strategies()
         sweeps = cleanup.is_cleanup_in_background() or cleanup.get_incremental_cleanup_strategy()
         self._unswept: list[Any] = []
-        self._sweep_interval = min(max(self._ttl_ms / 2000, 0.1), 60)
+        self._sweep_interval = min(max(self.ttl_ms / 2000, 0.1), 60)
         self.next_sweep = clock.monotonic() + self._sweep_interval if sweeps else float("inf")
         if cleanup.in_full_snapshot():
-            table.trim = self._alive
+            self._table.trim = self._alive
 
     def stamp(self, value: Any) -> Stamped:
         return value, self._clock.now_ms()
@@ -64,7 +65,7 @@ class Expiry:
         """What a reader sees, and what stays stored. Either may be MISSING."""
         value, stamp = stamped
         now = self._clock.now_ms()
-        if stamp + self._ttl_ms <= now:
+        if stamp + self.ttl_ms <= now:
             return value if self.shows_expired else MISSING, MISSING
         return value, (value, now) if self.refreshes else stamped
 
@@ -77,10 +78,19 @@ class Expiry:
         return stamped[1] <= self._cutoff()
 
     def _cutoff(self) -> int:
-        return self._clock.now_ms() - self._ttl_ms
+        return self._clock.now_ms() - self.ttl_ms
 
     def sweep(self) -> None:
-        """Look at the next slice of entries."""
+        """Look at the next slice of entries, wherever they are."""
+        if (typed := self._tables.typed) and typed.holds(self._name):
+            self._unswept, has_ended = [], typed.sweep(self._name, self._cutoff())
+        else:
+            has_ended = self._sweep_dict()
+        if has_ended:
+            self.next_sweep = self._clock.monotonic() + self._sweep_interval
+
+    def _sweep_dict(self) -> bool:
+        """Whether this slice has ended a pass."""
         entries = self._table.entries
         if not self._unswept:
             self._unswept = list(entries)
@@ -88,10 +98,9 @@ class Expiry:
             if (stored := self._table.get(key)) is not MISSING:
                 _put(entries, key, self._alive(stored))
         del self._unswept[-_SWEEP_SLICE:]
-        if not self._unswept:
-            self.next_sweep = self._clock.monotonic() + self._sweep_interval
-            if not entries:
-                entries.clear()  # a dict gives its memory back only then
+        if not entries:
+            entries.clear()  # a dict gives its memory back only then
+        return not self._unswept
 
     def _alive(self, stored: Any) -> Any:
         cutoff = self._cutoff()

@@ -124,7 +124,9 @@ class KeyedStore(TypedGetters):
         if ttl is None:
             return descriptor_class, self._plain_handle(plain, arguments)
         handle = expiring(*arguments)
-        handle.expiry = self._expiry_class(kind, table, ttl, self._clock)
+        handle.expiry = self._expiry_class(
+            self._scope + descriptor.name, self._tables, ttl, self._clock
+        )
         self.expiries.append(handle.expiry)
         return descriptor_class, handle
 

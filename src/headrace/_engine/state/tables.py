@@ -62,6 +62,9 @@ class TypedState(Protocol):
     def freeze(self, interpreted: Frozen) -> Frozen:
         """A snapshot of the typed tables, together with that of the interpreter's."""
 
+    def sweep(self, name: str, cutoff: int) -> bool:
+        """Remove some of what has a stamp up to the cutoff. Returns whether a pass has ended."""
+
     def look_up(self, key: Any, most: int) -> "tuple[States, list[str]]":
         """A copy of one key's entries, and the states that have over `most` entries to search."""
 

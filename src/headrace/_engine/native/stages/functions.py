@@ -29,7 +29,6 @@ from headrace._engine.operators import mapping
 from headrace._engine.operators.base import Output
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.process import ProcessOperator
-from headrace._engine.state.expiry import Expiring
 from headrace._engine.state.layouts import TableLayout
 from headrace._engine.time.timers import TimerQueue
 
@@ -65,18 +64,13 @@ class FunctionStage(KeyedStage):
         super().__init__(setting, link, known)
         self._emit = emit
         store = self.operator.keyed_store
-        self._states = store.handles() if store else {}
-        self._states = {
-            n: each for n, each in self._states.items() if not isinstance(each, Expiring)
-        }
+        handles = store.handles() if store else {}
         hooks = (getattr(f, name, None) for f in self.operator.functions for name in _KEYLESS_HOOKS)
-        if self._states and analyse(filter(None, hooks)).reached & {
-            *map(id, self._states.values())
-        }:
+        if handles and analyse(filter(None, hooks)).reached & {*map(id, handles.values())}:
             raise NotCompilable("uses keyed state in close() or in a checkpoint's hook")
-        self._fields = tuple(map(cells.field_for, self._states, self._states.values()))
-        self._table = self.new_table(TableLayout("key", self._fields)) if self._fields else None
-        for field in self._fields:
+        self._states = {cells.field_for(name, each): each for name, each in handles.items()}
+        self._table = self.new_table(TableLayout("key", tuple(self._states))) if handles else None
+        for field in self._states:
             if field.form == "value":
                 self.widen(value_name(field.state), types.MISSING)
         self._timers: dict[TimeDomain, TypedTable] = {}
@@ -183,7 +177,7 @@ class FunctionStage(KeyedStage):
         parts: list[Cells | TimerChanges] = list(self._changes.values())
         if self._table:
             entry = self._table.write_find(k.b, key, hashed, k.stop(self._table.status))
-            parts.append(Cells(self, k, self._table, self._fields, self._states, entry))
+            parts.append(Cells(self, k, self._table, self._states, entry))
 
         def commit(first: Callable[[], object]) -> None:
             for step in [first, *[part.prepare() for part in parts]]:

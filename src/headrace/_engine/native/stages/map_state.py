@@ -2,14 +2,15 @@
 
 Its cell is the words of a list, and the number of items that are not removed. Items change in
 place, so the kernel's journal notes what was there, and a map that a snapshot may read moves first.
+With a time to live, each item ends with its stamp.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from headrace._engine.native import types
-from headrace._engine.native.backend.ir import WORD, Word
+from headrace._engine.native.backend.ir import WORD, Flag, Word
 from headrace._engine.native.compiler import dicts, iteration, lists
 from headrace._engine.native.compiler.values import (
     NONE,
@@ -20,9 +21,12 @@ from headrace._engine.native.compiler.values import (
     Scalar,
     Value,
 )
-from headrace._engine.native.library import journal, maps
+from headrace._engine.native.library import expiry, journal, maps
 from headrace._engine.native.stages.kernel import Kernel
+from headrace._engine.native.stages.lifetimes import Lifetime
 from headrace._engine.native.stages.table import TypedTable
+from headrace._engine.native.stages.value_state import Methods
+from headrace._engine.native.store.fields import key_name, value_name
 from headrace._engine.native.types import INT, NEVER
 from headrace._engine.state.handles import MapView
 
@@ -35,16 +39,21 @@ _MAX_KEY_WORDS = 62
 
 class MapCell:
     def __init__(
-        self, stage: "KeyedStage", k: Kernel, table: TypedTable, name: str, words: Sequence[Word]
+        self,
+        stage: "KeyedStage",
+        k: Kernel,
+        table: TypedTable,
+        name: str,
+        words: Sequence[Word],
+        lifetime: Lifetime | None,
     ) -> None:
-        self._stage, self._k, self._table, self._name = stage, k, table, name
-        self._key, self._value = (
-            stage.type_named(f"keys of {name}"),
-            stage.type_named(f"state {name}"),
-        )
+        self._stage, self._k, self._table, self._lifetime = stage, k, table, lifetime
+        self._key_name, self._value_name = key_name(name), value_name(name)
+        self._key, self._value = map(stage.type_named, (self._key_name, self._value_name))
         if self._key.width > _MAX_KEY_WORDS:
             raise NotCompilable("has a map state with very long keys")
-        self._size = (1 + self._key.width + self._value.width) * WORD
+        self._stamp_word = 1 + self._key.width + self._value.width
+        self._size = (self._stamp_word + bool(lifetime)) * WORD
         strings = sum(1 << first for first, _ in types.pointers(self._key))
         self._layout = self._size, self._key.width, strings
         self._set(*words)
@@ -56,12 +65,12 @@ class MapCell:
         )
         k.c.choose(b.both(b.test("ne", count, 0), must_move), self._move, lambda: None)
 
-    def methods(self) -> dict[str, Callable[..., Value | None]]:
+    def methods(self, handle: Any) -> Methods:
         c = self._k.c
-        methods: dict[str, Callable[..., Value | None]] = {
+        methods: Methods = {
             "get": self._get,
-            "contains": lambda key: c.a_bool(c.b.test("ne", self._find(key), 0)),
-            "is_empty": lambda: c.a_bool(c.b.test("eq", self._words()[3], 0)),
+            "contains": lambda key: c.a_bool(c.b.test("ne", self._read(self._find(key)), 0)),
+            "is_empty": self._is_empty,
             "put": self._put,
             "put_all": lambda dict_value: dicts.each_entry(
                 c, c.call(Known(dict), dict_value), self._put
@@ -76,16 +85,17 @@ class MapCell:
         special |= {"setitem": "put", "delitem": "remove"}
         return methods | {f"__{name}__": methods[plain] for name, plain in special.items()}
 
-    def final_words(self) -> list[Word]:
+    def final_words(self) -> tuple[list[Word], Flag]:
         b, words = self._k.b, self._words()
-        return [b.select(b.test("eq", words[3], 0), 0, word) for word in words]
+        is_set = b.test("ne", words[3], 0)
+        return [b.select(is_set, word, 0) for word in words], is_set
 
     def _words(self) -> list[Word]:
-        return self._k.c.flatten(self._k.c.env.places[self, self._name], _WORDS)
+        return self._k.c.flatten(self._k.c.env.places[self], _WORDS)
 
     def _set(self, *words: Word) -> None:
         scalars = tuple(Scalar(INT, (word,)) for word in words)
-        self._k.c.env.places[self, self._name] = Items(types.TUPLE, scalars)
+        self._k.c.env.places[self] = Items(types.TUPLE, scalars)
 
     def _move(self) -> None:
         b, table, (start, count, _, live) = self._k.b, self._table, self._words()
@@ -95,14 +105,43 @@ class MapCell:
 
     def _find(self, key: Value) -> Word:
         c, (start, _, room, _) = self._k.c, self._words()
-        if self._stage.widen(f"keys of {self._name}", c.type_of(key)) or self._value is NEVER:
+        if self._stage.widen(self._key_name, c.type_of(key)) or self._value is NEVER:
             return 0
         return c.b.call(
             maps.find, start, room, *self._layout, c.on_stack(c.flatten(key, self._key))
         )
 
+    def _read(self, item: Word) -> Word:
+        """The item if a reader sees it, or else 0. Reading drops an expired one, or renews it."""
+        b, c, lifetime = self._k.b, self._k.c, self._lifetime
+        if lifetime is None:
+            return item
+
+        def expired() -> Value:
+            self._drop(item)
+            return c.an_int(item if lifetime.shows_expired else 0)
+
+        def unexpired(stamp: Word) -> Value:
+            if lifetime.renews_on_read:
+                renew = partial(self._overwrite, item, [lifetime.now], self._stamp_word)
+                c.choose(b.test("eq", stamp, lifetime.now), lambda: None, renew)
+            return c.an_int(item)
+
+        def found() -> Value:
+            stamp = b.load(item, self._stamp_word)
+            return c.choose(lifetime.has_expired(stamp), expired, partial(unexpired, stamp))
+
+        return c.whole(c.choose(b.test("eq", item, 0), lambda: c.an_int(0), found))
+
+    def _is_empty(self) -> Value:
+        b, lifetime, (start, count, _, live) = self._k.b, self._lifetime, self._words()
+        if lifetime is None or lifetime.shows_expired:
+            return self._k.c.a_bool(b.test("eq", live, 0))
+        has_any = b.call(expiry.has_unexpired, start, count, self._size, lifetime.cutoff)
+        return self._k.c.a_bool(b.negate(has_any))
+
     def _get(self, key: Value) -> Value:
-        c, item = self._k.c, self._find(key)
+        c, item = self._k.c, self._read(self._find(key))
         value = c.b.add(item, (1 + self._key.width) * WORD)
         return c.choose(
             c.b.test("eq", item, 0), lambda: NONE, lambda: c.item_at(value, 0, self._value)
@@ -112,10 +151,11 @@ class MapCell:
         k, b, c, table = self._k, self._k.b, self._k.c, self._table
         item = self._find(key)
         k.freeze_item(value)
-        words = self._stage.kept(k, table, f"state {self._name}", value)
+        words = self._stage.kept(k, table, self._value_name, value)
+        words += [self._lifetime.now] if self._lifetime else []
 
         def add() -> None:
-            own = self._stage.kept(k, table, f"keys of {self._name}", key)
+            own = self._stage.kept(k, table, self._key_name, key)
             c.choose(b.test("slt", *self._words()[1:3]), lambda: None, self._move)
             start, count, room, live = self._words()
             b.store_all(b.add(start, b.mul(count, self._size)), [1, *own, *words])
@@ -127,14 +167,13 @@ class MapCell:
         )
 
     def _remove(self, key: Value) -> None:
-        b, item = self._k.b, self._find(key)
+        item = self._find(key)
+        self._k.c.choose(self._k.b.test("eq", item, 0), lambda: None, partial(self._drop, item))
 
-        def remove() -> None:
-            self._overwrite(item, [0], 0)
-            *words, live = self._words()
-            self._set(*words, b.sub(live, 1))
-
-        self._k.c.choose(b.test("eq", item, 0), lambda: None, remove)
+    def _drop(self, item: Word) -> None:
+        self._overwrite(item, [0], 0)
+        *words, live = self._words()
+        self._set(*words, self._k.b.sub(live, 1))
 
     def _overwrite(self, item: Word, words: Sequence[Word], first: int) -> None:
         b, notes = self._k.b, self._k.journal_for(len(words))
@@ -151,10 +190,11 @@ class MapCell:
 
         def copy(index: Word) -> None:
             item = b.add(start, b.mul(index, self._size))
+            seen = self._read(b.select(b.test("eq", b.load(item), 0), 0, item))
             halves = c.item_at(b.add(item, WORD), 0, pair)
             assert isinstance(halves, Items)
             c.choose(
-                b.test("eq", b.load(item), 0),
+                b.test("eq", seen, 0),
                 lambda: None,
                 lambda: lists.append(c, items, part(*halves.items)),
             )

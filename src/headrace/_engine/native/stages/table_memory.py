@@ -239,6 +239,10 @@ class TableMemory:
             self.settle()
 
     @property
+    def is_moving(self) -> bool:
+        return self._move is not None
+
+    @property
     def _is_sliced(self) -> bool:
         return self._slices > _SLICES_AT_ONCE and not self.moves_at_once
 

@@ -15,9 +15,9 @@ from headrace._engine.native.compiler import arithmetic, iteration
 from headrace._engine.native.compiler.values import Items, Known, NotCompilable, Scalar, Value
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
-from headrace._engine.native.stages.cells import appended
 from headrace._engine.native.stages.kernel import NOW, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.keyed import FAR, KeyedStage
+from headrace._engine.native.stages.list_state import appended
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
 from headrace._engine.native.store.fields import KEY, value_name

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace._engine.native.stages.table import TypedTable
 from headrace._engine.native.store import fields
+from headrace._engine.native.store.sweeping import Sweep
 from headrace._engine.native.types import Type
 from headrace._engine.state.layouts import TableLayout
 from headrace._engine.state.tables import Tables, TypedState
@@ -31,6 +32,7 @@ class TypedStore(TypedState, ABC):
         self.layouts = layouts or {}
         self.misfits: list[tuple[str, Iterable[Any]]] | None = None
         """If it has had to give the state back, samples of what the tables could not hold."""
+        self._sweeps: dict[str, Sweep] = {}
         self.converted_bytes = 0
         """Roughly how much state the interpreter has had made into objects, and back."""
 
@@ -91,3 +93,9 @@ class TypedStore(TypedState, ABC):
 
     def holds(self, name: str) -> bool:
         return any(name in layout.states for layout in self.layouts.values())
+
+    def sweep(self, name: str, cutoff: int) -> bool:
+        if name not in self._sweeps:
+            [table] = (each for each, layout in self.layouts.items() if name in layout.states)
+            self._sweeps[name] = Sweep(table, self.layouts[table], name)
+        return self._sweeps[name].advance(cutoff)
