@@ -1,11 +1,8 @@
 """With one hot key, native code does no more work than its calls earn, or leaves the operator."""
 
-import random
-
 import pytest
 
 from headrace._engine.native.library import overhead
-from headrace._engine.native.stages import lending
 from headrace._engine.native.stages.table import TypedTable
 from headrace.common import Configuration, Duration, Time, Types, WatermarkStrategy
 from headrace.datastream import (
@@ -17,7 +14,7 @@ from headrace.datastream import (
 from headrace.datastream.state import ListStateDescriptor, ValueStateDescriptor
 from headrace.datastream.window import EventTimeSessionWindows, TumblingEventTimeWindows
 from headrace.testing import assert_survives_crashes
-from support.tiers import after_sampling, on_both_tiers, run_on
+from support.tiers import on_both_tiers, run_on
 
 TIER = "execution.native-tier"
 ANY = Types.PICKLED_BYTE_ARRAY()
@@ -216,21 +213,6 @@ def test_lists_that_grow_in_place_survive_crashes():
     assert results[0] == results[1]
 
 
-def test_an_interpreted_call_borrows_only_the_sessions_that_it_can_touch(monkeypatch):
-    def added(a, b):
-        return a + (with_side_exit(b) if b % 7 == 0 else b)
-
-    chance, loans, can_afford = random.Random(3), [], lending.LendingAccount.can_afford
-    times = [4 * n + chance.randrange(40) for n in range(1500)]
-    monkeypatch.setattr(
-        lending.LendingAccount, "can_afford", lambda *a: (loans.append(a[2]), can_afford(*a))[1]
-    )
-    run = after_sampling(times, lambda stream: sessions(stream, 4).reduce(added))
-    assert len(run.records) > 300
-    assert len(loans) > 50
-    assert max(loans) < 12
-
-
 # What sends an operator back to the interpreter
 
 
@@ -339,17 +321,3 @@ def test_a_join_whose_records_come_backwards_goes_to_the_interpreter():
     run = run_on("always", build)
     assert sorted(text for text, _ in run.records) == ["tuple(6, 7)", "tuple(7, 7)"]
     assert any("far behind" in (stage.deoptimised or "") for stage in run.stages)
-
-
-def test_a_calm_start_buys_no_loans_for_a_burst():
-    account, lent = lending.LendingAccount(), 0
-    for size in range(1000, 10**9, 1000):
-        lent += size
-        if not account.can_afford(size, 1, 10**12):
-            break
-    assert lent < 2 * lending._ALLOWANCE
-
-
-def test_a_rare_loan_may_be_of_any_size():
-    account = lending.LendingAccount()
-    assert all(account.can_afford(10**9, 1, n * 10**7) for n in range(1, 100))

@@ -2,7 +2,6 @@
 
 import pytest
 
-from headrace._engine.native.stages.interval_join import IntervalJoinStage
 from headrace._engine.worker import outlet
 from headrace._engine.worker.gate import Gate
 from headrace.common import Row, Time
@@ -14,6 +13,7 @@ from headrace.datastream.window import (
 )
 from support.native_events import KEYS, events, timed, with_side_exit
 from support.tiers import on_both_tiers
+from support.typed_tables import save_between_rows
 
 ms = Time.milliseconds
 LATE, WIDE = OutputTag("late"), OutputTag("wide")
@@ -90,16 +90,10 @@ def test_side_outputs_of_an_interval_join(tag):
 
 
 def test_a_snapshot_does_not_see_a_record_put_in_later(monkeypatch):
-    copies, push = [], IntervalJoinStage.push
-
-    def copy_and_push(stage, rows, number=0):
-        copies.append((copy := stage.tables[0].copy(), list(copy.slices())))
-        return push(stage, rows, number)
-
-    monkeypatch.setattr(IntervalJoinStage, "push", copy_and_push)
+    writing = save_between_rows(monkeypatch, every=3, rows_at_once=1000)
     on_both_tiers(lambda env: interval_join(env, (-60, 90)))
-    assert len(copies) > 30
-    assert all(list(copy.slices()) == then for copy, then in copies)
+    writing.finish()
+    assert writing.checked > 10
 
 
 class Flat(FlatJoinFunction):

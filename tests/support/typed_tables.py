@@ -1,11 +1,18 @@
-"""A typed table without a job, and a dict that says what it must hold."""
+"""Typed tables without a job, and their snapshots, each beside what it must hold."""
 
 import random
+from collections import Counter, defaultdict
+from itertools import islice
 
 from headrace._engine.native import types
 from headrace._engine.native.backend.machine import Program
 from headrace._engine.native.stages import table_memory
+from headrace._engine.native.stages.keyed import KeyedStage
 from headrace._engine.native.stages.table import TypedTable
+from headrace._engine.state.layouts import states_from
+from headrace._engine.state.saved_pieces import read_pieces
+from headrace._engine.state.serializer import Serializer
+from headrace._engine.state.tables import HeapTables
 
 TEXTS = types.tuple_of(types.list_of(types.STR))
 
@@ -61,3 +68,59 @@ class Churn:
         if self.table.value is TEXTS:
             return (["é" * self.random.randrange(20) for _ in range(self.random.randrange(4))],)
         return (self.random.randrange(3),)
+
+
+def read(*files, serializer=None):
+    found, loads = defaultdict(dict), (serializer or Serializer()).loads
+    for _, piece, _ in read_pieces([[*filter(None, each)] for each in files], loads):
+        own = found[piece.name, piece.pane]
+        assert own.keys().isdisjoint(piece.keys)
+        own.update(zip(piece.keys, piece.values, strict=True))
+    return found
+
+
+def as_states(layout, entries):
+    return states_from(layout, (list(entries), list(entries.values())))
+
+
+class Writing:
+    """Snapshots that are under way, each with what it must turn out to hold."""
+
+    def __init__(self):
+        self.serializer = None
+        self.checked, self._under_way = 0, []
+
+    def begin(self, frozen, expected):
+        self._under_way.append((frozen.blocks(), [], expected))
+
+    def advance(self, slices):
+        for each in self._under_way[:2]:
+            blocks, written, expected = each
+            written += (more := list(islice(blocks, slices)))
+            if slices is None or len(more) < slices:
+                assert read(written, serializer=self.serializer) == expected
+                self._under_way.remove(each)
+                self.checked += 1
+
+    def finish(self):
+        while self._under_way:
+            self.advance(None)
+
+
+def save_between_rows(monkeypatch, every, rows_at_once):
+    """Have each keyed stage saved again and again, a slice after every few rows."""
+    writing, push, count = Writing(), KeyedStage.push, Counter()
+
+    def push_and_save(stage, rows, number=0):
+        for first in range(0, rows.size, rows_at_once):
+            count[stage] += 1
+            if stage.store and not stage.deoptimised and count[stage] % every == 0:
+                expected, writing.serializer = {}, stage.operator.tables.serializer
+                for table, layout in stage.store.layouts.items():
+                    expected |= as_states(layout, contents(table))
+                writing.begin(stage.store.freeze(HeapTables(1, Serializer()).freeze()), expected)
+            yield from push(stage, rows.part(first, min(first + rows_at_once, rows.size)), number)
+            writing.advance(1)
+
+    monkeypatch.setattr(KeyedStage, "push", push_and_save)
+    return writing

@@ -5,6 +5,7 @@ from collections import Counter
 from headrace._engine.core import options
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.stored_names import SPLITS, UNCOMMITTED
+from headrace._engine.state.saved_pieces import sizes_in
 from headrace._engine.state.serializer import Serializer
 
 # How large these are is not up to the job, and its connectors bound them themselves.
@@ -26,8 +27,8 @@ class SizeLimits:
                 self._sizes[operator, name] += len(serializer.dumps(contents))
 
     def count_keyed_state(self, operator: str, block: bytes, serializer: Serializer) -> None:
-        for name, _, pickled, *_ in serializer.loads(block):
-            self._sizes[operator, name] += len(pickled)
+        for name, size in sizes_in(block, serializer.loads):
+            self._sizes[operator, name] += size
 
     def breach(self) -> str | None:
         if not self._sizes:

@@ -65,27 +65,45 @@ class Checkpoint:
     def grouped_blocks(
         self, subtask: SubtaskState, groups: range | None
     ) -> Iterator[tuple[int, bytes]]:
-        if subtask.file is None or subtask.index is None:
-            return
-        path = f"{self.folder}/{subtask.file}"
-        with self._open(subtask.file) as file:
-            for group, *block in json.loads(_read_block(file, subtask.index, path)):
-                if group is None if groups is None else group in groups:
-                    yield group, _read_block(file, Block(*block), path)
+        """Those in the subtask's own file. With no `groups`, that of its operator state."""
+        if subtask.file is not None and subtask.index is not None:
+            yield from self._blocks(subtask.file, subtask.index, groups)
+
+    def keyed_files(
+        self, subtask: SubtaskState, groups: range
+    ) -> list[Iterator[tuple[int, bytes]]]:
+        """All its blocks of these key groups, for each of its files, oldest first."""
+        return [self._blocks(name, index, groups) for name, index in _files_of(subtask)]
 
     def block_bytes(self, subtask: SubtaskState) -> int:
-        if subtask.file is None or subtask.index is None:
-            return 0
-        with self._open(subtask.file) as file:
-            index = _read_block(file, subtask.index, f"{self.folder}/{subtask.file}")
-        return sum(length for _, _, length, _ in json.loads(index))
+        size = 0
+        for name, index in _files_of(subtask):
+            with self._open(name) as file:
+                listed = json.loads(_read_block(file, index, self._path(name)))
+            size += sum(length for _, _, length, _ in listed)
+        return size
 
     def verify(self, name: str) -> None:
         if self.folder and name not in self.held:
             _verify(path_of(self.folder, name), self.metadata.files[name])
 
+    def _blocks(self, name: str, index: Block, groups: range | None) -> Iterator[tuple[int, bytes]]:
+        path = self._path(name)
+        with self._open(name) as file:
+            for group, *block in json.loads(_read_block(file, index, path)):
+                if group is None if groups is None else group is not None and group in groups:
+                    yield group, _read_block(file, Block(*block), path)
+
+    def _path(self, name: str) -> str:
+        return path_of(self.folder, name) if self.folder else name
+
     def _open(self, name: str) -> BinaryIO:
-        return io.BytesIO(self.held[name]) if name in self.held else _open(f"{self.folder}/{name}")
+        return io.BytesIO(self.held[name]) if name in self.held else _open(self._path(name))
+
+
+def _files_of(subtask: SubtaskState) -> list[tuple[str, Block]]:
+    own = [(subtask.file, subtask.index)] if subtask.file and subtask.index else []
+    return subtask.increments + own
 
 
 def read_metadata(folder: str) -> Metadata:

@@ -14,8 +14,9 @@ from headrace._engine.core.errors import RestoreError
 from headrace._engine.state.evolution import Evolution
 from headrace._engine.state.key_groups import groups_by_slot, groups_of, owner_of, slot_of, slots_of
 from headrace._engine.state.operator_store import Contents, share_out
+from headrace._engine.state.saved_pieces import read_pieces
 from headrace._engine.state.serializer import Serializer
-from headrace._engine.state.tables import Piece, Tables, pieces_of
+from headrace._engine.state.tables import Piece, Tables
 
 if TYPE_CHECKING:
     from headrace._engine.state.disk.tables import DiskTables
@@ -104,9 +105,9 @@ class Restore:
             restore_databases(self, tables, disk_tables, self._groups(), owners)
         for subtask, _ in owners:
             evolution = Evolution(self.serializer, subtask.classes)
-            for block in self.checkpoint.keyed_blocks(subtask, self._groups()):
-                for piece in pieces_of(block, evolution.loads):
-                    self.restore_piece(tables, piece, evolution)
+            files = self.checkpoint.keyed_files(subtask, self._groups())
+            for _, piece, _ in read_pieces(files, evolution.loads):
+                self.restore_piece(tables, piece, evolution)
 
     def restore_piece(self, tables: Tables, piece: Piece, evolution: Evolution) -> None:
         if evolution.has_fitted and self.parallelism > 1:

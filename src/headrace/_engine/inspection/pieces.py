@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from headrace._engine.checkpoint.metadata import OperatorState, SubtaskState
 from headrace._engine.checkpoint.reading import Checkpoint
@@ -21,19 +21,12 @@ from headrace._engine.state.disk.encoding import (
 from headrace._engine.state.disk.tables import layout_of
 from headrace._engine.state.key_groups import groups_by_slot, groups_of
 from headrace._engine.state.keys import all_parts, canonical, is_at_clock_change, slot_of
+from headrace._engine.state.saved_pieces import Found, read_pieces
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.state.tables import MISSING, Declaration, Piece
 
 _PIECE_BYTES = 256 << 10
 _TIME_BYTES = len(sortable_time(0))
-
-
-class Found(NamedTuple):
-    """`size` is that of the pickles, before any compression."""
-
-    group: int
-    piece: Piece
-    size: int
 
 
 def group_of(key: Any, key_groups: int) -> int:
@@ -100,11 +93,10 @@ class SubtaskReader:
         # The name of an enum's member is not in its pickle.
         members = {name for layout in self.subtask.classes.values() for name, _ in layout}
         is_searchable = members.isdisjoint(_texts_in(key))
-        for group, block in self._checkpoint.grouped_blocks(self.subtask, groups):
-            for name, pane, pickled, *continues in self._loads(block):
-                if wants(name) and (not is_searchable or may_hold(pickled, key)):
-                    keys, values = self._loads(pickled)
-                    yield Found(group, Piece(name, pane, keys, values, *continues), len(pickled))
+        files = self._checkpoint.keyed_files(self.subtask, groups)
+        return read_pieces(
+            files, self._loads, wants, lambda pickled: not is_searchable or may_hold(pickled, key)
+        )
 
     def _rows(
         self, view: DatabaseView, group: int, name: str, pane: Any, key: Any

@@ -276,13 +276,11 @@ class TypedTable(TableMemory):
     def copy(self) -> "Copy":
         entries, own = scattered(self.used * self.stride), self.entries.region.address
         live = compiled(tables.copy_live)(own, self.used, self.stride, entries.address)
-        self._copied = self.arena.region, self.arena.region.address + self.arena.used
-        self._adjust()
         return Copy(self, entries, live, [self.arena.region, *self.old_arenas])
 
 
 class Copy(NamedTuple):
-    """A table's live entries, whatever happens to the table."""
+    """A table's live entries. They are good until a kernel runs, or the table is edited."""
 
     table: TypedTable
     entries: Region

@@ -15,6 +15,7 @@ copies a sealed collection before it changes it. A long one is changed in place 
 snapshot keeps the overwritten words in its *shadow* of the arena.
 """
 
+import ctypes
 from typing import Protocol
 
 from headrace._engine.native.backend.ir import WORD
@@ -30,6 +31,14 @@ def bitmap(size: int) -> Region:
     return Region((size // 64 + 1) * WORD, zeroed=True)
 
 
+def full_bitmap(size: int) -> Region:
+    """With all the numbers below `size`."""
+    members = bitmap(size)
+    ctypes.memset(members.address, 0xFF, size // 8)
+    members.view()[size // 8] = (1 << size % 8) - 1
+    return members
+
+
 class Seal:
     """A snapshot's hold on the part of an arena that is in use, and its shadow of that part."""
 
@@ -41,6 +50,10 @@ class Seal:
         self.shadow = Words(
             [arena.region.address, size, self._bits.address, self._places.address, 0]
         )
+
+    @staticmethod
+    def of_nothing() -> "Seal":
+        return Seal(Arena(0), [])
 
     def link_to(self, shadow: int) -> int:
         """Put this shadow before another in a table's list, and return its address."""

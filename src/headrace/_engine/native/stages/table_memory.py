@@ -103,7 +103,6 @@ class TableMemory:
         self._copy: tuple[EntryMemory, Region, int] | None = None
         """While entries are copied in slices: where to, their new numbers, and how many so far."""
         self._arena_room = self._paid_bytes = self._slices = 0
-        self._copied = self.arena.region, 0
         self._wanted = 0, 0
         self._is_unrecorded = self._is_too_large = False
 
@@ -168,8 +167,7 @@ class TableMemory:
             entries.log, header[LOGGED : LOG_END + 1] = None, (0, 0, 0)
         seals = [each.seal for each in self._readers if each.seal.region is self.arena.region]
         if header[SEALED] != tables.ALL_SEALED:
-            copied = self._copied[1] * (self._copied[0] is self.arena.region)
-            header[SEALED] = max([copied, *(seal.end for seal in seals)])
+            header[SEALED] = max((seal.end for seal in seals), default=0)
         header[tables.SHADOWS] = 0
         for seal in seals:
             header[tables.SHADOWS] = seal.link_to(header[tables.SHADOWS])

@@ -5,9 +5,11 @@ empty whenever a kernel runs or a snapshot begins. `caches` fills it and writes 
 """
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
-from headrace._engine.native.stages.snapshots import FrozenNative
+from headrace._engine.native.saving.frozen_store import FrozenStore
+from headrace._engine.native.saving.increments import Chain
 from headrace._engine.native.stages.table import TypedTable
 from headrace._engine.native.store import fields
 from headrace._engine.native.store.base import TypedStore
@@ -28,6 +30,10 @@ _SAMPLED_ENTRIES = 256
 
 class HeapStore(TypedStore):
     _caches: list[TableCache]
+
+    @cached_property
+    def _chains(self) -> dict[TypedTable, Chain]:
+        return {}
 
     def _held(self, layout: TableLayout, watermark: int) -> dict[tuple[str, Any], StateTable]:
         """The interpreter's tables that a typed table is made from."""
@@ -140,8 +146,7 @@ class HeapStore(TypedStore):
                 cache.watch_pane(name, pane, table)
 
     def freeze(self, interpreted: Frozen) -> Frozen:
-        saved = {table: layout for table, layout in self.layouts.items() if layout.states}
-        return FrozenNative(saved, self.tables, interpreted)
+        return FrozenStore(self.layouts, self.tables, interpreted, self._chains)
 
     def filled_states(self) -> Iterator[str]:
         for table, layout in self.layouts.items():

@@ -1,0 +1,1 @@
+"""Typed tables on their way into checkpoints as bytes, and back."""
