@@ -10,9 +10,11 @@ from textwrap import indent
 from support import awkward
 
 PRELUDE = r"""
-import bisect, dataclasses, enum, functools, json, math, operator, re, zlib
+import bisect, dataclasses, decimal, enum, functools, heapq, json, math, operator, re, zlib
 from collections import Counter, defaultdict, namedtuple
 from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
+from zoneinfo import ZoneInfo
 from headrace.common import Row, Types
 from headrace.datastream import AggregateFunction, KeyedProcessFunction
 from headrace.datastream import state as states
@@ -20,6 +22,7 @@ from headrace.datastream import state as states
 ANY = Types.PICKLED_BYTE_ARRAY()
 LIMIT, RATE, NAME = 17, 0.07, "né"
 CODES, PRIMES, STOP = {"a": 1, "ab": 2, "": 3}, [2, 3, 5, 7], {"the", "a", "é"}
+CENT, LISBON = Decimal("0.01"), ZoneInfo("Europe/Lisbon")
 SQUARES = {n: n * n for n in range(100)}
 PAIR = re.compile(r"(?P<left>\w+)[ ,=]+(\d+)?(.*)")
 Pair = namedtuple("Pair", "name count")
@@ -53,6 +56,9 @@ class Mean(AggregateFunction):
         return totals[1] / totals[0]
     def merge(self, a, b):
         return [a[0] + b[0], a[1] + b[1]]
+
+def shown(value):
+    return sorted(value) if isinstance(value, set) else value
 
 def clamp(value, low=0, *, high=LIMIT):
     if value < low:
@@ -103,6 +109,10 @@ CODES.get(<str>, <int>) ¦ CODES[<str>] ¦ SQUARES.get(<int>, -1) ¦ PRIMES[<sma
 <moment>.year ¦ <moment>.month ¦ <moment>.day ¦ <moment>.hour ¦ <moment>.weekday() ¦ <span>.days
 <span>.seconds ¦ next(evens(<ints>), <int>) ¦ (lambda a, b=<int>: a - b)(<int>) ¦ <level>.value
 <counts>.get(<str>, 0) ¦ <counts>[<str>] ¦ sum(<counts>.values()) ¦ <floats>.count(<float>)
+int(<money>) ¦ round(<money>) ¦ len(<groups>) ¦ len(<groups>.get(<str>, ()))
+Counter(<ints>).total()
+sum(set(<ints>)) ¦ max(set(<ints>), default=0) ¦ <moment>.isoweekday()
+len({<money>, <money>, <int>})
 """,
     "small": r"""
 0 ¦ 1 ¦ 2 ¦ -1 ¦ -2 ¦ 3 ¦ (i % 7 - 2) ¦ (j % 5 - 1)
@@ -119,6 +129,14 @@ math.sin(<number>) ¦ math.atan2(<number>, <number>) ¦ math.pow(<number>, <numb
 math.fmod(<number>, <number>) ¦ math.copysign(<number>, <number>) ¦ math.hypot(<number>, <number>)
 math.radians(<number>) ¦ math.log10(<number>) ¦ math.fsum(<floats>) ¦ <item>.total ¦ clamp(<float>)
 <moment>.timestamp() ¦ <span>.total_seconds() ¦ <json>.get("price", 0.0) ¦ sum(<floats>, <number>)
+float(<money>)
+""",
+    "money": r"""
+Decimal(i) ¦ CENT ¦ Decimal("-2.50") ¦ Decimal(str(x)) ¦ (j * CENT)
+<money> + <money> ¦ <money> - <int> ¦ <money> * <money> ¦ <money> / <money> ¦ <int> / <money>
+<money> // <money> ¦ <money> % <money> ¦ -<money> ¦ abs(<money>) ¦ Decimal(numeral) ¦ <money> ** 2
+<money>.quantize(CENT) ¦ <money>.quantize(<money>, decimal.ROUND_HALF_UP) ¦ round(<money>, <small>)
+<money>.normalize() ¦ max(<money>, <money>) ¦ sum(n * CENT for n in <ints>) ¦ <money> or CENT
 """,
     "number": "\n<int> ¦ <float>\n<int> ¦ <float> ¦ <float> ¦ <bool>",
     "bool": r"""
@@ -137,6 +155,8 @@ any(<bool> for <int:> in <ints>) ¦ all(<bool> for <str:> in <strs>) ¦ <level> 
 <floats> == <floats> ¦ <floats> <= <floats> ¦ <item> == <item> ¦ <dict> == <dict> ¦ <row> == <row>
 math.isnan(<float>) ¦ math.isinf(<float>) ¦ <moment> < <moment> ¦ <span> > <span> ¦ "ok" in <json>
 re.search(r"^\d+$|b+?c", <str>) is not None ¦ <counts> == <counts>
+<money> < <number> ¦ <money> == <money> ¦ <set>.issubset(<strs>) ¦ <set>.isdisjoint(<set>)
+<number> in set(<ints>) ¦ <number> in {<float>, <float>} ¦ <set> == <set> ¦ <any> in <groups>
 """,
     "str": r"""
 s ¦ t ¦ s ¦ t ¦ numeral ¦ "" ¦ "a" ¦ "," ¦ " " ¦ "ab" ¦ "é" ¦ NAME ¦ d["name"]
@@ -155,6 +175,10 @@ format(<float>, ".15f") ¦ format(<number>, "8.3e") ¦ min(<str>, <str>) ¦ <str
 max(<strs>, key=len, default="") ¦ <dict>["name"] ¦ <pair>[0] ¦ <row>.name ¦ <level>.name
 <json>["user"]["name"] ¦ json.dumps(<dict>) ¦ <moment>.isoformat() ¦ <moment>.strftime("%H:%M")
 re.sub(r"\d+", "#", <str>) ¦ PAIR.search(<str>)["left"] ¦ max(<counts>, default="")
+str(<money>) ¦ format(<money>, ">9,.2f") ¦ format(<int>, "*^+9_d")
+"%-4s|%+.1e" % (<any>, <number>)
+json.dumps(<any>, default=str) ¦ json.dumps(<counts>, sort_keys=True, indent=1) ¦ str(<moment>)
+json.dumps(<groups>, ensure_ascii=False) ¦ <moment>.strftime("%a %d %b %y %z") ¦ min(<set>)
 """,
     "bytes": r"""
 raw ¦ raw ¦ b"a" ¦ b""
@@ -176,6 +200,9 @@ list(range(<small>, <small>, <small>)) ¦ [<int> for <int:> in <ints>] ¦ [<int>
 [a - b for a, b in zip(drained(<ints>), <ints>)] ¦ [a for a, _ in zip(<ints>, drained(<ints>))]
 [a + b for a in <ints>[:3] for b in <ints>[:2]] ¦ list(filter(None, <ints>)) ¦ [<int>] * <small>
 list(map(len, <strs>)) ¦ list(<counts>.values())
+heapq.nlargest(<small>, <ints>) ¦ heapq.nsmallest(2, <ints>, key=abs)
+list({n % 20 for n in <ints>})
+sorted(set(<ints>), key=lambda n: n // 2) ¦ list(<groups>.get(<str>, []))
 """,
     "floats": r"""
 fs ¦ fs ¦ [x, y]
@@ -188,6 +215,8 @@ ws ¦ ws ¦ [s, t] ¦ s.split()
 <str>.split("," if <bool> else " ") ¦ [<str> for <str:> in <strs> if <bool>] ¦ sorted(<strs>)
 list(dict.fromkeys(<strs>))
 list(<dict>) ¦ <json>["tags"] ¦ re.findall(r"\w+", <str>) ¦ sorted(<set>) ¦ list(<counts>)
+sorted(<strs>, key=lambda w: (-len(w), w), reverse=<bool>) ¦ sorted(<set>, key=len)
+list(set(<strs>))
 """,
     "dict": r"""
 d ¦ d ¦ {"n": i, "name": s}
@@ -200,11 +229,18 @@ d ¦ d ¦ {"n": i, "name": s}
 {<str>: <int>, <str>: <int>} ¦ {<str>: <int> for <str:> in <strs>} ¦ dict(zip(<strs>, <ints>))
 Counter(<strs>) ¦ defaultdict(int) ¦ dict(Counter(<ints>).most_common(2))
 dict(<counts>) ¦ {**<counts>, <str>: <int>} ¦ {k: v for k, v in <counts>.items() if v}
+Counter(<strs>) + Counter(<strs>) ¦ Counter(<counts>) ¦ {str(n): n for n in range(<small> * 15)}
+""",
+    "groups": r"""
+defaultdict(list) ¦ defaultdict(list) ¦ {w: [len(w)] for w in ws} ¦ {s: [i]}
+{<str>: <ints>, <str>: [<int>]} ¦ dict(<groups>) ¦ {k: list(v) for k, v in <groups>.items()}
+defaultdict(lambda: [j]) ¦ defaultdict(list, <groups>)
 """,
     "set": r"""
 set() ¦ set(ws) ¦ {s, t}
 set(<strs>) ¦ {<str>, <str>, "a"} ¦ {<str> for <str:> in <strs>} ¦ set(<set>)
-<set> | <set> ¦ <set> & <set> ¦ <set> - STOP
+<set> | <set> ¦ <set> & <set> ¦ <set> - STOP ¦ <set> ^ <set> ¦ <set>.union(<strs>)
+{str(n) for n in range(<small> * 15)}
 """,
     "item": r"""
 Item(i) ¦ Item(j, x)
@@ -225,7 +261,8 @@ datetime.fromisoformat(iso) ¦ datetime.fromisoformat(iso) ¦ datetime(2024, 2, 
 <moment> + <span> ¦ <moment> - <span> ¦ datetime.fromtimestamp(<number>, timezone.utc)
 <moment>.replace(minute=<small>, tzinfo=None) ¦ datetime(2000 + <small>, <int>, <int>)
 <moment>.astimezone(timezone(timedelta(hours=-3))) ¦ datetime.fromtimestamp(<number>)
-datetime.strptime(iso[:10], "%Y-%m-%d")
+datetime.strptime(iso[:10], "%Y-%m-%d") ¦ <moment>.astimezone(LISBON)
+<moment>.replace(tzinfo=LISBON)
 """,
     "span": r"""
 timedelta(seconds=i) ¦ timedelta(hours=1)
@@ -237,7 +274,7 @@ some ¦ some ¦ maybe ¦ <int> ¦ <str> ¦ <float>
 <int> ¦ <float> ¦ <str> ¦ <bool> ¦ <maybe> ¦ <bytes> ¦ <ints> ¦ <strs> ¦ <dict> ¦ <item> ¦ <pair>
 <row> ¦ <moment> ¦ <span> ¦ <level> ¦ <counts> ¦ (<any>, <any>) ¦ <any> or <any> ¦ <any> and <any>
 some + some ¦ some < <any> ¦ <row>[<small>:] ¦ <row>.as_dict() ¦ dataclasses.asdict(<item>) ¦ <json>
-(m := PAIR.match(<str>)) and m.groups() ¦ <floats>
+(m := PAIR.match(<str>)) and m.groups() ¦ <floats> ¦ <money> ¦ <groups>
 """,
 }
 FORMS = {
@@ -246,6 +283,7 @@ FORMS = {
 }
 _VARIABLES = ["int"] * 4 + ["float", "str", "ints", "any"] * 2
 _VARIABLES += ["bool", "strs", "floats", "dict", "item", "maybe", "pair", "row", "counts", "set"]
+_VARIABLES += ["money", "groups"]
 
 # `<kind=>` is a variable that exists, `<kind:>` a new one, and `<block>` some statements.
 _ROUND = "    rounds += 1\n    if rounds > 6:\n        break\n<loop>"
@@ -263,7 +301,10 @@ CHANGES = r"""
 <str=>, <int=> = <pair> ¦ <int=>, *<ints=> = <ints> ¦ <str=>, <str=> = <strs> ¦ assert <bool>
 <set=>.add(<str>) ¦ <set=>.discard(<str>) ¦ <counts=>[<str>] = <int> ¦ <counts=>[<str>] += 1
 <counts=>.pop(<str>, None) ¦ <counts=>.setdefault(<str>, <int>) ¦ <counts=>.update(<counts>)
-<item=>.tags += <ints>
+<item=>.tags += <ints> ¦ <money=> += <money> ¦ <set=> |= <set> ¦ <set=> -= <set>
+<set=>.remove(<str>)
+<groups=>[<str>].append(<int>) ¦ <groups=>.setdefault(<str>, []).append(<int>) ¦ <counts=>.clear()
+del <counts=>[<str>] ¦ <strs=>.sort(key=len)
 """
 # Few objects under several names, and little that raises.
 TANGLES = (
@@ -287,6 +328,16 @@ TANGLES = (
 <counts=> = <counts=> ¦ <counts=>[<str>] = <int> ¦ <counts=>.pop(<str>, 0) ¦ <counts=>[<int>] = 1
 <counts=> = <counts=> or {"a": 1} ¦ <counts=> = dict(<counts=>) ¦ <any=> = <dict=>.get(<str>)
 <set=>.add(<str>) ¦ <set=> = <set=> ¦ <set=>.discard(<str>) ¦ <set=>.update(<strs>)
+""",
+    r"""
+<groups=>[<str>].append(<int>) ¦ <groups=>.setdefault(<str>, []).append(<int>)
+<ints=>.append(<int>)
+<groups=>.setdefault(s[:1], [1]).append(<int>) ¦ <ints=> = <groups=>.setdefault(t[:1], <ints=>)
+<ints=> = <groups=>.get(s[:1], []) ¦ <ints=> = <groups=>.get(t[:1]) or [<int>] ¦ <ints=>.append(7)
+<groups=>[s[:1]] = <ints=> ¦ <groups=>[t[:1]] = [<int>] ¦ <groups=>.pop(s[:1], None) ¦ <ints=> = []
+<groups=> = <groups=> ¦ <groups=> = dict(<groups=>) ¦ <int=> += len(<ints=>) ¦ <groups=>.clear()
+<ints=> = <groups=>.pop(t[:1], []) ¦ [each.append(1) for each in <groups=>.values()]
+<ints=> = max(<groups=>.values(), key=len, default=[]) ¦ <groups=>.get(s[:1], []).clear()
 """,
 )
 STATE_CHANGES = r"""
@@ -337,7 +388,7 @@ _STATES = """\
         self.seen = context.get_list_state(states.ListStateDescriptor("seen", ANY))
 
     def on_timer(self, timestamp, ctx):
-        yield timestamp, ctx.get_current_key(), self.number.value(), self.record.value()
+        yield timestamp, ctx.get_current_key(), self.number.value(), shown(self.record.value())
         self.number.update(timestamp)
 """
 _ALL_STATE = (
@@ -355,11 +406,20 @@ class _Writer:
     def __init__(self, chance, has_state):
         self.chance, self.has_state = chance, has_state
         self.changes = _listed(CHANGES) + _listed(STATE_CHANGES) * 5 * has_state
-        self.stored = chance.choice(["pair", "dict", "item", "ints", "row", "counts"])
+        self.stored = chance.choice(
+            ["pair", "dict", "item", "ints", "row", "counts", "groups", "money", "set"]
+        )
         self.is_tangled = chance.random() < 0.35
         if self.is_tangled:
             self.stored, tangles = chance.choice(
-                [("ints", 0), ("item", 0), ("dict", 1), ("counts", 1)]
+                [
+                    ("ints", 0),
+                    ("item", 0),
+                    ("dict", 1),
+                    ("counts", 1),
+                    ("set", 1),
+                    *[("groups", 2)] * 2,
+                ]
             )
             kept = [each for each in _listed(STATE_CHANGES) if "record" in each]
             self.changes = _listed(TANGLES[tangles]) + kept * 4 * has_state
@@ -457,7 +517,7 @@ class _Writer:
                 else f"repr({name})"
                 for n, (kind, name) in enumerate(self.variables, chance.randrange(2))
             ]
-            results += [_ALL_STATE, "repr(self.record.value())"] * self.has_state
+            results += [_ALL_STATE, "repr(shown(self.record.value()))"] * self.has_state
         else:
             kinds = [kind for kind in chance.choices(_VARIABLES, k=3) if kind != "set"]
             lines, results = [], [self.expression(kind, chance.randint(1, 3)) for kind in kinds]

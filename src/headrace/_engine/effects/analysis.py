@@ -37,8 +37,9 @@ HOOKS = (
 _ENGINE_DEPTH = 5
 _TABLE_ROWS = 1024
 """The engine's long tables have a row for each split, and all of those hold the same code."""
-_HOLD_NO_CODE = "_runtime_context", "_collection"
-"""A source does not call the records of its collection, and there may be millions of them."""
+_HOLD_NO_CODE = "_runtime_context", "_collection", "_fetcher", "_publishers", "_session"
+"""A source does not call the records of its collection, and there may be millions of them. The last
+three hold a connector's clients, whose libraries would take seconds to analyse."""
 _MAX_READINGS = 100
 
 

@@ -146,15 +146,25 @@ def descriptor(type_: Type) -> int:
     )
 
 
+def _take_pairs(factory: types.Factory, mapping: Any) -> list[tuple[Any, Any]]:
+    if getattr(mapping, "default_factory", None) is not factory:
+        raise types.NoNativeType("a defaultdict with another factory")
+    return types.listed_pairs(mapping)
+
+
 def _describe_pairs(type_: ListOf) -> int:
-    if type_.cls is set:
-        raise types.NoNativeType("a set that outlives its function")
-    makers: dict[type, Any] = {Counter: lambda pairs: Counter(dict(pairs))}
-    makers[defaultdict] = partial(defaultdict, int)
-    make, pairs = makers.get(type_.cls, dict), [descriptor(types.list_of(type_.item))]
-    return _describe(
-        objects.CONVERTED, type_, type_.cls, pairs, None, _id(make), _id(types.listed_pairs)
-    )
+    if isinstance(type_.factory, int):
+        raise types.NoNativeType(
+            "a defaultdict with a factory of its own that outlives its function"
+        )
+    makers: dict[type, Any] = {
+        Counter: lambda pairs: Counter(dict(pairs)),
+        defaultdict: partial(defaultdict, type_.factory),
+        set: lambda pairs: {member for member, _ in pairs},
+    }
+    ways = _id(makers.get(type_.cls, dict)), _id(partial(_take_pairs, type_.factory))
+    pairs = [descriptor(types.list_of(type_.item))]
+    return _describe(objects.CONVERTED, type_, type_.cls, pairs, None, *ways)
 
 
 def _describe_only(value: Any) -> int:

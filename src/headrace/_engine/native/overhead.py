@@ -25,6 +25,7 @@ from headrace._engine.native.library.overhead import DEBT, FIRST_ARENA, PASSES
 
 COPIES = "copies a long list or text where Python would not"
 SCANS = "counts the characters of a long text again and again"
+SEARCHES = "searches a large dict or set from its start again and again"
 
 _FREE_BYTES = 1024
 """Copying this many takes no longer than any one operation of the interpreter."""

@@ -42,6 +42,10 @@ from headrace._engine.state.importing import is_made_in_python
 
 MIN_INT, MAX_INT = -(2**63), 2**63 - 1
 DICTS = dict, Counter, defaultdict
+FACTORIES = int, float, str, bool, list, set, dict, Counter, Decimal
+"""The factories that a `defaultdict` may have in a record or in state."""
+Factory = type | int | None
+"""One of those, or the number that one compiler has given to any other."""
 _MAX_WORDS = 512
 _MAX_ALTERNATIVES = 24
 _MANY_KEYS = 48
@@ -139,13 +143,13 @@ class Struct(Type):
 class ListOf(Type):
     """The items' address, their number, and how many there is room for if the list may grow.
 
-    A dict whose keys vary, or a set, is a list of at most `MAX_PAIRS` pairs with another `cls`.
+    A dict whose keys vary, or a set, is a list of pairs with another `cls`.
     """
 
     width, has_pointers = 3, True
 
-    def __init__(self, item: Type, cls: type) -> None:
-        self.item, self.cls = item, cls
+    def __init__(self, item: Type, cls: type, factory: Factory = None) -> None:
+        self.item, self.cls, self.factory = item, cls, factory
 
     def __repr__(self) -> str:
         return f"{self.cls.__name__}[{self.item}]"
@@ -200,8 +204,10 @@ def list_of(item: Type) -> ListOf:
     return pairs_of(item, list)
 
 
-def pairs_of(pair: Type, cls: Any) -> ListOf:
-    type_: ListOf = _interned(ListOf, pair, cls)
+def pairs_of(pair: Type, cls: Any, factory: Factory = None) -> ListOf:
+    if cls is defaultdict and factory is None:
+        factory = int
+    type_: ListOf = _interned(ListOf, pair, cls, factory)
     return type_
 
 
@@ -258,7 +264,9 @@ def _merged(old: Any, new: Any) -> Type | None:
             return struct(Kind(dict, names), items)
         if old.cls is not list:
             return None
-    return pairs_of(join(item_type(old), item_type(new)), old.cls)
+    if (factory := getattr(old, "factory", None)) != getattr(new, "factory", None):
+        return None
+    return pairs_of(join(item_type(old), item_type(new)), old.cls, factory)
 
 
 def item_type(type_: Any) -> Type:
@@ -473,16 +481,18 @@ def type_of(value: Any, depth: int = 0) -> Type:
     if depth < _MAX_DEPTH and (parts := parts_of(value)):
         if cls is list and len(value) > _MAX_FIXED_LIST:
             return list_of(join_all(dict.fromkeys(type_of(item, depth + 1) for item in value)))
-        return struct(parts[0], [type_of(item, depth + 1) for item in parts[1]])
-    if depth < _MAX_DEPTH and cls in DICTS:
+        items = [type_of(item, depth + 1) for item in parts[1]]
+        if cls is not dict or sum(item.width for item in items) <= _MAX_WORDS:
+            return struct(parts[0], items)
+    if depth < _MAX_DEPTH and cls in (*DICTS, set):
         pairs = dict.fromkeys(type_of(pair, depth + 1) for pair in listed_pairs(value))
-        return pairs_of(join_all(pairs), cls)
+        return pairs_of(join_all(pairs), cls, getattr(value, "default_factory", None))
     raise NoNativeType(f"a {cls.__name__}")
 
 
 def listed_pairs(mapping: Any) -> list[tuple[Any, Any]]:
-    if len(mapping) > MAX_PAIRS:
-        raise NoNativeType(f"a dict of more than {MAX_PAIRS} keys")
-    if getattr(mapping, "default_factory", int) is not int or getattr(mapping, "__dict__", None):
-        raise NoNativeType(f"a {type(mapping).__name__}")
-    return list(mapping.items())
+    """The pairs of a set have None for their values."""
+    factory = getattr(mapping, "default_factory", int)
+    if not any(factory is each for each in FACTORIES) or getattr(mapping, "__dict__", None):
+        raise NoNativeType(f"a {type(mapping).__name__} with a factory or attributes of its own")
+    return [(each, None) for each in mapping] if type(mapping) is set else list(mapping.items())

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+from collections import Counter
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -13,12 +14,13 @@ from headrace._engine.effects.classes import OPERATOR_NAMES
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Flag, Word
 from headrace._engine.native.compiler import (
+    counters,
     dates,
     decimals,
     dicts,
     formatting,
     lists,
-    mappings,
+    sets,
     special,
 )
 from headrace._engine.native.compiler.context import Compiler
@@ -139,6 +141,8 @@ def in_place(c: Compiler, node: ast.operator, left: Value, right: Value) -> Valu
             lists.extend(c, target, right)
         elif cls is dict and isinstance(node, ast.BitOr):
             dicts.merge(c, target, right)
+        elif cls is set and own and c.class_of(right) in (set, frozenset):
+            sets.change_by(c, OPERATORS[type(node)][0], target, c.narrowed(right))
         elif cls in (list, set, *types.DICTS):
             raise NotCompilable(f"changes a {cls.__name__} with {OPERATORS[type(node)][0]}=")
         else:
@@ -166,8 +170,10 @@ def _binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, rig
         return decimals.binary(c, symbol, left, right)
     if {first, second} & {datetime, date, timedelta}:
         return dates.binary(c, symbol, real, left, right)
-    if symbol in ("|", "&", "-") and first is set and second in (set, frozenset):
-        return mappings.combined(c, symbol, left, right)
+    if symbol in sets.SYMBOLS and first is set and second in (set, frozenset):
+        return sets.combined(sets.SYMBOLS[symbol], c, left, right)
+    if symbol == "+" and first is second is Counter:
+        return counters.added(c, left, right)
     if symbol == "+" and first is second and first in (str, bytes):
         return formatting.concatenate(c, [left, right], first)
     if symbol == "+" and first is second is list:

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import operator
 import sys
+from collections.abc import Collection
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
@@ -22,6 +23,9 @@ from headrace._engine.native.compiler import (
     dicts,
     iteration,
     lists,
+    mappings,
+    pairs,
+    sets,
     special,
 )
 from headrace._engine.native.compiler.comparison import compare, flag_of, negated
@@ -44,10 +48,11 @@ from headrace._engine.native.compiler.values import (
     Value,
 )
 from headrace._engine.native.library import numbers, text
-from headrace._engine.native.types import FLOAT, INT, STR
+from headrace._engine.native.types import FLOAT, INT, STR, Type
 from headrace._engine.state.copying import isolate
 
 _SUMS_WITH_COMPENSATION = sys.version_info >= (3, 12)
+_ORDERED = INT, FLOAT, STR, types.BYTES, types.DATE, types.DECIMAL
 
 
 def _parsed(c: Compiler, cls: type, string: Value) -> Value:
@@ -172,6 +177,19 @@ for _real in (chr, hex, bin, oct):
     function(_real)(lambda c, number, /, _real=_real: c.ask_python(_real, [number], STR))
 
 
+def _is_set_of(c: Compiler, items: Value, members: Collection[Type]) -> bool:
+    is_set = c.class_of(items) is set and not isinstance(items, Known)
+    return is_set and mappings.pairs_in(c, items).key in (types.NEVER, *members)
+
+
+def _go_through(c: Compiler, items: Value, use: Consumer, orderless: Collection[Type]) -> None:
+    """`orderless` has the types of members for which a set's order cannot change the result."""
+    if _is_set_of(c, items, orderless):
+        sets.each_member(c, items, use)
+    else:
+        iteration.iterate(c, items, use)
+
+
 def _extreme(
     beats: ast.cmpop,
     c: Compiler,
@@ -198,7 +216,8 @@ def _extreme(
 
         c.split(c.env.places[best_rank], rival)
 
-    iteration.iterate(c, values[0] if len(values) == 1 else Items(types.TUPLE, values), consider)
+    items = values[0] if len(values) == 1 else Items(types.TUPLE, values)
+    c.split(items, lambda each: _go_through(c, each, consider, _ORDERED if key == NONE else ()))
     del c.env.places[best_rank]
     return dicts.present_or(c, c.env.places.pop(best), lambda: default or c.fail(ValueError))
 
@@ -211,7 +230,8 @@ function(max, takes_choices=True)(partial(_extreme, ast.Gt()))
 def _sum(c: Compiler, items: Value, /, start: Value = ZERO) -> Value:
     if c.class_of(start) not in (Decimal, timedelta):
         c.real(start)
-    if _SUMS_WITH_COMPENSATION and c.class_of(start) in arithmetic.NUMBERS:
+    is_whole = c.class_of(start) is int and _is_set_of(c, items, [INT])
+    if _SUMS_WITH_COMPENSATION and c.class_of(start) in arithmetic.NUMBERS and not is_whole:
         items = lists.copied(c, items)
         type_ = types.item_type(c.type_of(items))
         if FLOAT in (*types.alternatives(type_), c.type_of(start)):
@@ -221,7 +241,7 @@ def _sum(c: Compiler, items: Value, /, start: Value = ZERO) -> Value:
     def add(item: Value) -> None:
         c.env.places[total] = arithmetic.binary(c, ast.Add(), c.env.places[total], item)
 
-    iteration.iterate(c, items, add)
+    _go_through(c, items, add, [INT] if c.class_of(start) is int else [])
     return c.env.places.pop(total)
 
 
@@ -280,7 +300,7 @@ def _iter(c: Compiler, items: Value, /) -> Value:
 def _isolate(c: Compiler, value: Value, /) -> Value:
     """A window join gives its function copies."""
     type_ = c.type_of(value)
-    return c.unflatten(type_, iter(c.flatten(value, type_)), [])
+    return c.unflatten(type_, iter(pairs.unshared(c, type_, c.flatten(value, type_))), [])
 
 
 @function(next)

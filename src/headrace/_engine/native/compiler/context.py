@@ -5,11 +5,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any
+from typing import Any, Protocol
 
 from headrace._engine.effects.classes import compares_by_identity
 from headrace._engine.native import types
-from headrace._engine.native.backend.ir import FALSE, TRUE, Builder, Flag, Word
+from headrace._engine.native.backend.ir import FALSE, TRUE, Block, Builder, Flag, Word
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.flow import Flow
 from headrace._engine.native.compiler.paths import Edge, Handler
@@ -57,6 +57,23 @@ class Pending:
         raise NotImplementedError
 
 
+class StateMemory(Protocol):
+    """The memory of a stage's state, for the mappings in it that are changed in place."""
+
+    arena: int
+
+    def sealed(self, count: Word) -> Word:
+        """A mapping of so many pairs that lies below this address must move before it changes."""
+
+    def no_room(self) -> Block: ...
+
+    def kept(self, type_: Type, words: Sequence[Word]) -> list[Word]:
+        """The words, once all that they refer to is in the arena."""
+
+    def note(self, address: Word, count: int) -> None:
+        """So many words are about to be overwritten."""
+
+
 class Compiler(Flow):
     def __init__(
         self, builder: Builder, assumptions: Assumptions, arena: int, json: dict[JsonSite, Type]
@@ -72,6 +89,9 @@ class Compiler(Flow):
         """What the methods of the engine's objects do, such as a state's, by the object's id."""
         self.append_in_state: Callable[..., Value] = lambda items, item, otherwise: otherwise()
         """A stage with state replaces this, so that the lists which it keeps grow in place."""
+        self.state_that_holds: Callable[[Type], StateMemory | None] = lambda type_: None
+        self.factories: list[Value] = []
+        """Those of the defaultdicts whose types know them by a number."""
         self.pending: dict[Hashable, Pending] = {}
         self.is_in_call = False
         """Whether this code runs once, in its turn. A key is worked out early, and maybe twice."""
@@ -199,6 +219,8 @@ class Compiler(Flow):
         b, given = self.b, Items(types.TUPLE, tuple(arguments))
         type_ = self.type_of(given)
         _require_passive(self.type_of(Items(types.TUPLE, given.items[moved:])))
+        if result is types.STR and set in types.classes_in(type_):
+            raise NotCompilable("shows a set, whose order only the interpreter knows")
         self.kept.append(function)
         sources: list[int] = []
         self.overhead.make_objects(type_, words := self.flatten(given, type_, sources))
@@ -238,8 +260,8 @@ class Compiler(Flow):
 def _has_nan(thing: Any) -> bool:
     if type(thing) in types.ATOMS:
         return bool(thing != thing)
-    if isinstance(thing, dict):
-        thing = list(thing.items())
+    if isinstance(thing, (dict, set)):
+        thing = types.listed_pairs(thing)
     parts = types.parts_of(thing)
     return bool(parts and any(map(_has_nan, parts[1])))
 

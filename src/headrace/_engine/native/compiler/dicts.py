@@ -20,6 +20,7 @@ from headrace._engine.native.compiler.values import (
     Known,
     Lazy,
     NotCompilable,
+    Ref,
     Value,
     is_immutable,
 )
@@ -170,6 +171,8 @@ def read_only(c: Compiler, value: Value) -> Value:
 
 
 def contains(c: Compiler, mapping: Value, key: Value) -> Value:
+    if mappings.is_listed(c, mapping):
+        return c.a_bool(c.b.negate(c.b.test("eq", mappings.place_of(c, mapping, key), -1)))
     return comparison.negated(c, comparison.identical(c, find(c, mapping, key), NOTHING))
 
 
@@ -231,6 +234,13 @@ def _store_as(c: Compiler, mapping: Value, name: str, value: Value, _: Value) ->
 
 @method("pop", *types.DICTS, takes_choices=True)
 def pop(c: Compiler, mapping: Value, key: Value, default: Value | None = None, /) -> Value:
+    if mappings.is_listed(c, mapping):
+        at = mappings.place_of(c, mapping, key)
+        return c.choose(
+            c.b.test("eq", at, -1),
+            lambda: default or c.fail(KeyError),
+            lambda: mappings.take(c, mapping, at),
+        )
     value = present_or(c, find(c, mapping, key), lambda: default or c.fail(KeyError))
     if (name := _name(c, mapping, key)) is None:
         mappings.discard(c, mapping, key)
@@ -247,8 +257,15 @@ def _get(c: Compiler, mapping: Value, key: Value, default: Value = NONE, /) -> V
 
 @method("setdefault", dict, defaultdict, takes_choices=True)
 def _setdefault(c: Compiler, mapping: Value, key: Value, default: Value = NONE, /) -> Value:
+    if isinstance(mapping, Ref) and _name(c, mapping, key) is None:
+        return mappings.value_or_new(c, mapping, key, lambda: default)
     store(c, mapping, key, value := _get(c, mapping, key, default))
     return value
+
+
+@method("clear", *types.DICTS)
+def _clear(c: Compiler, mapping: Value, /) -> None:
+    mappings.clear(c, mapping)
 
 
 def merge(c: Compiler, mapping: Value, other: Value) -> None:
@@ -272,7 +289,7 @@ def refuse_mapping(c: Compiler, items: Value) -> None:
         raise NotCompilable(f"takes a {c.name_of(items)} for a dict")
 
 
-@method("update", dict, takes_choices=True)
+@method("update", dict, defaultdict, takes_choices=True)
 def _update(c: Compiler, mapping: Value, other: Value | None = None, /, **named: Value) -> None:
     def write(source: Value) -> None:
         if c.class_of(source) in types.DICTS:

@@ -20,7 +20,7 @@ from headrace._engine.native.compiler import (
     iteration,
     lists,
     logs,
-    mappings,
+    sets,
     statements,
     subscripts,
 )
@@ -168,7 +168,7 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
         case ast.Lambda():
             return calls.closure(c, node)
         case ast.Set(items):
-            return mappings.set_of(c, Items(types.TUPLE, tuple(evaluate_all(c, items))))
+            return sets.display(c, Items(types.TUPLE, tuple(evaluate_all(c, items))))
         case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
             return _comprehension(c, node)
         case ast.Yield(yielded):
@@ -211,7 +211,7 @@ def _compared(c: Compiler, relation: ast.cmpop, node: ast.expr) -> Value:
         things = [each.thing for each in items if isinstance(each, Known)]
         if len(things) == len(items) and all(map(dicts.is_plain_key, things)):
             return Known(frozenset(things))
-        return mappings.set_of(c, Items(types.TUPLE, items))
+        return sets.display(c, Items(types.TUPLE, items))
     return evaluate(c, node)
 
 

@@ -11,13 +11,14 @@ from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Builder, Flag, Word
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.layout import CONSTANT, Layout
-from headrace._engine.native.compiler.paths import Edge, Env
+from headrace._engine.native.compiler.paths import Edge, Env, Home
 from headrace._engine.native.compiler.values import (
     Choice,
     Dead,
     Items,
     Known,
     NotCompilable,
+    Ref,
     Unusable,
     Value,
 )
@@ -112,12 +113,15 @@ class Flow(Layout):
 
         meeting, arrivals = self.b.new_block(), []
         sources: dict[Any, list[list[int]]] = {place: [] for place in plans}
-        for edge in edges:
+        homes = {p: self._homes(envs, p) for p, plan in plans.items() if isinstance(plan, Type)}
+        for number, edge in enumerate(edges):
             self.enter(edge)
             words: list[Word] = []
             for place, plan in plans.items():
                 sources[place].append([])
                 words += self._spill(edge.env.places[place], plan, sources[place][-1])
+                if homes.get(place):
+                    words.append(home.index if (home := homes[place][number]) else -1)
             arrivals.append((words, self.b.block))
             self.b.jump(meeting)
         self.b.block = meeting
@@ -140,10 +144,41 @@ class Flow(Layout):
             made: list[int] = []
             self.env.places[place] = self._fill(first[place], plan, remaining, made, place)
             self._relate(made, sources[place])
+            if homes.get(place):
+                home = next(filter(None, homes[place]))._replace(index=next(remaining))
+                self.give_home(self.env.places[place], home._replace(may_be_away=True))
             if any(map(self.are_in_memory, envs, sources[place])):
                 self._keep_group(made, sources[place])
                 self.merged_frozen.update(made)
         return self.env.places.pop(_RESULT)
+
+    def _homes(self, envs: list[Env], place: Any) -> list[Home | None]:
+        """For each path, the home of the place's value, if one mapping is home to all with any."""
+        if not self.homes or type(place) is int:
+            return []
+        found: list[Home | None] = []
+        ours = self.env
+        try:
+            for env in envs:
+                self.env, value = env, env.places[place]
+                found.append(home := self._home_of(value))
+                if not home and self.is_elsewhere(list(self.objects_in(value))):
+                    return []
+        finally:
+            self.env = ours
+        return found if len({each.mapping for each in found if each}) == 1 else []
+
+    def _home_of(self, value: Value) -> Home | None:
+        """That of a mapping's whole value, which may also be something that cannot change."""
+        options = [each for _, each in self.options(value)] if type(value) is Choice else [value]
+        homes = []
+        for each in options:
+            home = self.homes.get(each.number) if isinstance(each, Ref) else None
+            if home and home.value == each:
+                homes.append(home)
+            elif any(self.objects_in(each)):
+                return None
+        return homes[0] if len({(each.mapping, each.index) for each in homes}) == 1 else None
 
     def _keep_group(self, made: list[int], sources: list[list[int]]) -> None:
         """Objects that came in one piece on each path are still different objects."""
@@ -273,6 +308,7 @@ class Flow(Layout):
         words = [
             w for p, plan in plans.items() for w in self._spill(places.get(p, _GONE), plan, sources)
         ]
+        self.note_if_in_mapping(sources)
         self.freeze(sources)
         return words
 

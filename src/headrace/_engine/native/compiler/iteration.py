@@ -6,7 +6,7 @@ from headrace._engine.core.row import Row
 from headrace._engine.effects.classes import look_up
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Flag, Word
-from headrace._engine.native.compiler import comparison, dicts, lists, special
+from headrace._engine.native.compiler import comparison, dicts, lists, sets, special
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.values import (
@@ -74,6 +74,8 @@ def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
         iterate(c, iterator, consumer)
     elif cls in types.DICTS:
         dicts.each_entry(c, iterable, lambda key, _: consumer(key))
+    elif cls in (set, frozenset):
+        sets.in_pythons_order(c, iterable, consumer)
     elif isinstance(contents, Items) and special.provider(c, iterable, "__iter__") in _SEQUENCES:
         for index in range(len(contents.items)):
             consumer(_same_length(c, iterable, contents).items[index])

@@ -134,8 +134,9 @@ class Layout(Paths):
             sources.append(CONSTANT)
         if isinstance(type_, ListOf):
             words = self._flatten_list(contents, type_)
-            # Only the list itself may grow into its spare room, and no copy of it.
-            return words if contents is value else [*words[:2], 0]
+            # Only the list itself may grow into its spare room, and no copy of it. A mapping has
+            # rules of its own, which `pairs` gives.
+            return words if contents is value or type_.cls is not list else [*words[:2], 0]
         if isinstance(contents, Scalar):
             return list(contents.words)
         assert isinstance(contents, Items) and isinstance(type_, Struct)
@@ -187,15 +188,13 @@ class Layout(Paths):
     def _flatten_entries(self, entries: Items, type_: ListOf) -> list[Word]:
         """A pair that is lacking is written all the same, and the next one covers it."""
         b, size = self.b, type_.item.width * WORD
-        if len(entries.items) > objects.MAX_PAIRS:
-            raise NotCompilable("has a dict with very many keys")
         start = self.allocate(len(entries.items) * size)
         count: Word = 0
         for name, entry in zip(entries.kind.names or (), entries.items, strict=True):
             value, is_there = self._if_there(entry)
             if value:
                 pair = Items(types.TUPLE, (Known(name), value))
-                words = self.flatten_into_memory(pair, type_.item)
+                words = self.flatten_into_mapping(pair, type_.item)
                 b.store_all(b.add(start, b.mul(count, size)), words)
                 count = b.add(count, is_there)
         return [start, count, 0]
@@ -217,16 +216,32 @@ class Layout(Paths):
 
     def flatten_into_memory(self, value: Value, type_: Type) -> list[Word]:
         """For a copy that this call may read again, so that the original must not change."""
-        sources: list[int] = []
-        words = self.flatten(value, type_, sources)
+        words = self.flatten(value, type_, sources := [])
+        self.put_in_memory(sources)
+        return words
+
+    def flatten_into_mapping(self, value: Value, type_: Type) -> list[Word]:
+        words = self.flatten(value, type_, sources := [])
+        self.put_in_mapping(sources)
+        return words
+
+    def put_in_memory(self, sources: list[int]) -> bool:
+        """Freeze these objects, and say whether one of them may now be in two places."""
         is_repeated = len(set(sources)) < len(sources) or CONSTANT in sources
         has_twins = any(self.twins(number).intersection(sources) for number in sources)
-        if is_repeated or has_twins or self.are_in_memory(self.env, sources):
+        is_shared = is_repeated or has_twins or self.are_in_memory(self.env, sources)
+        if is_shared:
             self.copies_items = True
+            self.note_if_in_mapping(sources)
         else:
             self.group(sources)
         self.freeze(sources)
-        return words
+        return is_shared
+
+    def put_in_mapping(self, sources: list[int]) -> None:
+        if self.put_in_memory(sources):
+            self.b.set(self.shared_value, 1)
+        self.in_mappings.update(sources)
 
     def item_at(self, start: Word, index: Word, type_: Type) -> Value:
         made: list[int] = []

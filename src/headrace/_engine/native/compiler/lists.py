@@ -9,15 +9,13 @@ from collections.abc import Callable
 from headrace._engine.core.row import Row
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
-from headrace._engine.native.compiler import iteration, mappings, special
+from headrace._engine.native.compiler import iteration, special
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.layout import MAX_CONSTANT_ITEMS
 from headrace._engine.native.compiler.registry import function, method
 from headrace._engine.native.compiler.values import (
     MINUS_ONE,
-    NO,
     NO_ITEMS,
-    NONE,
     ZERO,
     Items,
     Known,
@@ -280,28 +278,9 @@ def reordered(
     return ask(reorder, [source, *more], type_, moved=int(by is not items))
 
 
-@function(sorted)
-def _sorted(c: Compiler, items: Value, /, *, key: Value = NONE, reverse: Value = NO) -> Value:
-    if key == NONE:
-        items = mappings.in_any_order(c, items) if c.class_of(items) is set else copied(c, items)
-        return reordered(c, items, lambda v, down: sorted(v, reverse=down), reverse, by=items)
-    source, keys = copied(c, items), c.a_list(())
-    iteration.iterate(c, source, lambda each: append(c, keys, c.call(key, each)))
-
-    def by_keys(values: list[object], ranks: list[int], down: bool) -> list[object]:
-        return [values[n] for n in sorted(range(len(values)), key=ranks.__getitem__, reverse=down)]
-
-    return reordered(c, source, by_keys, keys, reverse, by=keys)
-
-
-@method("sort", list)
-def _sort(c: Compiler, target: Value, /, *, key: Value = NONE, reverse: Value = NO) -> None:
-    c.mutate(target, c.view(_sorted(c, target, key=key, reverse=reverse)))
-
-
 @method("reverse", list)
 def _reverse(c: Compiler, target: Value, /) -> None:
-    c.mutate(target, c.view(reordered(c, target, lambda values: values[::-1])))
+    c.mutate(target, c.view(copied(c, c.call(Known(reversed), target))))
 
 
 @method("index", list, tuple)

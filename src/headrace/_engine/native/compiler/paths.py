@@ -14,6 +14,7 @@ from headrace._engine.native.compiler.values import (
     NONE,
     Choice,
     Dead,
+    Items,
     Mismatch,
     NotCompilable,
     Ref,
@@ -60,6 +61,18 @@ class Handler(NamedTuple):
     edges: list[Edge]
 
 
+class Home(NamedTuple):
+    """Where in a mapping an object was read from. `mappings` says what follows from that."""
+
+    mapping: Ref
+    index: Word
+    value: Value
+    """The pair's whole value, of which the object may be just a part."""
+    write_back: Callable[["Home", Ref], None]
+    may_be_away: bool = False
+    """Whether paths have met on some of which it is another object. The index is then -1."""
+
+
 class Paths:
     def __init__(self, builder: Builder) -> None:
         self.b = builder
@@ -79,6 +92,11 @@ class Paths:
         """Whether the code written so far may put one object in two places in memory."""
         self.merged_frozen: set[int] = set()
         """The objects that were frozen on one of the paths that led to them."""
+        self.homes: dict[int, Home] = {}
+        self.in_mappings: set[int] = set()
+        """The objects that have been stored in a mapping, as a value or a part of one."""
+        self.shared_value = builder.variable()
+        """Whether this call has put a value of a mapping somewhere else in memory too."""
         self._copies: dict[int, set[int]] = {}
         self._objects = 0
 
@@ -235,12 +253,57 @@ class Paths:
         """Whether one of these objects is frozen, or was so on a path that led to it."""
         return any(number in env.frozen or number in self.merged_frozen for number in numbers)
 
+    def is_frozen(self, value: Value) -> bool:
+        """Whether the object, a part of it or one of their twins is."""
+        numbers = set(self.objects_in(value))
+        return not self.env.frozen.isdisjoint(numbers.union(*map(self.twins, numbers)))
+
+    def is_elsewhere(self, numbers: list[int]) -> bool:
+        """Whether one of these objects or of their twins may be in memory."""
+        twins = [twin for number in numbers for twin in self.twins(number)]
+        return self.are_in_memory(self.env, [*numbers, *twins])
+
+    def objects_in(self, value: Value) -> Iterator[int]:
+        """The numbers of the mutable objects that it is or holds, other than those in memory."""
+        waiting, found = [value], set[int]()
+        while waiting:
+            match waiting.pop():
+                case Ref(number) if number not in found and number in self.env.places:
+                    found.add(number)
+                    waiting.append(self.env.places[number])
+                    yield number
+                case Items(_, items):
+                    waiting += items
+                case Choice() as choice:
+                    waiting += (option for _, option in self.options(choice))
+
+    def give_home(self, value: Value, home: Home) -> None:
+        if isinstance(value, Choice):
+            for option in value.options:
+                self.give_home(option, home)
+        else:
+            self.homes |= dict.fromkeys(self.objects_in(value), home._replace(value=value))
+
+    def note_if_in_mapping(self, numbers: list[int]) -> None:
+        """These objects go where the compiler loses track of them."""
+        related = set(numbers).union(*map(self.twins, numbers))
+        if not (related.isdisjoint(self.homes) and related.isdisjoint(self.in_mappings)):
+            self.b.set(self.shared_value, 1)
+
+    def has_shared_no_value(self) -> Flag:
+        return self.b.test("eq", self.b.get(self.shared_value), 0)
+
     def mutate(self, target: Value, contents: Value) -> None:
         if not isinstance(target, Ref):
             raise NotCompilable("changes an object that outlives the call")
         twins = self.twins(target.number)
         if target.number in self.env.frozen or twins & self.env.frozen:
             raise NotCompilable("changes an object that a list, a loop or a constant also holds")
+        home = self.homes.get(target.number)
+        if not home and not twins.isdisjoint(self.homes):
+            raise NotCompilable("changes an object that may or may not be the value of a dict")
         for number in twins & self.env.places.keys():
             self.env.places[number] = Unusable("reads an object that changed under another name")
         self.env.places[target.number] = contents
+        if home:
+            home.write_back(home, target)

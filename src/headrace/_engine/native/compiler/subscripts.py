@@ -10,7 +10,7 @@ from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.compiler import attributes, dicts, iteration, lists, mappings, special
 from headrace._engine.native.compiler.context import Compiler
-from headrace._engine.native.compiler.values import NONE, ZERO, Items, Known, NotCompilable, Value
+from headrace._engine.native.compiler.values import NONE, Items, Known, NotCompilable, Value
 from headrace._engine.native.library import text
 
 _SAMPLED_ITEMS = 1000
@@ -40,16 +40,10 @@ def _load(c: Compiler, container: Value, index: Value) -> Value:
     if item := special.call(c, container, "__getitem__", index):
         return item
     cls = c.class_of(container := special.plain(c, container, "__getitem__"))
+    if cls in types.DICTS and mappings.is_listed(c, container):
+        return mappings.load(c, container, index)
     if cls is dict:
         return dicts.present_or(c, dicts.find(c, container, index), lambda: c.fail(KeyError))
-    if cls in (Counter, defaultdict):
-
-        def lacking() -> Value:
-            if cls is defaultdict:
-                mappings.store(c, container, index, ZERO)
-            return ZERO
-
-        return dicts.present_or(c, dicts.find(c, container, index), lacking)
     if cls is EnumType:
         return dicts.member(c, vars(c.known(container))["_member_map_"], index)
     if cls is re.Match:
@@ -111,7 +105,9 @@ def delete(c: Compiler, container: Value, index: Value) -> None:
     def write(whole: Value) -> None:
         if remove := c.engine_method(whole, "__delitem__"):
             remove(index)
-        elif c.class_of(whole) in (dict, list):
+        elif c.class_of(whole) is Counter:
+            mappings.discard(c, whole, index)
+        elif c.class_of(whole) in (dict, defaultdict, list):
             c.call(attributes.load(c, whole, "pop"), index)
         elif not special.call(c, whole, "__delitem__", index):
             raise NotCompilable(f"deletes from a {c.name_of(whole)}")

@@ -64,7 +64,7 @@ MAX_ZEROS = 60
 DECIMAL_BYTES = 128
 """No decimal that is written here is longer."""
 
-_SHORT = 10**18
+_SHORT, _MIDDLE = 10**18, 5 * 10**18
 
 
 @inline
@@ -273,6 +273,21 @@ def without_trailing_zeros(number: int, out: int) -> None:
         exponent += 1
     low, high = to_halves(wide)
     _put(low, high, exponent, _sign(number), out)
+
+
+def write_rank(low: int, high: int, tail: int, out: int) -> None:
+    """Three signed words that sort as the numbers do, and are the same for equal numbers.
+
+    They are the place of the first digit, and the digits moved to the left of 38 places.
+    """
+    wide, sign = stack(WIDE_WORDS), 1 - 2 * (tail & 1)
+    from_halves(low, high, wide)
+    digits = count_digits(wide)
+    append_zeros(wide, MAX_DIGITS - digits)
+    low, high = to_halves(wide)
+    store(out, 0, sign * ((tail >> 1) + digits) if digits else 0)
+    store(out, 1, sign * (high - _MIDDLE) if digits else 0)
+    store(out, 2, sign * (low - _MIDDLE) if digits else 0)
 
 
 def to_float(number: int) -> float:

@@ -33,7 +33,7 @@ A_TUPLE, A_FIXED_LIST, A_DICT, AN_OBJECT, CONVERTED = range(8, 13)
 
 MISFIT, FITS, NO_ROOM = range(3)
 MAX_PAIRS = 256
-"""The most keys in a dict that is a list of pairs."""
+"""The most keys that a dict may have to be typed by its keys, or to be read from JSON."""
 
 _ABSENT, _TRUE, _STR, _LIST, _EXCEPTION = map(id, (ABSENT, True, str, list, Exception))
 _EQUAL = 2

@@ -4,7 +4,7 @@ It returns the address of the row that it stopped at, and leaves the reason in t
 Whatever that row's call had emitted or overwritten is taken back.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from headrace._engine.core.places import NO_ORIGIN
@@ -12,16 +12,17 @@ from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.memory import TOP, Region
-from headrace._engine.native.compiler import aliasing, calls, declared, iteration
+from headrace._engine.native.compiler import aliasing, calls, declared, iteration, pairs
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.flow import FUEL
 from headrace._engine.native.compiler.paths import Edge, Env, Site
-from headrace._engine.native.compiler.values import NONE, Items, Known, Value
+from headrace._engine.native.compiler.values import NONE, Items, Known, NotCompilable, Value
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import journal, tables
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.stages.results import expect_records
 from headrace._engine.native.stages.stream import CURSOR, END, Stream
+from headrace._engine.native.stages.table import TypedTable, write_keep
 from headrace._engine.native.types import Type
 
 if TYPE_CHECKING:
@@ -33,12 +34,33 @@ DONE, NO_ROOM, FIRST_TABLE = range(3)
 FIRST_SITE = 16
 
 _MAX_DUE = 1 << 14
+_GROWTH_WITH_INDEXES = 8
+"""A mapping with its spare room and its index takes several times as much as its pairs."""
 
 
 class Record(NamedTuple):
     value: Value
     timestamp: Value
     key: Value
+
+
+class _StateMemory:
+    def __init__(self, kernel: "Kernel", table: TypedTable) -> None:
+        self._kernel, self._table, self.arena = kernel, table, table.arena.address
+
+    def sealed(self, count: Word) -> Word:
+        return self._table.write_sealed(self._kernel.b)
+
+    def no_room(self) -> Block:
+        return self._kernel.stop(self._table.status)
+
+    def kept(self, type_: Type, words: Sequence[Word]) -> list[Word]:
+        return write_keep(self._kernel.b, type_, words, self.arena, self.no_room())
+
+    def note(self, address: Word, count: int) -> None:
+        b, notes = self._kernel.b, self._kernel.journal_for(count)
+        for index in range(count):
+            b.call(journal.note, notes, b.add(address, index * WORD))
 
 
 class Kernel:
@@ -49,6 +71,10 @@ class Kernel:
         self._columns = columns
         self.b = b = Builder(f"{name}_{id(stage)}", ["i64", "i64"])
         self.c = Compiler(b, stage.assumptions, stage.arena.address, stage.json_types)
+        for each in filter(None, [columns, *(stream.columns for stream in stage.streams.values())]):
+            _refuse_sets(each.type_)
+        if columns:  # a window's result may be worked out from state that must stay as it is
+            self.c.state_that_holds = self._state_that_holds
         self.sites: list[Site] = []
         self.side_exits: list[int] = []
         """How many calls have stopped at each site."""
@@ -105,6 +131,13 @@ class Kernel:
         self.c.expect(has_room, "changes very many entries of a map")
         return self._journal.address
 
+    def _state_that_holds(self, mapping: Type) -> _StateMemory | None:
+        for table in getattr(self.stage, "tables", ()):
+            if hasattr(table, "value") and mapping in _changeable_mappings(table.value):
+                table.growth = max(table.growth, _GROWTH_WITH_INDEXES)
+                return _StateMemory(self, table)
+        return None
+
     def record_at(self, row: Word, columns: Columns) -> Record:
         whole = self.c.load(columns.type_, row)
         assert isinstance(whole, Items)
@@ -115,6 +148,7 @@ class Kernel:
         b, c = self.b, self.c
         c.env = Env()
         b.set(c.fuel, FUEL)
+        b.set(c.shared_value, 0)
         top = b.load(c.arena, TOP)
         c.is_in_call = True
         edges = c.attempt(body)
@@ -200,11 +234,13 @@ class Kernel:
         stream: Stream = stage.streams[tag]
         columns = stream.columns.joined(Columns(*map(c.type_of, row.items)))
         descriptor(columns.type_)
+        _refuse_sets(columns.type_)
         if columns != stream.columns:
             stream.columns, stage.has_widened = columns, True
             return
         aliasing.require_apart(c, value, lambda _: c.assumptions.observers.output)
-        words = c.flatten(row, types.tuple_of(*columns[:2]))
+        type_ = types.tuple_of(*columns[:2])
+        words = pairs.unshared(c, type_, c.flatten(row, type_))
         cursor = self._cursors[stream][0]
         out = b.get(cursor)
         b.unless(b.test("slt", out, b.load(stream.header.address, END)), c.no_room)
@@ -240,9 +276,22 @@ class Kernel:
         return b.text(loose_ends)
 
 
+def _changeable_mappings(type_: Type) -> Iterator[Type]:
+    """Those inside a list are not: a function gets a list's items frozen, or gets copies."""
+    for _, part in types.pointers(type_):
+        if isinstance(part, types.ListOf) and part.cls is not list:
+            yield part
+            yield from _changeable_mappings(part.item)
+
+
+def _refuse_sets(type_: Type) -> None:
+    if set in types.classes_in(type_):
+        raise NotCompilable("has a set in a record, whose order only the interpreter knows")
+
+
 def _may_be_tagged(type_: Type) -> bool:
-    pairs = [
+    couples = [
         s for s in types.alternatives(type_) if isinstance(s, types.Struct) and len(s.items) == 2
     ]
-    firsts = [first for pair in pairs for first in types.alternatives(pair.items[0])]
+    firsts = [first for pair in couples for first in types.alternatives(pair.items[0])]
     return any(getattr(first, "cls", None) is OutputTag for first in firsts)
