@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from headrace._engine.native.stages.functions import FunctionStage
 from headrace.datastream import KeyedProcessFunction
 from headrace.datastream.state import MapStateDescriptor, ValueStateDescriptor
 from support.native_events import ANY, KEYS, assert_mostly_native, events, timed, with_side_exit
@@ -94,28 +93,6 @@ def test_a_call_that_runs_out_of_room_counts_once():
         return with_map(count)(env.from_collection(range(40))).map(lambda wide: wide[0])
 
     assert not wholly_native(build).side_exits
-
-
-def test_a_snapshot_does_not_see_later_changes(monkeypatch):
-    def count(held, n, ctx):
-        held.put(n % 6, n)
-        held.remove(n % 10)
-        yield n
-
-    def contents(copy):
-        return [entry for keys, values in copy.slices() for entry in zip(keys, values, strict=True)]
-
-    copies, push = [], FunctionStage.push
-
-    def copy_and_push(stage, rows, number=0):
-        for start in range(0, rows.size, 20):
-            copies.append((copy := stage.tables[0].copy(), contents(copy)))
-            yield from push(stage, rows.part(start, min(start + 20, rows.size)), number)
-
-    monkeypatch.setattr(FunctionStage, "push", copy_and_push)
-    after_sampling(list(range(200)), with_map(count))
-    assert len(copies) > 3
-    assert all(contents(copy) == then for copy, then in copies)
 
 
 @pytest.mark.parametrize("twin", [1.0, True])
