@@ -207,6 +207,10 @@ class Operator:
 
     # Checkpoints
 
+    def before_barrier(self) -> bool:
+        """Whether `on_due` has outputs that must go on ahead of the barrier."""
+        return False
+
     def snapshot_state(self, barrier: Barrier) -> None:
         """Bring the operator store up to date."""
         for function in self.functions:
