@@ -155,8 +155,20 @@ def test_the_longest_unused_entries_make_room(folder, monkeypatch):
 JOB = """
 import json
 from headrace._engine.native.backend import machine
-from headrace.common import Configuration
-from headrace.datastream import StreamExecutionEnvironment
+from headrace.common import Configuration, Time, Types, WatermarkStrategy
+from headrace.datastream import KeyedProcessFunction, StreamExecutionEnvironment
+from headrace.datastream.state import ListStateDescriptor, MapStateDescriptor
+from headrace.datastream.window import TumblingEventTimeWindows
+
+class Kept(KeyedProcessFunction):
+    def open(self, context):
+        self.items = context.get_list_state(ListStateDescriptor("items", Types.LONG()))
+        self.counts = context.get_map_state(MapStateDescriptor("counts", Types.LONG(), Types.LONG()))
+
+    def process_element(self, pair, context):
+        self.items.add(pair[1])
+        self.counts.put(pair[1] % 9, len({n % 5 for n in self.items.get()}))
+        yield pair
 
 generate = machine._generate
 machine._generate = lambda *given: (print("compiled"), generate(*given))[1]
@@ -164,7 +176,11 @@ config = Configuration().set_string("execution.native-tier", "always")
 env = StreamExecutionEnvironment.get_execution_environment(config).set_parallelism(1)
 lines = env.from_collection([json.dumps({"key": "ab"[n % 2], "n": n}) for n in range(600)])
 pairs = lines.map(json.loads).map(lambda each: (each["key"], each["n"]))
-print(list(pairs.key_by(lambda pair: pair[0]).sum(1).execute_and_collect())[-1])
+in_time = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(lambda p, _: 2**40)
+kept = pairs.assign_timestamps_and_watermarks(in_time).key_by(lambda pair: pair[0]).process(Kept())
+windows = kept.key_by(lambda pair: pair[0]).window(TumblingEventTimeWindows.of(Time.hours(1)))
+windows.sum(1).filter(lambda pair: pair[0] == "b").print()
+env.execute()
 """
 
 

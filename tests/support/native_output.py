@@ -2,7 +2,8 @@
 
 from unittest import mock
 
-from headrace._engine.operators.sink import SinkOperator
+from headrace._engine.native.stages.kernel import COUNT
+from headrace._engine.native.stages.sink import SinkStage
 from headrace.errors import JobExecutionError
 from support.jobs import new_env
 from support.tiers import compiling_once, sampled
@@ -13,13 +14,13 @@ def run_sink(tier, records, finish, declared=None):
     env, error = new_env({"execution.native-tier": tier, "restart-strategy.type": "none"}), None
     stream = sampled(env, records, 60)
     finish(stream.map(lambda record: record, declared) if declared else stream)
-    sizes, write_columns = [], SinkOperator.write_columns
+    sizes, drain = [], SinkStage.drain
 
-    def counting(operator, columns):
-        sizes.append(len(columns[0]))
-        write_columns(operator, columns)
+    def counting(stage):
+        sizes.append(stage.frame.values[COUNT])
+        return drain(stage)
 
-    with compiling_once(60), mock.patch.object(SinkOperator, "write_columns", counting):
+    with compiling_once(60), mock.patch.object(SinkStage, "drain", counting):
         try:
             env.execute("sinks")
         except JobExecutionError as failure:

@@ -25,6 +25,8 @@ from headrace._engine.operators.loop import Loop, Record
 from headrace._engine.operators.source import SourceOperator
 
 _MAX_WAITING = 1024
+_MAX_WATCHED = 1024
+"""Sampling goes on to the end of a batch, but past so many records no more JSON need be seen."""
 
 
 class SamplingChain(Chain):
@@ -36,8 +38,9 @@ class SamplingChain(Chain):
         self.records = 0
 
     def process(self, batch: Batch, input_index: int, start: int, stop: int) -> Work:
-        self.records += stop - start
-        return self.profile.json.watching(super().process(batch, input_index, start, stop))
+        is_watched, self.records = self.records < _MAX_WATCHED, self.records + stop - start
+        work = super().process(batch, input_index, start, stop)
+        return self.profile.json.watching(work) if is_watched else work
 
     def _write_routes(self, loop: Loop, link: Link, tag: OutputTag | None, record: Record) -> None:
         if self._is_sampled((link, tag)):

@@ -60,7 +60,14 @@ class Sample:
         self.seen += 1
 
     def add_record(self, value: Any, timestamp: Any) -> None:
+        hook = sys.getprofile()
+        # Under the hook of `JsonSamples`, working out a type would take several times as long.
+        is_watched = getattr(hook, "__func__", None) is JsonSamples._hook
+        if is_watched:
+            sys.setprofile(None)
         self.add(value, timestamp, ABSENT)
+        if is_watched:
+            sys.setprofile(hook)
 
     def add_batch(self, batch: Batch, start: int = 0) -> None:
         if isinstance(batch.values, Rows):

@@ -6,9 +6,10 @@ until its chain is started, between two batches, so a plan that is never started
 the plan assumed may have changed by then, which its stages check as they do before every batch.
 """
 
+import threading
 import time
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from statistics import median
 
 from headrace._engine.core.elements import Batch
@@ -62,6 +63,24 @@ class _SideExitAllowance:
         self._left = min(self._left + earned - self._earned, _MAX_SAVED_SIDE_EXITS)
         self._earned = earned
         return self._left < 0
+
+
+def _start_compiling(chain: NativeChain) -> Future[None]:
+    """The thread is no daemon, since a process must not end in the middle of LLVM."""
+    compiled = Future[None]()
+
+    def run() -> None:
+        try:
+            chain.compile()
+            compiled.set_result(None)
+        except Exception as error:
+            compiled.set_exception(error)
+
+    try:
+        threading.Thread(target=run, name="headrace-compiler", daemon=False).start()
+    except RuntimeError:  # the process is at its limit of threads, or the script has ended
+        run()
+    return compiled
 
 
 class Tier:
@@ -152,9 +171,7 @@ class Tier:
             chain.compile()
             self._start(chain)
         else:
-            compiler = ThreadPoolExecutor(1, "headrace-compiler")
-            self._chain, self._compiling = self._plain, (chain, compiler.submit(chain.compile))
-            compiler.shutdown(wait=False)
+            self._chain, self._compiling = self._plain, (chain, _start_compiling(chain))
             wait([self._compiling[1]], _PAUSE_SECONDS)
             self._start_if_compiled(*self._compiling)
 

@@ -17,6 +17,8 @@ class BucketAssigner:
     """Chooses a folder under the sink's path. To choose by record, define `get_bucket_id`."""
 
     _format: Callable[[datetime], str] | None = None
+    _tick_ms = 1
+    """The folder for the present time can change only at a multiple of this."""
 
     class Context:
         """Valid only during the call that it is given to."""
@@ -35,6 +37,7 @@ class BucketAssigner:
     def __init__(self, pattern: str | None = None, zone: tzinfo | None = None) -> None:
         self._format = None if pattern is None else formatter(pattern)
         self._zone = zone
+        self._tick_ms = 1 if "S" in (pattern or "") else 1000
 
     def get_bucket_id(self, element: Any, context: Context) -> str:
         """The record's folder. `/` nests folders, and "" is the sink's own. Not in PyFlink."""

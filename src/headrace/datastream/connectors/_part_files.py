@@ -16,6 +16,7 @@ from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
 from headrace._engine.core.sinks import SinkContext, SinkWriter
 from headrace._engine.storage.base import ObjectStorage, OutputFile, Upload
+from headrace._engine.storage.local import LocalStorage
 from headrace._engine.storage.uris import storage_for
 from headrace.datastream.connectors._buckets import BucketAssigner, bucket_folder
 from headrace.datastream.connectors._file_sink_options import (
@@ -59,7 +60,7 @@ class _Part:
             self._path = staged_path(target)
             self._file = self._storage.create(self._path)
         self._stored_in_checkpoint = 0
-        self.stream = PartStream(self._file, compression)
+        self.stream = PartStream(self._file, compression, isinstance(self._storage, LocalStorage))
         self.opened_ms = self.written_ms = now_ms
 
     def so_far(self) -> Committable:
@@ -83,7 +84,7 @@ class _Part:
         return staged, self._target, self.stream.stored, True
 
     def abandon(self) -> None:
-        self.stream.is_discarded = True
+        self.stream.discard()
         with suppress(OSError):  # the next attempt clears up what is left
             self._file.close()
             if self._path != self._target and not self._stored_in_checkpoint:
@@ -103,6 +104,8 @@ class PartWriter(SinkWriter):
         self._open: dict[str, _Part] = {}  # by bucket, the longest unused first
         self._ended: list[tuple[_Part, Committable]] = []
         self._parts_made = self._next_check_ms = 0
+        self._tick: int | None = None
+        self._bucket = ""
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._max_open = descriptors // 2 if descriptors > 1 else 1 << 20
         self._is_uploaded = isinstance(storage_for(layout.folder), ObjectStorage)
@@ -179,10 +182,12 @@ class PartWriter(SinkWriter):
 
     def _bucket_at(self, now_ms: int) -> str:
         """The bucket that the clock chooses. The files of earlier ones end."""
-        bucket = self._layout.buckets._folder(now_ms)
-        for past in self._open.keys() - {bucket}:
-            self._roll(past)
-        return bucket
+        buckets = self._layout.buckets
+        if (tick := now_ms // buckets._tick_ms) != self._tick:
+            self._tick, self._bucket = tick, buckets._folder(now_ms)
+            for past in self._open.keys() - {self._bucket}:
+                self._roll(past)
+        return self._bucket
 
     def _roll_if_stale(self, bucket: str, now_ms: int) -> None:
         if bucket in self._open and self._is_stale(self._open[bucket], now_ms):
