@@ -33,23 +33,34 @@ def _stamp(start: int, size: int, index: int) -> int:
     return load(start + (index + 1) * size - 8, 0)
 
 
-def copy_values(start: int, count: int, size: int, cutoff: int, out: int) -> int:
-    """Copy a list's items that have not expired, without their stamps. Returns how many."""
-    words, copied = (size >> 3) - 1, 0
+@inline
+def read_list(
+    start: int, count: int, size: int, cutoff: int, shows: int, renews: int, now: int, out: int
+) -> int:
+    """Copy the items without their stamps, and return how many have not expired.
+
+    Expired ones are copied too if it `shows` them. If it `renews`, the others get a new stamp in
+    place. That does no harm in a call that is taken back: it is made again, and renews them again.
+    """
+    words, unexpired = (size >> 3) - 1, 0
     for n in range(count):
-        if _stamp(start, size, n) > cutoff:
-            for word in range(words):
-                store(out, copied * words + word, load(start + n * size, word))
-            copied += 1
-    return copied
+        item = start + n * size
+        if load(item, words) > cutoff or shows:
+            copy(out, item, size - 8)
+            out += size - 8
+        if load(item, words) > cutoff:
+            unexpired += 1
+            if renews:
+                store(item, words, now)
+    return unexpired
 
 
 def prune_list(field: int, size: int, cutoff: int, now: int, renews: int, table: int) -> int:
     """Drop the expired items, and perhaps renew the others. 0 if the arena has no room.
 
     A call that is taken back keeps its old `field`, so no item may be lost from under that. Mostly
-    the expired items come first, and the list only starts later. Otherwise it moves. Stamps are
-    renewed in place, which does no harm: the call is made again, and then renews the same ones.
+    the expired items come first, and the list only starts later. Otherwise it moves, as it does if
+    it is to be renewed while a snapshot may still read it.
     """
     start, count, first = load(field, START), load(field, COUNT), 0
     while first < count and _stamp(start, size, first) <= cutoff:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace._engine.native import types
-from headrace._engine.native.backend.ir import WORD, Flag, Word
+from headrace._engine.native.backend.ir import FALSE, WORD, Flag, Word
 from headrace._engine.native.compiler import iteration
 from headrace._engine.native.compiler.values import NONE, Items, Known, Scalar, Value
 from headrace._engine.native.library import expiry, objects
@@ -72,10 +72,10 @@ class ListCell:
         self._set(*words)
 
     def _words(self) -> list[Word]:
-        return self._k.c.flatten(self._k.c.env.places[self], _THREE_INTS)
+        return self._k.c.flatten(self._k.c.env.places[self, "words"], _THREE_INTS)
 
     def _set(self, *words: Word) -> None:
-        self._k.c.env.places[self] = _ints(*words)
+        self._k.c.env.places[self, "words"] = _ints(*words)
 
     def methods(self, handle: Any) -> Methods:
         return {
@@ -118,18 +118,19 @@ class ListCell:
         k, b, c, table = self._k, self._k.b, self._k.c, self._table
         (start, count, _), size = self._words(), (self._item.width + 1) * WORD
         out = c.allocate(b.mul(count, size - WORD))
-        hidden = types.MIN_INT if lifetime.shows_expired else lifetime.cutoff
-        seen = b.call(expiry.copy_values, start, count, size, hidden, out)
+        # What a snapshot may still read is renewed only once `prune_list` has moved it.
+        is_sealed = (
+            b.test("slt", start, table.write_sealed(b)) if lifetime.renews_on_read else FALSE
+        )
+        shows, renews = int(lifetime.shows_expired), int(lifetime.renews_on_read)
+        rules = lifetime.cutoff, shows, b.select(is_sealed, 0, renews), lifetime.now
+        unexpired = b.call(expiry.read_list, start, count, size, *rules, out)
 
         def prune() -> None:
-            field, renews = c.on_stack(self._words()), int(lifetime.renews_on_read)
-            times = lifetime.cutoff, lifetime.now
+            field, times = c.on_stack(self._words()), (lifetime.cutoff, lifetime.now)
             has_room = b.call(expiry.prune_list, field, size, *times, renews, table.address)
             b.unless(b.test("ne", has_room, 0), k.stop(table.status))
             self._set(*b.load_all(field, 3))
 
-        if lifetime.shows_expired or lifetime.renews_on_read:
-            prune()
-        else:
-            c.choose(b.test("eq", seen, count), lambda: None, prune)
-        return out, seen
+        c.choose(b.either(b.test("ne", unexpired, count), is_sealed), prune, lambda: None)
+        return out, count if shows else unexpired

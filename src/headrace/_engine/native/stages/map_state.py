@@ -91,11 +91,11 @@ class MapCell:
         return [b.select(is_set, word, 0) for word in words], is_set
 
     def _words(self) -> list[Word]:
-        return self._k.c.flatten(self._k.c.env.places[self], _WORDS)
+        return self._k.c.flatten(self._k.c.env.places[self, "words"], _WORDS)
 
     def _set(self, *words: Word) -> None:
         scalars = tuple(Scalar(INT, (word,)) for word in words)
-        self._k.c.env.places[self] = Items(types.TUPLE, scalars)
+        self._k.c.env.places[self, "words"] = Items(types.TUPLE, scalars)
 
     def _move(self) -> None:
         b, table, (start, count, _, live) = self._k.b, self._table, self._words()

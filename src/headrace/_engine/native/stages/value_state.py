@@ -42,24 +42,24 @@ class ValueCell:
             # No read may see an expired value, so it is gone from the start, without a branch.
             absent = type_.alternatives.index(types.MISSING)
             words[0] = k.b.select(lifetime.has_expired(words[-1]), absent, words[0])
-        c.env.places[self] = c.unflatten(type_, iter(words), [])
+        c.env.places[self, "value"] = c.unflatten(type_, iter(words), [])
 
     @property
     def value(self) -> Value:
-        return self._k.c.env.places[self]
+        return self._k.c.env.places[self, "value"]
 
     def _read(self) -> Value:
         c, value, lifetime = self._k.c, self.value, self._lifetime
         if lifetime and lifetime.shows_expired:  # it is returned this once
             has_expired = lifetime.has_expired(c.whole(c.env.places[self._stamp]))
-            c.env.places[self] = Choice(c.b.widen(has_expired), (value, NOTHING))
+            c.env.places[self, "value"] = Choice(c.b.widen(has_expired), (value, NOTHING))
         if lifetime and lifetime.renews_on_read:
             c.env.places[self._stamp] = c.an_int(lifetime.now)
         return value
 
     def _write(self, value: Value) -> None:
         c = self._k.c
-        c.env.places[self] = value
+        c.env.places[self, "value"] = value
         if self._lifetime:
             c.env.places[self._stamp] = c.an_int(self._lifetime.now)
 
