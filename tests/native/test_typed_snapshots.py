@@ -100,6 +100,7 @@ SAMPLES = {
         *(Counter("otter"), defaultdict(int, {3: 4}), [("x" * 200_000, 1)] * 17),
         [(n, str(n)) for n in range(3 * LONG_ITEMS)],
     ],
+    "sets and factories": [{1, 2}, defaultdict(list, {"a": [1]}), defaultdict(float, {1: 0.5})],
     "records": [{"a": 1, "b": 2}, {"b": 3}, Row(1, "a"), Row(x=1), [1, "a"]],
     "classes": [
         *(Point(1, "a"), Colour.RED, Colour.BLUE, Slotted(1), Frozen(2, "b")),

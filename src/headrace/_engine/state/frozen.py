@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 from headrace._engine.core.errors import CheckpointError
 from headrace._engine.process.gc_thresholds import allow_objects
 from headrace._engine.state.copying import ATOMS, isolate
+from headrace._engine.state.declarations import Declaration
 from headrace._engine.state.key_groups import groups_by_slot, slot_of, slots_of
+from headrace._engine.state.long_values import LongValue, is_long
 from headrace._engine.state.serializer import Serializer, find_unpicklable
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ _SPENT_COPY = MISSING, None
 _FETCH_SLICE = 16384
 _SORT_SLICE = 8192
 _BLOCK_BYTES = 256 * 1024
-_MAX_BLOCK_ENTRIES = 8192
+_FIRST_PIECE_ENTRIES, _MAX_BLOCK_ENTRIES = 16, 8192
 # A snapshot keeps old values and copies. A search for cycles among them would hold records up.
 _KEPT_OBJECTS_PER_ENTRY = 8
 
@@ -50,11 +52,12 @@ class FrozenTable:
     """Values lie all over the heap, so merely listing them takes several times as long as keys."""
 
     def __init__(
-        self, name: str, pane: Any, table: "StateTable", scoped: bool, key_groups: int
+        self, name: str, pane: Any, table: "StateTable", declaration: Declaration, key_groups: int
     ) -> None:
         self.name, self.pane, self.table = name, pane, table
         self.groups_written = 0
-        self._scoped = scoped
+        self.holds_collections = declaration.kind in ("list", "map")
+        self._scoped = declaration.scoped
         self._groups = groups_by_slot(key_groups)
         self._keys = list(table.entries)
         self._values: list[Any] = []
@@ -73,8 +76,24 @@ class FrozenTable:
         value = self.table.entries.get(key)
         if self.held is not None:
             self.held.setdefault(key, value)
-        if type(value) not in ATOMS and key not in self._copies and not self._is_written(key):
+        if type(value) in ATOMS:
+            return
+        if kept := self._copies.get(key):
+            if type(kept[1]) is LongValue:
+                kept[1].protect()
+        elif not self._is_written(key):
             self._copies[key] = value, isolate(value)
+
+    def protect_item(self, key: Any, name: Any) -> None:
+        """Of a list or a map, only the item `name` is about to be handed out or changed."""
+        kept, value = self._copies.get(key), self.table.entries.get(key)
+        if not kept and self.holds_collections and is_long(value) and not self._is_written(key):
+            self.hold(key)
+            kept = self._copies[key] = value, LongValue(value)
+        if not kept:
+            self.protect(key)
+        elif type(kept[1]) is LongValue and kept[0] is value:
+            kept[1].protect_item(name)
 
     def let_go(self) -> None:
         for _ in self.fetch_values():
@@ -117,6 +136,21 @@ class FrozenTable:
                     values[index], self._copies[key] = kept[1], _SPENT_COPY
         return values
 
+    def are_long(self, keys: list[Any], values: list[Any]) -> list[bool]:
+        """For each, whether it is to be written in parts."""
+        if not self._copies:
+            return list(map(is_long, values))
+        pairs = zip(map(self._copies.get, keys), values, strict=True)
+        frozen = (kept[1] if kept and kept[0] is value else value for kept, value in pairs)
+        return [type(each) is LongValue or is_long(each) for each in frozen]
+
+    def long_value(self, key: Any, value: Any) -> LongValue:
+        kept = self._copies.get(key)
+        if kept and kept[0] is value:
+            return kept[1] if type(kept[1]) is LongValue else LongValue(kept[1])
+        self._copies[key] = value, (long := LongValue(value))
+        return long
+
     def free_copies(self) -> Iterator[None]:
         """Once all is written. Freeing them at once would hold records up."""
         for left in range(len(self._copies), 0, -1):
@@ -131,7 +165,7 @@ class FrozenTables:
     def __init__(self, parts: list[FrozenTable], serializer: Serializer) -> None:
         self._parts = parts
         self._serializer = serializer
-        self._piece_entries: dict[str, int] = defaultdict(lambda: 16)
+        self._piece_entries: dict[str, int] = defaultdict(lambda: _FIRST_PIECE_ENTRIES)
         for part in parts:
             part.table.watchers.append(part)
         entries = sum(len(part.table.entries) for part in parts)
@@ -156,9 +190,10 @@ class FrozenTables:
         for group in sorted(members):
             pieces, size = [], 0
             for part, columns in members.pop(group):
-                for pickled in self._pickle(part, *columns):
-                    pieces.append((part.name, part.pane, pickled))
-                    size += len(pickled)
+                for piece in self._pickle(part, *columns):
+                    if piece:
+                        pieces.append((part.name, part.pane, *piece))
+                        size += len(piece[0])
                     if size >= _BLOCK_BYTES:
                         yield group, self._serializer.dumps(pieces)
                         pieces, size = [], 0
@@ -169,22 +204,53 @@ class FrozenTables:
         for part in self._parts:
             yield from part.free_copies()
 
-    def _pickle(self, part: FrozenTable, keys: list[Any], all_values: list[Any]) -> Iterator[bytes]:
+    def _pickle(
+        self, part: FrozenTable, keys: list[Any], all_values: list[Any]
+    ) -> Iterator[tuple[Any, ...] | None]:
+        """Yields what follows the state's name and the pane in each piece, and None in between."""
         start = 0
         while start < len(keys):
-            limit = self._piece_entries[part.name]
-            chunk = keys[start : start + limit]
-            values = part.as_frozen(chunk, all_values[start : start + limit])
-            start += limit
+            places = slice(start, start + self._piece_entries[part.name])
+            chunk, values = keys[places], all_values[places]
+            if part.holds_collections and any(long := part.are_long(chunk, values)):
+                if long[0]:
+                    yield from self._pickle_long(part, chunk[0], values[0])
+                    start += 1
+                    continue
+                del chunk[long.index(True) :], values[long.index(True) :]
+            start += len(chunk)
+            values = part.as_frozen(chunk, values)
             if trim := part.table.trim:
                 kept = [(k, v) for k, v in zip(chunk, map(trim, values), strict=True)]
                 chunk = [key for key, value in kept if value is not MISSING]
                 values = [value for _, value in kept if value is not MISSING]
-            try:
-                pickled = self._serializer.dumps((chunk, values))
-            except Exception as error:
-                raise unpicklable(part.name, values, error) from None
-            # Pieces follow the size of the values, so that each takes about as long.
-            fitting = max(len(chunk), 1) * _BLOCK_BYTES // len(pickled)
-            self._piece_entries[part.name] = max(1, min(fitting, 4 * limit, _MAX_BLOCK_ENTRIES))
-            yield pickled
+            pickled = self._dumps(part, chunk, values)
+            limit = self._piece_entries[part.name]
+            self._piece_entries[part.name] = _fitting(len(chunk), len(pickled), limit)
+            yield (pickled,)
+
+    def _pickle_long(
+        self, part: FrozenTable, key: Any, value: Any
+    ) -> Iterator[tuple[Any, ...] | None]:
+        long, count, continues = part.long_value(key, value), _FIRST_PIECE_ENTRIES, False
+        while items := long.take(count):
+            kept = part.table.trim(items) if part.table.trim else items
+            if kept is MISSING:
+                yield None
+                continue
+            pickled = self._dumps(part, [key], [kept])
+            count = _fitting(len(items), len(pickled), count)
+            yield (pickled, True) if continues else (pickled,)
+            continues = True
+        yield from long.free()
+
+    def _dumps(self, part: FrozenTable, keys: list[Any], values: list[Any]) -> bytes:
+        try:
+            return self._serializer.dumps((keys, values))
+        except Exception as error:
+            raise unpicklable(part.name, values, error) from None
+
+
+def _fitting(count: int, size: int, limit: int) -> int:
+    """Pieces follow the size of the values, so that each takes about as long."""
+    return max(1, min(max(count, 1) * _BLOCK_BYTES // size, 4 * limit, _MAX_BLOCK_ENTRIES))

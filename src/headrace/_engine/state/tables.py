@@ -18,6 +18,7 @@ from headrace._engine.core.errors import RestoreError
 from headrace._engine.state.blocks import Piece, pieces_of
 from headrace._engine.state.declarations import Declaration
 from headrace._engine.state.frozen import MISSING, Frozen, FrozenTable, FrozenTables, unpicklable
+from headrace._engine.state.long_values import NO_ITEM
 from headrace._engine.state.serializer import Serializer
 
 if TYPE_CHECKING:
@@ -44,6 +45,10 @@ class Watcher(Protocol):
 
     def protect(self, key: Any) -> None:
         """Its value is about to be taken, and perhaps changed in place."""
+
+    def protect_item(self, key: Any, name: Any) -> None:
+        """As `protect`, for a list or a map of which only one item is about to be used."""
+        self.protect(key)
 
     def let_go(self) -> None:
         """All the entries are about to go at once, and the table will tell of no more."""
@@ -90,6 +95,10 @@ class StateTable:
         for watcher in self.watchers:
             watcher.protect(key)
 
+    def protect_item(self, key: Any, name: Any = NO_ITEM) -> None:
+        for watcher in self.watchers:
+            watcher.protect_item(key, name)
+
     def unwatch(self, watcher: Watcher | None) -> None:
         self.watchers = [each for each in self.watchers if each is not watcher]
 
@@ -123,6 +132,16 @@ class StateTable:
         """The value or MISSING, safe to mutate."""
         if self.watchers:
             self.protect(key)
+        return self.entries.get(key, MISSING)
+
+    def get_for_item(self, key: Any, name: Any = NO_ITEM) -> Any:
+        """`get`, to use only the entry `name` of a map, or to add or remove items of a list.
+
+        A snapshot then need not copy all of a long one.
+        """
+        if not self.watchers:
+            return self.get(key)
+        self.protect_item(key, name)
         return self.entries.get(key, MISSING)
 
     def pop(self, key: Any) -> Any:
@@ -238,7 +257,7 @@ class HeapTables(Tables):
 
     def freeze(self) -> Frozen:
         parts = [
-            FrozenTable(name, pane, table, self.declarations[name].scoped, self._key_groups)
+            FrozenTable(name, pane, table, self.declarations[name], self._key_groups)
             for (name, pane), table in self._tables.items()
             if table.entries
         ]

@@ -13,6 +13,7 @@ import copyreg
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -26,7 +27,7 @@ Description = Any
 Reader = Callable[[bytes, int], tuple[Any, int]]
 
 FACTORIES: dict[str, type] = {
-    kind.__name__: kind for kind in (int, float, bool, str, bytes, list, set, dict, tuple)
+    kind.__name__: kind for kind in (int, float, bool, str, list, set, dict, Counter, Decimal)
 }
 """What a `defaultdict` may make its missing values with."""
 
@@ -202,6 +203,8 @@ def _collection_maker(description: Description) -> Callable[[list[Any]], Any]:
             return lambda items: items
         case {"type": "dict"}:
             return dict
+        case {"type": "set"}:
+            return lambda pairs: {member for member, _ in pairs}
         case {"type": "counter"}:
             return lambda pairs: Counter(dict(pairs))
         case {"type": "defaultdict", "factory": str(factory)} if factory in FACTORIES:

@@ -14,7 +14,7 @@ from headrace._engine.native import types
 from headrace._engine.native.types import Kind, ListOf, Only, Struct, Type, Union
 from headrace._engine.state.importing import is_made_in_python
 from headrace._engine.state.serializer import PROTOCOL, Serializer
-from headrace._engine.state.typed_rows import Description
+from headrace._engine.state.typed_rows import FACTORIES, Description
 
 _ATOMS: dict[str, Type] = {
     "int": types.INT,
@@ -30,7 +30,13 @@ _ATOMS: dict[str, Type] = {
     "decimal": types.DECIMAL,
 }
 _ATOM_NAMES = {type_: name for name, type_ in _ATOMS.items()}
-_COLLECTIONS = {"list": list, "dict": dict, "counter": Counter, "defaultdict": defaultdict}
+_COLLECTIONS = {
+    "list": list,
+    "dict": dict,
+    "counter": Counter,
+    "defaultdict": defaultdict,
+    "set": set,
+}
 _STRUCTS = {"tuple": tuple, "fixed list": list, "fixed dict": dict, "row": Row}
 
 
@@ -63,8 +69,10 @@ def describe(type_: Type, serializer: Serializer) -> Description:
 
 def _collection(type_: ListOf) -> dict[str, Any]:
     for name, cls in _COLLECTIONS.items():
-        if type_.cls is cls:
-            return {"type": name} | ({"factory": "int"} if cls is defaultdict else {})
+        if type_.cls is cls and type_.factory is None:
+            return {"type": name}
+        if type_.cls is cls and type_.factory in FACTORIES.values():
+            return {"type": name, "factory": getattr(type_.factory, "__name__", "")}
     raise NoDescription
 
 
@@ -116,7 +124,8 @@ def _type_from(description: Description, serializer: Serializer) -> Type:
     if kind == "union":
         return types.join_all(_type_from(each, serializer) for each in description["of"])
     if "item" in description:
-        return types.pairs_of(_type_from(description["item"], serializer), _COLLECTIONS[kind])
+        item, factory = _type_from(description["item"], serializer), description.get("factory")
+        return types.pairs_of(item, _COLLECTIONS[kind], factory and FACTORIES[factory])
     if "zone" in description:
         zone = ZoneInfo(description["zone"])
         return types.only(zone) if kind == "zone" else types.zoned(zone)
