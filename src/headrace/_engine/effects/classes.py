@@ -30,6 +30,7 @@ OPERATOR_NAMES: dict[type, str] = {
 }
 """The stem of each binary operator's special methods, as in `__add__` and `__radd__`."""
 
+_STEPS = "headrace._engine.steps."
 _WRITERS = "/dataclasses.py", "/collections/__init__.py", "/reprlib.py"
 
 
@@ -68,7 +69,8 @@ def package_of(thing: Any) -> str:
         name = vars(thing).get("__name__")
     else:
         name = (thing if issubclass(cls, type) else cls).__module__
-    return str(name).partition(".")[0]
+    # The ready-made steps are read and compiled like the job's own code.
+    return _STEPS if str(name).startswith(_STEPS) else str(name).partition(".")[0]
 
 
 def is_library(thing: Any) -> bool:

@@ -163,7 +163,7 @@ _METHODS: dict[Behaviour, str] = {
         substitute overlaps subnet_of supernet
         __contains__ __eq__ __format__ __ge__ __gt__ __hash__ __le__ __len__ __lt__ __ne__ __repr__
         __str__ __init_subclass__
-        current_processing_time current_watermark delete_event_time_timer
+        count_late_record current_processing_time current_watermark delete_event_time_timer
         delete_processing_time_timer get_current_key get_current_processing_time
         get_current_watermark get_left_timestamp get_right_timestamp get_timestamp global_state
         register_event_time_timer register_processing_time_timer time_domain timer_service window

@@ -6,7 +6,7 @@ room past the end, which no other list can see, is filled in place.
 
 from collections.abc import Callable
 
-from headrace._engine.core.row import Row
+from headrace._engine.core.row import Row, RowKind
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.compiler import iteration, special
@@ -178,6 +178,13 @@ def _row(c: Compiler, /, *fields: Value, **named: Value) -> Value:
     if fields and named:
         c.fail(ValueError)
     return c.a_struct(types.Kind(Row, tuple(named) or None), fields or named.values())
+
+
+@method("get_row_kind", Row)
+def _get_row_kind(c: Compiler, row: Value, /) -> Value:
+    if isinstance(row, Known):
+        raise NotCompilable("asks a constant Row for its kind")
+    return Known(RowKind.INSERT)  # a row of any other kind has no native type
 
 
 @method("as_dict", Row)

@@ -9,19 +9,22 @@ A mark is made of its own address and a random number, so no item can be mistake
 
 import os
 
+from headrace._engine.native.backend.memory import Words
 from headrace._engine.native.backend.primitives import copy, inline, load, store
 from headrace._engine.native.library.objects import BYTES, allocate, keep_all
 
 FREE, FULL = range(2)
 """`FULL` marks the end of the room."""
 
-_RANDOM = int.from_bytes(os.urandom(8), signed=True)
+_random = Words([int.from_bytes(os.urandom(8), signed=True)])
+_RANDOM = _random.address
+"""It lies in memory, since a literal would give each process machine code of its own."""
 
 
 @inline
 def mark_at(place: int) -> int:
     """`FREE`, `FULL`, or any other number if the place has no mark."""
-    return load(place, 0) ^ place ^ _RANDOM
+    return load(place, 0) ^ place ^ load(_RANDOM, 0)
 
 
 def append(descriptor: int, start: int, count: int, item: int, arena: int) -> int:
@@ -38,6 +41,6 @@ def append(descriptor: int, start: int, count: int, item: int, arena: int) -> in
         start = target
         for n in range(spare + 1):
             place = start + (count + n) * size
-            store(place, 0, (FULL if n == spare else FREE) ^ place ^ _RANDOM)
+            store(place, 0, (FULL if n == spare else FREE) ^ place ^ load(_RANDOM, 0))
     copy(start + count * size, item, size)
     return start

@@ -49,7 +49,7 @@ class _StateMemory:
         self._kernel, self._table, self.arena = kernel, table, table.arena.address
 
     def sealed(self, count: Word) -> Word:
-        return self._table.write_sealed(self._kernel.b)
+        return self._table.write_sealed(self._kernel.b, count)
 
     def no_room(self) -> Block:
         return self._kernel.stop(self._table.status)
@@ -160,6 +160,8 @@ class Kernel:
                 each.write_commit(b)
             c.overhead.repay(b.sub(FUEL, b.get(c.fuel)))
             if self._journal:
+                for table in getattr(self.stage, "tables", ()):
+                    table.write_overwritten(b, self._journal.address)
                 b.store(self._journal.address, 0, 0)
             is_unused = []
             for stream, (cursor, committed) in self._cursors.items():
