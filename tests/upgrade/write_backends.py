@@ -2,7 +2,7 @@
 
 Run it in `tests`, as `python -m upgrade.write_backends`. A released fixture is never written again.
 A snapshot does not say which tier wrote it, so `native.txt` lists the operators whose entries were
-copied out of native tables for both snapshots.
+in typed tables for both snapshots.
 """
 
 import shutil
@@ -13,8 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 from headrace._engine.checkpoint.sealed import FORMAT_VERSION
-from headrace._engine.native.stages import keyed
-from headrace._engine.native.stages.snapshots import FrozenNative
+from headrace._engine.operators.base import Operator
 from support.jobs import new_env, wait_until
 from upgrade.job.backends import build
 
@@ -32,11 +31,12 @@ WRITERS = {
 
 
 def write(target, settings, scratch):
-    entries = defaultdict(list)
+    entries, snapshot = defaultdict(list), Operator.snapshot
 
-    def counting(stage, copies, *rest):
-        entries[stage.operator.context.name].append(sum(each.count for each in copies.values()))
-        return FrozenNative(stage, copies, *rest)
+    def counting(operator, barrier):
+        typed = operator.tables.typed
+        entries[operator.context.name].append(bool(typed and any(typed.filled_states())))
+        return snapshot(operator, barrier)
 
     def checkpoints():
         return sorted(scratch.glob("backends/chk-*/_metadata"))
@@ -52,7 +52,7 @@ def write(target, settings, scratch):
         }
     )
     build(env, is_writing=True).print()
-    with mock.patch.object(keyed, "FrozenNative", counting):
+    with mock.patch.object(Operator, "snapshot", counting):
         job = env.execute_async("backends")
         wait_until(lambda: any(scratch.glob("backends/chk-4-*/_metadata")))
         savepoint = job.trigger_savepoint(str(scratch)).result()
