@@ -88,7 +88,9 @@ def environment(folder: Path, **given: object) -> StreamExecutionEnvironment:
 
 def counted(env: StreamExecutionEnvironment, source: Any, keys: int) -> Any:
     numbers = env.from_source(source, WatermarkStrategy.no_watermarks(), "numbers")
-    return numbers.key_by(lambda n: f"user-{n if n < keys else n * SCATTER % keys}").process(Count())
+    return numbers.key_by(lambda n: f"user-{n if n < keys else n * SCATTER % keys}").process(
+        Count()
+    )
 
 
 def count_all(folder: Path, keys: int, rounds: int, interval: str, clock: str) -> Run:

@@ -163,7 +163,7 @@ from headrace.datastream.window import TumblingEventTimeWindows
 class Kept(KeyedProcessFunction):
     def open(self, context):
         self.items = context.get_list_state(ListStateDescriptor("items", Types.LONG()))
-        self.counts = context.get_map_state(MapStateDescriptor("counts", Types.LONG(), Types.LONG()))
+        self.counts = context.get_map_state(MapStateDescriptor("n", Types.LONG(), Types.LONG()))
 
     def process_element(self, pair, context):
         self.items.add(pair[1])
@@ -179,7 +179,7 @@ pairs = lines.map(json.loads).map(lambda each: (each["key"], each["n"]))
 in_time = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(lambda p, _: 2**40)
 kept = pairs.assign_timestamps_and_watermarks(in_time).key_by(lambda pair: pair[0]).process(Kept())
 windows = kept.key_by(lambda pair: pair[0]).window(TumblingEventTimeWindows.of(Time.hours(1)))
-windows.sum(1).filter(lambda pair: pair[0] == "b").print()
+windows.reduce(lambda a, b: (a[0], a[1] + b[1])).filter(lambda pair: pair[0] == "b").print()
 env.execute()
 """
 

@@ -12,17 +12,23 @@ import re
 from datetime import date, datetime
 from decimal import Decimal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from headrace._engine.native import types
 from headrace._engine.native.parsers import NativeParsers
 from headrace._engine.native.rows import Rows
 from headrace.common import Types
 from headrace.datastream.connectors.file_system import StreamFormat
+from headrace.datastream.formats._arrow_types import arrow_type
 from headrace.datastream.formats.csv import CsvReaderFormat, CsvRowDeserializationSchema, CsvSchema
 from headrace.datastream.formats.json import JsonLinesFormat, JsonRowDeserializationSchema
+from headrace.datastream.formats.parquet import ParquetColumnarRowInputFormat
 from headrace.table import DataTypes
 from support import awkward
 from support.awkward import a_document, a_float, a_moment, a_text, an_int, damaged
+from support.formats import row_type
 from support.tiers import after_sampling, described
 
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
@@ -385,3 +391,147 @@ def test_odd_lines_are_read_by_python_in_their_place_among_native_ones(kind, see
     )
     assert native == expected
     assert len(expected[1]) > 50 and packed > 500
+
+
+# Dates, decimals and nested values
+
+
+def day_text(chance):
+    day = date.fromordinal(chance.choice([1, 3_652_059, chance.randint(1, 3_652_059)]))
+    return sometimes(chance, day.isoformat(), [*"0123569-T W", " 00:00:00"])
+
+
+def timestamp_text(chance):
+    fraction = chance.choice(["", "", ".5", ".123", ".123456", ".1234560", ".1234567"])
+    clock = f"{chance.randrange(25):02}:{chance.randrange(60):02}:{chance.randrange(61):02}"
+    zone = chance.choice(["", "", "", "Z", "+02:00", "-0330", "+23:59"])
+    text = f"{day_text(chance)[:10]}{chance.choice('T ')}{clock}{fraction}{zone}"
+    return sometimes(chance, text, [*"0123569:-+TZ., "]) if chance.random() < 0.3 else text
+
+
+def decimal_text(chance):
+    usual = f"{chance.choice(['', '-'])}{chance.randrange(1200)}.{digits(chance, 2)}"
+    odd = [
+        "-0",
+        "0",
+        "-0.000",
+        "1.500",
+        "1.005",
+        "5.",
+        ".5",
+        "1e2",
+        "1E-2",
+        "+1",
+        real_text(chance),
+    ]
+    return usual if chance.random() < 0.6 else chance.choice(odd)
+
+
+def rich_cells(chance):
+    cells = ["2024-02-29", "2024-02-29 13:05:00", "1.25"]
+    place = chance.randrange(3)
+    cells[place] = chance.choice(
+        [[day_text, timestamp_text, decimal_text][place](chance)] * 9 + [""]
+    )
+    return cells
+
+
+RICH = [Types.SQL_DATE(), Types.SQL_TIMESTAMP(), Types.BIG_DEC()]
+RICH_NAMES = ["day", "time", "price"]
+ITEM = Types.ROW_NAMED(RICH_NAMES, RICH)
+NESTED = Types.ROW_NAMED(
+    ["item", 'é"', "items"], [ITEM, Types.LIST(Types.BIG_DEC()), Types.OBJECT_ARRAY(ITEM)]
+)
+
+
+def an_item(chance):
+    day, time, price = rich_cells(chance)
+    pairs = [
+        f'"day": "{day}"',
+        f'"time":"{time}"',
+        f'"price": {chance.choice([price, repr(price)])}',
+    ]
+    members = ", ".join(chance.sample([*pairs, '"day": null', '"x": [1]'], chance.randrange(4)))
+    return chance.choice(["{" + members.replace("'", '"') + "}"] * 9 + ["null"])
+
+
+def nested_line(chance):
+    items = ", ".join(an_item(chance) for _ in range(chance.choice([0, 1, 1, 2, 5])))
+    prices = ",".join(chance.choices(["1.50", "null", '"2"', "3"], k=chance.randrange(7)))
+    key = json.dumps('é"', ensure_ascii=chance.random() < 0.5)
+    pairs = [f'"item": {an_item(chance)}', f"{key}: [{prices}]", f'"items": [{items}]', '"item":{}']
+    text = "{" + ", ".join(chance.sample(pairs, chance.randrange(5))) + "}"
+    return damaged(chance, text, JSON_PIECES) if chance.random() < 0.1 else text
+
+
+@pytest.mark.parametrize(
+    ("schema", "make"),
+    [
+        (CsvRowDeserializationSchema.Builder(ITEM).build(), lambda c: ",".join(rich_cells(c))),
+        (JsonRowDeserializationSchema.builder().type_info(NESTED).build(), nested_line),
+        (
+            JsonRowDeserializationSchema.builder()
+            .type_info(NESTED)
+            .set_max_nesting_depth(2)
+            .build(),
+            nested_line,
+        ),
+    ],
+    ids=["csv", "json", "shallow json"],
+)
+def test_rich_messages(schema, make, chance):
+    test_messages(schema, make, chance)
+
+
+def test_rich_csv_files(chance):
+    def new_format():
+        schema, kinds = CsvSchema.builder(), [DataTypes.DATE(), DataTypes.TIMESTAMP(3)]
+        for name, kind in zip(RICH_NAMES, [*kinds, DataTypes.DECIMAL(5, 2)], strict=True):
+            schema.add_number_column(name, kind)
+        return CsvReaderFormat.for_schema(schema.build())
+
+    lines = ["2024-02-29,2024-02-29 13:05:00,1.25"] * 10_000 * SCALE
+    for place in range(300, len(lines), 10):
+        lines[place] = ",".join(rich_cells(chance))
+    assert_same_readings(new_format(), lines, NativeParsers())
+
+
+def assert_same_readings(file_format, lines, parsers):
+    data = "".join(f"{line}\n" for line in lines).encode()
+    (expected, _), (native, packed) = (readings(file_format, data, p) for p in (None, parsers))
+    assert native == expected
+    assert len(expected[1]) > 10 and packed > len(lines) / 2
+
+
+def test_untyped_json_files(chance):
+    def a_line():
+        value = {"id": an_int(chance), "tags": [a_text(chance)] * chance.randrange(3), "x": 0.5}
+        return json.dumps(value, ensure_ascii=chance.random() < 0.5)
+
+    lines = [a_line() for _ in range(4000 * SCALE)]
+    sampled = types.join_all(types.type_of(json.loads(line)) for line in lines)
+    odd = ["", "null", "{", '{"id": 1, "tags": [], "x": 1e999}', '{"id": 1, "tags": [], "x": NaN}']
+    for place in range(300, len(lines), 20):
+        lines[place] = chance.choice([*odd, f" {a_line()} ", a_line()[:-2]])
+    assert_same_readings(JsonLinesFormat(), lines, NativeParsers(sampled))
+
+
+@pytest.mark.parametrize("precision", [3, 6])
+def test_rich_parquet_files(chance, precision):
+    kinds = DataTypes.DATE(), DataTypes.TIMESTAMP(precision), DataTypes.DECIMAL(38, 10)
+    declared = row_type(**dict(zip(RICH_NAMES, kinds, strict=True)))
+    days = [None, -719_162, 2_932_896, *(chance.randrange(-9999, 99_999) for _ in range(97))]
+    prices = [Decimal(f"{chance.randrange(-(10**n), 10**n)}e-10") for n in [0, 3, 12, 19, 38] * 20]
+    for last_day in 0, 2_932_897:
+        times = [day and day * 86_400 * 10**precision + 1 for day in days]
+        columns = [[*days, last_day], [*times, 0], [*prices, None]]
+        arrays = [
+            pa.array(each, arrow_type(kind)) for each, kind in zip(columns, kinds, strict=True)
+        ]
+        pq.write_table(pa.table(arrays, RICH_NAMES), file := io.BytesIO())
+        reader = ParquetColumnarRowInputFormat(declared)
+        (expected, _), (native, packed) = (
+            readings(reader, file.getvalue(), parsers) for parsers in (None, NativeParsers())
+        )
+        assert native == expected
+        assert packed == (0 if last_day else 101)

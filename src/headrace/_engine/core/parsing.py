@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._engine.core.elements import Batch
-from headrace._engine.core.typeinfo import RowTypeInfo
+from headrace._engine.core.typeinfo import PickledBytesTypeInfo, RowTypeInfo, TypeInformation
 
 
 class Packed(Sequence[Any]):
@@ -46,6 +46,9 @@ What it has noted is void if the parser then returns None, as it does when such 
 
 
 class Parsers(ABC):
+    JSON_VALUES: TypeInformation = PickledBytesTypeInfo()
+    """The produced type of a source that uses `json_values`. It is that of any untyped stream."""
+
     @abstractmethod
     def lines(self, data: bytes) -> Packed | None:
         """UTF-8 text in which each line ends with LF or CRLF, as a `str` for each line."""
@@ -61,12 +64,14 @@ class Parsers(ABC):
         null: str | None = None,
         quote: str | None = None,
         read_odd: ReadOdd | None = None,
+        decimals: Sequence[tuple[int, ...]] = (),
     ) -> Packed | None:
         """Such lines as rows. Each has `width` cells, and field `i` is in cell `places[i]`.
 
         The text has no escape, and a point is its decimal mark. A cell that equals `null` is None,
         and so is an empty one but in a string. A line of blank cells is not plain, nor is one with
-        a `quote` anywhere but around a whole cell.
+        a `quote` anywhere but around a whole cell. Dates and timestamps are in ISO 8601, without a
+        zone. `decimals` may give each field a precision and a scale, which a decimal then has.
         """
 
     @abstractmethod
@@ -74,6 +79,12 @@ class Parsers(ABC):
         self, data: bytes, row_type: RowTypeInfo, max_depth: int, read_odd: ReadOdd | None = None
     ) -> Packed | None:
         """Such lines, each one JSON object, as rows. A missing key is None."""
+
+    @abstractmethod
+    def json_values(
+        self, data: bytes, max_depth: int, read_odd: ReadOdd | None = None
+    ) -> Packed | None:
+        """Such lines, as what `json.loads` gives. A line is plain if it is like earlier records."""
 
     @abstractmethod
     def columns(self, batch: Any, row_type: RowTypeInfo) -> Packed | None:

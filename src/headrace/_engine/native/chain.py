@@ -77,7 +77,7 @@ class NativeChain(SamplingChain):
         routines = [each for stage in self.stages.values() for each in stage.routines()]
         routines += [each for builder in functions for each in builder.routines]
         if self._source and self._takes_rows():
-            routines += parsers.routines_for(self._source.get_produced_type())
+            routines += parsers.routines_for(self._source)
         machine.load([objects.box_all, objects.unbox_all, *routines])
         self._program = machine.Program(functions)
 
@@ -94,7 +94,8 @@ class NativeChain(SamplingChain):
         for stage in self.stages.values():
             stage.start(self._program)
         if self._source and self._takes_rows():
-            self._source.use_parsers(parsers.NativeParsers())
+            sampled = self._streams[self.head, None].columns.value
+            self._source.use_parsers(parsers.NativeParsers(sampled))
 
     def stop(self) -> None:
         """Give all state back to the interpreter."""

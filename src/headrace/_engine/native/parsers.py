@@ -1,6 +1,13 @@
-"""The parsers that sources may offer their bytes to."""
+"""The parsers that sources may offer their bytes to.
+
+A parser cuts a block into lines, and a compiled loop reads lines into rows until it meets one that
+is not plain. The source's own Python then reads that line, its row is copied into place, and the
+loop goes on. Strings point into the block, which the rows keep alive. The layout of a row follows
+from the declared type alone, so every field in it may be None.
+"""
 
 import ctypes
+import json
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -8,80 +15,169 @@ from typing import Any
 from headrace._engine.core.parsing import NotPlainError, Packed, Parsers, ReadOdd
 from headrace._engine.core.row import Row
 from headrace._engine.core.sources import Source
-from headrace._engine.core.typeinfo import BYTES, RowTypeInfo, TypeInformation, Types
+from headrace._engine.core.typeinfo import (
+    BYTES,
+    LOCAL_DATE,
+    LOCAL_DATE_TIME,
+    RowTypeInfo,
+    SequenceTypeInfo,
+    TypeInformation,
+    Types,
+)
 from headrace._engine.native import types
-from headrace._engine.native.backend.ir import WORD
-from headrace._engine.native.backend.machine import compiled
+from headrace._engine.native.backend.ir import WORD, Builder
+from headrace._engine.native.backend.machine import Program, compiled
 from headrace._engine.native.backend.memory import Arena, Region, Words, words_at
 from headrace._engine.native.backend.primitives import PADDING
+from headrace._engine.native.compiler.json_reading import write_reading
 from headrace._engine.native.descriptors import unbox_all
-from headrace._engine.native.library import records, text
-from headrace._engine.native.library.records import REAL, TEXT, TRUTH, WHOLE
+from headrace._engine.native.library import fields, json_rows, records, text
 from headrace._engine.native.rows import Columns, Rows
-from headrace._engine.native.types import Type
+from headrace._engine.native.types import NoNativeType, Type
 
-_FIELDS: dict[TypeInformation, tuple[Type, int, int]] = {
-    Types.BYTE(): (types.INT, WHOLE, 8),
-    Types.SHORT(): (types.INT, WHOLE, 16),
-    Types.INT(): (types.INT, WHOLE, 32),
-    Types.LONG(): (types.INT, WHOLE, 64),
-    Types.FLOAT(): (types.FLOAT, REAL, 32),
-    Types.DOUBLE(): (types.FLOAT, REAL, 64),
-    Types.BOOLEAN(): (types.BOOL, TRUTH, 1),
-    Types.STRING(): (types.STR, TEXT, 0),
-    BYTES: (types.BYTES, TEXT, 0),
+Scale = tuple[int, ...]
+"""A decimal's precision and scale, or nothing."""
+
+_SCALARS: dict[TypeInformation, tuple[Type, int, int]] = {
+    Types.BYTE(): (types.INT, fields.WHOLE, 8),
+    Types.SHORT(): (types.INT, fields.WHOLE, 16),
+    Types.INT(): (types.INT, fields.WHOLE, 32),
+    Types.LONG(): (types.INT, fields.WHOLE, 64),
+    Types.BIG_INT(): (types.INT, fields.WHOLE, 64),
+    Types.FLOAT(): (types.FLOAT, fields.REAL, 32),
+    Types.DOUBLE(): (types.FLOAT, fields.REAL, 64),
+    Types.BOOLEAN(): (types.BOOL, fields.TRUTH, 1),
+    Types.STRING(): (types.STR, fields.TEXT, 0),
+    BYTES: (types.BYTES, fields.TEXT, 0),
+    Types.BIG_DEC(): (types.DECIMAL, fields.DECIMAL, 0),
+    **dict.fromkeys((Types.SQL_DATE(), LOCAL_DATE), (types.DATE, fields.DATE, 32)),
+    **dict.fromkeys((Types.SQL_TIMESTAMP(), LOCAL_DATE_TIME), (types.DATETIME, fields.MOMENT, 64)),
 }
+_STORED_AS = {fields.REAL: "float64", fields.MOMENT: "timestamp[us]", fields.DECIMAL: "string"}
 _LINES = Columns(types.STR)
 _MAX_JSON_DEPTH = 32
-_MAX_FIELDS = 128
+_DEEPEST_SAMPLE = 16
+"""No type that is learnt from samples has more levels."""
+_ROOM_PER_BYTE = 16
+"""For lists and for strings that have escapes. Pages that are never written cost nothing."""
 _FEW_ODD_LINES, _LINES_PER_ODD_ONE = 8, 8
 
 
 def takes_parsers(source: Source) -> bool:
-    is_offering = type(source).use_parsers is not Source.use_parsers
-    return is_offering and parsed_type(source.get_produced_type()) is not None
+    info, is_offering = (
+        source.get_produced_type(),
+        type(source).use_parsers is not Source.use_parsers,
+    )
+    return is_offering and (info is Parsers.JSON_VALUES or parsed_type(info) is not None)
 
 
 def parsed_type(info: TypeInformation | None) -> Type | None:
     if info == Types.STRING():
         return types.STR
-    if (
-        not isinstance(info, RowTypeInfo)
-        or not 0 < len(field_types := info.get_field_types()) <= _MAX_FIELDS
-    ):
-        return None
-    if not all(each in _FIELDS for each in field_types):
-        return None
-    fields = (types.join(types.NONE, _FIELDS[each][0]) for each in field_types)
-    return types.struct(types.Kind(Row, tuple(info.get_field_names())), fields)
+    plan = _plan(info) if isinstance(info, RowTypeInfo) else None
+    return plan.columns.value if plan else None
 
 
-def routines_for(info: TypeInformation | None) -> list[Callable[..., Any]]:
+def routines_for(source: Source) -> list[Callable[..., Any]]:
     for_lines = text.count_lines, text.cut_lines, records.is_utf8_block, records.count_up
-    return [*for_lines] if parsed_type(info) else []
+    return [*for_lines] if takes_parsers(source) else []
 
 
 class _RowPlan:
-    def __init__(self, info: RowTypeInfo, type_: Type, places: Sequence[int]) -> None:
-        self.columns, self.field_types = Columns(type_), info.get_field_types()
-        self._names = [
-            Region.copy_of(name.encode(), len(name.encode())) for name in info.get_field_names()
+    """A row type as `library.fields` describes it. Raises NoNativeType if it cannot."""
+
+    def __init__(self, info: RowTypeInfo, places: Sequence[int], scales: Sequence[Scale]) -> None:
+        self._kept: list[object] = []
+        self.scalars: set[TypeInformation] = set()
+        self.is_flat = all(each in _SCALARS for each in info.get_field_types())
+        type_, self.address = self._row(info, places, scales)
+        self.columns = Columns(type_)
+
+    def _row(
+        self, info: RowTypeInfo, places: Sequence[int] = (), scales: Sequence[Scale] = ()
+    ) -> tuple[Type, int]:
+        if not (names := info.get_field_names()):
+            raise NoNativeType("a row without fields")
+        items, blank, words = list[Type](), list[int](), list[int]()
+        for n, (name, each) in enumerate(zip(names, info.get_field_types(), strict=True)):
+            type_, field = self._field(each, scales[n] if scales else ())
+            key = f"{json.dumps(name, ensure_ascii=False)}:"
+            words += *field, len(blank) * WORD, places[n] if places else n
+            words += *self._text(name), *self._text(key)
+            blank += 1 - field[fields.TAG], *[0] * (type_.width - 1)
+            items.append(type_)
+        address = self._words([self._words(blank), len(blank) * WORD, len(names), *words])
+        return types.struct(types.Kind(Row, tuple(names)), items), address
+
+    def _field(self, info: TypeInformation, scale: Scale) -> tuple[Type, list[int]]:
+        """Its type, and its words up to `INNER`."""
+        bits = inner = 0
+        if info in _SCALARS:
+            present, kind, bits = _SCALARS[info]
+            self.scalars.add(info)
+        elif isinstance(info, RowTypeInfo):
+            kind, (present, inner) = fields.ROW, self._row(info)
+        elif isinstance(info, SequenceTypeInfo):
+            item, words = self._field(info._element_type, ())
+            kind, present, inner = fields.LIST, types.list_of(item), self._words(words)
+        else:
+            raise NoNativeType(f"a {info}")
+        type_ = types.join(types.NONE, present)
+        sizes = scale if kind == fields.DECIMAL and scale else (bits, 0)
+        return type_, [
+            kind,
+            types.alternatives(type_).index(present),
+            type_.width * WORD,
+            *sizes,
+            inner,
         ]
-        words, offset = list[int](), 0
-        for each, name, place in zip(self.field_types, self._names, places, strict=True):
-            field, kind, bits = _FIELDS[each]
-            words += kind, bits, offset, place, name.address, name.size
-            offset += (1 + field.width) * WORD
-        self.words = Words(words)
+
+    def _words(self, words: list[int]) -> int:
+        self._kept.append(kept := Words(words))
+        return kept.address
+
+    def _text(self, name: str) -> tuple[int, int]:
+        data = name.encode(errors="surrogatepass")
+        self._kept.append(kept := Region.copy_of(data, len(data)))
+        return kept.address, kept.size
 
 
 @cache
-def _plan(info: RowTypeInfo, places: tuple[int, ...] | None = None) -> _RowPlan | None:
-    type_ = parsed_type(info)
-    return _RowPlan(info, type_, places or range(len(info.get_field_types()))) if type_ else None
+def _plan(
+    info: RowTypeInfo, places: tuple[int, ...] = (), scales: tuple[Scale, ...] = ()
+) -> _RowPlan | None:
+    try:
+        return _RowPlan(info, places, scales)
+    except NoNativeType:
+        return None
+
+
+@cache
+def _value_reader(type_: Type) -> Callable[..., int]:
+    """As `json_rows.read_rows`, for documents of a type that was learnt from samples."""
+    b = Builder("read_values", ["i64"] * 5)
+    lines, count, out, stride, arena = b.parameters
+    counter, head, stopped = b.variable(), b.new_block(), b.new_block()
+    b.set(counter, 0)
+    b.jump(head)
+    b.block = head
+    b.unless(b.test("slt", index := b.get(counter), count), stopped)
+    start, size = b.load_all(b.add(lines, b.mul(index, _LINES.stride)), 2)
+    row = b.add(out, b.mul(index, stride))
+    b.unless(write_reading(b, type_, (start, size), row, arena), stopped)
+    b.set(counter, b.add(index, 1))
+    b.jump(head)
+    b.block = stopped
+    b.close(f"ret i64 {b.get(counter)}")
+    return Program({b: b.text()}).function(b)
 
 
 class NativeParsers(Parsers):
+    """`sampled` is the type that the source's records have had so far."""
+
+    def __init__(self, sampled: Type | None = None) -> None:
+        self._sampled = sampled
+
     def lines(self, data: bytes) -> Rows | None:
         if not data.endswith(b"\n"):
             return None
@@ -105,24 +201,27 @@ class NativeParsers(Parsers):
     def _rows(
         self,
         data: bytes,
-        plan: _RowPlan | None,
+        columns: Columns,
         read_odd: ReadOdd | None,
-        read: Callable[..., Any],
+        run: Callable[..., int],
         *more: Any,
     ) -> Rows | None:
-        if not plan or BYTES in plan.field_types or not (lines := self.lines(data)):
+        """`run` takes the lines and the rows, and then `more`, of which the rows keep the last."""
+        if not (lines := self.lines(data)):
             return None
-        stride, words = plan.columns.stride, words_at(lines.address)
-        rows, arena = Region(lines.size * stride), Arena(len(data) if read_odd else 0)
-        fields, run = (plan.words.address, len(plan.field_types)), compiled(read)
+        stride, words = columns.stride, words_at(lines.address)
+        rows, arena = (
+            Region(lines.size * stride),
+            Arena(_ROOM_PER_BYTE * len(data) * bool(read_odd)),
+        )
         addresses = [getattr(each, "address", each) for each in more]
         line = count = odd = 0
         while True:
             rest = lines.address + line * _LINES.stride, lines.size - line
-            taken = run(*rest, *fields, rows.address + count * stride, stride, *addresses)
+            taken = run(*rest, rows.address + count * stride, stride, *addresses)
             line, count, odd = line + taken, count + taken, odd + 1
             if line == lines.size:
-                return Rows(plan.columns, rows.address, count, rows, lines, arena, more[-1])
+                return Rows(columns, rows.address, count, rows, lines, arena, more[-1])
             if not read_odd or odd > _FEW_ODD_LINES + line // _LINES_PER_ODD_ONE:
                 return None
             start, size = words[text.LINE_WORDS * line : text.LINE_WORDS * line + 2]
@@ -132,7 +231,7 @@ class NativeParsers(Parsers):
                 return None
             if row is not None:
                 out = rows.address + count * stride
-                if not unbox_all(plan.columns.value, [row], 0, 1, out, stride, arena)[0]:
+                if not unbox_all(columns.value, [row], 0, 1, out, stride, arena)[0]:
                     return None
                 count += 1
             line += 1
@@ -147,7 +246,11 @@ class NativeParsers(Parsers):
         null: str | None = None,
         quote: str | None = None,
         read_odd: ReadOdd | None = None,
+        decimals: Sequence[Scale] = (),
     ) -> Packed | None:
+        plan = _plan(row_type, tuple(places), tuple(decimals))
+        if not (plan and plan.is_flat) or BYTES in plan.scalars:
+            return None
         if not all(len(each.encode()) == 1 for each in (separator, quote or separator)):
             return None
         if max(places) >= width:
@@ -161,26 +264,36 @@ class NativeParsers(Parsers):
             ]
         )
         cells = Region((len(data) + 1) * types.STR.width * WORD)
-        plan = _plan(row_type, tuple(places))
-        return self._rows(data, plan, read_odd, records.read_cells, layout, cells)
+        run = compiled(records.read_cells)
+        return self._rows(data, plan.columns, read_odd, run, plan, layout, cells)
 
     def json_rows(
         self, data: bytes, row_type: RowTypeInfo, max_depth: int, read_odd: ReadOdd | None = None
     ) -> Packed | None:
-        depth = min(max_depth, _MAX_JSON_DEPTH)
-        return self._rows(
-            data, _plan(row_type), read_odd, records.read_objects, depth, Arena(len(data))
-        )
+        if not (plan := _plan(row_type)) or BYTES in plan.scalars:
+            return None
+        more = plan, min(max_depth, _MAX_JSON_DEPTH), Arena(_ROOM_PER_BYTE * len(data))
+        return self._rows(data, plan.columns, read_odd, compiled(json_rows.read_rows), *more)
+
+    def json_values(
+        self, data: bytes, max_depth: int, read_odd: ReadOdd | None = None
+    ) -> Packed | None:
+        type_ = self._sampled
+        if not type_ or max_depth < _DEEPEST_SAMPLE or types.NONE in types.alternatives(type_):
+            return None
+        arena = Arena(_ROOM_PER_BYTE * len(data))
+        return self._rows(data, Columns(type_), read_odd, _value_reader(type_), arena)
 
     def columns(self, batch: Any, row_type: RowTypeInfo) -> Packed | None:
-        if not (plan := _plan(row_type)) or not len(batch):
+        if not ((plan := _plan(row_type)) and plan.is_flat and len(batch)):
             return None
         stride, texts = plan.columns.stride, []
         rows = Region(len(batch) * stride, zeroed=True)
-        for number, (column, info) in enumerate(zip(batch.columns, plan.field_types, strict=True)):
-            field = plan.words.address + number * records.FIELD_WORDS * WORD
-            if info == Types.FLOAT():
-                column = column.cast("float64")
+        infos = row_type.get_field_types()
+        for number, (column, info) in enumerate(zip(batch.columns, infos, strict=True)):
+            field = plan.address + (fields.PLAN_WORDS + number * fields.FIELD_WORDS) * WORD
+            if stored := _STORED_AS.get(_SCALARS[info][1]):
+                column = column.cast(stored)
             valid, data, *referred = column.buffers()
             start = 0
             if referred:  # Arrow's buffers have no padding to rely on
@@ -193,9 +306,9 @@ class NativeParsers(Parsers):
                 )
                 start = texts[-1].address - first
             buffers = valid.address if valid else 0, data.address, start
-            compiled(records.read_column)(
-                field, *buffers, column.offset, len(column), rows.address, stride
-            )
+            place = column.offset, len(column), rows.address, stride
+            if not compiled(records.read_column)(field, *buffers, *place):
+                return None
         return Rows(plan.columns, rows.address, len(batch), rows, texts)
 
 

@@ -167,7 +167,8 @@ class Plan:
         head = self.head
         if isinstance(head.operator, SourceOperator):
             sample = self._profile.sample((head, None))
-            if (type_ := parsed_type(head.operator.source.get_produced_type())) and sample.seen:
+            type_ = parsed_type((source := head.operator.source).get_produced_type())
+            if type_ and sample.seen and takes_parsers(source):
                 sample.widen(None, Columns(type_, *(sample.columns() or Columns(type_))[1:]).type_)
             self._add_after(head, is_behind_effect=False)
             return

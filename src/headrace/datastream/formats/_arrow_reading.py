@@ -138,11 +138,21 @@ def _missing_reader(field: RowField, names: list[str], matching: Matching, path:
 
 
 def plain_array(array: Any, declared: DataType) -> Any:
-    """Numbers, booleans or strings in exactly the declared type. Raises for anything else."""
-    if declared._type_info not in PLAIN or isinstance(array.type, pa.BaseExtensionType):
+    """Scalars that native code can hold, in exactly the declared type. Raises for anything else."""
+    if declared._type_info in PLAIN and not isinstance(array.type, pa.BaseExtensionType):
+        array = _cast(array, PLAIN[declared._type_info])
+    elif declared._name not in ("DECIMAL", "DATE", "TIMESTAMP") or array.type != arrow_type(
+        declared
+    ):
         raise TypeError
-    array = require_values(_cast(array, PLAIN[declared._type_info]), declared)
-    array.validate(full=True)  # Parquet's strings need not be UTF-8
+    elif declared._name != "DECIMAL":
+        import pyarrow.compute as pc
+
+        try:
+            pc.min_max(array).as_py()
+        except OverflowError:
+            raise ValueError(OUT_OF_YEARS) from None
+    require_values(array, declared).validate(full=True)  # Parquet's strings need not be UTF-8
     return array
 
 

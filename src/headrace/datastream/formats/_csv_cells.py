@@ -30,7 +30,7 @@ Parse = Callable[[str], Any]
 
 _INTEGER_TYPES = {"TINYINT", "SMALLINT", "INT", "BIGINT"}
 NUMBER_TYPES = {*_INTEGER_TYPES, "FLOAT", "DOUBLE", "DECIMAL"}
-_PLAIN_TYPES = {*_INTEGER_TYPES, "FLOAT", "DOUBLE", "BOOLEAN"}
+_PLAIN_TYPES = {*_INTEGER_TYPES, "FLOAT", "DOUBLE", "DECIMAL", "BOOLEAN", "DATE", "TIMESTAMP"}
 DATE_TYPES = {"DATE", "TIMESTAMP", "TIMESTAMP_LTZ"}
 
 _TRUTHS = {
@@ -64,7 +64,8 @@ class CellParser:
 
     def is_plain(self) -> bool:
         """Whether a cell that a program wrote means here what it would in any other file."""
-        if self._type._name in ("FLOAT", "DOUBLE") and not _point_is_decimal(self._notation):
+        has_point = self._type._name in ("FLOAT", "DOUBLE", "DECIMAL")
+        if has_point and not _point_is_decimal(self._notation):
             return False
         return self._type._nullable and (self._is_text or self._type._name in _PLAIN_TYPES)
 

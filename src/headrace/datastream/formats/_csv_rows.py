@@ -178,6 +178,7 @@ def _packer(
     options, columns = layout.options, layout.options.columns
     row_type = Types.ROW_NAMED([c.name for c in columns], [c.data_type._type_info for c in columns])
     cut = options.separator or ",", layout.indexes, layout.width, options.null_value, options.quote
+    sizes = [column.data_type._sizes for column in columns]
 
     def pack(data: bytes, start: Position) -> Block | None:
         parsers, (offset, line) = native(), start
@@ -198,7 +199,7 @@ def _packer(
             rows = _sort_out(block, path, layout, cell_parsers, bad)
             return rows[0] if rows else dropped.append(line + index)
 
-        if not (rows := parsers.cells(data, row_type, *cut, read_odd)):
+        if not (rows := parsers.cells(data, row_type, *cut, read_odd, sizes)):
             return None
         rows.numbers = numbers_from(line, len(rows), dropped)
         count = len(rows) + len(dropped)

@@ -71,7 +71,9 @@ class JsonReader:
         self, lines: bytes, parsers: Parsers | None, read_odd: ReadOdd | None = None
     ) -> Packed | None:
         """The rows of whole lines in native memory, if they are plain."""
-        if parsers is None or self.row_type is None or self.rules.fail_on_missing_field:
+        if parsers and self.row_type is None:
+            return parsers.json_values(lines, self.rules.max_depth, read_odd)
+        if not (parsers and self.row_type) or self.rules.fail_on_missing_field:
             return None
         return parsers.json_rows(lines, self.row_type, self.rules.max_depth, read_odd)
 

@@ -11,7 +11,7 @@ from headrace._engine.core.formats import MAX_RECORD_SIZE, FileFormat
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading
 from headrace._engine.core.text import as_lines
-from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation, Types
+from headrace._engine.core.typeinfo import RowTypeInfo, TypeInformation
 from headrace.common.serialization import DeserializationSchema, _RowSerializationSchema
 from headrace.datastream.formats._json_lines import JsonLinesWriter, read_lines
 from headrace.datastream.formats._json_reading import JsonReader
@@ -158,7 +158,7 @@ class JsonLinesFormat(FileFormat):
         self._limit = require_int(call, max_record_size, 1)
 
     def get_produced_type(self) -> TypeInformation:
-        return self._reader.row_type or Types.PICKLED_BYTE_ARRAY()
+        return self._reader.row_type or Parsers.JSON_VALUES
 
     def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:
         return read_lines(file, path, position, self._reader, self._limit, lambda: self._parsers)

@@ -13,7 +13,7 @@ the latest, so the padding of every buffer covers what it reads past that end.
 import json
 
 from headrace._engine.native import types
-from headrace._engine.native.backend.ir import WORD, Block, Builder, Flag, Word
+from headrace._engine.native.backend.ir import TRUE, WORD, Block, Builder, Flag, Word
 from headrace._engine.native.backend.primitives import PADDING
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import json_text
@@ -25,13 +25,19 @@ _SPACINGS = (", ", ": "), (",", ":")
 _LONGEST_KEY = PADDING - WORD - len(", : ")
 
 
-def write_reader(
-    b: Builder, type_: Type, text: tuple[Word, Word], out: Word, arena: Word, rejected: Block
-) -> None:
-    """Goes on once the text, which is a start and a size, is in the words at `out`."""
+def write_reading(b: Builder, type_: Type, text: tuple[Word, Word], out: Word, arena: Word) -> Flag:
+    """Read the text, a start and a size, into `out`, and say whether either reader could."""
+    rejected, done, was_read = b.new_block(), b.new_block(), b.variable("i1")
+    b.set(was_read, TRUE, "i1")
     reader = _Reader(b, text[0], b.add(*text), arena, rejected)
     reader.value(type_, out)
     b.unless(b.test("eq", b.get(reader.at), reader.end), rejected)
+    b.jump(done)
+    b.block = rejected
+    b.set(was_read, b.call(json_text.read_json, descriptor(type_), *text, out, arena), "i1")
+    b.jump(done)
+    b.block = done
+    return b.get(was_read, "i1")
 
 
 def _spellings(name: str) -> list[str]:

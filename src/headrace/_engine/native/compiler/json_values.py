@@ -2,12 +2,10 @@
 
 import json
 
-from headrace._engine.native.backend.ir import TRUE
 from headrace._engine.native.compiler.context import Compiler
-from headrace._engine.native.compiler.json_reading import write_reader
+from headrace._engine.native.compiler.json_reading import write_reading
 from headrace._engine.native.compiler.registry import function
 from headrace._engine.native.compiler.values import NotCompilable, Value
-from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import json_text, text
 
 UNSAMPLED = "reads JSON of which no sample has been seen"
@@ -24,15 +22,7 @@ def _loads(c: Compiler, document: Value, /) -> Value:
         c.expect(b.call(text.is_utf8, start, size), "reads JSON that is not UTF-8")
     c.shrink(c.allocate(b.mul(size, _ROOM_PER_BYTE)))
     out = b.stack(type_.width)
-    rejected, done, was_read = b.new_block(), b.new_block(), b.variable("i1")
-    b.set(was_read, TRUE, "i1")
-    write_reader(b, type_, (start, size), out, c.arena, rejected)
-    b.jump(done)
-    b.block = rejected
-    b.set(was_read, b.call(json_text.read_json, descriptor(type_), start, size, out, c.arena), "i1")
-    b.jump(done)
-    b.block = done
-    read, unread = c.fork(b.get(was_read, "i1"))
+    read, unread = c.fork(write_reading(b, type_, (start, size), out, c.arena))
 
     def refuse(_: Value) -> None:
         if cls is str and c.handler_for(json.JSONDecodeError):

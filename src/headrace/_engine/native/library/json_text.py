@@ -51,6 +51,9 @@ from headrace._engine.native.library.text import head, same, write_character
 
 _ABSENT, _NONE, _DICT = id(ABSENT), id(None), id(dict)
 _TRUE, _FALSE, _NULL = (int.from_bytes(word, "little") for word in (b"true", b"false", b"null"))
+_EXPONENT_BITS = 0x7FF << 52
+_LONGEST_NUMBER = 400
+"""Python may be set to refuse an integer of 640 digits."""
 _QUOTE, _BACKSLASH = ord('"'), ord("\\")
 
 
@@ -183,22 +186,30 @@ def read_digits(at: int, end: int, out: int) -> int:
     return read_number(AN_INT, at, end, out)
 
 
-def read_number(code: int, at: int, end: int, out: int) -> int:
+def scan_number(at: int, end: int) -> tuple[int, int]:
+    """Where a number ends, or 0, and whether it is written as an integer."""
     first = at + int(is_at(at, end, ord("-")))
     whole_end = _after_digits(first, end)
     if not whole_end or (byte(first) == ord("0") and whole_end > first + 1):
-        return 0
+        return 0, 0
     stop = whole_end
     if is_at(stop, end, ord(".")):
         stop = _after_digits(stop + 1, end)
     if stop and stop < end and byte(stop) | 32 == ord("e"):
         has_sign = is_at(stop + 1, end, ord("-")) or is_at(stop + 1, end, ord("+"))
         stop = _after_digits(stop + 1 + int(has_sign), end)
-    if not stop or (stop == whole_end) != (code == AN_INT):
+    return stop if stop - at <= _LONGEST_NUMBER else 0, int(stop == whole_end)
+
+
+def read_number(code: int, at: int, end: int, out: int) -> int:
+    stop, is_whole = scan_number(at, end)
+    if not stop or is_whole != int(code == AN_INT):
         return 0
-    number, verdict = parse_int(at, stop - at) if code == AN_INT else parse_float(at, stop - at)
+    number, verdict = parse_int(at, stop - at) if is_whole else parse_float(at, stop - at)
     store(out, 0, number)
-    return stop if verdict == OK else 0
+    # `json.loads` makes too large a float infinite, and a file's format refuses it.
+    is_infinite = not is_whole and number & _EXPONENT_BITS == _EXPONENT_BITS
+    return stop if verdict == OK and not is_infinite else 0
 
 
 def read_value(descriptor: int, at: int, end: int, out: int, arena: int) -> int:
@@ -366,7 +377,8 @@ def skip_value(at: int, end: int, depth: int, arena: int) -> int:
             return at + 4
         if end - at >= 5 and head(at, 5) == _FALSE:
             return at + 5
-        return read_number(AN_INT, at, end, unused) | read_number(A_FLOAT, at, end, unused)
+        stop, _ = scan_number(at, end)
+        return stop
     closer, at = byte(at) + 2, skip_space(at + 1, end)
     has_item = not is_at(at, end, closer)
     while has_item and depth > 0:
