@@ -34,7 +34,7 @@ class Naive(Parsers):
     def lines(self, data):
         return None
 
-    def cells(self, data, row_type, separator, places, width, null, quote=None, read_odd=None):
+    def cells(self, data, row_type, separator, places, width, null, quote=None, *more):
         if quote and quote.encode() in data:
             return None
         lines = [line.split(separator) for line in data.decode().splitlines()]
@@ -43,6 +43,9 @@ class Naive(Parsers):
 
     def json_rows(self, data, row_type, max_depth, read_odd=None):
         return self.rows(map(json.loads(line).get, NAMES) for line in data.splitlines())
+
+    def json_values(self, data, max_depth, read_odd=None):
+        return None
 
     def columns(self, batch, row_type):
         assert batch.schema.types == [pa.int64(), pa.string()]
