@@ -23,7 +23,7 @@ from headrace.datastream.formats.csv import CsvReaderFormat, CsvSchema
 from headrace.datastream.formats.json import JsonLinesFormat
 from headrace.datastream.formats.parquet import ParquetColumnarRowInputFormat
 from headrace.datastream.window import TumblingEventTimeWindows
-from headrace.errors import BadRecordError, InvalidJobError, RestoreError
+from headrace.errors import BadRecordError, InvalidJobError
 from headrace.table import DataTypes
 from support.interrupted import Copying, file_source, read
 from support.jobs import collect, committed_lines, new_env, wait_until
@@ -474,7 +474,7 @@ def test_event_time_follows_a_growing_file_and_waits_for_a_held_line(tmp_path):
         assert next(results) == "2001 2002 2003"
 
 
-def test_a_job_may_begin_to_watch_its_files_but_not_cease_to(tmp_path):
+def test_a_job_may_begin_to_watch_its_files(tmp_path):
     (tmp_path / "in").mkdir()
     put(tmp_path / "in/a", "a\n")
     put(tmp_path / "in/b", text(0, 2000))
@@ -483,10 +483,6 @@ def test_a_job_may_begin_to_watch_its_files_but_not_cease_to(tmp_path):
     job.fail()
     sources.append(watching(tmp_path / "in"))
     job.fail()
-    sources.append(sources[0])
-    with pytest.raises(RestoreError, match="was being watched"):
-        job.finish()
-    sources.pop()
     append(tmp_path / "in/a", "more\n")
     client = job.env().execute_async("copying")
     try:

@@ -41,6 +41,16 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "--fresh", action="store_true", help="do not resume from the job's checkpoints"
     )
     run.add_argument(
+        "--catch-up",
+        action="store_true",
+        help="read the input that is there now, commit, and exit; the next run goes on from there",
+    )
+    run.add_argument(
+        "--reset-watermarks",
+        action="store_true",
+        help="resume without the saved watermarks, as after a wrong timestamp",
+    )
+    run.add_argument(
         "--drop-state",
         action="append",
         default=[],
@@ -123,6 +133,8 @@ def _run(asked: argparse.Namespace) -> int:
         options.START_FRESH.key: asked.fresh,
         "execution.state-recovery.drop": ";".join(asked.drop_state),
         "execution.state-recovery.keep": ";".join(asked.keep_state),
+        options.CATCH_UP.key: asked.catch_up,
+        options.RESET_WATERMARKS.key: asked.reset_watermarks,
         options.FULL_TRACEBACK.key: asked.traceback,
         options.POST_MORTEM.key: asked.pdb,
         options.TARGET.key: asked.ray and "ray",

@@ -34,10 +34,21 @@ class LogEntry:
     """How the owner was told to leave, so that nobody takes over from it."""
     script: list[str] | None = None
     """The `ScriptIdentity` of an unnamed job."""
+    origin_taken_at: int | None = None
+    """With its path, this tells the savepoint that the run began from."""
+    committed_at: int | None = None
+    """When the job's newest checkpoint was taken, even if that was in an earlier run."""
+
+    # These describe the start that wrote the newest checkpoint.
+    code: str | None = None
+    """A digest of the job's code, or empty if several versions have written this run's state."""
+    start_settings: dict[str, dict[str, str]] = field(default_factory=dict)
+    """What `get_start_settings` returned, by source."""
+    is_catch_up: bool = False
+    resets_watermarks: bool = False
 
     def encode(self) -> bytes:
-        """A named job's entry has no `script`, so that earlier releases can still read it."""
-        return seal({k: v for k, v in asdict(self).items() if v or k != "script"})
+        return seal(asdict(self))
 
 
 def describe_this_process() -> str:

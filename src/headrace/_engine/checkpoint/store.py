@@ -89,10 +89,19 @@ class CheckpointStore:
         self.previous: LogEntry | None = None
         self.folder: str | None = None
         self.takes_over = False
+        self.about_start: dict[str, Any] = {}
+        """Fields of the entry that are logged with each checkpoint, since they describe it."""
 
     @property
     def continues_run(self) -> bool:
         return self.previous is not None and self.previous.run_id == self.entry.run_id
+
+    def entry_naming(self, checkpoint: Checkpoint) -> LogEntry | None:
+        """The entry that the start found in the log, if this is its newest checkpoint."""
+        newest = self.previous.checkpoints[-1:] if self.previous else []
+        return (
+            self.previous if checkpoint.folder in [f"{self.folder}/{n}" for n in newest] else None
+        )
 
     def open(self, request: StartRequest) -> None:
         self.latest = load_origin(request.origin) if request.origin else None
@@ -333,6 +342,8 @@ class FolderStore(CheckpointStore):
                 self.entry,
                 checkpoints=names[-self._retained :],
                 last_checkpoint_id=checkpoint.metadata.checkpoint_id,
+                committed_at=checkpoint.metadata.timestamp,
+                **self.about_start,
             )
         )
         self.latest = checkpoint

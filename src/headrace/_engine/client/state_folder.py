@@ -26,7 +26,8 @@ def needs_directory(plan: JobPlan) -> bool:
         type(source).notify_checkpoint_complete is not Source.notify_checkpoint_complete
         for source in plan.sources.values()
     )
-    return settings[options.CHECKPOINT_INTERVAL] > 0 and (acknowledges or not only_collects)
+    goes_on = acknowledges or settings[options.CATCH_UP] or not only_collects
+    return settings[options.CHECKPOINT_INTERVAL] > 0 and goes_on
 
 
 def script_directory() -> str:

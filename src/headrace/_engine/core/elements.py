@@ -123,5 +123,12 @@ class EndOfData:
     """No record follows. Barriers still do."""
 
 
-OperatorEvent = Watermark | Idleness | Pulse | Listing | SplitsAdded | SplitFinished | EndOfData
+@dataclass(frozen=True, slots=True)
+class CaughtUp:
+    """A catch-up run has read all that was there. The input goes on in the next run."""
+
+
+OperatorEvent = (
+    Watermark | Idleness | Pulse | Listing | SplitsAdded | SplitFinished | CaughtUp | EndOfData
+)
 Event = OperatorEvent | Barrier | CancelMarker

@@ -86,6 +86,15 @@ class Source(ABC):
         """
         return {}
 
+    def get_resume_positions(
+        self, positions: Mapping[str, Any], finished: frozenset[str], added: list[str]
+    ) -> Mapping[str, Any]:
+        """Where splits go on at a resume, if not from their saved or their start positions.
+
+        It is called after `check_resume`. `added` names the splits that a new location has brought.
+        """
+        return {}
+
     def is_bounded(self) -> bool:
         """Whether the job's input ends when the listed splits have."""
         return True
@@ -163,7 +172,7 @@ class Source(ABC):
         return None
 
     def get_start_settings(self) -> Mapping[str, str]:
-        """The settings that saved positions override, such as where to start, by their names.
+        """The settings that saved positions override, under plural names like `starting offsets`.
 
         A resume names each one whose text has changed.
         """
@@ -222,3 +231,8 @@ class Source(ABC):
 
     def close(self) -> None:
         """Called once in each subtask, however the job ends."""
+
+
+def last_phase(source: Source) -> Source:
+    """The source itself, unless it is read in phases."""
+    return (source.get_phases() or [source])[-1]

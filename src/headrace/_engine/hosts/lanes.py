@@ -20,7 +20,8 @@ class ThreadLanes:
 
     def submit(self, lane: Lane, work: Callable[[], WorkDone]) -> None:
         if lane not in self._queues:
-            self._queues[lane] = waiting = queue.SimpleQueue()
+            self._queues[lane] = queue.SimpleQueue()
+            waiting = self._queues[lane]
             start_daemon(f"headrace-{lane.value}", partial(copy_context().run, _serve, waiting))
         self._queues[lane].put(lambda: self._post(work()))
 

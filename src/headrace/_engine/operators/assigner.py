@@ -10,6 +10,7 @@ from headrace._engine.core.arguments import describe
 from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.core.elements import (
     Barrier,
+    CaughtUp,
     Idleness,
     Listing,
     OperatorEvent,
@@ -20,7 +21,7 @@ from headrace._engine.core.elements import (
 )
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import log
-from headrace._engine.core.stored_names import FUTURE_TIMES, WATERMARKS
+from headrace._engine.core.stored_names import FUTURE_TIMES, SILENCES, WATERMARKS
 from headrace._engine.core.time_units import warn_of_wrong_unit, without_fraction
 from headrace._engine.core.watermarks import Alignment, WatermarkStrategy
 from headrace._engine.operators.base import EVENT, Operator, Output
@@ -73,7 +74,13 @@ class WatermarkAssigner(Operator):
         self._last_pulse = self._last_report = self.clock.monotonic()
         self._next_watermark = self._last_pulse + self._interval
         self._last_hurry = self._last_pulse
-        self._drifts = job.settings[options.WATERMARK_ADVANCE] and not self.is_silent
+        # In a catch-up run, a split may be silent only because it is no longer read.
+        is_catch_up_run = job.settings[options.CATCH_UP]
+        self._keeps_silences = is_catch_up_run and bool(self.strategy._idle_timeout_ms)
+        self._silent_since = dict(self.operator_store.raw(SILENCES, UNION))
+        self._opened_at = self.clock.now_ms()
+        self._drifts = job.settings[options.WATERMARK_ADVANCE]
+        self._drifts &= not (self.is_silent or is_catch_up_run)
         if self._drifts and not self.strategy._idle_timeout_ms:
             self._drifts = False
             if self.context.subtask == 0 and not isinstance(self, IngestionTimeAssigner):
@@ -224,11 +231,43 @@ class WatermarkAssigner(Operator):
                 if not self.closed:
                     yield from self._changes()
                 return
+            case CaughtUp() if self._interval < math.inf:
+                yield from self._last_watermark()
             case Listing() if not self.per_split:
                 self.current.idle = self._times.idle = False
             case Listing():
                 self._times.idle = False
         yield from super().on_event(event)
+
+    def _last_watermark(self) -> Iterator[Output]:
+        """A catch-up run ends before any idle timeout, so silence is counted across runs."""
+        times, now = self._times, self.clock.now_ms()
+        for split, since in self._silences().items() if self._keeps_silences else ():
+            if now - since >= (self.strategy._idle_timeout_ms or 0):
+                times.splits[split].idle = True
+        times.refresh_all()
+        yield from self._changes()
+        slowest = times.slowest()
+        if self.per_split and slowest and slowest[1].watermark == MIN_TIMESTAMP < times.highest():
+            log.warning(
+                "split %s has had no record, so %r holds event time still%s",
+                slowest[0],
+                self.context.name,
+                " until its idle timeout" if self._keeps_silences else ". See with_idleness()",
+            )
+
+    def _silences(self) -> dict[str | None, int]:
+        """When each split was last known to have had a record."""
+        now = self.clock.now_ms()
+        return {
+            split: now
+            if time.highest > MIN_TIMESTAMP
+            else self._silent_since.get(self._name_of(split), self._opened_at)
+            for split, time in self._times.splits.items()
+        }
+
+    def _name_of(self, split: str | None) -> str | int:
+        return self.context.subtask if split is None else split
 
     def due_at(self) -> float:
         return self._next_watermark if self._knows_splits and not self.closed else math.inf
@@ -271,6 +310,10 @@ class WatermarkAssigner(Operator):
     def snapshot_state(self, barrier: Barrier) -> None:
         self.operator_store.raw(WATERMARKS, UNION)[:] = self._times.saved()
         self.operator_store.raw(FUTURE_TIMES, UNION)[:] = self._future.saved()
+        silences = self._silences() if self._keeps_silences else {}
+        self.operator_store.raw(SILENCES, UNION)[:] = [
+            (self._name_of(split), since) for split, since in silences.items()
+        ]
 
 
 class IngestionTimeAssigner(WatermarkAssigner):

@@ -86,6 +86,10 @@ class AsyncOperator(Operator):
         arguments = f"{loop.owned(record).value}, {record.timestamp}, {loop.frequent_origin()}"
         loop.line(f"{loop.bind(self._add, 'add')}({arguments})")
 
+    @property
+    def has_calls(self) -> bool:
+        return self._started > 0
+
     def is_full(self) -> bool:
         return self._started >= self._capacity
 

@@ -6,6 +6,10 @@ the one furthest behind first: that keeps the watermark moving, and so state sma
 Only so many finite splits stay open. To open one again can be costly, since a compressed file is
 unpacked from its start. So a split that was opened again keeps its turn for several times as long
 as that took, even if it runs ahead of the others.
+
+In a catch-up run, a split that would wait for more records has *caught up*: it keeps its place in
+event time, but is not read again. One that a bounded source ends is *left open*: it is over for
+this run, and the next run reads it again from its last position.
 """
 
 import heapq
@@ -26,7 +30,8 @@ from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Packed
 from headrace._engine.core.places import numbered, numbers_of
 from headrace._engine.core.process_functions import OutputTag
-from headrace._engine.core.sources import Reading, Source, SourceReaderContext, Stamped
+from headrace._engine.core.sources import Reading, Source, SourceReaderContext, Stamped, last_phase
+from headrace._engine.core.stored_names import SPLITS
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
 from headrace._engine.operators.split_states import SplitState as SplitState
@@ -34,7 +39,6 @@ from headrace._engine.operators.split_states import SplitStates
 from headrace._engine.state.copying import isolate
 from headrace._engine.state.operator_store import SPLIT
 
-SPLITS_STATE = "headrace.splits"
 BAD_RECORDS = "bad records"
 DEAD_LETTERS = OutputTag("headrace.bad-records")
 
@@ -58,6 +62,7 @@ class Split:
     reader: Iterator[Reading] | None = None
     finished: bool = False
     was_closed: bool = False
+    gave_records: bool = False
     stint_ends: float = -math.inf
     """Until then it keeps its turn."""
     news: Any = None
@@ -91,6 +96,10 @@ class SourceOperator(Operator):
         self.progress_of: Callable[[str], int] = lambda split: 0
         self._finished: dict[str, Any] = {}
         """With the positions of those that a watcher may bring back."""
+        is_catch_up_run = self.context.job.settings[options.CATCH_UP]
+        self.catches_up = is_catch_up_run and last_phase(self.source).can_grow() and not self.closed
+        self.caught_up: set[str] = set()
+        self._left_open: dict[str, Any] = {}
         self._last_positions: dict[str, Any] = {}
         """Of finished splits, until the source has heard that they are in a checkpoint."""
         self._states = SplitStates(self._state_of, self.context.job.serializer)
@@ -111,7 +120,9 @@ class SourceOperator(Operator):
             self.counters[BAD_RECORDS] += 0
         self._source_is_open = True
         is_checkpointing = self.context.job.settings[options.CHECKPOINT_INTERVAL] > 0
-        self.source.reader_context = SourceReaderContext(self.wake, is_checkpointing)
+        self.source.reader_context = SourceReaderContext(
+            self.wake, is_checkpointing, self.catches_up
+        )
         self.source.open(self.runtime_context)
 
     def wake(self, split: str | None) -> None:
@@ -143,6 +154,7 @@ class SourceOperator(Operator):
                 if numbers:
                     batch.values = numbered(batch.values, numbers[0])  # type: ignore[assignment]
                 self.splits[name] = Split(name, position, batch, next(self._order))
+                self.splits[name].gave_records = bool(records)
                 added.append(name)
         if added:
             self.source.add_splits({name: self.splits[name].position for name in added})
@@ -216,6 +228,7 @@ class SourceOperator(Operator):
             )
         split.position_before_batch, split.position = split.position, result[1]
         split.batch, split.emitted = self.as_batch(result[0]), 0
+        split.gave_records |= split.has_records
         if len(result) == 3 and result[2]:
             split.outputs = self._dead_letters(split, result[2])
             return True
@@ -274,11 +287,40 @@ class SourceOperator(Operator):
         if split.finished:
             del self.splits[split.name]
             self._open.pop(split, None)
-            self._finish(split.name, split.position)
+            if self._is_left_open(split):
+                self._left_open[split.name] = split.position
+            else:
+                self._finish(split.name, split.position)
         elif has_more:
             self.enqueue(split)
+        elif self._has_caught_up(split):
+            self.caught_up.add(split.name)
+            self._close_reader(split)
         else:
             self._resting.append((self.clock.monotonic() + self._poll_seconds, split))
+
+    def _can_grow(self, split: Split) -> bool:
+        """Of a source in phases, only the last one catches up. The others are read to their end."""
+        if not self.catches_up:
+            return False
+        phases = len(self.source.get_phases())
+        return not phases or split.name.startswith(f"{phases - 1}/")
+
+    def _is_left_open(self, split: Split) -> bool:
+        """A watcher brings its own splits back, and without a position all would be read again."""
+        has_position = split.position is not None or not split.gave_records
+        has_watcher = Followed.of(split.position)
+        return (
+            self._can_grow(split) and self.source.is_bounded() and has_position and not has_watcher
+        )
+
+    def _has_caught_up(self, split: Split) -> bool:
+        """Called when the split has had nothing to read."""
+        if not self._can_grow(split) or {split.name, None}.intersection(self._woken.copy()):
+            return False
+        if self.source.ends_with_its_splits() and not Followed.of(split.position):
+            return False
+        return not self.source.has_backlog(split.name)
 
     def enqueue(self, split: Split) -> None:
         rank: tuple[float, int] = (
@@ -320,13 +362,15 @@ class SourceOperator(Operator):
             close()
 
     def snapshot_state(self, barrier: Barrier) -> None:
-        self.operator_store.raw(SPLITS_STATE, SPLIT)[:] = self._states.saved()
+        self.operator_store.raw(SPLITS, SPLIT)[:] = self._states.saved()
         if self._hears_of_checkpoints:
             self._checkpointed[barrier.checkpoint_id] = isolate(self._emitted_positions())
 
     def _state_of(self, name: str) -> SplitState:
         if name in self._finished:
             return name, self._finished[name] or self._last_positions.get(name), [], True
+        if name in self._left_open:
+            return name, self._left_open[name], [], False
         split = self.splits[name]
         position = with_news(split.position, split.news) if split.news else split.position
         state = name, position, self._unemitted(split), False
@@ -342,7 +386,8 @@ class SourceOperator(Operator):
         return [*zip(rest.values, rest.timestamps or [None] * len(rest), strict=True)]
 
     def _emitted_positions(self) -> dict[str, Any]:
-        positions = dict(self._last_positions)
+        positions = {name: at for name, at in self._left_open.items() if at is not None}
+        positions |= self._last_positions
         for split in self.splits.values():
             position = split.position_before_batch if split.has_records else split.position
             if position is not None:

@@ -123,6 +123,13 @@ class Ended:
 
 
 @dataclass(frozen=True)
+class TaskCaughtUp:
+    """In a catch-up run, the task has handled its last record and passed the results on."""
+
+    task: TaskId
+
+
+@dataclass(frozen=True)
 class Acknowledge:
     checkpoint_id: int
     task: TaskId

@@ -79,7 +79,7 @@ class Checkpointing:
         """The checkpoint that ends the job, once it is complete."""
         self.stop: SavepointRequest | None = None
         self.stop_savepoint: str | None = None
-        self.is_interrupted = False
+        self.is_interrupted = self.has_caught_up = False
         self._plan = plan
         self._attempt = attempt
         self._store = store
@@ -328,13 +328,14 @@ class Checkpointing:
                 why = aborted.reason or "a newer checkpoint overtook it"
                 request.result.set_exception(CheckpointError(f"no savepoint was taken: {why}"))
             if aborted.reason:
-                self._report(aborted, self._is_draining and purpose is Purpose.STOP, signature)
+                is_needed = self._is_draining or (self.has_caught_up and not request)
+                self._report(aborted, is_needed and purpose is Purpose.STOP, signature)
 
     def _report(self, aborted: Aborted, is_fatal: bool, signature: str | None) -> None:
         noun = "savepoint" if aborted.pending.purpose is Purpose.SAVEPOINT else "checkpoint"
         where = f" in {self._store.folder}" if self._store.folder else ""
         text = f"{noun} {aborted.pending.checkpoint_id}{where} failed: {aborted.reason}"
-        if aborted.fails_job or is_fatal:  # a drained job cannot simply go on
+        if aborted.fails_job or is_fatal:  # a job that has drained or caught up cannot go on
             self._fail(Failure(text, signature=signature))
         else:
             log.warning("%s. The last good one is %s", text, self._store.latest or "yet to come")

@@ -25,6 +25,7 @@ from headrace._engine.checkpoint.run_records import (
 )
 from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.checkpoint.store import FRESH_ADVICE
+from headrace._engine.core import options
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.core.reruns import InputPart, Likeness, OutputPlace
 from headrace._engine.core.sinks import Sink
@@ -33,6 +34,7 @@ from headrace._engine.operators.sink import sink_run_id
 from headrace._engine.plan.graph import Partitioning
 from headrace._engine.plan.job_plan import EdgePlan, JobPlan
 from headrace._engine.process.scripts import ScriptIdentity
+from headrace._engine.supervisor.catch_up import can_grow
 from headrace._engine.supervisor.split_assignment import Assignment
 
 
@@ -62,6 +64,8 @@ class FinishedRuns:
         self._folder = folder or ""
         is_bounded = any(source.is_bounded() for source in plan.sources.values())
         self._records = RunRecords(folder) if folder and is_bounded else None
+        self._is_catching_up = plan.settings[options.CATCH_UP] and can_grow(plan)
+        """Such a run never finishes, and leaves the record to a run that does."""
         self._inbound: dict[str, list[EdgePlan]] = defaultdict(list)
         for edge in plan.edges:
             self._inbound[edge.target].append(edge)
@@ -88,7 +92,6 @@ class FinishedRuns:
         """Raises if a new run, from the beginning or from a savepoint, would repeat output."""
         if not (self._records and self._places):
             return
-        self._describe(splits, origin)
         try:
             runs = self._records.read()
         except DamagedFileError as error:
@@ -96,6 +99,9 @@ class FinishedRuns:
                 f"{error}, so it is not known what earlier runs of the job have published. To go "
                 f"on, which may repeat output, {FRESH_ADVICE}."
             ) from None
+        if self._is_catching_up and not (runs or last):
+            return
+        self._describe(splits, origin)
         is_unrecorded = last and all(run.run_id != last.run_id for run in runs)
         if last and last.ending == "finished" and is_unrecorded and not origin:
             self._check_unrecorded(last.run_id)
@@ -180,12 +186,14 @@ class FinishedRuns:
         return None
 
     def _describe(self, splits: Mapping[str, Assignment], origin: Checkpoint | None) -> None:
+        """A source that `splits` leaves out describes all of its input."""
         self._origin = f"{origin.folder}@{origin.metadata.timestamp}" if origin else None
         self._parts = {key: None for key in self._plan.operators if not self._inbound[key]}
         for key, source in self._plan.sources.items():
             if source.is_bounded():
-                positions = {name: at for ours in splits[key] for name, at, *_ in ours}
-                self._parts[key] = source.get_input_parts(positions)
+                positions = {name: at for ours in splits.get(key, ()) for name, at, *_ in ours}
+                is_whole = key not in splits or self._is_catching_up
+                self._parts[key] = source.get_input_parts(None if is_whole else positions)
         self._parts_by_key = defaultdict(list)
         for key, parts in self._parts.items():
             for part in parts or ():
@@ -283,7 +291,7 @@ class FinishedRuns:
         self, run_id: str, splits: Mapping[str, Assignment], origin: Checkpoint | None
     ) -> None:
         """Record the input of a run that has no checkpoint of its own yet."""
-        if not (self._records and self._places):
+        if not (self._records and self._places) or self._is_catching_up:
             return
         if self._run or not self._parts:  # an attempt from the beginning lists its input anew
             self._describe(splits, origin)
@@ -291,19 +299,25 @@ class FinishedRuns:
         if any(inputs.values()):
             self._save(RunRecord(run_id, self._origin, inputs))
 
-    def resume(self, run_id: str, splits: Mapping[str, Assignment], kept: frozenset[str]) -> None:
-        """Take up the record of an unfinished run. `kept` has the sources that go on reading."""
-        if not (self._records and self._places):
+    def resume(
+        self, run_id: str, splits: Mapping[str, Assignment], kept: frozenset[str], grown: set[str]
+    ) -> None:
+        """Take up the record of an unfinished run.
+
+        `kept` has the sources that go on reading, and `grown` those of them that may have more.
+        """
+        if not (self._records and self._places) or self._is_catching_up:
             return
         try:
             runs = [run for run in self._records.read() if run.run_id == run_id]
         except DamagedFileError:
             runs = []
         old = runs[0] if runs else RunRecord(run_id, None, {})
+        kept -= grown
         if all(key in kept and key in old.inputs for key in self._plan.sources):
             self._run = old
             return
-        self._describe(splits, None)
+        self._describe({key: each for key, each in splits.items() if key not in grown}, None)
         inputs = {key: _fingerprints(parts) for key, parts in self._parts.items()}
         inputs |= {key: each for key, each in old.inputs.items() if key in kept}
         if any(inputs.values()):

@@ -10,15 +10,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from headrace._engine.checkpoint.reading import Checkpoint
-from headrace._engine.checkpoint.restoring import operator_contents
 from headrace._engine.core.arguments import describe
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.following import SplitWatcher
-from headrace._engine.core.sources import Source
-from headrace._engine.operators.source import SPLITS_STATE
-from headrace._engine.operators.split_states import SplitState, restored_states
+from headrace._engine.core.log import log
+from headrace._engine.core.sources import Source, SourceReaderContext
+from headrace._engine.operators.saved_splits import saved_splits
+from headrace._engine.operators.split_states import SplitState
 from headrace._engine.plan.job_plan import OperatorPlan
 from headrace._engine.state.serializer import Serializer
+from headrace._engine.supervisor.resuming import has_ended
 
 Assignment = list[list[SplitState]]
 """By subtask."""
@@ -27,10 +28,20 @@ _PHASE_CHECK_SECONDS = 0.02
 
 
 class SplitAssigner:
-    def __init__(self, source: Source, operator: OperatorPlan, serializer: Serializer) -> None:
+    def __init__(
+        self, source: Source, operator: OperatorPlan, serializer: Serializer, is_catch_up_run: bool
+    ) -> None:
+        self._whole = source
         self._has_phases = bool(source.get_phases())
         self._phases = source.get_phases() or [source]
         self._phase = 0
+        self._is_catch_up_run = is_catch_up_run
+        last = self._phases[-1]
+        last.reader_context = SourceReaderContext(
+            is_catching_up=is_catch_up_run and last.can_grow()
+        )
+        self.is_listed_anew = False
+        """Whether the last `start` has looked for more in a bounded source that it resumed."""
         self.operator = operator
         self._serializer = serializer
         self._known: set[str] = set()
@@ -52,38 +63,53 @@ class SplitAssigner:
     def discovery_seconds(self) -> float:
         if self.has_next_phase:
             return _PHASE_CHECK_SECONDS
-        interval_ms = None if self._source.is_bounded() else self._source.get_discovery_interval()
+        is_listed_once = self._source.is_bounded() or self._is_catch_up_run
+        interval_ms = None if is_listed_once else self._source.get_discovery_interval()
         return interval_ms / 1000 if interval_ms else math.inf
 
     @property
     def has_next_phase(self) -> bool:
         return self._phase + 1 < len(self._phases)
 
-    def start(self, checkpoint: Checkpoint | None) -> Assignment:
+    def start(self, checkpoint: Checkpoint | None, follows_catch_up: bool = False) -> Assignment:
         """Each subtask's splits for a new attempt."""
         parallelism = self.operator.parallelism
         self._known, self._loads = set(), [0] * parallelism
         self._phase, self.busy = 0, set()
-        self._start_watcher([])
+        self.is_listed_anew = False
         if checkpoint is None:
-            return self._skip_spent_phases(self._deal_new())
+            return self._start_afresh()
         state = checkpoint.metadata.operators[self.operator.operator_id]
-        old: Assignment = [
-            restored_states(contents.get(SPLITS_STATE, ("", ()))[1], self._serializer)
-            for contents in operator_contents(checkpoint, state, self._serializer)
-        ]
+        old = saved_splits(checkpoint, state, self._serializer)
+        is_over = has_ended(checkpoint)
+        if has_moved := state.location != self.operator.location:
+            reads = self._whole.reads_split
+            old = [[split for split in each if reads(*split[:2]) is not False] for each in old]
+            if not (any(old) or is_over):
+                self.is_listed_anew = True
+                return self._start_afresh()
         splits = [split for each in old for split in each]
         self._known = {split[0] for split in splits}
         self._phase = max(map(self._phase_of, self._known), default=0)
         self._phases_ever_listed = max(self._phases_ever_listed, self._phase + 1)
+        if has_moved and self._phase:
+            log.warning(
+                "%r has read the first of its sources, so input that was added there is not read",
+                self.operator.name,
+            )
         current = [split for split in splits if self._phase_of(split[0]) == self._phase]
         positions = {name: position for name, position, _, finished, *_ in splits if not finished}
-        if watcher := self._start_watcher(current):
+        watcher = self._start_watcher(current)
+        is_followed = watcher and not any(each.closed for each in state.subtasks)
+        is_catching_up = self._source.reader_context.is_catching_up or follows_catch_up
+        may_have_more = has_moved or is_followed or (is_catching_up and self._source.can_grow())
+        self.is_listed_anew = bool(may_have_more) and self._source.is_bounded() and not is_over
+        if watcher:
             old = [self._as_watched(each, watcher) for each in old]
-            splits = [split for each in old for split in each]
             self._known = set()
         else:
-            self._source.check_resume(positions, _finished_of(current))
+            old = self._resumed(old, positions, _finished_of(current), has_moved and not is_over)
+        splits = [split for each in old for split in each]
         if len(old) != parallelism:
             finished = [split for split in splits if split[3]]
             if watcher:
@@ -97,7 +123,26 @@ class SplitAssigner:
         self.busy = {n for n, ours in enumerate(old) if not all(split[3] for split in ours)}
         if watcher:
             self._note_owners(old)
-        return [ours + new for ours, new in zip(old, self.discover(), strict=True)]
+        new = self._deal_new() if self.is_listed_anew or not self._source.is_bounded() else None
+        if not new or not any(new):
+            new = self._skip_spent_phases([[] for _ in old])
+        return [ours + more for ours, more in zip(old, new, strict=True)]
+
+    def _start_afresh(self) -> Assignment:
+        self._start_watcher([])
+        return self._skip_spent_phases(self._deal_new())
+
+    def _resumed(
+        self, old: Assignment, positions: dict[str, Any], ended: frozenset[str], has_moved: bool
+    ) -> Assignment:
+        self._source.check_resume(positions, ended)
+        added = [name for name in self._list() if name not in self._known] if has_moved else []
+        given = self._source.get_resume_positions(positions, ended, added)
+        self._start_positions = {n: given[n] for n in added if n in given} | self._start_positions
+        return [
+            [(split[0], given.get(split[0], split[1]), *split[2:]) for split in each]
+            for each in old
+        ]
 
     def _start_watcher(self, splits: list[SplitState]) -> SplitWatcher | None:
         positions = {name: position for name, position, *_ in splits}

@@ -13,6 +13,7 @@ from headrace._engine.checkpoint.store import (
     job_folder,
 )
 from headrace._engine.core import options
+from headrace._engine.core.clock import Clock
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.log import log
 from headrace._engine.operators.context import Attempt
@@ -20,9 +21,11 @@ from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.protocol.messages import Deployment, NewSplits
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.storage.uris import absolute
+from headrace._engine.supervisor.catch_up import check_catch_up
 from headrace._engine.supervisor.finished_runs import FinishedRuns
 from headrace._engine.supervisor.matching import match_operators
 from headrace._engine.supervisor.origins import SplitIds
+from headrace._engine.supervisor.resuming import announce_source, reopened, with_checked_watermarks
 from headrace._engine.supervisor.split_assignment import Assignment, SplitAssigner
 
 
@@ -30,17 +33,27 @@ class Starter:
     """Opens the job's store, and makes the deployments of each attempt."""
 
     def __init__(
-        self, plan: JobPlan, serializer: Serializer, delete: Callable[[Callable[[], None]], None]
+        self,
+        plan: JobPlan,
+        serializer: Serializer,
+        clock: Clock,
+        delete: Callable[[Callable[[], None]], None],
     ) -> None:
         """`delete` runs the store's deletions."""
         self._plan = plan
         self._serializer = serializer
+        self._clock = clock
         self._assigners = {
-            key: SplitAssigner(source, plan.operators[key], serializer)
+            key: SplitAssigner(
+                source, plan.operators[key], serializer, plan.settings[options.CATCH_UP]
+            )
             for key, source in plan.sources.items()
         }
         self.split_ids = SplitIds(plan.sources)
         self._first: Checkpoint | None = None
+        self._first_adjusted: Checkpoint | None = None
+        """What workers get in its place."""
+        self._follows_catch_up = False
         self._first_restored: frozenset[str] = frozenset()
         self._first_splits: dict[str, Assignment] = {}
         self._listings = 0
@@ -66,6 +79,8 @@ class Starter:
                 f"--standby ({options.STANDBY.key}) needs {options.CHECKPOINT_DIR.key}, where it "
                 "finds the job to take over"
             )
+        if settings[options.CATCH_UP]:
+            check_catch_up(self._plan)
         try:
             self.store.open(
                 StartRequest(run_id, origin, fresh, self._accept, submission, stands_by)
@@ -81,6 +96,30 @@ class Starter:
                 ) from None
             raise
         self._announce(None if self.store.takes_over else origin)
+        self.store.about_start = {
+            "start_settings": self._start_settings(),
+            "is_catch_up": settings[options.CATCH_UP],
+            "resets_watermarks": settings[options.RESET_WATERMARKS],
+        }
+        if self._first:
+            self._adjust(self._first)
+
+    def _start_settings(self) -> dict[str, dict[str, str]]:
+        found = {key: {**source.get_start_settings()} for key, source in self._plan.sources.items()}
+        return {key: each for key, each in found.items() if each}
+
+    def _adjust(self, checkpoint: Checkpoint) -> None:
+        """Say how the job differs from its checkpoint, and prepare what the workers restore."""
+        last = self.store.entry_naming(checkpoint)
+        for key in sorted(self._plan.sources.keys() & self._first_restored):
+            earlier = last.start_settings.get(key) if last else None
+            announce_source(self._plan, key, checkpoint.metadata.operators[key], earlier)
+        was_reset = bool(last and last.resets_watermarks)
+        settings = self._plan.settings
+        self._first_adjusted = with_checked_watermarks(checkpoint, settings, self._clock, was_reset)
+
+    def _listed_anew(self) -> set[str]:
+        return {key for key, assigner in self._assigners.items() if assigner.is_listed_anew}
 
     def _accept(self, checkpoint: Checkpoint | None) -> None:
         self._is_accepting = True  # an OSError from here is the input's or the output's
@@ -92,6 +131,8 @@ class Starter:
         self._first_restored = (
             match_operators(self._plan, checkpoint) if checkpoint else frozenset()
         )
+        last = self.store.entry_naming(checkpoint) if checkpoint else None
+        self._follows_catch_up = bool(last and last.is_catch_up)
         self._first_splits = self._assign(checkpoint, self._first_restored)
         for sink in self._plan.sinks.values():
             sink.check()
@@ -104,7 +145,8 @@ class Starter:
     def _record_input(self, splits: dict[str, Assignment]) -> None:
         entry = self.store.entry
         if entry.checkpoints:
-            self.finished_runs.resume(entry.run_id, splits, self._first_restored)
+            kept, grown = self._first_restored, self._listed_anew()
+            self.finished_runs.resume(entry.run_id, splits, kept, grown)
         else:
             self.finished_runs.begin(entry.run_id, splits, self.store.latest)
 
@@ -133,8 +175,9 @@ class Starter:
     def _assign(
         self, checkpoint: Checkpoint | None, restored: frozenset[str]
     ) -> dict[str, Assignment]:
+        follows_catch_up = self._follows_catch_up and checkpoint is self._first
         return {
-            key: assigner.start(checkpoint if key in restored else None)
+            key: assigner.start(checkpoint if key in restored else None, follows_catch_up)
             for key, assigner in self._assigners.items()
         }
 
@@ -148,6 +191,8 @@ class Starter:
         splits = self._first_splits if is_as_opened else self._assign(checkpoint, restored)
         if not (is_as_opened or checkpoint):  # the input has been listed anew
             self._record_input(splits)
+        if checkpoint := self._first_adjusted if is_first else checkpoint:
+            checkpoint = reopened(plan, checkpoint, self._listed_anew())
         return [
             Deployment(plan.for_worker(n), n, attempt, checkpoint, restored, self._share(splits, n))
             for n in range(plan.workers)

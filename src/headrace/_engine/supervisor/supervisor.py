@@ -41,6 +41,7 @@ from headrace._engine.protocol.messages import (
     RanOut,
     Reached,
     Ready,
+    TaskCaughtUp,
     TaskId,
 )
 from headrace._engine.protocol.requests import (
@@ -107,7 +108,9 @@ class Supervisor:
         self._clock = clock
         self._history = History(clock)
         self.inquiries = Inquiries(plan, executor, self._history)
-        self._starter = Starter(plan, serializer, partial(in_background, lanes, Lane.DELETIONS))
+        self._starter = Starter(
+            plan, serializer, clock, partial(in_background, lanes, Lane.DELETIONS)
+        )
         self.store = self._starter.store
         try:
             self._starter.open(rng, submission)
@@ -133,6 +136,8 @@ class Supervisor:
         self._unready: set[int] = set()
         self._undone: set[int] = set()
         self._running: set[TaskId] = set()
+        self._reading: set[TaskId] = set()
+        """The running tasks that have not caught up."""
 
     @property
     def plan(self) -> JobPlan:
@@ -189,6 +194,9 @@ class Supervisor:
                 self._unready.remove(worker)
             case Ended(task):
                 self._running.remove(task)
+                self._reading.discard(task)
+            case TaskCaughtUp(task):
+                self._reading.discard(task)
             case Acknowledge() if self._checkpointing:
                 self._checkpointing.on_acknowledge(message)
             case Decline() if self._checkpointing:
@@ -241,7 +249,10 @@ class Supervisor:
                 self._history,
             )
         self._checkpointing.is_interrupted = self._leave_by < math.inf
-        leaves = self._sizing.wants_restart() or self._checkpointing.is_interrupted
+        self._checkpointing.has_caught_up = has_caught_up = (
+            bool(self._running) and not self._reading
+        )
+        leaves = self._sizing.wants_restart() or self._checkpointing.is_interrupted or has_caught_up
         next_time = self._checkpointing.tick(self._requests, self._running, leaves)
         if self._sizing.is_unsettled:
             next_time = min(next_time, now + POLL_SECONDS)
@@ -283,7 +294,7 @@ class Supervisor:
         self._attempt = attempt
         self._unready = set(range(self.plan.workers))
         self._undone = set(self._unready)
-        self._running = self.plan.tasks()
+        self._running, self._reading = self.plan.tasks(), self.plan.tasks()
         patience_seconds = self.plan.settings[options.WATERMARK_STALL_WARNING] / 1000
         self._stalls = StallWatch(patience_seconds)
         self._groups = AlignmentGroups(patience_seconds)
@@ -367,7 +378,8 @@ class Supervisor:
         assert checkpointing and checkpointing.last
         purpose, checkpoint = checkpointing.last
         stop, checkpointing.stop = checkpointing.stop, None
-        if purpose is Purpose.STOP and not stop and self._leave_by == math.inf:
+        is_interrupted = self._leave_by < math.inf
+        if purpose is Purpose.STOP and not (stop or is_interrupted or checkpointing.has_caught_up):
             log.info("rescaling from %s", checkpoint)
             self._stop_attempt("the job was rescaled")
             return
@@ -383,15 +395,16 @@ class Supervisor:
             else:
                 self._end(Outcome(Ending.FINISHED))
             return
-        if stop:
+        if is_stopped := stop or not is_interrupted:
             with suppress(OwnershipError):  # whoever asked must hear of the savepoint
                 self._note(halt="was stopped")
-        self._end(Outcome(Ending.STOPPED if stop else Ending.INTERRUPTED))
+        self._end(Outcome(Ending.STOPPED if is_stopped else Ending.INTERRUPTED))
         if stop and checkpointing.stop_savepoint:
             log.info("stopped with the savepoint %s", checkpointing.stop_savepoint)
             stop.result.set_result(checkpointing.stop_savepoint)
         else:
-            log.info("stopped, with output committed. %s", self._next_run())
+            how = "stopped" if is_interrupted else "caught up"
+            log.info("%s, with output committed. %s", how, self._next_run())
 
     def _end_unsure(self, error: OSError) -> None:
         """All output is committed, so the job has finished whatever the log says."""

@@ -169,6 +169,10 @@ class SplitWatermarks:
         for time in asked.values():
             self._refresh(time)
 
+    def refresh_all(self) -> None:
+        for time in self.splits.values():
+            self._refresh(time)
+
     def _refresh(self, time: SplitTime) -> None:
         if time.generator is not None:
             time.generator.on_periodic_emit(time)

@@ -8,6 +8,7 @@ from headrace._engine.core.elements import (
     Barrier,
     Batch,
     CancelMarker,
+    CaughtUp,
     EndOfData,
     Event,
     OperatorEvent,
@@ -15,7 +16,8 @@ from headrace._engine.core.elements import (
     SplitsAdded,
     Watermark,
 )
-from headrace._engine.protocol.messages import Abort, Decline
+from headrace._engine.operators.async_wait import AsyncOperator
+from headrace._engine.protocol.messages import Abort, Decline, TaskCaughtUp
 from headrace._engine.time.merger import WatermarkMerger
 from headrace._engine.worker.gate import Gate, InputChannel
 from headrace._engine.worker.held_input import HeldInput
@@ -29,12 +31,25 @@ class GateTask(Task):
         self._held = held
         self._merger = WatermarkMerger(len(gate.channels))
         self._open_channels = len(gate.channels)
+        self._channels_with_records = set(range(len(gate.channels)))
+        """Those that have neither ended nor caught up."""
+        self._must_report_catching_up = False
         self._unfinished: tuple[InputChannel, Batch, int] | None = None
         self._first_barriers: dict[int, float] = {}
 
     def input_times(self) -> list[tuple[str, int, bool]]:
         pairs = zip(self._gate.channels, self._merger.inputs(), strict=True)
         return [(channel.sender, *time) for channel, time in pairs]
+
+    def step(self) -> bool:
+        worked = super().step()
+        if self._must_report_catching_up and not self._work:
+            head = self.operators[0]
+            # A barrier does not wait for async calls, so their results would lag by a whole run.
+            if not (isinstance(head, AsyncOperator) and head.has_calls):
+                self._must_report_catching_up = False
+                self.parts.job.report(TaskCaughtUp(self.parts.task_id))
+        return worked
 
     def _open_mail(self, message: Any) -> Work:
         if isinstance(message, Abort):
@@ -83,7 +98,9 @@ class GateTask(Task):
                 self._act(self._gate.aligner.on_cancel(checkpoint_id))
             case EndOfData():
                 self._open_channels -= 1
-                events = [] if self._open_channels else [event]
+                events = self._on_last_record(channel) if self._open_channels else [event]
+            case CaughtUp():
+                events = self._on_last_record(channel)
             case SplitsAdded() | SplitFinished():
                 events = [event] if len(self._gate.channels) == 1 else []
             case _:
@@ -92,6 +109,12 @@ class GateTask(Task):
             if self._held and each == Watermark(MAX_TIMESTAMP):
                 yield from self._replay(self._held)
             yield from self._chain.handle(each)
+
+    def _on_last_record(self, channel: InputChannel) -> list[OperatorEvent]:
+        is_last = self._channels_with_records == {channel.index}
+        self._channels_with_records.discard(channel.index)
+        self._must_report_catching_up |= is_last
+        return [CaughtUp()] if is_last else []
 
     def _replay(self, held: HeldInput) -> Work:
         for input_index, batch in held.in_order():

@@ -98,7 +98,9 @@ class Pacer:
         if not self._reader.splits:
             return
         splits: Iterable[tuple[str | None, SplitTime]] = times.splits.items()
-        if len(times.splits) > _MANY_SPLITS:
+        if caught_up := self._reader.caught_up:  # they will not move, so nothing may wait for them
+            splits = [each for each in splits if each[0] not in caught_up]
+        elif len(times.splits) > _MANY_SPLITS:
             times.refresh()
             slowest = times.slowest()
             has_started = slowest and slowest[1].watermark > MIN_TIMESTAMP

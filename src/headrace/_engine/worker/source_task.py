@@ -7,6 +7,7 @@ from typing import Any
 from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.core.elements import (
     Barrier,
+    CaughtUp,
     EndOfData,
     Idleness,
     Listing,
@@ -28,6 +29,7 @@ from headrace._engine.protocol.messages import (
     NewSplits,
     RanOut,
     Reached,
+    TaskCaughtUp,
 )
 from headrace._engine.time.alignment import LowestFloors
 from headrace._engine.time.splits import PULSE_SECONDS
@@ -44,8 +46,7 @@ class SourceTask(Task):
         reader = self.operators[0]
         assert isinstance(reader, SourceOperator)
         self._reader = reader
-        self._ends_with_its_splits = reader.source.ends_with_its_splits()
-        self._input_is_over = False
+        self._input_is_over = self._has_caught_up = False
         self._next_pulse = self._now() + PULSE_SECONDS if sends_pulses else math.inf
         self._split_ids: dict[str, int] = {}
         self._unpolled: set[str] = set()
@@ -68,7 +69,7 @@ class SourceTask(Task):
             self._reader.progress_of = assigner_of_splits.progress_of
 
     def wakes_at(self) -> float:
-        if self._input_is_over or self._stopped_by or self._room() <= 0:
+        if self._input_is_over or self._has_caught_up or self._stopped_by or self._room() <= 0:
             return super().wakes_at()
         next_pulse = math.inf if self._unpolled else self._next_pulse
         next_report = self._pacer.next_report if self._pacer else math.inf
@@ -76,7 +77,7 @@ class SourceTask(Task):
 
     def event_time(self) -> int | None:
         """How far it has read, if it makes watermarks and has more to read."""
-        if self._input_is_over or not self._assigners:
+        if self._input_is_over or self._has_caught_up or not self._assigners:
             return None
         times, per_split = self._assigners[0].times, self._assigners[0].per_split
         time = times.splits.get(self._split if per_split else None)
@@ -168,10 +169,20 @@ class SourceTask(Task):
     def _check_for_no_splits(self) -> Work:
         if self._reader.splits or self._awaits_phase:
             return
-        if self._ends_with_its_splits:
+        if self._reader.source.ends_with_its_splits() and not self._reader.catches_up:
             yield from self._end_input()
         else:
             yield from self._chain.handle(Idleness(True))
+
+    def _check_for_catching_up(self) -> Work:
+        reader = self._reader
+        if len(reader.caught_up) < len(reader.splits) or self._has_phase_to_come:
+            return
+        self._has_caught_up = self._worked = True
+        if self._pacer:
+            self._pacer.leave()
+        yield from self._chain.handle(CaughtUp())
+        self.parts.job.report(TaskCaughtUp(self.parts.task_id))
 
     def _end_input(self) -> Work:
         if not self._input_is_over:
@@ -182,7 +193,7 @@ class SourceTask(Task):
             yield from self._chain.handle(EndOfData())
 
     def _read_input(self) -> Work:
-        if self._input_is_over:
+        if self._input_is_over or self._has_caught_up:
             return
         if not self._unpolled and self._now() >= self._next_pulse:
             yield from self._pulse()
@@ -201,6 +212,8 @@ class SourceTask(Task):
             # A thread that has the lock gives it up only once its records are taken.
             self._pacer.is_lenient = bool(self._waiting_mail)
             self._pacer.update()
+        if self._reader.catches_up and not self._input_is_over:
+            yield from self._check_for_catching_up()
 
     def _report_watermark(self, watermark: int) -> None:
         if watermark > self._reached:
@@ -211,7 +224,7 @@ class SourceTask(Task):
         self._next_pulse = self._now() + PULSE_SECONDS
         splits = self._reader.splits
         held = {split.name for split in self._pacer.held} if self._pacer else set()
-        self._unpolled.update(splits.keys() - held)
+        self._unpolled.update(splits.keys() - held - self._reader.caught_up)
         self._reader.stop_resting(None)
         waiting = frozenset([*held, *filter(self._reader.source.has_backlog, splits)])
         if self._awaits_phase:

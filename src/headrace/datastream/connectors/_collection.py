@@ -40,6 +40,9 @@ class CollectionSource(Source):
     def get_produced_type(self) -> TypeInformation | None:
         return self._type_info
 
+    def can_grow(self) -> bool:
+        return False
+
     def get_location(self) -> str:
         return f"a collection of {count_of(len(self._collection), 'record')}"
 

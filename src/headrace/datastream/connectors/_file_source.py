@@ -8,7 +8,6 @@ from typing import Any, BinaryIO, Self
 
 from headrace._engine.core.arguments import describe, require_instance, require_path
 from headrace._engine.core.durations import Duration, to_millis
-from headrace._engine.core.errors import RestoreError
 from headrace._engine.core.following import Followed, SplitWatcher
 from headrace._engine.core.formats import FileFormat
 from headrace._engine.core.log import count_of, log
@@ -21,11 +20,14 @@ from headrace.datastream.connectors._compression import compression_by_name, ope
 from headrace.datastream.connectors._input_files import (
     files_at,
     identify,
+    is_within,
     open_input,
     require_readable,
 )
 from headrace.datastream.connectors._rerun_files import input_files
+from headrace.datastream.connectors._watch_files import Sighting
 from headrace.datastream.connectors._watch_folder import FolderWatcher, first_path_of
+from headrace.datastream.connectors._watch_once import CatchUpWatcher, LastWatcher
 from headrace.datastream.connectors._watch_reading import WatchedFileReader
 
 _QUIET_PERIOD = Duration.of_seconds(5)
@@ -48,6 +50,7 @@ class FileSource(Source):
     _discovery_ms: int | None = None
     splits_in_time_order: bool = False
     _quiet_ms: int = 0
+    _has_watcher = False
     emits_fresh_records = True
     can_be_sampled = True
 
@@ -97,10 +100,17 @@ class FileSource(Source):
     def watch_splits(
         self, prefix: str, positions: Mapping[str, Any], finished: frozenset[str]
     ) -> SplitWatcher | None:
-        if self.is_bounded():
+        kind: type[FolderWatcher] | None = FolderWatcher
+        if self.reader_context.is_catching_up:
+            kind = CatchUpWatcher
+        elif self.is_bounded():
+            kind = LastWatcher if any(map(Followed.of, positions.values())) else None
+        self._has_watcher = kind is not None
+        if kind is None:
             return None
         may_unpack = not self._format._unpacks_itself
-        watcher = FolderWatcher(self._paths, may_unpack, self._quiet_ms / 1000, prefix)
+        quiet_ms = self._quiet_ms or _QUIET_PERIOD.to_milliseconds()
+        watcher = kind(self._paths, may_unpack, quiet_ms / 1000, prefix)
         watcher.restore(positions, finished)
         return watcher
 
@@ -109,25 +119,32 @@ class FileSource(Source):
 
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         for path, position in positions.items():
-            if Followed.of(position):
-                raise RestoreError(
-                    f"{self.get_location()} was being watched when the checkpoint was taken. Call "
-                    "monitor_continuously() again, or start from the beginning with --fresh"
-                )
             with open_input(path, position) as file:
                 identify(file, path, position)
-        if not (self.is_bounded() and positions):
-            return
-        if new := sorted(self.list_splits(1).keys() - positions.keys() - finished):
+
+    def get_resume_positions(
+        self, positions: Mapping[str, Any], finished: frozenset[str], added: list[str]
+    ) -> dict[str, Any]:
+        """Each file keeps its position. This only warns of files that came too late."""
+        if positions and (
+            new := sorted(self.list_splits(1).keys() - {*positions, *finished, *added})
+        ):
             log.warning(
                 "%s came after the job first started and will not be read, such as %s. "
-                "monitor_continuously() reads new files",
+                "monitor_continuously() and --catch-up read new files",
                 count_of(len(new), "file"),
                 new[0],
             )
+        return {}
+
+    def reads_split(self, split: str, position: Any) -> bool:
+        followed = Followed.of(position)
+        path = Sighting(*followed.news).path if followed else split
+        return any(is_within(path, each) for each in self._paths)
 
     def get_input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart]:
-        return input_files(self._paths, positions)
+        is_watched = positions and any(map(Followed.of, positions.values()))
+        return input_files(self._paths, None if is_watched else positions)
 
     def get_share_read(self, split: str, position: Any) -> float:
         return self._shares.get(split, 0)
@@ -140,6 +157,8 @@ class FileSource(Source):
     def read(self, split: str, position: Any) -> Iterator[Reading]:
         if followed := Followed.of(position):
             reader = WatchedFileReader(self._format, followed, partial(self.wake, split))
+            if self.is_bounded() and not self.reader_context.is_catching_up:
+                return reader.read_to_end()
             return reader.read(self.splits_in_time_order)
         return self._read_static(split, position)
 
@@ -158,7 +177,7 @@ class FileSource(Source):
             identify(file, split, (None, *identity))
 
     def describe_origin(self, split: str, number: int | None) -> str:
-        path = split if self.is_bounded() else first_path_of(split)
+        path = first_path_of(split) if self._has_watcher or not self.is_bounded() else split
         return path if number is None else f"{path}, line {number}"
 
     def _decode(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:

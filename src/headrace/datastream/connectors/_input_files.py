@@ -56,6 +56,13 @@ def _files_in(folder: str) -> Iterator[tuple[str, Entry]]:
             yield from _files_in(path) if entry.is_folder else [(path, entry)]
 
 
+def is_within(file: str, path: str) -> bool:
+    """Whether a listing of `path` would have the file."""
+    below = file.removeprefix(f"{path.rstrip('/')}/")
+    is_hidden = any(name.startswith((".", "_")) for name in below.split("/"))
+    return file == path or (below != file and not is_hidden)
+
+
 def require_readable(path: str, size: int) -> None:
     if _OTHER_ARCHIVES.search(path):
         raise UnsupportedError(

@@ -65,7 +65,7 @@ _REMOTE_REQUESTS = 10
 
 
 @dataclass(eq=False, slots=True)
-class _File:
+class WatchedFile:
     split: str
     seen: Sighting
     changed_at: float | None = None
@@ -92,7 +92,7 @@ class FolderWatcher(SplitWatcher):
         self.positions = {}
         self._paths, self._may_unpack, self._prefix = paths, may_unpack, prefix
         self._quiet_seconds, self._clock = quiet_seconds, clock
-        self._files: dict[str, _File] = {}
+        self._files: dict[str, WatchedFile] = {}
         self._named_files: set[str] = set()
         """Those of `paths` that are files. They may be away for a while, unlike folders."""
         self._denied: dict[str, float] = {}
@@ -102,7 +102,7 @@ class FolderWatcher(SplitWatcher):
         # These belong to one listing.
         self._news: dict[str, Followed] = {}
         self._listed: dict[str, tuple[Entry, int | None]] = {}
-        self._missing: dict[_File, None] = {}
+        self._missing: dict[WatchedFile, None] = {}
         self._unsure: set[str] = set()
         """Paths that changed while they were looked at."""
 
@@ -115,7 +115,7 @@ class FolderWatcher(SplitWatcher):
             if followed:
                 self.positions[split] = followed.position
                 if not followed.is_last:
-                    self._files[split] = _File(split, Sighting(*followed.news))
+                    self._files[split] = WatchedFile(split, Sighting(*followed.news))
         self._named_files = {file.seen.path for file in self._files.values()} & {*self._paths}
 
     def _from_path(self, path: str, position: Any, is_finished: bool) -> Followed | None:
@@ -193,7 +193,7 @@ class FolderWatcher(SplitWatcher):
         with ThreadPoolExecutor(_REMOTE_REQUESTS) as requests:
             return [*filter(None, requests.map(self._look, wanted))]
 
-    def _needs_look(self, file: _File) -> bool:
+    def _needs_look(self, file: WatchedFile) -> bool:
         """Whether its phase may be about to change, which also depends on its writer."""
         if file.seen.phase == SETTLED:
             return False
@@ -248,7 +248,7 @@ class FolderWatcher(SplitWatcher):
                 with self._unless_changed(path):
                     file.is_truncated = file.is_truncated or is_same_inode(file.seen, path)
 
-    def _copies(self) -> list[_File]:
+    def _copies(self) -> list[WatchedFile]:
         return [f for f in self._files.values() if f.seen.phase == COPY and f not in self._missing]
 
     def _promote_plain_copies(self) -> None:
@@ -278,17 +278,17 @@ class FolderWatcher(SplitWatcher):
                 by_head[min(file.seen.size, HEAD_BYTES), file.seen.head].append(file)
         lengths = sorted({length for length, _ in by_head})
 
-        def of_same_size(new: Sighting) -> list[_File]:
+        def of_same_size(new: Sighting) -> list[WatchedFile]:
             alike = by_head.get((min(new.size, HEAD_BYTES), new.head), ())
             return [file for file in alike if file.seen.size == new.size]
 
-        def with_same_start(new: Sighting) -> list[_File]:
+        def with_same_start(new: Sighting) -> list[WatchedFile]:
             heads = [first_bytes(new, each) for each in {None, new.compression}]
             return [
                 f for h in heads for key in _checksums(h, lengths) for f in by_head.get(key, ())
             ]
 
-        def succeeds(look: Look, find: Callable[[Sighting], list[_File]]) -> bool:
+        def succeeds(look: Look, find: Callable[[Sighting], list[WatchedFile]]) -> bool:
             """Also true if that cannot be told now, so that the file is left for later."""
             new = look.sighting
             with self._unless_changed(new.path):
@@ -306,15 +306,15 @@ class FolderWatcher(SplitWatcher):
                     self._drop(copy)
         return strangers
 
-    def _add(self, look: Look) -> _File:
+    def _add(self, look: Look) -> WatchedFile:
         self._splits_made += 1
-        file = _File(f"{self._prefix}{look.sighting.path}#{self._splits_made}", look.sighting)
+        file = WatchedFile(f"{self._prefix}{look.sighting.path}#{self._splits_made}", look.sighting)
         self._files[file.split] = file
         self._found(file, look)
         self._news[file.split] = Followed(tuple(file.seen))
         return file
 
-    def _sort_out_copies(self, added: list[_File]) -> None:
+    def _sort_out_copies(self, added: list[WatchedFile]) -> None:
         """Step 4: which of the new files wait, and which of those that waited are read now."""
         if not (candidates := [*self._copies(), *added]):
             return
@@ -335,7 +335,7 @@ class FolderWatcher(SplitWatcher):
             elif not original and seen.phase == COPY:
                 self._tell(file, seen._replace(phase=self._phase_of(file), original=None))
 
-    def _waits_for(self, copy: _File, original: _File) -> bool:
+    def _waits_for(self, copy: WatchedFile, original: WatchedFile) -> bool:
         new, old = copy.seen, original.seen
         if original in self._missing:  # the copy may have been listed before it was whole
             raise FileChangedError(old.path)
@@ -347,7 +347,7 @@ class FolderWatcher(SplitWatcher):
             return head.startswith(copied) or copied.startswith(head)
         return begins_with(old, new)
 
-    def _found(self, file: _File, look: Look) -> None:
+    def _found(self, file: WatchedFile, look: Look) -> None:
         old, new = file.seen, look.sighting
         self._missing.pop(file, None)
         file.missing_since, file.is_truncated = None, False
@@ -369,11 +369,11 @@ class FolderWatcher(SplitWatcher):
         """A change that was not there at the last listing is recent, whatever the clocks say."""
         return min(look.age_seconds, self._now - self._last_poll)
 
-    def _quiet_periods(self, file: _File) -> float:
+    def _quiet_periods(self, file: WatchedFile) -> float:
         assert file.changed_at is not None
         return (self._now - file.changed_at) / self._quiet_seconds
 
-    def _phase_of(self, file: _File) -> str:
+    def _phase_of(self, file: WatchedFile) -> str:
         seen = file.seen
         if not is_local(seen.path) and isinstance(storage_for(seen.path), ObjectStorage):
             return SETTLED  # an object appears whole
@@ -386,7 +386,7 @@ class FolderWatcher(SplitWatcher):
         pauses = (seen.has_grown or may_be_buffered) and not file.had_writer
         return QUIET if pauses and periods < _LONG_WAIT else SETTLED
 
-    def _is_unsure(self, file: _File) -> bool:
+    def _is_unsure(self, file: WatchedFile) -> bool:
         """Whether it may be one of the files that changed while they were looked at."""
         inodes = (self._listed[path][0].inode for path in self._unsure)
         return file.seen.path in self._unsure or (file.seen.inode or 0) in inodes
@@ -404,11 +404,11 @@ class FolderWatcher(SplitWatcher):
                     )
                 self._drop(file)
 
-    def _tell(self, file: _File, seen: Sighting) -> None:
+    def _tell(self, file: WatchedFile, seen: Sighting) -> None:
         file.seen = seen
         self._news[file.split] = Followed(tuple(seen))
 
-    def _drop(self, file: _File) -> None:
+    def _drop(self, file: WatchedFile) -> None:
         del self._files[file.split]
         self._news[file.split] = Followed(tuple(file.seen), is_last=True)
 
@@ -421,7 +421,7 @@ def _number_of(split: str) -> int:
     return int(found[1]) if (found := _NUMBER.search(split)) else 0
 
 
-def _may_succeed(file: _File, new: Sighting) -> bool:
+def _may_succeed(file: WatchedFile, new: Sighting) -> bool:
     """Whether the same bytes in another file are the same data, and not a new delivery of it."""
     old = file.seen
     if file.is_truncated or (new.compression and not old.compression):

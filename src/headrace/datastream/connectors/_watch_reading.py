@@ -18,6 +18,7 @@ from headrace._engine.core.log import log
 from headrace._engine.core.places import numbered, numbers_of
 from headrace._engine.core.sources import Reading
 from headrace.datastream.connectors._compression import unpacked
+from headrace.datastream.connectors._input_files import InputUnavailableError
 from headrace.datastream.connectors._watch_files import (
     CHANGING,
     COPY,
@@ -130,6 +131,19 @@ class WatchedFileReader:
         expects_more = not is_in_time_order if seen.has_grown else self._progress.held_in
         while seen.phase == CHANGING and expects_more:
             yield [], self._position
+
+    def read_to_end(self) -> Iterator[Reading]:
+        """For a run after which no news will come, so that nothing can be left for later."""
+        if self._followed.is_last:
+            self._report_loss()
+            return
+        self._seen = self._seen._replace(phase=SETTLED)
+        try:
+            yield from self._read_on() if self._has_more() else ()
+        except FileChangedError:
+            raise InputUnavailableError(
+                f"{self._seen.path} was moved or changed before it had been read to its end"
+            ) from None
 
     def _has_more(self) -> bool:
         seen, progress = self._seen, self._progress

@@ -53,6 +53,9 @@ class DataGeneratorSource(Source):
     def is_bounded(self) -> bool:
         return self._count is not None
 
+    def can_grow(self) -> bool:
+        return False
+
     def has_finite_splits(self) -> bool:
         return False  # they take turns, since each has its share of the rate
 

@@ -11,7 +11,7 @@ from headrace._engine.core.following import SplitWatcher
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.parsing import Packed, Parsers
 from headrace._engine.core.reruns import InputPart
-from headrace._engine.core.sources import Reading, Source, Stamped
+from headrace._engine.core.sources import Reading, Source, SourceReaderContext, Stamped
 from headrace._engine.core.typeinfo import TypeInformation
 
 __all__ = ["HybridSource", "HybridSourceBuilder"]
@@ -24,6 +24,14 @@ class _Phase(Source):
         self.source = source
         self.prefix = f"{number}/"
         self.splits_in_time_order = source.splits_in_time_order
+
+    @property
+    def reader_context(self) -> SourceReaderContext:
+        return self.source.reader_context
+
+    @reader_context.setter
+    def reader_context(self, context: SourceReaderContext) -> None:
+        self.source.reader_context = context
 
     def own(self, positions: Mapping[str, Any]) -> dict[str, Any]:
         """This phase's entries, by the names that its source gave them."""
@@ -40,6 +48,16 @@ class _Phase(Source):
         names = [*self.own(dict.fromkeys(splits))]
         positions = self.source.get_start_positions(names, is_first_listing)
         return {self.prefix + name: position for name, position in positions.items()}
+
+    def get_resume_positions(
+        self, positions: Mapping[str, Any], finished: frozenset[str], added: list[str]
+    ) -> dict[str, Any]:
+        ended, names = (self.own(dict.fromkeys(each)) for each in (finished, added))
+        given = self.source.get_resume_positions(self.own(positions), frozenset(ended), [*names])
+        return {self.prefix + name: position for name, position in given.items()}
+
+    def can_grow(self) -> bool:
+        return self.source.can_grow()
 
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
         self.source.check_resume(self.own(positions), frozenset(self.own(dict.fromkeys(finished))))
@@ -94,6 +112,15 @@ class HybridSource(Source):
     def get_location(self) -> str:
         return ", then ".join(each.get_location() or "a source" for each in self._sources)
 
+    def reads_split(self, split: str, position: Any) -> bool | None:
+        phase = next((each for each in self._phases if split.startswith(each.prefix)), None)
+        return (
+            phase.source.reads_split(split.removeprefix(phase.prefix), position) if phase else None
+        )
+
+    def get_start_settings(self) -> dict[str, str]:
+        return {k: v for each in self._sources for k, v in each.get_start_settings().items()}
+
     def get_input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
         """A later source is listed only when its turn comes, so here each lists itself."""
         found = [copy.copy(source).get_input_parts(None) for source in self._sources]
@@ -118,7 +145,8 @@ class HybridSource(Source):
         if phase not in self._opened:
             self._opened.append(phase)
             phase.source.reader_context = self.reader_context._replace(
-                wake=lambda name: self.wake(None if name is None else phase.prefix + name)
+                wake=lambda name: self.wake(None if name is None else phase.prefix + name),
+                is_catching_up=self.reader_context.is_catching_up and phase is self._phases[-1],
             )
             phase.source.open(self._runtime_context)
         phase.source.add_splits(phase.own(positions))

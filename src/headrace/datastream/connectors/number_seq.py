@@ -30,6 +30,9 @@ class NumberSequenceSource(Source):
     def get_produced_type(self) -> TypeInformation:
         return Types.LONG()
 
+    def can_grow(self) -> bool:
+        return False
+
     def get_location(self) -> str:
         return f"the numbers from {self._start} to {self._end}"
 

@@ -48,6 +48,9 @@ class StandardInputSource(Source):
     def ends_with_its_splits(self) -> bool:
         return True
 
+    def can_grow(self) -> bool:
+        return False
+
     def can_replay(self) -> bool:
         return not self._is_live
 

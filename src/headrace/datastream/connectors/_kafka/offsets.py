@@ -118,6 +118,15 @@ class KafkaOffsetsInitializer:
         }
         return KafkaOffsetsInitializer(offset_reset_strategy, given, _uses_group=True)
 
+    def __str__(self) -> str:
+        otherwise = self._otherwise.name
+        if self._timestamp is not None:
+            return f"timestamp({self._timestamp})"
+        if self._given:
+            given = ", ".join(f"{p.split}: {offset}" for p, offset in sorted(self._given.items()))
+            return f"offsets({given}, {otherwise})"
+        return f"committed_offsets({otherwise})" if self._uses_group else f"{otherwise.lower()}()"
+
     @property
     def _needs_group(self) -> bool:
         return self._uses_group and not self._given
@@ -153,8 +162,11 @@ class Offsets:
             known = {each.topic for each in chosen}
             chosen = {each: BEGINNING for each in beginnings if each.topic in known} | chosen
         # A start inside an open transaction would give only a part of it.
-        ends = self._list(admin_library().OffsetSpec.latest(), self._cluster.reads_committed)
-        return self._filled(chosen, initializer, beginnings, ends)
+        return self._filled(chosen, initializer, beginnings, self.readable_ends())
+
+    def readable_ends(self) -> dict[Partition, int]:
+        """How far each partition can be read now, without waiting for a transaction to end."""
+        return self._list(admin_library().OffsetSpec.latest(), self._cluster.reads_committed)
 
     def stops(self, initializer: KafkaOffsetsInitializer) -> dict[Partition, int]:
         """The end lies past open transactions, since committed messages may be behind them."""

@@ -3,6 +3,8 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from operator import methodcaller
 from typing import TYPE_CHECKING
 
 from headrace._engine.core.errors import InvalidJobError, RestoreError
@@ -13,11 +15,12 @@ from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.reruns import InputPart, InputRange
 from headrace._engine.core.sources import Reading, Source
 from headrace._engine.core.typeinfo import TypeInformation
-from headrace.datastream.connectors._kafka.cluster import Cluster, library
+from headrace.datastream.connectors._kafka.cluster import Cluster
 from headrace.datastream.connectors._kafka.decoding import Decoder, is_bundled
 from headrace.datastream.connectors._kafka.fetching import Feed, Fetcher
 from headrace.datastream.connectors._kafka.offsets import (
     BEGINNING,
+    KafkaOffsetResetStrategy,
     KafkaOffsetsInitializer,
     Offsets,
     Partition,
@@ -77,6 +80,9 @@ class KafkaSource(Source):
     def is_bounded(self) -> bool:
         return self._stop is not None
 
+    def ends_with_its_splits(self) -> bool:
+        return self._fixed_stop is not None
+
     def has_finite_splits(self) -> bool:
         """Even partitions that end take turns, since one consumer fetches them together."""
         return False
@@ -108,33 +114,79 @@ class KafkaSource(Source):
         self._listing = listing
         return listing
 
+    @property
+    def _fixed_stop(self) -> KafkaOffsetsInitializer | None:
+        """The stop that positions hold. A catch-up run finds its ends anew, and saves none."""
+        return None if self.reader_context.is_catching_up else self._stop
+
     def get_start_positions(self, splits: list[str], is_first_listing: bool) -> dict[str, Position]:
-        assert self._listing is not None
-        partitions = [Partition.of_split(split) for split in splits]
         # All that a later partition holds came after the job's start.
+        start = self._start if is_first_listing else None
+        return self._positions([*map(Partition.of_split, splits)], start, self._fixed_stop)
+
+    def _positions(
+        self,
+        partitions: list[Partition],
+        start: KafkaOffsetsInitializer | None,
+        stop: KafkaOffsetsInitializer | None,
+    ) -> dict[str, Position]:
+        assert self._listing is not None
         starts = dict.fromkeys(partitions, BEGINNING)
         stops: dict[Partition, int] = {}
-        if partitions and (is_first_listing or self._stop):
+        if partitions and (start or stop):
             offsets = Offsets(self._cluster, partitions)
-            starts = offsets.starts(self._start) if is_first_listing else starts
-            stops = offsets.stops(self._stop) if self._stop else stops
+            starts = offsets.starts(start) if start else starts
+            stops = offsets.stops(stop) if stop else stops
         return {p.split: (starts[p], stops.get(p), self._listing[p]) for p in partitions}
+
+    def reads_split(self, split: str, position: Position | None) -> bool:
+        is_partition = split.rpartition("-")[2].isdecimal()
+        return is_partition and self._subscription.has(Partition.of_split(split))
+
+    def get_start_settings(self) -> dict[str, str]:
+        settings = {"starting offsets": self._start, "stopping offsets": self._fixed_stop}
+        return {name: str(each) for name, each in settings.items() if each}
 
     def check_resume(self, positions: Mapping[str, Position], finished: frozenset[str]) -> None:
         listing = self._list()
-        for split, (_, stop, topic_id) in positions.items():
+        for split, (_, _, topic_id) in positions.items():
             partition = Partition.of_split(split)
             require_same_topic(partition.topic, topic_id, listing.get(partition, topic_id))
-            if (stop is None) != (self._stop is None):
-                raise RestoreError(
-                    f"the source of {self._subscription} was "
-                    f"{'unbounded' if stop is None else 'bounded'} when the checkpoint was taken. "
-                    "To change that, give it a new uid and pass --allow-non-restored-state"
-                )
+        if finished and not self._fixed_stop:
+            raise RestoreError(
+                f"the source of {self._subscription} was bounded when the checkpoint was taken, "
+                f"and has kept no offset for {Partition.of_split(min(finished))}, which it had "
+                "read to its end. Let that run finish with set_bounded() and without --catch-up, "
+                "or give the source a new uid and pass --allow-non-restored-state"
+            )
+
+    def get_resume_positions(
+        self, positions: Mapping[str, Position], finished: frozenset[str], added: list[str]
+    ) -> dict[str, Position]:
+        """A source that has become bounded gets its stops, and an added topic its starts."""
+        stop, listing = self._fixed_stop, self._listing or {}
+        changed = [s for s, at in positions.items() if (at[1] is None) != (stop is None)]
+        listed = [each for each in map(Partition.of_split, changed) if each in listing]
+        stops = {split: at[1] for split, at in self._positions(listed, None, stop).items()}
+        given = {
+            s: (positions[s][0], stops.get(s, 0) if stop else None, positions[s][2])
+            for s in changed
+        }
+        # A new partition of an old topic, or a new match of a pattern, may be younger than the job.
+        old = {Partition.of_split(split).topic for split in (*positions, *finished)}
+        start = self._start
+        new = [
+            each
+            for each in map(Partition.of_split, added)
+            if each in start._given or not (each.topic in old or self._subscription.pattern)
+        ]
+        if start._otherwise is KafkaOffsetResetStrategy.NONE:  # no group has read a new topic
+            start = replace(start, _otherwise=KafkaOffsetResetStrategy.EARLIEST)
+        return given | self._positions(new, start, stop)
 
     def get_input_parts(self, positions: Mapping[str, Position | None] | None) -> list[InputPart]:
         if positions is None:
-            positions = self.get_start_positions([*self.list_splits(1)], is_first_listing=True)
+            positions = self._positions([*self._list()], self._start, self._stop)
         known = {Partition.of_split(split): at for split, at in positions.items() if at}
         earliest = KafkaOffsetsInitializer.earliest()
         listed = [partition for partition in known if partition in (self._listing or ())]
@@ -152,6 +204,8 @@ class KafkaSource(Source):
     def open(self, runtime_context: RuntimeContext) -> None:
         self._subtask = runtime_context.get_index_of_this_subtask()
         self._feeds: dict[str, Feed] = {}
+        self._ends: dict[str, int] = {}
+        """In a catch-up run, the offset that each partition had reached at its start."""
         self._decoder = Decoder(self._schema)
         self._schema.open()
 
@@ -169,27 +223,35 @@ class KafkaSource(Source):
         return self._fetcher
 
     def add_splits(self, positions: Mapping[str, Position]) -> None:
+        if self.reader_context.is_catching_up:
+            offsets = Offsets(self._cluster, [*map(Partition.of_split, positions)])
+            ends = offsets.readable_ends()
+            stops = offsets.stops(self._stop) if self._stop else ends
+            self._ends |= {each.split: min(end, stops[each]) for each, end in ends.items()}
         for split, (offset, _, topic_id) in positions.items():
             self._feeds[split] = self._connect().add(Partition.of_split(split), offset, topic_id)
 
     def has_backlog(self, split: str) -> bool:
-        return split in self._feeds and self._connect().has_backlog(self._feeds[split])
+        if split not in self._feeds:
+            return False
+        return split in self._ends or self._connect().has_backlog(self._feeds[split])
 
     def read(self, split: str, position: Position) -> Iterator[Reading]:
         fetcher, feed = self._connect(), self._feeds[split]
         offset, stop, topic_id = position
-        end = math.inf if stop is None else stop
-        offset_of = library().Message.offset
+        last = self._ends.get(split, stop)
+        end = math.inf if last is None else last
+        offset_of = methodcaller("offset")
         while offset < end:
             messages = fetcher.take(feed)
             after = messages[-1].offset() + 1 if feed.runs else feed.fetched
             if after > end:
                 del messages[bisect_left(messages, end, key=offset_of) :]
-            offset = after if stop is None else min(after, stop)
+            offset = after if last is None else min(after, last)
             if messages:
                 records, bad_records = self._decoder.decode(messages, self._parsers)
                 yield records, (offset, stop, topic_id), bad_records
-            elif stop is not None and fetcher.topic_watch.is_deleted(feed.partition.topic):
+            elif last is not None and fetcher.topic_watch.is_deleted(feed.partition.topic):
                 raise RestoreError(
                     f"the topic {feed.partition.topic!r} was deleted before the source had read "
                     f"it to its stopping offsets. {START_ANEW}"
@@ -197,6 +259,8 @@ class KafkaSource(Source):
             else:
                 yield [], (offset, stop, topic_id)
         fetcher.remove(self._feeds.pop(split))
+        while split in self._ends:  # it has caught up, but not ended
+            yield [], (offset, stop, topic_id)
 
     def describe_origin(self, split: str, number: int | None) -> str:
         partition = Partition.of_split(split)

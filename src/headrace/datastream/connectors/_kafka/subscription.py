@@ -24,6 +24,11 @@ class Subscription:
         names = self.topics or [each.split for each in self.partitions]
         return f"the Kafka {'topics' if self.topics else 'partitions'} {', '.join(sorted(names))}"
 
+    def has(self, partition: Partition) -> bool:
+        if self.pattern:
+            return bool(self.pattern.fullmatch(partition.topic))
+        return partition.topic in self.topics or partition in self.partitions
+
     def list(self, cluster: Cluster, seconds: float) -> dict[Partition, str]:
         """Each partition, with the id of its topic."""
         admin = cluster.admin()
