@@ -1,6 +1,6 @@
 """What a time to live costs a compiled job, for each kind of state.
 
-Each job reads a CSV file of keys and amounts, and keeps a little state for each of its keys. It runs
+Each job reads lines of keys and amounts, and keeps a little state for each of its keys. It runs
 with no time to live, with one that writes renew, and with one that reads renew too. A time is the
 least processor time of several runs, in which the three take turns. The time to live is longer than
 the pause between two records of a key, so all three keep the same state and give the same results,

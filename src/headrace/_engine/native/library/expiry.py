@@ -46,7 +46,8 @@ def read_list(
     for n in range(count):
         item = start + n * size
         if load(item, words) > cutoff or shows:
-            copy(out, item, size - 8)
+            for word in range(words):  # which is quicker than a call of `copy` for so few
+                store(out, word, load(item, word))
             out += size - 8
         if load(item, words) > cutoff:
             unexpired += 1

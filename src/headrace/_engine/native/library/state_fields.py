@@ -5,14 +5,30 @@ no room. The field then holds what it did before. So does the source, since it i
 `scratch` whose pointers are moved into the arena.
 """
 
-from headrace._engine.native.backend.primitives import copy, fill, inline, load, store
+from headrace._engine.native.backend.primitives import copy, fill, inline, load, prefetch, store
 from headrace._engine.native.library.maps import enter, find, moved, room_for
 from headrace._engine.native.library.objects import BYTES, allocate, keep_all
-from headrace._engine.native.library.tables import ARENA, SEALED
+from headrace._engine.native.library.tables import ARENA, SEALED, entry_at, first_slot, number_in
 from headrace._engine.native.library.timelines import make_gap
 
 START, COUNT, ROOM, LIVE = range(4)
 """The words of a list, and the further one of a map."""
+
+
+@inline
+def prefetch_items(table: int, hashed: int, word: int, size: int, is_map: int) -> None:
+    """For a kernel: both ends of a list or a map, in the entry that most likely has this hash.
+
+    That is all of a short one. The entry may be another key's, or dead, which only wastes the hint.
+    """
+    field = entry_at(table, max(number_in(table, first_slot(table, hashed)), 1)) + 8 * word
+    start = load(field, START)
+    end = start + load(field, COUNT) * size
+    prefetch(start)
+    prefetch((start + end) >> 1)
+    prefetch(end)
+    if is_map:
+        prefetch(start + load(field, ROOM) * size + 16)  # its index
 
 
 @inline

@@ -13,12 +13,13 @@ from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.effects.analysis import analyse, entry_points_in
 from headrace._engine.native import types
-from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
+from headrace._engine.native.backend.ir import WORD, Block, Word
 from headrace._engine.native.backend.machine import Program
 from headrace._engine.native.compiler.flow import FUEL
 from headrace._engine.native.compiler.paths import Env
 from headrace._engine.native.compiler.values import Known, NotCompilable, Value
 from headrace._engine.native.descriptors import descriptor
+from headrace._engine.native.library import state_fields
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.kernel import (
@@ -148,7 +149,7 @@ class KeyedStage(Stage):
 
             start:      if no row is left, the kernel is done
             look:       for up to _ROWS_AHEAD rows: note the key and its hash, prefetch its slot
-            looked:     for each of these keys: prefetch its entry
+            looked:     for each of these keys: prefetch its entry, and then its lists and maps
             next_call:  for each of these rows: make its call; then go to start
         """
         b, c, type_ = k.b, k.c, self.type_named(fields.KEY)
@@ -185,10 +186,7 @@ class KeyedStage(Stage):
 
         b.block = looked
         if table:
-            c.repeat(
-                b.get(count),
-                lambda n: self._prefetch(b, table, b.add(keys, b.mul(n, width * WORD)), width),
-            )
+            self._prefetch(k, table, b.get(count), lambda n: b.add(keys, b.mul(n, width * WORD)))
         b.set(index, 0)
         b.jump(next_call)
         b.block = next_call
@@ -221,8 +219,28 @@ class KeyedStage(Stage):
         words.append(time_of(record) if time_of else 0)
         return words, table.write_hash(k.b, words[: table.key.width]) if table else 0
 
-    def _prefetch(self, b: Builder, table: TypedTable, place: Word, width: int) -> None:
-        b.call(routines.prefetch_entry, table.address, b.load(place, width - 1))
+    def _prefetch(
+        self, k: Kernel, table: TypedTable, count: Word, noted: Callable[[Word], Word]
+    ) -> None:
+        """The entries of the keys that have been noted, and then their lists and maps."""
+        assert self.store
+        b, layout = k.b, self.store.layouts[table]
+        collections = [
+            (first, fields.item_type(field, type_).width * WORD, int(field.form == "map"))
+            for field, (first, type_) in zip(
+                layout.fields, fields.placed_fields(table), strict=True
+            )
+            if field.form in ("list", "map")
+        ]
+
+        def prefetch(routine: Callable[..., None], given: list[Any], index: Word) -> None:
+            hashed = b.load(noted(index), table.record_key.width + 1)
+            for each in given:
+                b.call(routine, table.address, hashed, *each)
+
+        k.c.repeat(count, partial(prefetch, routines.prefetch_entry, [()]))
+        if collections:
+            k.c.repeat(count, partial(prefetch, state_fields.prefetch_items, collections))
 
     def _looking_ahead(
         self, k: Kernel, find_key: Callable[[], None], count: str, looked: Block

@@ -40,7 +40,8 @@ def appended(
     def grown() -> Value:
         # A long list that doubled would fill a rebuilt arena at once, and have it rebuilt again.
         extra = b.select(b.test("slt", count, _LONG_LIST), count, b.op("lshr", count, 1))
-        more = b.add(b.add(count, extra), 1)
+        # Many lists never get a second item. One that does mostly gets a few more.
+        more = b.select(b.test("eq", count, 1), 4, b.add(b.add(count, extra), 1))
         address = b.call(objects.allocate, table.arena.address, b.mul(more, size))
         b.unless(b.test("ne", address, 0), k.stop(table.status))
         b.call_c("i64", "memmove", ("i64", address), ("i64", start), ("i64", b.mul(count, size)))
