@@ -90,7 +90,8 @@ class AlignedWindowOperator(Operator):
         with loop.block(f"if {pane} is None"):
             self.write_call(loop, record, self._add, emit)
         with loop.block("else"):
-            loop.line(f"if {pane}.watchers:", f"    {pane}.protect({key})")
+            protect = "protect_item" if self.contents.kind == "list" else "protect"
+            loop.line(f"if {pane}.watchers:", f"    {pane}.{protect}({key})")
             self.write_cursor(loop, record)
             stored = loop.assign(f"{pane}.entries.get({key}, MISSING)", "stored")
             self.contents.write_add(loop, stored, record)
@@ -111,7 +112,8 @@ class AlignedWindowOperator(Operator):
                 pane = self.tables.table(CONTENTS_STATE, window)
                 if window.end - 1 <= self.watermark:
                     refiring.append((window, pane))
-            pane.entries[key] = add(pane.get(key), isolate(value) if is_mutable else value)
+            stored = pane.get_for_item(key) if self.contents.kind == "list" else pane.get(key)
+            pane.entries[key] = add(stored, isolate(value) if is_mutable else value)
             accepted = True
         if refiring:
             return (each for window, pane in refiring for each in self._fire(key, window, pane))

@@ -87,7 +87,7 @@ class IntervalJoinOperator(TimedOperator):
             self.counters[LATE_RECORDS] += 1
             return None
         key, table = self.cursor.key, self._sides[side]
-        if (ours := table.get(key)) is MISSING:
+        if (ours := table.get_for_item(key)) is MISSING:
             table.entries[key] = [(timestamp, value)]
         elif type(ours) is list:
             insort(ours, (timestamp, value), key=_TIME)
@@ -118,7 +118,7 @@ class IntervalJoinOperator(TimedOperator):
 
     def on_timer(self, timestamp: int, window: Any, domain: TimeDomain) -> Iterable[Output]:
         key, table = self.cursor.key, self._sides[window]
-        if (records := table.get(key)) is not MISSING:
+        if (records := table.get_for_item(key)) is not MISSING:
             last = timestamp - self.lifetime(window)
             if type(records) is list:
                 del records[: bisect_right(records, last, key=_TIME)]

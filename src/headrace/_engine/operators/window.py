@@ -124,7 +124,8 @@ class WindowOperator(TimedOperator):
         kind = "timestamped list" if self.evictor else self._kept.kind
         self.tables.declare(CONTENTS_STATE, Declaration(kind, scoped=True))
         self.tables.declare(OPEN_WINDOWS_STATE, Declaration("list"))
-        self._table = self.tables.table(CONTENTS_STATE)
+        self._table = table = self.tables.table(CONTENTS_STATE)
+        self._stored_for_adding = table.get_for_item if kind == "list" else table.get
         self._open_windows = self.tables.table(OPEN_WINDOWS_STATE)
         merges = isinstance(self.assigner, MergingWindowAssigner)
         self.caller = WindowCaller(self, self.function, merges)
@@ -157,7 +158,7 @@ class WindowOperator(TimedOperator):
             item = isolate(value) if len(windows) > 1 else value
             if self.evictor:
                 item = TimestampedValue(item, timestamp)
-            self._table.entries[entry] = self._kept.add(self._table.get(entry), item)
+            self._table.entries[entry] = self._kept.add(self._stored_for_adding(entry), item)
             result = self.trigger.on_element(value, timestamp, window, context)
             if (cleanup_time := self._cleanup_time(window)) < MAX_TIMESTAMP:
                 self._cleanup_timers.register(key, cleanup_time, window)

@@ -185,7 +185,7 @@ class ExpiringListState(Expiring, HeapListState):
 
 class ExpiringMapState(Expiring, HeapMapState):
     def _read(self, key: Any) -> Any:
-        entries = self._map()
+        entries = self._map_for(key)
         if key not in entries:
             return MISSING
         seen, kept = self.expiry.read(entries[key])

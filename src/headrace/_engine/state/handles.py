@@ -17,6 +17,7 @@ from headrace._engine.core.state import (
     ValueState,
 )
 from headrace._engine.state.lazy import LazyItems
+from headrace._engine.state.long_values import NO_ITEM
 from headrace._engine.state.tables import MISSING, StateTable
 
 
@@ -131,7 +132,7 @@ class HeapListState(Handle, ListState[Any]):
         return [] if items is MISSING else items.copy()  # so adding while looping is safe
 
     def add(self, value: Any) -> None:
-        items = self._load()
+        items = self._table.get_for_item(self._cursor.key)
         if items is MISSING:
             self._store([value])
         else:
@@ -171,17 +172,22 @@ class HeapMapState(Handle, MapState[Any, Any]):
         entries: dict[Any, Any] = self._load()
         return {} if entries is MISSING else entries
 
+    def _map_for(self, key: Any) -> dict[Any, Any]:
+        """The map, of which only this entry may be used."""
+        entries: dict[Any, Any] = self._table.get_for_item(self._cursor.key, key)
+        return {} if entries is MISSING else entries
+
     def get(self, key: Any) -> Any:
-        return self._map().get(key)
+        return self._map_for(key).get(key)
 
     def contains(self, key: Any) -> bool:
-        return key in self._map()
+        return key in self._map_for(key)
 
     def is_empty(self) -> bool:
-        return not self._map()
+        return not self._map_for(NO_ITEM)
 
     def put(self, key: Any, value: Any) -> None:
-        entries = self._map()
+        entries = self._map_for(key)
         entries[key] = value
         self._store(entries)
 
@@ -190,7 +196,7 @@ class HeapMapState(Handle, MapState[Any, Any]):
             self.put(key, value)
 
     def remove(self, key: Any) -> None:
-        entries = self._map()
+        entries = self._map_for(key)
         entries.pop(key, None)
         if not entries:
             self.clear()

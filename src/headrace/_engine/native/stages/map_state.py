@@ -1,7 +1,7 @@
 """Map state, as a compiled call sees it. `library.maps` has its layout.
 
 Its cell is the words of a list, and the number of items that are not removed. Items change in
-place, so the kernel's journal notes what was there, and a map that a snapshot may read moves first.
+place, so the kernel's journal notes what was there, and a short map that a snapshot may read moves.
 With a time to live, each item ends with its stamp.
 """
 
@@ -60,7 +60,7 @@ class MapCell:
         b, (start, count, room, live) = k.b, words
         must_move = b.either(
             b.test("eq", room, 0),
-            b.test("slt", start, table.write_sealed(b)),
+            b.test("slt", start, table.write_sealed(b, count)),
             b.test("slt", b.add(b.mul(live, 4), 8), count),
         )
         k.c.choose(b.both(b.test("ne", count, 0), must_move), self._move, lambda: None)
