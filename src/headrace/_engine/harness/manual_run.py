@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from headrace._engine.checkpoint.metadata import Metadata, OperatorState
 from headrace._engine.checkpoint.reading import Checkpoint
-from headrace._engine.checkpoint.restoring import Restore
 from headrace._engine.core.clock import MAX_TIMESTAMP, Clock
 from headrace._engine.core.elements import Barrier, Batch, EndOfData, Event, Idleness, Watermark
 from headrace._engine.core.process_functions import OutputTag, TimeDomain
 from headrace._engine.inspection.entries import Entry, keyed_entries
 from headrace._engine.inspection.rewriting import write_part
+from headrace._engine.matching.edits import watch_and_restore
+from headrace._engine.matching.match import match_job
 from headrace._engine.operators.base import Output
 from headrace._engine.operators.chain import Chain, Link, Route
 from headrace._engine.operators.context import Attempt, JobContext, OperatorContext
@@ -24,7 +24,6 @@ from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.state.copying import isolate
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.state.tables import pieces_of
-from headrace._engine.supervisor.matching import match_operators
 from headrace._engine.time.merger import WatermarkMerger
 
 
@@ -120,24 +119,26 @@ class ManualRun:
         self._attach(operator_id, tag, outlet)
 
     def open(self, checkpoint: Checkpoint | None) -> None:
-        restored = match_operators(self._plan, checkpoint) if checkpoint else frozenset()
+        if checkpoint:
+            checkpoint = match_job(self._plan, self._job.serializer, checkpoint).checkpoint
+        saved = checkpoint.metadata.operators if checkpoint else {}
         self._checkpoint_id = checkpoint.metadata.checkpoint_id if checkpoint else 0
         for operator_id, step in reversed(self._steps.items()):
             plan, operator = self._plan.operators[operator_id], step.operator
             names = operator_id, plan.name, plan.name
             operator.setup(
-                OperatorContext(self._job, *names, 0, 1, plan.key_groups, plan.keyed, True)
+                OperatorContext(
+                    self._job, *names, 0, 1, plan.key_groups, plan.keyed, True, plan.first_id
+                )
             )
             self._cleanup.callback(operator.tables.close)
             self._cleanup.callback(operator.dispose)
-            if checkpoint and operator_id in restored:
-                state = checkpoint.metadata.operators[operator_id]
-                is_rescaled = len(state.subtasks) > 1
-                operator.restore(
-                    Restore(checkpoint, state, 0, 1, is_rescaled, self._job.serializer)
-                )
+            state = saved.get(operator_id)
+            is_rescaled = bool(state and len(state.subtasks) > 1)
+            watch_and_restore(step.link, plan, checkpoint if state else None, is_rescaled)
             operator.initialize_state()
             operator.open()
+            step.link.watch.confirm_states(operator)
             for selector in step.link.key_selectors.values():
                 operator.open_function(selector)
         for step in self._steps.values():
@@ -208,16 +209,13 @@ class ManualRun:
         now = self._clock.now_ms()
         barrier = Barrier(self._checkpoint_id, timestamp=now, is_portable=True)
         snapshots = [step.operator.snapshot(barrier) for step in self._steps.values()]
+        for step, snapshot in zip(self._steps.values(), snapshots, strict=True):
+            step.link.watch.describe(step.operator, snapshot.state)
         part = write_part(snapshots, 0, None, "task-0-0")
-        operators = {
-            key: OperatorState(plan.name, plan.kind, plan.key_groups, plan.location, [state])
-            for key, state in part.states.items()
-            for plan in [self._plan.operators[key]]
-        }
         for step in self._steps.values():
             step.operator.commit(self._checkpoint_id, is_last=False)
             step.operator.notify_complete(self._checkpoint_id)
-        metadata = Metadata(self._checkpoint_id, self._plan.name, now, False, part.files, operators)
+        metadata = self._plan.metadata(self._checkpoint_id, now, False, [part])
         return Checkpoint(metadata, None, part.held)
 
     def close(self) -> None:

@@ -162,14 +162,15 @@ def read_entries(
         entry
         for operator_id in ids
         for index, reader in enumerate(readers_of(checkpoint, operator_id, serializer))
-        for entry in _subtask_entries(operator_id, index, reader, state)
+        for entry in subtask_entries(operator_id, index, reader, state)
     )
 
 
-def _subtask_entries(
+def subtask_entries(
     operator: str, subtask: int, reader: SubtaskReader, state: str | None
 ) -> Iterator[Entry]:
-    for name, (kind, held) in reader.operator_state().items():
+    is_keyed = state in reader.subtask.keyed_states and state not in reader.subtask.operator_states
+    for name, (kind, held) in () if is_keyed else reader.operator_state().items():
         if state in (None, name):
             for key, value in held.items() if kind == BROADCAST else ((None, v) for v in held):
                 yield Entry(
@@ -182,7 +183,7 @@ def _subtask_entries(
 def keyed_entries(
     operator: str, subtask: int, declarations: Mapping[str, Declaration], pieces: Iterable[Piece]
 ) -> Iterator[Entry]:
-    for piece in _joined(pieces):
+    for piece in whole_pieces(pieces):
         declaration = declarations[piece.name]
         kind = declaration.kind
         for key, value in zip(piece.keys, piece.values, strict=True):
@@ -205,7 +206,7 @@ def keyed_entries(
             )
 
 
-def _joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
+def whole_pieces(pieces: Iterable[Piece]) -> Iterator[Piece]:
     """A list or map that is continued has its pieces to itself."""
     last = None
     for piece in filter(lambda piece: piece.keys, pieces):

@@ -23,6 +23,7 @@ from headrace._engine.operators.base import EVENT, Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Run, Sharing
 from headrace._engine.operators.probes import Probe
 from headrace._engine.operators.source import SourceOperator
+from headrace._engine.operators.state_watch import StateWatch
 
 
 class Outlet(Protocol):
@@ -42,6 +43,7 @@ class Link:
     key_selectors: dict[int, KeySelector]
     routes: list["Route"] = field(default_factory=list)
     probe: Probe = field(default_factory=Probe)
+    watch: StateWatch = field(default_factory=StateWatch)
 
     def streams(self) -> dict[OutputTag | None, list["Link | Outlet"]]:
         """The targets of the main output, and of each side output that has any."""
@@ -170,9 +172,19 @@ class Chain:
                 if not link.operator.checks_keys:
                     loop.check_key(record.key)
         with loop.site(link.operator, record.value, record.key):
+            if record.key and link.watch.first is None:
+                with loop.block(f"if {loop.bind(link.watch, 'watch')}.first is None"):
+                    see = loop.bind(partial(self._see_first, link), "see")
+                    loop.line(f"{see}({record.key}, {record.value})")
             if record.key and link.probe.sampler.is_on:
                 loop.line(f"{loop.bind(link.probe.note_key, 'note')}({record.key})")
             self._write_operator(loop, link, record, input_index)
+
+    def _see_first(self, link: Link, key: Any, record: Any) -> None:
+        """The loops are written again without the test for the first record."""
+        link.watch.see(key, record)
+        self._entries.clear()
+        self._exits.clear()
 
     def _write_switch(self, loop: Loop, link: Link | None) -> None:
         """In a loop that samples, the time from here on is this operator's."""

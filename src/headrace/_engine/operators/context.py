@@ -67,6 +67,8 @@ class OperatorContext:
     key_groups: int
     keyed: bool
     aligned: bool
+    first_id: str = ""
+    """The id that the operator had before any change to the job."""
 
     def disk_tables(self) -> "DiskTables":
         from headrace._engine.state.disk.tables import DiskTables

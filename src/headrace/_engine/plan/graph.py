@@ -1,8 +1,13 @@
 """The graph that a script builds, call by call."""
 
 import itertools
+import os
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from types import FrameType
+from typing import Any
 
 from headrace._engine.core.functions import KeySelector, Partitioner
 from headrace._engine.core.process_functions import OutputTag
@@ -33,6 +38,28 @@ class Origin:
     partitioning: Partitioning | None = None
     key_selector: KeySelector | None = None
     partitioner: Partitioner | None = None
+    key_type: TypeInformation | None = None
+
+
+@dataclass(frozen=True)
+class StateMigration:
+    """What becomes of one saved state of an operator."""
+
+    name: str
+    new_name: str
+    convert: Callable[[Any], Any] | None
+    version: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} to {self.new_name}, version {self.version}"
+
+
+def _place_in_script() -> str:
+    frame: FrameType | None = sys._getframe(2)
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] == "headrace":
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}" if frame else ""
 
 
 @dataclass(eq=False)
@@ -56,6 +83,13 @@ class Node:
     starts_chain: bool = False
     ends_chain: bool = False
     exactly_once: bool | None = None
+    is_named: bool = False
+    """Whether the script gave it its name."""
+    value_type: TypeInformation | None = None
+    """What the job declares for its accumulators or its running results."""
+    formerly: str | None = None
+    migrations: list[StateMigration] = field(default_factory=list)
+    place: str = field(default_factory=_place_in_script)
     number: int = field(default_factory=_NUMBERS.__next__)
 
     @property

@@ -1,12 +1,13 @@
-"""The ids by which a checkpoint's state finds its operators. They are part of the format.
+"""The ids of a job's operators. They are part of the format.
 
 Without a `uid`, an id follows from the operator's kind and the stateful operators nearest upstream.
-So chaining, parallelism, names and stateless steps can all change between runs.
+Operators that are alike in both are numbered in order, so such an id is only a name within one
+version of the job. `matching.pairing` decides which saved operator each one is.
 """
 
 from collections import Counter
-from zlib import crc32
 
+from headrace._engine.checkpoint.operator_ids import UID_PREFIX, stem_of
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.plan.graph import Node
@@ -16,9 +17,18 @@ def is_stateful(node: Node) -> bool:
     return node.keyed or node.operator.has_operator_state()
 
 
-def _stem(kind: str, has_state: bool, upstream: list[list[str]]) -> str:
-    place = " ".join([str(has_state), *map(",".join, upstream)])
-    return f"{kind}:{crc32(place.encode()):08x}"
+def _upstream(node: Node, lineages: dict[Node, list[str]]) -> list[list[str]]:
+    return [sorted({i for origin in each for i in lineages[origin.node]}) for each in node.inputs]
+
+
+def nearest_stateful(nodes: list[Node], ids: dict[Node, str]) -> dict[Node, list[list[str]]]:
+    """For each input of each node, the ids of the stateful operators nearest upstream."""
+    inputs: dict[Node, list[list[str]]] = {}
+    lineages: dict[Node, list[str]] = {}
+    for node in nodes:
+        upstream = inputs[node] = _upstream(node, lineages)
+        lineages[node] = [ids[node]] if is_stateful(node) else [i for e in upstream for i in e]
+    return inputs
 
 
 def operator_ids(nodes: list[Node]) -> dict[Node, str]:
@@ -27,16 +37,16 @@ def operator_ids(nodes: list[Node]) -> dict[Node, str]:
     lineages: dict[Node, list[str]] = {}
     alike: Counter[str] = Counter()
     for node in nodes:
-        upstream = [sorted({i for o in each for i in lineages[o.node]}) for each in node.inputs]
+        upstream = _upstream(node, lineages)
         if node.uid is None:
-            stem = _stem(node.operator.kind, is_stateful(node), upstream)
+            stem = stem_of(node.operator.kind, is_stateful(node), upstream)
             if isinstance(node.operator, SinkOperator) and (
                 family := node.operator.sink._id_family
             ):
                 # Older checkpoints count this sink among the stateless ones. If it moved to the
                 # stateful ones, a sink beside it would get another number and lose its state.
-                alike[_stem(node.operator.kind, False, upstream)] += 1
-                stem = _stem(family, True, upstream)
+                alike[stem_of(node.operator.kind, False, upstream)] += 1
+                stem = stem_of(family, True, upstream)
             alike[stem] += 1
             ids[node] = f"{stem}:{alike[stem]}"
         elif (first := named.setdefault(node.uid, node)) is not node:
@@ -45,6 +55,6 @@ def operator_ids(nodes: list[Node]) -> dict[Node, str]:
                 "each needs its own"
             )
         else:
-            ids[node] = f"uid:{node.uid}"
+            ids[node] = UID_PREFIX + node.uid
         lineages[node] = [ids[node]] if is_stateful(node) else [i for e in upstream for i in e]
     return ids

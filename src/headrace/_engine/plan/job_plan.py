@@ -1,7 +1,10 @@
 """A job as workers run it: operators, the edges between them, and chains. Plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from headrace._engine.checkpoint.metadata import Metadata, OperatorState, Profile, SubtaskState
+from headrace._engine.checkpoint.writing import TaskPart
 from headrace._engine.core import options
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.settings import Settings
@@ -10,6 +13,7 @@ from headrace._engine.core.sources import Source
 from headrace._engine.operators.client_sinks import CollectSink, PrintSink
 from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.sink_function import SinkFunctionOperator
+from headrace._engine.operators.state_watch import Meaning
 from headrace._engine.plan.graph import Partitioning
 from headrace._engine.process.scripts import ScriptIdentity
 
@@ -45,6 +49,21 @@ class OperatorPlan:
     pickled: bytes
     joins_a_union: bool = False
     """Whether it is a window join, which has both its sides on one input."""
+    profile: Profile = field(default_factory=Profile)
+    meaning: Meaning = field(default_factory=Meaning)
+    formerly: str | None = None
+    """The saved operator whose state it takes, if the script names one."""
+    migrations: bytes = b""
+    """A pickled list of the migrations of its states, if it has any."""
+    first_id: str = ""
+    """The id that it had before any change to the job. A sink names its output by it."""
+
+    def saved_as(self, subtasks: list[SubtaskState]) -> OperatorState:
+        """The operator in a checkpoint. One record in any subtask confirms what was expected."""
+        expected = subtasks[0].expected if all(each.expected for each in subtasks) else None
+        first_id = None if self.first_id == self.operator_id else self.first_id
+        described = self.name, self.kind, self.key_groups, self.location
+        return OperatorState(*described, subtasks, {}, self.profile, first_id, expected)
 
 
 @dataclass
@@ -103,6 +122,24 @@ class JobPlan:
     """Whether each operator's records are counted, for somebody who watches."""
     script: ScriptIdentity | None = None
     """Set if the job has no name but its script's."""
+    script_digest: str = ""
+
+    def metadata(
+        self,
+        checkpoint_id: int,
+        timestamp: int,
+        is_drained: bool,
+        parts: Sequence[TaskPart],
+    ) -> Metadata:
+        """That of a checkpoint with these parts, which are in the order of their subtasks."""
+        operators = {
+            key: operator.saved_as(subtasks)
+            for key, operator in self.operators.items()
+            if (subtasks := [part.states[key] for part in parts if key in part.states])
+        }
+        files = {name: summary for part in parts for name, summary in part.files.items()}
+        known = self.script_digest, list(self.settings[options.DROP_STATE])
+        return Metadata(checkpoint_id, self.name, timestamp, is_drained, files, operators, *known)
 
     @property
     def workers(self) -> int:

@@ -13,6 +13,7 @@ from headrace._engine.operators.broadcast import BroadcastOperator
 from headrace._engine.operators.inlining import as_expression
 from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
+from headrace._engine.operators.state_watch import Meaning
 from headrace._engine.operators.window_join import SideKey
 from headrace._engine.plan.graph import (
     Node,
@@ -29,8 +30,13 @@ from headrace._engine.plan.job_plan import (
     OperatorPlan,
     OperatorSettings,
 )
+from headrace._engine.plan.meaning import engine_states, shared_settings
+from headrace._engine.plan.profiles import profiles_of
+from headrace._engine.process.scripts import ScriptIdentity
 from headrace._engine.state.backends import check_backend
+from headrace._engine.state.declarations import declared
 from headrace._engine.state.key_groups import DEFAULT_KEY_GROUPS
+from headrace._engine.state.outlines import common_outline, declared_outline
 from headrace._engine.state.serializer import Serializer, find_unpicklable
 
 # Each operator may nest the fused loop one block deeper, and Python allows twenty.
@@ -83,12 +89,21 @@ def _serializer_with_migrations(settings: Settings) -> Serializer:
     return serializer
 
 
+def _meaning_of(node: Node) -> Meaning:
+    if not node.keyed:
+        return Meaning()
+    key_type = declared(common_outline([declared_outline(o.key_type) for o in node.origins]))
+    states = engine_states(node.operator, node.value_type)
+    return Meaning(key_type, states, shared_settings(node.operator))
+
+
 class Planner:
     def __init__(self, nodes: list[Node], settings: Settings, serializer: Serializer) -> None:
         self._serializer = serializer
         self._nodes = nodes
         self._settings = settings
         self._ids = operator_ids(nodes)
+        self._profiles = profiles_of(nodes, self._ids)
         self._sources = {
             n: n.operator.source for n in nodes if isinstance(n.operator, SourceOperator)
         }
@@ -117,6 +132,7 @@ class Planner:
             self._serializer.table(),
             {self._ids[node]: source for node, source in self._sources.items()},
             {self._ids[node]: sink for node, sink in self._sinks.items()},
+            script_digest=script.digest if (script := ScriptIdentity.of_this_script()) else "",
         )
 
     def _describe_job_to_sinks(self) -> None:
@@ -149,6 +165,11 @@ class Planner:
     def _plan_operator(self, node: Node) -> OperatorPlan:
         if is_stateful(node) and node.uid is None and not self._settings[options.AUTO_UIDS]:
             raise InvalidJobError(f"automatic uids are off, but {node.name!r} has no uid()")
+        if node.formerly and node.uid is None:
+            raise InvalidJobError(
+                f"{node.name!r} has formerly({node.formerly!r}), so it also needs a uid(), by "
+                "which later checkpoints know it"
+            )
         parallelism = self._parallelism(node)
         chosen = node.max_parallelism or max(self._settings[options.MAX_PARALLELISM], 0)
         key_groups = chosen or max(DEFAULT_KEY_GROUPS, parallelism)
@@ -181,6 +202,11 @@ class Planner:
             self._operator_settings(node),
             self._pickle(node, (node.operator, node.converts_to, selectors)),
             any(isinstance(origin.key_selector, SideKey) for origin in node.origins),
+            self._profiles[node],
+            _meaning_of(node),
+            node.formerly,
+            self._pickle(node, node.migrations) if node.migrations else b"",
+            self._ids[node],
         )
 
     def _operator_settings(self, node: Node) -> OperatorSettings:

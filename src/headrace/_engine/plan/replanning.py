@@ -19,14 +19,19 @@ def replanned(plan: JobPlan, serializer: Serializer, parallelism: int) -> JobPla
     settings[options.PARALLELISM] = parallelism
     new = Planner(_graph_of(plan, serializer), settings, serializer).plan(plan.name)
     for key, operator in new.operators.items():
+        old = plan.operators[key]
+        operator.profile, operator.meaning = old.profile, old.meaning
+        operator.first_id = old.first_id
         if operator.keyed:
-            operator.key_groups = plan.operators[key].key_groups
+            operator.key_groups = old.key_groups
         if operator.parallelism > operator.key_groups:
             raise InvalidJobError(
                 f"{operator.name!r} cannot have parallelism {operator.parallelism}, above its "
                 f"maximum of {operator.key_groups}"
             )
-    return replace(new, classes=plan.classes, is_counted=plan.is_counted)
+    return replace(
+        new, classes=plan.classes, is_counted=plan.is_counted, script_digest=plan.script_digest
+    )
 
 
 def with_connectors(plan: JobPlan, serializer: Serializer) -> JobPlan:

@@ -5,6 +5,7 @@ others say what the entries mean. They are filled in for each checkpoint, so tha
 compare them with a changed job.
 """
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -54,3 +55,14 @@ def namespace_of(name: str, declaration: Declaration) -> str | None:
     if declaration.kind == "timers":
         return "time"
     return "window" if declaration.scoped or name == WINDOW_CONTENTS else None
+
+
+def flag_for(action: str, handle: str) -> str:
+    """The flag that drops or keeps the saved state which the command line calls `handle`."""
+    return f"--{action}-state {shlex.quote(handle)}"
+
+
+def ways_on(handle: str, may_keep: bool = True) -> str:
+    """The sentences that end a refusal of saved state."""
+    keep = f" To use it as it is, run with {flag_for('keep', handle)}." if may_keep else ""
+    return f"To go on without it, run with {flag_for('drop', handle)}.{keep}"

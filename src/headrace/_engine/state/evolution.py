@@ -6,23 +6,35 @@ fitted as it is built, before anything hashes it.
 """
 
 import dataclasses
+import inspect
 import io
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 from functools import cache
-from typing import Any, ClassVar
+from numbers import Number
+from typing import Any, ClassVar, NamedTuple
 
+from headrace._engine.core.arguments import shorten
 from headrace._engine.state.class_layouts import (
     ClassLayouts,
     FindsUsersClasses,
     is_named_tuple,
     layout_of,
 )
+from headrace._engine.state.outlines import ANY, Outline, fits, outline_of
 from headrace._engine.state.serializer import Migration, Serializer, SlotsUnpickler
 
 _USUAL: dict[int, Any] = SlotsUnpickler.dispatch
+_BLANKABLE = Number, str, bytes, list, tuple, dict, set, frozenset
+_ANNOTATED: dict[str, Outline] = {
+    **dict.fromkeys(("int", "float", "bool", "Decimal"), "number"),
+    "str": "text",
+    "bytes": "bytes",
+    "list": ["list", ANY],
+    "dict": ["dict", ANY, ANY],
+}
 
 
 class _ChangedError(Exception):
@@ -33,12 +45,24 @@ class _Gone:
     """Stands for a class that the job no longer defines, until its migration has run."""
 
 
+class FieldMisfit(NamedTuple):
+    """Unless the values are lost, they are kept in a field that has another type now."""
+
+    is_loss: bool
+    reason: str
+    advice: str
+
+
 class Evolution:
-    """`layouts` are those that the checkpoint noted. Format 1 noted none."""
+    """`layouts` are those that the checkpoint noted."""
 
     def __init__(self, serializer: Serializer, layouts: ClassLayouts) -> None:
         self.has_fitted = False
         """Whether any pickle so far needed the slow way."""
+        self.misfits: dict[str, FieldMisfit] = {}
+        """By `Class.field`: the fields whose saved values have no place in the class now."""
+        self.migrated: set[str] = set()
+        """The classes whose migration has run."""
         self._serializer = serializer
         self._layouts = layouts
         self._names: dict[type, str] = {}
@@ -50,6 +74,32 @@ class Evolution:
             return any(self.find(name) in self._names for name in self._layouts)
         except pickle.UnpicklingError:
             return True
+
+    def may_misfit(self) -> bool:
+        """Whether a change may leave some value without a place, or has a migration to run."""
+        try:
+            kinds = [kind for kind in map(self.find, self._layouts) if kind in self._names]
+        except pickle.UnpicklingError:
+            return True
+        return not all(map(self._takes_every_value, kinds))
+
+    def _takes_every_value(self, kind: type) -> bool:
+        name = self._names[kind]
+        if self._has_only_moved(kind):
+            return True
+        if self._migration(name) or not (dataclasses.is_dataclass(kind) or is_named_tuple(kind)):
+            return False
+        old = self.old_fields(kind)
+        has_defaults = all(default for n, default in _defaults(kind).items() if n not in old)
+        return has_defaults and all(each in layout_of(kind) for each in self._layouts[name])
+
+    def _has_only_moved(self, kind: type) -> bool:
+        name = self._names[kind]
+        return kind.__qualname__ == _short(name) and self._layouts.get(name) == layout_of(kind)
+
+    def forget_findings(self) -> None:
+        self.misfits.clear()
+        self.migrated.clear()
 
     def loads(self, data: bytes) -> Any:
         with suppress(_ChangedError, AttributeError):  # for the second, see SlotsUnpickler
@@ -84,16 +134,15 @@ class Evolution:
         if _Gone in kind.__mro__:
             return True
         if name not in self._layouts:
-            return dataclasses.is_dataclass(kind) or is_named_tuple(kind)
+            return False
         return self._layouts[name] != layout_of(kind) or self._serializer.name_of(kind) != name
 
     def _migration(self, name: str) -> Migration | None:
         migrations = self._serializer.migrations
         return migrations.get(name) or migrations.get(_short(name))
 
-    def old_fields(self, kind: type) -> list[str] | None:
-        layout = self._layouts.get(self._names[kind])
-        return None if layout is None else [field for field, _ in layout]
+    def old_fields(self, kind: type) -> list[str]:
+        return [field for field, _ in self._layouts.get(self._names[kind], ())]
 
     def by_name(self, kind: Any, state: Any) -> dict[str, Any] | None:
         """An instance's pickled state as fields, or None if it has a form of the class's own."""
@@ -104,25 +153,19 @@ class Evolution:
         return self.by_place(kind, state) if isinstance(state, list) else None
 
     def by_place(self, kind: Any, values: Any) -> dict[str, Any]:
-        """Without noted fields, only those at the end can have come or gone."""
-        names = self.old_fields(kind)
-        if names is None:
-            names = [] if issubclass(kind, _Gone) else [field for field, _ in layout_of(kind)]
-            names += [f"_{place}" for place in range(len(names), len(values))]
-        return dict(zip(names, values, strict=False))
+        return dict(zip(self.old_fields(kind), values, strict=False))
 
     def migration_for(self, kind: type, fields: dict[str, Any]) -> Callable[[], Any] | None:
         name = self._names[kind]
-        is_known = issubclass(kind, _Gone) or name in self._layouts
-        if not is_known and fields.keys() == {field for field, _ in layout_of(kind)}:
+        if not (migration := self._migration(name)) or self._has_only_moved(kind):
             return None
-        migration = self._migration(name)
-        return migration and (lambda: _migrated(name, migration, fields))
+        self.migrated.add(_short(name))
+        return lambda: _migrated(name, migration, fields)
 
     def fitted(self, kind: Any, fields: dict[str, Any]) -> dict[str, Any]:
         """The fields of a dataclass or a named tuple, with what it has gained and lost."""
         defaults = _defaults(kind)
-        old = self.old_fields(kind) or ()
+        old = self.old_fields(kind)
         has_room = bool(kind.__dictoffset__) and not is_named_tuple(kind)
         extras = {n: v for n, v in fields.items() if has_room and n not in old}
         fitted = {}
@@ -137,7 +180,51 @@ class Evolution:
                     f"the class {_short(name)} has gained the field {field!r}, which has no "
                     f"default. Give it one, or {_advice(name)}"
                 )
+        self.note_misfits(kind, fields)
         return fitted | extras
+
+    def note_misfits(self, kind: Any, fields: dict[str, Any]) -> None:
+        """A field that is lost while it holds only zeros and the like loses nothing, unless the
+        class has also gained one, which may be the same field under a new name."""
+        name, now = self._names[kind], dict(map(tuple, layout_of(kind)))
+        was = dict(map(tuple, self._layouts[name]))
+        has_gained = bool(now.keys() - was.keys())
+        for field in (each for each in was if fields.get(each) is not None):
+            value, path = fields[field], f"{_short(name)}.{field}"
+            if path in self.misfits:
+                continue
+            if field not in now:
+                is_blank = isinstance(value, _BLANKABLE) and not value and not has_gained
+                problem = not (is_blank or _uses(kind, field)) and "is gone"
+            else:
+                outline = _ANNOTATED.get(now[field].partition("[")[0], ANY)
+                is_misfit = now[field] != was[field] and not fits(outline, outline_of(value))
+                problem = is_misfit and f"is now of the type {now[field]}"
+            if problem:
+                reason = f"the field {path} {problem}, but holds values, such as {shorten(value)}"
+                self.misfits[path] = FieldMisfit(
+                    field not in now, reason, f"You can {_advice(name)}."
+                )
+
+    def gained_attributes(self, kind: Any, fields: dict[str, Any]) -> dict[str, Any]:
+        """A plain class has its defaults in `__init__`, so a new instance shows them."""
+        gained = {field for field, _ in layout_of(kind)}.difference(self.old_fields(kind), fields)
+        if not gained:
+            return {}
+        try:
+            parameters = inspect.signature(kind).parameters
+            fresh = kind(**{name: fields[name] for name in parameters if name in fields})
+        except Exception:  # the old attributes do not say how to make one
+            return {}
+        return {name: value for name, value in vars(fresh).items() if name in gained}
+
+
+def _uses(kind: type, field: str) -> bool:
+    """Whether a plain class, which has no list of fields, still names it in some method."""
+    if dataclasses.is_dataclass(kind) or is_named_tuple(kind):
+        return False
+    members = (member for base in kind.__mro__ for member in vars(base).values())
+    return any(field in each.__code__.co_names for each in members if inspect.isfunction(each))
 
 
 def _short(name: str) -> str:
@@ -205,7 +292,7 @@ class _FittingUnpickler(FindsUsersClasses, SlotsUnpickler):
                     else tuple.__new__(kind, evolution.fitted(kind, fields).values())
                 ]
                 return
-            if evolution.old_fields(kind) == [] and dataclasses.is_dataclass(kind):
+            if not evolution.old_fields(kind) and dataclasses.is_dataclass(kind):
                 self._as_usual(pickle.NEWOBJ)
                 self._fit({})  # it had no fields, so no state will follow
                 return
@@ -235,6 +322,9 @@ class _FittingUnpickler(FindsUsersClasses, SlotsUnpickler):
                 self._fit(given)
                 self.memo[place] = self.stack[-1]
                 return
+            if type(state) is dict and not hasattr(kind, "__setstate__"):
+                evolution.note_misfits(kind, state)
+                self.stack[-1] = evolution.gained_attributes(kind, state) | state
         self._as_usual(pickle.BUILD)
 
     def _fit(self, fields: dict[str, Any]) -> None:

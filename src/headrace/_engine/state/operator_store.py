@@ -12,6 +12,7 @@ from headrace._engine.core.state import (
     MapStateDescriptor,
     OperatorStateStore,
     ReadOnlyBroadcastState,
+    StateDescriptor,
 )
 
 # How a restore shares a state out. These names are part of the checkpoint format.
@@ -91,9 +92,12 @@ class WritableMap(MapReader, BroadcastState[Any, Any]):
 class OperatorStore(OperatorStateStore):
     def __init__(self, contents: Contents | None = None) -> None:
         self.contents = contents or {}
+        self.asked_for: dict[str, tuple[str, StateDescriptor | None]] = {}
+        """How each state that is in use is shared out, and its descriptor if it is a user's."""
 
-    def raw(self, name: str, sharing: str) -> Any:
+    def raw(self, name: str, sharing: str, descriptor: StateDescriptor | None = None) -> Any:
         """The live list or dict."""
+        self.asked_for[name] = sharing, descriptor
         known, held = self.contents.setdefault(name, (sharing, {} if sharing == BROADCAST else []))
         if known != sharing:
             raise RestoreError(
@@ -104,15 +108,15 @@ class OperatorStore(OperatorStateStore):
 
     def get_list_state(self, state_descriptor: ListStateDescriptor) -> ListState[Any]:
         require_instance("get_list_state", state_descriptor, ListStateDescriptor)
-        return _List(self.raw(state_descriptor.name, SPLIT))
+        return _List(self.raw(state_descriptor.name, SPLIT, state_descriptor))
 
     def get_union_list_state(self, state_descriptor: ListStateDescriptor) -> ListState[Any]:
         require_instance("get_union_list_state", state_descriptor, ListStateDescriptor)
-        return _List(self.raw(state_descriptor.name, UNION))
+        return _List(self.raw(state_descriptor.name, UNION, state_descriptor))
 
     def get_broadcast_state(self, state_descriptor: MapStateDescriptor) -> BroadcastState[Any, Any]:
         require_instance("get_broadcast_state", state_descriptor, MapStateDescriptor)
-        return WritableMap(self.raw(state_descriptor.name, BROADCAST))
+        return WritableMap(self.raw(state_descriptor.name, BROADCAST, state_descriptor))
 
 
 def share_out(old: Sequence[Contents], subtask: int, parallelism: int) -> Contents:

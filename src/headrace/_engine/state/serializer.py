@@ -160,6 +160,8 @@ class Serializer:
         """By the name of the class whose saved instances each function replaces."""
         self.classes = classes or {}
         """The script's, by `module:name`."""
+        self.moved: dict[str, str] = {}
+        """The present name of each saved class that the job now has in another module."""
         self._met: set[type] = set()
         self._names = {kind: name for name, kind in self.classes.items()}
         self._in_order = [*self._names]
@@ -174,10 +176,10 @@ class Serializer:
     def from_table(table: Pickled) -> "Serializer":
         """A serializer with its own fresh copy of the classes."""
         shipment = table if isinstance(table, Shipment) else Shipment(table, None)
-        _, classes, migrations, annotated, shared, copies = pickle.loads(shipment.data)
+        _, classes, migrations, moved, annotated, shared, copies = pickle.loads(shipment.data)
         shipment.deliver(copies)
         serializer = Serializer(classes, migrations)
-        serializer._table, serializer._annotated = shipment, annotated
+        serializer.moved, serializer._table, serializer._annotated = moved, shipment, annotated
         for each in shared:
             serializer._class_data[id(each)] = each
             serializer._share(each)
@@ -185,7 +187,7 @@ class Serializer:
 
     def table(self) -> bytes:
         pickler = TablePickler(buffer := io.BytesIO(), self._in_order)
-        contents = self.classes, self.migrations, self._annotated, self._shared
+        contents = self.classes, self.migrations, self.moved, self._annotated, self._shared
         pickler.dump((pickler.steps(), *contents, pickler.copied))
         return buffer.getvalue()
 
@@ -267,6 +269,7 @@ class Serializer:
 
     def class_named(self, name: str) -> type:
         """Raises UnpicklingError if there is none."""
+        name = self.moved.get(name, name)
         return self.classes.get(name) or _script_class(name)
 
     def loads(self, data: bytes) -> Any:

@@ -65,6 +65,7 @@ class Task:
         for link in reversed(self.parts.links):
             link.operator.initialize_state()
             link.operator.open()
+            link.watch.confirm_states(link.operator)
             for selector in link.key_selectors.values():
                 link.operator.open_function(selector)
         for outlet in self._outlets:
@@ -211,6 +212,8 @@ class Task:
         for outlet in self._outlets:
             outlet.send_event(barrier)
         snapshots = [self._chain.snapshot(link, barrier) for link in self.parts.links]
+        for link, snapshot in zip(self.parts.links, snapshots, strict=True):
+            link.watch.describe(link.operator, snapshot.state)
         self.parts.write_snapshot(self.parts.task_id, barrier, snapshots)
         if barrier.purpose is Purpose.STOP:
             self._stopped_by = barrier.checkpoint_id

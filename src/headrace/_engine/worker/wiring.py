@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from headrace._engine.checkpoint.restoring import Restore
 from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core.elements import Barrier
 from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.matching.edits import watch_and_restore
 from headrace._engine.operators.base import Operator
 from headrace._engine.operators.broadcast import BroadcastOperator
 from headrace._engine.operators.chain import Link, Route
@@ -106,24 +106,16 @@ class Wiring:
                 plan.key_groups,
                 plan.keyed,
                 chain.exactly_once,
+                plan.first_id,
             )
         )
-        if (checkpoint := self._deployment.checkpoint) and operator_id in self._deployment.restored:
-            states = checkpoint.metadata.operators
-            rescaled = any(
-                len(states[each].subtasks) != self._plan.operators[each].parallelism
-                for each in self._deployment.restored
-            )
-            link.operator.restore(
-                Restore(
-                    checkpoint,
-                    states[operator_id],
-                    self._worker,
-                    plan.parallelism,
-                    rescaled,
-                    self._job.serializer,
-                )
-            )
+        checkpoint, restored = self._deployment.checkpoint, self._deployment.restored
+        states = checkpoint.metadata.operators if checkpoint else {}
+        is_rescaled = any(
+            len(states[each].subtasks) != self._plan.operators[each].parallelism
+            for each in restored
+        )
+        watch_and_restore(link, plan, checkpoint if operator_id in restored else None, is_rescaled)
         return link
 
     def _receivers(self, edge: EdgePlan, sender: int) -> range:

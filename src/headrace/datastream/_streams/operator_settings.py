@@ -1,10 +1,11 @@
 """What can be said about one operator: on the stream that it makes, or on a sink."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
-from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.arguments import describe, require_instance, require_int
 from headrace._engine.core.errors import InvalidJobError
-from headrace._engine.plan.graph import Node
+from headrace._engine.plan.graph import Node, StateMigration
 from headrace.datastream.checkpointing_mode import CheckpointingMode
 from headrace.datastream.slot_sharing_group import SlotSharingGroup
 
@@ -22,7 +23,8 @@ class OperatorSettings:
 
     def name(self, name: str) -> Self:
         """Name the operator in messages and plans."""
-        self._operator("name").name = require_instance("name", name, str)
+        node = self._operator("name")
+        node.name, node.is_named = require_instance("name", name, str), True
         return self
 
     def set_description(self, description: str) -> Self:
@@ -33,6 +35,39 @@ class OperatorSettings:
     def uid(self, uid: str) -> Self:
         """Give the operator an id by which its state finds it, however the job changes."""
         self._operator("uid").uid = require_instance("uid", uid, str)
+        return self
+
+    def formerly(self, operator: str) -> Self:
+        """Say which saved operator this one is, by the uid, id or name that it had. Not in PyFlink.
+
+        The operator also needs a `uid`. Once a checkpoint has that, this call has no effect.
+        """
+        self._operator("formerly").formerly = require_instance("formerly", operator, str)
+        return self
+
+    def migrate_state(
+        self,
+        name: str,
+        convert: Callable[[Any], Any] | None = None,
+        *,
+        to: str | None = None,
+        version: int = 1,
+    ) -> Self:
+        """Convert the saved state `name`, or give it the name `to`, or both. Not in PyFlink.
+
+        `convert` gets each value, list item, map value or accumulator, and returns the new one.
+        A migration runs once, so the call can stay in the job. To convert the same state again in
+        a later deploy, give the new function a higher `version`.
+        """
+        call = "migrate_state"
+        require_instance(call, name, str)
+        if convert is None and to is None:
+            raise ValueError(f"{call}() needs a function, a new name as to=..., or both")
+        if convert is not None and not callable(convert):
+            raise TypeError(f"{call}() needs a function, not {describe(convert)}")
+        new_name = name if to is None else require_instance(call, to, str)
+        migration = StateMigration(name, new_name, convert, require_int(call, version, 1))
+        self._operator(call).migrations.append(migration)
         return self
 
     def set_uid_hash(self, uid_hash: str) -> Self:

@@ -224,7 +224,8 @@ class DataStream(OperatorSettings, BatchSteps):
         if key_type is not None:
             require_instance("key_by", key_type, TypeInformation)
         origins = self._dealt(Partitioning.HASH, selector)._origins
-        return KeyedStream(self._environment, origins, self._type)
+        typed = tuple(replace(origin, key_type=key_type) for origin in origins)
+        return KeyedStream(self._environment, typed, self._type)
 
     def shuffle(self) -> DataStream:
         """Deal records out at random."""
@@ -443,7 +444,9 @@ class KeyedStream(DataStream, KeyedSteps):
     def reduce(self, func: ReduceFunction | Callable[[Any, Any], Any]) -> DataStream:
         """Emit the key's running result for each record; in BATCH mode only the last."""
         function = as_function("reduce", func, ReduceFunction)
-        return self._then("reduce", "Reduce", ReduceOperator(function), self._type)
+        reduced = self._then("reduce", "Reduce", ReduceOperator(function), self._type)
+        reduced._operator("reduce").value_type = self._type
+        return reduced
 
     def sum(self, position_to_sum: int | str = 0) -> DataStream:
         """The running total of one field. The other fields are the first record's."""

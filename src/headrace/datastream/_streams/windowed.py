@@ -130,7 +130,9 @@ class _Windowed(WindowOptions):
     ) -> DataStream:
         """Fold records into an accumulator as they come. A `window_function` gets the result."""
         contents = Aggregated(as_function("aggregate", aggregate_function, AggregateFunction))
-        return self._finish("aggregate", contents, window_function, output_type)
+        stream = self._finish("aggregate", contents, window_function, output_type)
+        stream._operator("aggregate").value_type = accumulator_type
+        return stream
 
     def top_n(
         self,

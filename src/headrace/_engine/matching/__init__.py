@@ -1,0 +1,1 @@
+"""Comparing a job with a checkpoint that another version of it may have written."""
