@@ -8,7 +8,6 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from headrace._engine.checkpoint.metadata import Metadata, OperatorState
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.scheduler import Aborted, CheckpointScheduler, Pending, Schedule
 from headrace._engine.checkpoint.sealed import DamagedFileError
@@ -283,24 +282,9 @@ class Checkpointing:
 
     def _assemble(self, pending: Pending) -> Checkpoint:
         parts: list[TaskPart] = sorted(pending.parts, key=lambda part: part.subtask)
-        operators = {
-            key: OperatorState(
-                each.name,
-                each.kind,
-                each.key_groups,
-                each.location,
-                [part.states[key] for part in parts if key in part.states],
-            )
-            for key, each in self._plan.operators.items()
-        }
-        metadata = Metadata(
-            pending.checkpoint_id,
-            self._plan.name,
-            self._timestamps.pop(pending.checkpoint_id),
-            self._is_draining and pending.purpose is Purpose.STOP,
-            {name: summary for part in parts for name, summary in part.files.items()},
-            operators,
-        )
+        timestamp = self._timestamps.pop(pending.checkpoint_id)
+        is_drained = self._is_draining and pending.purpose is Purpose.STOP
+        metadata = self._plan.metadata(pending.checkpoint_id, timestamp, is_drained, parts)
         held = {name: data for part in parts for name, data in part.held.items()}
         return Checkpoint(metadata, self._folder(pending.checkpoint_id), held)
 

@@ -329,7 +329,7 @@ class FinishedRuns:
             return
         outputs = []
         for key, place in self._places.items():
-            run_id = sink_run_id(run.run_id, key)
+            run_id = sink_run_id(run.run_id, self._plan.operators[key].first_id)
             is_empty = not self._plan.sinks[key].has_output(run_id)
             outputs.append(OutputRecord(place.name, run_id, self._sources_of(key), is_empty))
         others = self._other_sinks()

@@ -16,6 +16,7 @@ from headrace._engine.core import options
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.log import log
+from headrace._engine.matching.match import match_job
 from headrace._engine.operators.context import Attempt
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.protocol.messages import Deployment, NewSplits
@@ -23,7 +24,6 @@ from headrace._engine.state.serializer import Serializer
 from headrace._engine.storage.uris import absolute
 from headrace._engine.supervisor.catch_up import check_catch_up
 from headrace._engine.supervisor.finished_runs import FinishedRuns
-from headrace._engine.supervisor.matching import match_operators
 from headrace._engine.supervisor.origins import SplitIds
 from headrace._engine.supervisor.resuming import announce_source, reopened, with_checked_watermarks
 from headrace._engine.supervisor.split_assignment import Assignment, SplitAssigner
@@ -51,6 +51,8 @@ class Starter:
         }
         self.split_ids = SplitIds(plan.sources)
         self._first: Checkpoint | None = None
+        self._first_matched: Checkpoint | None = None
+        """The same, with its operators under this job's ids."""
         self._first_adjusted: Checkpoint | None = None
         """What workers get in its place."""
         self._follows_catch_up = False
@@ -101,8 +103,8 @@ class Starter:
             "is_catch_up": settings[options.CATCH_UP],
             "resets_watermarks": settings[options.RESET_WATERMARKS],
         }
-        if self._first:
-            self._adjust(self._first)
+        if self._first_matched:
+            self._adjust(self._first_matched)
 
     def _start_settings(self) -> dict[str, dict[str, str]]:
         found = {key: {**source.get_start_settings()} for key, source in self._plan.sources.items()}
@@ -124,13 +126,11 @@ class Starter:
     def _accept(self, checkpoint: Checkpoint | None) -> None:
         self._is_accepting = True  # an OSError from here is the input's or the output's
         self._first = checkpoint
-        operators = checkpoint.metadata.operators.values() if checkpoint else ()
-        saved = (name for each in operators for part in each.subtasks for name in part.classes)
-        if self._serializer.learn_saved_classes(saved):
-            self._plan.classes = self._serializer.table()
-        self._first_restored = (
-            match_operators(self._plan, checkpoint) if checkpoint else frozenset()
-        )
+        self._first_restored = frozenset()
+        if checkpoint:
+            match = match_job(self._plan, self._serializer, checkpoint)
+            checkpoint, self._first_restored = match.checkpoint, match.restored
+        self._first_matched = checkpoint
         last = self.store.entry_naming(checkpoint) if checkpoint else None
         self._follows_catch_up = bool(last and last.is_catch_up)
         self._first_splits = self._assign(checkpoint, self._first_restored)
@@ -175,7 +175,7 @@ class Starter:
     def _assign(
         self, checkpoint: Checkpoint | None, restored: frozenset[str]
     ) -> dict[str, Assignment]:
-        follows_catch_up = self._follows_catch_up and checkpoint is self._first
+        follows_catch_up = self._follows_catch_up and checkpoint is self._first_matched
         return {
             key: assigner.start(checkpoint if key in restored else None, follows_catch_up)
             for key, assigner in self._assigners.items()
@@ -186,7 +186,8 @@ class Starter:
         for key, assigner in self._assigners.items():
             assigner.operator = plan.operators[key]
         checkpoint = self.store.latest
-        is_first = checkpoint is self._first
+        if is_first := checkpoint is self._first:
+            checkpoint = self._first_matched
         restored = self._first_restored if is_first else frozenset(self._plan.operators)
         splits = self._first_splits if is_as_opened else self._assign(checkpoint, restored)
         if not (is_as_opened or checkpoint):  # the input has been listed anew
