@@ -10,7 +10,15 @@ are the pairs of `fields.marks_of_vacancy`.
 
 from headrace._engine.native.backend.primitives import copy, fill, inline, load, store
 from headrace._engine.native.library.objects import allocate
-from headrace._engine.native.library.state_fields import COUNT, LIVE, ROOM, START, index_map
+from headrace._engine.native.library.state_fields import (
+    COUNT,
+    LIVE,
+    ROOM,
+    START,
+    index_map,
+    is_sealed,
+    overwrite,
+)
 from headrace._engine.native.library.tables import (
     ARENA,
     EMPTY,
@@ -31,29 +39,6 @@ _UNITS_PER_SLICE = 1 << 17
 @inline
 def _stamp(start: int, size: int, index: int) -> int:
     return load(start + (index + 1) * size - 8, 0)
-
-
-@inline
-def read_list(
-    start: int, count: int, size: int, cutoff: int, shows: int, renews: int, now: int, out: int
-) -> int:
-    """Copy the items without their stamps, and return how many have not expired.
-
-    Expired ones are copied too if it `shows` them. If it `renews`, the others get a new stamp in
-    place. That does no harm in a call that is taken back: it is made again, and renews them again.
-    """
-    words, unexpired = (size >> 3) - 1, 0
-    for n in range(count):
-        item = start + n * size
-        if load(item, words) > cutoff or shows:
-            for word in range(words):  # which is quicker than a call of `copy` for so few
-                store(out, word, load(item, word))
-            out += size - 8
-        if load(item, words) > cutoff:
-            unexpired += 1
-            if renews:
-                store(item, words, now)
-    return unexpired
 
 
 def prune_list(field: int, size: int, cutoff: int, now: int, renews: int, table: int) -> int:
@@ -125,15 +110,13 @@ def _drop_expired(field: int, sweep: int, cutoff: int, table: int) -> int:
     if not has_unexpired(load(field, START), load(field, COUNT), size, cutoff):
         fill(field, 0, 32)
         return 1
-    is_sealed = load(field, START) < load(table, SEALED)
-    if is_sealed and not index_map(
-        field, size, load(sweep, KEY_WORDS), load(sweep, STRINGS), table
-    ):
+    width, strings = load(sweep, KEY_WORDS), load(sweep, STRINGS)
+    if is_sealed(field, table) and not index_map(field, size, width, strings, table):
         return 0
     start = load(field, START)
     for n in range(load(field, COUNT)):
         if load(start + n * size, 0) and _stamp(start, size, n) <= cutoff:
-            store(start + n * size, 0, 0)
+            overwrite(start + n * size, 0, table)
             store(field, LIVE, load(field, LIVE) - 1)
     return 1
 

@@ -5,11 +5,29 @@ no room. The field then holds what it did before. So does the source, since it i
 `scratch` whose pointers are moved into the arena.
 """
 
-from headrace._engine.native.backend.primitives import copy, fill, inline, load, prefetch, store
+from headrace._engine.native.backend.primitives import (
+    copy,
+    fill,
+    inline,
+    load,
+    prefetch,
+    stack,
+    store,
+)
+from headrace._engine.native.library.journal import note
 from headrace._engine.native.library.maps import enter, find, moved, room_for
 from headrace._engine.native.library.objects import BYTES, allocate, keep_all
-from headrace._engine.native.library.tables import ARENA, SEALED, entry_at, first_slot, number_in
+from headrace._engine.native.library.table_log import keep_overwritten
+from headrace._engine.native.library.tables import (
+    ARENA,
+    SEALED,
+    SEALED_IF_LONG,
+    entry_at,
+    first_slot,
+    number_in,
+)
 from headrace._engine.native.library.timelines import make_gap
+from headrace._engine.native.stages.table_log import LONG_ITEMS
 
 START, COUNT, ROOM, LIVE = range(4)
 """The words of a list, and the further one of a map."""
@@ -88,11 +106,25 @@ def index_map(field: int, size: int, width: int, strings: int, table: int) -> in
 
 
 @inline
+def is_sealed(field: int, table: int) -> bool:
+    """Whether a map must move before it changes. A long one goes through `overwrite` instead."""
+    is_long = load(field, COUNT) > LONG_ITEMS
+    return load(field, START) < load(table, SEALED_IF_LONG if is_long else SEALED)
+
+
+def overwrite(address: int, word: int, table: int) -> None:
+    """Change a word of a map, of which each snapshot that has yet to read it keeps a copy."""
+    journal = stack(3)
+    store(journal, 0, 0)
+    note(journal, address)
+    store(address, 0, word)
+    keep_overwritten(table, journal)
+
+
+@inline
 def _may_change(field: int, more: int, table: int) -> bool:
     """Whether the map can take so many more items where it is."""
-    return load(field, COUNT) + more <= load(field, ROOM) and load(field, START) >= load(
-        table, SEALED
-    )
+    return load(field, COUNT) + more <= load(field, ROOM) and not is_sealed(field, table)
 
 
 def put(
@@ -112,8 +144,11 @@ def put(
         return 0
     start, count, room = load(field, START), load(field, COUNT), load(field, ROOM)
     found = find(start, room, size, width, strings, scratch + 8)
-    copy(found if found else start + count * size, scratch, size)
-    if not found:
+    if found:
+        for word in range(size >> 3):
+            overwrite(found + 8 * word, load(scratch, word), table)
+    else:
+        copy(start + count * size, scratch, size)
         enter(start, room, size, width, strings, count + 1, 0)
         store(field, COUNT, count + 1)
         store(field, LIVE, load(field, LIVE) + 1)
@@ -124,7 +159,7 @@ def remove(field: int, size: int, width: int, strings: int, key: int, table: int
     """Remove an item that a map has."""
     if not (_may_change(field, 0, table) or index_map(field, size, width, strings, table) != 0):
         return 0
-    store(find(load(field, START), load(field, ROOM), size, width, strings, key), 0, 0)
+    overwrite(find(load(field, START), load(field, ROOM), size, width, strings, key), 0, table)
     store(field, LIVE, load(field, LIVE) - 1)
     if not load(field, LIVE):
         fill(field, 0, 32)

@@ -150,6 +150,7 @@ class FunctionStage(KeyedStage):
         }
         if self.operator.context.keyed:
             c.engine[id(context)]["get_current_key"] = lambda: record.key
+        c.engine[id(context)]["count_late_record"] = lambda: self.write_late(k, record, None)
         if domain:
             c.engine[id(context)]["time_domain"] = lambda: Known(domain)
         c.engine[id(service)] = {

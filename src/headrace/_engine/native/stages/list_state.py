@@ -116,22 +116,33 @@ class ListCell:
 
     def _unstamped(self, lifetime: Lifetime) -> tuple[Word, Word]:
         """Copy what a reader sees to the scratch memory, and drop or renew what it has read."""
-        k, b, c, table = self._k, self._k.b, self._k.c, self._table
-        (start, count, _), size = self._words(), (self._item.width + 1) * WORD
-        out = c.allocate(b.mul(count, size - WORD))
+        k, b, c, table, width = self._k, self._k.b, self._k.c, self._table, self._item.width
+        (start, count, _), size = self._words(), (width + 1) * WORD
+        out, unexpired = c.allocate(b.mul(count, width * WORD)), b.variable()
+        b.set(unexpired, 0)
         # What a snapshot may still read is renewed only once `prune_list` has moved it.
-        is_sealed = (
-            b.test("slt", start, table.write_sealed(b)) if lifetime.renews_on_read else FALSE
-        )
-        shows, renews = int(lifetime.shows_expired), int(lifetime.renews_on_read)
-        rules = lifetime.cutoff, shows, b.select(is_sealed, 0, renews), lifetime.now
-        unexpired = b.call(expiry.read_list, start, count, size, *rules, out)
+        renews = lifetime.renews_on_read
+        is_sealed = b.test("slt", start, table.write_sealed(b)) if renews else FALSE
+
+        def read(index: Word) -> None:
+            """Each item is copied, and one that is not to be seen is covered by the next."""
+            *words, stamp = b.load_all(item := b.add(start, b.mul(index, size)), width + 1)
+            place = index if lifetime.shows_expired else b.get(unexpired)
+            b.store_all(b.add(out, b.mul(place, width * WORD)), words)
+            has_expired = lifetime.has_expired(stamp)
+            b.set(unexpired, b.add(b.get(unexpired), b.widen(b.negate(has_expired))))
+            if renews:  # a call that is taken back is made again, and renews the same items
+                b.store(
+                    item, width, b.select(b.either(has_expired, is_sealed), stamp, lifetime.now)
+                )
 
         def prune() -> None:
             field, times = c.on_stack(self._words()), (lifetime.cutoff, lifetime.now)
-            has_room = b.call(expiry.prune_list, field, size, *times, renews, table.address)
+            has_room = b.call(expiry.prune_list, field, size, *times, int(renews), table.address)
             b.unless(b.test("ne", has_room, 0), k.stop(table.status))
             self._set(*b.load_all(field, 3))
 
-        c.choose(b.either(b.test("ne", unexpired, count), is_sealed), prune, lambda: None)
-        return out, count if shows else unexpired
+        c.repeat(count, read)
+        left = b.get(unexpired)
+        c.choose(b.either(b.test("ne", left, count), is_sealed), prune, lambda: None)
+        return out, count if lifetime.shows_expired else left

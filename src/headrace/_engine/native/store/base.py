@@ -43,6 +43,8 @@ class TypedStore(TypedState, ABC):
         table = TypedTable(status, layout.is_timed)
         if any(field.form == "map" for field in layout.fields):
             table.growth *= 2  # each map also needs its index
+        elif any(field.form == "list" and field.expiring for field in layout.fields):
+            table.growth += 2  # stamps may double what growing lists leave behind
         self.layouts[table] = layout
         return table
 
