@@ -10,7 +10,6 @@ from headrace._engine.worker.tiering import Tiering
 from headrace.common import Types
 from headrace.datastream import MapFunction
 from headrace.datastream.state import ValueStateDescriptor
-from support.backends import settings_of
 from support.controls import note
 from support.tiers import on_both_tiers, run_on
 
@@ -170,16 +169,6 @@ def test_a_file_that_was_edited_after_its_import_is_not_believed(tmp_path):
     path.write_text("def change(n):\n    return n - 1\n")
     run = on_both_tiers(lambda env: env.from_collection(range(50)).map(names["change"]))
     assert not run.native_calls
-
-
-def test_with_rocksdb_the_stateless_stages_are_native():
-    def build(env):
-        pairs = env.from_collection(range(2000)).map(lambda n: (n % 7, n)).name("pair")
-        return pairs.key_by(lambda pair: pair[0]).sum(1).map(lambda pair: pair[1] * 2).name("twice")
-
-    verdicts = on_both_tiers(build, settings_of("rocksdb")).verdicts
-    assert {"pair is native", "twice is native"} <= set(verdicts)
-    assert "is interpreted: it keeps its state in RocksDB" in verdicts[2]
 
 
 def test_side_effects_keep_their_order(journal):

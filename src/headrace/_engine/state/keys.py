@@ -195,7 +195,7 @@ def _kind_of(cls: type) -> _Kind:
     return kind._replace(slot=_refuse) if cls.__hash__ in (None, object.__hash__) else kind
 
 
-def _kind_of_object(cls: type) -> _Kind:
+def _kind_of_object(cls: Any) -> _Kind:
     if dataclasses.is_dataclass(cls):
         names = _compared(cls)
 
@@ -214,7 +214,7 @@ def _kind_of_object(cls: type) -> _Kind:
     if hasattr(cls, "__index__"):
         return _Kind(lambda key: index(key) % SLOTS, lambda key: canonical(index(key)))
     if issubclass(cls, uuid.UUID):
-        return _Kind(slot, lambda key: _sequence(_encode_class(cls), [key.int]))
+        return _Kind(slot, lambda key: _sequence(_encode_class(type(key)), [key.int]))
     return _Kind(slot, _encode_as_pickled)
 
 
@@ -297,7 +297,8 @@ def is_at_clock_change(key: Any) -> bool:
     Python compares such a time by what the clock shows. So it equals the other pass of that hour,
     and no time of another zone. A class that compares instants, as pandas's does, has no such rule.
     """
-    if type(key).__eq__ is not datetime.datetime.__eq__ or key.tzinfo is None:
+    cls: Any = type(key)
+    if cls.__eq__ is not datetime.datetime.__eq__ or key.tzinfo is None:
         return False
     is_fixed = type(key.tzinfo) is datetime.timezone
     return not is_fixed and key.utcoffset() != key.replace(fold=1 - key.fold).utcoffset()

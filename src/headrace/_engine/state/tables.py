@@ -124,6 +124,10 @@ class StateTable:
             self.cache.protect(key)
         return self.entries.get(key, default)
 
+    def look(self, key: Any) -> Any:
+        """The value or MISSING, for showing to a user. It moves nothing between caches."""
+        return self.entries.get(key, MISSING)
+
     def peeker(self) -> Callable[[Any, Any], Any]:
         """The quickest `peek`, for one run of a loop."""
         return self.peek if self.cache else self.entries.get

@@ -52,7 +52,7 @@ def _entries(tables: Tables, key: Any, unsearched: list[str]) -> Iterator[StateE
             for place in places[:_MAX_ENTRIES]:
                 if kind == "timers":
                     yield StateEntry(name, kind, _window(place[2]), None, place[1])
-                elif (value := table.entries.get(place, MISSING)) is not MISSING:
+                elif (value := table.look(place)) is not MISSING:
                     window = _window(place[1] if scoped else pane)
                     yield StateEntry(name, kind, window, _text(value), None)
 

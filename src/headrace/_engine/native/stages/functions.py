@@ -234,8 +234,7 @@ class FunctionStage(KeyedStage):
         table = self._timers[domain]
         while not self.deoptimised and table.first_due(limit := self.fire_limit(table, time)):
             yield from self.run(self.kernels[domain], 0, limit)
-            if self.frame.values[STATUS] != DONE:
-                entry = table.first_due(limit)
+            if self.frame.values[STATUS] != DONE and (entry := table.first_due(limit)):
                 [(key, timestamp)], _ = table.read(entry)
                 table.remove(entry)
                 yield from self.in_interpreter(self._fire_one(key, timestamp, domain))

@@ -5,6 +5,7 @@ The interpreter's timers follow from the records, so the table of those times is
 
 from typing import Any
 
+from headrace._engine.core.process_functions import TimeDomain
 from headrace._engine.core.stored_names import EVENT_TIMERS, LEFT_RECORDS, RIGHT_RECORDS
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
@@ -13,7 +14,7 @@ from headrace._engine.native.compiler.values import Known, NotCompilable, Scalar
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.library import timelines
 from headrace._engine.native.rows import Columns
-from headrace._engine.native.stages.kernel import WATERMARK, Kernel, Record
+from headrace._engine.native.stages.kernel import DONE, STATUS, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.keyed import FAR, KeyedStage
 from headrace._engine.native.stages.stage import Setting
 from headrace._engine.native.stages.stream import Work
@@ -136,7 +137,7 @@ class IntervalJoinStage(KeyedStage):
     def _write_expiry(self, k: Kernel, expiry: Word) -> None:
         b, table = k.b, self._records
         *key, time = b.load_all(expiry, self._expiries.key.width, routines.KEY)
-        entry = table.write_find(b, key, table.write_hash(b, key), None)
+        entry = table.write_find(b, key, table.write_hash(b, key), k.stop(table.status))
 
         def before(lifetime: int) -> Word:
             return b.intrinsic("i64", "ssub.sat.i64", ("i64", time), ("i64", lifetime))
@@ -148,12 +149,21 @@ class IntervalJoinStage(KeyedStage):
             )
             b.store(entry, routines.MARK, b.widen(b.test("ne", b.add(left, right), 0)))
 
-        def drop_if_live() -> None:
-            k.c.choose(b.call(routines.is_live, entry), drop, lambda: None)
-
-        k.c.choose(b.test("ne", entry, 0), drop_if_live, lambda: None)
+        k.c.choose(b.call(routines.is_live, entry), drop, lambda: None)
         b.call(routines.spend, expiry)
 
     def fire_event_time(self, watermark: int) -> Work:
-        if self._expiries.first_due(limit := self.fire_limit(self._expiries, watermark)):
+        table = self._expiries
+        while table.first_due(limit := self.fire_limit(table, watermark)):
             yield from self.run(self.kernels["expire"], 0, limit)
+            if self.frame.values[STATUS] != DONE and (entry := table.first_due(limit)):
+                [(key, time)], _ = table.read(entry)
+                table.remove(entry)
+                yield from self.in_interpreter(self._expire_in_interpreter(key, time))
+            if self.deoptimised:
+                break
+
+    def _expire_in_interpreter(self, key: Any, time: int) -> Work:
+        """The join's timers emit nothing."""
+        for _ in self._join.fire([(key, time, side) for side in (0, 1)], TimeDomain.EVENT_TIME):
+            yield

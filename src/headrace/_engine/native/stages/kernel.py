@@ -68,7 +68,7 @@ class Kernel:
 
     def __init__(self, stage: "Stage", name: str, columns: Columns | None = None) -> None:
         self.stage = stage
-        self._columns = columns
+        self.columns = columns
         self.b = b = Builder(f"{name}_{id(stage)}", ["i64", "i64"])
         self.c = Compiler(b, stage.assumptions, stage.arena.address, stage.json_types)
         for each in filter(None, [columns, *(stream.columns for stream in stage.streams.values())]):
@@ -120,9 +120,9 @@ class Kernel:
 
     def origin(self) -> Word:
         """The origin of the row that the call is for, which all that it emits takes over."""
-        if self._columns is None:
+        if self.columns is None:
             return NO_ORIGIN
-        return self.b.load(self.b.get(self.at), self._columns.origin_index)
+        return self.b.load(self.b.get(self.at), self.columns.origin_index)
 
     def journal_for(self, notes: int) -> int:
         """The journal's address, once it is sure to have room for so many more."""

@@ -102,7 +102,7 @@ class KeyedStage(Stage):
         if self.store:
             self._learn(self.store.samples(self.operator.watermark))
         super().write()
-        self._texts |= {(b := table.write_loader()): b.text() for table in self.tables}
+        self._texts |= {b: b.text() for table in self.tables for b in table.write_functions()}
 
     def routines(self) -> list[Callable[..., Any]]:
         return [each for table in self.tables for each in table.routines()]
@@ -150,6 +150,7 @@ class KeyedStage(Stage):
             start:      if no row is left, the kernel is done
             look:       for up to _ROWS_AHEAD rows: note the key and its hash, prefetch its slot
             looked:     for each of these keys: prefetch its entry, and then its lists and maps
+                        if a cache only scouts for misses: show it the keys, and go to start
             next_call:  for each of these rows: make its call; then go to start
         """
         b, c, type_ = k.b, k.c, self.type_named(fields.KEY)
@@ -187,6 +188,19 @@ class KeyedStage(Stage):
         b.block = looked
         if table:
             self._prefetch(k, table, b.get(count), lambda n: b.add(keys, b.mul(n, width * WORD)))
+
+        def each_key(show: Callable[[list[Word]], None]) -> None:
+            assert table
+
+            def one_row(n: Word) -> None:
+                words = b.load_all(b.add(keys, b.mul(n, width * WORD)), table.key.width)
+                self.write_keys_of_row(k, list(words), show)
+
+            c.repeat(b.get(count), one_row)
+            b.set(k.at, b.get(ahead))
+
+        if table and self.store and (skips := self.store.write_scouting(k, table, each_key)):
+            b.unless(b.negate(skips), start)
         b.set(index, 0)
         b.jump(next_call)
         b.block = next_call
@@ -242,6 +256,12 @@ class KeyedStage(Stage):
         if collections:
             k.c.repeat(count, partial(prefetch, state_fields.prefetch_items, collections))
 
+    def write_keys_of_row(
+        self, k: Kernel, key: list[Word], show: Callable[[list[Word]], None]
+    ) -> None:
+        """Show the key of each entry that the call for a row will use, given the first."""
+        show(key)
+
     def _looking_ahead(
         self, k: Kernel, find_key: Callable[[], None], count: str, looked: Block
     ) -> bool:
@@ -287,8 +307,8 @@ class KeyedStage(Stage):
         if self.link.probe.sampler.is_on:
             sample_keys(self.link, rows, number, self._has_pure_keys)
         yield from super().push(rows, number)
-        for table in () if self.deoptimised else self.tables:
-            table.tidy()
+        if self.store and not self.deoptimised:
+            self.store.tidy()
 
     @cached_property
     def _has_pure_keys(self) -> bool:

@@ -39,6 +39,8 @@ class SessionStage(WindowStage):
         self._latest = self.new_table(latest)
         self._latest.sweep = self._drop_spent_links
         self._gap: int = self.assigner._gap_ms
+        assert self.store
+        self.store.shortest_session = self._gap
         if self.windows.lateness_ms or self._gap > 2**60:
             raise NotCompilable("has sessions that allow lateness")
         if min(self.restored_lengths(), default=self._gap) < self._gap:

@@ -187,6 +187,10 @@ class TypedTable(TableMemory):
         b.jump(end)
         b.block = end
 
+    def write_functions(self) -> list[Builder]:
+        """Those that Python will call on it."""
+        return [self.write_loader()]
+
     def write_loader(self) -> Builder:
         """A function that stores pairs of a key and a value, and returns where it stopped."""
         b = self._loader = Builder(f"load_{id(self)}", ["i64", "i64"])

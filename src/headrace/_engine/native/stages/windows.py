@@ -5,6 +5,7 @@ The interpreter fires windows that may fire again, and those whose function does
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from headrace._engine.core import window_functions
@@ -15,7 +16,7 @@ from headrace._engine.native.compiler import arithmetic, iteration
 from headrace._engine.native.compiler.values import Items, Known, NotCompilable, Scalar, Value
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
-from headrace._engine.native.stages.kernel import NOW, WATERMARK, Kernel, Record
+from headrace._engine.native.stages.kernel import DONE, NOW, STATUS, WATERMARK, Kernel, Record
 from headrace._engine.native.stages.keyed import FAR, KeyedStage
 from headrace._engine.native.stages.list_state import appended
 from headrace._engine.native.stages.stage import Setting
@@ -145,9 +146,11 @@ class WindowStage(KeyedStage):
     def _fire(self, time: int) -> Work:
         """What the kernel leaves, the operator fires next."""
         assert self.store
-        limit = self.fire_limit(self.table, time)
-        if self.kernels["fire"].finishes and self.table.first_due(limit):
-            yield from self.run(self.kernels["fire"], 0, limit)
+        kernel, table = self.kernels["fire"], self.table
+        while kernel.finishes and table.first_due(limit := self.fire_limit(table, time)):
+            yield from self.run(kernel, 0, limit)
+            if self.frame.values[STATUS] != DONE:
+                break
         yield from self.drain()
         self.store.hand_over(self.table, time)
 
@@ -199,6 +202,12 @@ class AlignedStage(WindowStage):
                 self._write_sliding(k, columns, record, key)
 
         self.each_keyed_row(k, number, columns, self.table, add, latest)
+
+    def write_keys_of_row(
+        self, k: Kernel, key: list[Word], show: Callable[[list[Word]], None]
+    ) -> None:
+        b, slide = k.b, self.assigner.slide
+        k.c.repeat(self._most, lambda n: show([*key[:-1], b.sub(key[-1], b.mul(n, slide))]))
 
     def _is_open(self, k: Kernel, last: Word) -> str:
         return k.b.test("sgt", last, k.frame_word(WATERMARK)) if self.in_event_time else "true"

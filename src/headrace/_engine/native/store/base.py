@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from headrace._engine.native.backend.ir import Flag, Word
 from headrace._engine.native.stages.table import TypedTable
 from headrace._engine.native.store import fields
 from headrace._engine.native.store.sweeping import Sweep
@@ -23,7 +24,7 @@ from headrace._engine.windows.window import TimeWindow
 if TYPE_CHECKING:
     from headrace._engine.native.stages.kernel import Kernel
 
-_MAX_RETRIES = 16
+MAX_RETRIES = 16
 
 
 class TypedStore(TypedState, ABC):
@@ -33,6 +34,8 @@ class TypedStore(TypedState, ABC):
         self.misfits: list[tuple[str, Iterable[Any]]] | None = None
         """If it has had to give the state back, samples of what the tables could not hold."""
         self._sweeps: dict[str, Sweep] = {}
+        self.shortest_session = 0
+        """In milliseconds. The kernels for sessions cannot use a shorter one."""
         self.converted_bytes = 0
         """Roughly how much state the interpreter has had made into objects, and back."""
 
@@ -40,13 +43,25 @@ class TypedStore(TypedState, ABC):
 
     def new_table(self, layout: TableLayout, status: int) -> TypedTable:
         """`status` is what a kernel stops with when the table has no room."""
-        table = TypedTable(status, layout.is_timed)
+        table = self._make_table(layout, status)
         if any(field.form == "map" for field in layout.fields):
             table.growth *= 2  # each map also needs its index
         elif any(field.form == "list" and field.expiring for field in layout.fields):
             table.growth += 2  # stamps may double what growing lists leave behind
         self.layouts[table] = layout
         return table
+
+    def _make_table(self, layout: TableLayout, status: int) -> TypedTable:
+        return TypedTable(status, layout.is_timed)
+
+    def write_scouting(
+        self,
+        k: "Kernel",
+        table: TypedTable,
+        each_key: Callable[[Callable[[list[Word]], None]], None],
+    ) -> Flag | None:
+        """Show a cache the keys of the next rows. If the flag is set, their calls are skipped."""
+        return None
 
     def lay_out(self, type_named: Callable[[str], Type]) -> None:
         for table, layout in self.layouts.items():
@@ -91,7 +106,12 @@ class TypedStore(TypedState, ABC):
         False leaves the call to the interpreter. One call may need any number of entries, so each
         retry asks for twice as much.
         """
-        return retries < _MAX_RETRIES and table.rebuild(64 << retries, 4096 << retries)
+        return retries < MAX_RETRIES and table.rebuild(64 << retries, 4096 << retries)
+
+    def tidy(self) -> None:
+        """Between batches, when no row refers to the tables."""
+        for table in self.layouts:
+            table.tidy()
 
     def holds(self, name: str) -> bool:
         return any(name in layout.states for layout in self.layouts.values())

@@ -58,6 +58,22 @@ class Collection(ABC):
     @abstractmethod
     def head(self) -> Any: ...
 
+    @staticmethod
+    @abstractmethod
+    def head_of(plain: Any) -> Any:
+        """The head that holds all of a list or a dict."""
+
+    @abstractmethod
+    def plain(self) -> Any:
+        """All of it, as one list or dict."""
+
+    @abstractmethod
+    def bytes_in_parts(self) -> int:
+        """Roughly."""
+
+    @abstractmethod
+    def count_in_memory(self) -> int: ...
+
     @abstractmethod
     def parts(self) -> list[bytes]: ...
 
@@ -88,6 +104,10 @@ class Collection(ABC):
         step = max(min(count, WHOLE_BYTES // size), 1)
         self._weigh_at = count + step
         self._keeper.charge(step * size)
+
+    def _joined_pieces(self) -> list[Any]:
+        reader: Any = self._keeper.database().reader() if self.parts() else None
+        return [item for piece in self.pieces(reader, self._keeper.loads) for item in piece]
 
     def _new_part(self) -> bytes:
         return new_part(self._keeper.group_of(self._key))

@@ -1,7 +1,8 @@
 """What the RocksDB state of one worker shares: a folder, and a budget of memory.
 
 A third of the budget is for the cache of objects, whose size can only be estimated. Each table
-weighs a sample of its entries now and then, and the heaviest gives entries up until all fit.
+weighs a sample of its entries now and then, and the heaviest gives entries up until all fit. Typed
+tables take their memory from the same third. They keep to a share of it by themselves.
 """
 
 from collections.abc import Iterable
@@ -31,7 +32,12 @@ class Tenant(Protocol):
     @property
     def is_frozen(self) -> bool: ...
 
+    @property
+    def has_state(self) -> bool: ...
+
     def caches(self) -> Iterable[Cached]: ...
+
+    def typed_weight(self) -> int: ...
 
 
 class Home:
@@ -73,6 +79,10 @@ class Home:
             self._scratch.remove()
             self._scratch = None
 
+    def typed_bytes(self) -> int:
+        """What the typed tables of one operator may take. Some is always left for objects."""
+        return self.cache_bytes * 7 // 8 // max(sum(each.has_state for each in self._tenants), 1)
+
     def charge(self, size: int) -> None:
         """Note that the cache has grown by about this, in a call that may go on for long."""
         self._unchecked += size
@@ -84,7 +94,8 @@ class Home:
         tenants = self._tenants
         for tenant in changed:
             tenants[tenant] = sum(cache.weight() for cache in tenant.caches())
-        excess = sum(tenants.values()) - max(self.cache_bytes, _LEAST_BYTES * len(tenants))
+        typed = min(sum(each.typed_weight() for each in tenants), self.cache_bytes * 7 // 8)
+        excess = sum(tenants.values()) - max(self.cache_bytes - typed, _LEAST_BYTES * len(tenants))
         if excess > 0 and any(tenant.is_frozen for tenant in tenants):
             excess -= self.cache_bytes / 4  # evicting would have to wait for the snapshot
         for tenant in sorted(tenants, key=tenants.__getitem__, reverse=True) if excess > 0 else ():

@@ -32,6 +32,8 @@ class _DiskValueState(Handle, ValueState[Any]):
         return value
 
     def update(self, value: Any) -> None:
+        if self._table.recall:
+            self._table.claim(self._cursor.key)
         if type(value) is not int:
             if value is None:
                 return self.clear()
@@ -48,12 +50,23 @@ class _DiskExpiry(Expiry):
     _written = 0
 
     def sweep(self) -> None:
+        typed, has_ended = self._tables.typed, True
+        if typed and typed.holds(self._name):
+            has_ended = typed.sweep(self._name, self._cutoff())
+        if self._table.is_cached_whole:
+            self._sweeping = None
+            if has_ended:
+                self.next_sweep = self._clock.monotonic() + self._sweep_interval
+        else:
+            self._sweep_rows(has_ended)
+
+    def _sweep_rows(self, may_rest: bool) -> None:
         self._sweeping = self._sweeping or self._sweep()
         steps = min(_LEAST_SWEEP_SLICE + 2 * (self._table.written - self._written), 20_000)
         rest = _SWEEP_REST_SECONDS
         for _ in range(steps):
             if next(self._sweeping, MISSING) is MISSING:
-                self._sweeping, rest = None, self._sweep_interval
+                self._sweeping, rest = None, self._sweep_interval if may_rest else rest
                 break
         self._written = self._table.written
         self.next_sweep = self._clock.monotonic() + rest

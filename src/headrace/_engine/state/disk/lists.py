@@ -35,6 +35,19 @@ class DiskList(Collection):
     def head(self) -> Any:
         return self._runs, self._tail
 
+    @staticmethod
+    def head_of(plain: Any) -> Any:
+        return [], plain
+
+    def plain(self) -> Any:
+        return self._joined_pieces()
+
+    def bytes_in_parts(self) -> int:
+        return sum(run[3] for run in self._runs)
+
+    def count_in_memory(self) -> int:
+        return len(self._tail)
+
     def parts(self) -> list[bytes]:
         return [run[0] for run in self._runs]
 
@@ -87,12 +100,11 @@ class DiskList(Collection):
 
     def copy(self) -> list[Any] | LazyItems:
         keeper, self._limit = self._keeper, WHOLE_BYTES
-        if sum(run[3] for run in self._runs) > WHOLE_BYTES:
+        if self.bytes_in_parts() > WHOLE_BYTES:
             self._limit = HEAD_BYTES
             return self.lazily()
         if self._runs:
-            pieces = self.pieces(keeper.database().reader(), keeper.loads)
-            self._tail = [item for piece in pieces for item in piece]
+            self._tail = self.plain()
             keeper.discard(self.parts())
             self._runs = []
         return self._tail.copy()

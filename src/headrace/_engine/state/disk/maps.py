@@ -27,7 +27,7 @@ class DiskMap(Collection):
     _entry_bytes: int
 
     def fill(self, plain: Any) -> None:
-        self.load((None, len(plain), 0, plain))
+        self.load(self.head_of(plain))
         if len(plain) == 1 and getsizeof(value := next(iter(plain.values()))) > WHOLE_BYTES:
             self._weigh(1, value)
 
@@ -36,6 +36,19 @@ class DiskMap(Collection):
 
     def head(self) -> Any:
         return self._part, self._count, self._entry_bytes, self._entries
+
+    @staticmethod
+    def head_of(plain: Any) -> Any:
+        return None, len(plain), 0, plain
+
+    def plain(self) -> Any:
+        return dict(self.lazily()) if self._part else self._entries
+
+    def bytes_in_parts(self) -> int:
+        return self._count * self._entry_bytes if self._part else 0
+
+    def count_in_memory(self) -> int:
+        return len(self._entries)
 
     def in_memory(self) -> Any:
         return [item for item in self._entries.items() if item[1] is not MISSING]
@@ -128,7 +141,7 @@ class DiskMap(Collection):
         self._limit = WHOLE_BYTES
         if self._part is None:
             return self._entries.items()
-        if self._count * self._entry_bytes > WHOLE_BYTES:
+        if self.bytes_in_parts() > WHOLE_BYTES:
             return self.lazily()
         entries = dict(self._stored(self._keeper.database().reader(), self._part)) | self._entries
         self._keeper.discard(self.parts())

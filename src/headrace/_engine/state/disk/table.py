@@ -4,6 +4,9 @@ An entry is looked for in `dirty`, which is yet to be written, then in `clean`, 
 MISSING there says that it does not exist. A mutable value counts as dirty from when it is fetched,
 since the caller may change it in place; if its bytes turn out the same, it is not written.
 
+While compiled code runs the operator, an entry that neither has may be in a typed table. `recall`
+then moves it to `dirty`, before it is read or replaced.
+
 A barrier moves `dirty` to `unwritten`, which the snapshot writes in slices. Until the snapshot has
 its copy of the database, nothing newer may be written: `Store.settle` sees to that.
 """
@@ -58,6 +61,11 @@ class DiskTable(StateTable):
         """The key groups that may have rows."""
         self.cursors: list[Cursor] = []
         """Those of the handles that go to `dirty` by themselves."""
+        self.recall: Callable[[Any], None] | None = None
+        self.is_cached_whole = False
+        """Whether a typed table has all its entries."""
+        self.is_spent = False
+        """Whether it is a window that compiled code has fired, whose rows only wait to go."""
         self.written = 0
         self.loads = store.codec.loads
         self.charge = store.home.charge
@@ -78,6 +86,10 @@ class DiskTable(StateTable):
             return value
         value = self.clean.get(key, _UNKNOWN)
         if value is _UNKNOWN:
+            if self.recall:
+                self.recall(key)
+                if key in self.dirty:
+                    return self.dirty[key]
             value = self._fetch(key)
         if type(value) not in ATOMS and value is not MISSING:
             if key in self.unwritten:
@@ -85,11 +97,21 @@ class DiskTable(StateTable):
             self.dirty[key] = value
         return value
 
-    def _fetch(self, key: Any) -> Any:
-        value, data = MISSING, None
-        self._check([key])
+    def look(self, key: Any) -> Any:
+        value = self.dirty.get(key, self.clean.get(key, _UNKNOWN))
+        if value is _UNKNOWN:
+            return MISSING if (data := self._row(key)) is None else self.decode(data)[1]
+        return value
+
+    def _row(self, key: Any) -> bytes | None:
+        data: bytes | None = None
         if self.groups and (group := self.group_of(key)) in self.groups:
             data = self.database().get(group + self.id + canonical(key))
+        return data
+
+    def _fetch(self, key: Any) -> Any:
+        self._check([key])
+        value, data = MISSING, self._row(key)
         self.charge(_ENTRY_BYTES + len(data or b""))
         if data is not None:
             value = self.decode(data)[1]
@@ -98,7 +120,24 @@ class DiskTable(StateTable):
         self.clean[key] = value
         return value
 
+    def claim(self, key: Any) -> None:
+        """Call this before replacing an entry that has not been read, if `recall` is set."""
+        if self.recall and key not in self.dirty and key not in self.clean:
+            self.recall(key)
+
+    def give_up(self, key: Any) -> bool:
+        """Forget an entry that moves to a typed table, and say whether its row is outdated."""
+        is_unsaved = key in self.dirty or key in self.unwritten
+        value = self.dirty.pop(key, self.clean.pop(key, MISSING))
+        self._digests.pop(key, None)
+        if self.layout and value is not MISSING and value.parts():
+            self.discard(value.parts())
+            return True
+        return is_unsaved
+
     def put(self, key: Any, value: Any) -> None:
+        if self.recall:
+            self.claim(key)
         if self.layout:
             if self.dirty.get(key) is value:
                 return
@@ -149,6 +188,8 @@ class DiskTable(StateTable):
 
     def scan(self) -> Iterator[tuple[Any, Any]]:
         """Each entry, without caching it. A value is only for looking at, and may be outdated."""
+        if self.is_spent:
+            return
         cached = self.clean | self.dirty
         groups = sorted(self.groups)
         yield from (entry for entry in cached.items() if entry[1] is not MISSING)
@@ -199,23 +240,28 @@ class DiskTable(StateTable):
         """What follows the prefix in each row's key."""
         return canonicals(keys)
 
-    def _write(self, keys: list[Any], values: list[Any], later: ByGroup | None = None) -> None:
-        """Rows of plain numbers, which are many and small, may be left for `later`."""
-        self._check(keys)
+    def places(self, keys: list[Any], are_written: bool = False) -> list[bytes]:
+        """The keys of their rows."""
         by_slot, table = self._store.groups_by_slot, self.id
         slots = slots_of([key[0] for key in keys] if self._scoped else keys)
         groups = [by_slot[slot] for slot in slots]
-        self.groups.update(groups)
-        self.written += len(keys)
-        places = [b + table + rest for b, rest in zip(groups, self._rests(keys), strict=True)]
+        if are_written:
+            self.groups.update(groups)
+            self.written += len(keys)
+        return [b + table + rest for b, rest in zip(groups, self._rests(keys), strict=True)]
+
+    def _write(self, keys: list[Any], values: list[Any], later: ByGroup | None = None) -> None:
+        """Rows of plain numbers, which are many and small, may be left for `later`."""
+        self._check(keys)
+        places = self.places(keys, are_written=True)
         is_plain = set(map(type, values)) <= _NUMBERS and set(map(type, keys)) <= {int, str}
         if is_plain and not self._digests and max(map(len, places)) < WHOLE_BYTES:
             pickles = [pickle.dumps(entry, PROTOCOL) for entry in zip(keys, values, strict=True)]
             if later is None:
                 self.database().write(zip(places, pickles, strict=True))
             else:
-                for group, place, data in zip(groups, places, pickles, strict=True):
-                    later[group][place] = data
+                for place, data in zip(places, pickles, strict=True):
+                    later[place[:2]][place] = data
             return
         rows: Rows = []
         digests, room = self._digests, _BATCH_BYTES
@@ -236,6 +282,22 @@ class DiskTable(StateTable):
                 self.database().write(rows)
                 rows, room = [], _BATCH_BYTES
         self.database().write(rows)
+
+    def write_dirty(self) -> None:
+        """Between two calls, when none holds a value."""
+        if self.dirty:
+            self._store.settle()
+            self._write(list(self.dirty), list(self.dirty.values()))
+            for key in self.dirty:
+                self.clean.pop(key, None)
+                self._digests.pop(key, None)
+            self.dirty.clear()
+
+    def forget_clean(self) -> None:
+        if self.clean:
+            self._store.settle()
+            self.clean.clear()
+            self._digests.clear()
 
     def write_now(self, fill: Callable[[Rows], None]) -> None:
         self._store.settle()

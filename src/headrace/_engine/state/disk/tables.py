@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.core.stored_names import LEFT_RECORDS, OPEN_WINDOWS, RIGHT_RECORDS
@@ -41,10 +41,20 @@ def layout_of(name: str, kind: str) -> type[Collection] | None:
     return _LAYOUTS_BY_NAME.get(name, _LAYOUTS_BY_KIND.get(kind))
 
 
+class TypedCache(Protocol):
+    """The typed tables in front of the database, while compiled code runs the operator."""
+
+    def weight(self) -> int: ...
+
+    def freeze_changes(self) -> tuple[set[DiskTable], Iterator[None]]:
+        """The tables that its changes so far add rows to, and the slices of work that do so."""
+
+
 class DiskTables(Tables):
     def __init__(self, key_groups: int, serializer: Serializer, home: Home) -> None:
         super().__init__(key_groups, serializer)
         self.store = Store(home, key_groups, serializer)
+        self.cache: TypedCache | None = None
         self.inherited_layouts: ClassLayouts = {}
         """Of the classes in rows that were restored without being read."""
         self.uploads: dict[str, Any] = {}
@@ -63,12 +73,21 @@ class DiskTables(Tables):
     def caches(self) -> Iterable[DiskTable]:
         return cast("Iterable[DiskTable]", self._tables.values())
 
+    @property
+    def has_state(self) -> bool:
+        return self.cache is not None or any(
+            table.groups or table.dirty or table.clean for table in self.caches()
+        )
+
+    def typed_weight(self) -> int:
+        return self.cache.weight() if self.cache else 0
+
     def drop(self, name: str, pane: Any) -> None:
         table = cast(DiskTable, self._tables.pop((name, pane)))
         if table.layout:
             cached = (table.clean | table.dirty).values()
             self.store.discard(p for each in cached if each is not MISSING for p in each.parts())
-        if table.groups or table.unwritten:
+        if table.groups or table.unwritten or self.is_frozen:
             table.dirty, table.clean = {}, {}
             self.store.garbage.append(partial(self._delete_rows, table))
 
@@ -100,16 +119,16 @@ class DiskTables(Tables):
 
     def freeze(self, as_files: bool = False) -> DiskSnapshot:
         self.store.settle()
+        targets, typed_writes = self.cache.freeze_changes() if self.cache else (set(), iter(()))
         catalog: Catalog = [
             (table, pane)
             for (_, pane), table in zip(self._tables, self.caches(), strict=True)
-            if table.groups or table.dirty
+            if table.groups or table.dirty or table in targets
         ]
         for table, _ in catalog:
             table.freeze()
-        self._snapshot = DiskSnapshot(
-            self.store, catalog, self._write_frozen(catalog), self._serializer, as_files
-        )
+        writing = self._write_frozen(catalog, typed_writes)
+        self._snapshot = DiskSnapshot(self.store, catalog, writing, self._serializer, as_files)
         return self._snapshot
 
     def shed(self) -> None:
@@ -121,9 +140,10 @@ class DiskTables(Tables):
     def trims_snapshots(self) -> bool:
         return any(table.trim for table in self.caches())
 
-    def _write_frozen(self, catalog: Catalog) -> Iterator[None]:
+    def _write_frozen(self, catalog: Catalog, typed_writes: Iterator[None]) -> Iterator[None]:
         for table, _ in catalog:
             yield from table.write_frozen()
+        yield from typed_writes
         row = self._serializer.dumps([(table.name, pane) for table, pane in catalog])
         if row != self._catalog_row:
             self.store.database().write([(CATALOG_KEY, row)])
@@ -181,6 +201,8 @@ class DiskTables(Tables):
                 raise RestoreError(f"the state {name!r} cannot be restored: {error}") from error
 
     def close(self) -> None:
+        super().close()
+        self.cache = None
         if self._snapshot:
             self._snapshot.release()
         self.store.close()

@@ -27,13 +27,26 @@ class DiskTimeline(Collection):
     _loaded: int
 
     def fill(self, plain: Any) -> None:
-        self.load([[plain[0][0], None, plain]] if plain else [])
+        self.load(self.head_of(plain))
 
     def load(self, head: Any) -> None:
         self._pages, self._loaded = head, 0
 
     def head(self) -> Any:
         return self._pages
+
+    @staticmethod
+    def head_of(plain: Any) -> Any:
+        return [[plain[0][0], None, plain]] if plain else []
+
+    def plain(self) -> Any:
+        return self._joined_pieces()
+
+    def bytes_in_parts(self) -> int:
+        return CHUNK_BYTES * len(self.parts())
+
+    def count_in_memory(self) -> int:
+        return sum(len(items) for _, part, items in self._pages if not part)
 
     def parts(self) -> list[bytes]:
         return [part for _, part, _ in self._pages if part]

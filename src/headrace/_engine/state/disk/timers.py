@@ -22,6 +22,9 @@ def place_of(timer: Timer) -> bytes:
 class TimerTable(DiskTable):
     """Only written, and read in order, so it caches nothing that is clean."""
 
+    queue: Any = None
+    """The `DiskTimerQueue` that has the earliest of them."""
+
     def add(self, timer: Timer, is_new: bool) -> None:
         self.dirty[timer] = _NEW if is_new and timer not in self.dirty else None
 

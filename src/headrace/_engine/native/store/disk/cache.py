@@ -1,0 +1,297 @@
+"""What all caches do: fetch misses, write changes, recall for the interpreter, and evict."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from headrace._engine.native import types
+from headrace._engine.native.descriptors import packed
+from headrace._engine.native.library.tables import KEY
+from headrace._engine.native.store import fields
+from headrace._engine.native.store.disk.table import CachedTable, Changes
+from headrace._engine.state.disk.collection import HEAD_BYTES, WHOLE_BYTES
+from headrace._engine.state.disk.exchange import MAX_ITEMS, TOO_LARGE, Exchange
+from headrace._engine.state.disk.table import DiskTable
+from headrace._engine.state.layouts import Entries
+
+if TYPE_CHECKING:
+    from headrace._engine.native.store.disk.store import DiskStore
+
+_MAX_RECALLED = 16384
+_MAX_FETCH_BYTES = 2 << 20
+_LEAST_SCAN_BYTES = 1 << 20
+_REFUSALS_BEFORE_ASKING_AGAIN = 16
+_OBJECTS_WITH_PLAIN_PICKLES = "builtins", "datetime"
+
+
+class Fetched(NamedTuple):
+    """`refused` and `unsaved` are places among the keys that were asked for."""
+
+    entries: Entries
+    refused: set[int]
+    unsaved: Iterable[int] = ()
+
+
+class Cache(ABC):
+    """The way between RocksDB and one typed table, `table`, whose entries hold state.
+
+    What is fetched, recalled and refused as a whole is a *unit*. It is an entry of `index`, which
+    is the same table except for sessions.
+    """
+
+    def __init__(self, store: "DiskStore", table: CachedTable) -> None:
+        self.store, self.layout = store, store.layouts[table]
+        self.table = self.index = table
+        self._disk = store.tables.store
+        self._recalled: dict[Any, None] = {}
+        """The units that the interpreter has used in its present turn."""
+        self._oversized: list[Any] = []
+        self._has_frozen_removals = False
+        self._refusals = self._scanned_bytes = self._tidied = self._written_until = 0
+        self._fetched_bytes = 0
+        classes = types.classes_in(table.pair) - {type(types.MISSING.value)}
+        self._is_plain = all(each.__module__ in _OBJECTS_WITH_PLAIN_PICKLES for each in classes)
+
+    @property
+    def typed_tables(self) -> list[CachedTable]:
+        return list(dict.fromkeys([self.table, self.index]))
+
+    # What differs between the kinds of state
+
+    @abstractmethod
+    def attach(self, watermark: int) -> None:
+        """Hook into the interpreter's tables, and take in what they have if it fits."""
+
+    @abstractmethod
+    def detach(self) -> None:
+        """The table is empty by now."""
+
+    @abstractmethod
+    def _read(self, units: list[Any]) -> Fetched:
+        """Also takes those that it does not refuse out of the interpreter's caches."""
+
+    @abstractmethod
+    def _write(self, changes: Changes) -> Iterator[None]:
+        """In slices. It must not settle the store, since it may be a part of that."""
+
+    @abstractmethod
+    def _targets(self, changes: Changes) -> Iterable[DiskTable]:
+        """The tables to which `_write` will add rows."""
+
+    @abstractmethod
+    def _give(self, entry: int) -> None:
+        """Move a unit that is in the table to the interpreter."""
+
+    @abstractmethod
+    def _lack(self, units: list[Any] | None) -> None:
+        """These units are not in the table, or are about to leave it. None stands for all."""
+
+    def fire_limit(self, time: int) -> int:
+        return time
+
+    def hand_over(self, time: int) -> None:
+        """Leave what is due by this time to the interpreter."""
+
+    # Fetching
+
+    def _exchange(self, state: str, pane: Any = None) -> Exchange:
+        table = self.store.tables.table(state, pane)
+        assert isinstance(table, DiskTable)
+        return Exchange(table)
+
+    def _read_values(self, source: Exchange, keys: list[Any], refused: set[int]) -> list[Any]:
+        """Once keys come and go, a long collection would be read and written whole at each use."""
+        values, size = source.read(keys, HEAD_BYTES if self.index.has_been_full else WHOLE_BYTES)
+        self._fetched_bytes += size
+        if source.table.layout or source.holds_sessions:
+            refused.update(place for place, each in enumerate(values) if each is TOO_LARGE)
+        return values
+
+    def fetch_misses(self) -> None:
+        if not (units := self.index.take_misses()):
+            return
+        self._fetched_bytes = 0
+        entries, refused, unsaved = self._read(units)
+        self.index.note_misses(refused, unsaved)
+        if refused:
+            self._lack([units[place] for place in refused])
+        self._fill(entries)
+        # The sizes of the next rows are not known, so batches grow gradually.
+        room = min(self.index.limit_bytes() // 16, _MAX_FETCH_BYTES)
+        fitting = len(units) * room // (self._fetched_bytes + 1)
+        self.index.expect_misses(min(fitting, max(4 * len(units), self.index.most_misses)))
+
+    def _fill(self, entries: Entries) -> None:
+        self.table.fill(entries)
+
+    def _fit(self, entries: Entries) -> None:
+        """Raises before anything is taken from the interpreter, if the types are too narrow."""
+        if not self.table.fits(*entries):
+            raise Misfit(fields.samples_of(self.layout, entries))
+
+    def admit(self, units: list[Any]) -> None:
+        """Fetch those that are not in the table, whatever it is thought to lack."""
+        index = self.index
+        if not (rows := packed(index.key, units, KEY)):
+            raise Misfit(fields.key_samples(self.store.layouts[index], units))
+        at, end, retries = rows[0].address, rows[0].address + rows[0].size, 0
+        while at < end:
+            with index.lacking_anything():
+                before, at = at, index.scout(at, end, rows[0].size // len(units))
+            if index.listed:
+                self.fetch_misses()
+            elif at < end:
+                retries = retries + 1 if at == before else 0
+                index.rebuild(64, 4096 << retries)
+
+    def is_refused(self, entry: int) -> bool:
+        """For the entry at which a kernel has stopped. A unit that was too large may shrink."""
+        if self.index.listed:
+            return False
+        self._refusals += 1
+        if not self._refusals % _REFUSALS_BEFORE_ASKING_AGAIN:
+            self.index.ask_again(entry)
+        return True
+
+    # The interpreter's turns
+
+    def recall(self, unit: Any) -> None:
+        """The interpreter is about to use the unit."""
+        if unit in self._recalled:
+            return
+        if (entry := self.index.locate(unit)) is None:
+            self.store.give_back_for(fields.key_samples(self.store.layouts[self.index], [unit]))
+            return
+        if len(self._recalled) >= _MAX_RECALLED:
+            self._lack(list(self._recalled))
+            self._recalled.clear()
+        self._recalled[unit] = None
+        if entry and self.index.is_elsewhere(entry):
+            self.index.ask_again(entry)
+        elif entry:
+            self._give(entry)
+
+    def take_back(self) -> None:
+        if self._recalled:
+            units, self._recalled, before = list(self._recalled), {}, self.table.stored_bytes
+            self.admit(units)
+            self.store.converted_bytes += 2 * (self.table.stored_bytes - before)
+
+    # Writing
+
+    def freeze(self) -> tuple[Iterable[DiskTable], Iterator[None]]:
+        """The tables that the changes so far will add to, and the slices of work that do so."""
+        changes, _ = self.table.take_changes()
+        if not changes:
+            return (), iter(())
+        self._has_frozen_removals = changes.dead > 0
+        return self._targets(changes), self._releasing(changes, self._write(changes))
+
+    def _releasing(self, changes: Changes, work: Iterator[None]) -> Iterator[None]:
+        yield from work
+        self._has_frozen_removals = False
+        changes.release()
+
+    def before_move(self) -> None:
+        """A move drops the dead. Until its rows are deleted, only such an entry says it is gone."""
+        if self._has_frozen_removals:
+            self._disk.settle()
+
+    def flush(self, most: int | None = None, first: int = 0, only_removed: bool = False) -> int:
+        """Write changed entries now, from an index on. Returns the index that it has reached."""
+        while first < self.table.used:
+            size = most or 16 * self.table.slice_size()
+            changes, first = self.table.take_changes(size, first, only_removed)
+            if changes:
+                self._disk.settle()
+                for _ in self._releasing(changes, self._write(changes)):
+                    pass
+            if most:
+                break
+        return first
+
+    # Memory
+
+    def evict(self, more: int = 0) -> None:
+        """Write and drop everything. Keys in use are soon back, at the cost of one miss each."""
+        self._disk.settle()
+        self.flush()
+        self._lack(None)
+        for table in self.typed_tables:
+            table.clear(more)
+        self._tidied = self._written_until = self._scanned_bytes = 0
+
+    def make_room(self, table: CachedTable, retries: int) -> bool:
+        """A call that has no room even in an empty table may take it past its limit."""
+        more = 16 << retries
+        if retries or table.has_room_for(more):
+            if not table.rebuild(more, 4096 << retries):
+                return False
+            if retries or not table.is_over_limit:
+                return True
+        self._evict_for_room(more)
+        return True
+
+    def _evict_for_room(self, more: int) -> None:
+        for table in self.typed_tables:
+            table.has_been_full = True
+        self.evict(more)
+
+    def keep_within_limit(self, more: int = 0) -> None:
+        """For growth that no kernel has stopped for, and before so many more entries come."""
+        for table in self.typed_tables:
+            is_full = table.used + more > table.entries.capacity
+            if is_full or table.entries.capacity > table.most_entries:
+                if table.has_room_for(more):
+                    table.rebuild(more)
+                else:
+                    self._evict_for_room(more)
+            if table.arena.room > table.limit_bytes() and table.is_over_limit:
+                self.make_room(table, 0)
+
+    def tidy(self) -> None:
+        """Between batches."""
+        self._expel_oversized()
+        self.keep_within_limit()
+        table = self.table
+        added, self._tidied = table.used - self._tidied, table.used
+        is_filling = table.has_been_full or table.size_in_bytes > table.limit_bytes() // 2
+        is_large = table.used > 16 * table.slice_size()
+        if added > 0 and is_filling and is_large and not self.store.tables.is_frozen:
+            # So that little is left to write when it is full. In a timed table a removal must
+            # not come after the newer entry with its key, so the oldest changes always go first.
+            reached = self.flush(added, 0 if table.is_timed else self._written_until)
+            self._written_until = reached
+
+    def _expel_oversized(self) -> None:
+        """Leave long collections to the interpreter, which adds to them without rewriting them."""
+        table = self.table
+        self._scanned_bytes = min(self._scanned_bytes, table.arena.used)
+        grown = table.arena.used - self._scanned_bytes
+        if grown > max(_LEAST_SCAN_BYTES, table.used * table.stride // 4):
+            self._scanned_bytes = table.arena.used
+            for field, (first, _) in zip(
+                self.layout.fields, fields.placed_fields(table), strict=True
+            ):
+                if field.form in ("list", "map", "timeline"):
+                    word = first + (3 if field.form == "map" else 1)
+                    self._oversized += map(self._unit_of, table.keys_above(word, 2 * MAX_ITEMS))
+        if self._oversized:
+            self._disk.settle()
+            self.flush()
+            units, self._oversized = self._oversized, []
+            self._lack(units)
+            for unit in units:
+                if (entry := self.index.locate(unit)) and self.index.is_live(entry):
+                    self._drop(entry)
+
+    def _unit_of(self, key: Any) -> Any:
+        return key
+
+    def _drop(self, entry: int) -> None:
+        """Give up a unit that has been written."""
+        self.index.release(entry)
+
+
+class Misfit(Exception):
+    """State that the typed tables cannot hold. The argument has samples of it."""
