@@ -81,6 +81,8 @@ class Profile:
     """The file and line that made it, for messages."""
     migrations: list[str] = field(default_factory=list)
     """Those that the job has for its states. They have run, and do not run again."""
+    logic: str = ""
+    """A digest of the operator's own code and key selectors, without the values that they use."""
 
 
 @dataclass

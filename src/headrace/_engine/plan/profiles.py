@@ -54,7 +54,8 @@ def profiles_of(nodes: list[Node], ids: dict[Node, str]) -> dict[Node, Profile]:
         feed = digest([keys[node], *(profiles[origin.node].code for origin in node.origins)])
         labels = [each.label for each in node.migrations]
         code = digest([feed, own[node].whole])
-        profiles[node] = Profile([], inputs[node], code, feed, node.place, labels)
+        logic = digest([own[node].code, digests_of([o.key_selector for o in node.origins]).code])
+        profiles[node] = Profile([], inputs[node], code, feed, node.place, labels, logic)
 
     after: defaultdict[Node, set[str]] = defaultdict(set)
     sinks: defaultdict[Node, set[str]] = defaultdict(set)
