@@ -46,7 +46,7 @@ class WriterContext(SinkContext):
         return self._record_type
 
     def get_run_id(self) -> str:
-        return sink_run_id(self.operator.job.attempt.run_id, self.operator.operator_id)
+        return sink_run_id(self.operator.job.attempt.run_id, self.operator.first_id)
 
     def get_attempt(self) -> tuple[int, int]:
         return self.operator.job.attempt.owner, self.operator.job.attempt.number
