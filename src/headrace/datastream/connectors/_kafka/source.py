@@ -243,6 +243,8 @@ class KafkaSource(Source):
         end = math.inf if last is None else last
         offset_of = methodcaller("offset")
         while offset < end:
+            if self._parsers and is_bundled(self._schema):
+                fetcher.read_natively()
             messages = fetcher.take(feed)
             after = messages[-1].offset() + 1 if feed.runs else feed.fetched
             if after > end:
