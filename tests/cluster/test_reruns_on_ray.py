@@ -23,3 +23,22 @@ def test_the_coordinator_compares_a_run_with_the_finished_ones(shell):
     assert "has nothing to do" in shell.on_ray("run", script, "weir").ends().err
     assert "overlaps that of the run" in shell.on_ray("run", script, "weir", "mill").ends(1).err
     assert [part.read_text() for part in shell.folder.glob("out/*/part-*")] == ["weir\n"]
+
+
+COUNTING = """\
+from headrace.datastream import StreamExecutionEnvironment
+env = StreamExecutionEnvironment.get_execution_environment().set_parallelism(2)
+env.get_checkpoint_config().set_checkpoint_storage_dir("checkpoints")
+env.read_text_file("in").map(lambda word: (word, 1)).key_by(lambda pair: pair[0]).sum(1).print()
+env.execute()
+"""
+
+
+def test_catch_up_runs_go_on_from_each_other(shell):
+    (script := shell.folder / "job.py").write_text(COUNTING)
+    (shell.folder / "in").mkdir()
+    for count in (1, 2):
+        (shell.folder / "in" / str(count)).write_text("weir\n")
+        run = shell.on_ray("run", "--catch-up", script).ends()
+        assert run.out.endswith(f"('weir', {count})\n") and run.out.count("weir") == 1
+        assert "caught up" in run.err

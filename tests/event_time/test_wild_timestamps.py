@@ -1,13 +1,14 @@
 """A timestamp far ahead of the clock moves the watermark only once the next records agree."""
 
 import time
+from collections import Counter
 
 import pytest
 
 from headrace.common import Time, WatermarkStrategy
 from headrace.datastream import ProcessFunction, window
 from headrace.datastream.connectors.base import Source
-from support.jobs import collect, new_env
+from support.jobs import collect, committed_lines, file_sink, new_env
 from support.scripted import after_each_record
 from support.tiers import run_on
 
@@ -146,3 +147,76 @@ def test_a_wild_record_is_not_shown_if_records_are_hidden(diagnostics):
     stream = env.from_source(Slowly([NOW, YEAR_2099]), MONOTONOUS, "events")
     assert len(collect(stream)) == 2
     assert "far ahead of the clock" in diagnostics.text and "('a'" not in diagnostics.text
+
+
+# Across runs
+
+UNGUARDED = {"pipeline.watermark-future-limit": 0}
+RESET = {"execution.state-recovery.reset-watermarks": True}
+
+
+class Topic(Source):
+    def __init__(self, times):
+        self.times = times
+
+    def is_bounded(self):
+        return False
+
+    def read(self, split, position):
+        yield [("a", each) for each in self.times[position or 0 :]], len(self.times)
+        while True:
+            yield [], len(self.times)
+
+
+class Runs:
+    """Each is a catch-up run over some more times, and returns the windows that it has fired."""
+
+    def __init__(self, folder):
+        self.folder, self.times = folder, []
+
+    def __call__(self, times, settings=None, parallelism=1):
+        self.times += times
+        before = committed_lines(self.folder / "out")
+        fixed = {"execution.checkpointing.dir": self.folder, "execution.catch-up": True}
+        env = new_env(fixed | (settings or {}), parallelism)
+        counts(env, Topic(self.times)).map(lambda pair: f"{pair[0]} {pair[1]}").sink_to(
+            file_sink(self.folder / "out")
+        )
+        env.execute("job")
+        new = Counter(committed_lines(self.folder / "out")) - Counter(before)
+        return sorted(tuple(map(int, line.split())) for line in new.elements())
+
+
+@pytest.fixture
+def run(tmp_path):
+    return Runs(tmp_path)
+
+
+@pytest.mark.parametrize("parallelism", [1, pytest.param(2, marks=pytest.mark.thorough)])
+def test_a_wild_record_at_the_end_of_a_run_spoils_nothing_in_the_next(run, parallelism):
+    assert run([NOW, YEAR_2099]) == []
+    assert run([YEAR_2099] * 5, parallelism=parallelism) == []
+    assert run(minutes(NOW, 3)) == [(NOW, 2), (NOW + MINUTE, 1)]
+
+
+def test_records_in_the_future_agree_across_runs(run):
+    fired = [run([each]) for each in minutes(YEAR_2099, 22)]
+    assert [pair for each in fired for pair in each] == [(t, 1) for t in minutes(YEAR_2099, 21)]
+
+
+@pytest.mark.parametrize("tier", ["off", "always"])
+def test_a_spoilt_watermark_is_named_at_the_start_and_can_be_reset(run, tier, diagnostics):
+    tier = {"execution.native-tier": tier}
+    assert run([NOW, YEAR_2099], UNGUARDED | tier) == [(NOW, 1)]
+    assert run(minutes(NOW + MINUTE, 2), tier) == []
+    assert "far ahead of the clock, so records with earlier times are late" in diagnostics.text
+    assert run(minutes(NOW + 3 * MINUTE, 2), RESET | tier) == [(NOW + 3 * MINUTE, 1)]
+
+    # The flag stays in the command. A late record must not reopen its committed window.
+    assert run([NOW + 3 * MINUTE, NOW + 5 * MINUTE], RESET | tier) == [(NOW + 4 * MINUTE, 1)]
+    assert "has reset the watermarks already" in diagnostics.text
+
+
+def test_a_watermark_that_is_spoilt_in_the_past_can_be_reset_too(run):
+    assert run([0, NOW]) == [(0, 1)]
+    assert run(minutes(MINUTE, 2), RESET) == [(MINUTE, 1)]

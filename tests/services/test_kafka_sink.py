@@ -246,7 +246,7 @@ def test_a_lost_marker_is_reported_and_nothing_is_sent(broker):
     old.writer.close()
     assert broker.setting(properties["commit.marker.topic"], "cleanup.policy") == "compact"
     broker.delete(properties["commit.marker.topic"])
-    with pytest.raises(RestoreError, match=r"no marker.*--allow-non-restored-state"):
+    with pytest.raises(RestoreError, match=r"no marker.*--drop-state"):
         Writing(broker, topic, None, 1, properties).sink.commit(prepared)
     assert broker.read(topic) == ["a"]
 

@@ -269,7 +269,7 @@ def test_a_lost_marker_or_lost_output_is_reported(database, writing):
     with pytest.raises(RestoreError, match="has lost output"):
         writing(None, 1).sink.commit(second)
     database.run("DELETE FROM headrace_commits")
-    with pytest.raises(RestoreError, match=r"no marker.*--allow-non-restored-state"):
+    with pytest.raises(RestoreError, match=r"no marker.*--drop-state"):
         writing(None, 2).sink.commit(second)
 
 

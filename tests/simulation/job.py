@@ -1,8 +1,8 @@
 """The simulated job. Its output is one multiset, in whatever order its records meet."""
 
 import random
-from dataclasses import dataclass
 from functools import cache
+from types import SimpleNamespace
 
 from headrace.common import Duration, Time, Types, WatermarkStrategy
 from headrace.datastream import AggregateFunction, KeyedProcessFunction, ProcessWindowFunction
@@ -21,15 +21,17 @@ WINDOW_MS, SLIDE_MS, GAP_MS, JOIN_MS = 200, 100, 60, 50
 _SECONDS_PER_BLOCK = 0.03
 
 
-@dataclass
-class Pacing:
-    """What the source asks of the running simulation."""
+PACING = SimpleNamespace(world=None, is_catching_up=False, share_arrived=1, holds_last_record=False)
+"""What the source asks of the running simulation.
 
-    world: object = None
-    holds_last_record: bool = False
+The digest of a job's code does not look into a namespace, so each start has the same code.
+"""
 
 
-PACING = Pacing()
+def arrived(split, records):
+    """How many of the split's records are there to be read."""
+    is_held = split == "a" and PACING.holds_last_record
+    return min(int(PACING.share_arrived * len(records)), len(records) - is_held)
 
 
 @cache
@@ -46,21 +48,33 @@ def splits_of(shape):
 
 
 class Events(Source):
+    """In a catch-up run it waits for more, like a topic. With one split it ends, like a table."""
+
     def __init__(self, shape):
         self._shape = shape
+        self._run = SimpleNamespace(is_catching_up=PACING.is_catching_up)
+        self._positions = {}
 
     def list_splits(self, parallelism):
         return list(splits_of(self._shape))
 
+    def is_bounded(self):
+        return not self._run.is_catching_up or len(splits_of(self._shape)) == 1
+
+    def get_fingerprint(self):
+        return str(self._shape)
+
+    def has_backlog(self, split):
+        return self._positions.get(split, 0) < arrived(split, splits_of(self._shape)[split])
+
     def read(self, split, position):
         records, position, world = splits_of(self._shape)[split], position or 0, PACING.world
-        while position < len(records):
+        is_table = self._run.is_catching_up and self.is_bounded()
+        while position < (arrived(split, records) if is_table else len(records)):
             ready_at = world.now + _SECONDS_PER_BLOCK * world.rng.random()
-            is_held = split == "a" and PACING.holds_last_record
-            block = records[
-                position : min(position + world.rng.randint(1, 4), len(records) - is_held)
-            ]
-            position += len(block)
+            stop = min(position + world.rng.randint(1, 4), arrived(split, records))
+            block = records[position:stop]
+            position = self._positions[split] = position + len(block)
             yield block, position
             while world.now < ready_at:
                 yield [], position

@@ -10,7 +10,7 @@ from headrace._engine.checkpoint.sealed import unseal
 from headrace._engine.core.errors import HeadraceError
 from headrace._engine.core.log import log
 from headrace._engine.protocol.messages import Failure
-from headrace._engine.protocol.requests import Interrupt, SavepointRequest
+from headrace._engine.protocol.requests import Cancel, Ending, Interrupt, SavepointRequest
 from headrace._engine.storage.uris import SCHEMES
 from simulation import job
 from simulation.cluster import Owner
@@ -20,7 +20,12 @@ from simulation.tiers import Tiers
 from simulation.world import Killed, Process, Violation, World
 
 _PATIENCE_SECONDS = 20
-_FAULTS = "kill worker", "kill job", "power cut", "signal", "savepoint", "stop", "rival", "bad disk"
+_FAULTS = (
+    *("kill worker", "kill job", "power cut", "rival", "bad disk"),
+    *("signal", "savepoint", "stop", "cancel"),
+)
+_CATCH_UP_SHARE = 0.3
+_LINE_FOR_EACH_RECORD = "record", "count", "tally", "reduce"
 _CRASHES_TO_CHANGE_TIER = 2
 _EXPECTED_FAILURES = "(injected)", "it took over"
 
@@ -34,6 +39,11 @@ class Scenario:
         self._shape = shape
         self._tiers = Tiers(world) if is_native else None
         self._calm_at = rng.uniform(0.2, 0.7) if has_faults else 0
+        is_chain = has_faults and rng.random() < _CATCH_UP_SHARE
+        self._catch_up_until = self._calm_at + 0.05 if is_chain else 0
+        """Until then each run is a catch-up run, and finds more input than the last."""
+        self._records_due = 0
+        """How many records the present run must have committed when it has caught up."""
         self._faults = rng.sample(_FAULTS, rng.randint(1, 4))
         self._slow_share = rng.choice([0, 0.02, 0.1])
         self._loss_share = rng.choice([0, 0.3, 0.9])
@@ -75,6 +85,8 @@ class Scenario:
             job.PACING.holds_last_record = False
             self._run_until(self._has_finished, "the job does not finish")
             world.run(world.now + 1)  # old owners get their chance to do harm
+            if self._calm_at:
+                self._rerun_finished_job()
         if any(owner.is_running for owner in self._owners):
             raise Violation("an old owner is still running")
         if self._tiers:
@@ -82,6 +94,15 @@ class Scenario:
                 raise Violation("no stage ran natively")
             self.happened += self._tiers.happened
         return self.disk.output()
+
+    def _rerun_finished_job(self):
+        """As a scheduler might. It must find nothing to do."""
+        self._stop = None
+        self._start_owner()
+        outcome = self._owners[-1].supervisor.outcome
+        if not outcome or outcome.ending is not Ending.FINISHED:
+            raise Violation("the finished job runs again")
+        self.happened["rerun of a finished job"] += 1
 
     def _run_until(self, condition, complaint):
         deadline = self.world.now + _PATIENCE_SECONDS
@@ -117,10 +138,27 @@ class Scenario:
         if self._has_finished():
             return
         if not (self._owners and self._owners[-1].is_running):
+            self._check_catch_up()
             self._start_owner()
         self.world.at(self.world.now + 0.02, self._nature, self._rerun_if_ended)
 
+    def _check_catch_up(self):
+        supervisor = self._owners[-1].supervisor if self._owners else None
+        outcome = supervisor and supervisor.outcome
+        if not (outcome and outcome.ending is Ending.STOPPED) or self._stop:
+            return
+        self.happened["catch-up run"] += 1
+        lines = Counter(line.split()[0] for line in self.disk.output())
+        for part in set(job.parts_of(self._shape)).intersection(_LINE_FOR_EACH_RECORD):
+            if lines[part] < self._records_due:
+                raise Violation(f"a catch-up run committed {lines[part]} of {self._records_due}")
+
     def _start_owner(self):
+        now, until = self.world.now, self._catch_up_until
+        self._settings["execution.catch-up"] = job.PACING.is_catching_up = now < until
+        job.PACING.share_arrived = now / until if now < until else 1
+        splits = job.splits_of(self._shape).items()
+        self._records_due = sum(job.arrived(*each) for each in splits)
         if self._stop and self._stop.done() and not self._stop.exception():
             self._settings["execution.state-recovery.path"] = self._stop.result()
             self.happened["start from a savepoint"] += 1
@@ -203,6 +241,8 @@ class Scenario:
             self.disk.lose_power(rng)
         elif fault == "signal":
             owner.request(Interrupt())
+        elif fault == "cancel":
+            owner.request(Cancel())
         elif fault in ("savepoint", "stop"):
             request = SavepointRequest(None, stop=fault == "stop")
             self._stop = request.result if request.stop else self._stop

@@ -7,6 +7,8 @@ import pytest
 from headrace._engine.checkpoint.aligner import BarrierAligner
 from headrace._engine.checkpoint.ownership import OwnershipLog
 from headrace._engine.operators.sink import SinkOperator
+from headrace._engine.operators.source import SourceOperator
+from headrace._engine.supervisor.finished_runs import FinishedRuns
 from simulation import job
 from simulation.scenario import Scenario, check, unbroken_output
 from support.backends import on
@@ -25,7 +27,8 @@ SEEDS_PER_TEST = 30
 )
 def test_output_under_faults_is_that_of_an_unbroken_run(first):
     happened = sum(map(check, range(first, first + SEEDS_PER_TEST)), Counter())
-    assert happened["lost notification"] and len(happened) > 5
+    assert happened["lost notification"] and happened["catch-up run"] and len(happened) > 7
+    assert happened["rerun of a finished job"] == SEEDS_PER_TEST
 
 
 def plain_output(shape):
@@ -91,6 +94,9 @@ def without_fencing(append):
         pytest.param(BarrierAligner, "is_blocked", lambda *_: False, id="no alignment"),
         pytest.param(SinkOperator, "commit_restored", lambda *_: None, id="no commit on restore"),
         pytest.param(OwnershipLog, "append", without_fencing(OwnershipLog.append), id="no fencing"),
+        pytest.param(FinishedRuns, "check", lambda *_: None, id="no record of runs"),
+        pytest.param(SourceOperator, "_is_left_open", lambda *_: False, id="no split left open"),
+        pytest.param(job.Events, "has_backlog", lambda *_: False, id="catching up too soon"),
     ],
 )
 def test_it_finds_a_fault_that_is_put_in(monkeypatch, owner, method, broken):

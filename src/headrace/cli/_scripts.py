@@ -32,11 +32,7 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         metavar="PATH",
         help="start from this savepoint or checkpoint",
     )
-    run.add_argument(
-        "--allow-non-restored-state",
-        action="store_true",
-        help="go on although some state fits no operator",
-    )
+    add_state_arguments(run)
     run.add_argument(
         "--fresh", action="store_true", help="do not resume from the job's checkpoints"
     )
@@ -49,20 +45,6 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "--reset-watermarks",
         action="store_true",
         help="resume without the saved watermarks, as after a wrong timestamp",
-    )
-    run.add_argument(
-        "--drop-state",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="start without this saved state: OPERATOR, OPERATOR/STATE or Class.field",
-    )
-    run.add_argument(
-        "--keep-state",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="use this saved state although its meaning has changed: OPERATOR or OPERATOR/STATE",
     )
     run.add_argument(
         "--traceback", action="store_true", help="report a failure with its full traceback"
@@ -86,29 +68,55 @@ def add_commands(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     )
     explain.add_argument("--json", action="store_true", help="print JSON, for programs")
     explain.set_defaults(action=_explain)
-    for parser in (run, explain):
-        parser.add_argument(
-            "-D",
-            dest="settings",
-            action="append",
-            default=[],
-            type=_setting,
-            metavar="KEY=VALUE",
-            help="a configuration key; the script's own code overrides it",
-        )
-        parser.add_argument(
-            "--conf",
-            type=_path,
-            metavar="FILE",
-            help="a YAML file of keys, in place of $HEADRACE_CONF",
-        )
-        parser.add_argument("script", help="the job's Python file")
-        rest = parser.add_argument(
-            "arguments",
-            nargs=argparse.REMAINDER,
-            help="the script's arguments: all that follows it, so the options above go first",
-        )
-        rest.required = False  # or a missing script is reported as missing arguments too
+    add_script_arguments(run)
+    add_script_arguments(explain)
+
+
+def add_state_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-non-restored-state",
+        action="store_true",
+        help="go on although some state fits no operator",
+    )
+    parser.add_argument(
+        "--drop-state",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="start without this saved state: OPERATOR, OPERATOR/STATE or Class.field",
+    )
+    parser.add_argument(
+        "--keep-state",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="use this saved state although its meaning has changed: OPERATOR or OPERATOR/STATE",
+    )
+
+
+def add_script_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-D",
+        dest="settings",
+        action="append",
+        default=[],
+        type=_setting,
+        metavar="KEY=VALUE",
+        help="a configuration key; the script's own code overrides it",
+    )
+    parser.add_argument(
+        "--conf",
+        type=_path,
+        metavar="FILE",
+        help="a YAML file of keys, in place of $HEADRACE_CONF",
+    )
+    parser.add_argument("script", help="the job's Python file")
+    rest = parser.add_argument(
+        "arguments",
+        nargs=argparse.REMAINDER,
+        help="the script's arguments: all that follows it, so the options above go first",
+    )
+    rest.required = False  # or a missing script is reported as missing arguments too
 
 
 def _path(text: str) -> str:
@@ -131,8 +139,8 @@ def _run(asked: argparse.Namespace) -> int:
         options.RECOVERY_PATH.key: asked.origin,
         options.ALLOW_NON_RESTORED_STATE.key: asked.allow_non_restored_state,
         options.START_FRESH.key: asked.fresh,
-        "execution.state-recovery.drop": ";".join(asked.drop_state),
-        "execution.state-recovery.keep": ";".join(asked.keep_state),
+        options.DROP_STATE.key: ";".join(asked.drop_state),
+        options.KEEP_STATE.key: ";".join(asked.keep_state),
         options.CATCH_UP.key: asked.catch_up,
         options.RESET_WATERMARKS.key: asked.reset_watermarks,
         options.FULL_TRACEBACK.key: asked.traceback,

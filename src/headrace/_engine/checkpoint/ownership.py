@@ -35,13 +35,14 @@ class LogEntry:
     script: list[str] | None = None
     """The `ScriptIdentity` of an unnamed job."""
     origin_taken_at: int | None = None
-    """With its path, this tells the savepoint that the run began from."""
+    origin_checksum: int | None = None
+    """That of the savepoint's metadata. The path alone may come to hold another savepoint."""
     committed_at: int | None = None
     """When the job's newest checkpoint was taken, even if that was in an earlier run."""
+    has_mixed_code: bool = False
+    """Whether several versions of the job's code have written this run's checkpoints."""
 
     # These describe the start that wrote the newest checkpoint.
-    code: str | None = None
-    """A digest of the job's code, or empty if several versions have written this run's state."""
     start_settings: dict[str, dict[str, str]] = field(default_factory=dict)
     """What `get_start_settings` returned, by source."""
     is_catch_up: bool = False

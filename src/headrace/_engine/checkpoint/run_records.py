@@ -43,6 +43,8 @@ class RunRecord:
     """The ids of the sinks that do not say where they publish."""
     script: list[str] | None = None
     """The `ScriptIdentity` of an unnamed job."""
+    code: str = ""
+    """The digest of the code with which the run finished, if it is known."""
 
 
 class RunRecords:

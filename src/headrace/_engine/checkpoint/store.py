@@ -15,6 +15,7 @@ from zlib import crc32
 from headrace._engine.checkpoint.metadata import METADATA_FILE, SHARED_FOLDER, path_of
 from headrace._engine.checkpoint.ownership import LogEntry, OwnershipLog, describe_this_process
 from headrace._engine.checkpoint.reading import Checkpoint, read_metadata
+from headrace._engine.checkpoint.rollback import Version, checksum_of, resumes_run
 from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.checkpoint.shared_files import SharedFiles
 from headrace._engine.core.errors import OwnershipError, RestoreError
@@ -51,6 +52,7 @@ class StartRequest:
     origin: str | None
     fresh: bool
     accept: Callable[[Checkpoint | None], None]
+    version: Version
     submission: Submission = Submission()
     stands_by: bool = False
 
@@ -236,13 +238,12 @@ class FolderStore(CheckpointStore):
                 raise RunIsOver(ending)
             if last and not last.ending and (last.checkpoints or last.origin):
                 self._require_same_script(last, request.submission.script)
-            resumable = last and not last.ending and not request.fresh
-            # Rerunning the same command, --from and all, must not go back to the savepoint.
-            if last and resumable and request.origin in (None, last.origin):
-                entry = replace(last)
+            if last and self._resumes(last, request):
+                entry = replace(last, origin=request.origin or last.origin)
             else:
                 entry = LogEntry(run_id=request.new_run_id, origin=request.origin)
                 entry.last_checkpoint_id = last.last_checkpoint_id if last else 0
+                entry.committed_at = last.committed_at if last else None
             try:
                 self.latest = self._load_newest(entry, request)
             except DamagedFileError as error:
@@ -250,10 +251,20 @@ class FolderStore(CheckpointStore):
                     continue
                 raise RestoreError(f"cannot resume: {error}.\n{self._ways_on(entry)}") from None
             request.accept(self.latest)
+            if self.latest and entry.origin and not entry.checkpoints:
+                entry.origin_taken_at = self.latest.metadata.timestamp
+                entry.origin_checksum = checksum_of(entry.origin)
             entry.submission = request.submission.job_id
             entry.script = [*script] if (script := request.submission.script) else None
             entry.parallelism = entry.parallelism if self.takes_over else None
             return replace(entry, holder=describe_this_process(), halt=None)
+
+    def _resumes(self, last: LogEntry, request: StartRequest) -> bool:
+        if last.ending or request.fresh:
+            return False
+        return not request.origin or resumes_run(
+            last, self._folder, request.origin, request.version
+        )
 
     def _require_same_script(self, last: LogEntry, script: ScriptIdentity | None) -> None:
         """Not even `--fresh` gets past this, since it would delete the other job's checkpoints."""

@@ -9,7 +9,6 @@ its output when it finishes. A new run compares each of its sinks with those rec
 """
 
 import os
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from typing import Any
 
 from headrace._engine.checkpoint.ownership import LogEntry
 from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.rollback import Version
 from headrace._engine.checkpoint.run_records import (
     Fingerprints,
     OutputRecord,
@@ -35,6 +35,7 @@ from headrace._engine.plan.graph import Partitioning
 from headrace._engine.plan.job_plan import EdgePlan, JobPlan
 from headrace._engine.process.scripts import ScriptIdentity
 from headrace._engine.supervisor.catch_up import can_grow
+from headrace._engine.supervisor.repeats import describe_moment
 from headrace._engine.supervisor.split_assignment import Assignment
 
 
@@ -52,14 +53,14 @@ class _Repeat:
     is_exact: bool
 
     def __str__(self) -> str:
-        moment = time.gmtime((self.run.finished_at or 0) / 1000)
-        return f"the run that finished at {time.strftime('%Y-%m-%d %H:%M:%S UTC', moment)}"
+        return f"the run that finished at {describe_moment(self.run.finished_at or 0)}"
 
 
 class FinishedRuns:
     """It does nothing for a job without a folder or without bounded input."""
 
-    def __init__(self, plan: JobPlan, folder: str | None) -> None:
+    def __init__(self, plan: JobPlan, folder: str | None, version: Version) -> None:
+        self._version = version
         self._plan = plan
         self._folder = folder or ""
         is_bounded = any(source.is_bounded() for source in plan.sources.values())
@@ -107,6 +108,9 @@ class FinishedRuns:
             self._check_unrecorded(last.run_id)
         # Going back to a savepoint is asked for, and repeats output. Doing so twice is not.
         self._runs = [run for run in runs if not origin or run.origin == self._origin]
+        if origin and self._version.has_code_of(Version.in_checkpoint(origin.metadata)):
+            # This is a rollback of what other code has made of the savepoint.
+            self._runs = [run for run in self._runs if run.code in ("", self._version.code)]
         repeats = {key: self._repeat_of(key) for key in self._places}
         doubled = [
             each
@@ -295,12 +299,15 @@ class FinishedRuns:
             return
         if self._run or not self._parts:  # an attempt from the beginning lists its input anew
             self._describe(splits, origin)
-        inputs = {key: _fingerprints(parts) for key, parts in self._parts.items()}
-        if any(inputs.values()):
+        if any((inputs := self._inputs()).values()):
             self._save(RunRecord(run_id, self._origin, inputs))
 
     def resume(
-        self, run_id: str, splits: Mapping[str, Assignment], kept: frozenset[str], grown: set[str]
+        self,
+        entry: LogEntry,
+        splits: Mapping[str, Assignment],
+        kept: frozenset[str],
+        grown: set[str],
     ) -> None:
         """Take up the record of an unfinished run.
 
@@ -309,19 +316,26 @@ class FinishedRuns:
         if not (self._records and self._places) or self._is_catching_up:
             return
         try:
-            runs = [run for run in self._records.read() if run.run_id == run_id]
+            runs = [run for run in self._records.read() if run.run_id == entry.run_id]
         except DamagedFileError:
             runs = []
-        old = runs[0] if runs else RunRecord(run_id, None, {})
-        kept -= grown
-        if all(key in kept and key in old.inputs for key in self._plan.sources):
+        origin = entry.origin and f"{entry.origin}@{entry.origin_taken_at}"
+        old = runs[0] if runs else RunRecord(entry.run_id, origin, {})
+        recorded = old.inputs.keys() & map(self._first_id, kept - grown)
+        if recorded.issuperset(map(self._first_id, self._plan.sources)):
             self._run = old
             return
         self._describe({key: each for key, each in splits.items() if key not in grown}, None)
-        inputs = {key: _fingerprints(parts) for key, parts in self._parts.items()}
-        inputs |= {key: each for key, each in old.inputs.items() if key in kept}
+        inputs = self._inputs() | {key: old.inputs[key] for key in recorded}
         if any(inputs.values()):
             self._save(replace(old, inputs=inputs))
+
+    def _first_id(self, operator_id: str) -> str:
+        """The record keeps to these ids, since an edit during the run may change the others."""
+        return self._plan.operators[operator_id].first_id
+
+    def _inputs(self) -> dict[str, Fingerprints | None]:
+        return {self._first_id(key): _fingerprints(parts) for key, parts in self._parts.items()}
 
     def finish(self, now_ms: int) -> None:
         """Record the output, all of which is committed."""
@@ -329,10 +343,12 @@ class FinishedRuns:
             return
         outputs = []
         for key, place in self._places.items():
-            run_id = sink_run_id(run.run_id, self._plan.operators[key].first_id)
+            run_id = sink_run_id(run.run_id, self._first_id(key))
             is_empty = not self._plan.sinks[key].has_output(run_id)
-            outputs.append(OutputRecord(place.name, run_id, self._sources_of(key), is_empty))
+            sources = [*map(self._first_id, self._sources_of(key))]
+            outputs.append(OutputRecord(place.name, run_id, sources, is_empty))
         others = self._other_sinks()
+        run.code = self._version.code
         run.script = [*self._plan.script] if self._plan.script else None
         self._save(replace(run, finished_at=now_ms, outputs=outputs, other_sinks=others))
 

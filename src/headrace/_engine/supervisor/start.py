@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from headrace._engine.checkpoint.metadata import METADATA_FILE
 from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.rollback import Version
 from headrace._engine.checkpoint.store import (
     CheckpointStore,
     FolderStore,
@@ -25,6 +26,7 @@ from headrace._engine.storage.uris import absolute
 from headrace._engine.supervisor.catch_up import check_catch_up
 from headrace._engine.supervisor.finished_runs import FinishedRuns
 from headrace._engine.supervisor.origins import SplitIds
+from headrace._engine.supervisor.repeats import warn_of_repeats
 from headrace._engine.supervisor.resuming import announce_source, reopened, with_checked_watermarks
 from headrace._engine.supervisor.split_assignment import Assignment, SplitAssigner
 
@@ -65,7 +67,10 @@ class Starter:
         if directory := settings[options.CHECKPOINT_DIR]:
             folder = job_folder(absolute(directory), plan.name)
             self.store = FolderStore(folder, settings[options.CHECKPOINTS_RETAINED], delete)
-        self.finished_runs = FinishedRuns(plan, self.store.folder)
+        self._version = Version.of(
+            (op.profile for op in plan.operators.values()), plan.script_digest
+        )
+        self.finished_runs = FinishedRuns(plan, self.store.folder, self._version)
         self._origin: str | None = None
 
     def open(self, rng: random.Random, submission: Submission) -> None:
@@ -85,7 +90,9 @@ class Starter:
             check_catch_up(self._plan)
         try:
             self.store.open(
-                StartRequest(run_id, origin, fresh, self._accept, submission, stands_by)
+                StartRequest(
+                    run_id, origin, fresh, self._accept, self._version, submission, stands_by
+                )
             )
             self._record_input(self._first_splits)
         except BaseException as error:
@@ -98,7 +105,9 @@ class Starter:
                 ) from None
             raise
         self._announce(None if self.store.takes_over else origin)
+        warn_of_repeats(self._plan, self.store)
         self.store.about_start = {
+            "has_mixed_code": self._has_mixed_code(),
             "start_settings": self._start_settings(),
             "is_catch_up": settings[options.CATCH_UP],
             "resets_watermarks": settings[options.RESET_WATERMARKS],
@@ -106,15 +115,25 @@ class Starter:
         if self._first_matched:
             self._adjust(self._first_matched)
 
+    def _has_mixed_code(self) -> bool:
+        entry, newest = self.store.entry, self.store.latest
+        if not (newest and entry.checkpoints):
+            return False
+        is_same = self._version.may_be(Version.in_checkpoint(newest.metadata))
+        return entry.has_mixed_code or not is_same
+
     def _start_settings(self) -> dict[str, dict[str, str]]:
-        found = {key: {**source.get_start_settings()} for key, source in self._plan.sources.items()}
-        return {key: each for key, each in found.items() if each}
+        return {
+            self._plan.operators[key].first_id: settings
+            for key, source in self._plan.sources.items()
+            if (settings := {**source.get_start_settings()})
+        }
 
     def _adjust(self, checkpoint: Checkpoint) -> None:
         """Say how the job differs from its checkpoint, and prepare what the workers restore."""
         last = self.store.entry_naming(checkpoint)
         for key in sorted(self._plan.sources.keys() & self._first_restored):
-            earlier = last.start_settings.get(key) if last else None
+            earlier = last.start_settings.get(self._plan.operators[key].first_id) if last else None
             announce_source(self._plan, key, checkpoint.metadata.operators[key], earlier)
         was_reset = bool(last and last.resets_watermarks)
         settings = self._plan.settings
@@ -146,7 +165,7 @@ class Starter:
         entry = self.store.entry
         if entry.checkpoints:
             kept, grown = self._first_restored, self._listed_anew()
-            self.finished_runs.resume(entry.run_id, splits, kept, grown)
+            self.finished_runs.resume(entry, splits, kept, grown)
         else:
             self.finished_runs.begin(entry.run_id, splits, self.store.latest)
 

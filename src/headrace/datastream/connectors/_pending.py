@@ -22,10 +22,7 @@ from headrace._engine.storage.uris import storage_for
 
 CHUNK_BYTES = 4 << 20
 
-WAY_ON = (
-    "To go on without that output, give the sink a new uid and start with "
-    "--allow-non-restored-state"
-)
+WAY_ON = "To go on without that output, run once with --drop-state and the sink's uid or name"
 
 Chunk = bytes | tuple[str, int]
 """The data, or the path and checksum of a staged file."""

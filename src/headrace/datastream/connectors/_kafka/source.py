@@ -157,7 +157,7 @@ class KafkaSource(Source):
                 f"the source of {self._subscription} was bounded when the checkpoint was taken, "
                 f"and has kept no offset for {Partition.of_split(min(finished))}, which it had "
                 "read to its end. Let that run finish with set_bounded() and without --catch-up, "
-                "or give the source a new uid and pass --allow-non-restored-state"
+                "or run once with --drop-state and the source's uid or name, to read all again"
             )
 
     def get_resume_positions(

@@ -19,8 +19,7 @@ NO_TOPIC_ID = "A" * 22
 """What a broker before Kafka 2.8 gives."""
 
 START_ANEW = (
-    "To start it from its starting offsets, give the source a new uid and pass "
-    "--allow-non-restored-state"
+    "To start it from its starting offsets, run once with --drop-state and the source's uid or name"
 )
 
 # librdkafka pauses for 0.5 s when a fetch finds its topic gone, so an answer holds for a while.
