@@ -179,7 +179,7 @@ class Remembering(KeyedProcessFunction):
 def test_large_collections_in_state_change_in_place():
     numbers = list(range(6000))
     run = after_sampling(numbers, lambda s: s.key_by(lambda n: n % 2).process(Remembering()))
-    assert {site.reason for site in run.side_exits} == {"is recursive"}
+    assert {site.reason for site in run.side_exits} == {"raises an exception"}
     assert run.native_calls == len(numbers) - 60 - 28
 
 

@@ -216,7 +216,7 @@ def compare_functions(seed, tally):
     chance = random.Random(seed)
     texts = {f"p{n}": programs.program(chance, f"p{n}") for n in range(PROGRAMS_A_JOB)}
     records = [programs.record(chance) for _ in range(RECORDS_A_JOB)]
-    tally.programs |= {hash(text.replace(name, "", 1)) for name, text in texts.items()}
+    tally.programs |= {hash(text.replace(name, "")) for name, text in texts.items()}
     tally.calls += len(records) * len(texts)
 
     def build(env, module, show):

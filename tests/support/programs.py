@@ -10,7 +10,8 @@ from textwrap import indent
 from support import awkward
 
 PRELUDE = r"""
-import bisect, dataclasses, decimal, enum, functools, heapq, json, math, operator, re, zlib
+import bisect, contextlib, dataclasses, decimal, enum, fractions, functools, hashlib, heapq
+import itertools, json, logging, math, operator, random, re, types, zlib
 from collections import Counter, defaultdict, namedtuple
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -59,6 +60,12 @@ class Mean(AggregateFunction):
 
 def shown(value):
     return sorted(value) if isinstance(value, set) else value
+
+def stamped(numbers):
+    with contextlib.nullcontext():
+        if len(numbers) % 3 == 1:
+            numbers.append(len(numbers))
+        return len(numbers)
 
 def clamp(value, low=0, *, high=LIMIT):
     if value < low:
@@ -306,6 +313,23 @@ CHANGES = r"""
 <groups=>[<str>].append(<int>) ¦ <groups=>.setdefault(<str>, []).append(<int>) ¦ <counts=>.clear()
 del <counts=>[<str>] ¦ <strs=>.sort(key=len)
 """
+# Each program has objects of its own, whose names start with OWN. An effect that happened twice, or
+# out of order, would change what a later call gets from them.
+OWN = """
+OWN_ticks, OWN_dice, OWN_log = itertools.count(), random.Random(1), logging.getLogger("OWN")
+OWN_memo, OWN_box, OWN_list = {}, types.SimpleNamespace(n=0, last=None), []
+"""
+EFFECTS = r"""
+<int=> = next(OWN_ticks) ¦ <int=> += next(OWN_ticks) % 5 ¦ <float=> = OWN_dice.random()
+<int=> = OWN_dice.randrange(<small>) ¦ OWN_memo[<str>[:1]] = <int> ¦ <int=> = OWN_memo[<str>[:1]]
+<int=> = OWN_memo.setdefault(s[:1], <int>) ¦ OWN_memo.pop(t[:1], None) ¦ <int=> = len(OWN_memo)
+<bool=> = s[:1] in OWN_memo ¦ OWN_box.n += <small> ¦ <int=> = OWN_box.n ¦ OWN_box.last = <str>
+<any=> = OWN_box.last ¦ OWN_list.append(<int>) ¦ <int=> = OWN_list.pop() if OWN_list else -1
+<int=> = stamped(<ints=>) ¦ OWN_log.debug("%s", <any>) ¦ OWN_log.debug(format(<number>, ".2f"))
+<str=> = hashlib.md5(<bytes>).hexdigest() ¦ <float=> = float(fractions.Fraction(<int>, <small>) * 2)
+<ints=> = OWN_list[-2:] ¦ <ints=> = sorted(OWN_memo.values())
+<str=> = f"{OWN_memo} {OWN_list!r:.9}"
+"""
 # Few objects under several names, and little that raises.
 TANGLES = (
     r"""
@@ -423,6 +447,8 @@ class _Writer:
             )
             kept = [each for each in _listed(STATE_CHANGES) if "record" in each]
             self.changes = _listed(TANGLES[tangles]) + kept * 4 * has_state
+        elif chance.random() < 0.4:
+            self.changes += _listed(EFFECTS) * 4
         self.variables, self.bound, self.openings = [], [], []
         self.count = self.loops = self.nesting = 0
 
@@ -532,6 +558,11 @@ class _Writer:
 
 def program(chance, name):
     """The text of a function for `map`, or of a class for `process`."""
+    text = _definition(chance, name)
+    return (text + OWN).replace("OWN", name) if "OWN" in text else text
+
+
+def _definition(chance, name):
     if chance.random() < 0.8:
         return f"def {name}(record):\n{indent(_Writer(chance, False).body(), '    ')}\n"
     body = indent(_Writer(chance, True).body(), " " * 8)

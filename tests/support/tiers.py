@@ -39,9 +39,12 @@ def described(value):
     return f"{type(value).__name__}({', '.join(parts)})"
 
 
-def uncompiled(value, is_inner=False):
-    """The value. A call that gets here takes a side exit, since recursion is not compiled."""
-    return value if is_inner else uncompiled(value, True)
+def uncompiled(value):
+    """The value. A call that gets here takes a side exit, as any does that raises with a cause."""
+    try:
+        raise ValueError from None
+    except ValueError:
+        return value
 
 
 @dataclass

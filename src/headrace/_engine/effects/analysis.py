@@ -52,16 +52,25 @@ def analyse(
     stored = analysis.closure(node for handle in analysis.handles for node in handle.held)
     escaped, effects = analysis.closure(analysis.escaped), analysis.effects
     effects.returned, effects.stored = _things(results), _things(stored)
+    effects.functions = list(dict.fromkeys(scope.function for scope in analysis.scopes.values()))
     effects.kept = {node.holder for node in escaped if isinstance(node, Given)}
     is_passed_on = any(isinstance(n, Given) and n.holder in effects.kept for n in results)
     made = {node for node in escaped if node is not VALUE and not isinstance(node, Shared)}
     effects.returns_held = FOREIGN in results or is_passed_on or not made.isdisjoint(results)
+    effects.changes_kept = _may_be_changed(escaped | analysis.spoilt, analysis.changed, stored)
     if not made.isdisjoint(stored):
         effects.kept.add(Holder.VALUE_STATE)
     for cls in analysis.instances:
         if issubclass(cls, Enum):
             _share_members(cls, analysis.assigned_names, effects)
     return effects
+
+
+def _may_be_changed(nodes: Nodes, changed: Nodes, stored: Nodes) -> bool:
+    """Whether one of these that the call is given or makes may be among the changed."""
+    own = {node for node in nodes if node is not VALUE and not isinstance(node, Shared)}
+    is_given = any(isinstance(node, Given) for node in own) or not own.isdisjoint(stored)
+    return not own.isdisjoint(changed) or (is_given and any(isinstance(n, Given) for n in changed))
 
 
 def _share_members(enum: type[Enum], assigned: set[str], effects: Effects) -> None:
@@ -73,7 +82,7 @@ def _share_members(enum: type[Enum], assigned: set[str], effects: Effects) -> No
     if (inside or names) and any(effects.changes.values()):
         effects.changed |= inside.keys()
         effects.assigned |= names
-        effects.first = effects.first or Effect("", 0, f"may change a member of {enum.__name__}")
+        effects.add(Effect("", 0, f"may change a member of {enum.__name__}"))
 
 
 def is_self_contained(function: Callable[..., Any]) -> bool:

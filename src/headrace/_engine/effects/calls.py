@@ -53,7 +53,7 @@ from headrace._engine.effects.nodes import (
     Shared,
     StateHandle,
 )
-from headrace._engine.effects.source import definition_of, parameters_of
+from headrace._engine.effects.source import definition_of, is_installed, parameters_of
 from headrace._engine.effects.summary import Effect
 
 _MAX_FUNCTIONS, _MAX_CALLS = 400, 200_000
@@ -124,6 +124,10 @@ class Calls(Attributes):
         if isinstance(receiver, Shared) and isinstance(receiver.things[0], logging.Logger):
             behaviour = Behaviour.READS if name in known.LOGGER_METHODS else None
             return self._behave(behaviour, f"{receiver.path}.{name}", given, site)
+        is_harmless = known.METRIC_METHODS if receiver is VALUE else known.CLOCK_METHODS
+        if receiver in (VALUE, UNBOUND) and name in is_harmless:
+            self.note(f"uses .{name}()", is_outward=False)
+            return {VALUE}
         if holder := STATE_GETTERS.get(name):
             self._call_back(self.closure(given.rest), {self.given(holder)}, site)
             return {self.handle(("state", holder), holder, [])}
@@ -177,6 +181,9 @@ class Calls(Attributes):
             return found
         if (special := self._call_special(thing, given, site)) is not None:
             return special
+        if known.is_clock(thing):
+            self.note(f"uses {path}", is_outward=False)
+            return {VALUE}
         if behaviour := known.behaviour_of(thing):
             return self._call_listed(thing, behaviour, path, given, site)
         if cls is FunctionType and not (is_library(thing) or is_engine(thing)):
@@ -336,8 +343,7 @@ class Calls(Attributes):
         if not (scope := self.scopes.get(function)):
             code = function.__code__
             # Reading an installed library would take long, and it would do something unknown soon.
-            is_installed = "-packages/" in code.co_filename
-            is_readable = not is_installed or package_of(function) in self.packages
+            is_readable = not is_installed(function) or package_of(function) in self.packages
             is_readable &= len(self.scopes) < _MAX_FUNCTIONS
             if not (definition := is_readable and definition_of(code)):
                 self.where = (

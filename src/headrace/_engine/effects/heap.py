@@ -73,13 +73,16 @@ class Heap:
         self.handles: set[StateHandle] = set()
         self.escaped: Nodes = set()
         """What may be stored in an object that outlives the call."""
+        self.changed: Nodes = set()
+        """What the code itself may change in place."""
         self._may_set_self, self._stops_early = may_set_self, stops_early
         self._nodes: dict[Hashable, Any] = {}
         self._max_nodes: int | None = _MAX_NODES
-        self._spoilt: Nodes = set()
+        self.spoilt: Nodes = set()
+        """What unknown code may get."""
 
-    def note(self, reason: str) -> None:
-        self.effects.first = self.effects.first or Effect(*self.where, reason)
+    def note(self, reason: str, is_outward: bool = True) -> None:
+        self.effects.add(Effect(*self.where, reason), is_outward)
         self.disqualify()
 
     def disqualify(self) -> None:
@@ -111,7 +114,7 @@ class Heap:
         return self.node((holder, depth), lambda: Given(holder, depth))
 
     def handle(self, key: Hashable, holder: Holder, functions: list[Any]) -> Node:
-        self.effects.uses_state = True
+        self.effects.uses_state = self.effects.uses_engine = True
         self.disqualify()
         self.handles.add(node := self.node(key, lambda: StateHandle(holder, functions)))
         return node
@@ -159,7 +162,9 @@ class Heap:
             self.effects.reached.add(id(thing))
             return self.handle(id(thing), holder, functions)
         elif issubclass(cls, Metric):
-            self.note(f"uses {path}")
+            self.note(f"uses {path}", is_outward=False)
+        elif is_engine(cls):
+            self.effects.uses_engine = True
         if not issubclass(type(thing), _FOLLOWED):
             return VALUE
         node = self.node(("one", id(thing)), lambda: Shared([thing], path, is_own))
@@ -247,6 +252,7 @@ class Heap:
         for node in list(targets):
             if node is VALUE:
                 continue
+            self.changed.add(node)
             if isinstance(node, Shared):
                 if not (changeable := [t for t in node.things if _may_change(type(t))]):
                     continue
@@ -262,7 +268,7 @@ class Heap:
     def note_change(self, node: Shared, reason: str, stored: Nodes) -> None:
         self.add(self.escaped, stored)
         if not (self._may_set_self and node.is_own):
-            self.note(reason)
+            self.note(reason, is_outward=False)
 
     def assign(self, owner: Any, name: str, value: Nodes) -> None:
         self.effects.assigned.add((id(owner), name))
@@ -271,8 +277,8 @@ class Heap:
 
     def spoil(self, nodes: Iterable[Node]) -> None:
         """Unknown code gets these, and may change anything in them."""
-        for node in self.closure(nodes) - self._spoilt:
-            self._spoilt.add(node)
+        for node in self.closure(nodes) - self.spoilt:
+            self.spoilt.add(node)
             if isinstance(node, Given):
                 self.effects.changes[node.holder].update(range(node.depth, DEEPEST + 1))
             elif isinstance(node, StateHandle):
@@ -289,7 +295,9 @@ class Heap:
 
     def spoil_things(self, things: Iterable[Any]) -> None:
         inside = within(things)
-        kinds = {cls for cls in set(map(type, inside.values())) if _may_change(cls)}
+        classes = set(map(type, inside.values()))
+        self.effects.uses_engine |= any(is_engine(cls) and cls is not Row for cls in classes)
+        kinds = set(filter(_may_change, classes))
         changed = {number for number, each in inside.items() if type(each) in kinds}
         self.effects.changed |= changed
         self.effects.reached |= inside.keys()

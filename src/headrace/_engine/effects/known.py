@@ -5,9 +5,10 @@ call the functions that it is given, and the special methods of its arguments.
 """
 
 import sys
+from datetime import date, datetime
 from enum import Enum, auto
 from functools import cache, lru_cache
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from headrace._engine.effects.classes import is_engine, is_library, member_of
@@ -111,11 +112,16 @@ _FUNCTIONS: dict[Behaviour, dict[str, str]] = {
         "builtins": "print",
         "logging": "critical debug error exception info log warning",
         "os": "getenv getpid",
-        "random": "gauss getrandbits randint random randrange uniform",
-        "time": "monotonic perf_counter process_time sleep time time_ns",
+        "random": """betavariate expovariate gauss getrandbits lognormvariate normalvariate
+            randbytes randint random randrange triangular uniform""",
+        "secrets": "token_bytes token_hex token_urlsafe",
+        "time": "sleep",
         "uuid": "uuid1 uuid4",
         "warnings": "warn",
     },
+}
+_CLOCKS = {
+    "time": "monotonic monotonic_ns perf_counter perf_counter_ns process_time time time_ns",
 }
 # The classes of plain data, whose special methods are all pure.
 _DATA_CLASSES = {
@@ -194,6 +200,10 @@ _INTERFACE_MODULES = "core.functions", "core.process_functions", "core.window_fu
 
 METHODS = {name: each for each, names in _METHODS.items() for name in names.split()}
 LOGGER_METHODS = frozenset(_LOGGER_METHODS.split())
+CLOCK_METHODS = frozenset({"now", "today", "utcnow"})
+METRIC_METHODS = frozenset({"dec", "inc", "mark_event"})
+PURE_PACKAGES = "_blake2", "_hashlib", "_md5", "_sha1", "_sha2", "_sha256", "_sha3", "hmac"
+"""The objects that these make hold nothing but what they are given."""
 PURE_MODULES = frozenset(
     module for each, table in _FUNCTIONS.items() if each is not Behaviour.READS for module in table
 )
@@ -206,13 +216,21 @@ def _members(module: str, names: str) -> dict[int, Any]:
     return {id(each): each for each in found}
 
 
-def _is_listed(thing: Any, table: dict[str, str]) -> bool:
+def is_listed(thing: Any, table: dict[str, str]) -> bool:
     """A module that is not imported yet cannot have supplied it."""
     return any(
         id(thing) in _members(module, names)
         for module, names in table.items()
         if module in sys.modules
     )
+
+
+def is_clock(callee: Any) -> bool:
+    """Whether it only reads the time."""
+    if type(callee) is not BuiltinFunctionType:
+        return False
+    is_of_dates = callee.__self__ is date or callee.__self__ is datetime
+    return callee.__name__ in CLOCK_METHODS if is_of_dates else is_listed(callee, _CLOCKS)
 
 
 def behaviour_of(callee: Any) -> Behaviour | None:
@@ -243,11 +261,11 @@ def _behaviours(imported: int) -> dict[int, Behaviour]:
 
 @cache
 def is_value_class(cls: type) -> bool:
-    return _is_listed(cls, _VALUE_CLASSES)
+    return is_listed(cls, _VALUE_CLASSES)
 
 
 @cache
 def is_data_class(cls: type) -> bool:
     """Whether it is one of the library's classes whose methods are listed here."""
     is_error = issubclass(cls, BaseException) and is_library(cls)
-    return is_error or is_value_class(cls) or _is_listed(cls, _DATA_CLASSES)
+    return is_error or is_value_class(cls) or is_listed(cls, _DATA_CLASSES)

@@ -7,18 +7,34 @@ import linecache
 import warnings
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 Definition = ast.FunctionDef | ast.Lambda
 
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef
+FUTURE_FLAGS = __future__.annotations.compiler_flag
+_originals: dict[int, tuple[CodeType, CodeType]] = {}
+"""For the id of each instrumented copy: the copy, which keeps that id taken, and its original."""
+
+
+def note_copy(copy: CodeType, original: CodeType) -> None:
+    _originals[id(copy)] = copy, original
+
+
+def original_of(code: CodeType) -> CodeType:
+    return _originals.get(id(code), (code, code))[1]
 
 
 def definition_of(code: CodeType) -> Definition | None:
-    name = code.co_filename
-    flags = code.co_flags & __future__.annotations.compiler_flag
-    return _find(code, "".join(linecache.getlines(name)), flags)
+    code = original_of(code)
+    text = "".join(linecache.getlines(code.co_filename))
+    return _find(code, text, code.co_flags & FUTURE_FLAGS)
+
+
+def is_installed(function: FunctionType) -> bool:
+    """Whether it is part of a package that has been installed, and so is hardly the job's own."""
+    return "-packages/" in function.__code__.co_filename
 
 
 def _find(code: CodeType, text: str, flags: int) -> Definition | None:

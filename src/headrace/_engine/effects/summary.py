@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from headrace._engine.effects.nodes import CODE, Holder, is_opaque, within
@@ -23,6 +24,9 @@ class Effects:
 
     first: Effect | None = None
     """The first side effect that was found. Keyed state and timers do not count as one."""
+    outward: Effect | None = None
+    """The first whose order among other operators' effects matters. That leaves out metrics,
+    clocks, and changes to objects of which the analysis knows who else could see them."""
     changed: set[int] = field(default_factory=set)
     """The objects that outlive a call and may be changed by one."""
     assigned: set[tuple[int, str]] = field(default_factory=set)
@@ -43,7 +47,17 @@ class Effects:
     """Whether a result may also be held elsewhere, by an object that cannot be named."""
     kept: set[Holder] = field(default_factory=set)
     """Whose objects may be put in something that outlives the call."""
+    changes_kept: bool = False
+    """Whether their own code may change an object that they keep, or give to unknown code."""
     uses_state: bool = False
+    uses_engine: bool = False
+    """Whether they may get hold of a state or of another of the engine's objects that they keep."""
+    functions: list[FunctionType] = field(default_factory=list)
+    """The job's own functions that were read."""
+
+    def add(self, effect: Effect, is_outward: bool = True) -> None:
+        self.first = self.first or effect
+        self.outward = self.outward or (effect if is_outward else None)
 
     def may_change(self, owner: object, name: str) -> bool:
         return id(owner) in self.changed or (id(owner), name) in self.assigned

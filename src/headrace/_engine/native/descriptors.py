@@ -138,6 +138,8 @@ def descriptor(type_: Type) -> int:
     if isinstance(type_, Struct):
         return _describe_struct(type_)
     assert isinstance(type_, Atom)
+    if type_ is types.OPAQUE:
+        raise types.NoNativeType("an object from Python that has no native type")
     if type_.cls in _SCALARS:
         return _describe(_SCALARS[type_.cls], type_, type_.cls)
     inner, make, take = conversion_of(type_)

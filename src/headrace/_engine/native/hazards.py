@@ -13,13 +13,17 @@ from headrace._engine.effects.analysis import analyse, entry_points_in
 from headrace._engine.effects.classes import compares_by_identity, is_engine
 from headrace._engine.effects.nodes import DEEPEST, Holder
 from headrace._engine.effects.summary import Effect, Effects, changes_of, copyable_within
-from headrace._engine.native.compiler.assumptions import Assumptions, Observers
+from headrace._engine.native.compiler.assumptions import Assumptions, Limits, Observers
+from headrace._engine.native.python_calls.profile import OperationProfile
+from headrace._engine.native.python_calls.replay import Log
 from headrace._engine.operators import mapping
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.chain import Link, Outlet
+from headrace._engine.operators.client_sinks import PrintSink
 from headrace._engine.operators.process import ProcessOperator
 from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
+from headrace._engine.windows.assigners import AlignedWindows, WindowAssigner
 
 Part = Link | Outlet
 
@@ -62,7 +66,7 @@ def effects_of(part: Part, classes: Iterable[type] = ()) -> Effects:
         operator = part.operator
         is_bundled = isinstance(operator, SinkOperator) and is_engine(operator.sink)
         if operator.kind in _ALWAYS_EFFECTS and (operator.functions or not is_bundled):
-            effects.first = Effect("", 0, _ALWAYS_EFFECTS[operator.kind])
+            effects.first = effects.outward = Effect("", 0, _ALWAYS_EFFECTS[operator.kind])
     return effects
 
 
@@ -83,6 +87,8 @@ class Hazards:
         self.effects = effects
         self.ruled_out: dict[Part, Effect] = {}
         """The operators that must see the very objects that the interpreter would give them."""
+        self._in_step: set[Part] = set()
+        """Those that share something which changes, and so must not run ahead of one another."""
         for part, own in effects.items():
             if own.asks_identity:
                 self._rule_out_up_to(part, own.asks_identity)
@@ -98,9 +104,11 @@ class Hazards:
                 self.ruled_out.setdefault(part, Effect("", 0, reason))
 
     def has_effect(self, part: Part) -> bool:
-        return self.effects[part].first is not None
+        """Whether it has one that must stay in order with those of other operators."""
+        return self.effects[part].outward is not None
 
-    def assumptions_for(self, part: Part) -> Assumptions:
+    def assumptions_for(self, part: Part, profile: OperationProfile | None = None) -> Assumptions:
+        """Without a profile, no operation goes through Python."""
         own, later = self.effects[part], downstream(part)
         is_output_changed = any(
             not isinstance(each, Link) or self.effects[each].changes[Holder.RECORD]
@@ -109,9 +117,19 @@ class Hazards:
         depths = own.changes[Holder.VALUE_STATE]
         if isinstance(part, Link) and _folds(part) and own.changes[Holder.RECORD]:
             depths = set(range(DEEPEST + 1))
+        is_record_changed = any(self.effects[each].changes[Holder.RECORD] for each in later)
+        has_log = part not in self._in_step
         return Assumptions(
             changes_of(each for other, each in self.effects.items() if other is not part),
             Observers(is_output_changed, depths, own.changes[Holder.COLLECTION_STATE]),
+            own,
+            Log(profile) if has_log and profile is not None else None,
+            Limits(
+                may_act_outward=not any(map(self.has_effect, later)),
+                may_print=not any(map(_prints, later)),
+                may_keep=not is_record_changed,
+                adds_in_order=not _has_overlapping_windows(part),
+            ),
         )
 
     def _rule_out_up_to(self, part: Part, why: Effect) -> None:
@@ -135,7 +153,8 @@ class Hazards:
         held_back = between.union(*map(targets_of, senders))
         why = Effect("", 0, "must keep in step with operators that share something which changes")
         for each in (one, other):
-            self.effects[each].first = self.effects[each].first or why
+            self.effects[each].add(why)
+            self._in_step.add(each)
         # Along one path the plan keeps side effects in order, unless a generator resumes with one.
         if fork is one and isinstance(one, Link) and isinstance(one.operator, _PASS_RECORDS_ON):
             held_back -= between
@@ -157,7 +176,7 @@ class Hazards:
             theirs = self.effects[part]
             if theirs.changes[Holder.RECORD]:
                 theirs.changed |= shared.keys()
-                theirs.first = theirs.first or Effect("", 0, "changes a record that is shared")
+                theirs.add(Effect("", 0, "changes a record that is shared"))
                 return True
             return Holder.RECORD in theirs.kept or not markers.isdisjoint(theirs.reached)
 
@@ -183,6 +202,16 @@ class Hazards:
 
 def _is_sink(part: Part) -> bool:
     return isinstance(part, Link) and isinstance(part.operator, SinkOperator)
+
+
+def _prints(part: Part) -> bool:
+    return isinstance(part, Link) and isinstance(getattr(part.operator, "sink", None), PrintSink)
+
+
+def _has_overlapping_windows(part: Part) -> bool:
+    assigner = getattr(part.operator, "assigner", None) if isinstance(part, Link) else None
+    is_tumbling = isinstance(assigner, AlignedWindows) and assigner.size <= assigner.slide
+    return isinstance(assigner, WindowAssigner) and not is_tumbling
 
 
 def _interfere(one: Effects, other: Effects) -> bool:

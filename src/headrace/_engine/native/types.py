@@ -5,7 +5,6 @@ and list lies at a fixed place, and nothing that copies or compares words needs 
 """
 
 import re
-from abc import ABCMeta
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta, timezone
@@ -14,8 +13,6 @@ from enum import Enum
 from functools import cache, reduce
 from types import (
     FunctionType,
-    GetSetDescriptorType,
-    MemberDescriptorType,
     MethodDescriptorType,
     WrapperDescriptorType,
 )
@@ -28,17 +25,17 @@ from headrace._engine.effects.classes import (
     FIELD_DESCRIPTORS,
     is_descriptor,
     is_generated,
-    is_library,
     is_special,
-    look_up,
-    member_of,
     own_members,
     package_of,
 )
 from headrace._engine.effects.nodes import namespace_of
 from headrace._engine.native.library.decimals import MAX_DIGITS, MAX_EXPONENT
 from headrace._engine.native.library.objects import ABSENT, MAX_PAIRS
-from headrace._engine.state.importing import is_made_in_python
+from headrace._engine.native.plain_classes import hashes_plainly as hashes_plainly
+from headrace._engine.native.plain_classes import is_named_tuple as is_named_tuple
+from headrace._engine.native.plain_classes import is_plain_class as is_plain_class
+from headrace._engine.native.plain_classes import slots_of as slots_of
 
 MIN_INT, MAX_INT = -(2**63), 2**63 - 1
 DICTS = dict, Counter, defaultdict
@@ -51,9 +48,6 @@ _MAX_ALTERNATIVES = 24
 _MANY_KEYS = 48
 _MAX_DEPTH = 8
 _MAX_FIXED_LIST = 16
-# With one of these, a copy that is made field by field would not be what Python has.
-_NOT_PLAIN = {"__getattr__", "__getattribute__", "__del__", "__class__", "__deepcopy__"}
-_NOT_PLAIN |= {"__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs_ex__"}
 _NEVER_CALLED_BY_BUILTINS = {"__init__", "__new__", "__new_member__", "__post_init__", "__call__"}
 _NEVER_CALLED_BY_BUILTINS |= {"__annotate__", "__annotate_func__", "__init_subclass__"}
 
@@ -108,6 +102,13 @@ class Zoned(Atom):
 
     def __repr__(self) -> str:
         return f"datetime[{self.zone.key}]"
+
+
+class Opaque(Atom):
+    """The address of a Python object, which compiled code can only hand back to Python."""
+
+    def __repr__(self) -> str:
+        return "object"
 
 
 class Only(Type):
@@ -170,6 +171,7 @@ ATOMS: dict[type, Atom] = {
     for cls in (int, float, bool, str, bytes, datetime, date, timedelta, Decimal)
 }
 INT, FLOAT, BOOL, STR, BYTES, DATETIME, DATE, TIMEDELTA, DECIMAL = ATOMS.values()
+OPAQUE: Opaque = _interned(Opaque, object)
 NEVER: Union = _interned(Union, ())
 TUPLE, LIST = Kind(tuple), Kind(list)
 _ONLY: dict[tuple[type, Any], Only] = {}
@@ -313,7 +315,7 @@ def is_unchanging(type_: Type) -> bool:
     return all(
         issubclass(each.cls, tuple) and all(map(is_unchanging, each.items))
         if isinstance(each, Struct)
-        else not isinstance(each, ListOf)
+        else not isinstance(each, (ListOf, Opaque))
         for each in alternatives(type_)
     )
 
@@ -335,31 +337,6 @@ def is_plain_key(type_: Type) -> bool:
     return is_unchanging(type_) and all(map(hashes_plainly, classes_in(type_)))
 
 
-def hashes_plainly(cls: type) -> bool:
-    return all(is_library(look_up(cls.__mro__, name)[1]) for name in ("__eq__", "__hash__"))
-
-
-def _has_hooks(cls: type) -> bool:
-    return any(
-        not is_generated(member) if name in _NOT_PLAIN else type(member) is not GetSetDescriptorType
-        for base in cls.__mro__
-        if is_made_in_python(base)
-        for name, member in vars(base).items()
-        if name in _NOT_PLAIN or name == "__dict__"
-    )
-
-
-@cache
-def is_named_tuple(cls: type) -> bool:
-    """Whether an instance is no more than its items, which `_fields` names."""
-    fields, maker = look_up(cls.__mro__, "_fields")
-    is_made = maker.__bases__[:1] == (tuple,) and is_generated(vars(maker).get("_make"))
-    is_bare = maker is cls or not cls.__dictoffset__
-    has_own_copies = not all(is_generated(member_of(cls, n)) for n in ("__new__", "__getnewargs__"))
-    is_plain = type(cls) is type and not (_has_hooks(cls) or has_own_copies)
-    return is_made and is_bare and is_plain and type(fields) is tuple
-
-
 def has_code(type_: Struct | Only) -> bool:
     """Whether a builtin that is given such an object could run the user's code."""
     names = type_.kind.names or () if isinstance(type_, Struct) else ()
@@ -375,38 +352,6 @@ def _is_code(member: Any) -> bool:
         return not (is_generated(member) or package_of(member) == "enum")
     is_builtin = type(member) in (*FIELD_DESCRIPTORS, MethodDescriptorType, WrapperDescriptorType)
     return not is_builtin and (callable(member) or is_descriptor(member))
-
-
-@cache
-def slots_of(cls: type) -> tuple[str, ...]:
-    """A class that travelled by value still lists its slots, but has a dict in their place."""
-    having = (
-        base
-        for base in reversed(cls.__mro__)
-        if MemberDescriptorType in map(type, vars(base).values())
-    )
-    listed = (vars(base).get("__slots__", ()) for base in having)
-    names = (name for each in listed for name in ([each] if isinstance(each, str) else each))
-    return tuple(name for name in names if name != "__weakref__")
-
-
-@cache
-def is_plain_class(cls: type) -> bool:
-    """Whether an instance is no more than its attributes."""
-    slots = slots_of(cls)
-    if not all(map(is_made_in_python, cls.__mro__[:-1])) or type(cls) not in (type, ABCMeta):
-        return False
-    if (
-        cls is object
-        or issubclass(cls, Row)
-        or _has_hooks(cls)
-        or cls.__new__ is not object.__new__
-    ):
-        return False
-    setter = member_of(cls, "__setattr__")
-    sets_plainly = setter is object.__setattr__ or is_generated(setter)  # as a frozen dataclass's
-    are_slots = all(type(member_of(cls, name)) is MemberDescriptorType for name in slots)
-    return sets_plainly and are_slots and not (cls.__dictoffset__ and slots)
 
 
 def is_fixed_offset(zone: Any) -> bool:
@@ -457,6 +402,12 @@ def parts_of(value: Any) -> tuple[Kind, list[Any]] | None:
     return None
 
 
+def is_single(value: Any) -> bool:
+    """Whether it has a type all of its own."""
+    is_member = issubclass(type(value), (Enum, OutputTag))
+    return value is None or value is ABSENT or is_member or is_shared_zone(value)
+
+
 def type_of(value: Any, depth: int = 0) -> Type:
     cls = type(value)
     if cls is int and not MIN_INT <= value <= MAX_INT:
@@ -471,12 +422,7 @@ def type_of(value: Any, depth: int = 0) -> Type:
         decimal_parts(value)
     if cls in ATOMS:
         return ATOMS[cls]
-    if (
-        value is None
-        or value is ABSENT
-        or issubclass(cls, (Enum, OutputTag))
-        or is_shared_zone(value)
-    ):
+    if is_single(value):
         return only(value)
     if depth < _MAX_DEPTH and (parts := parts_of(value)):
         if cls is list and len(value) > _MAX_FIXED_LIST:

@@ -119,7 +119,7 @@ def _load(c: Compiler, owner: Value, name: str) -> Value:
 def _builtin_method(c: Compiler, owner: Value, cls: type, name: str) -> Value:
     real = getattr(c.class_of(owner), name)
     write = partial(calls.call_builtin, c, registry.METHODS[cls, name], real=real)
-    return Invocable(lambda given, named: write([owner, *given], named))
+    return Invocable(lambda given, named: write([owner, *given], named), owner, name)
 
 
 def _call_engine(

@@ -52,6 +52,8 @@ _ORDERS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Gt: ("gt", operator.gt),
     ast.GtE: ("ge", operator.ge),
 }
+FUNCTIONS: dict[type, Callable[[Any, Any], Any]] = {ast.Eq: operator.eq, ast.NotEq: operator.ne}
+FUNCTIONS |= {kind: real for kind, (_, real) in _ORDERS.items()}
 _METHODS: dict[type, tuple[str, str]] = {
     ast.Eq: ("__eq__", "__eq__"),
     ast.NotEq: ("__ne__", "__ne__"),
@@ -67,12 +69,17 @@ _PEERS |= {float: (int, float), bytes: (bytes, bytearray, memoryview), bool: (in
 _MAX_INLINE_BYTES = 32
 
 
-def truth(c: Compiler, value: Value) -> tuple[list[Edge], list[Edge]]:
-    """The paths on which it is true and those on which it is false, each with the value."""
+def truth(
+    c: Compiler, value: Value, first: Callable[[Value], Flag | None] = lambda value: None
+) -> tuple[list[Edge], list[Edge]]:
+    """The paths on which it is true and those on which it is false, each with the value.
+
+    `first` may decide for some of the things that the value can be.
+    """
     yes, no = list[Edge](), list[Edge]()
 
     def decide(each: Value) -> None:
-        true, false = c.fork(_is_true(c, each), each)
+        true, false = c.fork(first(each) or _is_true(c, each), each)
         yes.extend(true)
         no.extend(false)
         raise Dead
@@ -201,6 +208,10 @@ def _is_one_object(value: Value) -> bool:
     return isinstance(value, Known) and type(value.thing) not in has_copies
 
 
+def _is_opaque(value: Value) -> bool:
+    return isinstance(value, Scalar) and value.type_ is types.OPAQUE
+
+
 def identical(c: Compiler, left: Value, right: Value) -> Value:
     left, right = c.narrowed(left), c.narrowed(right)
     if not _is_one_object(right):
@@ -216,6 +227,8 @@ def identical(c: Compiler, left: Value, right: Value) -> Value:
         )
 
     def is_thing(value: Value) -> bool:
+        if _is_opaque(value) and types.is_single(thing):  # which would have been given its type
+            return False
         if not isinstance(value, Known) and c.class_of(value) is type(thing):
             raise NotCompilable("has `is` between values that need not be one object")
         return isinstance(value, Known) and value.thing is thing

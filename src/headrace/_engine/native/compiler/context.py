@@ -95,6 +95,8 @@ class Compiler(Flow):
         self.pending: dict[Hashable, Pending] = {}
         self.is_in_call = False
         """Whether this code runs once, in its turn. A key is worked out early, and maybe twice."""
+        self.is_handling = False
+        """Whether this code runs because of an exception, which a function could ask for."""
         self.may_call_python = True
         """If not, a call that the compiler does not know is a side exit."""
 
@@ -131,6 +133,8 @@ class Compiler(Flow):
         if isinstance(value := self.narrowed(value), Known):
             return type(value.thing)
         match self.view(value):
+            case Scalar(types.OPAQUE, _):
+                raise NotCompilable("uses an object from Python in a way that is not compiled")
             case Scalar(type_, _):
                 cls: type = type_.cls  # type: ignore[attr-defined]
                 return cls

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import GeneratorType
@@ -10,6 +11,7 @@ from headrace._engine.effects import source
 from headrace._engine.effects.classes import UNSET, is_engine, is_library
 from headrace._engine.effects.source import Definition, assigned_in
 from headrace._engine.native import types
+from headrace._engine.native.backend.ir import Flag
 from headrace._engine.native.compiler import (
     arithmetic,
     attributes,
@@ -27,6 +29,7 @@ from headrace._engine.native.compiler import (
 from headrace._engine.native.compiler.binding import maybe_unset
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge
+from headrace._engine.native.compiler.through_python import UNUSED, Step, is_own, perform
 from headrace._engine.native.compiler.values import (
     NONE,
     Consumer,
@@ -37,6 +40,7 @@ from headrace._engine.native.compiler.values import (
     NotCompilable,
     Value,
 )
+from headrace._engine.native.python_calls.instrumenting import TRUTH
 
 Verdict = tuple[list[Edge], list[Edge]]
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -114,26 +118,21 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
             return Known(constant)
         case ast.Name(name):
             return load_name(c, name)
-        case ast.Attribute(owner, name):
-            return attributes.load(c, evaluate(c, owner), mangled(c, name))
+        case ast.Attribute(owner):
+            return load_attribute(c, node, evaluate(c, owner))
         case ast.Subscript(container, ast.Slice(lower, upper, step)):
             sequence = evaluate(c, container)
             bounds = [evaluate(c, each) if each else NONE for each in (lower, upper, step)]
             return subscripts.load_slice(c, sequence, *bounds)
         case ast.Subscript(container, index):
-            return subscripts.load(c, evaluate(c, container), evaluate(c, index))
-        case ast.Call(function, arguments, keywords):
-            callee = evaluate(c, function)
-            if arguments and logs.is_off(c, callee):
-                return _ignore(c, arguments, keywords)
-            values = _arguments(c, callee, arguments, len(keywords))
-            named = _keywords(c, keywords)
-            locate(c, node)
-            return calls.call(c, callee, values, named)
-        case ast.BinOp(left, operator, right):
-            return arithmetic.binary(c, operator, evaluate(c, left), evaluate(c, right))
+            return load_item(c, node, evaluate(c, container), evaluate(c, index))
+        case ast.Call():
+            return call(c, node)
+        case ast.BinOp(left, symbol, right):
+            real, operands = arithmetic.OPERATORS[type(symbol)][1], evaluate_all(c, [left, right])
+            return perform(c, Step(node, real), operands, partial(arithmetic.binary, c, symbol))
         case ast.Compare(left, [relation], [right]):
-            return comparison.compare(c, relation, evaluate(c, left), _compared(c, relation, right))
+            return _compare(c, node, relation, evaluate(c, left), _compared(c, relation, right))
         case ast.UnaryOp(ast.Not()) | ast.Compare():
             yes, no = test(c, node)
             return c.join(
@@ -142,7 +141,7 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
         case ast.UnaryOp(sign, operand):
             return arithmetic.unary(c, sign, evaluate(c, operand))
         case ast.BoolOp(connective, [first, *rest]):
-            yes, no = comparison.truth(c, evaluate(c, first))
+            yes, no = _truth(c, first, evaluate(c, first))
             decided, open_paths = (no, yes) if isinstance(connective, ast.And) else (yes, no)
             others = ast.BoolOp(connective, rest) if len(rest) > 1 else rest[0]
             return c.join(decided + _go_on(c, open_paths, others))
@@ -157,11 +156,8 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
             return _dict(c, keys, values)
         case ast.JoinedStr(parts):
             return formatting.concatenate(c, evaluate_all(c, parts))
-        case ast.FormattedValue(inner, conversion, spec):
-            value = formatting.converted(
-                c, evaluate(c, inner), "" if conversion < 0 else chr(conversion)
-            )
-            return formatting.formatted(c, value, evaluate(c, spec) if spec else Known(""))
+        case ast.FormattedValue():
+            return _formatted(c, node)
         case ast.NamedExpr(ast.Name(name), inner):
             store_name(c, name, value := evaluate(c, inner))
             return value
@@ -178,6 +174,73 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
             iteration.iterate(c, evaluate(c, iterable), _yielder(c))
             return calls.GENERATOR_RESULT
     raise NotCompilable(f"has `{ast.unparse(node)}`")
+
+
+def load_attribute(
+    c: Compiler, node: ast.Attribute, owner: Value, is_callee: bool = False
+) -> Value:
+    name = mangled(c, node.attr)
+    step = Step(node, getattr, is_callee=is_callee)
+    return perform(c, step, [owner, Known(name)], lambda each, _: attributes.load(c, each, name))
+
+
+def load_item(c: Compiler, node: ast.Subscript, container: Value, index: Value) -> Value:
+    return perform(c, Step(node, operator.getitem), [container, index], partial(subscripts.load, c))
+
+
+def call(c: Compiler, node: ast.Call, is_used: bool = True) -> Value:
+    if isinstance(node.func, ast.Attribute):
+        callee = load_attribute(c, node.func, evaluate(c, node.func.value), is_callee=True)
+    else:
+        callee = evaluate(c, node.func)
+    if node.args and logs.is_off(c, callee):
+        return _ignore(c, node.args, node.keywords)
+    values = _arguments(c, callee, node.args, len(node.keywords))
+    named = _keywords(c, node.keywords)
+    locate(c, node)
+
+    def natively(function: Value, *given: Value) -> Value:
+        keywords = dict(zip(named, given[len(values) :], strict=True))
+        return calls.call(c, function, list(given[: len(values)]), keywords)
+
+    step = Step(node, operator.call, None if is_used else UNUSED, names=tuple(named))
+    return perform(c, step, [callee, *values, *named.values()], natively)
+
+
+def _compare(c: Compiler, node: ast.expr, relation: ast.cmpop, left: Value, right: Value) -> Value:
+    if isinstance(relation, (ast.Is, ast.IsNot)):
+        return comparison.compare(c, relation, left, right)
+    if not isinstance(relation, (ast.In, ast.NotIn)):
+        step = Step(node, comparison.FUNCTIONS[type(relation)])
+        return perform(c, step, [left, right], partial(comparison.compare, c, relation))
+    step = Step(node, operator.contains, types.BOOL)
+    is_in = perform(c, step, [right, left], partial(comparison.contains, c))
+    return is_in if isinstance(relation, ast.In) else comparison.negated(c, is_in)
+
+
+def _truth(c: Compiler, node: ast.expr, value: Value) -> Verdict:
+    """As `comparison.truth`, for a value that only Python may be able to test."""
+
+    def decide(each: Value) -> Flag:
+        step = Step(node, bool, types.BOOL, TRUTH)
+        return comparison.flag_of(c, perform(c, step, [each], partial(c.call, Known(bool))))
+
+    is_real = hasattr(node, "lineno")  # the rest of an `and` or an `or` is not
+    return comparison.truth(
+        c, value, lambda each: decide(each) if is_real and is_own(c, each) else None
+    )
+
+
+def _formatted(c: Compiler, node: ast.FormattedValue) -> Value:
+    value, role = evaluate(c, node.value), str(node.conversion)
+    if node.conversion >= 0:
+        letter = chr(node.conversion)
+        step = Step(node.value, str if letter == "s" else repr, types.STR, role)
+        convert = partial(formatting.converted, c, conversion=letter)
+        value = convert(value) if letter == "a" else perform(c, step, [value], convert)
+    spec = evaluate(c, node.format_spec) if node.format_spec else Known("")
+    step = Step(node.value, format, types.STR, role)
+    return perform(c, step, [value, spec], partial(formatting.formatted, c))
 
 
 def _ignore(c: Compiler, arguments: list[ast.expr], keywords: list[ast.keyword]) -> Value:
@@ -230,7 +293,7 @@ def test(c: Compiler, node: ast.expr) -> Verdict:
             return _then(c, test(c, first), is_and, lambda: test(c, others))
         case ast.Compare(left, [_, _, *_] as comparisons, rights):
             return _chain(c, evaluate(c, left), comparisons, rights)
-    return _without_values(comparison.truth(c, evaluate(c, node)))
+    return _without_values(_truth(c, node, evaluate(c, node)))
 
 
 def _without_values(verdict: Verdict) -> Verdict:

@@ -5,10 +5,10 @@ only some items of a struct do, and else a type that all of them fit, or `Unusab
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace._engine.native import types
-from headrace._engine.native.backend.ir import Builder, Flag, Word
+from headrace._engine.native.backend.ir import Block, Builder, Flag, Word
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.layout import CONSTANT, Layout
 from headrace._engine.native.compiler.paths import Edge, Env, Home
@@ -34,6 +34,18 @@ _ROUNDS_BETWEEN_PAUSES = 1 << 20
 _RESULT = "result"
 _MAX_PASSES = 12
 _GONE = Unusable("reads a variable that may have been deleted")
+
+
+class Checkpoint(NamedTuple):
+    """A point to which the compiler can go back."""
+
+    block: Block
+    lines: int
+    blocks: int
+    env: Env
+    assumptions: tuple[int, int]
+    refusals: int
+    where: tuple[str, int]
 
 
 class Flow(Layout):
@@ -121,7 +133,7 @@ class Flow(Layout):
                 sources[place].append([])
                 words += self._spill(edge.env.places[place], plan, sources[place][-1])
                 if homes.get(place):
-                    words.append(home.index if (home := homes[place][number]) else -1)
+                    words.append(home.at if (home := homes[place][number]) else -1)
             arrivals.append((words, self.b.block))
             self.b.jump(meeting)
         self.b.block = meeting
@@ -145,7 +157,7 @@ class Flow(Layout):
             self.env.places[place] = self._fill(first[place], plan, remaining, made, place)
             self._relate(made, sources[place])
             if homes.get(place):
-                home = next(filter(None, homes[place]))._replace(index=next(remaining))
+                home = next(filter(None, homes[place]))._replace(at=next(remaining))
                 self.give_home(self.env.places[place], home._replace(may_be_away=True))
             if any(map(self.are_in_memory, envs, sources[place])):
                 self._keep_group(made, sources[place])
@@ -178,7 +190,7 @@ class Flow(Layout):
                 homes.append(home)
             elif any(self.objects_in(each)):
                 return None
-        return homes[0] if len({(each.mapping, each.index) for each in homes}) == 1 else None
+        return homes[0] if len({(each.mapping, each.at) for each in homes}) == 1 else None
 
     def _keep_group(self, made: list[int], sources: list[list[int]]) -> None:
         """Objects that came in one piece on each path are still different objects."""
@@ -312,6 +324,30 @@ class Flow(Layout):
         self.freeze(sources)
         return words
 
+    def assumptions_hold(self) -> Flag:
+        self.kept.append(still_hold := self.assumptions.hold)
+        return self.b.call(overhead.pause, id(still_hold))
+
+    def checkpoint(self) -> Checkpoint:
+        b, marks = self.b, self.assumptions.mark()
+        lines = len(b.block.lines)
+        return Checkpoint(
+            b.block, lines, b.mark(), self.env.copy(), marks, self.refusals, self.where
+        )
+
+    def take_back(self, start: Checkpoint) -> None:
+        """Drop all the code that has been written since."""
+        self.b.discard_since(start.blocks)
+        del start.block.lines[start.lines :]
+        start.block.is_closed = False
+        self.b.block, self.env, self.where = start.block, start.env, start.where
+        self.assumptions.forget_since(start.assumptions)
+        self.refusals = start.refusals
+
+    def note_unseen(self, failure: Exception) -> None:
+        """The operation that has failed could go through Python, once it has been seen."""
+        self._unseen = failure
+
     def burn_fuel(self) -> None:
         """Count a round of a loop. A long one pauses for signals and other threads."""
         b, pause, end = self.b, self.b.new_block(), self.b.new_block()
@@ -319,7 +355,6 @@ class Flow(Layout):
         b.unless(b.test("ne", b.op("and", fuel, _ROUNDS_BETWEEN_PAUSES - 1), 0), pause)
         b.jump(end)
         b.block = pause
-        self.kept.append(still_hold := self.assumptions.hold)
-        may_go_on = b.both(b.call(overhead.pause, id(still_hold)), b.test("sgt", fuel, 0))
+        may_go_on = b.both(self.assumptions_hold(), b.test("sgt", fuel, 0))
         b.branch(may_go_on, end, self.side_exit("loops for long"))
         b.block = end

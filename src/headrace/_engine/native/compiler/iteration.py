@@ -200,7 +200,8 @@ def unpack(c: Compiler, value: Value, targets: int, star: int | None) -> Sequenc
         if c.class_of(each) is type(None):
             c.fail(TypeError)
         is_lazy = isinstance(c.view(each), Lazy) or special.method(c, each, "__iter__")
-        contents = gathered(c, each)
+        with c.without_python():  # which might be done for more items than Python would take
+            contents = gathered(c, each)
         length = lists.length(c, contents)
         if star is None:
             if is_lazy:  # Python would have stopped at the first item too many

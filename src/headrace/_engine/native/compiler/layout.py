@@ -216,12 +216,12 @@ class Layout(Paths):
 
     def flatten_into_memory(self, value: Value, type_: Type) -> list[Word]:
         """For a copy that this call may read again, so that the original must not change."""
-        words = self.flatten(value, type_, sources := [])
+        words = self.flatten(value, type_, sources := list[int]())
         self.put_in_memory(sources)
         return words
 
     def flatten_into_mapping(self, value: Value, type_: Type) -> list[Word]:
-        words = self.flatten(value, type_, sources := [])
+        words = self.flatten(value, type_, sources := list[int]())
         self.put_in_mapping(sources)
         return words
 

@@ -153,7 +153,9 @@ def key_at(c: Compiler, mapping: Value, index: Word) -> Value:
 def value_at(c: Compiler, mapping: Value, index: Word) -> Value:
     pairs = pairs_in(c, mapping)
     address = c.b.add(pairs.address_of(index), pairs.key.width * WORD)
-    value = c.unflatten(pairs.value, iter(c.b.load_all(address, pairs.value.width)), made := [])
+    value = c.unflatten(
+        pairs.value, iter(c.b.load_all(address, pairs.value.width)), made := list[int]()
+    )
     c.group(made)
     if isinstance(mapping, Ref):
         c.merged_frozen.update(made)
@@ -266,15 +268,15 @@ def _write_back(c: Compiler, home: Home, changed: Ref) -> None:
         pairs = _widened_for(c, home.mapping, home.value)
         is_list = isinstance(contents := c.view(home.value), Scalar)
         # The contents of a list keep their spare room, which the list as an object would not.
-        words = c.flatten(contents if is_list else home.value, pairs.value, sources := [])
+        words = c.flatten(contents if is_list else home.value, pairs.value, sources := list[int]())
         is_repeated = len(set(sources)) < len(sources)
         c.put_in_mapping([n for n in sources if is_repeated or c.homes.get(n) != home])
-        kept = pairs.set_value(home.index, words)
+        kept = pairs.set_value(home.at, words)
         if isinstance(home.value, Ref) and is_list and c.type_of(contents) is pairs.value:
             c.env.places[home.value.number] = Scalar(pairs.value, tuple(kept))
         c.mutate(home.mapping, pairs.contents)
 
-    c.choose(c.b.test("ne", home.index, -1) if home.may_be_away else TRUE, store, lambda: None)
+    c.choose(c.b.test("ne", home.at, -1) if home.may_be_away else TRUE, store, lambda: None)
 
 
 def _outer_objects(c: Compiler, home: Home) -> set[int]:
@@ -301,8 +303,8 @@ def store(c: Compiler, mapping: Value, key: Value, value: Value) -> None:
     home = c.homes.get(value.number) if isinstance(value, Ref) else None
     if home and (home.mapping, home.value) == (mapping, value) and not c.is_frozen(value):
         # It goes back where it came from, unless it is the default that stood in for a value.
-        is_away = b.test("eq", home.index, -1)
-        c.expect(b.either(is_away, b.test("eq", home.index, at)), "gives one object two keys")
+        is_away = b.test("eq", home.at, -1)
+        c.expect(b.either(is_away, b.test("eq", home.at, at)), "gives one object two keys")
         type_ = c.type_of(value)
         fresh = c.unflatten(type_, iter(c.flatten(value, type_)), [])
         c.choose(is_away, lambda: _store_at(c, mapping, at, key, fresh), lambda: None)

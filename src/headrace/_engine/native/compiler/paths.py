@@ -54,6 +54,8 @@ class Site(NamedTuple):
     line: int
     reason: str
     is_foreseen: bool
+    is_unseen: bool = False
+    """Whether the line would go through Python, if the interpreter had been seen to run it."""
 
 
 class Handler(NamedTuple):
@@ -65,12 +67,13 @@ class Home(NamedTuple):
     """Where in a mapping an object was read from. `mappings` says what follows from that."""
 
     mapping: Ref
-    index: Word
+    at: Word
+    """The index of the pair."""
     value: Value
     """The pair's whole value, of which the object may be just a part."""
     write_back: Callable[["Home", Ref], None]
     may_be_away: bool = False
-    """Whether paths have met on some of which it is another object. The index is then -1."""
+    """Whether paths have met on some of which it is another object. `at` is then -1."""
 
 
 class Paths:
@@ -79,6 +82,9 @@ class Paths:
         self.overhead = Overhead(builder, self._harmless_exit)
         self.doubts = 0
         """How often code has been written that may raise, or that may do more than give a value."""
+        self.refusals = 0
+        """How many paths have ended at something that is not compiled."""
+        self._unseen: Exception | None = None
         self.env = Env()
         self.where = "", 0
         self.sites: dict[Site, Block] = {}
@@ -125,7 +131,9 @@ class Paths:
             pass
         except (NotCompilable, NoNativeType) as error:
             reason = str(error) if isinstance(error, NotCompilable) else f"has {error}"
-            self.b.jump(self.side_exit(reason, isinstance(error, Mismatch)))
+            self.refusals += not isinstance(error, Mismatch)
+            is_unseen = error is self._unseen
+            self.b.jump(self.side_exit(reason, isinstance(error, Mismatch), is_unseen))
         finally:
             self.where = where
         return []
@@ -172,9 +180,9 @@ class Paths:
 
     # Ending a path
 
-    def side_exit(self, reason: str, is_foreseen: bool = True) -> Block:
+    def side_exit(self, reason: str, is_foreseen: bool = True, is_unseen: bool = False) -> Block:
         self.doubts += 1
-        site = Site(*self.where, reason, is_foreseen)
+        site = Site(*self.where, reason, is_foreseen, is_unseen)
         if site not in self.sites or self.sites[site].is_discarded:
             self.sites[site] = self.b.new_block()
         return self.sites[site]

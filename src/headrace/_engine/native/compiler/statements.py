@@ -1,8 +1,10 @@
 """Statements, and assignment to each kind of target."""
 
 import ast
+import operator
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from headrace._engine.effects.source import yields
@@ -17,6 +19,7 @@ from headrace._engine.native.compiler import (
 )
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge, Handler
+from headrace._engine.native.compiler.through_python import UNUSED, Step, perform
 from headrace._engine.native.compiler.values import (
     NONE,
     Dead,
@@ -41,12 +44,16 @@ def _frame(c: Compiler) -> Frame:
 def _execute(c: Compiler, node: ast.stmt) -> None:
     evaluate = partial(expressions.evaluate, c)
     match node:
+        case ast.Expr(ast.Call() as value):
+            expressions.call(c, value, is_used=False)
         case ast.Expr(value):
             evaluate(value)
         case ast.Assign(targets, value):
             result = evaluate(value)
+            held = c.temporary(result) if len(targets) > 1 else None  # for the later targets
             for target in targets:
                 assign(c, target, result)
+            c.env.places.pop(held, None)
         case ast.AnnAssign(target, _, value) if value or isinstance(target, ast.Name):
             if value:
                 assign(c, target, evaluate(value))
@@ -87,8 +94,9 @@ def _execute(c: Compiler, node: ast.stmt) -> None:
             _match(c, evaluate(subject), cases)
         case ast.FunctionDef(name, decorator_list=[]):
             expressions.store_name(c, name, calls.closure(c, node))
-        case ast.Delete([ast.Subscript(container, index)]):
-            subscripts.delete(c, evaluate(container), evaluate(index))
+        case ast.Delete([ast.Subscript(container, index) as target]):
+            step = Step(target, operator.delitem, UNUSED, is_store=True)
+            perform(c, step, [evaluate(container), evaluate(index)], partial(subscripts.delete, c))
         case ast.Import() | ast.ImportFrom(level=0):
             _import(c, node)
         case ast.Pass() | ast.Nonlocal():
@@ -108,11 +116,11 @@ def assign(c: Compiler, target: ast.expr, value: Value) -> None:
     match target:
         case ast.Name(name):
             expressions.store_name(c, name, value)
-        case ast.Attribute(owner, name):
-            attributes.store(c, expressions.evaluate(c, owner), expressions.mangled(c, name), value)
+        case ast.Attribute(owner):
+            _store_attribute(c, target, expressions.evaluate(c, owner), value)
         case ast.Subscript(container, index) if not isinstance(index, ast.Slice):
             whole, key = expressions.evaluate_all(c, [container, index])
-            subscripts.store(c, whole, key, value)
+            _store_item(c, target, whole, key, value)
         case ast.Tuple(targets) | ast.List(targets):
             star = next((n for n, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
             for each, item in zip(
@@ -123,6 +131,19 @@ def assign(c: Compiler, target: ast.expr, value: Value) -> None:
             raise NotCompilable("assigns to a slice")
 
 
+def _store_attribute(c: Compiler, target: ast.Attribute, owner: Value, value: Value) -> None:
+    name = expressions.mangled(c, target.attr)
+    step = Step(target, setattr, UNUSED, is_store=True)
+    perform(c, step, [owner, Known(name), value], lambda o, _, v: attributes.store(c, o, name, v))
+
+
+def _store_item(
+    c: Compiler, target: ast.expr, whole: Value, key: Value, value: Value, is_there: bool = False
+) -> None:
+    step = Step(target, operator.setitem, UNUSED, is_store=True)
+    perform(c, step, [whole, key, value], partial(subscripts.store, c, is_there=is_there))
+
+
 def _update(c: Compiler, node: ast.AugAssign) -> None:
     def updated(old: Value) -> Value:
         return arithmetic.in_place(c, node.op, old, expressions.evaluate(c, node.value))
@@ -130,13 +151,15 @@ def _update(c: Compiler, node: ast.AugAssign) -> None:
     match node.target:
         case ast.Name(name):
             expressions.store_name(c, name, updated(expressions.load_name(c, name)))
-        case ast.Attribute(holder, name):
-            owner, name = expressions.evaluate(c, holder), expressions.mangled(c, name)
-            attributes.store(c, owner, name, updated(attributes.load(c, owner, name)))
-        case ast.Subscript(holder, key):
+        case ast.Attribute(holder) as target:
+            owner = expressions.evaluate(c, holder)
+            _store_attribute(
+                c, target, owner, updated(expressions.load_attribute(c, target, owner))
+            )
+        case ast.Subscript(holder, key) as item:
             container, index = expressions.evaluate_all(c, [holder, key])
-            value = updated(subscripts.load(c, container, index))
-            subscripts.store(c, container, index, value, is_there=True)
+            value = updated(expressions.load_item(c, item, container, index))
+            _store_item(c, item, container, index, value, is_there=True)
 
 
 def _loop_body(c: Compiler, body: list[ast.stmt], broken: list[Edge]) -> None:
@@ -170,8 +193,18 @@ def _try(c: Compiler, node: ast.Try) -> None:
     for clause, handler in zip(node.handlers, handlers, strict=True):
         for edge in handler.edges if clause.name else ():
             edge.env.places[c.frame, clause.name] = Unusable("reads an exception")
-        ended += _go_on(c, handler.edges, clause.body)
+        with _handling(c):
+            ended += _go_on(c, handler.edges, clause.body)
     c.join(ended)
+
+
+@contextmanager
+def _handling(c: Compiler, is_handling: bool = True) -> Iterator[None]:
+    before, c.is_handling = c.is_handling, c.is_handling or is_handling
+    try:
+        yield
+    finally:
+        c.is_handling = before
 
 
 def _refuse_if_closable(c: Compiler, node: ast.Try) -> None:
@@ -198,7 +231,7 @@ def _try_finally(c: Compiler, node: ast.Try) -> None:
         c.send(target, value)
 
     for edges, target in diverted:
-        with suppress(Dead):
+        with suppress(Dead), _handling(c, any(target is each.edges for each in c.handlers)):
             value = c.join(edges)
             c.run(c.leave(value), partial(finish, target))
     c.join(_go_on(c, ended, node.finalbody))

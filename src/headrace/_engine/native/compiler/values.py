@@ -117,6 +117,9 @@ class Invocable(Value):
     """A function that is no constant, such as a lambda or a bound method. `call` writes a call."""
 
     call: Callable[[list[Value], dict[str, Value]], Value]
+    receiver: Value | None = None
+    name: str | None = None
+    """These two are for a built-in method, which Python can call if `call` fails."""
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ AN_INT, A_FLOAT, A_BOOL, A_STR, A_BYTES, ONLY, A_LIST, A_UNION = range(8)
 A_TUPLE, A_FIXED_LIST, A_DICT, AN_OBJECT, CONVERTED = range(8, 13)
 """`ONLY` is the one object in `MAKER`. A `CONVERTED` one is made of its part by Python."""
 
-MISFIT, FITS, NO_ROOM = range(3)
+MISFIT, FITS, NO_ROOM, SHARED = range(4)
 MAX_PAIRS = 256
 """The most keys that a dict may have to be typed by its keys, or to be read from JSON."""
 
@@ -299,6 +299,13 @@ def unbox_all(
             return start * 4 + outcome
         start, out = start + 1, out + stride
     return start * 4 + FITS
+
+
+def unbox_apart(descriptor: int, thing: int, out: int, arena: int) -> int:
+    """As `unbox`, but `SHARED` if it fits and something else refers to a mutable part of it."""
+    _forget_met(0)
+    outcome = unbox(descriptor, thing, out, arena)
+    return SHARED if outcome == FITS and load(_MET_COUNT, 0) else outcome
 
 
 def call_python(function: int, given: int, at: int, wanted: int, out: int, arena: int) -> int:

@@ -69,12 +69,15 @@ class Kernel:
     def __init__(self, stage: "Stage", name: str, columns: Columns | None = None) -> None:
         self.stage = stage
         self.columns = columns
+        if not stage.has_widened:  # so this pass over the stage's kernels may be the last
+            stage.assumptions.start_over()
         self.b = b = Builder(f"{name}_{id(stage)}", ["i64", "i64"])
         self.c = Compiler(b, stage.assumptions, stage.arena.address, stage.json_types)
         for each in filter(None, [columns, *(stream.columns for stream in stage.streams.values())]):
             _refuse_sets(each.type_)
         if columns:  # a window's result may be worked out from state that must stay as it is
             self.c.state_that_holds = self._state_that_holds
+            self.c.may_call_python = stage.assumptions.limits.adds_in_order
         self.sites: list[Site] = []
         self.side_exits: list[int] = []
         """How many calls have stopped at each site."""
@@ -153,6 +156,8 @@ class Kernel:
         c.is_in_call = True
         edges = c.attempt(body)
         c.is_in_call = False
+        if c.assumptions.is_outdated:
+            self.stage.has_widened = True
         for edge in edges:
             self.finishes = True
             c.enter(edge)
