@@ -60,11 +60,16 @@ class NativeChain(SamplingChain):
         interpreter = Interpreter(self._interpret, self._row_caller, self._emit)
         self.plan = Plan(head, profile, interpreter, is_forced)
         self.stages: dict[Part, Stage] = self.plan.stages
+        self._stages_with_state = [stage for stage in self.stages.values() if stage.has_state]
         self._streams: dict[Origin, Stream] = self.plan.streams
         self._source = head.operator.source if isinstance(head.operator, SourceOperator) else None
         self._written_origins: Sequence[int] | None = None
         self.conversions = 0
         """Batches that came as rows, but had to become objects to fit."""
+
+    @property
+    def storage_seconds(self) -> float:
+        return sum([stage.storage_seconds for stage in self._stages_with_state])
 
     def compile(self) -> None:
         """Make the machine code. This touches no operator, so any thread may do it."""

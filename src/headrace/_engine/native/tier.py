@@ -227,6 +227,8 @@ class Tier:
         if has_news and (is_fed or chain.conversions > 10 or side_exit_seconds > self._seconds / 4):
             return True
         hopeless = self._overdrawn(chain)
+        if chain.storage_seconds:
+            self._pace = None  # which may be from when the interpreter had all state in memory
         if self._pace and self._seconds > _TRIAL_SECONDS and len(self._paces) == _TRIAL_STEPS:
             if median(self._paces) > 1.25 * self._pace:
                 hopeless = hopeless or chain.stages

@@ -70,6 +70,11 @@ class Chain:
         self._entries: dict[tuple[Any, ...], Run] = {}
         self._exits: dict[tuple[Link, bool], Run] = {}
 
+    @property
+    def storage_seconds(self) -> float:
+        """How long compiled code has waited so far for state that was not in memory."""
+        return 0
+
     def process(self, batch: Batch, input_index: int, start: int, stop: int) -> Iterator[None]:
         """Run part of a batch through the chain."""
         return self.interpret(self.head, batch, input_index, start, stop)

@@ -23,6 +23,8 @@ from headrace._engine.worker.outlet import EdgeOutlet
 from headrace._engine.worker.tiering import Tiering
 
 STEP_SECONDS = 0.004
+_STORAGE_WEIGHT = 0.05
+"""Misses are fetched together, so a mini-batch may wait for RocksDB twenty times as long."""
 _MINI_BATCH_SECONDS = 0.001
 
 Work = Iterator[None]
@@ -173,14 +175,17 @@ class Task:
             stop = min(start + self._mini_batch, start + max(self._allowance, 1), size)
             if now >= self.meter.next_sample:
                 self.meter.sampler.start()
+            waited = self._chain.storage_seconds
             yield from self._chain.process(batch, input_index, start, stop)
+            waited = self._chain.storage_seconds - waited
             self._worked = True
             self._allowance -= stop - start
             before, room_before = now, room
             now, room = self._now(), self._room()
             self.meter.end_sample(now)
+            seconds = now - before - waited * (1 - _STORAGE_WEIGHT)
             self._adapt_mini_batch(
-                stop - start, now - before, room_before - room if self._outlets else 0
+                stop - start, seconds, room_before - room if self._outlets else 0
             )
             start = stop
             over = self._allowance <= 0 or now >= self._step_ends or room <= 0

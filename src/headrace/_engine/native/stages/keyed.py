@@ -5,7 +5,8 @@ use them. The operator's keyed store does all else, as `native.store.base` descr
 """
 
 import os
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -308,7 +309,8 @@ class KeyedStage(Stage):
             sample_keys(self.link, rows, number, self._has_pure_keys)
         yield from super().push(rows, number)
         if self.store and not self.deoptimised:
-            self.store.tidy()
+            with self._timing_storage():
+                self.store.tidy()
 
     @cached_property
     def _has_pure_keys(self) -> bool:
@@ -353,7 +355,16 @@ class KeyedStage(Stage):
 
     def make_room(self, status: int, retries: int, kernel: Kernel, rows: range) -> bool:
         assert self.store
-        return self.store.make_room(self.tables[status - FIRST_TABLE], retries, kernel, rows)
+        with self._timing_storage():
+            return self.store.make_room(self.tables[status - FIRST_TABLE], retries, kernel, rows)
+
+    @contextmanager
+    def _timing_storage(self) -> Iterator[None]:
+        assert self.store
+        began, rows = self.operator.clock.monotonic(), self.store.exchanged_rows
+        yield
+        if self.store.exchanged_rows > rows:
+            self.storage_seconds += self.operator.clock.monotonic() - began
 
     def in_interpreter(self, call: Work) -> Work:
         yield from super().in_interpreter(call)

@@ -64,7 +64,7 @@ class Stage:
         self.deoptimised: str | None = None
         """Why the interpreter has taken it back."""
         self.calls = self.interpreted = 0
-        self.side_exit_seconds = 0.0
+        self.side_exit_seconds = self.storage_seconds = 0.0
 
     @property
     def side_exits(self) -> Counter[Site]:

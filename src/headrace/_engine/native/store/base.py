@@ -34,6 +34,8 @@ class TypedStore(TypedState, ABC):
         self.misfits: list[tuple[str, Iterable[Any]]] | None = None
         """If it has had to give the state back, samples of what the tables could not hold."""
         self._sweeps: dict[str, Sweep] = {}
+        self.exchanged_rows = 0
+        """How many entries a cache has fetched or written back."""
         self.shortest_session = 0
         """In milliseconds. The kernels for sessions cannot use a shorter one."""
         self.converted_bytes = 0

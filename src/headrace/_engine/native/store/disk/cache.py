@@ -111,6 +111,7 @@ class Cache(ABC):
         if not (units := self.index.take_misses()):
             return
         self._fetched_bytes = 0
+        self.store.exchanged_rows += len(units)
         entries, refused, unsaved = self._read(units)
         self.index.note_misses(refused, unsaved)
         if refused:
@@ -203,6 +204,7 @@ class Cache(ABC):
             size = most or 16 * self.table.slice_size()
             changes, first = self.table.take_changes(size, first, only_removed)
             if changes:
+                self.store.exchanged_rows += changes.live + changes.dead
                 self._disk.settle()
                 for _ in self._releasing(changes, self._write(changes)):
                     pass
