@@ -101,7 +101,9 @@ def test_explain_names_the_tier_the_line_and_the_cause(shell, parallelism):
     )
     assert found["lines"] == "parsed natively"
     assert found["parse"] == found["pick"] == found["sum"] == "native"
-    assert found["log"].startswith("interpreted: job.py, line 16 ")
+    assert found["log"].startswith(
+        "decided when the job runs: explain does not call it, since job.py, line 16 "
+    )
     assert found["behind"] == "decided when the job runs: no record of the sample reached it"
     assert found["connect"].endswith("does not open it, since job.py, line 21 uses open")
     assert found["check"].endswith("does not call it, since job.py, line 12 uses print")

@@ -107,7 +107,7 @@ def test_without_a_sample_explain_goes_by_the_declared_types(shell, parallelism)
     found = explained(shell, KAFKA, job)
     assert found["lines"] == "parsed natively"
     assert found["pair"] == found["sum"] == found["largest"] == "native"
-    assert found["size"].startswith("interpreted: job.py, line ")
+    assert found["size"].startswith("decided when the job runs: explain does not call it")
 
 
 def test_explain_leaves_open_what_depends_on_json_that_it_has_not_seen(shell):

@@ -4,18 +4,27 @@ Between two calls from the task, every record that has entered has gone all the 
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.elements import Batch, OperatorEvent, Watermark
+from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.native import parsers, types
 from headrace._engine.native.backend import machine
 from headrace._engine.native.backend.memory import words_at
 from headrace._engine.native.descriptors import descriptor
-from headrace._engine.native.hazards import Part
+from headrace._engine.native.hazards import Part, downstream, effects_of
 from headrace._engine.native.library import objects
-from headrace._engine.native.planning import Interpreter, Origin, Plan, TypeProfile
+from headrace._engine.native.planning import (
+    UNSAMPLED,
+    Interpreter,
+    Origin,
+    Plan,
+    TypeProfile,
+    is_sink,
+)
+from headrace._engine.native.python_calls.replay import Watcher
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.stage import Stage
 from headrace._engine.native.stages.stream import Stream, Work
@@ -40,7 +49,17 @@ class SamplingChain(Chain):
     def process(self, batch: Batch, input_index: int, start: int, stop: int) -> Work:
         is_watched, self.records = self.records < _MAX_WATCHED, self.records + stop - start
         work = super().process(batch, input_index, start, stop)
-        return self.profile.json.watching(work) if is_watched else work
+        return self.profile.json.watching(self._watcher.watching(work)) if is_watched else work
+
+    @cached_property
+    def _watcher(self) -> Watcher:
+        """It notes the operations of the functions that may yet be compiled."""
+        parts = (part for part in self._uncompiled() if not is_sink(part))
+        functions = (function for part in parts for function in effects_of(part).functions)
+        return Watcher(self.profile.operations, functions)
+
+    def _uncompiled(self) -> Iterable[Part]:
+        return self.head, *downstream(self.head)
 
     def _write_routes(self, loop: Loop, link: Link, tag: OutputTag | None, record: Record) -> None:
         if self._is_sampled((link, tag)):
@@ -162,7 +181,7 @@ class NativeChain(SamplingChain):
     def _finished(self, work: Work) -> Work:
         """The work, and then all that it has left in the streams."""
         try:
-            for _ in work:
+            for _ in self._watcher.watching(work):
                 for stream in self._streams.values():
                     if len(stream.values) >= _MAX_WAITING:
                         yield from stream.settle()
@@ -199,8 +218,20 @@ class NativeChain(SamplingChain):
         return call
 
     def _watched(self, part: Part, work: Work) -> Work:
-        json = self.profile.json
+        json, work = self.profile.json, self._replaying(part, work)
         return json.watching(work) if json.budget > 0 and part in self.stages else work
+
+    def _replaying(self, part: Part, work: Work) -> Work:
+        """For all that the interpreter does in a stage's place, which may have begun natively."""
+        stage = self.stages.get(part)
+        return stage.assumptions.log.watching(work) if stage and stage.assumptions.log else work
+
+    def _uncompiled(self) -> Iterable[Part]:
+        verdicts = self.plan.verdicts.items()
+        return [part for part, site in verdicts if site.is_unseen or site.reason == UNSAMPLED]
+
+    def _emit(self, link: Link, outputs: Iterable[Output], origin: int = NO_ORIGIN) -> Work:
+        return self._replaying(link, super()._emit(link, outputs, origin))
 
     def _on_event(self, link: Link, event: OperatorEvent) -> Work:
         stage, operator = self.stages.get(link), link.operator

@@ -144,7 +144,8 @@ class DryRun(SamplingChain):
 
     def _is_unsampled(self, plan: Plan, part: Part) -> bool:
         site = plan.verdicts.get(part)
-        return bool(site and site.reason in (planning.UNSAMPLED, json_values.UNSAMPLED))
+        reasons = planning.UNSAMPLED, json_values.UNSAMPLED
+        return bool(site and (site.is_unseen or site.reason in reasons))
 
     def _waits_to_be_parsed(self, plan: Plan, link: Link) -> bool:
         if not isinstance(link.operator, SourceOperator) or (link, None) in plan.streams:

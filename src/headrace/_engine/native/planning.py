@@ -12,6 +12,7 @@ from headrace._engine.native.compiler.paths import Site
 from headrace._engine.native.compiler.values import NotCompilable
 from headrace._engine.native.hazards import Hazards, Part, callables, downstream, effects_of
 from headrace._engine.native.parsers import parsed_type, takes_parsers
+from headrace._engine.native.python_calls.profile import OperationProfile
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.samples import JsonSamples, Sample
 from headrace._engine.native.stages import functions
@@ -56,6 +57,7 @@ class TypeProfile:
 
     samples: dict[Origin, Sample] = field(default_factory=dict)
     json: JsonSamples = field(default_factory=JsonSamples)
+    operations: OperationProfile = field(default_factory=OperationProfile)
     state: dict[Part, dict[str, Type]] = field(default_factory=dict)
     banned: dict[Part, Site] = field(default_factory=dict)
 
@@ -78,12 +80,14 @@ class TypeProfile:
     def renew(self) -> None:
         """Take more samples, of what does not fit the new plan."""
         self.json.renew()
+        self.operations.renew()
         for sample in self.samples.values():
             sample.renew()
 
     @property
     def version(self) -> int:
-        return self.json.version + sum(sample.version for sample in self.samples.values())
+        of_samples = sum(sample.version for sample in self.samples.values())
+        return self.json.version + self.operations.version + of_samples
 
 
 class Interpreter(NamedTuple):
@@ -214,6 +218,7 @@ class Plan:
             self._ruled_out[part] = self._profile.banned[part] = self.verdicts[part]
         except Uncompiled as error:
             self.verdicts[part] = error.args[0]
+            self.waiting += origins if self.verdicts[part].is_unseen else ()
         except (NotCompilable, NoNativeType) as error:
             self.verdicts[part] = reason(
                 str(error) if isinstance(error, NotCompilable) else f"gets or keeps {error}"
@@ -255,7 +260,7 @@ class Plan:
             {0 if link else number: stream.columns for (link, number), stream in inputs.items()},  # type: ignore[misc]
             streams,
             {tag: tag.type_info if tag else part.output_type for tag in tags},  # type: ignore[union-attr]
-            self._hazards.assumptions_for(part),
+            self._hazards.assumptions_for(part, self._profile.operations),
             self._profile.json.types(),
             partial(self._interpreter.run, part),
             partial(self._interpreter.row_caller, part),

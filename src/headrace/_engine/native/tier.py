@@ -224,6 +224,8 @@ class Tier:
         side_exit_seconds = sum(stage.side_exit_seconds for stage in chain.stages.values())
         fed = max((self._profile.sample(each).seen for each in chain.plan.waiting), default=0)
         is_fed = fed > _MANY_RECORDS or fed * median(self._paces) > _FED_SECONDS
+        kernels = (kernel for stage in chain.stages.values() for kernel in stage.kernels.values())
+        is_fed |= any(not k.finishes and any(s.is_unseen for s in k.sites) for k in kernels)
         if has_news and (is_fed or chain.conversions > 10 or side_exit_seconds > self._seconds / 4):
             return True
         hopeless = self._overdrawn(chain)
