@@ -1,9 +1,14 @@
 """The keyed store does the same on each pair of backend and tier, and a savepoint fits them all."""
 
+import re
+import sys
 from collections import defaultdict
+from pathlib import Path
+from types import ModuleType
 
 import pytest
 
+from headrace._engine.native import planning
 from headrace.common import Duration, Time, WatermarkStrategy
 from headrace.datastream import ProcessJoinFunction, ProcessWindowFunction, window
 from headrace.datastream.connectors.base import Sink, SinkWriter, Source
@@ -12,7 +17,7 @@ from support.backends import settings_of
 from support.controls import set_clock
 from support.jobs import new_env, wait_until
 from support.native_events import KEYS, events, timed
-from support.tiers import native_chains, run_on, uncompiled
+from support.tiers import described, native_chains, run_on, uncompiled
 
 pytestmark = pytest.mark.usefixtures("manual_clock", "own_run_folder")
 
@@ -25,7 +30,6 @@ RULES = {
     "ttl shown once": (False, True),
     "ttl renewed and shown": (True, True),
 }
-COMPILING_BACKENDS = {"filesystem"}
 
 EMITTED = defaultdict(list)
 IDLE = []
@@ -83,10 +87,10 @@ def obeying(batches, rules, backend, tier, until=None, savepoint=None):
     return env
 
 
-def assert_ran_as_asked(chains, backend, tier):
+def assert_ran_as_asked(chains, tier):
     """A compiled pair has made most calls in native code, and some in side exits."""
     stages = [each for chain in chains for each in chain.stages.values() if each.has_state]
-    assert bool(stages) == (tier == "always" and backend in COMPILING_BACKENDS)
+    assert bool(stages) == (tier == "always")
     if stages:
         assert 0 < sum(s.interpreted for s in stages) < sum(s.calls for s in stages) / 2
         assert not stages[-1].deoptimised
@@ -104,11 +108,13 @@ def test_each_kind_of_state_and_timers_act_as_the_model(rules, backend, tier):
     with native_chains() as chains:
         obeying(batches, RULES[rules], backend, tier).execute("conformance")
     assert store_model.expected(batches, RULES[rules]) == EMITTED
-    assert_ran_as_asked(chains, backend, tier)
+    assert_ran_as_asked(chains, tier)
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("rules", ["for ever", "ttl renewed and shown"])
+@pytest.mark.parametrize(
+    "rules", [pytest.param("for ever", marks=pytest.mark.exhaustive), "ttl renewed and shown"]
+)
 def test_state_and_its_age_pass_from_each_pair_to_the_next(tmp_path, rules):
     route = [*PAIRS[1::2], *PAIRS[::2], PAIRS[1]]
     batches, savepoint = store_model.script(seed=1, batches=6 * (len(route) + 1)), None
@@ -172,3 +178,34 @@ def test_windows_and_joins_give_what_the_interpreter_gives_on_the_heap(name, bac
     expected, run = run_on("off", build), run_on(tier, build, settings_of(backend))
     assert (run.error, sorted(run.records)) == (None, sorted(expected.records))
     assert len(run.records) > 50
+    native_calls = sum(each.calls - each.interpreted for each in run.stages if each.has_state)
+    assert (native_calls > 200) == (tier == "always")
+
+
+# An operator that the store has never heard of
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("backend", "tier"), PAIRS[1::2])
+def test_the_recipe_for_an_operator_and_its_stage_needs_no_translation_code(
+    monkeypatch, backend, tier
+):
+    recipes, module = (
+        (Path(__file__).parents[2] / "CONTRIBUTING.md").read_text(),
+        ModuleType("recipe"),
+    )
+    monkeypatch.setitem(sys.modules, "recipe", module)
+    for code in re.findall(
+        r'```python\n("""The first record of each key.*?)```', recipes, re.DOTALL
+    ):
+        exec(code, vars(module))
+    monkeypatch.setitem(planning._STAGES, module.DistinctOperator, module.DistinctStage)
+    records = [(n * n % 1009, n) for n in range(3000)]
+
+    def build(env):
+        keyed = env.from_collection(records).key_by(key_of)
+        return keyed._then_alike("Distinct", module.DistinctOperator(), keyed=True)
+
+    run = run_on(tier, build, settings_of(backend))
+    assert [text for text, _ in run.records] == [described(each) for each in records[:505]]
+    assert_ran_as_asked(run.chains, tier)

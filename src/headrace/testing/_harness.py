@@ -12,20 +12,23 @@ from headrace._engine.core.errors import InvalidJobError, UnsupportedError
 from headrace._engine.core.naming import public
 from headrace._engine.core.process_functions import TimeDomain
 from headrace._engine.core.sources import Reading, Source
+from headrace._engine.core.stored_names import (
+    EVENT_TIMERS,
+    OPEN_WINDOWS,
+    PROCESSING_TIMERS,
+    WINDOW_CONTENTS,
+)
 from headrace._engine.core.watermarks import WatermarkStrategy
 from headrace._engine.harness.manual_run import ManualClock, ManualRun
 from headrace._engine.inspection.entries import Entry
 from headrace._engine.operators.async_wait import AsyncOperator
 from headrace._engine.operators.base import Output
-from headrace._engine.operators.timed import EVENT_TIMERS, PROCESSING_TIMERS
-from headrace._engine.operators.window import OPEN_WINDOWS_STATE
-from headrace._engine.operators.window_contents import CONTENTS_STATE
 from headrace._engine.plan.graph import with_ancestors
 from headrace._engine.plan.planner import plan_job
 from headrace.datastream import DataStream, StreamExecutionEnvironment
 from headrace.savepoint import Savepoint
 
-_BOOKKEEPING = EVENT_TIMERS, PROCESSING_TIMERS, OPEN_WINDOWS_STATE
+_BOOKKEEPING = EVENT_TIMERS, PROCESSING_TIMERS, OPEN_WINDOWS
 
 
 class _Input(Source):
@@ -136,7 +139,7 @@ class Harness:
 
     def windows(self, key: Any) -> dict[Any, Any]:
         """A copy of the records or the accumulator in each of the key's windows."""
-        entries = (each for each in self._entries(key) if each.state == CONTENTS_STATE)
+        entries = (each for each in self._entries(key) if each.state == WINDOW_CONTENTS)
         return _unique((each.window, each.value) for each in entries)
 
     def timers(self, key: Any, domain: TimeDomain = TimeDomain.EVENT_TIME) -> list[int]:

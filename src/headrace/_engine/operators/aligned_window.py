@@ -11,10 +11,13 @@ from typing import Any
 from headrace._engine.checkpoint.restoring import Restore
 from headrace._engine.core.functions import Function
 from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.core.stored_names import (
+    WINDOW_CONTENTS,
+)
 from headrace._engine.operators.base import LATE_RECORDS, Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.operators.process import stamped
-from headrace._engine.operators.window_contents import CONTENTS_STATE, Contents, WindowCaller
+from headrace._engine.operators.window_contents import Contents, WindowCaller
 from headrace._engine.state.copying import isolate
 from headrace._engine.state.tables import Declaration, StateTable
 from headrace._engine.windows.assigners import AlignedWindows
@@ -50,7 +53,7 @@ class AlignedWindowOperator(Operator):
 
     def initialize_state(self) -> None:
         super().initialize_state()
-        self.tables.declare(CONTENTS_STATE, Declaration(self.contents.kind))
+        self.tables.declare(WINDOW_CONTENTS, Declaration(self.contents.kind))
         self.caller = WindowCaller(self, self.function)
         self._filling: dict[int, StateTable] = {}
         """The panes that have not fired, by the window's number since the epoch."""
@@ -58,8 +61,8 @@ class AlignedWindowOperator(Operator):
         self._fired: list[tuple[int, int]] = []
         """Heaps of `(end, start)`."""
         self._fired_until = self.watermark
-        for window in self.tables.panes(CONTENTS_STATE):
-            self._track(window, self.tables.table(CONTENTS_STATE, window))
+        for window in self.tables.panes(WINDOW_CONTENTS):
+            self._track(window, self.tables.table(WINDOW_CONTENTS, window))
         self.tables.on_new_pane = self._track
 
     def _number(self, start: int) -> int:
@@ -109,7 +112,7 @@ class AlignedWindowOperator(Operator):
                 if start + size - 1 + self.lateness_ms <= self.watermark:
                     break
                 window = TimeWindow(start, start + size)
-                pane = self.tables.table(CONTENTS_STATE, window)
+                pane = self.tables.table(WINDOW_CONTENTS, window)
                 if window.end - 1 <= self.watermark:
                     refiring.append((window, pane))
             stored = pane.get_for_item(key) if self.contents.kind == "list" else pane.get(key)
@@ -142,7 +145,7 @@ class AlignedWindowOperator(Operator):
     def catch_up(self) -> Iterator[Output]:
         for end, start in sorted(self._fired):
             window = TimeWindow(start, end)
-            pane = self.tables.table(CONTENTS_STATE, window)
+            pane = self.tables.table(WINDOW_CONTENTS, window)
             for key in pane.entries:
                 if self._former_watermark(key) < end - 1:
                     yield from self._fire(key, window, pane)
@@ -154,7 +157,7 @@ class AlignedWindowOperator(Operator):
         while self._unfired and self._unfired[0][0] - 1 <= self.watermark:
             end, start = heappop(self._unfired)
             window = TimeWindow(start, end)
-            pane = self.tables.table(CONTENTS_STATE, window)
+            pane = self.tables.table(WINDOW_CONTENTS, window)
             if self._filling.get(self._number(start)) is pane:
                 del self._filling[self._number(start)]
             yield from self._fire_all(window, pane)
@@ -166,6 +169,6 @@ class AlignedWindowOperator(Operator):
             end, start = heappop(self._fired)
             window = TimeWindow(start, end)
             if self.caller.clears:
-                for key in self.tables.table(CONTENTS_STATE, window).entries:
+                for key in self.tables.table(WINDOW_CONTENTS, window).entries:
                     self.caller.clear(key, window)
-            self.tables.drop(CONTENTS_STATE, window)
+            self.tables.drop(WINDOW_CONTENTS, window)

@@ -10,6 +10,10 @@ from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.process_functions import OutputTag, ProcessJoinFunction, TimeDomain
 from headrace._engine.core.results import checking
+from headrace._engine.core.stored_names import (
+    LEFT_RECORDS,
+    RIGHT_RECORDS,
+)
 from headrace._engine.operators.base import LATE_RECORDS, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.operators.process import stamped
@@ -18,7 +22,7 @@ from headrace._engine.state.copying import isolate
 from headrace._engine.state.paged_list import paged_if_long
 from headrace._engine.state.tables import MISSING, Declaration
 
-SIDE_STATES = "headrace.left-records", "headrace.right-records"
+_SIDE_STATES = LEFT_RECORDS, RIGHT_RECORDS
 _TIME = itemgetter(0)
 
 
@@ -64,9 +68,9 @@ class IntervalJoinOperator(TimedOperator):
 
     def initialize_state(self) -> None:
         super().initialize_state()
-        for name in SIDE_STATES:
+        for name in _SIDE_STATES:
             self.tables.declare(name, Declaration("list"))
-        self._sides = [self.tables.table(name) for name in SIDE_STATES]
+        self._sides = [self.tables.table(name) for name in _SIDE_STATES]
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         self.write_call(loop, record, partial(self._add, input_index), emit)

@@ -9,12 +9,13 @@ from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.functions import ReduceFunction
 from headrace._engine.core.row import Row
+from headrace._engine.core.stored_names import (
+    REDUCED,
+)
 from headrace._engine.effects.analysis import is_self_contained
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Sharing
 from headrace._engine.state.tables import Declaration, HeapTables
-
-REDUCED_STATE = "headrace.reduced"
 
 
 class ReduceOperator(Operator):
@@ -27,8 +28,8 @@ class ReduceOperator(Operator):
 
     def initialize_state(self) -> None:
         super().initialize_state()
-        self.tables.declare(REDUCED_STATE, Declaration("reducing"))
-        self._table = self.tables.table(REDUCED_STATE)
+        self.tables.declare(REDUCED, Declaration("reducing"))
+        self._table = self.tables.table(REDUCED)
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
         reduce, key = self._function.reduce, record.key

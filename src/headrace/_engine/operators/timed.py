@@ -6,14 +6,15 @@ from typing import Any
 
 from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.process_functions import TimeDomain, TimerService
+from headrace._engine.core.stored_names import (
+    EVENT_TIMERS,
+    PROCESSING_TIMERS,
+)
 from headrace._engine.core.time_units import warn_of_wrong_unit, without_fraction
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.context import require_keyed
 from headrace._engine.state.tables import HeapTables
 from headrace._engine.time.timers import TimerQueue
-
-EVENT_TIMERS = "headrace.event-timers"
-PROCESSING_TIMERS = "headrace.processing-timers"
 
 
 class TimedOperator(Operator):

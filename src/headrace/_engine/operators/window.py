@@ -12,12 +12,15 @@ from headrace._engine.core.functions import Function, RuntimeContext
 from headrace._engine.core.metrics import MetricGroup
 from headrace._engine.core.process_functions import OutputTag, TimeDomain
 from headrace._engine.core.state import StateDescriptor
+from headrace._engine.core.stored_names import (
+    OPEN_WINDOWS,
+    WINDOW_CONTENTS,
+)
 from headrace._engine.operators.base import LATE_RECORDS, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.operators.process import stamped
 from headrace._engine.operators.timed import TimedOperator
 from headrace._engine.operators.window_contents import (
-    CONTENTS_STATE,
     AllRecords,
     Contents,
     WindowCaller,
@@ -35,7 +38,6 @@ from headrace._engine.windows.evictors import Evictor, EvictorContext, Timestamp
 from headrace._engine.windows.merging import Merge, merger_for
 from headrace._engine.windows.triggers import Trigger, TriggerResult
 
-OPEN_WINDOWS_STATE = "headrace.open-windows"
 _TRIGGER_SCOPE = "trigger/"
 _CONTINUE = TriggerResult.CONTINUE
 _COUNT_ASSIGNERS = CountTumblingWindowAssigner, CountSlidingWindowAssigner
@@ -122,11 +124,11 @@ class WindowOperator(TimedOperator):
     def initialize_state(self) -> None:
         super().initialize_state()
         kind = "timestamped list" if self.evictor else self._kept.kind
-        self.tables.declare(CONTENTS_STATE, Declaration(kind, scoped=True))
-        self.tables.declare(OPEN_WINDOWS_STATE, Declaration("list"))
-        self._table = table = self.tables.table(CONTENTS_STATE)
+        self.tables.declare(WINDOW_CONTENTS, Declaration(kind, scoped=True))
+        self.tables.declare(OPEN_WINDOWS, Declaration("list"))
+        self._table = table = self.tables.table(WINDOW_CONTENTS)
         self._stored_for_adding = table.get_for_item if kind == "list" else table.get
-        self._open_windows = self.tables.table(OPEN_WINDOWS_STATE)
+        self._open_windows = self.tables.table(OPEN_WINDOWS)
         merges = isinstance(self.assigner, MergingWindowAssigner)
         self.caller = WindowCaller(self, self.function, merges)
         self._context = _Context(self)

@@ -26,8 +26,6 @@ from headrace._engine.state.handles import Cursor
 from headrace._engine.state.paged_list import concatenated
 from headrace._engine.state.tables import MISSING
 
-CONTENTS_STATE = "headrace.window-contents"
-
 
 class Contents(ABC):
     """`stored` is MISSING for an empty window."""
