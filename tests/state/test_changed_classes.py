@@ -7,7 +7,7 @@ import pytest
 
 from headrace.common import Types, WatermarkStrategy
 from headrace.datastream import CheckpointedFunction, KeyedProcessFunction, state
-from headrace.errors import JobExecutionError
+from headrace.errors import RestoreError
 from support.backends import on
 from support.jobs import new_env
 from support.scripted import QUICK_CHECKPOINTS, Feed, Ledger
@@ -71,11 +71,12 @@ def run(tmp_path, start, monkeypatch):
     """Runs one more record under a version of the model, and returns what the state then shows."""
     feed, ledger = Feed(tmp_path / "in", [0, 1, 2], bounded=False), Ledger(tmp_path / "out")
 
-    def run(source, has_buffer=True, **migrations):
+    def run(source, has_buffer=True, drop="", **migrations):
         model, count = version(monkeypatch, source), len(ledger.records()) + 1
         retain = {
             "execution.checkpointing.externalized-checkpoint-retention": "retain-on-cancellation"
         }
+        retain["execution.state-recovery.drop"] = drop
         env = new_env({**QUICK_CHECKPOINTS, **retain, "state.checkpoints.dir": tmp_path / "chk"})
         for name, function in migrations.items():
             env.register_state_migration(getattr(model, name, name), function)
@@ -104,7 +105,9 @@ def test_fields_may_come_go_and_move(run):
         "[Total(count=7, tags=[]), {Place(name='weir', height=3, river='Cam'): "
         "Pair(right=2, left=1, gap=0)}, <Unit.MM: 1>]"
     )
-    assert run(after) == expected
+    with pytest.raises(RestoreError, match=r"Place.old is gone|Total.old is gone"):
+        run(after)
+    assert run(after, drop="Total.old;Place.old") == expected
     assert run(after) == expected
 
 
@@ -142,7 +145,7 @@ CHANGES = {
 def test_an_incompatible_change_stops_the_start_until_it_has_a_migration(run, change):
     source, message, migrations, expected = CHANGES[change]
     run(BEFORE, has_buffer=False)
-    with pytest.raises(JobExecutionError, match=f"operator 'shows'.*state 'kept'.*{message}"):
+    with pytest.raises(RestoreError, match=f"state 'kept' of 'shows'.*{message}"):
         run(source, has_buffer=False)
     assert expected in run(source, has_buffer=False, **migrations)
     assert expected in run(source, has_buffer=False, **migrations)  # and it runs only once
@@ -151,8 +154,6 @@ def test_an_incompatible_change_stops_the_start_until_it_has_a_migration(run, ch
 def test_a_migration_runs_when_only_a_type_changes_and_its_error_is_named(run):
     run(BEFORE)
     source = BEFORE.replace("count: int", "count: str")
-    with pytest.raises(
-        JobExecutionError, match=r"'kept'.*migration of the class Total raised KeyE"
-    ):
+    with pytest.raises(RestoreError, match=r"'kept'.*migration of the class Total raised KeyE"):
         run(source, Total=lambda old: old["missing"])
     assert "Total(count='7'" in run(source, Total=lambda old: model().Total(str(old["count"])))

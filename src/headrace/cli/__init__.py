@@ -7,7 +7,7 @@ from functools import partial
 from headrace import __version__
 from headrace._engine.core.errors import HeadraceError
 from headrace._engine.core.log import log
-from headrace.cli import _jobs, _scripts, _state
+from headrace.cli import _check, _jobs, _scripts, _state
 
 __all__ = ["main"]
 
@@ -20,6 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # An abbreviation that works today would break with the next option.
     add_parser = partial(commands.add_parser, allow_abbrev=False)
     _scripts.add_commands(add_parser)
+    _check.add_commands(add_parser)
     _jobs.add_commands(add_parser)
     _state.add_commands(add_parser)
     asked = parser.parse_args(arguments)

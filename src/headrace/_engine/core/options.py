@@ -202,9 +202,9 @@ ALLOW_NON_RESTORED_STATE = _option(
     "execution.savepoint.ignore-unclaimed-state",
 )
 """Whether to drop saved state that fits no operator, rather than refuse to start."""
-DROP_STATE = _option("execution.state-recovery.drop", names, ())
+DROP_STATE: Option[tuple[str, ...]] = _option("execution.state-recovery.drop", names, ())
 """Saved state to start without, each as `OPERATOR`, `OPERATOR/STATE` or `Class.field`."""
-KEEP_STATE = _option("execution.state-recovery.keep", names, ())
+KEEP_STATE: Option[tuple[str, ...]] = _option("execution.state-recovery.keep", names, ())
 """Saved state to use although its meaning seems to have changed, each as `OPERATOR` or
 `OPERATOR/STATE`."""
 START_FRESH = _option("execution.state-recovery.fresh", boolean, False)

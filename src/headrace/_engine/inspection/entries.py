@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from headrace._engine.checkpoint.metadata import Metadata
@@ -11,8 +11,9 @@ from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.naming import public
 from headrace._engine.inspection.pieces import SubtaskReader
-from headrace._engine.state.declarations import Declaration
+from headrace._engine.state.declarations import OPAQUE, Declaration, StateType
 from headrace._engine.state.operator_store import BROADCAST
+from headrace._engine.state.outlines import in_words
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.state.tables import Piece
 
@@ -52,6 +53,14 @@ class StateInfo:
     kind: str
     entries: int
     size: int
+    key_type: str | None = None
+    """`opaque`, or `declared` or `learnt` and the type. None for operator state."""
+    namespace: str | None = None
+    """What tells one key's entries apart: `window`, or `time` for timers."""
+    value_type: str = OPAQUE
+    ttl_ms: int | None = None
+    settings: dict[str, str] = field(default_factory=dict, hash=False)
+    """What else gives the entries their meaning, such as a window's assigner."""
 
 
 def find_operator(metadata: Metadata, wanted: str) -> str:
@@ -108,7 +117,8 @@ def measure_states(checkpoint: Checkpoint, operator: str) -> list[StateInfo]:
     """Reads all of the operator's state."""
     kinds: dict[str, str] = {}
     entries, sizes = Counter[str](), Counter[str]()
-    for reader in readers_of(checkpoint, find_operator(checkpoint.metadata, operator)):
+    operator_id = find_operator(checkpoint.metadata, operator)
+    for reader in readers_of(checkpoint, operator_id):
         for name, (sharing, held) in reader.operator_state().items():
             kinds[name] = sharing
             entries[name] += len(held)
@@ -117,9 +127,26 @@ def measure_states(checkpoint: Checkpoint, operator: str) -> list[StateInfo]:
             kinds[piece.name] = reader.subtask.keyed_states[piece.name].kind
             entries[piece.name] += 0 if piece.continues else len(piece.keys)
             sizes[piece.name] += size
+    declarations = checkpoint.metadata.operators[operator_id].states
     return [
-        StateInfo(name=n, kind=kinds[n], entries=entries[n], size=sizes[n]) for n in sorted(kinds)
+        StateInfo(
+            name=name,
+            kind=kinds[name],
+            entries=entries[name],
+            size=sizes[name],
+            key_type=each.key_type and _type_in_words(each.key_type),
+            namespace=each.namespace,
+            value_type=_type_in_words(each.value_type),
+            ttl_ms=each.ttl_ms,
+            settings=each.settings,
+        )
+        for name, each in sorted(declarations.items())
+        if name in kinds
     ]
+
+
+def _type_in_words(known: StateType) -> str:
+    return OPAQUE if known.origin == OPAQUE else f"{known.origin} {in_words(known.outline)}"
 
 
 def look_up(

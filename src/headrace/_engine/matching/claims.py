@@ -26,7 +26,7 @@ from headrace._engine.plan.reach import Walk, codes_in, names_in
 from headrace._engine.state.declarations import Declaration
 from headrace._engine.state.serializer import Serializer
 
-_NEVER_OPENED = "source", "sink", "sink-function", "source-function", "async", "custom"
+NEVER_OPENED = "source", "sink", "sink-function", "source-function", "async", "custom"
 _OPENING = "open", "initialize_state", "setup", "__init__"
 _GETTERS = frozenset(
     f"get_{kind}state"
@@ -72,7 +72,7 @@ def claims_of(plan: JobPlan, planned: OperatorPlan, serializer: Serializer) -> C
     claims.asks_late |= any(not _GETTERS.isdisjoint(names_in(code)) for code in later)
     claims.named.update(getattr(operator, "_state_names", ()))
     descriptors = {each.name: each for _, each in walk.found if isinstance(each, StateDescriptor)}
-    is_open = planned.kind not in _NEVER_OPENED and _open(
+    is_open = planned.kind not in NEVER_OPENED and _open(
         operator, holders, plan, planned, serializer
     )
     if is_open:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from headrace._engine.checkpoint.metadata import UNKNOWN, Expected, OperatorState
+from headrace._engine.checkpoint.metadata import UNKNOWN, Expected, Metadata, OperatorState
 from headrace._engine.checkpoint.reading import Checkpoint
+from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.core import stored_names as names
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.core.process_functions import KeyedProcessFunction
@@ -63,7 +64,7 @@ class Comparison:
         self._state = SavedState(checkpoint, self._saved, serializer)
         self._claims, self._permissions, self._serializer = claims, permissions, serializer
         self._is_edited = self._saved.profile.code != new.profile.code
-        self._has_new_feed = self._saved.profile.feed != new.profile.feed
+        self._has_new_feed = _has_new_feed(checkpoint.metadata, self._saved, plan, new)
         self._edits = Edits()
         self._unconfirmed: list[str] = []
         self._findings: dict[str | None, Finding] = {}
@@ -190,6 +191,8 @@ class Comparison:
         try:
             for _ in self._state.entries(name):
                 pass
+        except DamagedFileError:
+            raise
         except RestoreError as error:
             raise _Misfit(str(error.__cause__ or error), may_keep=False) from None
         notes = [f"{kind} is converted" for each in evolutions for kind in sorted(each.migrated)]
@@ -212,6 +215,8 @@ class Comparison:
         try:
             for entry in self._state.entries(name) if migration.convert else ():
                 converted(migration, entry.kind if old.key_type else "reducing", entry.value)
+        except DamagedFileError:
+            raise
         except RestoreError as error:
             raise _Misfit(str(error), may_keep=False) from None
 
@@ -329,6 +334,24 @@ class Comparison:
                 value = common_outline([outline_of(each) for each in self._state.values(name)])
         expected = Expected(common_outline([outline_of(key) for key in self._keys()]), value)
         return None if expected == Expected() else expected
+
+
+def _has_new_feed(
+    metadata: Metadata, saved: OperatorState, plan: JobPlan, new: OperatorPlan
+) -> bool:
+    """Whether its keys and records may differ. An unchanged script may hold values that do."""
+    if saved.profile.feed == new.profile.feed:
+        return False
+    selectors = [trait for trait in new.profile.traits if trait.startswith("key:")]
+    if not (
+        "" != metadata.script == plan.script_digest and {*selectors} <= {*saved.profile.traits}
+    ):
+        return True
+    return not all(
+        key in metadata.operators
+        and metadata.operators[key].profile.logic == plan.operators[key].profile.logic
+        for key in plan.upstream_of(new.operator_id) - {new.operator_id}
+    )
 
 
 def _outlives_windows(name: str, declaration: Declaration) -> bool:

@@ -92,24 +92,30 @@ def new_name(name: str, migration: StateMigration | None) -> str:
     return name if migration is None or migration.new_name == migration.name else migration.new_name
 
 
+def watch_for(plan: OperatorPlan, state: OperatorState | None) -> StateWatch:
+    if state is None:
+        return StateWatch(plan.meaning)
+    watch = StateWatch(plan.meaning, state.states, state.expected, (), plan.operator_id)
+    if isinstance(state, MatchedState):
+        watch.unconfirmed, watch.handle = state.unconfirmed, state.handle
+    return watch
+
+
 def watch_and_restore(
     link: Link, plan: OperatorPlan, checkpoint: Checkpoint | None, is_rescaled: bool
 ) -> None:
     """Give an operator that has been set up its watch, and its state if there is a checkpoint."""
-    link.watch = StateWatch(plan.meaning)
-    if checkpoint is None:
+    state = checkpoint.metadata.operators[plan.operator_id] if checkpoint else None
+    link.watch = watch_for(plan, state)
+    if checkpoint is None or state is None:
         return
-    context, state = link.operator.context, checkpoint.metadata.operators[plan.operator_id]
+    context = link.operator.context
     serializer = context.job.serializer
     arguments = checkpoint, state, context.subtask, context.parallelism, is_rescaled, serializer
-    restore, saved = Restore(*arguments), state.states
-    link.watch.handle = plan.operator_id
-    if isinstance(state, MatchedState):
-        link.watch.unconfirmed, link.watch.handle = state.unconfirmed, state.handle
-        if state.edits != Edits():
-            restore = EditedRestore(*arguments, state.edits, _migrations(state, plan, serializer))
-            saved = restore.renamed(saved)
-    link.watch.saved, link.watch.expected = saved, state.expected
+    restore = Restore(*arguments)
+    if isinstance(state, MatchedState) and state.edits != Edits():
+        restore = EditedRestore(*arguments, state.edits, _migrations(state, plan, serializer))
+        link.watch.saved = restore.renamed(state.states)
     link.operator.restore(restore)
 
 

@@ -26,7 +26,6 @@ SOURCE_KINDS = "source", "source-function"
 WINDOW_KINDS = "window", "aligned window"
 _STEP_KINDS = "map", "flat_map", "filter", "project"
 _STRONG = "name", "class", "at", "to", "state"
-_BYTECODE = "code", "label"
 
 Pair = tuple[str, str]
 """The id of a saved operator, and that of one of the job's."""
@@ -105,7 +104,10 @@ class Matchmaker:
         has_grown: Callable[[str, str], bool],
     ) -> None:
         self._saved, self._new = metadata.operators, plan.operators
-        self._is_same_script = "" != metadata.script == plan.script_digest
+        old_logic, logic = (
+            {k: v.profile.logic for k, v in ops.items()} for ops in (self._saved, self._new)
+        )
+        self._is_same_script = "" != metadata.script == plan.script_digest and old_logic == logic
         self._has_grown = cache(has_grown)
         self._old_graph = _Graph({key: each.profile for key, each in self._saved.items()})
         self._new_graph = _Graph({key: each.profile for key, each in self._new.items()})
@@ -114,6 +116,8 @@ class Matchmaker:
         self._old_traits = cache(lambda key: _traits(self._saved[key], self._saved[key].states))
         self._new_traits = cache(lambda key: _traits(self._new[key], states_of(key)))
         self._pairing = Pairing()
+        self._unmoved: set[str] = set()
+        """Those that were paired only by their order, and so are no evidence for others."""
         self._ids = self._pairing.saved_ids
 
     def pair(self, given: dict[str, str], unwanted: Collection[str]) -> Pairing:
@@ -145,7 +149,9 @@ class Matchmaker:
         pairs = [(o, n) for o in old for n in new if n not in self._ids and self._may_be(o, n)]
         while pairs:
             contest = _Contest({pair: self._evidence(*pair) for pair in pairs})
-            winners = contest.winners() or [p for p in pairs if self._stays_put(p, contest)]
+            if not (winners := contest.winners()):
+                winners = [pair for pair in pairs if self._stays_put(pair, contest)]
+                self._unmoved.update(o for o, _ in winners)
             if not winners:
                 break
             self._ids |= {n: o for o, n in winners}
@@ -189,6 +195,7 @@ class Matchmaker:
         consumers = self._old_graph.consumers[o] & {
             *map(self._ids.get, self._new_graph.consumers[n])
         }
+        inputs, consumers = inputs - self._unmoved, consumers - self._unmoved
         place = {*(f"input:{each}" for each in inputs), *(f"consumer:{each}" for each in consumers)}
         return _Evidence(strong, shared - strong | place, _is_exact(before, now))
 
@@ -205,11 +212,9 @@ class Matchmaker:
         tied = (each for each in rivals if contest.evidence[each][:2] == ours[:2])
         if not all((key, key) in contest.evidence for each in tied for key in each):
             return False
-        before, now = self._old_traits(o), self._new_traits(n)
-        is_as_before = self._is_same_script and _of_kind(before, *_BYTECODE) <= now
         # Format 3 has no digests, and an operator with no state has only its watermark to lose.
-        is_unknown = not (_of_kind(before, "code") and self._saved[o].state_names)
-        return ours.is_exact or is_as_before or is_unknown
+        is_unknown = not (self._saved[o].profile.code and self._saved[o].state_names)
+        return ours.is_exact or self._is_same_script or is_unknown
 
     def _pair_steps(self) -> None:
         """A stateless step has saved only how far its input had got, like its siblings."""

@@ -22,7 +22,7 @@ from headrace._engine.state.declarations import (
     ways_on,
 )
 from headrace._engine.state.keyed_store import kind_of
-from headrace._engine.state.outlines import declared_outline, fits, in_words, outline_of
+from headrace._engine.state.outlines import ANY, declared_outline, fits, in_words, outline_of
 
 
 @dataclass
@@ -56,17 +56,6 @@ def _declaration(kind: str, descriptor: StateDescriptor | None) -> Declaration:
     return Declaration(kind, False, bool(ttl_ms), value_type=value_type, ttl_ms=ttl_ms)
 
 
-def misfit(expected: Expected, key: Any, record: Any) -> str | None:
-    """Why the saved state cannot be used with this first record, if it cannot."""
-    for what, saved, value in (("keys", expected.key, key), ("values", expected.value, record)):
-        if not fits(saved, found := outline_of(value)):
-            return (
-                f"its saved {what} are of the type {in_words(saved)}, but the job now makes "
-                f"{in_words(found)}, such as {shorten(value)}"
-            )
-    return None
-
-
 @dataclass
 class StateWatch:
     meaning: Meaning = field(default_factory=Meaning)
@@ -88,18 +77,28 @@ class StateWatch:
             )
 
     def see(self, key: Any, record: Any) -> None:
-        if self.expected and (problem := self._misfit(self.expected, key, record)):
-            raise RestoreError(
-                f"the saved state does not fit: {problem}. Undo the change. {ways_on(self.handle)}"
-            )
+        if problem := self.misfit(key, record):
+            raise RestoreError(f"{problem}. {self.way_on}")
         self.expected, self.first = None, (outline_of(key), outline_of(record))
 
-    def _misfit(self, expected: Expected, key: Any, record: Any) -> str | None:
+    def misfit(self, key: Any, record: Any) -> str | None:
+        """Why the saved state cannot be used with this first record, if it cannot."""
+        expected = self.expected or Expected()
         # A reduction may give another type than it takes, so what it took before counts too.
         took = (each.value_type for each in self.saved.values() if each.kind == "reducing")
         if any(each == (LEARNT, outline_of(record)) for each in took):
-            record = None
-        return misfit(expected, key, record)
+            expected = expected._replace(value=ANY)
+        for what, saved, value in (("keys", expected.key, key), ("values", expected.value, record)):
+            if not fits(saved, found := outline_of(value)):
+                return (
+                    f"the saved {what} are of the type {in_words(saved)}, but the job now makes "
+                    f"{in_words(found)}, such as {shorten(value)}"
+                )
+        return None
+
+    @property
+    def way_on(self) -> str:
+        return f"Undo the change. {ways_on(self.handle)}"
 
     def describe(self, operator: Operator, state: SubtaskState) -> None:
         """Add the declarations to the operator's part of a checkpoint."""

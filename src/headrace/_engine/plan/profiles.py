@@ -42,8 +42,10 @@ def code_of(operator: Operator) -> list[Any]:
 def profiles_of(nodes: list[Node], ids: dict[Node, str]) -> dict[Node, Profile]:
     inputs = nearest_stateful(nodes, ids)
     own = {node: digests_of(code_of(node.operator)) for node in nodes}
-    keys = {node: digests_of([o.key_selector for o in node.origins]).whole for node in nodes}
-    steps = {node: {own[node].code, own[node].whole, *_given_name(node)} for node in nodes}
+    keys = {
+        node: digests_of([o.key_selector for o in node.origins if o.key_selector]) for node in nodes
+    }
+    steps = {node: {*own[node][:2], *own[node].values, *_given_name(node)} for node in nodes}
 
     profiles: dict[Node, Profile] = {}
     before: dict[Node, set[str]] = {}
@@ -51,10 +53,10 @@ def profiles_of(nodes: list[Node], ids: dict[Node, str]) -> dict[Node, Profile]:
         stateless = [o.node for o in node.origins if not is_stateful(o.node)]
         before[node] = {step for each in stateless for step in steps[each] | before[each]}
         before[node] |= {origin.tag.tag_id for origin in node.origins if origin.tag}
-        feed = digest([keys[node], *(profiles[origin.node].code for origin in node.origins)])
+        feed = digest([keys[node].whole, *(profiles[origin.node].code for origin in node.origins)])
         labels = [each.label for each in node.migrations]
         code = digest([feed, own[node].whole])
-        logic = digest([own[node].code, digests_of([o.key_selector for o in node.origins]).code])
+        logic = digest([own[node].code, keys[node].code])
         profiles[node] = Profile([], inputs[node], code, feed, node.place, labels, logic)
 
     after: defaultdict[Node, set[str]] = defaultdict(set)
@@ -73,8 +75,8 @@ def profiles_of(nodes: list[Node], ids: dict[Node, str]) -> dict[Node, Profile]:
                 "at": filter(None, [location]),
                 "to": sinks[node],
                 "code": [own[node].code],
-                "values": [own[node].whole],
-                "key": [keys[node]],
+                "values": [own[node].whole, *own[node].values],
+                "key": [keys[node].whole],
                 "before": before[node],
                 "after": after[node],
             }

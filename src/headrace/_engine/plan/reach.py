@@ -4,6 +4,7 @@ The walk goes breadth first through attributes, methods, closures and the global
 It is bounded, so its cost does not grow with the data that a function holds.
 """
 
+import dis
 import re
 import sys
 from collections import deque
@@ -35,8 +36,16 @@ _MAX_OBJECTS_WITH_LIBRARIES = 5000
 _MAX_ITEMS = 32
 _MAX_CHARACTERS = 1000
 _SHOWN_BY_REPR = type(None), float, Decimal, date, time, timedelta, PurePath, range, re.Pattern
+_MAX_VALUES = 16
+_GLOBAL_LOADS = "LOAD_GLOBAL", "LOAD_NAME"
 _GETTERS = itemgetter, attrgetter, methodcaller
-_SET_BY_THE_ENGINE = "_runtime_context", "_job_guarantee", "_is_job_bounded", "_abc_impl"
+_SET_BY_THE_ENGINE = (
+    "_runtime_context",
+    "reader_context",
+    "_job_guarantee",
+    "_is_job_bounded",
+    "_abc_impl",
+)
 
 Labelled = tuple[str, Any]
 """A thing, and the name of the attribute, global or variable that holds it."""
@@ -98,7 +107,7 @@ class Walk:
         yield from (("", each) for each in function.__defaults__ or ())
         yield from (function.__kwdefaults__ or {}).items()
         names = names_in(code)
-        for name in filter(function.__globals__.__contains__, names):
+        for name in filter(function.__globals__.__contains__, _globals_in(code)):
             thing = function.__globals__[name]
             if not is_special(name):
                 yield name, thing
@@ -134,19 +143,30 @@ def names_in(code: CodeType) -> list[str]:
     return sorted({name for each in codes_in(code) for name in each.co_names})
 
 
+@lru_cache(maxsize=4096)
+def _globals_in(code: CodeType) -> list[str]:
+    """Reading instructions is slow, and most small functions name no global."""
+    instructions = (each for c in codes_in(code) if c.co_names for each in dis.get_instructions(c))
+    return sorted({each.argval for each in instructions if each.opname in _GLOBAL_LOADS})
+
+
 class Digests(NamedTuple):
-    """Both are the same in every process that runs the same script with the same Python."""
+    """They are the same in every process that runs the same script with the same Python."""
 
     code: str
     whole: str
     """Of the code and of the plain values that it uses, which can differ from run to run."""
+    values: list[str]
+    """Of each of the nearest such values, so that one which differs does not hide the others."""
 
 
 def digests_of(roots: list[Any]) -> Digests:
     walk = Walk(roots)
     code = [_code_digest(each.__code__) for each in walk.functions()]
-    values = [text for _, thing in walk.found if (text := _spelled(thing))]
-    return Digests(digest(code), digest([*code, *values]))
+    values = [(label, text) for label, thing in walk.found if (text := _spelled(thing))]
+    methods = [label for label, thing in walk.found if type(thing) is FunctionType]
+    whole = digest([*code, *methods, *(text for _, text in values)])
+    return Digests(digest(code), whole, [digest(each) for each in values[:_MAX_VALUES]])
 
 
 def digest(words: Iterable[str]) -> str:

@@ -186,8 +186,8 @@ class Evolution:
     def note_misfits(self, kind: Any, fields: dict[str, Any]) -> None:
         """A field that is lost while it holds only zeros and the like loses nothing, unless the
         class has also gained one, which may be the same field under a new name."""
-        name, now = self._names[kind], dict(map(tuple, layout_of(kind)))
-        was = dict(map(tuple, self._layouts[name]))
+        name, now = self._names[kind], {each[0]: each[1] for each in layout_of(kind)}
+        was = {each[0]: each[1] for each in self._layouts[name]}
         has_gained = bool(now.keys() - was.keys())
         for field in (each for each in was if fields.get(each) is not None):
             value, path = fields[field], f"{_short(name)}.{field}"

@@ -1,0 +1,33 @@
+"""Format 3 kept times in a repeated hour in other key groups, and under other bytes."""
+
+import pytest
+
+from headrace._engine.inspection.entries import look_up
+from headrace._engine.inspection.finding import open_checkpoint
+from support.jobs import collect
+from upgrade.job.repeated_hour import BACKENDS, FIXTURE, KEYS, build
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader", "parallelism"),
+    [
+        ("rocksdb", "rocksdb", 1),
+        pytest.param("hashmap", "hashmap", 2, marks=pytest.mark.thorough),
+        pytest.param("hashmap", "rocksdb", 3, marks=pytest.mark.thorough),
+        pytest.param("rocksdb", "hashmap", 2, marks=pytest.mark.thorough),
+    ],
+)
+def test_each_key_finds_its_count_from_the_other_pass_of_the_hour(writer, reader, parallelism):
+    settings = {
+        "execution.state-recovery.path": FIXTURE / writer,
+        "state.backend.type": reader,
+        "parallelism.default": parallelism,
+    }
+    assert sorted(collect(build(settings))) == [(key, 2) for key in KEYS]
+
+
+@pytest.mark.parametrize("writer", BACKENDS)
+def test_each_key_can_be_looked_up(writer):
+    checkpoint = open_checkpoint(str(FIXTURE / writer))
+    for key in KEYS[:4]:
+        assert [entry.value for entry in look_up(checkpoint, "counts", key)] == [(key, 1)]
