@@ -206,7 +206,7 @@ class NativeChain(SamplingChain):
         given = [columns.value, *([columns.timestamp] * (columns.timestamp is not types.NONE))]
         timed, keyed = len(given) > 1, columns.key is not types.MISSING
         type_ = types.tuple_of(*given, *[columns.key] * keyed) if timed or keyed else given[0]
-        box = partial(machine.compiled(objects.box_all, True), descriptor(type_))
+        box = partial(machine.compiled(objects.box_all, True), descriptor(types.boxable(type_)))
         run, watched = self.entry(part, input_index, timed, keyed), self._watched
         index = columns.origin_index
 

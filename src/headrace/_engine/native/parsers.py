@@ -56,8 +56,8 @@ _SCALARS: dict[TypeInformation, tuple[Type, int, int]] = {
 _STORED_AS = {fields.REAL: "float64", fields.MOMENT: "timestamp[us]", fields.DECIMAL: "string"}
 _LINES = Columns(types.STR)
 _MAX_JSON_DEPTH = 32
-_DEEPEST_SAMPLE = 16
-"""No type that is learnt from samples has more levels."""
+_DEEPEST_VALUE = 64
+"""No document that is read by a type from samples has more levels."""
 _ROOM_PER_BYTE = 16
 """For lists and for strings that have escapes. Pages that are never written cost nothing."""
 _FEW_ODD_LINES, _LINES_PER_ODD_ONE = 8, 8
@@ -279,7 +279,7 @@ class NativeParsers(Parsers):
         self, data: bytes, max_depth: int, read_odd: ReadOdd | None = None
     ) -> Packed | None:
         type_ = self._sampled
-        if not type_ or max_depth < _DEEPEST_SAMPLE or types.NONE in types.alternatives(type_):
+        if not type_ or max_depth < _DEEPEST_VALUE or types.NONE in types.alternatives(type_):
             return None
         arena = Arena(_ROOM_PER_BYTE * len(data))
         return self._rows(data, Columns(type_), read_odd, _value_reader(type_), arena)

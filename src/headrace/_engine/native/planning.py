@@ -6,12 +6,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from headrace._engine.core.elements import Batch
+from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.process_functions import OutputTag
+from headrace._engine.effects.nodes import Holder
 from headrace._engine.native.backend.budget import Budget, OverBudget
+from headrace._engine.native.compiler import documents  # noqa: F401 (its handlers)
 from headrace._engine.native.compiler.paths import Site
 from headrace._engine.native.compiler.values import NotCompilable
 from headrace._engine.native.hazards import Hazards, Part, callables, downstream, effects_of
 from headrace._engine.native.parsers import parsed_type, takes_parsers
+from headrace._engine.native.projection import Projection, has_documents, strings_in
 from headrace._engine.native.python_calls.profile import OperationProfile
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.samples import JsonSamples, Sample
@@ -25,7 +29,7 @@ from headrace._engine.native.stages.stage import Setting, Stage, Uncompiled
 from headrace._engine.native.stages.stream import Stream, Work
 from headrace._engine.native.stages.timestamps import TimestampStage
 from headrace._engine.native.stages.windows import AlignedStage, PaneStage
-from headrace._engine.native.types import NEVER, NoNativeType, Type
+from headrace._engine.native.types import NEVER, NoNativeType, Type, WholeDocumentNeeded
 from headrace._engine.operators.aligned_window import AlignedWindowOperator
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.base import Output
@@ -42,6 +46,8 @@ Origin = tuple[Link | None, OutputTag | int | None]
 """An operator and the tag of one of its outputs, or None and one of the chain's inputs."""
 
 UNSAMPLED = "has had no records"
+_MAX_PROJECTIONS = 8
+"""Each try but the last ends early, at a key that was not guessed."""
 NO_ENCODING = "takes its records as objects"
 _DEFAULT_TRIGGERS = triggers.EventTimeTrigger, triggers.ProcessingTimeTrigger
 _STAGES: dict[type, type[Stage]] = {
@@ -125,6 +131,12 @@ def is_sink(part: Part) -> bool:
     return isinstance(part, Link) and isinstance(part.operator, SinkOperator)
 
 
+def _reads_json_values(link: Link) -> bool:
+    operator = link.operator
+    is_source = isinstance(operator, SourceOperator) and takes_parsers(operator.source)
+    return is_source and operator.source.get_produced_type() is Parsers.JSON_VALUES  # type: ignore[attr-defined]
+
+
 def reason(text: str) -> Site:
     return Site("", 0, text, False)
 
@@ -145,27 +157,62 @@ class Plan:
             if isinstance(part, Link) and part.routes and not profile.sample((part, None)).seen
         ]
         """Streams that may give an operator its first records, or show a hazard to be none."""
-        self._budget, self._is_forced = Budget(), is_forced
+        self._is_forced = is_forced
         self._ruled_out = {part: Site(*why, False) for part, why in self._hazards.ruled_out.items()}
         self._ruled_out |= profile.banned
+        self._projection: Projection | None = None
+        functions = (function for each in effects.values() for function in each.functions)
+        if not self._plan_projected(Projection(strings_in(functions))):
+            self._projection = None
+            self._plan()
+        # A stream is flushed after each one that feeds it, or records would be left waiting in it.
+        places = {part: place for place, part in enumerate([None, *self.parts])}
+        self.streams = dict(sorted(self.streams.items(), key=lambda item: places[item[0][0]]))
+
+    def _plan(self) -> None:
+        self._budget = Budget()
+        self._json_types = self._profile.json.types()
+        if projection := self._projection:
+            self._json_types = {
+                site: projection.of(each) for site, each in self._json_types.items()
+            }
         while True:
             self.stages: dict[Part, Stage] = {}
             self.streams: dict[Origin, Stream] = {}
             self.verdicts: dict[Part, Site] = {}
             self._add_head()
-            idle = [] if is_forced else self._not_worth_it()
+            idle = [] if self._is_forced else self._not_worth_it()
             if not idle:
-                break
+                return
             self._ruled_out |= dict.fromkeys(
                 idle, reason("does too little to repay making objects into rows")
             )
-        # A stream is flushed after each one that feeds it, or records would be left waiting in it.
-        places = {part: place for place, part in enumerate([None, *self.parts])}
-        self.streams = dict(sorted(self.streams.items(), key=lambda item: places[item[0][0]]))
+
+    def _plan_projected(self, projection: Projection) -> bool:
+        """Whether the chain could be planned so that JSON's unread fields are never parsed."""
+        self._projection = projection
+        for _ in range(_MAX_PROJECTIONS):
+            try:
+                self._plan()
+            except WholeDocumentNeeded as error:
+                if not error.args:
+                    return False
+                projection.asked.add(error.args[0])
+            else:
+                return not (projection.is_used and self._changes_a_copy())
+        return False
+
+    def _changes_a_copy(self) -> bool:
+        """Whether a side exit may be due to a list in a document, which cannot change natively."""
+        sites = [s for each in self.stages.values() for k in each.kernels.values() for s in k.sites]
+        return any(site.reason.startswith("changes ") for site in [*sites, *self.verdicts.values()])
 
     def _new_stream(self, origin: Origin) -> Stream:
         sample = self._profile.sample(origin)
-        return Stream(sample.columns() or Columns(NEVER, NEVER), sample.add_batch)
+        columns = sample.columns() or Columns(NEVER, NEVER)
+        if self._projection and origin[0] and _reads_json_values(origin[0]):
+            columns = columns._replace(value=self._projection.of(columns.value))
+        return Stream(columns, sample.add_batch)
 
     def _add_head(self) -> None:
         head = self.head
@@ -189,6 +236,10 @@ class Plan:
                 ):
                     self._add_after(target, is_behind_effect or self._hazards.has_effect(target))
             if stream := self.streams.get((link, tag)):
+                if has_documents(stream.columns.value) and not all(
+                    t in self.stages for t in targets
+                ):
+                    raise WholeDocumentNeeded
                 stream.targets = [self._target(each) for each in targets]
 
     def _target(self, part: Part) -> Any:
@@ -223,6 +274,12 @@ class Plan:
             self.verdicts[part] = reason(
                 str(error) if isinstance(error, NotCompilable) else f"gets or keeps {error}"
             )
+        # The interpreter would parse each document again, and a change would not reach its text.
+        if part in self.verdicts or self._hazards.effects[part].changes[Holder.RECORD]:
+            if any(
+                has_documents(self.streams[o].columns.value) for o in origins if o in self.streams
+            ):
+                raise WholeDocumentNeeded
         if part in self.verdicts:
             return False
         stage.keeps_order = self._hazards.has_effect(part) and later_effect
@@ -253,7 +310,9 @@ class Plan:
         streams = {}
         for tag in tags:
             try:
-                streams[tag] = self._new_stream((part, tag))  # type: ignore[arg-type]
+                stream = streams[tag] = self._new_stream((part, tag))  # type: ignore[arg-type]
+                if self._projection and self._projection.replaces(stream.columns.value):
+                    stream.columns = stream.columns._replace(value=NEVER)  # the kernels will tell
             except NoNativeType:
                 streams[tag] = Stream(Columns(NEVER, NEVER), lambda batch: None)
         return Setting(
@@ -261,7 +320,7 @@ class Plan:
             streams,
             {tag: tag.type_info if tag else part.output_type for tag in tags},  # type: ignore[union-attr]
             self._hazards.assumptions_for(part, self._profile.operations),
-            self._profile.json.types(),
+            self._json_types,
             partial(self._interpreter.run, part),
             partial(self._interpreter.row_caller, part),
         )

@@ -2,7 +2,8 @@
 
 Documents from one producer have their keys in one order and are spaced in one way. So all that lies
 between two values is known ahead, as in `, "price": `, and is matched a word at a time. Only the
-values are scanned. Lists and rare mixes of types go to the library's general reader.
+values are scanned. Lists and rare mixes of types go to the library's general reader. Of a projected
+document, the values that are not kept are only checked.
 
 This reader accepts a document only if it has matched every byte of it, and it then writes the words
 that the general reader would. It rejects much that is valid, such as other spacing, so a rejected
@@ -11,16 +12,32 @@ the latest, so the padding of every buffer covers what it reads past that end.
 """
 
 import json
+from collections.abc import Callable
 
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import TRUE, WORD, Block, Builder, Flag, Word
 from headrace._engine.native.backend.primitives import PADDING
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import json_text
-from headrace._engine.native.types import INT, MISSING, NONE, STR, Struct, Type, Union
+from headrace._engine.native.types import (
+    FLOAT,
+    INT,
+    MISSING,
+    NONE,
+    STR,
+    Document,
+    Struct,
+    Type,
+    Union,
+)
 
 _MAX_FIELDS = 64
 """The code for more would take long to compile, and would not stay in the processor's cache."""
+_SKIPS: dict[Type, Callable[[int, int], int]] = {
+    STR: json_text.skip_string,
+    INT: json_text.skip_number,
+    FLOAT: json_text.skip_number,
+}
 _SPACINGS = (", ", ": "), (",", ":")
 _LONGEST_KEY = PADDING - WORD - len(", : ")
 
@@ -30,11 +47,16 @@ def write_reading(b: Builder, type_: Type, text: tuple[Word, Word], out: Word, a
     rejected, done, was_read = b.new_block(), b.new_block(), b.variable("i1")
     b.set(was_read, TRUE, "i1")
     reader = _Reader(b, text[0], b.add(*text), arena, rejected)
-    reader.value(type_, out)
+    sampled, general = type_, json_text.read_json
+    if isinstance(type_, Document):
+        b.store_all(out, text)
+        sampled, general = type_.sampled, json_text.read_document
+        type_, out = type_.kept, b.add(out, 2 * WORD)
+    reader.value(sampled, type_, out)
     b.unless(b.test("eq", b.get(reader.at), reader.end), rejected)
     b.jump(done)
     b.block = rejected
-    b.set(was_read, b.call(json_text.read_json, descriptor(type_), *text, out, arena), "i1")
+    b.set(was_read, b.call(general, descriptor(type_), *text, out, arena), "i1")
     b.jump(done)
     b.block = done
     return b.get(was_read, "i1")
@@ -53,21 +75,27 @@ class _Reader:
         self.at, self.end = b.variable(), end
         b.set(self.at, start)
 
-    def value(self, type_: Type, out: Word) -> None:
-        b = self._b
-        if isinstance(type_, Struct) and self._is_worth_writing(type_):
-            self._object(type_, out)
+    def value(self, sampled: Type, kept: Type | None, out: Word) -> None:
+        """The text is expected to be as `sampled`. What is `kept` of it goes to `out`."""
+        b, at = self._b, self._b.get(self.at)
+        if isinstance(sampled, Struct) and self._is_worth_writing(sampled):
+            assert kept is None or isinstance(kept, Struct)
+            self._object(sampled, kept, out)
             return
-        if isinstance(type_, Union) and len(set(type_.alternatives) - {NONE, MISSING}) == 1:
-            self._optional(type_, out)
+        if isinstance(sampled, Union) and len(set(sampled.alternatives) - {NONE, MISSING}) == 1:
+            self._optional(sampled, kept, out)
             return
-        at = b.get(self.at)
-        if type_ is STR:
+        if kept is None:
+            skip = _SKIPS.get(sampled)
+            depth = () if skip else (json_text.SKIPPED_DEPTH,)
+            stop = b.call(skip or json_text.skip_value, at, self.end, *depth)
+        elif kept is STR:
             stop = b.call(json_text.read_string, at, self.end, out, self._arena)
-        elif type_ is INT:
+        elif kept is INT:
             stop = b.call(json_text.read_digits, at, self.end, out)
         else:
-            stop = b.call(json_text.read_value, descriptor(type_), at, self.end, out, self._arena)
+            read = json_text.read_value if kept is sampled else json_text.read_kept
+            stop = b.call(read, descriptor(kept), at, self.end, out, self._arena)
         b.unless(b.test("ne", stop, 0), self._rejected)
         b.set(self.at, stop)
 
@@ -76,8 +104,10 @@ class _Reader:
         are_short = all(len(json.dumps(name)) <= _LONGEST_KEY for name in names)
         return type_.cls is dict and are_short and len(names) <= self._fields_left
 
-    def _object(self, type_: Struct, out: Word) -> None:
-        b = self._b
+    def _object(self, type_: Struct, kept: Struct | None, out: Word) -> None:
+        b, places = self._b, dict[str, tuple[Type | None, Word]]()
+        for name, field in zip(kept.kind.names or (), kept.items, strict=True) if kept else ():
+            places[name], out = (field, out), b.add(out, field.width * WORD)
         self._fields_left -= len(type_.items)
         self._skip_one_of(["{"], self._rejected)
         first_key = b.get(self.at)
@@ -96,14 +126,13 @@ class _Reader:
                 b.block = found
             else:
                 self._skip_one_of(firsts if may_be_first else laters, lacking)
-            self.value(field, out)
+            self.value(field, *(place := places.get(name, (None, 0))))
             if is_optional:
-                self._or_else(lacking, field, MISSING, out)
+                self._or_else(lacking, MISSING, *place)
             may_be_first, may_be_later = may_be_first and is_optional, True
-            out = b.add(out, field.width * WORD)
         self._skip_one_of(["}"], self._rejected)
 
-    def _optional(self, union: Union, out: Word) -> None:
+    def _optional(self, union: Union, kept: Type | None, out: Word) -> None:
         """One type of value, which may be null or have no key."""
         b, null = self._b, self._b.new_block()
         [usual] = set(union.alternatives) - {NONE, MISSING}
@@ -111,23 +140,24 @@ class _Reader:
             self._skip_one_of(["null"], other := b.new_block())
             b.jump(null)
             b.block = other
-        self._choose(union, usual, out)
-        self.value(usual, b.add(out, WORD))  # the others have no words, so it follows the tag
-        self._or_else(null, union, NONE, out)
+        [present] = set(types.alternatives(kept)) - {NONE, MISSING} if kept else [None]
+        self._choose(present, kept, out)
+        self.value(usual, present, b.add(out, WORD))  # the others have no words
+        self._or_else(null, NONE, kept, out)
 
-    def _or_else(self, block: Block, union: Type, single: Type, out: Word) -> None:
+    def _or_else(self, block: Block, single: Type, kept: Type | None, out: Word) -> None:
         """Join the present path with one from `block`, on which the value is this single object."""
         b, end = self._b, self._b.new_block()
         b.jump(end)
         b.block = block
-        if single in types.alternatives(union):
-            self._choose(union, single, out)
+        self._choose(single, kept, out)
         b.jump(end)
         b.block = end
 
-    def _choose(self, union: Type, chosen: Type, out: Word) -> None:
-        tag = types.alternatives(union).index(chosen)
-        self._b.store_all(out, [tag, *[0] * (union.width - 1 - chosen.width)])
+    def _choose(self, chosen: Type | None, kept: Type | None, out: Word) -> None:
+        if isinstance(kept, Union) and chosen and chosen in kept.alternatives:
+            tag = kept.alternatives.index(chosen)
+            self._b.store_all(out, [tag, *[0] * (kept.width - 1 - chosen.width)])
 
     def _skip_one_of(self, texts: list[str], otherwise: Block) -> None:
         """The first that stands here. It must end within the document, which is checked last."""

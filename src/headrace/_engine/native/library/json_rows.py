@@ -48,6 +48,7 @@ from headrace._engine.native.library.json_text import (
     read_string,
     scan_number,
     skip_space,
+    skip_string,
     skip_value,
 )
 from headrace._engine.native.library.numbers import OK, parse_float, parse_int
@@ -168,9 +169,9 @@ def _read_row(plan: int, at: int, end: int, out: int, depth: int, arena: int) ->
             at = _read_field(field, at, end, out + load(field, OFFSET), depth - 1, arena)
             expected = number + 1 if number + 1 < load(plan, COUNT) else 0
         elif byte(at) == ord('"'):
-            at = read_string(at, end, key, arena)
+            at = skip_string(at, end)
         else:
-            at = skip_value(at, end, depth - 1, arena)
+            at = skip_value(at, end, depth - 1)
         if not at:
             return 0
         at = skip_space(at, end)

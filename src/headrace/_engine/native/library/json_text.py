@@ -54,6 +54,7 @@ _TRUE, _FALSE, _NULL = (int.from_bytes(word, "little") for word in (b"true", b"f
 _EXPONENT_BITS = 0x7FF << 52
 _LONGEST_NUMBER = 400
 """Python may be set to refuse an integer of 640 digits."""
+SKIPPED_DEPTH = 32
 _QUOTE, _BACKSLASH = ord('"'), ord("\\")
 
 
@@ -367,27 +368,70 @@ def is_cut_short(start: int, size: int) -> bool:
     return at == start + size or (byte(at) == ord("{") and byte(end - 1) != ord("}") and size < 400)
 
 
-def skip_value(at: int, end: int, depth: int, arena: int) -> int:
-    """Any value with at most `depth` levels of brackets."""
-    unused = stack(2)
+def _skip_any_string(at: int, end: int) -> int:
+    at = _plain_end(at + 1, end)
+    while is_at(at, end, _BACKSLASH):
+        if at + 1 < end and _unescaped(byte(at + 1)):
+            at += 2
+        elif _hex(at, end) >= 0:
+            at += 6
+        else:
+            return 0
+        at = _plain_end(at, end)
+    return at + 1 if is_at(at, end, _QUOTE) else 0
+
+
+@inline
+def skip_string(at: int, end: int) -> int:
+    if not is_at(at, end, _QUOTE):
+        return 0
+    stop = at + 1 + lowest_bit(_stops(at + 1) | 1 << SHORT_VECTOR)
+    return stop + 1 if is_at(stop, end, _QUOTE) else _skip_any_string(at, end)
+
+
+def _skip_any_number(at: int, end: int) -> int:
+    """One that may be too large for a float, by its length or its exponent, is left to Python."""
+    stop, _ = scan_number(at, end)
+    if not stop or stop - at > 200:
+        return 0
+    last = stop - 1
+    while last > at and is_digit(byte(last)):
+        last -= 1
+    is_large = stop - last > 3 and (byte(last) | 32 == ord("e") or byte(last) == ord("+"))
+    return 0 if is_large else stop
+
+
+@inline
+def skip_number(at: int, end: int) -> int:
+    """One look finds the digits on both sides of a point."""
+    others = short_bytes_under(at, ord("9") + 1) ^ short_bytes_under(at, ord("0")) ^ -1
+    whole = lowest_bit(others)
+    size = lowest_bit(others & others - 1) if byte(at + whole) == ord(".") else whole
+    is_plain = whole > 0 and size != whole + 1 and size < SHORT_VECTOR and at + size <= end
+    if is_plain and byte(at + size) | 32 != ord("e") and (byte(at) != ord("0") or whole == 1):
+        return at + size
+    return _skip_any_number(at, end)
+
+
+def skip_value(at: int, end: int, depth: int) -> int:
+    """Check any value with at most `depth` levels of brackets, without converting it."""
     if is_at(at, end, _QUOTE):
-        return read_string(at, end, unused, arena)
+        return skip_string(at, end)
     if not (is_at(at, end, ord("{")) or is_at(at, end, ord("["))):
         if end - at >= 4 and (head(at, 4) == _TRUE or head(at, 4) == _NULL):
             return at + 4
         if end - at >= 5 and head(at, 5) == _FALSE:
             return at + 5
-        stop, _ = scan_number(at, end)
-        return stop
+        return skip_number(at, end)
     closer, at = byte(at) + 2, skip_space(at + 1, end)
     has_item = not is_at(at, end, closer)
     while has_item and depth > 0:
         if closer == ord("}"):
-            at = read_string(at, end, unused, arena)
+            at = skip_string(at, end)
             if not at or not is_at(skip_space(at, end), end, ord(":")):
                 return 0
             at = skip_space(skip_space(at, end) + 1, end)
-        at = skip_value(at, end, depth - 1, arena)
+        at = skip_value(at, end, depth - 1)
         if not at:
             return 0
         at = skip_space(at, end)
@@ -395,3 +439,55 @@ def skip_value(at: int, end: int, depth: int, arena: int) -> int:
         if has_item:
             at = skip_space(at + 1, end)
     return at + 1 if depth > 0 and is_at(at, end, closer) else 0
+
+
+def read_kept(descriptor: int, at: int, end: int, out: int, arena: int) -> int:
+    """As `read_value`, but an object's keys may come in any order, and others are skipped."""
+    if not is_at(at, end, ord("{")):
+        return read_value(descriptor, at, end, out, arena)
+    if load(descriptor, CODE) == A_UNION:
+        target = out + 8
+        for n in range(load(descriptor, COUNT)):
+            if load(part(descriptor, n, PART), CODE) == A_DICT:
+                _choose(descriptor, n, out)
+                return read_kept(part(descriptor, n, PART), at, end, target, arena)
+            target += load(part(descriptor, n, PART), BYTES)
+    if load(descriptor, CODE) != A_DICT:
+        return read_value(descriptor, at, end, out, arena)
+    key, seen, at = stack(2), 0, skip_space(at + 1, end)
+    has_key = not is_at(at, end, ord("}"))
+    while has_key:
+        at = read_string(at, end, key, arena)
+        if not at or not is_at(skip_space(at, end), end, ord(":")):
+            return 0
+        at, target, found = skip_space(skip_space(at, end) + 1, end), out, 0
+        for n in range(load(descriptor, COUNT)):
+            size = part(descriptor, n, NAME_SIZE)
+            if size == load(key, 1) and same(load(key, 0), part(descriptor, n, NAME_TEXT), size):
+                found, seen = part(descriptor, n, PART), seen | 1 << n
+                break
+            target += load(part(descriptor, n, PART), BYTES)
+        at = (
+            read_kept(found, at, end, target, arena)
+            if found
+            else skip_value(at, end, SKIPPED_DEPTH)
+        )
+        if not at:
+            return 0
+        at = skip_space(at, end)
+        has_key = is_at(at, end, ord(","))
+        if has_key:
+            at = skip_space(at + 1, end)
+    for n in range(load(descriptor, COUNT)):
+        field = part(descriptor, n, PART)
+        if not (seen >> n & 1 or load(field, MAKER) == _ABSENT or _leave_out(field, out)):
+            return 0
+        out += load(field, BYTES)
+    return at + 1 if is_at(at, end, ord("}")) else 0
+
+
+def read_document(descriptor: int, start: int, size: int, out: int, arena: int) -> bool:
+    """As `read_json`, for the fields that are kept of an object."""
+    end = start + size
+    stop = read_kept(descriptor, skip_space(start, end), end, out, arena)
+    return stop != 0 and skip_space(stop, end) == end

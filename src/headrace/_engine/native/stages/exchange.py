@@ -10,6 +10,7 @@ from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.memory import BASE, LIMIT, TOP, Region, Words, words_at
 from headrace._engine.native.backend.primitives import PADDING
 from headrace._engine.native.compiler.values import NONE, NOTHING, Items, NotCompilable, Value
+from headrace._engine.native.projection import has_documents
 from headrace._engine.native.rows import Columns, Rows, SentRows
 from headrace._engine.native.stages.kernel import COUNT, NO_ROOM, STATUS, Kernel, Record
 from headrace._engine.native.stages.slots import BySlot
@@ -63,6 +64,8 @@ class ExchangeStage(Stage):
 
     def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
         b, c, edge = k.b, k.c, self._outlet.edge
+        if has_documents(columns.value):
+            raise types.WholeDocumentNeeded
 
         def send(record: Record) -> None:
             lane = k.frame_word(_TURN)
