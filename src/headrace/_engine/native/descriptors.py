@@ -1,11 +1,14 @@
 """Types as the library's routines read them, and the calls that make and take apart objects."""
 
+import json
+import marshal
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
-from functools import cache, partial
+from functools import cache, partial, reduce
+from operator import getitem
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -17,7 +20,17 @@ from headrace._engine.native.backend.memory import Arena, Region, Words
 from headrace._engine.native.library import objects
 from headrace._engine.native.library.calendar import NAIVE
 from headrace._engine.native.library.decimals import BIAS, HALF_DIGITS
-from headrace._engine.native.types import INT, Atom, Kind, ListOf, Only, Struct, Type, Union
+from headrace._engine.native.types import (
+    INT,
+    Atom,
+    Kind,
+    ListOf,
+    Only,
+    Struct,
+    Type,
+    Union,
+    boxable,
+)
 
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
@@ -138,6 +151,8 @@ def descriptor(type_: Type) -> int:
     if isinstance(type_, Struct):
         return _describe_struct(type_)
     assert isinstance(type_, Atom)
+    if isinstance(type_, types.Document):
+        return _describe_document(type_)
     if type_ is types.OPAQUE:
         raise types.NoNativeType("an object from Python that has no native type")
     if type_.cls in _SCALARS:
@@ -146,6 +161,34 @@ def descriptor(type_: Type) -> int:
     return _describe(
         objects.CONVERTED, type_, type_.cls, [descriptor(inner)], None, _id(make), _id(take)
     )
+
+
+def _describe_document(type_: types.Document) -> int:
+    if not type_.is_boxable:
+        raise types.WholeDocumentNeeded
+    make, take = partial(_make_document, type_), partial(_take_document, type_)
+    inner = descriptor(types.tuple_of(types.STR, type_.kept))
+    return _describe(objects.CONVERTED, type_, dict, [inner], None, _id(make), _id(take))
+
+
+def _make_document(type_: types.Document, parts: tuple[str, Any]) -> Any:
+    return reduce(getitem, type_.path, json.loads(parts[0]))
+
+
+def _take_document(type_: types.Document, document: dict[str, Any]) -> tuple[str, Any]:
+    """For what the interpreter has emitted. Raises unless its text gives just the same back."""
+    text = json.dumps(outermost := reduce(lambda v, key: {key: v}, type_.path[::-1], document))
+    if marshal.dumps(json.loads(text), 2) != marshal.dumps(outermost, 2):
+        raise types.NoNativeType("a dict that JSON would change")
+    return text, _kept_fields(type_.kept, document)
+
+
+def _kept_fields(kept: Type, value: Any) -> Any:
+    for each in types.alternatives(kept):
+        if isinstance(each, Struct) and each.cls is dict is type(value):
+            fields = zip(each.kind.names or (), each.items, strict=True)
+            return {name: _kept_fields(item, value[name]) for name, item in fields if name in value}
+    return value
 
 
 def _take_pairs(factory: types.Factory, mapping: Any) -> list[tuple[Any, Any]]:
@@ -195,7 +238,9 @@ def _describe_struct(type_: Struct) -> int:
 
 
 def box_all(type_: Type, address: int, stride: int, count: int) -> list[Any]:
-    items: list[Any] = compiled(objects.box_all, True)(descriptor(type_), address, stride, count)
+    items: list[Any] = compiled(objects.box_all, True)(
+        descriptor(boxable(type_)), address, stride, count
+    )
     return items
 
 
@@ -205,7 +250,8 @@ def unbox_all(
     """The index reached, and the outcome there."""
     assert type(items) is list and 0 <= start <= stop <= len(items)
     unbox: Callable[..., int] = compiled(objects.unbox_all)
-    return divmod(unbox(descriptor(type_), id(items), start, stop, out, stride, arena.address), 4)
+    kind = descriptor(boxable(type_))
+    return divmod(unbox(kind, id(items), start, stop, out, stride, arena.address), 4)
 
 
 def packed(type_: Type, items: list[Any], first_word: int = 0) -> tuple[Region, Region] | None:

@@ -111,6 +111,28 @@ class Opaque(Atom):
         return "object"
 
 
+class WholeDocumentNeeded(Exception):
+    """The chain must be planned anew. The argument, if any, is a key that a document lacks."""
+
+
+class Document(Opaque):
+    """A JSON object as its text, and then the `kept` fields. `native.projection` has the theory.
+
+    The text is that of the outermost object, which had the `sampled` type, and `path` leads from
+    there to this one. Only a type that `is_boxable` has a descriptor, and no compiled value is so.
+    """
+
+    def __init__(
+        self, sampled: Type, kept: "Struct", path: tuple[str, ...], is_boxable: bool
+    ) -> None:
+        super().__init__(Document)
+        self.sampled, self.kept, self.path, self.is_boxable = sampled, kept, path, is_boxable
+        self.width, self.has_pointers = 2 + kept.width, True
+
+    def __repr__(self) -> str:
+        return f"json{list(self.path)} with {self.kept}"
+
+
 class Only(Type):
     """One object, such as None or a member of an enum."""
 
@@ -196,6 +218,31 @@ def zoned(zone: ZoneInfo) -> Zoned:
 def struct(kind: Kind, items: Iterable[Type]) -> Struct:
     type_: Struct = _interned(Struct, kind, tuple(items))
     return type_
+
+
+def document(
+    sampled: Type, kept: Type, path: tuple[str, ...] = (), is_boxable: bool = False
+) -> Document:
+    type_: Document = _interned(Document, sampled, kept, path, is_boxable)
+    return type_
+
+
+@cache
+def boxable(type_: Type) -> Type:
+    """The same layout, in which Python may make objects of the documents."""
+
+    def part(each: Any) -> Any:
+        if type(each) is tuple:
+            return tuple(map(part, each))
+        return boxable(each) if isinstance(each, Type) else each
+
+    if isinstance(type_, Document):
+        return document(type_.sampled, type_.kept, type_.path, is_boxable=True)
+    if not any(isinstance(each, Document) for each in types_in(type_)):
+        return type_
+    cls: Any = type(type_)
+    twin: Type = _interned(cls, *map(part, type_._arguments))
+    return twin
 
 
 def tuple_of(*items: Type) -> Struct:

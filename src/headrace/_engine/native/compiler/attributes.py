@@ -92,9 +92,9 @@ def _is_method(value: Value) -> bool:
 def _load(c: Compiler, owner: Value, name: str) -> Value:
     if isinstance(owner, Inherited):
         return _inherited(c, owner, name)
-    cls = c.class_of(owner)
     if write := c.engine_method(owner, name):
         return Invocable(lambda given, named: _call_engine(c, write, given, named))
+    cls = c.class_of(owner)
     if (cls, name) in registry.METHODS and hasattr(cls, name):
         return _builtin_method(c, owner, cls, name)
     if cls is not Row and isinstance(owner, Known):

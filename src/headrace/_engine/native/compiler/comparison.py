@@ -26,7 +26,7 @@ from headrace._engine.native.compiler import (
     special,
     zones,
 )
-from headrace._engine.native.compiler.context import Compiler, Pair
+from headrace._engine.native.compiler.context import Compiler, Pair, is_document
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.values import (
     NONE,
@@ -94,6 +94,8 @@ def flag_of(c: Compiler, value: Value) -> Flag:
 
 
 def _is_true(c: Compiler, value: Value) -> Flag:
+    if is_document(value) and (truth_of := c.engine_method(value, "__bool__")):
+        value = truth_of() or NONE
     name = "__bool__" if special.provider(c, value, "__bool__") else "__len__"
     base = special.provider(c, value, name)
     if base is None:
@@ -229,7 +231,7 @@ def identical(c: Compiler, left: Value, right: Value) -> Value:
     def is_thing(value: Value) -> bool:
         if _is_opaque(value) and types.is_single(thing):  # which would have been given its type
             return False
-        if not isinstance(value, Known) and c.class_of(value) is type(thing):
+        if not isinstance(value, Known) and c.nominal_class(value) is type(thing):
             raise NotCompilable("has `is` between values that need not be one object")
         return isinstance(value, Known) and value.thing is thing
 

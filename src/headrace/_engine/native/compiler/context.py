@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType
 from typing import Any, Protocol
 
@@ -13,6 +14,7 @@ from headrace._engine.native.backend.ir import FALSE, TRUE, Block, Builder, Flag
 from headrace._engine.native.compiler.assumptions import Assumptions
 from headrace._engine.native.compiler.flow import Flow
 from headrace._engine.native.compiler.paths import Edge, Handler
+from headrace._engine.native.compiler.registry import METHODS
 from headrace._engine.native.compiler.values import (
     Consumer,
     Invocable,
@@ -126,6 +128,8 @@ class Compiler(Flow):
         return call(self, function, list(arguments), {})
 
     def engine_method(self, owner: Value, name: str) -> Callable[..., Value | None] | None:
+        if is_document(owner) and (found := METHODS.get((types.Document, name))):
+            return partial(found.write, self, owner)
         return self.engine.get(id(owner.thing), {}).get(name) if isinstance(owner, Known) else None
 
     def class_of(self, value: Value) -> type:
@@ -133,6 +137,8 @@ class Compiler(Flow):
         if isinstance(value := self.narrowed(value), Known):
             return type(value.thing)
         match self.view(value):
+            case Scalar(types.Document(), _):
+                raise types.WholeDocumentNeeded
             case Scalar(types.OPAQUE, _):
                 raise NotCompilable("uses an object from Python in a way that is not compiled")
             case Scalar(type_, _):
@@ -145,6 +151,10 @@ class Compiler(Flow):
             case Invocable():
                 return FunctionType
         raise NotCompilable("has a value of several types where it needs one")
+
+    def nominal_class(self, value: Value) -> type:
+        """As `class_of`, for code that wants to know the class and nothing else."""
+        return dict if is_document(self.narrowed(value)) else self.class_of(value)
 
     def name_of(self, value: Value) -> str:
         return "None" if (cls := self.class_of(value)) is type(None) else cls.__name__
@@ -259,6 +269,10 @@ class Compiler(Flow):
         compared = self.type_of(Items(types.TUPLE, tuple(arguments[moved:])))
         has_floats = FLOAT in types.types_in(compared)
         return self.ask_python(without_nan if has_floats else function, arguments, result, moved)
+
+
+def is_document(value: Value) -> bool:
+    return isinstance(value, Scalar) and isinstance(value.type_, types.Document)
 
 
 def _has_nan(thing: Any) -> bool:

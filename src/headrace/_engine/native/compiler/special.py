@@ -137,7 +137,7 @@ def first_implemented(
 
 def is_instance(c: Compiler, value: Value, wanted: Any) -> bool:
     """What `isinstance` says, where no code of the user's has a part in it."""
-    cls = c.class_of(value)
+    cls = c.nominal_class(value)
     is_usual = type(wanted) in (type, EnumType) or (
         type(wanted) is ABCMeta and _has_no_hook(wanted)
     )

@@ -240,7 +240,7 @@ class Kernel:
         row = Items(types.TUPLE, (declared.fitted(c, value, stage.declared[tag]), timestamp))
         stream: Stream = stage.streams[tag]
         columns = stream.columns.joined(Columns(*map(c.type_of, row.items)))
-        descriptor(columns.type_)
+        descriptor(types.boxable(columns.type_))
         _refuse_sets(columns.type_)
         if columns != stream.columns:
             stream.columns, stage.has_widened = columns, True
