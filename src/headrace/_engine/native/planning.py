@@ -160,6 +160,9 @@ class Plan:
         self._is_forced = is_forced
         self._ruled_out = {part: Site(*why, False) for part, why in self._hazards.ruled_out.items()}
         self._ruled_out |= profile.banned
+        self.stages: dict[Part, Stage] = {}
+        self.streams: dict[Origin, Stream] = {}
+        self.verdicts: dict[Part, Site] = {}
         self._projection: Projection | None = None
         functions = (function for each in effects.values() for function in each.functions)
         if not self._plan_projected(Projection(strings_in(functions))):
@@ -177,9 +180,7 @@ class Plan:
                 site: projection.of(each) for site, each in self._json_types.items()
             }
         while True:
-            self.stages: dict[Part, Stage] = {}
-            self.streams: dict[Origin, Stream] = {}
-            self.verdicts: dict[Part, Site] = {}
+            self.stages, self.streams, self.verdicts = {}, {}, {}
             self._add_head()
             idle = [] if self._is_forced else self._not_worth_it()
             if not idle:
@@ -275,11 +276,10 @@ class Plan:
                 str(error) if isinstance(error, NotCompilable) else f"gets or keeps {error}"
             )
         # The interpreter would parse each document again, and a change would not reach its text.
-        if part in self.verdicts or self._hazards.effects[part].changes[Holder.RECORD]:
-            if any(
-                has_documents(self.streams[o].columns.value) for o in origins if o in self.streams
-            ):
-                raise WholeDocumentNeeded
+        given = (self.streams[each].columns.value for each in origins if each in self.streams)
+        needs_objects = part in self.verdicts or self._hazards.effects[part].changes[Holder.RECORD]
+        if needs_objects and any(map(has_documents, given)):
+            raise WholeDocumentNeeded
         if part in self.verdicts:
             return False
         stage.keeps_order = self._hazards.has_effect(part) and later_effect
