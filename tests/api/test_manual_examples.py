@@ -19,7 +19,11 @@ EXAMPLES = {
     for number, example in enumerate(EXAMPLE.findall(page.read_text()), start=1)
 }
 WITH_SERVERS = {"kafka-1", "postgres-1"}  # in tests/services
-WITH_COMMANDS = {"tutorial-1", "from-pyflink-1"}  # in tests/project/test_walkthroughs.py
+WITH_COMMANDS = {
+    "tutorial-1",
+    "from-pyflink-1",
+    "changing-a-job-1",
+}  # in tests/project/test_walkthroughs.py
 
 INPUTS = {
     "books": "to be\nor not to be\n",

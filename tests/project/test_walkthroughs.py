@@ -53,6 +53,11 @@ def test_moving_from_pyflink(tmp_path):
     follow((ROOT / "docs/from-pyflink.md").read_text(), tmp_path, PATH=with_our_commands())
 
 
+@pytest.mark.thorough
+def test_a_running_job_is_checked_deployed_and_rolled_back(tmp_path):
+    follow((ROOT / "docs/changing-a-job.md").read_text(), tmp_path, PATH=with_our_commands())
+
+
 @pytest.mark.parametrize("command", ["echo 12 pears", "echo 12 apples; false"])
 def test_other_output_or_a_failing_command_is_found(tmp_path, command):
     page = "```sh\n{}\n```\n\n```text\n… apples\n```\n"

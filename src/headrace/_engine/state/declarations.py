@@ -6,9 +6,8 @@ compare them with a changed job.
 """
 
 import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from headrace._engine.core.stored_names import WINDOW_CONTENTS
 from headrace._engine.state.outlines import ANY, Outline
@@ -45,9 +44,6 @@ class Declaration:
     ttl_ms: int | None = field(default=None, compare=False)
     settings: dict[str, str] = field(default_factory=dict, compare=False)
     """What else gives the entries their meaning, such as a window's assigner."""
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.kind, self.scoped, self.expiring))
 
 
 def namespace_of(name: str, declaration: Declaration) -> str | None:
