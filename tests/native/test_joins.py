@@ -90,7 +90,7 @@ def test_side_outputs_of_an_interval_join(tag):
 
 
 def test_a_snapshot_does_not_see_a_record_put_in_later(monkeypatch):
-    writing = save_between_rows(monkeypatch, every=3, rows_at_once=1000)
+    writing = save_between_rows(monkeypatch, every=10, rows_at_once=10)
     on_both_tiers(lambda env: interval_join(env, (-60, 90)))
     writing.finish()
     assert writing.checked > 10

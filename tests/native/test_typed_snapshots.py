@@ -15,7 +15,7 @@ from headrace._engine.native import types
 from headrace._engine.native.saving import snapshots
 from headrace._engine.native.saving.descriptions import NoDescription, describe, type_from
 from headrace._engine.native.saving.frozen_store import FrozenStore
-from headrace._engine.native.saving.loading import rows_of
+from headrace._engine.native.saving.row_reading import rows_of
 from headrace._engine.native.stages.table_log import LONG_ITEMS
 from headrace._engine.state.layouts import Field, TableLayout
 from headrace._engine.state.serializer import Serializer
@@ -270,7 +270,7 @@ class Scribble(KeyedProcessFunction):
 
 
 def test_a_snapshot_does_not_see_later_changes_to_maps(small_slices, monkeypatch):
-    writing = save_between_rows(monkeypatch, every=10, rows_at_once=20)
+    writing = save_between_rows(monkeypatch, every=200, rows_at_once=20)
     run = run_on(
         "always",
         lambda env: env.from_collection(range(3000)).key_by(lambda n: n % 150).process(Scribble(6)),
@@ -278,3 +278,24 @@ def test_a_snapshot_does_not_see_later_changes_to_maps(small_slices, monkeypatch
     writing.finish()
     assert run.error is None
     assert writing.checked > 10
+
+
+def test_a_long_map_changes_in_place_while_it_is_saved(monkeypatch):
+    monkeypatch.setattr(snapshots, "BLOCK_BYTES", 4000)
+    writing, size, starts = save_between_rows(monkeypatch, every=2500, rows_at_once=500), 6007, []
+    begin = writing.begin
+
+    def note_start(frozen, expected):
+        [table] = frozen._frozen
+        starts.append(snapshots.words_at(table.find(0))[table.first_value])
+        begin(frozen, expected)
+
+    writing.begin = note_start
+    run = run_on(
+        "always",
+        lambda env: env.from_collection(range(24_000)).key_by(lambda n: 0).process(Scribble(size)),
+    )
+    writing.finish()
+    assert run.error is None
+    assert writing.checked > 5
+    assert len(set(starts)) < len(starts) - 2

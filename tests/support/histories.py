@@ -147,7 +147,7 @@ def overtaken(run):
     released = set()
 
     def advance_once_released(writer):
-        folder = writer._path.rpartition("/")[0]
+        folder = writer._folder
         if folder not in waiting:
             waiting.append(folder)
         return advance(writer) if folder in released else True

@@ -23,6 +23,7 @@ def use_small_slices(monkeypatch):
     monkeypatch.setattr(table_memory, "SLICE_ENTRIES", 16)
     monkeypatch.setattr(table_memory, "SLICE_BYTES", 1024)
     monkeypatch.setattr(table_memory, "_MIN_ARENA_BYTES", 2048)
+    monkeypatch.setattr(table_memory, "_MIN_ARENA_BYTES_FOR_LISTS", 2048)
 
 
 def new_table(key, value, is_timed=False):
@@ -108,19 +109,24 @@ class Writing:
 
 
 def save_between_rows(monkeypatch, every, rows_at_once):
-    """Have each keyed stage saved again and again, a slice after every few rows."""
-    writing, push, count = Writing(), KeyedStage.push, Counter()
+    """Have each keyed stage saved after `every` so many rows, a slice between each two parts."""
+    writing, push, count, unsliced = Writing(), KeyedStage.push, Counter(), Counter()
 
     def push_and_save(stage, rows, number=0):
         for first in range(0, rows.size, rows_at_once):
-            count[stage] += 1
-            if stage.store and not stage.deoptimised and count[stage] % every == 0:
+            stop = min(first + rows_at_once, rows.size)
+            count[stage] += stop - first
+            if stage.store and not stage.deoptimised and count[stage] >= every:
+                count[stage] = 0
                 expected, writing.serializer = {}, stage.operator.tables.serializer
                 for table, layout in stage.store.layouts.items():
                     expected |= as_states(layout, contents(table))
                 writing.begin(stage.store.freeze(HeapTables(1, Serializer()).freeze()), expected)
-            yield from push(stage, rows.part(first, min(first + rows_at_once, rows.size)), number)
-            writing.advance(1)
+            yield from push(stage, rows.part(first, stop), number)
+            unsliced[stage] += stop - first
+            if unsliced[stage] >= rows_at_once:
+                unsliced[stage] = 0
+                writing.advance(1)
 
     monkeypatch.setattr(KeyedStage, "push", push_and_save)
     return writing

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 from zlib import crc32
@@ -71,7 +71,7 @@ class Checkpoint:
 
     def keyed_files(
         self, subtask: SubtaskState, groups: range
-    ) -> list[Iterator[tuple[int, bytes]]]:
+    ) -> list[Iterable[tuple[int, bytes]]]:
         """All its blocks of these key groups, for each of its files, oldest first."""
         return [self._blocks(name, index, groups) for name, index in _files_of(subtask)]
 

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any, Protocol
 
 from headrace._engine.checkpoint.metadata import OperatorState, SubtaskState
 from headrace._engine.checkpoint.moved_keys import restore_moved_keys
@@ -14,12 +15,23 @@ from headrace._engine.core.errors import RestoreError
 from headrace._engine.state.evolution import Evolution
 from headrace._engine.state.key_groups import groups_by_slot, groups_of, owner_of, slot_of, slots_of
 from headrace._engine.state.operator_store import Contents, share_out
-from headrace._engine.state.saved_pieces import read_pieces
+from headrace._engine.state.saved_pieces import Blocks, read_pieces
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.state.tables import Piece, Tables
+from headrace._engine.state.typed_blocks import TypedBlock, whole_blocks
 
 if TYPE_CHECKING:
     from headrace._engine.state.disk.tables import DiskTables
+
+
+class TypedLoader(Protocol):
+    """Puts typed blocks into typed tables. If it `has_failed`, it has changed nothing."""
+
+    has_failed: bool
+
+    def add(self, block: TypedBlock) -> None: ...
+
+    def finish(self, watermark: int) -> None: ...
 
 
 def operator_contents(
@@ -49,6 +61,8 @@ class Restore:
     parallelism: int
     rescaled: bool
     serializer: Serializer
+    typed_loader: Callable[[Tables], TypedLoader] | None = field(default=None, kw_only=True)
+    """Set if typed blocks may go straight into typed tables."""
 
     @property
     def is_drained(self) -> bool:
@@ -103,11 +117,49 @@ class Restore:
             from headrace._engine.checkpoint.database_files import restore_databases
 
             restore_databases(self, tables, disk_tables, self._groups(), owners)
-        for subtask, _ in owners:
-            evolution = Evolution(self.serializer, subtask.classes)
-            files = self.checkpoint.keyed_files(subtask, self._groups())
-            for _, piece, _ in read_pieces(files, evolution.loads):
-                self.restore_piece(tables, piece, evolution)
+        subtasks = [subtask for subtask, _ in owners]
+        if not self._load_into_typed_tables(tables, subtasks):
+            for subtask in subtasks:
+                files = self.checkpoint.keyed_files(subtask, self._groups())
+                self._load_objects(tables, subtask, files)
+
+    def _load_objects(self, tables: Tables, subtask: SubtaskState, files: list[Blocks]) -> None:
+        evolution = Evolution(self.serializer, subtask.classes)
+        for _, piece, _ in read_pieces(files, evolution.loads):
+            self.restore_piece(tables, piece, evolution)
+
+    def _load_into_typed_tables(self, tables: Tables, subtasks: list[SubtaskState]) -> bool:
+        """If this fails it may have loaded the pickles, and loading them again does no harm."""
+        # Keys that are behind must catch up, and a changed class must be fitted, as objects.
+        is_in_step = len({subtask.watermark for subtask in self.state.subtasks}) == 1
+        if not (self.typed_loader and is_in_step) or self.is_drained or self.is_closed():
+            return False
+        if any(Evolution(self.serializer, each.classes).has_changes() for each in subtasks):
+            return False
+        loaders = cache(self.typed_loader)  # the compiler is loaded only if there is typed state
+
+        def pickles_of(file: Blocks, is_increment: bool) -> Blocks:
+            waiting = []  # since a file may remove a key, and also add it anew
+            for group, block in whole_blocks(file):
+                if isinstance(block, bytes):
+                    yield group, block
+                elif is_increment and not block.removes:
+                    waiting.append(block)
+                else:
+                    loaders(tables).add(block)
+            for block in waiting:
+                loaders(tables).add(block)
+
+        for subtask in subtasks:
+            for age, file in enumerate(self.checkpoint.keyed_files(subtask, self._groups())):
+                self._load_objects(
+                    tables, subtask, [pickles_of(file, age < len(subtask.increments))]
+                )
+        if loaders.cache_info().currsize:
+            if loaders(tables).has_failed:
+                return False
+            loaders(tables).finish(subtasks[0].watermark)
+        return True
 
     def restore_piece(self, tables: Tables, piece: Piece, evolution: Evolution) -> None:
         if evolution.has_fitted and self.parallelism > 1:

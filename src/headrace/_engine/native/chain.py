@@ -166,7 +166,7 @@ class NativeChain(SamplingChain):
 
     def due_at(self, link: Link) -> float:
         stage = self.stages.get(link)
-        return min(link.operator.due_at(), stage.due_at()) if stage else link.operator.due_at()
+        return min(link.operator.due_at(), stage.due_at()) if stage else super().due_at(link)
 
     def on_due(self, link: Link) -> Work:
         return self._finished(self._on_due(link))

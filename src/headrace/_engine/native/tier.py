@@ -95,6 +95,9 @@ class Tier:
     ) -> None:
         self._head, self._plain, self._is_forced, self._pace = links[0], plain, is_forced, pace
         self._profile = TypeProfile()
+        for link in links:
+            if restored := link.operator.tables.restored:
+                self._profile.state[link] = restored.known_types()
         self._chain: Chain = SamplingChain(self._head, self._profile)
         self._plans = self._version = 0
         self._seconds = self._reviewed = 0.0
@@ -172,7 +175,9 @@ class Tier:
             self._start(chain)
         else:
             self._chain, self._compiling = self._plain, (chain, _start_compiling(chain))
-            wait([self._compiling[1]], _PAUSE_SECONDS)
+            # The interpreter is slow on restored tables, and what it uses has to be written back.
+            is_restored = any(link.operator.tables.restored for link in self._links)
+            wait([self._compiling[1]], None if is_restored else _PAUSE_SECONDS)
             self._start_if_compiled(*self._compiling)
 
     def _give_up(self, error: BaseException) -> None:
@@ -192,6 +197,9 @@ class Tier:
     def _start(self, chain: NativeChain) -> None:
         chain.start()
         self._chain = chain
+        for link in () if chain.plan.waiting else self._links:
+            if restored := link.operator.tables.restored:  # no stage has taken them
+                restored.give_back()
         if not (chain.stages or chain.plan.waiting):
             self._chain, self._verdicts = self._plain, {n: self.tier_of(n) for n in self._links}
         stages = chain.stages

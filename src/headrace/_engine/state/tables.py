@@ -11,9 +11,10 @@ a value must call `protect`, which holds it too, even to read: the user may muta
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
+from headrace._engine.core.clock import Clock
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.state.blocks import Piece, pieces_of
 from headrace._engine.state.declarations import Declaration
@@ -72,6 +73,26 @@ class TypedState(Protocol):
 
     def look_up(self, key: Any, most: int) -> "tuple[States, list[str]]":
         """A copy of one key's entries, and the states that have over `most` entries to search."""
+
+
+class RestoredState(Protocol):
+    """Typed tables that a restore has filled, and that no stage runs yet. The chain does so."""
+
+    def known_types(self) -> dict[str, Any]:
+        """Those that a stage must be compiled for, if it is to take the tables as they are."""
+
+    def due_at(self, clock: Clock) -> float: ...
+
+    def firing(
+        self, fire: Callable[[], Iterable[Any]], time: int, in_processing_time: bool
+    ) -> Iterator[Any]:
+        """The outputs of `fire`, once the operator has the timers and windows up to this time."""
+
+    def write_back(self) -> None:
+        """Bring the tables up to date, as before a snapshot."""
+
+    def give_back(self) -> None:
+        """Leave all the state to the interpreter."""
 
 
 class StateTable:
@@ -178,6 +199,8 @@ class Tables(ABC):
         self.declarations: dict[str, Declaration] = {}
         self._tables: dict[tuple[str, Any], StateTable] = {}
         self.typed: TypedState | None = None
+        self.restored: RestoredState | None = None
+        """The same as `typed`, until a stage takes over."""
         self.on_new_pane: Callable[[Any, StateTable], None] = lambda pane, table: None
         """For an operator that keeps an index of its panes. The store may add some itself."""
         self._key_groups = key_groups
@@ -252,7 +275,7 @@ class Tables(ABC):
         """Called between steps."""
 
     def close(self) -> None:
-        self.typed = None
+        self.typed = self.restored = None
 
 
 class HeapTables(Tables):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from headrace._engine.checkpoint.writing import FrozenIncrements, Increment
 from headrace._engine.native.saving.descriptions import NoDescription, describe
 from headrace._engine.native.saving.increments import Chain
-from headrace._engine.native.saving.loading import rows_of
+from headrace._engine.native.saving.row_reading import rows_of
 from headrace._engine.native.saving.snapshots import Blocks, FrozenTypedTable
 from headrace._engine.native.stages.table import TypedTable
 from headrace._engine.state.blocks import Piece

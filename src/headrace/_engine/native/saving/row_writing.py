@@ -29,9 +29,10 @@ from headrace._engine.state.key_groups import groups_by_slot
 from headrace._engine.state.typed_rows import varint
 
 TOP, LIMIT, ROWS, BUFFER_WORDS = range(4)
-PENDING, WAS_LIVE, USED, BUFFERS, FULL, FRAME_WORDS = range(6)
-"""A snapshot's frame: the bitmaps of the entries to write and of those whose removal counts, the
-number of entries at the barrier, and the buffers. `FULL` is the buffer that had no room, or -1."""
+PENDING, WAS_LIVE, SCANNED, USED, BUFFERS, GROUPS, FULL = range(7)
+"""A snapshot's frame. It has the bitmaps of the entries to write and of those whose removal counts,
+how many entries the scan has passed, how many there were at the barrier, the buffers, and the
+table's `EntryMemory.groups`. `FULL` is the number of the buffer that had no room, or -1."""
 
 _STRINGS = objects.A_STR, objects.A_BYTES
 _MAX_WORD_BYTES = 10
@@ -152,10 +153,17 @@ class RowWriter:
         self._item_writers = {item: program.function(b) for item, b in lists.items()}
 
     def _write_entries(self) -> Builder:
-        """For each pending entry: find its buffer, write its row, and take it off the bitmap."""
+        """Builds this loop:
+
+        head:              if the range is done, return
+        logged, in_table:  go on to the next entry that is pending
+        chosen, dead:      skip it if it is dead, unless that is a removal
+        write:             append its row to its key group's buffer, or return if that is full
+        done:              if it is from the log, it is no longer pending
+        """
         b = Builder("save_entries", ["i64"] * 5)
         frame, entries, first, stop, is_log = b.parameters
-        pending, was_live, used, buffers = b.load_all(frame, 4)
+        pending, was_live, scanned, used, buffers, groups = b.load_all(frame, FULL)
         place, index = b.variable(), b.variable()
         head, logged, in_table, chosen, dead, write, done, skip, full, end = (
             b.new_block() for _ in range(10)
@@ -169,7 +177,7 @@ class RowWriter:
         b.branch(b.test("ne", is_log, 0), logged, in_table)
         b.block = logged
         b.set(index, b.load(b.add(entries, b.mul(b.get(place), self._stride)), tables.HASH))
-        b.unless(b.test("slt", b.get(index), used), skip)
+        b.unless(b.test("ult", b.sub(b.get(index), scanned), b.sub(used, scanned)), skip)
         b.branch(b.call(bitmaps.has, pending, b.get(index)), chosen, skip)
         b.block = in_table
         b.set(place, b.call(bitmaps.next_from, pending, b.get(place), stop))
@@ -183,8 +191,7 @@ class RowWriter:
         b.branch(b.call(bitmaps.has, was_live, b.get(index)), write, done)
 
         b.block = write
-        c = Compiler(b, Assumptions(), 0, {})
-        group = self._groups.write_find(c, c.load(self._record_key, entry, tables.KEY))
+        group = self._write_group(b, entry, b.add(groups, b.mul(b.get(index), 2)))
         number = b.add(b.mul(group, 2), b.widen(b.negate(is_live)))
         buffer = b.add(buffers, b.mul(number, BUFFER_WORDS * WORD))
         row = _Writing(b, b.load(buffer, TOP), b.load(buffer, LIMIT), full)
@@ -200,6 +207,8 @@ class RowWriter:
         b.jump(done)
 
         b.block = done
+        b.branch(b.test("ne", is_log, 0), saved := b.new_block(), skip)
+        b.block = saved
         b.call(bitmaps.discard, pending, b.get(index))
         b.jump(skip)
         b.block = skip
@@ -211,6 +220,21 @@ class RowWriter:
         b.block = end
         b.close(f"ret i64 {b.get(place)}")
         return b
+
+    def _write_group(self, b: Builder, entry: Word, note: Word) -> Word:
+        """Hashing its key takes longer than writing an entry, so the result is noted."""
+        group, known, unknown = b.variable(), b.new_block(), b.new_block()
+        noted = b.value(f"zext i16 {b.get(b.pointer(note), 'i16')} to i64")
+        b.set(group, b.sub(noted, 1))
+        b.unless(b.test("ne", noted, 0), unknown)
+        b.jump(known)
+        b.block = unknown
+        c = Compiler(b, Assumptions(), 0, {})
+        b.set(group, self._groups.write_find(c, c.load(self._record_key, entry, tables.KEY)))
+        b.set(b.pointer(note), b.value(f"trunc i64 {b.add(b.get(group), 1)} to i16"), "i16")
+        b.jump(known)
+        b.block = known
+        return b.get(group)
 
     def _write_items(self, item: _Part, number: int) -> Builder:
         """A function that writes some items of a list. It returns the end, or 0 if full."""

@@ -15,7 +15,14 @@ from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.memory import Region, Words, words_at
 from headrace._engine.native.library import tables
 from headrace._engine.native.saving import row_writing
-from headrace._engine.native.saving.row_writing import BUFFER_WORDS, FULL, ROWS, TOP, RowWriter
+from headrace._engine.native.saving.row_writing import (
+    BUFFER_WORDS,
+    FULL,
+    ROWS,
+    SCANNED,
+    TOP,
+    RowWriter,
+)
 from headrace._engine.native.stages.table import TypedTable
 from headrace._engine.native.stages.table_log import Seal, bitmap, full_bitmap
 from headrace._engine.state.typed_blocks import TypedBlock
@@ -31,7 +38,7 @@ Blocks = Iterator[tuple[int, TypedBlock] | None]
 
 class FrozenTypedTable:
     def __init__(self, table: TypedTable, heading: bytes, key_groups: int) -> None:
-        self._table, self._heading, self._key_groups = table, heading, key_groups
+        self.table, self._heading, self._key_groups = table, heading, key_groups
         self.entries, self._used = table.entries.region, table.used
         self.seal = Seal(table.arena, table.old_arenas)
         self._buffers = Region(2 * key_groups * BUFFER_WORDS * WORD, zeroed=True)
@@ -41,21 +48,22 @@ class FrozenTypedTable:
         self._ready: deque[tuple[int, TypedBlock]] = deque()
         self._long: deque[tuple[int, Region]] = deque()
         """Copies of the entries that fit no buffer, each behind its buffer's number."""
-        self._frame = Words([0, 0, self._used, self._buffers.address, 0])
+        self._groups = table.entries.groups
+        self._frame = Words([0, 0, 0, self._used, self._buffers.address, self._groups.address, 0])
         self.limit_to(full_bitmap(self._used), bitmap(self._used))
         table.watch(self)
 
     def limit_to(self, pending: Region, was_live: Region) -> None:
         """Write only these entries, and those of `was_live` that are dead as removed keys."""
         self._bitmaps = pending, was_live
-        self._frame.values[: row_writing.USED] = pending.address, was_live.address
+        self._frame.values[:SCANNED] = pending.address, was_live.address
 
     @cached_property
     def _writer(self) -> RowWriter:
-        return row_writing.writer_for(self._table, self._key_groups)
+        return row_writing.writer_for(self.table, self._key_groups)
 
     def read_log(self, log: int, log_end: int) -> None:
-        place, stop = 0, (log_end - log) // self._table.stride
+        place, stop = 0, (log_end - log) // self.table.stride
         while place < stop:
             place = self._write(log, place, stop, is_log=True)
 
@@ -63,9 +71,10 @@ class FrozenTypedTable:
         """Yields None after each slice of work that made no block."""
         place = 0
         while place < self._used:
-            self._table.settle()
+            self.table.settle()
             stop = min(place + SLICE_ENTRIES, self._used)
             place = self._write(self.entries.address, place, stop, is_log=False)
+            self._frame.values[SCANNED] = min(place, self._used)
             yield from self._finished_blocks() if self._ready or self._long else [None]
         for number in sorted(self._regions):
             self._flush(number)
@@ -73,7 +82,7 @@ class FrozenTypedTable:
         self.release()
 
     def release(self) -> None:
-        self._table.unwatch(self)
+        self.table.unwatch(self)
         self.entries, self.seal, self._regions = Region(0), Seal.of_nothing(), {}
 
     def _write(self, entries: int, first: int, stop: int, is_log: bool) -> int:
@@ -87,7 +96,7 @@ class FrozenTypedTable:
         elif region.size < BLOCK_BYTES + self._writer.slack:
             self._give_memory(number, BLOCK_BYTES)
         else:
-            stride = self._table.stride
+            stride = self.table.stride
             entry = Region.copy_of(entries + place * stride, stride)
             self._long.append((number, entry))
             index = words_at(entry.address)[tables.HASH] if is_log else place

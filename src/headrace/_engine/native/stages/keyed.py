@@ -50,6 +50,7 @@ FAR = 2**62
 """Times within half of this can be added without overflow."""
 _LATE = COUNT
 _ROWS_AHEAD = 64
+_ROWS_PER_SLICE = 1 << 14
 _BYTES_PER_SIDE_EXIT = 8192
 """Converting this much state for the interpreter takes about as long as a side exit itself."""
 _MAX_SCRATCH_BYTES = 64 << 20
@@ -67,6 +68,7 @@ class KeyedStage(Stage):
         self._current = dict(known)
         self.tables: list[TypedTable] = []
         self.store: TypedStore | None = None
+        self._untidied = 0
 
     def new_table(self, layout: TableLayout) -> TypedTable:
         self.store = self.store or typed_store_for(self.operator.tables)
@@ -308,7 +310,11 @@ class KeyedStage(Stage):
         if self.link.probe.sampler.is_on:
             sample_keys(self.link, rows, number, self._has_pure_keys)
         yield from super().push(rows, number)
-        if self.store and not self.deoptimised:
+        # A slice of a move after each batch would have the task make its batches ever smaller.
+        self._untidied += rows.size
+        is_due = self._untidied >= _ROWS_PER_SLICE or not any(t.is_moving for t in self.tables)
+        if self.store and is_due and not self.deoptimised:
+            self._untidied = 0
             with self._timing_storage():
                 self.store.tidy()
 

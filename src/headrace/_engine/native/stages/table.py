@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Block, Builder, Word
 from headrace._engine.native.backend.machine import Program, compiled
-from headrace._engine.native.backend.memory import Region, scattered, words_at
+from headrace._engine.native.backend.memory import Arena, Region, scattered, words_at
 from headrace._engine.native.compiler.values import NotCompilable
-from headrace._engine.native.descriptors import box_all, descriptor, packed
+from headrace._engine.native.descriptors import box_all, descriptor, packed, unbox_all
 from headrace._engine.native.library import objects, table_log, tables, text
 from headrace._engine.native.library.tables import KEY, MARK
 from headrace._engine.native.stages.table_log import LONG_ITEMS
@@ -70,8 +70,6 @@ class TypedTable(TableMemory):
         super().__init__()
         self.status = status
         self.is_timed = is_timed
-        self.stored_bytes = 0
-        """Roughly how much has come from the interpreter in all."""
         self._finder: Callable[..., int] | None = None
 
     def lay_out(self, key: Type, value: Type) -> None:
@@ -227,13 +225,16 @@ class TypedTable(TableMemory):
             return True
         if not (rows := packed(self.pair, list(zip(keys, values, strict=True)), KEY)):
             return False
-        self.stored_bytes += rows[0].size + rows[1].size
-        at, end = rows[0].address, rows[0].address + rows[0].size
+        self.store_rows(rows[0], rows[1].size)
+        return True
+
+    def store_rows(self, rows: Region, referred_bytes: int) -> None:
+        """Add or replace rows that are laid out as entries."""
+        at, end = rows.address, rows.address + rows.size
         while (at := self._load(at, end)) < end:
             self.outgrown.append(self.arena.region)
-            if not self.rebuild((end - at) // self.stride, rows[1].size):
+            if not self.rebuild((end - at) // self.stride, referred_bytes):
                 raise MemoryError(f"a native table holds at most {MAX_ENTRIES:,} entries")
-        return True
 
     def fits(self, keys: list[Any], values: list[Any]) -> bool:
         return packed(self.pair, list(zip(keys, values, strict=True))) is not None
@@ -242,12 +243,19 @@ class TypedTable(TableMemory):
         """The address of its live entry, or 0. None if the key does not fit."""
         if not self._finder:
             b = Builder("find", ["i64"])
-            words = b.load_all(b.parameters[0], self.key.width)
-            b.close(f"ret i64 {self.write_find(b, words, self.write_hash(b, words), None)}")
+            given = b.load_all(b.parameters[0], self.key.width)
+            b.close(f"ret i64 {self.write_find(b, given, self.write_hash(b, given), None)}")
             self._finder = Program({b: b.text()}).function(b)
-        if not (rows := packed(self.key, [key])):
-            return None
-        entry = self._finder(rows[0].address)
+            self._sought = Region(self.key.width * WORD), Arena(256)
+        words, arena = self._sought  # kept, since a side exit looks for several keys
+        arena.reset()
+        while (
+            outcome := unbox_all(self.key, [key], 0, 1, words.address, 0, arena)[1]
+        ) != objects.FITS:
+            if outcome != objects.NO_ROOM:
+                return None
+            arena.renew(4 * arena.region.size)
+        entry = self._finder(words.address)
         return entry if entry and words_at(entry)[MARK] & 3 == tables.LIVE else 0
 
     def read(self, entry: int, count: int = 1) -> Entries:

@@ -16,7 +16,7 @@ snapshot keeps the overwritten words in its *shadow* of the arena.
 """
 
 import ctypes
-from typing import Protocol
+from typing import Any, Protocol
 
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.memory import Arena, Region, Words
@@ -64,6 +64,7 @@ class Seal:
 class LogReader(Protocol):
     """A snapshot, as its table sees it."""
 
+    table: Any
     seal: Seal
     entries: Region
     """Those of the barrier. Once the table has moved, they no longer change."""

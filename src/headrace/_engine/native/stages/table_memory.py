@@ -18,12 +18,13 @@ import ctypes
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.machine import compiled
-from headrace._engine.native.backend.memory import Arena, Region, Words, scattered
+from headrace._engine.native.backend.memory import BASE, Arena, Region, Words, scattered, words_at
 from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import bitmaps, table_log, table_moves, tables
 from headrace._engine.native.library.tables import CAPACITY, LOG, LOG_END, LOGGED, SEALED, USED
@@ -35,7 +36,8 @@ MIN_ENTRIES = 1024
 SLICE_ENTRIES, SLICE_BYTES = 1 << 15, 4 << 20
 """How much one slice of a move copies. A table of a few slices moves at once."""
 _SLICES_AT_ONCE = 4
-_MIN_ARENA_BYTES = 64 << 10
+_MIN_ARENA_BYTES, _MIN_ARENA_BYTES_FOR_LISTS = 64 << 10, 1 << 20
+"""Lists that grow leave so much behind that a smaller arena would be moving all the time."""
 _SLOTS_PER_ENTRY = 4
 _NEARLY_FULL = 64
 """A call may ask for several entries at once, so they may run out while so many are left."""
@@ -69,6 +71,11 @@ class EntryMemory:
             *(self.index.address, 65 - slots.bit_length(), time_word),
             *(self._agenda.address, 0, self._open_runs.address, 0, 0),
         )
+
+    @cached_property
+    def groups(self) -> Region:
+        """16 bits for each entry, in which snapshots note its key group plus one."""
+        return Region(2 * self.room, zeroed=True)
 
     def clear_marks(self) -> None:
         self.marks = bitmap(self.room), bitmap(self.room)
@@ -109,6 +116,20 @@ class TableMemory:
     def allocate(self) -> None:
         self.entries = EntryMemory(0, 0, self.stride, 0)
         self.rebuild(0)
+
+    def adopt(self, other: "TableMemory") -> None:
+        """Take the memory of a table of the same types in place of ours. Neither is moving."""
+        assert not (other._move or self._move)
+        other.settle()
+        self._header.values[: tables.MEMORY_WORDS] = other._header.values[: tables.MEMORY_WORDS]
+        self.entries, self._arena_room = other.entries, other._arena_room
+        self.entries.header = self._header
+        self.arena.renew(other.arena.region.size, lambda _: other.arena.region)
+        words_at(self.arena.address)[:BASE] = words_at(other.arena.address)[:BASE]
+        self._readers, other._readers = other._readers, []
+        for reader in self._readers:
+            reader.table = self
+        self._adjust()
 
     def routines(self) -> list[Callable[..., Any]]:
         """Those that Python will call in any case."""
@@ -326,12 +347,17 @@ class TableMemory:
         target.header, self.entries, self._copy = self._header, target, None
         self._adjust()
 
+    @property
+    def _least_arena(self) -> int:
+        has_lists = any(type(part) is types.ListOf for _, part in types.pointers(self.value))
+        return _MIN_ARENA_BYTES_FOR_LISTS if has_lists else _MIN_ARENA_BYTES
+
     def _evacuate(self) -> Iterator[None]:
         header, needed, self._paid_bytes = self._header.values, self.arena.used, 0
         header[tables.EVACUATED] = descriptor(self.pair)
         while True:  # what several entries shared becomes a copy for each, so it may not fit
             self.old_arenas.append(self.arena.region)
-            spare = self._wanted[1] + _MIN_ARENA_BYTES + self.used * self.stride // 2
+            spare = self._wanted[1] + self._least_arena + self.used * self.stride // 2
             size = _with_headroom(max(self.arena_size_for(needed, spare), needed + spare))
             self.arena.renew(size, scattered)
             header[tables.ARENA_END] = self.arena.region.address + size

@@ -6,7 +6,7 @@ empty whenever a kernel runs or a snapshot begins. `caches` fills it and writes 
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from headrace._engine.native.saving.frozen_store import FrozenStore
 from headrace._engine.native.saving.increments import Chain
@@ -24,6 +24,9 @@ from headrace._engine.state.layouts import (
 )
 from headrace._engine.state.tables import Frozen, StateTable
 from headrace._engine.windows.window import TimeWindow
+
+if TYPE_CHECKING:
+    from headrace._engine.native.saving.restored_store import RestoredStore
 
 _SAMPLED_ENTRIES = 256
 
@@ -63,12 +66,18 @@ class HeapStore(TypedStore):
     # Moving the state
 
     def take_over(self, watermark: int) -> None:
+        restored = cast("RestoredStore | None", self.tables.restored)
+        heirs = restored.heirs_in(self) if restored else None
         for table, layout in self.layouts.items():
             entries = self._entries(layout, watermark)
             if not table.store(*entries):
                 self.misfits = list(fields.samples_of(layout, entries))
+                if restored:
+                    restored.give_back()
                 return
             table.outgrown.clear()
+        if restored and heirs:
+            restored.pass_on(heirs)
         for layout in self.layouts.values():
             for each in self._held(layout, watermark).values():
                 each.clear()
