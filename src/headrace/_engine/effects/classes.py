@@ -30,7 +30,7 @@ OPERATOR_NAMES: dict[type, str] = {
 }
 """The stem of each binary operator's special methods, as in `__add__` and `__radd__`."""
 
-_STEPS = "headrace._engine.steps."
+_COMPILED_PARTS = "headrace._engine.steps.", "headrace._sql."
 _WRITERS = "/dataclasses.py", "/collections/__init__.py", "/reprlib.py"
 
 
@@ -69,8 +69,10 @@ def package_of(thing: Any) -> str:
         name = vars(thing).get("__name__")
     else:
         name = (thing if issubclass(cls, type) else cls).__module__
-    # The ready-made steps are read and compiled like the job's own code.
-    return _STEPS if str(name).startswith(_STEPS) else str(name).partition(".")[0]
+    # The ready-made steps and SQL's functions are read and compiled like the job's own code.
+    return (
+        _COMPILED_PARTS[0] if str(name).startswith(_COMPILED_PARTS) else str(name).partition(".")[0]
+    )
 
 
 def is_library(thing: Any) -> bool:
