@@ -142,3 +142,13 @@ def test_another_scripts_finished_run_does_not_pass_for_this_ones(tmp_path, beco
     copy("sales")
     with pytest.raises(RestoreError, match="a script with the same file name, has published"):
         copy("refunds")
+
+
+def test_a_refusal_offers_no_older_checkpoint_that_is_gone(tmp_path):
+    settings = {"execution.checkpointing.num-retained": 2}
+    for _ in range(2):
+        publish_some(tmp_path, "job", settings)
+    for folder in (tmp_path / "job").glob("chk-*"):
+        shutil.rmtree(folder)
+    with pytest.raises(RestoreError, match="No older checkpoint is retained"):
+        publish_some(tmp_path, "job", settings)

@@ -8,7 +8,7 @@ from headrace.common import Duration, Time, Types, WatermarkStrategy
 from headrace.datastream import AggregateFunction, KeyedProcessFunction, ProcessWindowFunction
 from headrace.datastream.connectors import RollingPolicy, Source
 from headrace.datastream.functions import ProcessJoinFunction
-from headrace.datastream.state import ListStateDescriptor, MapStateDescriptor
+from headrace.datastream.state import ListStateDescriptor, MapStateDescriptor, StateTtlConfig
 from headrace.datastream.window import EventTimeSessionWindows, SlidingEventTimeWindows
 from simulation.disk import CHECKPOINTS, OUTPUT
 from support.jobs import file_sink, new_env
@@ -104,16 +104,28 @@ class Size(ProcessWindowFunction):
 
 
 class Tally(KeyedProcessFunction):
-    """Counts in a map. Native code leaves some of its calls to the interpreter, once begun."""
+    """Counts in a map. Native code leaves some of its calls to the interpreter, once begun.
+
+    Both its maps have a time to live. That of the counts never runs out. The other map has a copy
+    of each count, which expires and is swept while the job runs, but must never be a wrong one.
+    """
 
     def open(self, runtime_context):
-        descriptor = MapStateDescriptor("tally", Types.LONG(), Types.LONG())
-        self.tally = runtime_context.get_map_state(descriptor)
+        def expiring(name, ttl):
+            descriptor = MapStateDescriptor(name, Types.LONG(), Types.LONG())
+            descriptor.enable_time_to_live(StateTtlConfig.new_builder(ttl).build())
+            return runtime_context.get_map_state(descriptor)
+
+        self.tally = expiring("tally", Time.days(365))
+        self.recent = expiring("recent", Time.milliseconds(60))
 
     def process_element(self, value, ctx):
         slot = value[2] % 3
         count = (self.tally.get(slot) or 0) + 1
+        if (self.recent.get(slot) or count - 1) != count - 1:
+            yield f"outdated copy {value[1]} {slot}"
         self.tally.put(slot, count)
+        self.recent.put(slot, count)
         shift = 70 if value[2] % 5 == 0 else 0  # which takes the number past 64 bits
         yield f"tally {value[1]} {slot} {count << shift >> shift}"
 

@@ -82,6 +82,22 @@ def _wrong_place(folder: str) -> str | None:
     return None
 
 
+def _with_checked_sizes(folder: str) -> Checkpoint:
+    """Raises if a file is missing or cut. It reads none of them, so it is quick."""
+    metadata = read_metadata(folder)
+    for name, summary in metadata.files.items():
+        path = path_of(folder, name)
+        if not (found := storage_for(path).stat(path)) or found.size != summary.size:
+            raise DamagedFileError(path, "has another size" if found else "is missing")
+    return Checkpoint(metadata, folder, {})
+
+
+def _is_whole(folder: str) -> bool:
+    with suppress(DamagedFileError, OSError):
+        return bool(_with_checked_sizes(folder))
+    return False
+
+
 class CheckpointStore:
     """For a job with no checkpoint directory: the latest, in memory, across restarts only."""
 
@@ -282,12 +298,7 @@ class FolderStore(CheckpointStore):
         folder = f"{self._folder}/{last.checkpoints[-1]}" if last.checkpoints else last.origin
         if folder is None:
             return None
-        metadata = read_metadata(folder)
-        for name, summary in metadata.files.items():
-            path = path_of(folder, name)
-            if not (found := storage_for(path).stat(path)) or found.size != summary.size:
-                raise DamagedFileError(path, "has another size" if found else "is missing")
-        return Checkpoint(metadata, folder, {})
+        return _with_checked_sizes(folder)
 
     def _last_entry(self, ownership_log: OwnershipLog) -> LogEntry | None:
         orphans = self._checkpoint_folders()
@@ -322,10 +333,10 @@ class FolderStore(CheckpointStore):
             ) from None
 
     def _ways_on(self, entry: LogEntry) -> str:
-        if len(entry.checkpoints) > 1:
-            path = f"{self._folder}/{entry.checkpoints[-2]}"
+        retained = (f"{self._folder}/{name}" for name in reversed(entry.checkpoints[:-1]))
+        if path := next(filter(_is_whole, retained), None):
             older = f"To use an older checkpoint, run with --from {path}"
-        elif entry.origin:
+        elif entry.origin and _is_whole(entry.origin):
             older = f"To go back to where this run began, run with --fresh --from {entry.origin}"
         else:
             older = (
