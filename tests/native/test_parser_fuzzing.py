@@ -9,6 +9,7 @@ import math
 import os
 import random
 import re
+from collections import namedtuple
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -19,7 +20,7 @@ import pytest
 from headrace._engine.native import types
 from headrace._engine.native.parsers import NativeParsers
 from headrace._engine.native.rows import Rows
-from headrace.common import Types
+from headrace.common import Row, Types
 from headrace.datastream.connectors.file_system import StreamFormat
 from headrace.datastream.formats._arrow_types import arrow_type
 from headrace.datastream.formats.csv import CsvReaderFormat, CsvRowDeserializationSchema, CsvSchema
@@ -135,6 +136,28 @@ def write_float(x):
     return f"{x} {x:.0f} {x:.1f} {x:.2f} {x:.7f} {x:.15f} {x:.1%}", rounded
 
 
+def a_long_float(chance):
+    near_a_power = math.nextafter(chance.choice([2.0, 10.0]) ** chance.randint(-14, 50), 1)
+    return chance.choice(
+        [near_a_power, *[chance.uniform(-1, 1) * 10 ** chance.randint(-5, 16)] * 9]
+    )
+
+
+def long_float_text(chance):
+    number = a_long_float(chance)
+    halfway = (Decimal(number) + Decimal(math.nextafter(number, math.inf))) / 2
+    return chance.choice([repr(number), f"{halfway:.{chance.randint(16, 19)}g}"])
+
+
+Pair = namedtuple("Pair", "first second")
+
+
+def shown_containers(record):
+    text, part, n = record
+    rows = Row(text, n / 7), Row(a=[part], b=None), Pair(n, (text,)), {"it's": n > 0, "b": ()}
+    return str(rows), f"{text.split()} {[]} {[n, text]!r} {text!r}"
+
+
 def read_moment(text):
     try:
         moment = datetime.fromisoformat(text)
@@ -185,6 +208,9 @@ def decode(data):
         (read_int, whole_text, 0.6),
         (read_float, real_text, 0.7),
         (write_float, a_real, 0.9),
+        (repr, a_long_float, 0.9),
+        (read_float, long_float_text, 0.9),
+        (shown_containers, two_texts, 0.9),
         (read_moment, moment_text, 0.5),
         (read_timestamp, a_moment, 0.6),
         (read_log_time, log_time, 0.6),

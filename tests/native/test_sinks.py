@@ -226,6 +226,14 @@ LINES = {
     "text": (Types.STRING(), lambda chance: or_none(chance, a_text(chance))),
     "double": (Types.DOUBLE(), a_double),
     "float": (Types.FLOAT(), a_single),
+    "timestamp": (
+        Types.SQL_TIMESTAMP(),
+        lambda chance: a_timestamp(chance).replace(microsecond=chance.choice([0, 7, 9000])),
+    ),
+    "local timestamp": (
+        DataTypes.TIMESTAMP(3)._type_info,
+        lambda chance: a_timestamp(chance).replace(second=chance.randrange(2)),
+    ),
     "tuple": (Types.TUPLE(PAIR), lambda chance: (a_text(chance), or_none(chance, 1.5))),
     "row": (Types.ROW(PAIR), lambda chance: Row(a_text(chance), a_double(chance))),
     "list": (Types.LIST(Types.BOOLEAN()), lambda chance: [True, False][: chance.randrange(3)]),

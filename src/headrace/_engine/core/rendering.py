@@ -88,12 +88,15 @@ def _double(number: float) -> str:
 
 def _float(number: float) -> str:
     """With the fewest digits that tell it from every other 32-bit float."""
-    # So few decimals are never close enough to a tie for two roundings to differ from one.
-    if 1e-3 <= abs(number) < 1e7 or number == 0:
-        for decimals in range(12):
-            if to_float32(short := round(number, decimals)) == number:
+    # Each product is exact, and so few decimals are never close enough to a tie for two roundings
+    # to differ from one.
+    if 1e-3 <= abs(number) < 1e7:
+        scale = 1.0
+        while scale < 1e12:
+            if to_float32(short := round(number * scale) / scale) == number:
                 return _double(short)
-    return any_float(number)
+            scale *= 10
+    return any_float(number) if number else repr(number)
 
 
 def any_float(number: float) -> str:
@@ -126,8 +129,9 @@ def _instant(instant: Instant) -> str:
 
 
 def _local_time(moment: time | datetime) -> str:
-    precision = "seconds" if moment.second or moment.microsecond else "minutes"
-    clock = moment.replace(tzinfo=None).isoformat(timespec=precision)
+    clock = moment.replace(tzinfo=None).isoformat(timespec="seconds")
+    if not (moment.second or moment.microsecond):
+        return clock.removesuffix(":00")
     return clock + _iso_fraction(moment.microsecond * 1000)
 
 

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from decimal import Decimal
 from operator import call
 from typing import Any, BinaryIO
 
@@ -242,6 +243,14 @@ def _instant(instant: Instant) -> str:
     return f"{whole_seconds(instant)}{fraction(instant.nanos)}Z"
 
 
+def _decimal(number: Decimal) -> str:
+    """Without an exponent, unless it would need very many zeros."""
+    text = str(number)
+    if "E" not in text and "e" not in text:
+        return text
+    return f"{number:f}" if abs(number.adjusted()) < 99 else text
+
+
 def _bytes(data: bytes) -> str:
     if not data:
         raise ValueError("an empty cell would be read as None. Write None in its place")
@@ -251,7 +260,7 @@ def _bytes(data: bytes) -> str:
 _SCALARS: dict[TypeInformation, Spell] = {
     **dict.fromkeys(_WHOLE, repr),
     Types.BOOLEAN(): java_format(Types.BOOLEAN()),
-    Types.BIG_DEC(): lambda number: f"{number:f}" if abs(number.adjusted()) < 99 else str(number),
+    Types.BIG_DEC(): _decimal,
     Types.SQL_TIME(): lambda clock: clock.isoformat("seconds") + fraction(clock.microsecond * 1000),
     LOCAL_TIME: lambda clock: clock.isoformat(),
     LOCAL_DATE_TIME: _timestamp,
