@@ -1,11 +1,15 @@
 """Fits a record to its declared type like `core.conversion`. Unusual records take a side exit."""
 
+from datetime import datetime
 from decimal import Decimal
+from typing import Any
 
 from headrace._engine.core.conversion import converter
 from headrace._engine.core.row import Row
 from headrace._engine.core.typeinfo import (
     BYTES,
+    LOCAL_DATE,
+    LOCAL_DATE_TIME,
     ExternalTypeInfo,
     RowTypeInfo,
     SequenceTypeInfo,
@@ -17,6 +21,7 @@ from headrace._engine.native import types
 from headrace._engine.native.compiler import arithmetic, dicts, iteration, lists
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.values import NONE, Items, Known, Value
+from headrace._engine.native.library.calendar import NAIVE
 from headrace._engine.native.types import Kind, Type
 
 _BITS = {Types.BYTE(): 8, Types.SHORT(): 16, Types.INT(): 32, Types.LONG(): 64, Types.BIG_INT(): 64}
@@ -25,6 +30,8 @@ _ATOMS: dict[TypeInformation, Type] = {
     Types.BOOLEAN(): types.BOOL,
     Types.DOUBLE(): types.FLOAT,
     Types.SQL_DATE(): types.DATE,
+    LOCAL_DATE: types.DATE,
+    LOCAL_DATE_TIME: types.DATETIME,
     Types.BIG_DEC(): types.DECIMAL,
     BYTES: types.BYTES,
 }
@@ -82,6 +89,11 @@ def _fitted(c: Compiler, value: Value, info: TypeInformation) -> Value | None:
             real = b.value(f"fpext float {b.value(f'fptrunc double {real} to float')} to double")
             c.expect(arithmetic.is_finite(c, real), "has a Float that is not finite")
         return c.a_float(real)
+    if info == Types.SQL_TIMESTAMP() and c.type_of(value) is types.DATETIME:
+        micros, offset = c.words(value, datetime)
+        fits = b.both(b.test("eq", offset, NAIVE), b.test("eq", b.op("srem", micros, 1000), 0))
+        convert: Any = converter(info)
+        return c.choose(fits, lambda: value, lambda: c.ask_python(convert, [value], types.DATETIME))
     if info == Types.BIG_DEC() and cls in (int, float, str):
         return c.call(Known(Decimal), c.call(Known(str), value))
     if info == Types.DOUBLE() and cls is Decimal:

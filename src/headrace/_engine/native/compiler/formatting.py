@@ -13,7 +13,14 @@ from types import FunctionType
 
 from headrace._engine.effects.nodes import namespace_of
 from headrace._engine.native.backend.ir import Word
-from headrace._engine.native.compiler import attributes, comparison, decimals, format_specs, special
+from headrace._engine.native.compiler import (
+    attributes,
+    comparison,
+    container_text,
+    decimals,
+    format_specs,
+    special,
+)
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function, method
 from headrace._engine.native.compiler.text_writer import written
@@ -71,8 +78,13 @@ def _in_python(c: Compiler, show: Callable[..., str], value: Value, *more: Value
             c.give_up("has a format that does not fit its value")
     if special.provider(c, value, "__repr__") is object:
         raise NotCompilable("shows an object's address")
-    with nullcontext() if more else c.harmless():  # only a format can be refused
-        return c.ask_python(show, [value, *more], STR)
+
+    def ask() -> Value:
+        with nullcontext() if more else c.harmless():  # only a format can be refused
+            return c.ask_python(show, [value, *more], STR)
+
+    is_repr = show is repr or (show is str and special.provider(c, value, "__str__") is object)
+    return container_text.represented(c, value, ask) if is_repr else ask()
 
 
 @function(repr)

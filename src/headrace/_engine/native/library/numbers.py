@@ -21,6 +21,7 @@ from headrace._engine.native.backend.primitives import (
     set_byte,
     stack,
 )
+from headrace._engine.native.library.long_floats import TOO_SHORT, nearest_digits, nearest_quotient
 
 OK, INVALID, UNSURE = range(3)
 MAX_EXACT_POWER = 22
@@ -134,6 +135,10 @@ def parse_float(start: int, size: int) -> tuple[int, int]:
         number = float(mantissa)
         number = number / _power(-exponent) if exponent < 0 else number * _power(exponent)
         return as_bits(-number if is_negative else number), OK
+    if digits <= 19 and 0 < mantissa < 1 << 62 and -MAX_EXACT_POWER <= exponent < 0:
+        number = nearest_quotient(mantissa, _power(-exponent))
+        if number != 0.0:
+            return as_bits(-number if is_negative else number), OK
     text = stack(8)
     copy(text, first, end - first)
     set_byte(text + end - first, 0)
@@ -175,6 +180,12 @@ def write_float(number: float, out: int) -> int:
                 whole, decimals = whole // 10, decimals - 1
             return write_digits(whole, decimals, as_bits(number) < 0, out)
         decimals += 1
+    if 1e-4 <= size < 1e14 and size * _power(decimals) > 1.000001e15:
+        whole = nearest_digits(size, _power(decimals))
+        if whole == TOO_SHORT:
+            whole, decimals = nearest_digits(size, _power(decimals + 1)), decimals + 1
+        if whole > 0:
+            return write_digits(whole, decimals, as_bits(number) < 0, out)
     text = c_word("PyOS_double_to_string", number, ord("r"), 0, _ADD_DOT_0, 0)
     if not text:
         return 0
