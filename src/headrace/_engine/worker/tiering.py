@@ -127,7 +127,10 @@ class Tiering:
         if batch is not self._batch:
             self._batch, self._left_in_batch = batch, len(batch)
         is_warm = self._has_enough_work()
-        if not (is_warm or self._mode == "always" or isinstance(batch.values, Packed)):
+        is_restored = any(link.operator.tables.restored for link in self._links)
+        if not (
+            is_warm or is_restored or self._mode == "always" or isinstance(batch.values, Packed)
+        ):
             return chain
         self._batch = None
         if obstacle():
