@@ -11,7 +11,7 @@ fitted or migrated, and a missing one gets a stand-in, by the very code that doe
 
 import copyreg
 import struct
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import partial
@@ -181,6 +181,8 @@ class Readers:
                 return tuple
             case {"type": "fixed list"}:
                 return list
+            case {"type": "deque"}:  # a list and its maxlen
+                return lambda values: deque(*values)
             case {"type": "fixed dict"}:
                 return lambda values: {n: v for n, v in by_name(values).items() if v is not ABSENT}
             case {"type": "row", "names": names}:

@@ -4,7 +4,7 @@
 """
 
 import dataclasses
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from enum import Enum
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -37,7 +37,7 @@ _COLLECTIONS = {
     "defaultdict": defaultdict,
     "set": set,
 }
-_STRUCTS = {"tuple": tuple, "fixed list": list, "fixed dict": dict, "row": Row}
+_STRUCTS = {"tuple": tuple, "fixed list": list, "fixed dict": dict, "row": Row, "deque": deque}
 
 
 class NoDescription(Exception):
