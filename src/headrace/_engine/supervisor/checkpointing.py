@@ -218,7 +218,7 @@ class Checkpointing:
         """Workers have written their own files, unless they sent their snapshots here."""
         write = partial(self._store.write, checkpoint)
         complete = partial(self._complete, pending, checkpoint, savepoint)
-        if checkpoint.held and checkpoint.folder:
+        if checkpoint.held and checkpoint.folder and pending.checkpoint_id not in self._transient:
             in_background(self._lanes, Lane.CHECKPOINTS, write, lambda done: complete(done.result))
         else:
             complete(write)
