@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 from zlib import crc32
@@ -16,6 +16,7 @@ from headrace._engine.checkpoint.metadata import (
     path_of,
 )
 from headrace._engine.checkpoint.sealed import DamagedFileError
+from headrace._engine.state.saved_pieces import Blocks
 from headrace._engine.storage.uris import storage_for
 
 
@@ -71,13 +72,17 @@ class Checkpoint:
 
     def keyed_files(
         self, subtask: SubtaskState, groups: range
-    ) -> list[Iterable[tuple[int, bytes]]]:
-        """All its blocks of these key groups, for each of its files, oldest first."""
-        return [self._blocks(name, index, groups) for name, index in _files_of(subtask)]
+    ) -> tuple[list[Blocks], list[Blocks]]:
+        """Its blocks of these key groups: those of its increments, and those of its own file.
+
+        Each of the two lists is what `read_pieces` takes.
+        """
+        increments = [self._blocks(name, index, groups) for name, index in subtask.increments]
+        return [*increments], [self.grouped_blocks(subtask, groups)]
 
     def block_bytes(self, subtask: SubtaskState) -> int:
-        size = 0
-        for name, index in _files_of(subtask):
+        size, own = 0, [(subtask.file, subtask.index)] if subtask.file and subtask.index else []
+        for name, index in subtask.increments + own:
             with self._open(name) as file:
                 listed = json.loads(_read_block(file, index, self._path(name)))
             size += sum(length for _, _, length, _ in listed)
@@ -99,11 +104,6 @@ class Checkpoint:
 
     def _open(self, name: str) -> BinaryIO:
         return io.BytesIO(self.held[name]) if name in self.held else _open(self._path(name))
-
-
-def _files_of(subtask: SubtaskState) -> list[tuple[str, Block]]:
-    own = [(subtask.file, subtask.index)] if subtask.file and subtask.index else []
-    return subtask.increments + own
 
 
 def read_metadata(folder: str) -> Metadata:

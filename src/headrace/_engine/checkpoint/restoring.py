@@ -120,8 +120,8 @@ class Restore:
         subtasks = [subtask for subtask, _ in owners]
         if not self._load_into_typed_tables(tables, subtasks):
             for subtask in subtasks:
-                files = self.checkpoint.keyed_files(subtask, self._groups())
-                self._load_objects(tables, subtask, files)
+                for files in self.checkpoint.keyed_files(subtask, self._groups()):
+                    self._load_objects(tables, subtask, files)
 
     def _load_objects(self, tables: Tables, subtask: SubtaskState, files: list[Blocks]) -> None:
         evolution = Evolution(self.serializer, subtask.classes)
@@ -151,10 +151,10 @@ class Restore:
                 loaders(tables).add(block)
 
         for subtask in subtasks:
-            for age, file in enumerate(self.checkpoint.keyed_files(subtask, self._groups())):
-                self._load_objects(
-                    tables, subtask, [pickles_of(file, age < len(subtask.increments))]
-                )
+            increments, [own] = self.checkpoint.keyed_files(subtask, self._groups())
+            # Typed blocks are loaded oldest first, and pickles newest first.
+            self._load_objects(tables, subtask, [list(pickles_of(f, True)) for f in increments])
+            self._load_objects(tables, subtask, [pickles_of(own, False)])
         if loaders.cache_info().currsize:
             if loaders(tables).has_failed:
                 return False

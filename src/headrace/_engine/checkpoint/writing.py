@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,6 +14,7 @@ from headrace._engine.checkpoint.metadata import Block, FileSummary, SubtaskStat
 from headrace._engine.checkpoint.shared_files import shared_name
 from headrace._engine.core.errors import CheckpointError
 from headrace._engine.state.class_layouts import pickled_layouts
+from headrace._engine.state.increments import FrozenIncrements, Increment
 from headrace._engine.state.serializer import Serializer
 from headrace._engine.state.tables import Frozen
 from headrace._engine.storage.base import OutputFile
@@ -56,24 +57,6 @@ class SharedFile(NamedTuple):
     blocks: Block
     """Where its index is."""
     summary: FileSummary
-
-
-@dataclass
-class Increment:
-    """What a typed table adds to the shared files of `earlier` checkpoints."""
-
-    earlier: list[SharedFile]
-    blocks: Iterable[tuple[int, bytes] | None] = ()
-    files: list[SharedFile] | None = None
-    """All that make up the table, oldest first. It is set once they are safely stored."""
-
-
-class FrozenIncrements(Frozen):
-    """Frozen keyed state of which some can be saved as changes to earlier checkpoints."""
-
-    @abstractmethod
-    def increments(self) -> list[Increment]:
-        """Called at the barrier, if at all. `blocks` then gives only what these leave out."""
 
 
 class OversizedError(Exception):
@@ -293,6 +276,7 @@ class _Share:
     def finish(self) -> dict[str, FileSummary]:
         """In the background. Returns all the files of the chain."""
         own = [SharedFile(self.name, self.index, self.file.finish())] if self.index else []
-        files = self.increment.files = self.increment.earlier + own
+        files: list[SharedFile] = self.increment.earlier + own
+        self.increment.files = files
         self.state.increments += [(each.name, each.blocks) for each in files]
         return {each.name: each.summary for each in files}

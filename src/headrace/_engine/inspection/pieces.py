@@ -93,10 +93,12 @@ class SubtaskReader:
         # The name of an enum's member is not in its pickle.
         members = {name for layout in self.subtask.classes.values() for name, _ in layout}
         is_searchable = members.isdisjoint(_texts_in(key))
-        files = self._checkpoint.keyed_files(self.subtask, groups)
-        return read_pieces(
-            files, self._loads, wants, lambda pickled: not is_searchable or may_hold(pickled, key)
-        )
+
+        def may_match(pickled: bytes) -> bool:
+            return not is_searchable or may_hold(pickled, key)
+
+        for files in self._checkpoint.keyed_files(self.subtask, groups):
+            yield from read_pieces(files, self._loads, wants, may_match)
 
     def _rows(
         self, view: DatabaseView, group: int, name: str, pane: Any, key: Any

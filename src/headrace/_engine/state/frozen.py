@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, Protocol
 
 from headrace._engine.core.errors import CheckpointError
 from headrace._engine.process.gc_thresholds import allow_objects
 from headrace._engine.state.copying import ATOMS, isolate
 from headrace._engine.state.declarations import Declaration
+from headrace._engine.state.increments import NEW, ChangedKeys, FrozenIncrements, Increment
 from headrace._engine.state.key_groups import groups_by_slot, slot_of, slots_of
 from headrace._engine.state.long_values import LongValue, is_long
 from headrace._engine.state.serializer import Serializer, find_unpicklable
@@ -60,23 +62,39 @@ class FrozenTable:
         self._scoped = declaration.scoped
         self._groups = groups_by_slot(key_groups)
         self._keys = list(table.entries)
+        self.trim = table.trim
+        self.may_be_chained = pane is None and declaration.kind != "timers" and not table.cache
+        """Timers come and go without a word to watchers, and a pane does not last."""
+        self._absent: Any = None
+        self._earlier: dict[Any, Any] | None = None
         self._values: list[Any] = []
         self.held: dict[Any, Any] | None = {}
         """Until all values are fetched, those that the table may have lost since the barrier."""
         self._copies: dict[Any, tuple[Any, Any]] = {}
         """For keys that have been used since: the value at their first use, and its copy."""
 
+    @property
+    def has_removals(self) -> bool:
+        return self._absent is MISSING
+
+    def limit_to(self, earlier: dict[Any, Any] | None) -> None:
+        """For an increment, as `ChangedKeys.next_increment` says. A removal's value is MISSING."""
+        self.trim = None
+        if earlier is not None:
+            self._keys, self._earlier = list(earlier), earlier
+            self._absent = MISSING
+
     def hold(self, key: Any) -> None:
         """Take this entry's value, unless all have been fetched."""
         if self.held is not None:
-            self.held.setdefault(key, self.table.entries.get(key))
+            self.held.setdefault(key, self.table.entries.get(key, self._absent))
 
     def protect(self, key: Any) -> None:
         """Take a copy of this entry, unless it has been written."""
-        value = self.table.entries.get(key)
+        value = self.table.entries.get(key, self._absent)
         if self.held is not None:
             self.held.setdefault(key, value)
-        if type(value) in ATOMS:
+        if type(value) in ATOMS or value is MISSING:
             return
         if kept := self._copies.get(key):
             if type(kept[1]) is LongValue:
@@ -100,6 +118,8 @@ class FrozenTable:
             pass
 
     def _is_written(self, key: Any) -> bool:
+        if self._earlier is not None and key not in self._earlier:
+            return True
         if not self.groups_written:
             return False
         return self._groups[slot_of(key[0] if self._scoped else key)] < self.groups_written
@@ -107,7 +127,8 @@ class FrozenTable:
     def fetch_values(self) -> Iterator[None]:
         while self.held is not None:
             keys = self._keys[len(self._values) : len(self._values) + _FETCH_SLICE]
-            values = map(self.table.entries.get, keys)  # a timer's is None, also once it is gone
+            # A timer's value is None, also once it is gone.
+            values = map(self.table.entries.get, keys, repeat(self._absent))
             self._values += map(self.held.get, keys, values) if self.held else values
             if len(self._values) == len(self._keys):
                 self.held = None
@@ -118,6 +139,8 @@ class FrozenTable:
             part = slice(start, start + _SORT_SLICE)
             keys, values = self._keys[part], self._values[part]
             self._keys[part] = self._values[part] = [None] * len(keys)  # so as to free bit by bit
+            if self._earlier is not None:
+                keys, values = self._changed(self._earlier, keys, values)
             slots = slots_of([key[0] for key in keys] if self._scoped else keys)
             for key, value, group in zip(
                 keys, values, map(self._groups.__getitem__, slots), strict=True
@@ -127,6 +150,14 @@ class FrozenTable:
                 columns[1].append(value)
             yield None
         self._keys, self._values = [], []
+
+    def _changed(self, earlier: dict[Any, Any], keys: list[Any], values: list[Any]) -> Columns:
+        changed = {}
+        for key, value in zip(keys, values, strict=True):
+            old = MISSING if earlier[key] is NEW else earlier[key]
+            if value is not old or (type(value) is tuple and isolate(value) is not value):
+                changed[key] = value
+        return list(changed), list(changed.values())
 
     def as_frozen(self, keys: list[Any], values: list[Any]) -> list[Any]:
         """The values as they were."""
@@ -159,11 +190,14 @@ class FrozenTable:
                 yield None
 
 
-class FrozenTables:
+class FrozenTables(FrozenIncrements):
     """Keyed state as of a barrier, written in slices between which records flow."""
 
-    def __init__(self, parts: list[FrozenTable], serializer: Serializer) -> None:
-        self._parts = parts
+    def __init__(
+        self, parts: list[FrozenTable], serializer: Serializer, chains: dict[str, ChangedKeys]
+    ) -> None:
+        """`chains` are by the state's name, and last from one snapshot to the next."""
+        self._parts, self._unshared, self._chains = parts, parts, chains
         self._serializer = serializer
         self._piece_entries: dict[str, int] = defaultdict(lambda: _FIRST_PIECE_ENTRIES)
         for part in parts:
@@ -174,14 +208,32 @@ class FrozenTables:
     def release(self) -> None:
         for part in self._parts:
             part.table.unwatch(part)
-        self._parts = []
+        self._parts = self._unshared = []
         allow_objects(self, 0)
 
+    def increments(self) -> list[Increment]:
+        shared = {part.name: part for part in self._parts if part.may_be_chained}
+        self._unshared = [part for part in self._parts if not part.may_be_chained]
+        for name, chain in list(self._chains.items()):
+            if name not in shared or chain not in chain.table.watchers:
+                self._chains.pop(name).table.unwatch(chain)  # no checkpoint will name its files
+        increments = []
+        for name, part in shared.items():
+            chain = self._chains[name] = self._chains.get(name) or ChangedKeys(part.table)
+            increment, earlier = chain.next_increment()
+            part.limit_to(earlier)
+            increment.blocks = self._blocks_of([part])
+            increments.append(increment)
+        return increments
+
     def blocks(self) -> Iterator[tuple[int, bytes] | None]:
+        return self._blocks_of(self._unshared)
+
+    def _blocks_of(self, parts: list[FrozenTable]) -> Iterator[tuple[int, bytes] | None]:
         members: dict[int, list[tuple[FrozenTable, Columns]]] = defaultdict(list)
-        for part in self._parts:
+        for part in parts:
             yield from part.fetch_values()
-        for part in self._parts:
+        for part in parts:
             by_group: dict[int, Columns] = defaultdict(lambda: ([], []))
             yield from part.sort_into(by_group)
             while by_group:
@@ -201,7 +253,8 @@ class FrozenTables:
                 part.groups_written = group + 1
             if pieces:
                 yield group, self._serializer.dumps(pieces)
-        for part in self._parts:
+        for part in parts:
+            part.table.unwatch(part)
             yield from part.free_copies()
 
     def _pickle(
@@ -220,7 +273,11 @@ class FrozenTables:
                 del chunk[long.index(True) :], values[long.index(True) :]
             start += len(chunk)
             values = part.as_frozen(chunk, values)
-            if trim := part.table.trim:
+            gone = [n for n, v in enumerate(values) if v is MISSING] if part.has_removals else []
+            removed = [chunk[place] for place in gone]
+            for place in reversed(gone):
+                del chunk[place], values[place]
+            if trim := part.trim:
                 kept = [(k, v) for k, v in zip(chunk, map(trim, values), strict=True)]
                 chunk = [key for key, value in kept if value is not MISSING]
                 values = [value for _, value in kept if value is not MISSING]
@@ -228,13 +285,15 @@ class FrozenTables:
             limit = self._piece_entries[part.name]
             self._piece_entries[part.name] = _fitting(len(chunk), len(pickled), limit)
             yield (pickled,)
+            if removed:
+                yield (self._serializer.dumps((removed, None)),)
 
     def _pickle_long(
         self, part: FrozenTable, key: Any, value: Any
     ) -> Iterator[tuple[Any, ...] | None]:
         long, count, continues = part.long_value(key, value), _FIRST_PIECE_ENTRIES, False
         while items := long.take(count):
-            kept = part.table.trim(items) if part.table.trim else items
+            kept = part.trim(items) if part.trim else items
             if kept is MISSING:
                 yield None
                 continue

@@ -33,20 +33,26 @@ def read_pieces(
     wants: Callable[[str], bool] = lambda name: True,
     may_match: Callable[[bytes], bool] = lambda pickled: True,
 ) -> Iterator[Found]:
-    """The entries of the states that it `wants`, from files that are given oldest first.
+    """The entries of the states that it `wants`, from one file or from increments, oldest first.
 
     A piece that `continues` comes right behind the one that it continues. A pickle that cannot
     match is not loaded.
     """
     readers: dict[bytes, TableReader] = {}
     gathered: dict[tuple[TableReader, int], list[tuple[Entries, int]]] = defaultdict(list)
+    newer: dict[str, set[Any]] = defaultdict(set)
     for age, file in reversed(list(enumerate(files))):
+        own: dict[str, list[Any]] = defaultdict(list)
         for group, block in whole_blocks(file):
             if isinstance(block, bytes):
                 for name, pane, pickled, *continues in loads(block):
                     if wants(name) and may_match(pickled):
-                        piece = Piece(name, pane, *_columns(name, pickled, loads), *continues)
-                        yield Found(group, piece, len(pickled))
+                        keys, values = _columns(name, pickled, loads)
+                        if age:
+                            own[name] += keys
+                        if values is not None:  # or else the keys were removed
+                            piece = Piece(name, pane, keys, values, *continues)
+                            yield from _unless_replaced(Found(group, piece, len(pickled)), newer)
                 continue
             if block.heading not in readers:
                 readers[block.heading] = TableReader(block.heading, loads)
@@ -60,12 +66,25 @@ def read_pieces(
                     yield from _found(group, reader.layout, [part], wants)
         for reader in readers.values():
             reader.end_file()
+        for name, keys in own.items():
+            newer[name].update(keys)
     while gathered:
         (reader, group), parts = gathered.popitem()
         yield from _found(group, reader.layout, parts, wants)
 
 
-def _columns(name: str, pickled: bytes, loads: Callable[[bytes], Any]) -> Entries:
+def _unless_replaced(found: Found, newer: dict[str, set[Any]]) -> Iterator[Found]:
+    group, piece, size = found
+    if replaced := newer.get(piece.name):
+        kept = [place for place, key in enumerate(piece.keys) if key not in replaced]
+        size = size * len(kept) // max(len(piece.keys), 1)
+        keys, values = [piece.keys[n] for n in kept], [piece.values[n] for n in kept]
+        piece = piece._replace(keys=keys, values=values)
+    if piece.keys:
+        yield Found(group, piece, size)
+
+
+def _columns(name: str, pickled: bytes, loads: Callable[[bytes], Any]) -> tuple[list[Any], Any]:
     try:
         columns: Entries = loads(pickled)
     except Exception as error:

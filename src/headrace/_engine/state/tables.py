@@ -12,6 +12,7 @@ a value must call `protect`, which holds it too, even to read: the user may muta
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from headrace._engine.core.clock import Clock
@@ -19,6 +20,7 @@ from headrace._engine.core.errors import RestoreError
 from headrace._engine.state.blocks import Piece, pieces_of
 from headrace._engine.state.declarations import Declaration
 from headrace._engine.state.frozen import MISSING, Frozen, FrozenTable, FrozenTables, unpicklable
+from headrace._engine.state.increments import ChangedKeys
 from headrace._engine.state.long_values import NO_ITEM
 from headrace._engine.state.serializer import Serializer
 
@@ -279,6 +281,10 @@ class Tables(ABC):
 
 
 class HeapTables(Tables):
+    @cached_property
+    def _chains(self) -> dict[str, ChangedKeys]:
+        return {}
+
     def _new_table(self, name: str, pane: Any) -> StateTable:
         return StateTable()
 
@@ -288,5 +294,5 @@ class HeapTables(Tables):
             for (name, pane), table in self._tables.items()
             if table.entries
         ]
-        frozen = FrozenTables(parts, self._serializer)
+        frozen = FrozenTables(parts, self._serializer, self._chains)
         return self.typed.freeze(frozen) if self.typed else frozen

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from headrace._engine.checkpoint.writing import FrozenIncrements, Increment
 from headrace._engine.native.saving.descriptions import NoDescription, describe
 from headrace._engine.native.saving.increments import Chain
 from headrace._engine.native.saving.row_reading import rows_of
 from headrace._engine.native.saving.snapshots import Blocks, FrozenTypedTable
 from headrace._engine.native.stages.table import TypedTable
 from headrace._engine.state.blocks import Piece
+from headrace._engine.state.increments import FrozenIncrements, Increment
 from headrace._engine.state.layouts import TableLayout, pieces_from
 from headrace._engine.state.tables import MISSING, Frozen, Tables
 from headrace._engine.state.typed_blocks import Heading, TypedBlock
@@ -52,9 +52,10 @@ class FrozenStore(FrozenIncrements):
     def increments(self) -> list[Increment]:
         for table in self._chains.keys() - self._frozen.keys():
             del self._chains[table]  # this checkpoint names none of its files, so they will go
+        rest = self._interpreted
+        increments = rest.increments() if isinstance(rest, FrozenIncrements) else []
         if not self._is_described:
-            return []
-        increments = []
+            return increments
         for table, frozen in self._frozen.items():
             chain = self._chains[table] = self._chains.get(table) or Chain(table)
             increments.append(chain.next_increment(frozen))
@@ -64,7 +65,6 @@ class FrozenStore(FrozenIncrements):
 
     def blocks(self) -> Iterator[tuple[int, bytes] | None]:
         yield from self._interpreted.blocks()
-        self._interpreted.release()
         names = (name for layout in self._layouts.values() for name in layout.states)
         trims = any(each.trim for name in names if (each := self._tables.find(name, None)))
         for table, frozen in self._unshared.items():
