@@ -112,8 +112,11 @@ def _show(saved: Savepoint, asked: argparse.Namespace) -> _Report:
     rows: list[Sequence[Any]]
     if asked.operator is not None:
         states = saved.states(asked.operator)
-        rows = [(each.name, each.kind, f"{each.entries:,}", _size(each.size)) for each in states]
-        lines = _table(("STATE", "KIND", "ENTRIES", "SIZE"), rows)
+        rows = [
+            (s.name, s.kind, f"{s.entries:,}", _size(s.size), s.key_type, s.value_type)
+            for s in states
+        ]
+        lines = _table(("STATE", "KIND", "ENTRIES", "SIZE", "KEYS", "VALUES"), rows)
         return _Report({"states": [*map(asdict, states)]}, lines)
     operators = saved.operators()
     rows = [
