@@ -153,3 +153,14 @@ def test_a_flag_that_names_nothing_is_reported(job):
     job.run(f"out({COUNT})", A)
     job.run(f"out({COUNT})", A, drop=["typo"])
     assert ["--drop-state typo names nothing" in note for note in job.check.notes] == [True]
+
+
+def test_a_function_whose_state_was_empty_is_still_told_of_the_restore(job):
+    text = """
+class Tells(MapFunction, CheckpointedFunction):
+    def initialize_state(self, context): self.is_restored = context.is_restored()
+    def snapshot_state(self, context): pass
+    def map(self, record): return self.is_restored
+out(events.map(Tells()))"""
+    assert job.run(text, A) == ["False"]
+    assert job.run("events = events.filter(bool)" + text, A) == ["True"]

@@ -24,7 +24,6 @@ from headrace._engine.plan.job_plan import JobPlan, OperatorPlan
 
 SOURCE_KINDS = "source", "source-function"
 WINDOW_KINDS = "window", "aligned window"
-_STEP_KINDS = "map", "flat_map", "filter", "project"
 _STRONG = "name", "class", "at", "to", "state"
 
 Pair = tuple[str, str]
@@ -232,8 +231,7 @@ class Matchmaker:
 
 def _is_open(key: str, saved: OperatorState) -> bool:
     """Whether evidence may place it. A `uid` that has gone is taken to be gone on purpose."""
-    is_step = not saved.profile.traits or (saved.kind in _STEP_KINDS and not saved.state_names)
-    return uid_in(key) is None and not is_step
+    return uid_in(key) is None and bool(saved.profile.traits)
 
 
 def _is_exact(before: frozenset[str], now: frozenset[str]) -> bool:
