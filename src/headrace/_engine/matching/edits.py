@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headrace._engine.checkpoint.metadata import OperatorState
 from headrace._engine.checkpoint.reading import Checkpoint
-from headrace._engine.checkpoint.restoring import Restore
+from headrace._engine.checkpoint.restoring import Restore, TypedLoader
 from headrace._engine.core import stored_names as names
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.inspection.entries import whole_pieces
@@ -102,7 +102,11 @@ def watch_for(plan: OperatorPlan, state: OperatorState | None) -> StateWatch:
 
 
 def watch_and_restore(
-    link: Link, plan: OperatorPlan, checkpoint: Checkpoint | None, is_rescaled: bool
+    link: Link,
+    plan: OperatorPlan,
+    checkpoint: Checkpoint | None,
+    is_rescaled: bool,
+    typed_loader: Callable[[Tables], TypedLoader] | None = None,
 ) -> None:
     """Give an operator that has been set up its watch, and its state if there is a checkpoint."""
     state = checkpoint.metadata.operators[plan.operator_id] if checkpoint else None
@@ -112,7 +116,7 @@ def watch_and_restore(
     context = link.operator.context
     serializer = context.job.serializer
     arguments = checkpoint, state, context.subtask, context.parallelism, is_rescaled, serializer
-    restore = Restore(*arguments)
+    restore = Restore(*arguments, typed_loader=typed_loader)
     if isinstance(state, MatchedState) and state.edits != Edits():
         restore = EditedRestore(*arguments, state.edits, _migrations(state, plan, serializer))
         link.watch.saved = restore.renamed(state.states)

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core.conversion import converter, exact_class
-from headrace._engine.core.elements import Barrier, Batch, Event, OperatorEvent
+from headrace._engine.core.elements import Barrier, Batch, Event, OperatorEvent, Watermark
 from headrace._engine.core.functions import KeySelector
 from headrace._engine.core.parsing import Packed
 from headrace._engine.core.places import NO_ORIGIN
@@ -109,16 +109,26 @@ class Chain:
         return self._emit(link, outputs)
 
     def due_at(self, link: Link) -> float:
-        return link.operator.due_at()
+        due, restored = link.operator.due_at(), link.operator.tables.restored
+        return min(due, restored.due_at(link.operator.clock)) if restored else due
 
     def on_due(self, link: Link) -> Iterator[None]:
-        return self._emit(link, link.operator.on_due())
+        operator = link.operator
+        if restored := operator.tables.restored:
+            now = operator.clock.now_ms() - 1
+            return self._emit(link, restored.firing(operator.on_due, now, True))
+        return self._emit(link, operator.on_due())
 
     def snapshot(self, link: Link, barrier: Barrier) -> OperatorSnapshot:
+        if restored := link.operator.tables.restored:
+            restored.write_back()
         return link.operator.snapshot(barrier)
 
     def _on_event(self, link: Link, event: OperatorEvent) -> Iterator[None]:
-        return self._emit(link, link.operator.on_event(event))
+        on_event = partial(link.operator.on_event, event)
+        if (restored := link.operator.tables.restored) and isinstance(event, Watermark):
+            return self._emit(link, restored.firing(on_event, event.timestamp, False))
+        return self._emit(link, on_event())
 
     def _emit(
         self, link: Link, outputs: Iterable[Output], origin: int = NO_ORIGIN

@@ -24,6 +24,7 @@ from headrace._engine.worker.outlet import EdgeOutlet, OutputChannel
 from headrace._engine.worker.source_task import SourceTask
 from headrace._engine.worker.task import Task, TaskParts
 from headrace._engine.worker.task_statistics import start_counting
+from headrace._engine.worker.typed_restore import typed_loader_for
 
 Address = tuple[int, int, int, bool]
 """One end of a channel: the edge, the sender, the receiver, and whether it is the sender's end."""
@@ -115,7 +116,9 @@ class Wiring:
             len(states[each].subtasks) != self._plan.operators[each].parallelism
             for each in restored
         )
-        watch_and_restore(link, plan, checkpoint if operator_id in restored else None, is_rescaled)
+        own = checkpoint if operator_id in restored else None
+        loader = typed_loader_for(plan, own, self._job.settings) if own else None
+        watch_and_restore(link, plan, own, is_rescaled, loader)
         return link
 
     def _receivers(self, edge: EdgePlan, sender: int) -> range:
