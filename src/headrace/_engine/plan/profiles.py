@@ -8,6 +8,7 @@ A trait is a word of the form `KIND:VALUE`. `matching.pairing` weighs those that
 | `class` | The name of its function, or of the function's class |
 | `at`, `to` | Its own location, and the location or the uid of each sink downstream |
 | `code`, `values` | Digests of its function, without and with the plain values that it uses |
+| `value` | A digest of each of the nearest such values |
 | `key` | A digest of its key selectors |
 | `before`, `after` | Digests of the stateless steps between it and the nearest stateful ones |
 """
@@ -75,7 +76,8 @@ def profiles_of(nodes: list[Node], ids: dict[Node, str]) -> dict[Node, Profile]:
                 "at": filter(None, [location]),
                 "to": sinks[node],
                 "code": [own[node].code],
-                "values": [own[node].whole, *own[node].values],
+                "values": [own[node].whole],
+                "value": own[node].values,
                 "key": [keys[node].whole],
                 "before": before[node],
                 "after": after[node],
