@@ -9,10 +9,10 @@ from headrace.table import DataTypes
 @pytest.mark.parametrize(
     ("module", "name", "advice"),
     [
-        ("table", "StreamTableEnvironment", "Table API and SQL are out of scope"),
-        ("table.expressions", "col", "Table API and SQL are out of scope"),
-        ("table.udf", "udf", "Table API and SQL are out of scope"),
-        ("table.types", "UserDefinedType", "Table API and SQL are out of scope"),
+        ("table", "CompiledPlan", "what the Table API offers"),
+        ("table.catalog", "HiveCatalog", "what the Table API offers"),
+        ("table.descriptors", "Kafka", "what the Table API offers"),
+        ("table.types", "UserDefinedType", "what the Table API offers"),
         ("datastream.formats.orc", "OrcBulkWriters", "connectors.base"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The types of a format's columns."""
+"""The types of columns, in a table or in a format."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +13,11 @@ from headrace._engine.core.typeinfo import (
     Types,
 )
 from headrace._engine.core.unsupported import unsupported_class
-from headrace.table import _out_of_scope
+from headrace.table import _absent
 
 __all__ = ["DataType", "DataTypes", "RowField"]
 
-__getattr__ = _out_of_scope.stand_in
+__getattr__ = _absent.stand_in
 
 _MAX_LENGTH = 2**31 - 1
 
@@ -168,13 +168,22 @@ class DataTypes:
         return DataType("ROW", info, nullable, (), fields)
 
     @staticmethod
+    def MULTISET(element_type: DataType, nullable: bool = True) -> DataType:
+        """Its values are dicts from each element to its count."""
+        info = Types.MAP(_info("MULTISET", element_type), Types.INT())
+        return DataType("MULTISET", info, nullable, (), (element_type,))
+
+    LIST_VIEW = ARRAY
+    MAP_VIEW = MAP
+
+    @staticmethod
     def FIELD(name: str, data_type: DataType, description: str | None = None) -> RowField:
         require_instance("DataTypes.FIELD", name, str)
         return RowField(name, require_instance("DataTypes.FIELD", data_type, DataType), description)
 
 
 for _name in (
-    *("NULL", "MULTISET", "LIST_VIEW", "MAP_VIEW", "INTERVAL"),
+    *("NULL", "INTERVAL"),
     *("YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"),
 ):
-    setattr(DataTypes, _name, unsupported_class(f"DataTypes.{_name}", _out_of_scope.ADVICE))
+    setattr(DataTypes, _name, unsupported_class(f"DataTypes.{_name}", _absent.ADVICE))

@@ -1,0 +1,177 @@
+"""The functions with which expressions of the Table API start."""
+
+from collections.abc import Callable
+from typing import Any
+
+from headrace._sql.data_types import sql_type
+from headrace._sql.syntax import tree
+from headrace.table.expression import Expression, JsonOnNull, applied, literal_of, node_of
+from headrace.table.types import DataType
+from headrace.table.udf import UserDefinedFunctionWrapper
+
+__all__ = [
+    "CURRENT_RANGE",
+    "CURRENT_ROW",
+    "UNBOUNDED_RANGE",
+    "UNBOUNDED_ROW",
+    "and_",
+    "array",
+    "atan2",
+    "call",
+    "call_sql",
+    "coalesce",
+    "col",
+    "concat",
+    "concat_ws",
+    "convert_tz",
+    "current_date",
+    "current_time",
+    "current_timestamp",
+    "date_format",
+    "e",
+    "from_unixtime",
+    "if_then_else",
+    "json_array",
+    "json_array_agg",
+    "json_object",
+    "json_object_agg",
+    "json_string",
+    "lag",
+    "lead",
+    "lit",
+    "local_time",
+    "local_timestamp",
+    "log",
+    "map_",
+    "map_from_arrays",
+    "negative",
+    "not_",
+    "null_of",
+    "or_",
+    "pi",
+    "rand",
+    "rand_integer",
+    "row",
+    "row_interval",
+    "source_watermark",
+    "timestamp_diff",
+    "to_date",
+    "to_timestamp",
+    "to_timestamp_ltz",
+    "unix_timestamp",
+    "uuid",
+    "with_all_columns",
+]
+
+
+def col(name: str) -> Expression:
+    """The column of this name, or with `*` all columns."""
+    return Expression(tree.Star() if name == "*" else tree.Name((name,)))
+
+
+def with_all_columns() -> Expression:
+    return col("*")
+
+
+def lit(v: Any, data_type: DataType | None = None) -> Expression:
+    """A constant."""
+    if data_type is None:
+        return Expression(node_of(v))
+    return Expression(tree.Value(literal_of(v, sql_type(data_type))))
+
+
+def null_of(data_type: DataType) -> Expression:
+    return lit(None, data_type)
+
+
+def call(f: str | UserDefinedFunctionWrapper, *args: Any) -> Expression:
+    """A call of a Python function, or by name of a registered or a built-in one."""
+    return (
+        Expression(tree.Apply(f.upper(), tuple(map(node_of, args))))
+        if isinstance(f, str)
+        else f(*args)
+    )
+
+
+def call_sql(sql_expression: str) -> Expression:
+    """An expression that is written in SQL."""
+    from headrace._sql.syntax.statements import parse_expression
+
+    return Expression(parse_expression(sql_expression)[0])
+
+
+def log(v: Any, base: Any = None) -> Expression:
+    return Expression(node_of(v)).log(base)
+
+
+def row_interval(rows: int) -> Expression:
+    """A number of rows, as a bound of an `Over` window."""
+    return lit(rows)
+
+
+def json_object(on_null: JsonOnNull = JsonOnNull.NULL, *args: Any) -> Expression:
+    return call("JSON_OBJECT", on_null is JsonOnNull.NULL, *args)
+
+
+def json_array(on_null: JsonOnNull = JsonOnNull.ABSENT, *args: Any) -> Expression:
+    return call("JSON_ARRAY", on_null is JsonOnNull.NULL, *args)
+
+
+def json_object_agg(on_null: JsonOnNull, key_expr: Any, value_expr: Any) -> Expression:
+    return call("JSON_OBJECTAGG", on_null is JsonOnNull.NULL, key_expr, value_expr)
+
+
+def json_array_agg(on_null: JsonOnNull, item_expr: Any) -> Expression:
+    return call("JSON_ARRAYAGG", on_null is JsonOnNull.NULL, item_expr)
+
+
+def _function(name: str) -> Callable[..., Expression]:
+    def function(*args: Any) -> Expression:
+        return call(name, *args)
+
+    function.__doc__ = f"SQL's `{name}`."
+    return function
+
+
+and_ = _function("AND")
+or_ = _function("OR")
+not_ = _function("NOT")
+current_date = _function("CURRENT_DATE")
+current_time = _function("CURRENT_TIME")
+current_timestamp = _function("CURRENT_TIMESTAMP")
+local_time = _function("LOCALTIME")
+local_timestamp = _function("LOCALTIMESTAMP")
+to_date = _function("TO_DATE")
+to_timestamp = _function("TO_TIMESTAMP")
+to_timestamp_ltz = _function("TO_TIMESTAMP_LTZ")
+date_format = _function("DATE_FORMAT")
+timestamp_diff = _function("TIMESTAMPDIFF")
+convert_tz = _function("CONVERT_TZ")
+from_unixtime = _function("FROM_UNIXTIME")
+unix_timestamp = _function("UNIX_TIMESTAMP")
+array = _function("ARRAY")
+row = _function("ROW")
+map_ = _function("MAP")
+map_from_arrays = _function("MAP_FROM_ARRAYS")
+pi = _function("PI")
+e = _function("E")
+rand = _function("RAND")
+rand_integer = _function("RAND_INTEGER")
+atan2 = _function("ATAN2")
+negative = _function("NEGATE")
+concat = _function("CONCAT")
+concat_ws = _function("CONCAT_WS")
+uuid = _function("UUID")
+source_watermark = _function("SOURCE_WATERMARK")
+if_then_else = _function("CASE")
+coalesce = _function("COALESCE")
+json = _function("JSON")  # not in __all__, where it would hide the module of that name
+json_string = _function("JSON_STRING")
+lag = _function("LAG")
+lead = _function("LEAD")
+
+# The bounds of an `Over` window.
+CURRENT_ROW = applied("CURRENT_ROW")
+CURRENT_RANGE = applied("CURRENT_RANGE")
+UNBOUNDED_ROW = applied("UNBOUNDED_ROW")
+UNBOUNDED_RANGE = applied("UNBOUNDED_RANGE")

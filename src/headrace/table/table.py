@@ -1,0 +1,390 @@
+"""A table of the Table API. Each method builds the tree of the SQL that means the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from headrace._engine.core.arguments import describe, require_int
+from headrace._sql import rules
+from headrace._sql.binder.definitions import bind_table
+from headrace._sql.binder.inserts import bind_insert
+from headrace._sql.catalog import View
+from headrace._sql.errors import SqlError, suggestion, unsupported
+from headrace._sql.functions.casts import field_of
+from headrace._sql.plan import Lateral, Plan
+from headrace._sql.session import Session
+from headrace._sql.syntax import tree
+from headrace.table import _pandas
+from headrace.table.catalog import ResolvedSchema
+from headrace.table.explain_detail import ExplainDetail
+from headrace.table.expression import Expression
+from headrace.table.statement_set import TablePipeline
+from headrace.table.table_descriptor import TableDescriptor
+from headrace.table.table_result import TableResult
+from headrace.table.table_schema import TableSchema
+from headrace.table.udf import UserDefinedFunctionWrapper
+from headrace.table.window import GroupWindow, OverWindow
+
+__all__ = ["GroupWindowedTable", "GroupedTable", "OverWindowedTable", "Table", "WindowGroupedTable"]
+
+_Call = Expression | UserDefinedFunctionWrapper
+_NUMBERS = count()
+_ALL = (tree.Item(tree.Star()),)
+
+
+def path_of(text: str) -> tree.Path:
+    if "`" not in text:
+        return tuple(text.split("."))
+    from headrace._sql.syntax.statements import parse_path
+
+    return parse_path(text)
+
+
+def _checked(given: object) -> Expression:
+    if isinstance(given, UserDefinedFunctionWrapper):
+        return given._on_whole_rows()
+    if not isinstance(given, Expression):
+        raise TypeError(
+            f"expected an expression such as col('a') or call_sql('a + 1'), not {describe(given)}"
+        )
+    return given
+
+
+def _items(fields: Iterable[Expression], first: int = 0) -> tuple[tree.Item, ...]:
+    def item(position: int, field: Expression) -> tree.Item:
+        is_named = isinstance(field._node, tree.Name | tree.Star)
+        return tree.Item(
+            field._node, field._names[0] if field._names else None if is_named else f"_c{position}"
+        )
+
+    return tuple(item(position, _checked(each)) for position, each in enumerate(fields, first))
+
+
+def _columns(names: Iterable[str]) -> list[tree.Item]:
+    return [tree.Item(tree.Name((name,))) for name in names]
+
+
+class Table:
+    """A query that has not run. `table.a` is its column `a`, and `str(table)` a name for SQL."""
+
+    def __init__(self, session: Session, plan: Plan, sort: tree.Sorted | None = None) -> None:
+        self._session, self._plan, self._sort = session, plan, sort
+        self._view_name = ""
+        self._definition: tree.TableDefinition | None = None
+
+    def __getattr__(self, name: str) -> Expression:
+        if name.startswith("_") and not name[1:].lstrip("c").isdigit():
+            raise AttributeError(name)
+        if name not in self._plan.names:
+            hint = suggestion(name, [*self._plan.names, *dir(Table)])
+            raise AttributeError(f"The table has no column '{name}'.{hint}")
+        return Expression(tree.Name((name,)))
+
+    def __str__(self) -> str:
+        if not self._view_name:
+            self._view_name, catalog = f"UnnamedTable${next(_NUMBERS)}", self._session.catalog
+            catalog.add((self._view_name,), View(self._source, catalog.current), is_temporary=True)
+        return self._view_name
+
+    @property
+    def _source(self) -> tree.Planned:
+        return tree.Planned(self._plan)
+
+    def _then(self, query: tree.Source) -> Table:
+        return Table(self._session, self._session.bind(query))
+
+    def _selecting(self, items: Iterable[tree.Item], **clauses: Any) -> Table:
+        return self._then(tree.Select(tuple(items), self._source, **clauses))
+
+    # Columns
+
+    def select(self, *fields: Expression) -> Table:
+        """A column without an alias is named `_c` and its position."""
+        return self._selecting(_items(fields))
+
+    def alias(self, field: str, *fields: str) -> Table:
+        """Rename the first columns."""
+        names = field, *fields
+        if len(names) > self._plan.width:
+            raise SqlError(f"alias() got {len(names)} names for {self._plan.width} column(s).")
+        return Table(
+            self._session, rules.renamed(self._plan, (*names, *self._plan.names[len(names) :]))
+        )
+
+    def add_columns(self, *fields: Expression) -> Table:
+        added = _items(fields, self._plan.width)
+        if taken := [each.name for each in added if each.name in self._plan.names]:
+            raise SqlError(
+                f"The table has a column '{taken[0]}' already. Use add_or_replace_columns()."
+            )
+        return self._selecting((*_ALL, *added))
+
+    def add_or_replace_columns(self, *fields: Expression) -> Table:
+        items: dict[str | None, tree.Item] = dict(
+            zip(self._plan.names, _columns(self._plan.names), strict=True)
+        )
+        return self._selecting(
+            (items | {each.name: each for each in _items(fields, len(items))}).values()
+        )
+
+    def rename_columns(self, *fields: Expression) -> Table:
+        """Each argument is like `col("old").alias("new")`."""
+        self.select(*fields)
+        names = {str(each): each._names[0] for each in fields if each._names}
+        return self.alias(*(names.get(each, each) for each in self._plan.names))
+
+    def drop_columns(self, *fields: Expression) -> Table:
+        dropped = self.select(*fields)._plan.names
+        return self._selecting(_columns(each for each in self._plan.names if each not in dropped))
+
+    # Rows
+
+    def filter(self, predicate: Expression) -> Table:
+        """Keep the rows for which the condition is TRUE."""
+        return self._selecting(_ALL, where=_checked(predicate)._node)
+
+    where = filter
+
+    def distinct(self) -> Table:
+        return self._selecting(_ALL, distinct=True)
+
+    def order_by(self, *fields: Expression) -> Table:
+        order = (
+            tree.Ordering(f._node, f._descending, not f._descending) for f in map(_checked, fields)
+        )
+        return self._sorted(tree.Sorted(self._source, tuple(order)))
+
+    def _sorted(self, sort: tree.Sorted) -> Table:
+        return Table(self._session, self._session.bind(sort), sort if sort.limit is None else None)
+
+    def offset(self, offset: int) -> Table:
+        sort = self._sort or tree.Sorted(self._source, ())
+        return self._sorted(replace(sort, offset=sort.offset + require_int("offset", offset, 0)))
+
+    def fetch(self, fetch: int) -> Table:
+        return self._sorted(
+            replace(
+                self._sort or tree.Sorted(self._source, ()), limit=require_int("fetch", fetch, 0)
+            )
+        )
+
+    def limit(self, fetch: int, offset: int = 0) -> Table:
+        return self.offset(offset).fetch(fetch)
+
+    # Groups and windows
+
+    def group_by(self, *fields: Expression) -> GroupedTable:
+        return GroupedTable(self, [_checked(each)._node for each in fields])
+
+    def window(self, window: GroupWindow) -> GroupWindowedTable:
+        """Follow it with a `group_by` that names the window."""
+        return GroupWindowedTable(self, window)
+
+    def over_window(self, *over_windows: OverWindow) -> OverWindowedTable:
+        return OverWindowedTable(self, over_windows)
+
+    def aggregate(self, func: _Call) -> Table:
+        return self.group_by().aggregate(func)
+
+    def flat_aggregate(self, func: _Call) -> Table:
+        return self.group_by().flat_aggregate(func)
+
+    # Functions of whole rows
+
+    def map(self, func: _Call) -> Table:
+        """A function's result for each row. The fields of a result that is a row become columns."""
+        call = _checked(func)
+        return self._selecting([tree.Item(call._node, "f0")])._flattened(call._names)
+
+    def _flattened(self, names: Sequence[str], is_array: bool = False) -> Table:
+        """The table with its last column spread out."""
+        plan = self._plan
+        *kept, last = plan.columns
+        with self._session.planning():
+            if is_array:
+                plan = Lateral(plan, last)
+                exprs, own = plan.columns[len(kept) + 1 :], last.type.parts[0].names
+            else:
+                own = last.type.names or ("f0",)
+                exprs = [field_of(last, index) for index in range(len(last.type.names))] or [last]
+            if len(names) not in (0, len(own)):
+                raise SqlError(
+                    f"The function gives {len(own)} column(s), but has {len(names)} alias(es)."
+                )
+            return Table(
+                self._session,
+                rules.projected(plan, [*kept, *exprs], [*plan.names[: len(kept)], *(names or own)]),
+            )
+
+    def flat_map(self, func: _Call) -> Table:
+        """The rows that a table function gives for each row."""
+        call = _checked(func)
+        return self._then(
+            tree.Select((tree.Item(tree.Star(("$rows",))),), self._lateral("INNER", call, None))
+        )
+
+    def _lateral(self, kind: str, call: Expression, condition: Expression | None) -> tree.Join:
+        rows = tree.Aliased(tree.Lateral(call._call("A lateral join")), "$rows", call._names)
+        return tree.Join(kind, self._source, rows, None if condition is None else condition._node)
+
+    def join_lateral(
+        self, table_function_call: _Call, join_predicate: Expression | None = None
+    ) -> Table:
+        return self._then(self._lateral("INNER", _checked(table_function_call), join_predicate))
+
+    def left_outer_join_lateral(
+        self, table_function_call: _Call, join_predicate: Expression | None = None
+    ) -> Table:
+        return self._then(self._lateral("LEFT", _checked(table_function_call), join_predicate))
+
+    # Two tables
+
+    def _other(self, right: Table) -> tree.Planned:
+        if not isinstance(right, Table) or right._session is not self._session:
+            raise SqlError("Both sides must be tables of one table environment.")
+        return right._source
+
+    def _join(self, kind: str, right: Table, condition: Expression | None) -> Table:
+        other = self._other(right)
+        if shared := sorted(set(self._plan.names) & set(other.plan.names)):
+            raise SqlError(f"Both tables have a column '{shared[0]}'. Rename one before the join.")
+        return self._then(
+            tree.Join(
+                kind, self._source, other, None if condition is None else _checked(condition)._node
+            )
+        )
+
+    def join(self, right: Table, join_predicate: Expression | None = None) -> Table:
+        """The condition may also come in a `where` after it."""
+        return self._join("INNER", right, join_predicate)
+
+    def left_outer_join(self, right: Table, join_predicate: Expression | None = None) -> Table:
+        return self._join("LEFT", right, join_predicate)
+
+    def right_outer_join(self, right: Table, join_predicate: Expression) -> Table:
+        return self._join("RIGHT", right, join_predicate)
+
+    def full_outer_join(self, right: Table, join_predicate: Expression) -> Table:
+        return self._join("FULL", right, join_predicate)
+
+    def _combined(self, kind: str, right: Table, keeps_repeats: bool) -> Table:
+        return self._then(tree.SetOperation(kind, self._source, self._other(right), keeps_repeats))
+
+    def union(self, right: Table) -> Table:
+        return self._combined("UNION", right, False)
+
+    def union_all(self, right: Table) -> Table:
+        return self._combined("UNION", right, True)
+
+    def intersect(self, right: Table) -> Table:
+        return self._combined("INTERSECT", right, False)
+
+    def intersect_all(self, right: Table) -> Table:
+        return self._combined("INTERSECT", right, True)
+
+    def minus(self, right: Table) -> Table:
+        return self._combined("EXCEPT", right, False)
+
+    def minus_all(self, right: Table) -> Table:
+        return self._combined("EXCEPT", right, True)
+
+    # Results
+
+    def get_resolved_schema(self) -> ResolvedSchema:
+        return ResolvedSchema(self._plan.fields, self._definition)
+
+    def get_schema(self) -> TableSchema:
+        schema = self.get_resolved_schema()
+        return TableSchema(schema.get_column_names(), schema.get_column_data_types())
+
+    def print_schema(self) -> None:
+        print(self.get_resolved_schema())
+
+    def explain(self, *extra_details: ExplainDetail) -> str:
+        """The steps of the query's plan."""
+        return self._session.explain(self._plan)
+
+    def print_explain(self, *extra_details: ExplainDetail) -> None:
+        print(self.explain())
+
+    def execute(self) -> TableResult:
+        """Start the query, whose rows the result then gives."""
+        return TableResult(self._session, self._session.run(self._plan))
+
+    def to_pandas(self) -> Any:
+        """Run the query to its end, and return its final rows as a data frame."""
+        with self.execute().collect() as changes:
+            return _pandas.frame_of(changes, self._plan.fields)
+
+    def insert_into(
+        self, table_path_or_descriptor: str | TableDescriptor, overwrite: bool = False
+    ) -> TablePipeline:
+        if overwrite:
+            raise unsupported("overwrite=True", advice="Published files are never removed.")
+        target, path, table = table_path_or_descriptor, ("anonymous",), None
+        with self._session.planning() as binder:
+            if isinstance(target, TableDescriptor):
+                own = target._definition
+                columns = own.columns or tuple(
+                    map(tree.ColumnDefinition, self._plan.names, self._plan.types)
+                )
+                table = bind_table(path[0], replace(own, columns=columns), binder.catalog.functions)
+            name = tree.TableName(path_of(target) if isinstance(target, str) else path)
+            return TablePipeline(
+                self._session, [bind_insert(binder, tree.Insert(name, self._source), table)]
+            )
+
+    def execute_insert(
+        self, table_path_or_descriptor: str | TableDescriptor, overwrite: bool = False
+    ) -> TableResult:
+        """Start a job that writes the rows to a table. Call `wait()` on the result."""
+        return self.insert_into(table_path_or_descriptor, overwrite).execute()
+
+
+class GroupedTable:
+    def __init__(self, table: Table, keys: Sequence[tree.Expression]) -> None:
+        self._table, self._keys = table, tuple(keys)
+
+    def select(self, *fields: Expression) -> Table:
+        """The keys and aggregates of each group."""
+        return self._table._selecting(_items(fields), grouping_sets=(self._keys,))
+
+    def _with_result(self, func: _Call, is_array: bool) -> Table:
+        call = _checked(func)
+        keys = [Expression(each) for each in self._keys if isinstance(each, tree.Name)]
+        return self.select(*keys, call.alias("$result"))._flattened(call._names, is_array)
+
+    def aggregate(self, func: _Call) -> Table:
+        """The keys, and the fields of an aggregate function's result."""
+        return self._with_result(func, False)
+
+    def flat_aggregate(self, func: _Call) -> Table:
+        """The keys, with each row of a table aggregate function."""
+        return self._with_result(func, True)
+
+
+class WindowGroupedTable(GroupedTable):
+    """Its `select` may also use the window's `start`, `end` and `rowtime`."""
+
+
+class GroupWindowedTable:
+    def __init__(self, table: Table, window: GroupWindow) -> None:
+        self._table, self._window = table, window
+
+    def group_by(self, *fields: Expression) -> WindowGroupedTable:
+        key, name = self._window._as_key(), tree.Name((self._window._name,))
+        keys = [_checked(each)._node for each in fields]
+        if name not in keys:
+            raise SqlError(f"group_by() must name the window '{self._window._name}'.")
+        return WindowGroupedTable(self._table, [key if each == name else each for each in keys])
+
+
+class OverWindowedTable:
+    def __init__(self, table: Table, windows: Sequence[OverWindow]) -> None:
+        self._table, self._windows = table, tuple((each._name, each._window) for each in windows)
+
+    def select(self, *fields: Expression) -> Table:
+        return self._table._selecting(_items(fields), windows=self._windows)
