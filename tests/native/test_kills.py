@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from support.backends import settings_of
+
 
 def start(counting, tier, parallelism, *options):
     counting.settings["execution.native-tier"] = tier
@@ -25,17 +27,20 @@ def verbose(monkeypatch):
 
 @pytest.mark.thorough
 @pytest.mark.parametrize(
-    "tiers",
+    ("tiers", "backends"),
     [
-        ["always", "off", "always"],
-        ["always"] * 3,
-        ["off", "always", "off"],
+        (["always", "off", "always"], ["filesystem"] * 3),
+        (["always"] * 3, ["filesystem"] * 3),
+        (["off", "always", "off"], ["filesystem"] * 3),
+        (["always"] * 3, ["rocksdb-cramped"] * 3),
+        (["always"] * 3, ["rocksdb", "filesystem", "rocksdb"]),
     ],
     ids="-".join,
 )
-def test_kills_with_rescaling_are_exact(counting, tiers):
+def test_kills_with_rescaling_are_exact(counting, tiers, backends):
     rng = random.Random(5)
-    for tier, parallelism in zip(tiers, (2, 1, 3), strict=True):
+    for tier, backend, parallelism in zip(tiers, backends, (2, 1, 3), strict=True):
+        counting.settings |= settings_of(backend)
         job = start(counting, tier, parallelism)
         time.sleep(rng.uniform(0, 0.2))
         job.kill()

@@ -50,25 +50,29 @@ def every_change(run):
     return 4
 
 
-def chains_through_every_change(tmp_path_factory, monkeypatch, names):
+def chains_through_every_change(tmp_path_factory, monkeypatch, names, backend="filesystem"):
     """The keys have one type, since each further one would have the operators compiled again."""
     records = [(str(key), *rest) for key, *rest in histories.RECORDS]
     monkeypatch.setattr(histories, "RECORDS", records)
     unbroken = run_in(tmp_path_factory, no_break, names=names, tiers=["off"])
     with native_chains() as chains:
         tiers = "always", "off", "always", "always"
-        assert run_in(tmp_path_factory, every_change, names=names, tiers=tiers) == unbroken
+        assert run_in(tmp_path_factory, every_change, backend, names, tiers) == unbroken
     return chains
 
 
-def test_values_timers_and_windows(tmp_path_factory, monkeypatch):
-    chains = chains_through_every_change(tmp_path_factory, monkeypatch, NAMES)
+@pytest.mark.parametrize("store", ["filesystem", "rocksdb-cramped"])
+def test_values_timers_and_windows(tmp_path_factory, monkeypatch, store):
+    chains = chains_through_every_change(tmp_path_factory, monkeypatch, NAMES, store)
     assert most_native_states(chains) >= len(NAMES) - 2
 
 
-def test_joins_and_map_state(tmp_path_factory, monkeypatch):
+@pytest.mark.parametrize(
+    "store", ["filesystem", pytest.param("rocksdb-cramped", marks=pytest.mark.exhaustive)]
+)
+def test_joins_and_map_state(tmp_path_factory, monkeypatch, store):
     names = "map state", "keyed co-process", "interval join", "window join", "co_group"
-    chains = chains_through_every_change(tmp_path_factory, monkeypatch, names)
+    chains = chains_through_every_change(tmp_path_factory, monkeypatch, names, store)
     native = Counter(
         stage.operator.context.name
         for chain in chains

@@ -71,7 +71,9 @@ class Latest(KeyedProcessFunction):
 
 
 @pytest.mark.parametrize(
-    ("settings", "parallelism"), [(INTERPRETED, 2), (NATIVE, 1), (ROCKSDB, 1)], ids=str
+    ("settings", "parallelism"),
+    [(INTERPRETED, 2), (NATIVE, 1), (ROCKSDB, 1), (ROCKSDB | NATIVE, 1)],
+    ids=str,
 )
 def test_a_look_up_shows_a_keys_state_windows_and_timers(watch, tmp_path, settings, parallelism):
     env = new_env(WEB | settings, parallelism)
@@ -94,7 +96,7 @@ def test_a_look_up_shows_a_keys_state_windows_and_timers(watch, tmp_path, settin
     [(contents, window)] = look_up("tumbling", "3")
     assert (contents, "10000" in window) == ("2993", True)
     assert {"3", 7999} <= {value for value, _ in look_up("session", "3")}
-    if settings is NATIVE:
+    if NATIVE.items() <= settings.items():
         tiers = {job.operators()[name]["tier"][:6] for name in ("tally", "tumbling")}
         assert tiers == {"native"}
 

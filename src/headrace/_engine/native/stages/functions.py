@@ -238,6 +238,7 @@ class FunctionStage(KeyedStage):
                 [(key, timestamp)], _ = table.read(entry)
                 table.remove(entry)
                 yield from self.in_interpreter(self._fire_one(key, timestamp, domain))
+            yield from self.drain()
 
     def _fire_one(self, key: Any, timestamp: int, domain: TimeDomain) -> Work:
         assert isinstance(self.operator, ProcessOperator)

@@ -149,9 +149,9 @@ class WindowStage(KeyedStage):
         kernel, table = self.kernels["fire"], self.table
         while kernel.finishes and table.first_due(limit := self.fire_limit(table, time)):
             yield from self.run(kernel, 0, limit)
+            yield from self.drain()
             if self.frame.values[STATUS] != DONE:
                 break
-        yield from self.drain()
         self.store.hand_over(self.table, time)
 
     def fire_event_time(self, watermark: int) -> Work:

@@ -99,7 +99,10 @@ class TypedStore(TypedState, ABC):
         """Leave the windows that end by this time to the operator, which is about to fire them."""
 
     def fire_limit(self, table: TypedTable, time: int) -> int:
-        """The time up to which a kernel may fire the table's entries, when this one has come."""
+        """The time up to which a kernel may fire the table's entries, when this one has come.
+
+        The stage asks again until nothing is due. Its streams must be drained each time.
+        """
         return time
 
     def make_room(self, table: TypedTable, retries: int, kernel: "Kernel", rows: range) -> bool:

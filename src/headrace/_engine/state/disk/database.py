@@ -24,7 +24,7 @@ def shared_options(memory: int) -> Any:
     cache = rocks.Cache(memory // 2)
     blocks = rocks.BlockBasedOptions()
     blocks.set_block_cache(cache)
-    blocks.set_block_size(8192)
+    blocks.set_block_size(4096)
     blocks.set_bloom_filter(10, False)
     # Indexes and filters grow with the state, so they too are cached, in small partitions.
     blocks.set_cache_index_and_filter_blocks(True)
@@ -37,7 +37,10 @@ def shared_options(memory: int) -> Any:
     options.set_block_based_table_factory(blocks)
     options.set_prefix_extractor(rocks.SliceTransform.create_fixed_prefix(PREFIX_BYTES))
     options.set_write_buffer_manager(rocks.WriteBufferManager(memory // 2, False))
-    options.set_write_buffer_size(min(memory // 4, _FILE_BYTES))
+    options.set_write_buffer_size(buffer := min(memory // 4, _FILE_BYTES))
+    # Levels and files are sized to match, or a few small buffers would have all state rewritten.
+    options.set_target_file_size_base(max(buffer, 4 * _MEGABYTE))
+    options.set_max_bytes_for_level_base(4 * max(buffer, _MEGABYTE))
     options.set_compression_type(rocks.DBCompressionType.lz4())
     options.set_level_compaction_dynamic_level_bytes(True)
     options.set_max_background_jobs(3)

@@ -9,10 +9,11 @@ from headrace._engine.native.descriptors import packed
 from headrace._engine.native.library.tables import KEY
 from headrace._engine.native.store import fields
 from headrace._engine.native.store.disk.table import CachedTable, Changes
+from headrace._engine.state.copying import ATOMS
 from headrace._engine.state.disk.collection import HEAD_BYTES, WHOLE_BYTES
 from headrace._engine.state.disk.exchange import MAX_ITEMS, TOO_LARGE, Exchange
 from headrace._engine.state.disk.table import DiskTable
-from headrace._engine.state.layouts import Entries
+from headrace._engine.state.layouts import ABSENT, Entries
 
 if TYPE_CHECKING:
     from headrace._engine.native.store.disk.store import DiskStore
@@ -21,7 +22,8 @@ _MAX_RECALLED = 16384
 _MAX_FETCH_BYTES = 2 << 20
 _LEAST_SCAN_BYTES = 1 << 20
 _REFUSALS_BEFORE_ASKING_AGAIN = 16
-_OBJECTS_WITH_PLAIN_PICKLES = "builtins", "datetime"
+_PLAIN_CLASSES = frozenset({*ATOMS, tuple, list, dict, type(ABSENT)})
+"""Their pickles need nothing of the job's serializer."""
 
 
 class Fetched(NamedTuple):
@@ -49,8 +51,7 @@ class Cache(ABC):
         self._has_frozen_removals = False
         self._refusals = self._scanned_bytes = self._tidied = self._written_until = 0
         self._fetched_bytes = 0
-        classes = types.classes_in(table.pair) - {type(types.MISSING.value)}
-        self._is_plain = all(each.__module__ in _OBJECTS_WITH_PLAIN_PICKLES for each in classes)
+        self._is_plain = types.classes_in(table.pair) <= _PLAIN_CLASSES
 
     @property
     def typed_tables(self) -> list[CachedTable]:
@@ -163,6 +164,8 @@ class Cache(ABC):
         if (entry := self.index.locate(unit)) is None:
             self.store.give_back_for(fields.key_samples(self.store.layouts[self.index], [unit]))
             return
+        if not entry and self.index.may_lack_anything:
+            return  # it comes into the table when a kernel misses it
         if len(self._recalled) >= _MAX_RECALLED:
             self._lack(list(self._recalled))
             self._recalled.clear()
@@ -174,9 +177,9 @@ class Cache(ABC):
 
     def take_back(self) -> None:
         if self._recalled:
-            units, self._recalled, before = list(self._recalled), {}, self.table.stored_bytes
+            units, self._recalled, before = list(self._recalled), {}, self.table.arena.used
             self.admit(units)
-            self.store.converted_bytes += 2 * (self.table.stored_bytes - before)
+            self.store.converted_bytes += 2 * max(self.table.arena.used - before, 0)
 
     # Writing
 

@@ -165,6 +165,14 @@ class DiskStore(TypedStore):
         super().tidy()
         for cache in self._attached:
             cache.tidy()
+        self._free_old_arenas()
+
+    def sweep(self, name: str, cutoff: int) -> bool:
+        self._free_old_arenas()
+        return super().sweep(name, cutoff)
+
+    def _free_old_arenas(self) -> None:
+        """Only when the stage's streams are drained, since rows may refer to those."""
         for table in self.layouts:
             table.outgrown.clear()
 
@@ -173,7 +181,7 @@ class DiskStore(TypedStore):
     def make_room(self, table: TypedTable, retries: int, kernel: Kernel, rows: range) -> bool:
         assert isinstance(table, CachedTable)
         cache, missing = self._caches[table], table.take_stop()
-        table.outgrown.clear()
+        self._free_old_arenas()
         if retries >= MAX_RETRIES or not self.is_attached:
             with self._fitting():
                 cache.fetch_misses()
@@ -214,6 +222,7 @@ class DiskStore(TypedStore):
                 table.scout(due.address, due.address + due.size, timers.stride)
 
     def fire_limit(self, table: TypedTable, time: int) -> int:
+        self._free_old_arenas()
         with self._fitting():
             return self._caches[table].fire_limit(time) if self.is_attached else time
         return time  # the tables are empty now

@@ -177,6 +177,10 @@ class CachedTable(TypedTable):
         first, last = self._cache.values[FIRST : FIRST + 2]
         return bool(first > last)
 
+    @property
+    def may_lack_anything(self) -> bool:
+        return bool(self._cache.values[FIRST : FIRST + 2] == [MIN_INT, MAX_INT])
+
     def write_blindly(self) -> None:
         """For timers, which are set and deleted without being read: never miss, always write."""
         self._cache.values[table_cache.IS_BLIND] = 1
