@@ -1,8 +1,12 @@
 """Dicts, counters and sets of any size, in calls and in state, and sorting."""
 
+import bisect
 import heapq
+import itertools
+import operator
 import random
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -89,9 +93,55 @@ def set_algebra(numbers):
     return in_order, results, len(ours), sum(ours), max(ours, default=0), theirs.issubset(ours)
 
 
-@pytest.mark.parametrize(
-    "function", [grouped, nested, totals, removing, spellings, ranking, set_algebra]
-)
+def items_in_place(numbers):
+    rows = [{"n": n, "tags": []} for n in numbers[:100]]
+    for row in rows:
+        row["double"] = 2 * row["n"]
+        row["tags"].append(row["n"] % 3)
+    rows.sort(key=operator.itemgetter("n"))
+    return repr(rows)
+
+
+def heaps_and_queues(numbers):
+    heap, in_order, recent = [], [], deque(maxlen=20)
+    for n in numbers[:100]:
+        heapq.heappush(heap, (n % 9, str(n)))
+        if len(heap) > 10:
+            heapq.heappop(heap)
+        bisect.insort(in_order, n)
+        recent.append(n)
+    return heap, in_order, recent, sum(recent), [b - a for a, b in itertools.pairwise(recent)]
+
+
+@dataclass(frozen=True)
+class Rounded:
+    number: int
+
+    def __lt__(self, other):
+        return self.number // 5 < other.number // 5
+
+
+@dataclass(order=True)
+class Version:
+    major: int
+    label: str
+
+
+def own_orders(numbers):
+    versions = sorted(Version(n % 4, str(n)) for n in numbers)
+    return [each.number for each in sorted(map(Rounded, numbers[:100]))], versions
+
+
+def large_constants(numbers):
+    return [rule["name"] for rule in RULES if rule["limit"] in numbers[:9]]
+
+
+RULES = [{"name": f"rule {n}", "limit": n} for n in range(200)]
+FUNCTIONS = [grouped, nested, totals, removing, spellings, ranking, set_algebra, items_in_place]
+FUNCTIONS += [heaps_and_queues, own_orders, large_constants]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
 def test_collections_of_any_size_stay_native(function):
     run = after_sampling(LISTS, lambda stream: stream.map(function), count=2)
     assert run.error is None

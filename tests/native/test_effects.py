@@ -133,6 +133,7 @@ class Caching(MapFunction):
     def map(self, n):
         self.calls += 1
         self.counts[n % 3] += n
+        self.counts.update(list(range(n % 4)))
         self.sizes.update(n / 2)
         if n % 50 not in self.cache:
             self.cache[n % 50] = {"first": n, "names": [str(n)]}
@@ -144,8 +145,8 @@ class Caching(MapFunction):
         self.recent.append(n)
         if n % 10 == 0:
             uncompiled(n)
-        self.last = n
-        return self.calls, entry["first"], later, sum(self.recent), len(self.cache), self.last
+        self.last = [key for key, count in self.counts.items() if count % 2]
+        return self.calls, entry["first"], later, sum(self.recent), len(self.cache), list(self.last)
 
     def close(self):
         SEEN.append((self.calls, self.cache, self.counts, self.sizes.read()))

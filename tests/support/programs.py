@@ -10,9 +10,9 @@ from textwrap import indent
 from support import awkward
 
 PRELUDE = r"""
-import bisect, contextlib, dataclasses, decimal, enum, fractions, functools, hashlib, heapq
+import bisect, contextlib, copy, dataclasses, decimal, enum, fractions, functools, hashlib, heapq
 import itertools, json, logging, math, operator, random, re, types, zlib
-from collections import Counter, defaultdict, namedtuple
+from collections import Counter, defaultdict, deque, namedtuple
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -23,6 +23,7 @@ from headrace.datastream import state as states
 ANY = Types.PICKLED_BYTE_ARRAY()
 LIMIT, RATE, NAME = 17, 0.07, "né"
 CODES, PRIMES, STOP = {"a": 1, "ab": 2, "": 3}, [2, 3, 5, 7], {"the", "a", "é"}
+MANY = [{"n": n, "name": str(n)} for n in range(70)]
 CENT, LISBON = Decimal("0.01"), ZoneInfo("Europe/Lisbon")
 SQUARES = {n: n * n for n in range(100)}
 PAIR = re.compile(r"(?P<left>\w+)[ ,=]+(\d+)?(.*)")
@@ -45,6 +46,13 @@ class Item:
     def bump(self, by=1):
         self.count += by
         return self.count
+
+@dataclasses.dataclass(frozen=True)
+class Near:
+    number: float
+
+    def __lt__(self, other):
+        return self.number + 2 < other.number
 
 class Mean(AggregateFunction):
     def create_accumulator(self):
@@ -118,6 +126,7 @@ CODES.get(<str>, <int>) ¦ CODES[<str>] ¦ SQUARES.get(<int>, -1) ¦ PRIMES[<sma
 <counts>.get(<str>, 0) ¦ <counts>[<str>] ¦ sum(<counts>.values()) ¦ <floats>.count(<float>)
 int(<money>) ¦ round(<money>) ¦ len(<groups>) ¦ len(<groups>.get(<str>, ()))
 Counter(<ints>).total()
+len(<queue>) ¦ <queue>[<small>] ¦ <rows>[<small>]["n"] ¦ bisect.bisect_left(<ints>, <int>)
 sum(set(<ints>)) ¦ max(set(<ints>), default=0) ¦ <moment>.isoweekday()
 len({<money>, <money>, <int>})
 """,
@@ -207,6 +216,9 @@ list(range(<small>, <small>, <small>)) ¦ [<int> for <int:> in <ints>] ¦ [<int>
 [a - b for a, b in zip(drained(<ints>), <ints>)] ¦ [a for a, _ in zip(<ints>, drained(<ints>))]
 [a + b for a in <ints>[:3] for b in <ints>[:2]] ¦ list(filter(None, <ints>)) ¦ [<int>] * <small>
 list(map(len, <strs>)) ¦ list(<counts>.values())
+list(<queue>) ¦ [each["n"] for each in <rows>] ¦ [each["n"] for each in MANY if each["n"] < i]
+[each.number for each in sorted(map(Near, <ints>))] ¦ list(itertools.chain(<ints>, <queue>))
+[b - a for a, b in itertools.pairwise(<ints>)] ¦ [m.end() for m in re.finditer("a", <str>)]
 heapq.nlargest(<small>, <ints>) ¦ heapq.nsmallest(2, <ints>, key=abs)
 list({n % 20 for n in <ints>})
 sorted(set(<ints>), key=lambda n: n // 2) ¦ list(<groups>.get(<str>, []))
@@ -237,6 +249,15 @@ d ¦ d ¦ {"n": i, "name": s}
 Counter(<strs>) ¦ defaultdict(int) ¦ dict(Counter(<ints>).most_common(2))
 dict(<counts>) ¦ {**<counts>, <str>: <int>} ¦ {k: v for k, v in <counts>.items() if v}
 Counter(<strs>) + Counter(<strs>) ¦ Counter(<counts>) ¦ {str(n): n for n in range(<small> * 15)}
+""",
+    "queue": r"""
+deque() ¦ deque(ns, 3) ¦ deque(maxlen=2)
+deque(<ints>, <small>) ¦ deque(<queue>) ¦ copy.deepcopy(<queue>)
+""",
+    "rows": r"""
+[{"n": n} for n in ns] ¦ [{"n": len(w)} for w in ws] ¦ [{"n": i}, {"n": j}]
+<rows>[<small>:] ¦ <rows> + <rows> ¦ sorted(<rows>, key=operator.itemgetter("n"))
+copy.deepcopy(<rows>) ¦ [each for each in <rows> if each["n"] % 2] ¦ copy.copy(<rows>)
 """,
     "groups": r"""
 defaultdict(list) ¦ defaultdict(list) ¦ {w: [len(w)] for w in ws} ¦ {s: [i]}
@@ -290,7 +311,7 @@ FORMS = {
 }
 _VARIABLES = ["int"] * 4 + ["float", "str", "ints", "any"] * 2
 _VARIABLES += ["bool", "strs", "floats", "dict", "item", "maybe", "pair", "row", "counts", "set"]
-_VARIABLES += ["money", "groups"]
+_VARIABLES += ["money", "groups", "queue", "rows"]
 
 # `<kind=>` is a variable that exists, `<kind:>` a new one, and `<block>` some statements.
 _ROUND = "    rounds += 1\n    if rounds > 6:\n        break\n<loop>"
@@ -311,6 +332,10 @@ CHANGES = r"""
 <item=>.tags += <ints> ¦ <money=> += <money> ¦ <set=> |= <set> ¦ <set=> -= <set>
 <set=>.remove(<str>)
 <groups=>[<str>].append(<int>) ¦ <groups=>.setdefault(<str>, []).append(<int>) ¦ <counts=>.clear()
+<queue=>.append(<int>) ¦ <queue=>.appendleft(<int>) ¦ <int=> = <queue=>.popleft() ¦ <queue=>.pop()
+<queue=>.extend(<ints>) ¦ heapq.heappush(<ints=>, <int>) ¦ <int=> = heapq.heappop(<ints=>)
+heapq.heapify(<ints=>) ¦ heapq.heappushpop(<ints=>, <int>) ¦ bisect.insort(<ints=>, <int>)
+<rows=>[<small>]["n"] += <int> ¦ [each.update(name=s) for each in <rows=>]
 del <counts=>[<str>] ¦ <strs=>.sort(key=len)
 """
 # Each program has objects of its own, whose names start with OWN. An effect that happened twice, or
@@ -327,6 +352,7 @@ EFFECTS = r"""
 <any=> = OWN_box.last ¦ OWN_list.append(<int>) ¦ <int=> = OWN_list.pop() if OWN_list else -1
 <int=> = stamped(<ints=>) ¦ OWN_log.debug("%s", <any>) ¦ OWN_log.debug(format(<number>, ".2f"))
 <str=> = hashlib.md5(<bytes>).hexdigest() ¦ <float=> = float(fractions.Fraction(<int>, <small>) * 2)
+<int=> = sum(n % 3 for n in OWN_list) ¦ <strs=> = [k for k, n in OWN_memo.items() if n]
 <ints=> = OWN_list[-2:] ¦ <ints=> = sorted(OWN_memo.values())
 <str=> = f"{OWN_memo} {OWN_list!r:.9}"
 """
@@ -363,6 +389,16 @@ TANGLES = (
 <ints=> = <groups=>.pop(t[:1], []) ¦ [each.append(1) for each in <groups=>.values()]
 <ints=> = max(<groups=>.values(), key=len, default=[]) ¦ <groups=>.get(s[:1], []).clear()
 """,
+    r"""
+<rows=>[0]["n"] += 1 ¦ <rows=>[-1]["n"] += <int>
+[each.update(n=each["n"] + 1) for each in <rows=>]
+<dict=> = <rows=>[0] if <rows=> else <dict=> ¦ <dict=>["n"] += 1 ¦ <rows=>.append(<dict=>)
+<rows=>.append({"n": <int>}) ¦ <rows=> = <rows=>[1:] ¦ <rows=> = <rows=>
+<rows=> and <rows=>.pop(0)
+<rows=>.sort(key=lambda each: each["n"]) ¦ <rows=>.insert(0, {"n": 1}) ¦ <rows=>.reverse()
+<rows=>[0] = <dict=> ¦ <int=> += <dict=>["n"] ¦ <dict=> = max(<rows=>, key=len, default=<dict=>)
+<rows=>[0], <rows=>[-1] = <rows=>[-1], <rows=>[0] ¦ <dict=> = <rows=>[i % 2]
+""",
 )
 STATE_CHANGES = r"""
 self.number.update(<int>) ¦ self.number.update((self.number.value() or 0) + <small>)
@@ -372,6 +408,9 @@ self.number.clear() ¦ <maybe=> = self.number.value() ¦ self.text.update(<str>[
 self.mean.add(<float>) ¦ self.mean.clear() ¦ self.seen.add(<int>) ¦ self.seen.update(<ints>[:4])
 <ints=> = list(self.seen.get())[-4:] ¦ yield <any> ¦ yield from <ints>
 ctx.timer_service().register_event_time_timer(<int> % 50)
+<stored=> = self.record_map.get(s[:1]) or <stored> ¦ self.record_map.put(s[:1], <stored=>)
+self.record_map.put(t[:1], <stored>) ¦ self.record_map.remove(t[:1])
+<stored=> = self.record_map[t[:1]] if t[:1] in self.record_map else <stored>
 ctx.timer_service().delete_event_time_timer(<int> % 50)
 """
 COMPOUNDS = [
@@ -406,6 +445,7 @@ _STATES = """\
     def open(self, context):
         for name in ("number", "text", "record"):
             setattr(self, name, context.get_state(states.ValueStateDescriptor(name, ANY)))
+        self.record_map = context.get_map_state(states.MapStateDescriptor("map", ANY, ANY))
         self.low = context.get_reducing_state(states.ReducingStateDescriptor("low", min, ANY))
         mean = states.AggregatingStateDescriptor("mean", Mean(), ANY)
         self.mean = context.get_aggregating_state(mean)
@@ -417,7 +457,7 @@ _STATES = """\
 """
 _ALL_STATE = (
     "self.number.value(), self.text.value(), self.low.get(), self.mean.get(), "
-    "list(self.seen.get())[-3:]"
+    "list(self.seen.get())[-3:], repr(shown(self.record_map.get(s[:1])))"
 )
 _HOLE = re.compile(r"<([a-z]+)([=:]?)>")
 
@@ -431,7 +471,19 @@ class _Writer:
         self.chance, self.has_state = chance, has_state
         self.changes = _listed(CHANGES) + _listed(STATE_CHANGES) * 5 * has_state
         self.stored = chance.choice(
-            ["pair", "dict", "item", "ints", "row", "counts", "groups", "money", "set"]
+            [
+                "pair",
+                "dict",
+                "item",
+                "ints",
+                "row",
+                "counts",
+                "groups",
+                "money",
+                "set",
+                "queue",
+                "rows",
+            ]
         )
         self.is_tangled = chance.random() < 0.35
         if self.is_tangled:
@@ -442,7 +494,7 @@ class _Writer:
                     ("dict", 1),
                     ("counts", 1),
                     ("set", 1),
-                    *[("groups", 2)] * 2,
+                    *[("groups", 2), ("rows", 3)] * 2,
                 ]
             )
             kept = [each for each in _listed(STATE_CHANGES) if "record" in each]

@@ -6,7 +6,7 @@ import sys
 from decimal import Context
 from enum import Enum, IntEnum, auto
 from functools import partial
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 from headrace._engine.core.metrics import Metric, MetricGroup
@@ -66,6 +66,11 @@ def _is_installed(thing: Any) -> bool:
     return "-packages/" in (getattr(sys.modules.get(package_of(thing)), "__file__", None) or "")
 
 
+def _is_own(generator: Any) -> bool:
+    module = generator.gi_frame and sys.modules.get(generator.gi_frame.f_globals.get("__name__"))
+    return not (module and (is_library(module) or _is_installed(module)))
+
+
 def package_behind(callee: Any) -> str | None:
     """The package whose code a call runs. None for a wrapper, which may run any."""
     if issubclass(type(callee), (partial, CACHED_FUNCTION)):
@@ -87,14 +92,13 @@ def conduct_of_use(subject: Any) -> Conduct:
     cls = type(subject)
     if is_engines_own(subject):
         return Conduct.BARRED
-    is_remote = (
-        member_of(cls, "__setitem__") is not UNSET and not _is_plain(cls) and is_library(cls)
-    )
-    return (
-        Conduct.UNKNOWN
-        if (_is_installed(cls) and not is_engine(cls)) or is_remote
-        else Conduct.PURE
-    )
+    if cls is GeneratorType:  # going through it runs its code, which might reach state
+        return Conduct.BARRED if _is_own(subject) else Conduct.UNKNOWN
+    if is_library(cls):
+        is_store = member_of(cls, "__setitem__") is not UNSET  # such as a shelf
+        is_stream = member_of(cls, "close") is not UNSET
+        return Conduct.UNKNOWN if (is_store or is_stream) and not _is_plain(cls) else Conduct.PURE
+    return Conduct.UNKNOWN if _is_installed(cls) and not is_engine(cls) else Conduct.PURE
 
 
 def conduct_of_call(callee: Any) -> Conduct:

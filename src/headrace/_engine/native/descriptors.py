@@ -3,7 +3,7 @@
 import json
 import marshal
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -220,6 +220,10 @@ def _describe_struct(type_: Struct) -> int:
     cls, names = type_.kind
     if cls is re.Match:
         raise types.NoNativeType("a match that outlives its function")
+    if cls is deque:
+        ways = _id(lambda pair: deque(*pair)), _id(lambda queue: (list(queue), queue.maxlen))
+        pair = [descriptor(types.tuple_of(*type_.items))]
+        return _describe(objects.CONVERTED, type_, cls, pair, None, *ways)
     parts = [*map(descriptor, type_.items)]
     if issubclass(cls, tuple):
         maker = 0 if cls is tuple else _id(partial(tuple.__new__, cls))

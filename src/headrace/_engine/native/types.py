@@ -5,7 +5,7 @@ and list lies at a fixed place, and nothing that copies or compares words needs 
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -173,6 +173,7 @@ class ListOf(Type):
 
     def __init__(self, item: Type, cls: type, factory: Factory = None) -> None:
         self.item, self.cls, self.factory = item, cls, factory
+        self.is_mapping = cls is not list
 
     def __repr__(self) -> str:
         return f"{self.cls.__name__}[{self.item}]"
@@ -195,7 +196,7 @@ ATOMS: dict[type, Atom] = {
 INT, FLOAT, BOOL, STR, BYTES, DATETIME, DATE, TIMEDELTA, DECIMAL = ATOMS.values()
 OPAQUE: Opaque = _interned(Opaque, object)
 NEVER: Union = _interned(Union, ())
-TUPLE, LIST = Kind(tuple), Kind(list)
+TUPLE, LIST, DEQUE = Kind(tuple), Kind(list), Kind(deque)
 _ONLY: dict[tuple[type, Any], Only] = {}
 
 
@@ -471,6 +472,10 @@ def type_of(value: Any, depth: int = 0) -> Type:
         return ATOMS[cls]
     if is_single(value):
         return only(value)
+    if cls is deque:
+        item = join_all(dict.fromkeys(type_of(each, depth + 1) for each in value))
+        if is_unchanging(item):
+            return struct(DEQUE, [list_of(item), type_of(value.maxlen)])
     if depth < _MAX_DEPTH and (parts := parts_of(value)):
         if cls is list and len(value) > _MAX_FIXED_LIST:
             return list_of(join_all(dict.fromkeys(type_of(item, depth + 1) for item in value)))

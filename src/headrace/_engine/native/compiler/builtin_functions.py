@@ -1,6 +1,7 @@
 """Python's builtin functions, and those of `operator` and `dataclasses` that act like them."""
 
 import ast
+import copy
 import dataclasses
 import functools
 import operator
@@ -12,10 +13,11 @@ from functools import partial
 from types import UnionType
 from typing import Any
 
-from headrace._engine.effects.classes import is_generated, member_of
+from headrace._engine.effects.classes import UNSET, is_generated, member_of
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import float_bits
 from headrace._engine.native.compiler import (
+    aliasing,
     arithmetic,
     attributes,
     calls,
@@ -38,12 +40,14 @@ from headrace._engine.native.compiler.values import (
     Consumer,
     Items,
     Known,
+    Lazy,
     NotCompilable,
     Scalar,
     Value,
 )
 from headrace._engine.native.library import numbers, text
 from headrace._engine.native.types import FLOAT, INT, STR, Type
+from headrace._engine.state.copying import isolate
 
 _SUMS_WITH_COMPENSATION = sys.version_info >= (3, 12)
 _ORDERED = INT, FLOAT, STR, types.BYTES, types.DATE, types.DECIMAL
@@ -105,6 +109,8 @@ def _len(c: Compiler, value: Value, /) -> Value:
     if cls in (list, tuple, dict, set) and isinstance(c.view(value), Known):
         c.assumptions.private(c.known(value))
         return c.ask_python(c.known(value).__len__, [], INT)
+    if isinstance(value, Lazy) and value.mapping:
+        return _len(c, value.mapping)
     if cls in (*types.DICTS, set):
         return dicts.length(c, value)
     if not iteration.is_sequence(cls):
@@ -274,6 +280,47 @@ def _all(c: Compiler, items: Value, /) -> Value:
 
 
 # Classes and attributes
+
+
+def _getter(make: Any, c: Compiler, /, *keys: Value) -> Value:
+    return Known(
+        make(
+            *(
+                c.known(each, *((str,) if make is operator.attrgetter else (int, str)))
+                for each in keys
+            )
+        )
+    )
+
+
+for _make in (operator.itemgetter, operator.attrgetter):
+    function(_make)(lambda c, first, /, *more, _make=_make: _getter(_make, c, first, *more))
+
+
+@function(copy.copy)
+def _copy(c: Compiler, value: Value, /) -> Value:
+    if (cls := c.class_of(value)) in (list, dict):
+        return c.call(Known(cls), value)
+    if not types.is_unchanging(c.type_of(value)) or not _copies_plainly(c, value):
+        raise NotCompilable(f"copies a {cls.__name__}")
+    return value
+
+
+@function(copy.deepcopy)
+def _deepcopy(c: Compiler, value: Value, /) -> Value:
+    if not _copies_plainly(c, value):
+        raise NotCompilable(f"copies a {c.name_of(value)}")
+    aliasing.require_apart(c, value, lambda depth: True)
+    return c.call(Known(isolate), value)
+
+
+def _copies_plainly(c: Compiler, value: Value) -> bool:
+    """A class with a native type has no hook for pickling, but it may have one for `copy`."""
+    classes = types.classes_in(c.type_of(value))
+    hooks = (
+        member_of(cls, name) for cls in classes - {Decimal} for name in ("__copy__", "__deepcopy__")
+    )
+    return set not in classes and all(each is UNSET for each in hooks)
 
 
 def _classes(c: Compiler, value: Value) -> tuple[Any, ...]:

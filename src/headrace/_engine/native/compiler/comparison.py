@@ -34,6 +34,7 @@ from headrace._engine.native.compiler.values import (
     Dead,
     Items,
     Known,
+    Lazy,
     NotCompilable,
     Ref,
     Scalar,
@@ -399,6 +400,10 @@ def _contains(c: Compiler, container: Value, item: Value) -> Value:
     if cls in (*types.DICTS, set, frozenset):
         return dicts.contains(c, container, item)
     contents = c.view(container)
+    if isinstance(contents, Lazy) and contents.mapping and cls is type({}.keys()):
+        return dicts.contains(c, contents.mapping, item)
+    if cls is type({}.values()):
+        return iteration.any_item(c, container, lambda each: equal(c, each, item, as_items=True))
     if cls is range and not isinstance(contents, Known):
         return iteration.any_item(c, container, lambda each: equal(c, each, item))
     if isinstance(contents, Known) and cls in (list, tuple, range):

@@ -1,10 +1,11 @@
 """The compiler of one kernel: the functions that it is inside, and the basic kinds of value."""
 
 import ast
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, wraps
 from types import FunctionType
 from typing import Any, Protocol
 
@@ -32,6 +33,8 @@ from headrace._engine.native.types import BOOL, FLOAT, INT, Kind, Type
 
 JsonSite = tuple[str, int]
 Pair = tuple[Word, Word]
+_GIVE_COPIES = "get", "__iter__", "items", "values"
+"""These methods of a state give a new list of the state's own objects."""
 
 
 @dataclass(eq=False)
@@ -130,7 +133,19 @@ class Compiler(Flow):
     def engine_method(self, owner: Value, name: str) -> Callable[..., Value | None] | None:
         if is_document(owner) and (found := METHODS.get((types.Document, name))):
             return partial(found.write, self, owner)
-        return self.engine.get(id(owner.thing), {}).get(name) if isinstance(owner, Known) else None
+        write = self.engine.get(id(owner.thing), {}).get(name) if isinstance(owner, Known) else None
+        if not write or name not in _GIVE_COPIES:
+            return write
+
+        @wraps(write)
+        def with_shared_items(*given: Value, **named: Value) -> Value | None:
+            if not (given or named):  # with a key, it is the `get` of a map state
+                self.note_shared(is_listed=True)
+                if name in ("items", "values"):
+                    self.note_shared(is_listed=False)
+            return write(*given, **named)
+
+        return with_shared_items
 
     def class_of(self, value: Value) -> type:
         """Of a value that is no choice."""
@@ -280,7 +295,7 @@ def _has_nan(thing: Any) -> bool:
         return bool(thing != thing)
     if isinstance(thing, (dict, set)):
         thing = types.listed_pairs(thing)
-    parts = types.parts_of(thing)
+    parts = types.parts_of(list(thing) if type(thing) is deque else thing)
     return bool(parts and any(map(_has_nan, parts[1])))
 
 

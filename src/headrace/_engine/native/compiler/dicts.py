@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from headrace._engine.native import types
-from headrace._engine.native.compiler import comparison, iteration, mappings
+from headrace._engine.native.compiler import comparison, constants, iteration, mappings
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.registry import function, method
@@ -82,6 +82,17 @@ def fixed_entries(c: Compiler, mapping: Value) -> dict[str, Value]:
 def each_entry(c: Compiler, mapping: Value, consumer: Callable[[Value, Value], object]) -> None:
     if mappings.is_listed(c, mapping):
         mappings.each_entry(c, mapping, consumer)
+        return
+    if isinstance(constant := c.view(mapping), Known) and type(constant.thing) is dict:
+        unpack = partial(iteration.unpack, c, targets=2, star=None)
+        if is_short := len(constant.thing) <= _MAX_COMPARED_KEYS:
+            c.assumptions.contents(constant.thing)
+        pairs = (
+            Known(tuple(constant.thing.items()))
+            if is_short
+            else constants.in_memory(c, constant.thing)
+        )
+        iteration.iterate(c, pairs, lambda pair: consumer(*unpack(pair)))
         return
 
     def visit(name: str) -> None:
@@ -324,19 +335,18 @@ def _fromkeys(c: Compiler, keys: Value, value: Value = NONE, /) -> Value:
     return result
 
 
-@method("keys", *types.DICTS)
-def _keys(c: Compiler, mapping: Value, /) -> Value:
-    return Lazy(type({}.keys()), lambda use: each_entry(c, mapping, lambda key, _: use(key)))
+def _view(
+    name: str, part: Callable[[Value, Value], Value], c: Compiler, mapping: Value, /
+) -> Value:
+    if isinstance(mapping, Known):  # which must be refused now, if Python is to make the view
+        c.assumptions.private(c.known(mapping, dict))
 
-
-@method("values", *types.DICTS)
-def _values(c: Compiler, mapping: Value, /) -> Value:
-    return Lazy(type({}.values()), lambda use: each_entry(c, mapping, lambda _, value: use(value)))
-
-
-@method("items", *types.DICTS)
-def _items(c: Compiler, mapping: Value, /) -> Value:
     def run(use: Callable[[Value], object]) -> None:
-        each_entry(c, mapping, lambda *pair: use(Items(types.TUPLE, pair)))
+        each_entry(c, mapping, lambda key, value: use(part(key, value)))
 
-    return Lazy(type({}.items()), run)
+    return Lazy(type(getattr({}, name)()), run, mapping)
+
+
+method("keys", *types.DICTS)(partial(_view, "keys", lambda key, _: key))
+method("values", *types.DICTS)(partial(_view, "values", lambda _, value: value))
+method("items", *types.DICTS)(partial(_view, "items", lambda *pair: Items(types.TUPLE, pair)))

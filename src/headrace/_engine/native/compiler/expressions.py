@@ -29,7 +29,7 @@ from headrace._engine.native.compiler import (
 from headrace._engine.native.compiler.binding import maybe_unset
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge
-from headrace._engine.native.compiler.through_python import UNUSED, Step, is_own, perform
+from headrace._engine.native.compiler.through_python import UNUSED, Step, is_own, iterable, perform
 from headrace._engine.native.compiler.values import (
     NONE,
     Consumer,
@@ -170,8 +170,8 @@ def evaluate(c: Compiler, node: ast.expr) -> Value:
         case ast.Yield(yielded):
             _yielder(c)(evaluate(c, yielded) if yielded else NONE)
             return NONE
-        case ast.YieldFrom(iterable):
-            iteration.iterate(c, evaluate(c, iterable), _yielder(c))
+        case ast.YieldFrom(yielded):
+            iteration.iterate(c, evaluate(c, yielded), _yielder(c))
             return calls.GENERATOR_RESULT
     raise NotCompilable(f"has `{ast.unparse(node)}`")
 
@@ -365,10 +365,14 @@ def _dict(c: Compiler, keys: list[ast.expr | None], values: list[ast.expr]) -> V
     return result
 
 
+def _iterable(c: Compiler, node: ast.expr) -> Value:
+    return iterable(c, node, evaluate(c, node))
+
+
 def _comprehension(c: Compiler, node: Comprehension) -> Value:
     outer = c.frame
     assert outer
-    first = evaluate(c, node.generators[0].iter)
+    first = _iterable(c, node.generators[0].iter)
     names = frozenset().union(*(assigned_in(each.target) for each in node.generators))
     element = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
 
@@ -387,7 +391,7 @@ def _comprehension(c: Compiler, node: Comprehension) -> Value:
                         skipped.extend(no)
                         c.join(yes)
                     if depth + 1 < len(node.generators):
-                        inner = evaluate(c, node.generators[depth + 1].iter)
+                        inner = _iterable(c, node.generators[depth + 1].iter)
                         iteration.iterate(c, inner, lambda each: clause(depth + 1, each))
                         return
                     value = evaluate(c, element)

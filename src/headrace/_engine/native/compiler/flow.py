@@ -165,7 +165,7 @@ class Flow(Layout):
         return self.env.places.pop(_RESULT)
 
     def _homes(self, envs: list[Env], place: Any) -> list[Home | None]:
-        """For each path, the home of the place's value, if one mapping is home to all with any."""
+        """For each path, the home of the place's value. Those that have one share a container."""
         if not self.homes or type(place) is int:
             return []
         found: list[Home | None] = []
@@ -178,10 +178,10 @@ class Flow(Layout):
                     return []
         finally:
             self.env = ours
-        return found if len({each.mapping for each in found if each}) == 1 else []
+        return found if len({each.container for each in found if each}) == 1 else []
 
     def _home_of(self, value: Value) -> Home | None:
-        """That of a mapping's whole value, which may also be something that cannot change."""
+        """That of a whole item, which may also be something that cannot change."""
         options = [each for _, each in self.options(value)] if type(value) is Choice else [value]
         homes = []
         for each in options:
@@ -190,7 +190,7 @@ class Flow(Layout):
                 homes.append(home)
             elif any(self.objects_in(each)):
                 return None
-        return homes[0] if len({(each.mapping, each.at) for each in homes}) == 1 else None
+        return homes[0] if len({(each.container, each.at) for each in homes}) == 1 else None
 
     def _keep_group(self, made: list[int], sources: list[list[int]]) -> None:
         """Objects that came in one piece on each path are still different objects."""
@@ -320,7 +320,7 @@ class Flow(Layout):
         words = [
             w for p, plan in plans.items() for w in self._spill(places.get(p, _GONE), plan, sources)
         ]
-        self.note_if_in_mapping(sources)
+        self.lose_track_of(sources)
         self.freeze(sources)
         return words
 

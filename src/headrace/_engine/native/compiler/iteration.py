@@ -1,12 +1,21 @@
 """Going through an iterable. A struct is unrolled, and anything else becomes a loop."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from headrace._engine.core.row import Row
 from headrace._engine.effects.classes import look_up
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Flag, Word
-from headrace._engine.native.compiler import comparison, dicts, lists, sets, special
+from headrace._engine.native.compiler import (
+    comparison,
+    constants,
+    deques,
+    dicts,
+    lists,
+    sets,
+    special,
+)
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.values import (
@@ -74,6 +83,8 @@ def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
         iterate(c, iterator, consumer)
     elif cls in types.DICTS:
         dicts.each_entry(c, iterable, lambda key, _: consumer(key))
+    elif cls is deque:
+        deques.each_item(c, iterable, consumer)
     elif cls in (set, frozenset):
         sets.in_pythons_order(c, iterable, consumer)
     elif isinstance(contents, Items) and special.provider(c, iterable, "__iter__") in _SEQUENCES:
@@ -93,11 +104,12 @@ def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
                 c.whole(Known(n)) for n in (numbers.start, numbers.stop, numbers.step)
             )
             count(c, start, stop, step, lambda index: consumer(c.an_int(index)))
+    elif isinstance(contents, Known) and cls in (list, tuple):
+        iterate(c, constants.in_memory(c, contents.thing), consumer)
     elif cls in (type(None), int, float, bool):
         c.fail(TypeError)
     else:
-        size = "large " if cls in (list, tuple) else ""
-        raise NotCompilable(f"goes through a {size}{cls.__name__}")
+        raise NotCompilable(f"goes through a {cls.__name__}")
 
 
 def _same_length(c: Compiler, sequence: Value, before: Items) -> Items:
@@ -144,8 +156,7 @@ def count(c: Compiler, start: Word, stop: Word, step: Word, body: Callable[[Word
 
 def _through_list(c: Compiler, items: Value, consumer: Consumer) -> None:
     def one_round(index: Word) -> Word:
-        start, _, item = lists.in_memory(c, items)
-        consumer(c.item_at(start, index, item))
+        consumer(lists.item(c, items, index))
         return c.b.op("add", index, 1)
 
     if lists.in_memory(c, items)[2] is not types.NEVER:

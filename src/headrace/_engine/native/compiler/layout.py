@@ -232,7 +232,8 @@ class Layout(Paths):
         is_shared = is_repeated or has_twins or self.are_in_memory(self.env, sources)
         if is_shared:
             self.copies_items = True
-            self.note_if_in_mapping(sources)
+            self.note_shared(is_listed=True)
+            self.lose_track_of(sources)
         else:
             self.group(sources)
         self.freeze(sources)
@@ -240,7 +241,7 @@ class Layout(Paths):
 
     def put_in_mapping(self, sources: list[int]) -> None:
         if self.put_in_memory(sources):
-            self.b.set(self.shared_value, 1)
+            self.note_shared(is_listed=False)
         self.in_mappings.update(sources)
 
     def item_at(self, start: Word, index: Word, type_: Type) -> Value:

@@ -5,13 +5,15 @@ room past the end, which no other list can see, is filled in place.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from headrace._engine.core.row import Row, RowKind
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
-from headrace._engine.native.compiler import iteration, special
+from headrace._engine.native.compiler import borrowing, iteration, special
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.layout import MAX_CONSTANT_ITEMS
+from headrace._engine.native.compiler.paths import Home
 from headrace._engine.native.compiler.registry import function, method
 from headrace._engine.native.compiler.values import (
     MINUS_ONE,
@@ -58,16 +60,41 @@ def item(c: Compiler, sequence: Value, index: Word) -> Value:
     if isinstance(contents, Items) and isinstance(index, int):
         return contents.items[index]
     start, _, type_ = in_memory(c, contents)
-    return c.item_at(start, index, type_)
+    if not isinstance(contents, Scalar):
+        return c.item_at(start, index, type_)
+    address = c.b.add(start, c.b.mul(index, type_.width * WORD))
+    return borrowing.borrowed(
+        c, c.narrowed(sequence), index, address, type_, partial(_write_back, c)
+    )
 
 
-def part(c: Compiler, sequence: Value, start: Word, stop: Word) -> Value:
-    """The contents of a new list. The bounds are in range and in order."""
+def _write_back(c: Compiler, home: Home) -> None:
+    old = as_memory(c, home.container, c.type_of(home.value))
+    words = c.flatten(home.value, types.item_type(old.type_), sources := list[int]())
+    borrowing.take_in(c, home, sources)
+    c.mutate(home.container, _with_item(c, old, home.at, words), moves_items=False)
+
+
+def _with_item(c: Compiler, old: Scalar, index: Word, words: list[Word]) -> Scalar:
+    type_, (start, count, _) = types.item_type(old.type_), old.words
+    c.overhead.copy_list(start, count, type_)
+    address = _moved(c, start, count, count, type_)
+    c.b.store_all(c.b.add(address, c.b.mul(index, type_.width * WORD)), words)
+    return Scalar(old.type_, (address, count, 0))
+
+
+def part(c: Compiler, sequence: Value, start: Word, stop: Word, is_moved: bool = False) -> Value:
+    """The contents of a new list. The bounds are in range and in order.
+
+    `is_moved` says that they take the place of the old contents, and so share no item with them.
+    """
     contents = c.view(sequence)
     if isinstance(contents, Items) and isinstance(start, int) and isinstance(stop, int):
         return Items(types.LIST, contents.items[start:stop])
     first, _, type_ = in_memory(c, contents)
-    c.copies_items |= not types.is_unchanging(type_)
+    if not (types.is_unchanging(type_) or (is_moved and isinstance(contents, Scalar))):
+        c.copies_items = True
+        c.note_shared(is_listed=True)
     address = c.b.add(first, c.b.mul(start, type_.width * WORD))
     return Scalar(types.list_of(type_), (address, c.b.sub(stop, start), 0))
 
@@ -101,12 +128,17 @@ def replace(c: Compiler, target: Value, index: Value, value: Value) -> None:
         return
     if c.class_of(target) is not list:
         raise NotCompilable("assigns a field whose number varies")
-    old = as_memory(c, target, c.type_of(value))
-    type_, (start, count, _) = types.item_type(old.type_), old.words
-    c.overhead.copy_list(start, count, type_)
-    words, address = c.flatten_into_memory(value, type_), _moved(c, start, count, count, type_)
-    c.b.store_all(c.b.add(address, c.b.mul(at, type_.width * WORD)), words)
-    c.mutate(target, Scalar(old.type_, (address, count, 0)))
+
+    def put(new: Value) -> None:
+        old = as_memory(c, target, c.type_of(new))
+        words = c.flatten_into_memory(new, types.item_type(old.type_))
+        c.mutate(target, _with_item(c, old, at, words))
+
+    home = c.homes.get(value.number) if isinstance(value := c.narrowed(value), Ref) else None
+    if home and home.at == at:
+        borrowing.put(c, target, at, value, put)
+    else:
+        put(value)
 
 
 @method("append", list, takes_choices=True)
@@ -152,7 +184,7 @@ def extend(c: Compiler, target: Value, items: Value, /) -> None:
 @function(list)
 @method("copy", list)
 def copied(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
-    if iteration.is_sequence(c.class_of(items)):
+    if iteration.is_sequence(c.class_of(items)) and not isinstance(c.view(items), Known):
         return c.new_object(part(c, items, 0, length(c, items)))
     result = c.a_list(())
     extend(c, result, items)
@@ -217,7 +249,7 @@ def _pop(c: Compiler, target: Value, index: Value = MINUS_ONE, /) -> Value:
     if isinstance(contents, Items) and isinstance(at, int):
         c.mutate(target, Items(types.LIST, contents.items[:at] + contents.items[at + 1 :]))
     elif index in (ZERO, MINUS_ONE):
-        c.mutate(target, part(c, target, 1, size) if index == ZERO else part(c, target, 0, at))
+        c.mutate(target, part(c, target, *((1, size) if index == ZERO else (0, at)), is_moved=True))
     else:
         cut_out(c, target, at)
     return taken

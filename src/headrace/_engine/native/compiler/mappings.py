@@ -1,22 +1,12 @@
-"""Dicts whose keys vary, counters and sets, as objects. `pairs` has their memory.
-
-A value that is read from a mapping is a copy of its words, but it may still be changed, as in
-`groups[key].append(record)`. Such an object has a `Home`, and each change is *written back* there.
-The copy must then be the only one that anybody can see, so:
-
-- A write-back makes the other objects that could be the same one unusable.
-- Taking a key out or replacing a value freezes all that was read from the mapping before.
-- If a value of any mapping has also been put somewhere else in memory, a write-back is a side exit.
-  That is noted while the code runs, since a loop may do the two in either order.
-"""
+"""Dicts whose keys vary, counters and sets, as objects. `pairs` has their memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 from headrace._engine.native import types
-from headrace._engine.native.backend.ir import TRUE, WORD, Word
-from headrace._engine.native.compiler import aliasing, comparison, iteration, keys
+from headrace._engine.native.backend.ir import WORD, Word
+from headrace._engine.native.compiler import borrowing, comparison, iteration, keys
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.pairs import Pairs
 from headrace._engine.native.compiler.paths import Edge, Home
@@ -31,7 +21,6 @@ from headrace._engine.native.compiler.values import (
     NotCompilable,
     Ref,
     Scalar,
-    Unusable,
     Value,
 )
 from headrace._engine.native.types import NEVER, ListOf, Type
@@ -40,7 +29,6 @@ Use = Callable[[Value, Value], object]
 
 _MAX_UNINDEXED = 32
 """A mapping that is only read gets an index once it has more pairs than this."""
-_STALE = Unusable("reads an object that may have changed inside a dict")
 
 
 def is_listed(c: Compiler, mapping: Value) -> bool:
@@ -153,16 +141,7 @@ def key_at(c: Compiler, mapping: Value, index: Word) -> Value:
 def value_at(c: Compiler, mapping: Value, index: Word) -> Value:
     pairs = pairs_in(c, mapping)
     address = c.b.add(pairs.address_of(index), pairs.key.width * WORD)
-    value = c.unflatten(
-        pairs.value, iter(c.b.load_all(address, pairs.value.width)), made := list[int]()
-    )
-    c.group(made)
-    if isinstance(mapping, Ref):
-        c.merged_frozen.update(made)
-        c.give_home(value, Home(mapping, index, value, partial(_write_back, c)))
-    else:
-        c.freeze(made)
-    return value
+    return borrowing.borrowed(c, mapping, index, address, pairs.value, partial(_write_back, c))
 
 
 def find(c: Compiler, mapping: Value, key: Value) -> Value:
@@ -220,27 +199,12 @@ def each_entry(c: Compiler, mapping: Value, use: Use) -> None:
 # Changing
 
 
-def _relatives(c: Compiler, mapping: Ref) -> Iterator[int]:
-    """The objects that were read from this mapping, or from one that may be the same."""
-    for number, home in c.homes.items():
-        is_same = home.mapping == mapping or home.mapping.number in c.twins(mapping.number)
-        are_inner = home.mapping.number in c.homes and mapping.number in c.homes
-        if number in c.env.places and (is_same or are_inner):
-            yield number
-
-
-def _disown(c: Compiler, mapping: Value) -> None:
-    """What was read from the mapping may no longer be where its home says."""
-    if isinstance(mapping, Ref):
-        c.freeze([number for number in _relatives(c, mapping) if number != mapping.number])
-
-
 def append(c: Compiler, mapping: Value, key: Value, value: Value) -> None:
     """The key is not there."""
     pair = Items(types.TUPLE, (key, value))
     pairs = pairs_in(c, mapping, c.type_of(pair))
     pairs.append(c.flatten_into_mapping(pair, pairs.type_.item))
-    c.mutate(mapping, pairs.contents)
+    c.mutate(mapping, pairs.contents, moves_items=False)
 
 
 def _widened_for(c: Compiler, mapping: Value, value: Value) -> Pairs:
@@ -251,66 +215,25 @@ def replace(c: Compiler, mapping: Value, index: Word, value: Value) -> None:
     """The old key stays, as 1 does when 1.0 comes."""
     pairs = _widened_for(c, mapping, value)
     pairs.set_value(index, c.flatten_into_mapping(value, pairs.value))
-    _disown(c, mapping)
+    borrowing.disown(c, mapping)
     c.mutate(mapping, pairs.contents)
 
 
-def _write_back(c: Compiler, home: Home, changed: Ref) -> None:
-    own = set(c.objects_in(home.value))
-    cls, outer = c.class_of(changed), _outer_objects(c, home)
-    others = {*_relatives(c, home.mapping), *c.in_mappings}
-    for number in others.union(*map(c.twins, others)) & c.env.places.keys() - own - outer:
-        if not isinstance(c.env.places[number], Unusable) and _may_be(c, number, changed, cls):
-            c.env.places[number] = _STALE
-
-    def store() -> None:
-        c.expect(c.has_shared_no_value(), "changes an object that a dict and something else hold")
-        pairs = _widened_for(c, home.mapping, home.value)
-        is_list = isinstance(contents := c.view(home.value), Scalar)
-        # The contents of a list keep their spare room, which the list as an object would not.
-        words = c.flatten(contents if is_list else home.value, pairs.value, sources := list[int]())
-        is_repeated = len(set(sources)) < len(sources)
-        c.put_in_mapping([n for n in sources if is_repeated or c.homes.get(n) != home])
-        kept = pairs.set_value(home.at, words)
-        if isinstance(home.value, Ref) and is_list and c.type_of(contents) is pairs.value:
-            c.env.places[home.value.number] = Scalar(pairs.value, tuple(kept))
-        c.mutate(home.mapping, pairs.contents)
-
-    c.choose(c.b.test("ne", home.at, -1) if home.may_be_away else TRUE, store, lambda: None)
-
-
-def _outer_objects(c: Compiler, home: Home) -> set[int]:
-    """The mapping, and all that it is a part of."""
-    outer = c.homes.get(home.mapping.number)
-    return {home.mapping.number} | (
-        {*c.objects_in(outer.value), *_outer_objects(c, outer)} if outer else set()
-    )
-
-
-def _may_be(c: Compiler, number: int, changed: Ref, cls: type) -> bool:
-    other = Ref(number)
-    if c.class_of(other) is not cls:
-        return False
-    try:
-        return cls is not dict or aliasing.are_alike(c.type_of(other), c.type_of(changed))
-    except NotCompilable:  # a part of it is unusable already
-        return True
+def _write_back(c: Compiler, home: Home) -> None:
+    pairs = _widened_for(c, home.container, home.value)
+    is_list = isinstance(contents := c.view(home.value), Scalar)
+    # The contents of a list keep their spare room, which the list as an object would not.
+    words = c.flatten(contents if is_list else home.value, pairs.value, sources := list[int]())
+    borrowing.take_in(c, home, sources)
+    kept = pairs.set_value(home.at, words)
+    if isinstance(home.value, Ref) and is_list and c.type_of(contents) is pairs.value:
+        c.env.places[home.value.number] = Scalar(pairs.value, tuple(kept))
+    c.mutate(home.container, pairs.contents, moves_items=False)
 
 
 def store(c: Compiler, mapping: Value, key: Value, value: Value) -> None:
-    at, b = place_of(c, mapping, key), c.b
-    value = c.narrowed(value)
-    home = c.homes.get(value.number) if isinstance(value, Ref) else None
-    if home and (home.mapping, home.value) == (mapping, value) and not c.is_frozen(value):
-        # It goes back where it came from, unless it is the default that stood in for a value.
-        is_away = b.test("eq", home.at, -1)
-        c.expect(b.either(is_away, b.test("eq", home.at, at)), "gives one object two keys")
-        type_ = c.type_of(value)
-        fresh = c.unflatten(type_, iter(c.flatten(value, type_)), [])
-        c.choose(is_away, lambda: _store_at(c, mapping, at, key, fresh), lambda: None)
-        c.freeze(list(c.objects_in(value)))
-    else:
-        _store_at(c, mapping, at, key, value)
+    at = place_of(c, mapping, key)
+    borrowing.put(c, mapping, at, value, partial(_store_at, c, mapping, at, key))
 
 
 def _store_at(c: Compiler, mapping: Value, at: Word, key: Value, value: Value) -> None:
@@ -325,7 +248,7 @@ def remove_at(c: Compiler, mapping: Value, index: Word) -> None:
     pairs = pairs_in(c, mapping)
     pairs.remove(index)
     c.removals += 1
-    _disown(c, mapping)
+    borrowing.disown(c, mapping)
     c.mutate(mapping, pairs.contents)
 
 
@@ -344,5 +267,5 @@ def discard(c: Compiler, mapping: Value, key: Value) -> None:
 
 def clear(c: Compiler, mapping: Value) -> None:
     c.removals += 1
-    _disown(c, mapping)
+    borrowing.disown(c, mapping)
     c.mutate(mapping, Scalar(pairs_in(c, mapping).type_, (0, 0, 0)))

@@ -9,10 +9,17 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from headrace._engine.native.compiler import arithmetic, comparison, decimals, iteration, lists
+from headrace._engine.native.compiler import (
+    arithmetic,
+    comparison,
+    decimals,
+    iteration,
+    lists,
+    recipes,
+)
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function, method
-from headrace._engine.native.compiler.values import Known, NotCompilable, Value
+from headrace._engine.native.compiler.values import Known, NotCompilable, Scalar, Value
 from headrace._engine.native.library import text
 from headrace._engine.native.library.decimals import CEILING, DOWN, FLOOR
 from headrace._engine.native.types import BOOL, FLOAT, INT, Type, join
@@ -101,6 +108,8 @@ def _bisect(is_left: bool, c: Compiler, items: Value, item: Value, /) -> Value:
 
     if c.class_of(items) not in (list, tuple):
         raise NotCompilable(f"bisects a {c.name_of(items)}")
+    if isinstance(c.view(items), Scalar):
+        return c.call(Known(recipes.bisected), items, item, Known(is_left))
     fixed = iteration.fixed_items(c, items)
     return search(0, len(fixed))
 

@@ -64,14 +64,16 @@ class Handler(NamedTuple):
 
 
 class Home(NamedTuple):
-    """Where in a mapping an object was read from. `mappings` says what follows from that."""
+    """Where an object was read from. `borrowing` says what follows from that."""
 
-    mapping: Ref
+    container: Ref
     at: Word
-    """The index of the pair."""
+    """Its place in the container."""
     value: Value
-    """The pair's whole value, of which the object may be just a part."""
+    """The whole item, of which the object may be just a part."""
     write_back: Callable[["Home", Ref], None]
+    is_listed: bool
+    """Whether the container is a list, and no mapping."""
     may_be_away: bool = False
     """Whether paths have met on some of which it is another object. `at` is then -1."""
 
@@ -101,8 +103,8 @@ class Paths:
         self.homes: dict[int, Home] = {}
         self.in_mappings: set[int] = set()
         """The objects that have been stored in a mapping, as a value or a part of one."""
-        self.shared_value = builder.variable()
-        """Whether this call has put a value of a mapping somewhere else in memory too."""
+        self._has_shared = {is_listed: builder.variable() for is_listed in (False, True)}
+        """Whether this call may have put an item of a list, or of a mapping, in a second place."""
         self._copies: dict[int, set[int]] = {}
         self._objects = 0
 
@@ -292,16 +294,19 @@ class Paths:
         else:
             self.homes |= dict.fromkeys(self.objects_in(value), home._replace(value=value))
 
-    def note_if_in_mapping(self, numbers: list[int]) -> None:
-        """These objects go where the compiler loses track of them."""
+    def note_shared(self, is_listed: bool, has_shared: bool = True) -> None:
+        self.b.set(self._has_shared[is_listed], int(has_shared))
+
+    def has_shared_nothing(self, is_listed: bool) -> Flag:
+        return self.b.test("eq", self.b.get(self._has_shared[is_listed]), 0)
+
+    def lose_track_of(self, numbers: list[int]) -> None:
         related = set(numbers).union(*map(self.twins, numbers))
-        if not (related.isdisjoint(self.homes) and related.isdisjoint(self.in_mappings)):
-            self.b.set(self.shared_value, 1)
+        kinds = {self.homes[number].is_listed for number in related & self.homes.keys()}
+        for is_listed in sorted(kinds if related.isdisjoint(self.in_mappings) else {*kinds, False}):
+            self.note_shared(is_listed)
 
-    def has_shared_no_value(self) -> Flag:
-        return self.b.test("eq", self.b.get(self.shared_value), 0)
-
-    def mutate(self, target: Value, contents: Value) -> None:
+    def mutate(self, target: Value, contents: Value, moves_items: bool = True) -> None:
         if not isinstance(target, Ref):
             raise NotCompilable("changes an object that outlives the call")
         twins = self.twins(target.number)
@@ -309,9 +314,13 @@ class Paths:
             raise NotCompilable("changes an object that a list, a loop or a constant also holds")
         home = self.homes.get(target.number)
         if not home and not twins.isdisjoint(self.homes):
-            raise NotCompilable("changes an object that may or may not be the value of a dict")
+            raise NotCompilable(
+                "changes an object that may or may not be an item of a list or a dict"
+            )
         for number in twins & self.env.places.keys():
             self.env.places[number] = Unusable("reads an object that changed under another name")
         self.env.places[target.number] = contents
+        if moves_items and self.homes:
+            self.freeze([n for n, each in self.homes.items() if each.container == target])
         if home:
             home.write_back(home, target)

@@ -11,7 +11,14 @@ from collections.abc import Callable
 from functools import partial
 
 from headrace._engine.native import types
-from headrace._engine.native.compiler import comparison, dicts, iteration, lists, mappings
+from headrace._engine.native.compiler import (
+    comparison,
+    constants,
+    dicts,
+    iteration,
+    lists,
+    mappings,
+)
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function, method
 from headrace._engine.native.compiler.values import (
@@ -47,7 +54,7 @@ def _forget_history(c: Compiler, members: Value) -> None:
 def _constant_members(c: Compiler, members: Known) -> Value:
     constant = c.known(members, set, frozenset)
     if len(constant) > _MAX_CONSTANT_MEMBERS:
-        raise NotCompilable("goes through a large set")
+        return constants.in_memory(c, constant)
     if type(constant) is set:
         c.assumptions.contents(constant)
     return Known(tuple(constant))

@@ -6,10 +6,12 @@ types are numbers without NaN, text, dates, and tuples of them. For any other ty
 pairs are compared, if only for the error, and Python's own sort does the work.
 """
 
+import dataclasses
 import heapq
 from collections.abc import Iterator
 from functools import partial
 
+from headrace._engine.effects.classes import is_generated
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.compiler import (
@@ -17,6 +19,7 @@ from headrace._engine.native.compiler import (
     iteration,
     keys,
     lists,
+    recipes,
     sets,
     subscripts,
 )
@@ -45,10 +48,24 @@ def _is_ranked(type_: Type) -> bool:
         is_tuple = type_.cls is tuple or (
             types.is_named_tuple(type_.cls) and not types.has_code(type_)
         )
-        return is_tuple and all(map(_is_ranked, type_.items))
+        return (is_tuple or _is_ordered_by_fields(type_)) and all(map(_is_ranked, type_.items))
     return type(type_) is types.Atom or (
         type_ is not NEVER and {*types.alternatives(type_)} <= _NUMBERS
     )
+
+
+def _is_ordered_by_fields(type_: Struct) -> bool:
+    """Whether it is that of a dataclass with `order=True` that compares all its fields."""
+    cls = type_.cls
+    are_generated = all(is_generated(vars(cls).get(name)) for name in ("__lt__", "__eq__"))
+    if not (are_generated and dataclasses.is_dataclass(cls)) or types.has_code(type_):
+        return False
+    return tuple(each.name for each in dataclasses.fields(cls) if each.compare) == type_.kind.names
+
+
+def _has_own_order(type_: Type) -> bool:
+    """Whether Python's sort would run the job's own code, which it must not do on copies."""
+    return any(isinstance(each, Struct) and types.has_code(each) for each in types.types_in(type_))
 
 
 def _leaves(type_: Type) -> Iterator[Type]:
@@ -132,7 +149,13 @@ def _sorted(c: Compiler, items: Value, /, *, key: Value = NONE, reverse: Value =
     is_unordered = c.class_of(items) is set and not isinstance(items, Known)
     if is_unordered and key != NONE and sets.has_history(c, items):
         is_unordered = False
-    by = source = sets.in_any_order(c, items) if is_unordered else lists.copied(c, items)
+    source = sets.in_any_order(c, items) if is_unordered else lists.copied(c, items)
+    return _in_order(c, source, key, reverse, is_unordered)
+
+
+def _in_order(c: Compiler, source: Value, key: Value, reverse: Value, is_unordered: bool) -> Value:
+    """`source` is a list that nothing else holds."""
+    by = source
     if key != NONE:
         by = c.a_list(())
         with c.without_python() if is_unordered else c.inside(c.frame):
@@ -142,6 +165,10 @@ def _sorted(c: Compiler, items: Value, /, *, key: Value = NONE, reverse: Value =
         return source
     if _is_ranked(key_type) and 0 < key_type.width <= _MAX_RANK_WORDS:
         return _by_ranks(c, source, by, reverse, may_tie=not is_unordered or key == NONE)
+    if not is_unordered and _has_own_order(key_type):
+        with c.without_python(), c.inside(c.frame, ()):
+            ranks = c.call(Known(recipes.ranks_of), by)
+        return _by_ranks(c, source, ranks, reverse, may_tie=True)
     if is_unordered:
         raise NotCompilable(f"sorts a set by values that are a {key_type}")
     if key == NONE:
@@ -153,7 +180,13 @@ def _sorted(c: Compiler, items: Value, /, *, key: Value = NONE, reverse: Value =
 
 @method("sort", list)
 def _sort(c: Compiler, target: Value, /, *, key: Value = NONE, reverse: Value = NO) -> None:
-    c.mutate(target, c.view(_sorted(c, target, key=key, reverse=reverse)))
+    before = c.view(target)
+    source = c.new_object(lists.part(c, target, 0, lists.length(c, target), is_moved=True))
+    c.freeze([source.number])  # a change that the key function made would not reach the list
+    result = c.view(_in_order(c, source, key, reverse, False))
+    if c.view(target) != before:
+        raise NotCompilable("changes a list while it sorts it")
+    c.mutate(target, result)
 
 
 def first_in_order(

@@ -9,6 +9,7 @@ base class without asking here.
 
 import functools
 from abc import ABCMeta, get_cache_token
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, EnumType
 from types import FunctionType, MethodDescriptorType, WrapperDescriptorType
@@ -21,15 +22,16 @@ from headrace._engine.effects.classes import (
     is_library,
     look_up,
 )
-from headrace._engine.native.compiler import calls
+from headrace._engine.native.compiler import calls, deques
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.paths import Edge
-from headrace._engine.native.compiler.values import Known, NotCompilable, Value
+from headrace._engine.native.compiler.values import Known, NotCompilable, Ref, Value
 
 Provider = FunctionType | type | None
 
 NOT_IMPLEMENTED = Known(NotImplemented)
 _TEXT_METHODS = "__format__", "__repr__", "__str__"
+_AS_A_LIST = "__len__", "__getitem__", "__contains__"
 EXACT: dict[Provider, Callable[[Any], Any]] = {
     str: str.__str__,
     int: int.__int__,
@@ -105,7 +107,12 @@ def call_for(cls: type, c: Compiler, value: Value, name: str, *arguments: Value)
 
 
 def plain(c: Compiler, value: Value, name: str) -> Value:
-    """The number or the text that a member of an enum is, if it has that class's method."""
+    """The number or the text that a member of an enum is, if it has that class's method.
+
+    Likewise, a deque leaves its length and its items to the list that it holds.
+    """
+    if name in _AS_A_LIST and isinstance(value, Ref) and c.class_of(value) is deque:
+        return deques.parts(c, value)[0]
     if not (isinstance(value, Known) and issubclass(type(value.thing), Enum)):
         return value
     base = provider(c, value, name)

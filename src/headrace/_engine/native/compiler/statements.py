@@ -16,6 +16,7 @@ from headrace._engine.native.compiler import (
     iteration,
     matching,
     subscripts,
+    through_python,
 )
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge, Handler
@@ -65,7 +66,7 @@ def _execute(c: Compiler, node: ast.stmt) -> None:
             yes, no = expressions.test(c, test)
             c.join(_go_on(c, yes, body) + _go_on(c, no, orelse))
         case ast.For(target, items, body, orelse):
-            iterable, broken = evaluate(items), list[Edge]()
+            iterable, broken = through_python.iterable(c, items, evaluate(items)), list[Edge]()
 
             def one_round(item: Value) -> None:
                 assign(c, target, item)

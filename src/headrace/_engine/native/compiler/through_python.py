@@ -19,24 +19,30 @@ object that the function can still reach is *lent*, and must not come apart from
 
 import ast
 from collections.abc import Callable, Sequence
-from types import FunctionType, MethodType, ModuleType
+from enum import EnumType
+from functools import partial
+from types import FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from headrace._engine.effects.analysis import analyse
-from headrace._engine.effects.classes import is_engine, package_of
+from headrace._engine.effects.classes import is_engine, is_library, package_of
 from headrace._engine.effects.nodes import CODE, within
 from headrace._engine.effects.operations import Conduct, is_engines_class, is_engines_own
 from headrace._engine.effects.source import is_installed
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Builder, Word
-from headrace._engine.native.compiler.context import Compiler, Pending
+from headrace._engine.native.compiler import dicts
+from headrace._engine.native.compiler.context import Compiler, Frame, Pending
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.values import (
     NONE,
+    NOTHING,
     Choice,
+    Consumer,
     Dead,
     Invocable,
     Known,
+    Lazy,
     NotCompilable,
     Scalar,
     Value,
@@ -46,7 +52,7 @@ from headrace._engine.native.descriptors import descriptor
 from headrace._engine.native.library import objects, python_calls
 from headrace._engine.native.library.python_calls import IS_KEPT, IS_SHARED, OPERANDS, OUTCOME
 from headrace._engine.native.python_calls import instrumenting
-from headrace._engine.native.python_calls.instrumenting import VALUE
+from headrace._engine.native.python_calls.instrumenting import ITEM, ITERATOR, VALUE
 from headrace._engine.native.python_calls.profile import Operation
 from headrace._engine.native.python_calls.replay import HOOKS, Log, Use
 from headrace._engine.native.types import NEVER, OPAQUE, NoNativeType, Type
@@ -109,10 +115,15 @@ def perform(c: Compiler, step: Step, operands: Sequence[Value], native: Native) 
 
 
 def _first_natively(c: Compiler, step: Step, operands: list[Value], native: Native) -> Value:
+    if _gives_unusual_atoms(c, step) and (usual := _operation_if_allowed(c, step, operands)):
+        return _write(c, step, usual, operands)
     start = c.checkpoint()
     callee = getattr(operands[0], "thing", None)
     function = getattr(callee, "__func__", callee) if type(callee) is MethodType else callee
     is_all_or_nothing = type(function) is FunctionType and _is_foreign(c, function)
+    is_all_or_nothing |= isinstance(operands[0], Invocable) and is_own(
+        c, operands[0].receiver or NONE
+    )
     failure: Exception | None = None
     try:
         result = native(*operands) or NONE
@@ -135,6 +146,61 @@ def _first_natively(c: Compiler, step: Step, operands: list[Value], native: Nati
     if failure:
         raise failure
     return result
+
+
+def _gives_unusual_atoms(c: Compiler, step: Step) -> bool:
+    """Whether it mostly gives what compiled code cannot hold, such as an integer of 128 bits."""
+    if not (c.frame and c.assumptions.log and isinstance(step.node, ast.Call)):
+        return False
+    seen = c.assumptions.log.profile.get(instrumenting.key_of(_file_of(c), step.node, step.role))
+    return bool(seen and seen.result is NEVER and any(cls in types.ATOMS for cls in seen.opaque))
+
+
+def iterable(c: Compiler, node: ast.expr, value: Value) -> Value:
+    """What a loop goes through. Python gives the items of an object that only it can go through."""
+
+    def as_it_is(each: Value) -> Value:
+        cls = c.class_of(each)  # which refuses an opaque object
+        if isinstance(each, Known) and cls in (list, dict, set):
+            c.assumptions.private(each.thing)
+        elif is_library(cls) and cls not in (tuple, frozenset, EnumType) and is_own(c, each):
+            raise NotCompilable(f"goes through a {cls.__name__}")
+        return each
+
+    def through(each: Value) -> Value:
+        iterator = perform(c, Step(node, iter, role=ITERATOR, is_callee=True), [each], as_it_is)
+        frame = c.frame
+        return (
+            Lazy(GeneratorType, partial(_each_item, c, frame, node, iterator))
+            if _is_opaque(c, iterator)
+            else each
+        )
+
+    return (
+        through(value)
+        if is_own(c, value := c.narrowed(value)) and not isinstance(value, Choice)
+        else value
+    )
+
+
+def _each_item(
+    c: Compiler, frame: Frame | None, node: ast.expr, iterator: Value, use: Consumer
+) -> None:
+    ended: list[Edge] = []
+
+    def refuse(*_: Value) -> Value:
+        raise NotCompilable("goes through an object from Python")
+
+    def one_round() -> None:
+        with c.inside(frame):
+            item = perform(c, Step(node, next, role=ITEM), [iterator, NOTHING], refuse)
+        present, lacking = dicts.presence(c, item)
+        ended.extend(lacking)
+        c.join(present)
+        use(item)
+
+    c.loop(one_round)
+    c.join(ended)
 
 
 # What may go through Python
@@ -193,7 +259,7 @@ def _can_pass(c: Compiler, value: Value) -> bool:
 
 
 def _reaches_the_engine(c: Compiler, thing: Any) -> bool:
-    if isinstance(thing, ModuleType) or is_immutable(thing):
+    if isinstance(thing, ModuleType) or is_immutable(thing) or types.is_single(thing):
         return False
     if is_engines_own(thing):
         return True
@@ -218,7 +284,7 @@ def _may_have(c: Compiler, step: Step, operation: Operation, operands: list[Valu
     name = getattr(getattr(step.node, "func", None), "attr", None)
     if not _NEED_THE_EXCEPTION.isdisjoint([name, *step.names]):
         return False
-    if conduct is Conduct.UNKNOWN and isinstance(step.node, ast.Call):
+    if conduct is Conduct.UNKNOWN and isinstance(step.node, ast.Call) and step.role == VALUE:
         things = [each.thing for each in operands if isinstance(each, Known)]
         has_state = any(map(is_engines_own, within(things).values()))
         own_packages = {None, *map(package_of, c.assumptions.own.functions)}

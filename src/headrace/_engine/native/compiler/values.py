@@ -110,6 +110,8 @@ class Lazy(Value):
 
     cls: type
     run: Callable[[Consumer], object]
+    mapping: Value | None = None
+    """The dict of which it is a view, if it is one."""
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from typing import Any
 
 from headrace._engine.effects import source
 
-VALUE, TRUTH = "value", "truth"
-"""The two things that may be done through Python at one node."""
+VALUE, TRUTH, ITERATOR, ITEM = "value", "truth", "iterator", "item"
+"""The things that may be done through Python at one node."""
 
 _PLACEHOLDER = "<the hooks of an instrumented function>"
 _lock = threading.Lock()
@@ -112,9 +112,16 @@ class _Instrumenter(ast.NodeTransformer):
     visit_If = visit_IfExp = visit_While = visit_Assert = _with_test
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
-        tests, node.ifs = node.ifs, []
+        iterable, tests, node.ifs = node.iter, node.ifs, []
         self.generic_visit(node)
         node.ifs = [*map(self._tested, tests)]
+        node.iter = self._hook("iterated", iterable, node.iter, ITERATOR)
+        return node
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        iterable = node.iter
+        self.generic_visit(node)
+        node.iter = self._hook("iterated", iterable, node.iter, ITERATOR)
         return node
 
     def visit_match_case(self, node: ast.match_case) -> ast.AST:

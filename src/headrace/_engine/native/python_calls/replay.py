@@ -26,10 +26,12 @@ from headrace._engine.native.backend.memory import Words
 from headrace._engine.native.library.python_calls import CURSOR, ENTRIES, IS_KEPT, IS_SHARED
 from headrace._engine.native.python_calls import instrumenting
 from headrace._engine.native.python_calls.profile import Operation, OperationProfile, references_to
+from headrace._engine.state.layouts import ABSENT
 
 Work = Iterator[None]
 
 _WATCHED_OPERATIONS = 50_000
+_NEVER_ITERATED_BY_PYTHON = str, bytes, range, tuple
 
 
 @dataclass(eq=False)
@@ -86,6 +88,9 @@ def _change_alike(originals: dict[int, tuple[Any, Any]], target: Any, copy: Any)
         list(map(alike, target, copy))
     elif cls is list:
         target[:] = [*map(alike, target, copy), *copy[len(target) :]]
+    elif cls is deque:
+        target.clear()
+        target.extend(copy)
     elif cls in types.DICTS:
         pairs = {key: alike(dict.get(target, key), value) for key, value in copy.items()}
         target.clear()
@@ -187,6 +192,26 @@ for _name, _real in _SPECIAL.items():
     setattr(_StandIn, f"__{_name}__", partialmethod(_StandIn._on, _real))
 
 
+class _Items:
+    """Takes the place of a loop's iterator. Its end is the item `ABSENT`, as in compiled code."""
+
+    def __init__(self, key: str, iterator: Iterator[Any]) -> None:
+        self._key, self._iterator = key, iterator
+
+    def __iter__(self) -> "_Items":
+        return self
+
+    def __next__(self) -> Any:
+        if (profile := _watch.profile) is not None:
+            _watch.operations += 1
+            profile[self._key].note_subject(self._iterator)
+            profile[self._key].note_result(ABSENT, is_shared=True)
+        item = HOOKS.after(self._key, _do(self._key, next, (self._iterator, ABSENT)))
+        if item is ABSENT:
+            raise StopIteration
+        return item
+
+
 class _Hooks:
     """What instrumented functions call. Unless this thread is watching, they do nothing."""
 
@@ -211,11 +236,22 @@ class _Hooks:
         return _StandIn(key, subject, profile[key])
 
     @staticmethod
+    def iterated(key: str, subject: Any) -> Any:
+        if (profile := _watch.profile) is None or type(subject) in _NEVER_ITERATED_BY_PYTHON:
+            return subject
+        profile[key].note_subject(subject)
+        iterator = _do(key, iter, (subject,))
+        _watch.has_replayed = False
+        return _Items(key.removesuffix(instrumenting.ITERATOR) + instrumenting.ITEM, iterator)
+
+    @staticmethod
     def after(key: str, result: Any) -> Any:
         if _watch.has_replayed:
             _watch.has_replayed = False
         elif (profile := _watch.profile) is not None:
-            profile[key].note_result(result, references_to(result) > _UNSHARED)
+            # A profiler's hook adds references, so a new object is counted in the same way.
+            is_shared = type(result) in types.ATOMS or references_to(result) > _count(key, [])
+            profile[key].note_result(result, is_shared)
         return result
 
     @staticmethod
@@ -225,8 +261,10 @@ class _Hooks:
 
 
 HOOKS = _Hooks()
-_UNSHARED = (lambda result: references_to(result))([])
-"""What `after` counts for a result that nothing else refers to."""
+
+
+def _count(key: str, result: Any) -> int:
+    return references_to(result)
 
 
 class Watcher:

@@ -151,7 +151,9 @@ class Kernel:
         b, c = self.b, self.c
         c.env = Env()
         b.set(c.fuel, FUEL)
-        b.set(c.shared_value, 0)
+        c.note_shared(is_listed=False, has_shared=False)
+        # The list that a window's function gets holds the window's own records.
+        c.note_shared(is_listed=True, has_shared=self.columns is None)
         top = b.load(c.arena, TOP)
         c.is_in_call = True
         edges = c.attempt(body)
@@ -257,7 +259,7 @@ class Kernel:
     def freeze_item(self, value: Value) -> None:
         """For a value that goes into a list or a map state, where a change would not reach it."""
         self.shares_items |= any(aliasing.held_elsewhere(self.c, value))
-        self.c.flatten_into_memory(value, self.c.type_of(value))
+        self.c.flatten_into_mapping(value, self.c.type_of(value))
 
     def flatten_for_state(self, value: Value, type_: Type) -> list[Word]:
         depths = self.c.assumptions.observers.values
