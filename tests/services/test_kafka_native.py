@@ -13,6 +13,7 @@ import pytest
 
 from headrace.common import Types, WatermarkStrategy
 from headrace.common.serialization import SerializationSchema
+from headrace.datastream import CheckpointedFunction, MapFunction, ProcessFunction
 from headrace.datastream.connectors._kafka import direct
 from headrace.datastream.connectors._kafka.timestamps import event_times
 from headrace.datastream.connectors.base import Column, DeliveryGuarantee
@@ -26,9 +27,10 @@ from headrace.datastream.formats.json import (
     JsonRowSerializationSchema,
 )
 from headrace.errors import BadRecordError, JobExecutionError
-from support.jobs import new_env
+from support.jobs import collect, new_env
 from support.kafka_jobs import Writing, kafka_sink, source_builder, stream_of, to_topic
 from support.native_input import packed_input
+from support.scripted import QUICK_CHECKPOINTS
 from support.tiers import on_both_tiers, run_on, wholly_native
 
 pytestmark = pytest.mark.kafka
@@ -267,3 +269,41 @@ def test_a_writer_that_has_been_fenced_does_not_send_its_encoded_messages_again(
     old.writer.close()
     new.writer.close()
     assert broker.read(topic) == ["weir", "mill"]
+
+
+class Stamps(ProcessFunction):
+    def process_element(self, text, context):
+        yield context.timestamp() - 2**40, text
+
+
+class FailsAfterTwoCuts(MapFunction, CheckpointedFunction):
+    """Fails once, when the two latest checkpoints have each cut a batch, after sampling."""
+
+    def __init__(self, marker):
+        self.marker, self.count, self.cuts = marker, 0, 0
+
+    def initialize_state(self, context):
+        self.has_failed = self.marker.exists()
+
+    def snapshot_state(self, context):
+        self.cuts = self.cuts + 1 if self.count > 5 * BATCH and self.count % BATCH else 0
+
+    def map(self, value):
+        self.count += 1
+        if not self.has_failed and self.count > 5 * BATCH:
+            time.sleep(0.02)
+            if self.cuts >= 2:
+                self.marker.touch()
+                raise RuntimeError("a planned failure")
+        return value
+
+
+def test_timestamps_survive_a_checkpoint_in_the_middle_of_a_batch(broker, tmp_path):
+    source = recent_topic(broker, TEXTS, times=range(2**40, 2**40 + COUNT))
+    settings = {"execution.native-tier": "always", "python.fn-execution.bundle.size": 7}
+    env = new_env(QUICK_CHECKPOINTS | settings)
+    stamped = env.from_source(source, WatermarkStrategy.no_watermarks(), "in").process(Stamps())
+    with without_objects() as counts:
+        found = collect(stamped.map(FailsAfterTwoCuts(tmp_path / "failed")))
+    assert found == list(enumerate(TEXTS))
+    assert (tmp_path / "failed").exists() and counts["read"] > COUNT / 2

@@ -192,12 +192,22 @@ env.execute("job")
 """
 
 
-@pytest.mark.parametrize(("moment", "parallelism"), [("before", 1), ("after", 2)])
+_NATIVE = """
+from headrace.common import Configuration
+env.configure(Configuration().set_string("execution.native-tier", "always"))
+env.execute("""
+
+
+@pytest.mark.parametrize(
+    ("moment", "parallelism", "is_native"),
+    [("before", 1, False), ("after", 2, False), ("before", 2, True)],
+)
 def test_a_kill_beside_the_commit_neither_loses_nor_doubles_nor_blocks(
-    shell, broker, moment, parallelism
+    shell, broker, moment, parallelism, is_native
 ):
     topic = broker.new_topic()
     job = _JOB.format(address=broker.address, topic=topic, timeout_ms=900_000)
+    job = job.replace("env.execute(", _NATIVE) if is_native else job
     striking.run(shell, job, 3, moment).ends(-signal.SIGKILL)
     assert "resuming" in striking.run(shell, job, parallelism).ends().err
     # A transaction that was left open would hide all that follows it.
