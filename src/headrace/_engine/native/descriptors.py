@@ -5,7 +5,7 @@ import marshal
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import cache, partial, reduce
 from operator import getitem
@@ -18,8 +18,6 @@ from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.machine import compiled
 from headrace._engine.native.backend.memory import Arena, Region, Words
 from headrace._engine.native.library import objects
-from headrace._engine.native.library.calendar import NAIVE
-from headrace._engine.native.library.decimals import BIAS, HALF_DIGITS
 from headrace._engine.native.types import (
     INT,
     Atom,
@@ -31,9 +29,9 @@ from headrace._engine.native.types import (
     Union,
     boxable,
 )
+from headrace._engine.state import word_values
+from headrace._engine.state.word_values import BIAS, EPOCH, HALF_DIGITS, MICROSECOND, NAIVE
 
-_EPOCH = datetime(1970, 1, 1)
-_MICROSECOND = timedelta(microseconds=1)
 _HALF, _WORDS = 10**HALF_DIGITS, 2**64
 _DIGITS = bytes.maketrans(bytes(range(10)), b"0123456789")
 _SCALARS = {
@@ -47,19 +45,10 @@ _kept: list[Any] = []
 """What descriptors point at. Like them, it lasts as long as the process."""
 
 
-def _make_datetime(words: tuple[int, int]) -> datetime:
-    zone = None if words[1] == NAIVE else timezone(timedelta(seconds=words[1]))
-    return (_EPOCH + words[0] * _MICROSECOND).replace(tzinfo=zone)
-
-
 def _take_datetime(moment: datetime) -> tuple[int, int]:
     if types.type_of(moment) is not types.DATETIME:
         raise types.NoNativeType("a datetime in a ZoneInfo")
     return _since_and_offset(moment)
-
-
-def _make_zoned(zone: ZoneInfo, words: tuple[int, int, int]) -> datetime:
-    return (_EPOCH + words[0] * _MICROSECOND).replace(tzinfo=zone, fold=words[2])
 
 
 def _take_zoned(zone: ZoneInfo, moment: datetime) -> tuple[int, int, int]:
@@ -70,14 +59,8 @@ def _take_zoned(zone: ZoneInfo, moment: datetime) -> tuple[int, int, int]:
 
 def _since_and_offset(moment: datetime) -> tuple[int, int]:
     offset = moment.utcoffset()
-    since = (moment.replace(tzinfo=None) - _EPOCH) // _MICROSECOND
+    since = (moment.replace(tzinfo=None) - EPOCH) // MICROSECOND
     return since, NAIVE if offset is None else int(offset.total_seconds())
-
-
-def _make_decimal(words: tuple[int, int, int]) -> Decimal:
-    low, high, tail = words
-    coefficient = high % _WORDS * _HALF + low % _WORDS
-    return Decimal(f"{'-' * (tail & 1)}{coefficient}E{(tail >> 1) - BIAS}")
 
 
 def _take_decimal(number: Decimal) -> tuple[int, int, int]:
@@ -90,14 +73,14 @@ def _take_decimal(number: Decimal) -> tuple[int, int, int]:
 Conversion = tuple[Type, Callable[[Any], Any], Callable[[Any], Any]]
 
 CONVERSIONS: dict[type, Conversion] = {
-    datetime: (types.tuple_of(INT, INT), _make_datetime, _take_datetime),
-    Decimal: (types.tuple_of(INT, INT, INT), _make_decimal, _take_decimal),
+    datetime: (types.tuple_of(INT, INT), word_values.make_datetime, _take_datetime),
+    Decimal: (types.tuple_of(INT, INT, INT), word_values.make_decimal, _take_decimal),
     date: (
         INT,
-        lambda days: _EPOCH.date() + timedelta(days),
-        lambda day: (day - _EPOCH.date()).days,
+        word_values.make_date,
+        lambda day: (day - EPOCH.date()).days,
     ),
-    timedelta: (INT, _MICROSECOND.__mul__, lambda span: span // _MICROSECOND),
+    timedelta: (INT, word_values.make_timedelta, lambda span: span // MICROSECOND),
 }
 """For each class: the type of its words, and the ways from those and to them."""
 
@@ -105,7 +88,7 @@ CONVERSIONS: dict[type, Conversion] = {
 def conversion_of(type_: Atom) -> Conversion:
     if not isinstance(type_, types.Zoned):
         return CONVERSIONS[type_.cls]
-    ways = partial(_make_zoned, type_.zone), partial(_take_zoned, type_.zone)
+    ways = partial(word_values.make_zoned, type_.zone), partial(_take_zoned, type_.zone)
     return types.tuple_of(INT, INT, INT), *ways
 
 

@@ -8,9 +8,8 @@ from headrace._engine.native.backend.memory import Words
 from headrace._engine.native.backend.primitives import byte, inline, load, set_byte, stack, store
 from headrace._engine.native.library.numbers import is_digit
 from headrace._engine.native.library.text import head
+from headrace._engine.state.word_values import NAIVE as NAIVE
 
-NAIVE = -(2**63)
-"""The offset, in seconds otherwise, of a moment that has no time zone."""
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 MONTH_NAMES = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]

@@ -53,10 +53,11 @@ from headrace._engine.native.library.wide import (
     ten_to,
     to_halves,
 )
+from headrace._engine.state.word_values import BIAS as BIAS
+from headrace._engine.state.word_values import HALF_DIGITS
 
 LOW, HIGH, TAIL = range(3)
-MAX_DIGITS, MAX_EXPONENT, BIAS = 38, 9_999, 1 << 16
-HALF_DIGITS = 19
+MAX_DIGITS, MAX_EXPONENT = 38, 9_999
 DONE, ROUNDED, INEXACT, MIXED_WITH_FLOAT = 1, 2, 4, 8
 UP, DOWN, CEILING, FLOOR, HALF_UP, HALF_DOWN, HALF_EVEN, UP_05 = range(8)
 MAX_ZEROS = 60
