@@ -10,6 +10,7 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
+from headrace.cep import CEP, Pattern
 from headrace.common import Row, Time, Types
 from headrace.datastream import (
     AggregateFunction,
@@ -40,6 +41,8 @@ COUNT, BOUND = 240, 30
 ANY = Types.PICKLED_BYTE_ARRAY()
 LATE = OutputTag("late")
 ms = Time.milliseconds
+EVENS = Pattern.begin("even").where(lambda record: record[2] % 2 == 0).times(1, 2)
+EVEN_THEN_ODD = EVENS.followed_by("odd").where(lambda record: record[2] % 2).within(ms(300))
 
 
 def _records():
@@ -451,6 +454,14 @@ CASES = {
     "co_group": window_pairs(
         DataStream.co_group, SESSIONS, lambda first, second: [(sorted(first), sorted(second))]
     ),
+    "sort": lambda i: i.keyed.sort_by_event_time(),
+    "deduplicate": lambda i: i.keyed.deduplicate(ms(150), keep="last"),
+    "top-N": lambda i: i.keyed.top_n(3, lambda record: record[2] % 50),
+    "temporal join": lambda i: i.left.key_by(first_field).temporal_join(
+        i.right.key_by(first_field)
+    ),
+    "pattern": lambda i: CEP.pattern(i.keyed, EVEN_THEN_ODD).select(dict),
+    "map_batches": lambda i: i.records.map_batches(list),
     "ordered async": lookups(AsyncDataStream.ordered_wait),
     "unordered async": lookups(AsyncDataStream.unordered_wait),
     "transform": lambda i: i.records.transform("hoard", None, Hoard()),
@@ -467,6 +478,7 @@ MODELS = {
     "operator list state": RECORDS,
     "operator union state": RECORDS,
     "transform": RECORDS,
+    "map_batches": RECORDS,
     "ordered async": [(record, record[1]) for record in RECORDS],
     "unordered async": [(record, record[1]) for record in RECORDS],
     "interval join": [(a[2], b[2]) for a, b in _PAIRS if -150 <= b[1] - a[1] <= 250],

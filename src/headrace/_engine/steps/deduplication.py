@@ -21,6 +21,9 @@ class Deduplicate(InEventTimeOrder):
         self._period_ms = period_ms
         self._keeps_first = keeps_first
 
+    def _state_settings(self) -> dict[str, str]:
+        return {"period": f"{self._period_ms} ms", "keep": "first" if self._keeps_first else "last"}
+
     def open(self, runtime_context: RuntimeContext) -> None:
         super().open(runtime_context)
         self._end = runtime_context.get_state(ValueStateDescriptor(PERIOD_END, ANY))

@@ -21,6 +21,9 @@ class TopN(AggregateFunction):
         self._by = by
         self._is_ascending = is_ascending
 
+    def _state_settings(self) -> dict[str, str]:
+        return {"n": str(self._n), "order": "ascending" if self._is_ascending else "descending"}
+
     def open(self, runtime_context: RuntimeContext) -> None:
         self._by.open(runtime_context)
         self._rank_of = self._by.get_key
@@ -71,6 +74,9 @@ class RunningTopN(KeyedProcessFunction):
     def __init__(self, top: TopN, ttl: StateTtlConfig | None) -> None:
         self._top = top
         self._ttl = ttl
+
+    def _state_settings(self) -> dict[str, str]:
+        return self._top._state_settings()
 
     def open(self, runtime_context: RuntimeContext) -> None:
         descriptor = ValueStateDescriptor(RANKING, ANY)

@@ -41,6 +41,13 @@ class Step:
     onward: int = 0
     """What a partial match expects once this step has enough events."""
 
+    def __str__(self) -> str:
+        """All that the expectations of a saved partial match depend on."""
+        most = "" if self.most == UNLIMITED else self.most
+        times = "" if self.most == 1 else f"{{{self.least},{most}}}"
+        absence = " and then an absence" * (self.onward == AWAITS_ABSENCE)
+        return f"{self.name}{times}{'?' * self.is_optional}{absence}"
+
 
 def linked(steps: list[Step]) -> tuple[tuple[Step, ...], int]:
     """Return the steps with `number` and `onward` set, and what a match expects at its start."""

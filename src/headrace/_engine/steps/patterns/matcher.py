@@ -66,6 +66,15 @@ class Matcher(in_order.InEventTimeOrder):
         self._limit, self._results = limit, results
         self._reports_timeouts = results.reports_timeouts and self._within_ms > 0
 
+    def _state_settings(self) -> dict[str, str]:
+        """A changed condition applies from the next event on, so it is not among them."""
+        return {
+            "pattern": ", ".join(map(str, self._steps)),
+            "time limit": f"{self._within_ms} ms" if self._within_ms else "none",
+            "time": "processing time" if isinstance(self, ProcessingTimeMatcher) else "event time",
+            "skipping": "off" if self._skipping.how == NO_SKIP else "on",
+        }
+
     def open(self, runtime_context: RuntimeContext) -> None:
         super().open(runtime_context)
         self._shared = SharedEvents(runtime_context, self._names)
