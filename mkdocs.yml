@@ -30,6 +30,8 @@ nav:
   - Write a job:
       - functions.md
       - time-and-windows.md
+      - steps.md
+      - patterns.md
       - state.md
       - checkpoints.md
       - Connectors:
@@ -39,6 +41,9 @@ nav:
           - formats.md
           - kafka.md
           - postgres.md
+          - mysql.md
+          - change-capture.md
+          - iceberg.md
       - native-tier.md
       - native-subset.md
       - testing.md

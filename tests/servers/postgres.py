@@ -1,4 +1,4 @@
-"""A Postgres server with default settings, from the programs that are installed."""
+"""A Postgres server that allows change capture, from the programs that are installed."""
 
 import os
 import pwd
@@ -33,6 +33,8 @@ def _programs():
 class Postgres:
     """`folder` must be one that any user can reach: Postgres refuses to run as root."""
 
+    wal_level = "logical"
+
     def __init__(self, folder):
         self.port = free_port()
         self._folder, self._programs, self._process = folder, _programs(), None
@@ -52,7 +54,10 @@ class Postgres:
         command = [self._programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-k", ""]
         with log.open("a") as output:
             self._process = subprocess.Popen(
-                [*command, "-p", str(self.port)], stdout=output, stderr=output, **self._as_owner
+                [*command, "-p", str(self.port), "-c", f"wal_level={self.wal_level}"],
+                stdout=output,
+                stderr=output,
+                **self._as_owner,
             )
         deadline = time.monotonic() + 60
         while True:
@@ -72,6 +77,7 @@ class Postgres:
         """Always the same one, since making another copies hundreds of files."""
         database = Database(self.port)
         database.drop_connections()
+        database.drop_slots()
         own = "SELECT quote_ident(nspname) FROM pg_namespace WHERE nspname !~ '^(pg_|information_)'"
         for (schema,) in database.run(own):
             database.run(f"DROP SCHEMA {schema} CASCADE")
@@ -88,6 +94,12 @@ class Database:
         with psycopg.connect(self.url, autocommit=True) as connection:
             cursor = connection.execute(statement, values or None)
             return cursor.fetchall() if cursor.description else None
+
+    def drop_slots(self):
+        self.run("SELECT pg_terminate_backend(active_pid, 30000) FROM pg_replication_slots")
+        self.run("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+        for (name,) in self.run("SELECT quote_ident(pubname) FROM pg_publication"):
+            self.run(f"DROP PUBLICATION {name}")
 
     def drop_connections(self):
         return self.run(

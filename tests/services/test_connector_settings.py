@@ -105,7 +105,7 @@ def test_urls_are_read(url, expected):
         ("postgresql+psycopg://a:hush@h/d", "must look like"),
         ("postgresql://a:hush@h/d?colour=red", '"colour"'),
         ("jdbc:postgresql://h/d?password=hush&socketFactory=a.B", "'socketFactory'"),
-        ("jdbc:mysql://h/d?password=hush", "not jdbc:mysql:"),
+        ("jdbc:oracle://h/d?password=hush", "not jdbc:oracle:"),
         ("jdbc:db2;password=hush", "not jdbc:db2:"),
         ("jdbc:postgresql://h/d?user=a&password=x&hush", "Percent-encode"),
         ("jdbc:postgresql://h/d?password=x&hush=1", "Percent-encode"),

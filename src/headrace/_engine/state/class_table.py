@@ -34,6 +34,7 @@ from headrace._engine.state.importing import extension_name, is_importable, is_m
 _LOADING_NEEDS = {"__new__", "__hash__", "__eq__", "__setstate__", "__setattr__"}
 _TYPING_NEEDS = {"__parameters__", "__class_getitem__"}
 _MADE_WITH_THE_CLASS = {"__dict__", "__module__", "__slots__", "_abc_impl"}
+_MADE_WITH_THE_CLASS |= {"__msgspec_cache__"}  # which msgspec makes again when it needs it
 _CODE = type, FunctionType, ModuleType, CACHED_FUNCTION
 
 

@@ -1,19 +1,19 @@
-"""PyFlink's JDBC sink, for Postgres. It needs no driver."""
+"""PyFlink's JDBC sink, for Postgres, MySQL and MariaDB. It needs no driver."""
 
 import sys
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from importlib import import_module
+from typing import Any, Self, cast
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.errors import InvalidJobError
-from headrace._engine.core.extras import import_extra
 from headrace._engine.core.reruns import OutputPlace
 from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
 from headrace._engine.core.typeinfo import RowTypeInfo, TupleTypeInfo
+from headrace.datastream.connectors._database.committing import waits_for_checkpoints
+from headrace.datastream.connectors._database.servers import is_mysql, parameters_for
+from headrace.datastream.connectors._database.statement_batches import Statement
 from headrace.datastream.connectors._pending import Prepared, delete_abandoned
-
-if TYPE_CHECKING:
-    from headrace.datastream.connectors._postgres.statement_writers import Statement
 
 __all__ = ["JdbcConnectionOptions", "JdbcExecutionOptions", "JdbcSink"]
 
@@ -127,7 +127,10 @@ class JdbcSink(Sink):
 
     _id_family = "jdbc-sink"
 
-    def __init__(self, statement: "Statement", execution: JdbcExecutionOptions | None) -> None:
+    def __init__(
+        self, statement: Statement, execution: JdbcExecutionOptions | None, for_mysql: bool
+    ) -> None:
+        self._for_mysql = for_mysql
         self._statement = statement
         self._execution = execution
         self._chosen: DeliveryGuarantee | None = None
@@ -140,26 +143,20 @@ class JdbcSink(Sink):
         jdbc_execution_options: JdbcExecutionOptions | None = None,
     ) -> "JdbcSink":
         """`sql` has a `?` for each field of `type_info`, to which the field's value is bound."""
-        import_extra("psycopg", "postgres", "JdbcSink")
-        from headrace.datastream.connectors._postgres.addresses import connection_parameters
-        from headrace.datastream.connectors._postgres.placeholders import number_placeholders
-        from headrace.datastream.connectors._postgres.statement_writers import Statement
-
         require_instance("sink", type_info, RowTypeInfo, TupleTypeInfo)
         if not isinstance(login := jdbc_connection_options, JdbcConnectionOptions):
             raise TypeError(f"sink() needs JdbcConnectionOptions, not a {type(login).__name__}")
         execution = jdbc_execution_options or JdbcExecutionOptions()
         require_instance("sink", execution, JdbcExecutionOptions)
-        parameters = connection_parameters(
-            login.get_db_url(), login.get_user_name(), login.get_password()
-        )
-        _, count = number_placeholders(require_instance("sink", sql, str))
+        url = login.get_db_url()
+        parameters = parameters_for("JdbcSink", url, login.get_user_name(), login.get_password())
+        count = _writers(is_mysql(url)).count_placeholders(require_instance("sink", sql, str))
         if count != len(type_info.get_field_types()):
             raise InvalidJobError(
                 f"the statement has {count} '?' placeholders, but its type is {type_info}"
             )
         statement = Statement(parameters, sql, type_info, execution.get_max_retries(), None)
-        return JdbcSink(statement, jdbc_execution_options)
+        return JdbcSink(statement, jdbc_execution_options, is_mysql(url))
 
     def set_delivery_guarantee(self, delivery_guarantee: DeliveryGuarantee) -> Self:
         """Choose a guarantee, where the default follows the job's checkpoints. Not in PyFlink.
@@ -181,30 +178,24 @@ class JdbcSink(Sink):
         return (self._chosen or self.get_job_guarantee()) is DeliveryGuarantee.EXACTLY_ONCE
 
     def get_delivery_guarantee(self) -> DeliveryGuarantee:
-        from headrace.datastream.connectors._postgres.committing import waits_for_checkpoints
-
         is_exact = self._commits() and waits_for_checkpoints(self)
         return DeliveryGuarantee.EXACTLY_ONCE if is_exact else DeliveryGuarantee.AT_LEAST_ONCE
 
     def check(self) -> None:
-        from headrace.datastream.connectors._postgres.statement_writers import check
-
-        check(self._statement, needs_markers=self._commits())
+        _writers(self._for_mysql).check(self._statement, needs_markers=self._commits())
 
     def _output_place(self) -> OutputPlace:
-        from headrace.datastream.connectors._postgres.destinations import of_statement
-
-        return of_statement(self._statement.parameters, self._statement.sql)
+        place: OutputPlace = _writers(self._for_mysql).output_place(self._statement)
+        return place
 
     def create_writer(self, context: SinkContext) -> SinkWriter:
-        from headrace.datastream.connectors._postgres import statement_writers as writers
-
-        self._writer: writers.BatchWriter | writers.CommittingStatementWriter
+        writers = _writers(self._for_mysql)
+        self._writer: Any
         if self._commits():
             self._writer = writers.CommittingStatementWriter(self, self._statement, context)
         else:
             self._writer = writers.BatchWriter(self._statement, *self._batch_limits())
-        return self._writer
+        return cast(SinkWriter, self._writer)
 
     def _batch_limits(self) -> tuple[int, int]:
         """The most rows in a batch, and the most milliseconds that one waits."""
@@ -219,3 +210,9 @@ class JdbcSink(Sink):
 
     def abort_unfinished(self, context: SinkContext) -> None:
         delete_abandoned(context)
+
+
+def _writers(for_mysql: bool) -> Any:
+    """The module for one kind of server, which imports that server's library."""
+    module = "_mysql.writers" if for_mysql else "_postgres.statement_writers"
+    return import_module(f"headrace.datastream.connectors.{module}")

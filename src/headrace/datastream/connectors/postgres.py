@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from headrace._engine.core.arguments import require_instance
 from headrace._engine.core.extras import import_extra
 from headrace._engine.core.reruns import OutputPlace
-from headrace._engine.core.secrets import without_secrets
 from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
+from headrace.datastream.connectors._database.names import checked_name, checked_names
 from headrace.datastream.connectors._pending import Prepared, delete_abandoned
 
 __all__ = ["PostgresSink"]
@@ -44,11 +43,11 @@ class PostgresSink(Sink):
             raise TypeError("PostgresSink() needs strings for its url, user and password")
         self._destination = Destination(
             connection_parameters(url, user, password),
-            None if schema is None else _name(schema),
-            _name(table),
-            None if columns is None else _names(columns),
-            [] if upsert_key is None else _names(upsert_key),
-            None if rejects_table is None else _name(rejects_table),
+            None if schema is None else checked_name("PostgresSink", schema),
+            checked_name("PostgresSink", table),
+            None if columns is None else checked_names("PostgresSink", columns),
+            [] if upsert_key is None else checked_names("PostgresSink", upsert_key),
+            None if rejects_table is None else checked_name("PostgresSink", rejects_table),
         )
 
     def check(self) -> None:
@@ -57,7 +56,7 @@ class PostgresSink(Sink):
         check(self._destination)
 
     def get_delivery_guarantee(self) -> DeliveryGuarantee:
-        from headrace.datastream.connectors._postgres.committing import waits_for_checkpoints
+        from headrace.datastream.connectors._database.committing import waits_for_checkpoints
 
         is_exact = waits_for_checkpoints(self)
         return DeliveryGuarantee.EXACTLY_ONCE if is_exact else DeliveryGuarantee.AT_LEAST_ONCE
@@ -86,19 +85,3 @@ class PostgresSink(Sink):
 
     def abort_unfinished(self, context: SinkContext) -> None:
         delete_abandoned(context)
-
-
-def _name(name: str) -> str:
-    if not require_instance("PostgresSink", name, str) or "\0" in name:
-        raise ValueError(f"PostgresSink() needs the name of a table or column, not {name!r}")
-    if "://" in name and (shown := without_secrets(name)) != name:
-        raise ValueError(f"PostgresSink() needs the name of a table or column, not {shown}")
-    return name
-
-
-def _names(names: str | Sequence[str]) -> list[str]:
-    given = [names] if isinstance(names, str) else names
-    listed = [_name(name) for name in require_instance("PostgresSink", given, list, tuple)]
-    if not listed or len(set(listed)) < len(listed):
-        raise ValueError(f"PostgresSink() needs one or more different columns, not {listed}")
-    return listed

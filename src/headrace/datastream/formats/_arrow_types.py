@@ -34,6 +34,10 @@ def arrow_field(name: str, declared: DataType) -> Any:
     return pa.field(name, arrow_type(declared), declared._nullable)
 
 
+def arrow_schema(row_type: DataType) -> Any:
+    return pa.schema([arrow_field(each.name, each.data_type) for each in fields_of(row_type)])
+
+
 def arrow_type(declared: DataType) -> Any:
     name, parts = declared._name, inner_types(declared)
     if declared._type_info in PLAIN:

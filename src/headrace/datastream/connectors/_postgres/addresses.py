@@ -91,7 +91,7 @@ def _parse_jdbc(url: str) -> dict[str, str]:
     if driver != "postgresql":
         name = re.split(r"\W", driver)[0]
         raise UnsupportedError(
-            f"headrace supports jdbc:postgresql: URLs, not jdbc:{name}:. For another "
+            f"headrace supports URLs of Postgres, MySQL and MariaDB, not jdbc:{name}:. For another "
             "database, subclass Sink in headrace.datastream.connectors.base."
         )
     location = rest if rest.startswith("//") else f"///{rest.lstrip('/')}"

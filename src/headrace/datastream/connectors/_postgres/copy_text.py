@@ -12,8 +12,8 @@ from typing import Any
 from headrace._engine.core.columns import Encoding, line_encoding
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row, RowKind
-from headrace.datastream.connectors._postgres import rows
-from headrace.datastream.connectors._postgres.changes import RETRACTIONS, Changes
+from headrace.datastream.connectors._database import rows
+from headrace.datastream.connectors._database.changes import RETRACTIONS, Changes
 from headrace.datastream.connectors._postgres.column_types import ColumnType
 from headrace.datastream.connectors._postgres.plain import plain_line, plain_values
 from headrace.datastream.connectors._postgres.scalars import INTEGER_BOUNDS, most_characters

@@ -6,9 +6,9 @@ import psycopg
 from psycopg.sql import SQL, Identifier
 
 from headrace._engine.core.errors import InvalidJobError
+from headrace.datastream.connectors._database.committing import MARKERS
 from headrace.datastream.connectors._postgres.session import Connection, explain
 
-MARKERS = "headrace_commits"
 _COLUMNS = "writer text PRIMARY KEY, chunks bigint NOT NULL, at timestamptz DEFAULT now()"
 _LIMITS_ON_SILENCE = {
     "idle_in_transaction_session_timeout": "60s",

@@ -13,8 +13,8 @@ from typing import Any
 from headrace._engine.core.conversion import to_float32
 from headrace._engine.core.row import Row, RowKind
 from headrace._engine.core.time_units import is_naive
+from headrace.datastream.connectors._database.rows import Values
 from headrace.datastream.connectors._postgres.column_types import ColumnType
-from headrace.datastream.connectors._postgres.rows import Values
 from headrace.datastream.connectors._postgres.scalars import (
     INTEGER_BOUNDS,
     Spell,

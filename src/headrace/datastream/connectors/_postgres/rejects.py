@@ -8,6 +8,7 @@ from psycopg.sql import SQL, Composed, Identifier
 
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.log import count_of, log
+from headrace.datastream.connectors._database.rejects import refused_among
 from headrace.datastream.connectors._postgres.markers import create_if_missing
 from headrace.datastream.connectors._postgres.session import Connection, explain, is_passing
 
@@ -37,14 +38,13 @@ def write_what_fits(
     try_statement: Callable[[], None],
     before_each: Callable[[], None] = lambda: None,
 ) -> list[tuple[T, str]]:
-    """Halve the rows until each that is refused stands alone, and return those with the reasons.
+    """Write the rows that the server takes, and return the others with the reasons.
 
     A trigger or a type can refuse a row with any error at all. So every error counts, unless it
     is a passing one, or `try_statement`, which writes no row, raises too.
     """
-    refused: list[tuple[T, str]] = []
 
-    def attempt(part: list[T]) -> None:
+    def attempt(part: list[T]) -> str | None:
         before_each()
         try:
             with connection.transaction():
@@ -54,16 +54,11 @@ def write_what_fits(
                 raise
             if part is rows:
                 try_statement()
-            if len(part) == 1:
-                refused.append((part[0], explain(error)))
-            else:
-                attempt(part[: len(part) // 2])
-                attempt(part[len(part) // 2 :])
+            return explain(error)
+        return None
 
     connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
-    if rows:
-        attempt(rows)
-    return refused
+    return list(refused_among(rows, attempt))
 
 
 def keep_rejects(

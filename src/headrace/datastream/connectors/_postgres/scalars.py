@@ -18,8 +18,8 @@ from psycopg.types.json import Json, Jsonb
 
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.row import Row
+from headrace.datastream.connectors._database.rows import field_names
 from headrace.datastream.connectors._postgres.column_types import ColumnType
-from headrace.datastream.connectors._postgres.rows import field_names
 from headrace.datastream.formats import _exact
 
 Spell = Callable[[Any], str]

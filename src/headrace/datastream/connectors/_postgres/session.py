@@ -1,17 +1,14 @@
-"""A connection that is made again when it breaks."""
+"""Connecting to Postgres, and telling its errors apart."""
 
-import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any
 
 import psycopg
 from psycopg.conninfo import make_conninfo
 
-from headrace._engine.core.errors import BadRecordError, InvalidJobError
-from headrace._engine.core.log import log
 from headrace._engine.process.forks import keep_from_forks
+from headrace.datastream.connectors._database.session import DatabaseSession
 
-T = TypeVar("T")
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 # The classes of SQLSTATE for bad data, constraints, limits of size, and the errors of triggers.
@@ -21,58 +18,31 @@ _ABOUT_A_ROW = "22", "23", "44", "54", "P0"
 _PASSING = "08", "40", "53", "55006", "55P03", "57", "58", "25006", "25P03", "XX001", "XX002"
 
 
-class Session:
-    def __init__(self, parameters: dict[str, str], retries: int) -> None:
-        self._parameters = parameters
-        self._retries = retries
-        self._connection: Connection | None = None
+class Session(DatabaseSession[Connection]):
+    server = "Postgres"
+    error_class = psycopg.Error
 
-    def run(self, purpose: str, work: Callable[[Connection], T]) -> T:
-        """Do `work` in one transaction. It is repeated if the outcome is not known."""
-        tries = 0
-        while True:
-            try:
-                connection = self._connect()
-                with connection.transaction():
-                    return work(connection)
-            except psycopg.Error as error:
-                is_lost = self._connection is None or self._connection.closed
-                self.close()
-                if not (is_lost or is_passing(error)):
-                    is_row = (error.sqlstate or "").startswith(_ABOUT_A_ROW)
-                    message = f"Postgres refused to {purpose}: {explain(error)}"
-                    raise (BadRecordError if is_row else InvalidJobError)(message) from None
-                if tries == self._retries:
-                    raise ConnectionError(f"could not {purpose}: {explain(error)}") from None
-                log.warning("trying again to %s, after: %s", purpose, explain(error))
-            time.sleep(0.5 * tries)
-            tries += 1
+    def _new_connection(self) -> Connection:
+        # A raw cursor gives `%` no meaning, and a pooler may not keep prepared statements.
+        connection = psycopg.connect(
+            make_conninfo("", **self._parameters),
+            autocommit=True,
+            cursor_factory=psycopg.RawCursor,
+            prepare_threshold=None,
+        )
+        return keep_from_forks(connection)
 
-    def run_once(self, purpose: str, work: Callable[[Connection], T]) -> T:
-        """For a check before the start, which a server that cannot be reached fails."""
-        try:
-            return self.run(purpose, work)
-        except ConnectionError as error:
-            raise InvalidJobError(str(error)) from None
-        finally:
-            self.close()
+    def _transaction(self, connection: Connection) -> AbstractContextManager[object]:
+        return connection.transaction()
 
-    def _connect(self) -> Connection:
-        if self._connection is None:
-            # A raw cursor gives `%` no meaning, and a pooler may not keep prepared statements.
-            self._connection = psycopg.connect(
-                make_conninfo("", **self._parameters),
-                autocommit=True,
-                cursor_factory=psycopg.RawCursor,
-                prepare_threshold=None,
-            )
-            keep_from_forks(self._connection)
-        return self._connection
+    def _may_pass(self, error: Any) -> bool:
+        return self.connect().closed or is_passing(error)
 
-    def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection:
-            connection.close()
+    def _is_about_a_row(self, error: Any) -> bool:
+        return bool((error.sqlstate or "").startswith(_ABOUT_A_ROW))
+
+    def _explain(self, error: Any) -> str:
+        return explain(error)
 
 
 def is_passing(error: psycopg.Error) -> bool:

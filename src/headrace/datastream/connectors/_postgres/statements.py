@@ -1,11 +1,6 @@
-"""A JDBC statement: binding records to it, and running it for each.
+"""A JDBC statement: binding records to it, and running it for each."""
 
-Rows wait as pickled lists of `(action, values)`, which is part of the checkpoint format.
-"""
-
-import io
-import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from datetime import UTC
 from functools import partial
 from itertools import groupby
@@ -20,21 +15,26 @@ from psycopg.types.numeric import Int4, Int8
 from headrace._engine.core.durations import Instant
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.rendering import java_format
-from headrace._engine.core.row import Row, RowKind
+from headrace._engine.core.row import RowKind
 from headrace._engine.core.typeinfo import RowTypeInfo, TupleTypeInfo, TypeInformation, Types
-from headrace.datastream.connectors._postgres import rows
-from headrace.datastream.connectors._postgres.changes import RETRACTIONS, Changes
+from headrace.datastream.connectors._database.changes import RETRACTIONS
+from headrace.datastream.connectors._database.rows import shown
+from headrace.datastream.connectors._database.statement_batches import (
+    DELETE,
+    REJECT,
+    RUN,
+    Action,
+    Actions,
+    statement_values,
+)
 from headrace.datastream.connectors._postgres.column_types import ColumnType
 from headrace.datastream.connectors._postgres.placeholders import number_placeholders, outline_of
 from headrace.datastream.connectors._postgres.rejects import keep_rejects, write_what_fits
 from headrace.datastream.connectors._postgres.scalars import checked_text
 from headrace.datastream.connectors._postgres.session import Connection, is_passing
 from headrace.datastream.connectors._postgres.tables import PostgresTable
-from headrace.datastream.connectors._postgres.values import column_speller, shown
+from headrace.datastream.connectors._postgres.values import column_speller
 from headrace.datastream.formats._exact import datetime_at, nanos_of
-
-Action = tuple[str, Sequence[Any]]
-_RUN, _DELETE, _REJECT = "run", "delete", "reject"
 
 _EXPLAINABLE = "insert", "update", "delete", "merge", "select", "with"
 # A missing table, column, schema, right or unique index, or wrong syntax.
@@ -52,7 +52,7 @@ class Target(NamedTuple):
     delete_sql: str
 
 
-class Bindings(Changes):
+class Bindings(Actions):
     """Where a placeholder is a column's whole value, the column's type says what fits."""
 
     def __init__(
@@ -60,12 +60,11 @@ class Bindings(Changes):
     ) -> None:
         """`run` gives its argument a connection. It is used once, when the first record comes."""
         super().__init__()
-        self.waiting: list[Action] = []
         self.delete_sql = ""
         self._sql, self._run = sql, run
         self._outline = outline_of(sql)
         self._types = row_type.get_field_types()
-        self._names = row_type.get_field_names() if isinstance(row_type, RowTypeInfo) else []
+        self._row_type = row_type
         self._binders: list[Callable[[Any], Any]] | None = None
 
     def _look(self, connection: Connection) -> None:
@@ -96,14 +95,8 @@ class Bindings(Changes):
         if self._binders is None:
             self._run(self._look)
         assert self._binders is not None
-        values, kind = record, RowKind.INSERT
-        if isinstance(record, Row):
-            values = rows.values_of_row(record, self._names, True) if self._names else record
-            kind = kind if self._outline.verb == "delete" else record._row_kind
-        if not (isinstance(values, Row | tuple | list) and len(values) == len(self._types)):
-            raise BadRecordError(
-                f"JdbcSink needs a row of {len(self._types)} fields, not {shown(record)}"
-            )
+        values, kind = statement_values(record, self._row_type)
+        kind = RowKind.INSERT if self._outline.verb == "delete" else kind
         if kind in RETRACTIONS:
             values = self._key_only(kind, values)
         bound = [bind(value) for bind, value in zip(self._binders, values, strict=True)]
@@ -117,26 +110,6 @@ class Bindings(Changes):
                 "for such a row as it is, set the row's kind to INSERT"
             )
         return [value if n in self._key_places else None for n, value in enumerate(values)]
-
-    def _append(self, values: Sequence[Any], is_delete: bool) -> None:
-        self.waiting.append(
-            (_DELETE, [values[place] for place in self._key_places])
-            if is_delete
-            else (_RUN, values)
-        )
-
-    def add_reject(self, data: str, reason: str) -> None:
-        self.waiting.append((_REJECT, (data, reason)))
-
-    def take(self) -> bytes:
-        actions, self.waiting = self.waiting, []
-        return pickle.dumps(actions, protocol=5) if actions else b""
-
-
-def actions_in(chunk: bytes) -> Iterator[Action]:
-    pieces = io.BytesIO(chunk)
-    while pieces.tell() < len(chunk):
-        yield from pickle.load(pieces)
 
 
 def _column_binder(name: str, kind: ColumnType, declared: TypeInformation) -> Callable[[Any], Any]:
@@ -191,7 +164,7 @@ def try_statement(connection: Connection, sql: str) -> None:
 def run_actions(
     connection: Connection, target: Target, rejects: str | None, actions: list[Action]
 ) -> None:
-    statements = {_RUN: number_placeholders(target.sql)[0], _DELETE: target.delete_sql}
+    statements = {RUN: number_placeholders(target.sql)[0], DELETE: target.delete_sql}
 
     def run(some: list[Action]) -> None:
         for action, alike in groupby(some, itemgetter(0)):
@@ -199,8 +172,8 @@ def run_actions(
 
     # The server converts between times with and without a zone in the session's zone.
     connection.execute("SET LOCAL TimeZone = 'UTC'")
-    aside = [values for action, values in actions if action == _REJECT]
-    actions = [each for each in actions if each[0] != _REJECT]
+    aside = [values for action, values in actions if action == REJECT]
+    actions = [each for each in actions if each[0] != REJECT]
     if rejects is None:
         run(actions)
     else:

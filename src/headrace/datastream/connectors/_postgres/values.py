@@ -5,10 +5,9 @@ from typing import Any
 import psycopg
 from psycopg.types.range import Range
 
-from headrace._engine.core.arguments import describe
 from headrace._engine.core.errors import BadRecordError
+from headrace.datastream.connectors._database.rows import shown, values_getter
 from headrace.datastream.connectors._postgres.column_types import ColumnType
-from headrace.datastream.connectors._postgres.rows import values_getter
 from headrace.datastream.connectors._postgres.scalars import (
     Spell,
     checked_text,
@@ -33,13 +32,6 @@ def column_speller(name: str, kind: ColumnType, null: Any) -> Spell:
             ) from None
 
     return spell_or_refuse
-
-
-def shown(value: Any, whole: bool = False) -> str:
-    try:
-        return repr(value) if whole else describe(value)
-    except (ValueError, RecursionError):  # it has too many digits, or too many levels
-        return f"a {type(value).__name__} that is too large to show"
 
 
 def _speller(kind: ColumnType) -> Spell:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from headrace._engine.core.columns import Column, Encoding
 from headrace._engine.core.sinks import Sink, SinkContext
-from headrace.datastream.connectors._postgres.committing import CommittingWriter
+from headrace.datastream.connectors._database.committing import CommittingWriter
+from headrace.datastream.connectors._postgres import markers
 from headrace.datastream.connectors._postgres.copy_text import CopyText
 from headrace.datastream.connectors._postgres.markers import set_up_markers
 from headrace.datastream.connectors._postgres.rejects import (
@@ -64,6 +65,7 @@ def check(destination: Destination) -> None:
 
 class PostgresWriter(CommittingWriter):
     _rows: CopyText
+    _markers = markers
 
     def __init__(self, sink: Sink, destination: Destination, context: SinkContext) -> None:
         self._destination = destination

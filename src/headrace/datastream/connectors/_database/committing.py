@@ -5,17 +5,19 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.sinks import DeliveryGuarantee, Sink, SinkContext, SinkWriter
 from headrace._engine.storage.remote import start_daemon
+from headrace.datastream.connectors._database.changes import Changes
+from headrace.datastream.connectors._database.rows import shown
+from headrace.datastream.connectors._database.session import DatabaseSession
 from headrace.datastream.connectors._pending import PendingOutput, Prepared, release, unpublished
-from headrace.datastream.connectors._postgres import markers
-from headrace.datastream.connectors._postgres.changes import Changes
-from headrace.datastream.connectors._postgres.session import Connection, Session
-from headrace.datastream.connectors._postgres.values import shown
 
+MARKERS = "headrace_commits"
+Connection = Any
+Session = DatabaseSession[Any]
 WriteChunks = Callable[[Connection, Any, Iterable[bytes]], None]
 """Takes a committable's target, whose first item is the schema of the markers, and its chunks."""
 
@@ -24,18 +26,30 @@ _LOOK_MS = 200
 _UNCHECKPOINTED_SECONDS = 1
 
 
+class Markers(Protocol):
+    """A server's table of markers. `_pending` says what a marker is."""
+
+    def add_marker(self, connection: Connection, schema: str, writer: str) -> None: ...
+
+    def lock_marker(self, connection: Connection, schema: str, writer: str) -> int | None: ...
+
+    def set_marker(self, connection: Connection, schema: str, writer: str, chunks: int) -> None: ...
+
+
 def waits_for_checkpoints(sink: Sink) -> bool:
     """An endless job without checkpoints would otherwise publish nothing until it is stopped."""
     return sink.get_job_guarantee() is not DeliveryGuarantee.NONE or sink.is_job_bounded()
 
 
-def publish(session: Session, purpose: str, prepared: Prepared, write: WriteChunks) -> None:
+def publish(
+    session: Session, markers: Markers, purpose: str, prepared: Prepared, write: WriteChunks
+) -> None:
     """Write the chunks that the marker does not cover, and move it, in one transaction."""
     schema, writer = prepared["target"][0], prepared["writer"]
 
     def work(connection: Connection) -> None:
         marker = markers.lock_marker(connection, schema, writer)
-        left = unpublished(prepared, marker, f"the table {schema}.{markers.MARKERS}")
+        left = unpublished(prepared, marker, f"the table {schema}.{MARKERS}")
         chunks = (data for _, data in left)
         if first := next(chunks, None):
             write(connection, prepared["target"], chain([first], chunks))
@@ -79,6 +93,8 @@ class CommittingWriter(RowWriter):
     The next snapshot no longer holds those rows, so it waits for the commit.
     """
 
+    _markers: Markers
+
     def __init__(
         self, sink: Sink, context: SinkContext, session: Session, purpose: str, rejects: str | None
     ) -> None:
@@ -100,7 +116,7 @@ class CommittingWriter(RowWriter):
             raise
 
     def _add_marker(self, connection: Connection) -> None:
-        markers.add_marker(connection, self._open(connection), self._pending.writer_id)
+        self._markers.add_marker(connection, self._open(connection), self._pending.writer_id)
 
     @abstractmethod
     def _open(self, connection: Connection) -> str:
@@ -165,7 +181,7 @@ class CommittingWriter(RowWriter):
             except Exception as error:
                 outcome.set_exception(error)
 
-        start_daemon("headrace-postgres", publish_and_report)
+        start_daemon("headrace-commit", publish_and_report)
 
     def _finish_commit(self) -> None:
         if self._commit:
@@ -173,7 +189,7 @@ class CommittingWriter(RowWriter):
             self._commit = None
 
     def _publish(self, prepared: Prepared) -> None:
-        publish(self._session, self._purpose, prepared, self._write_chunks)
+        publish(self._session, self._markers, self._purpose, prepared, self._write_chunks)
 
     def close(self) -> None:
         if self._commit:

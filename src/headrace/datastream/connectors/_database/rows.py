@@ -2,15 +2,28 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from headrace._engine.core.arguments import describe
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row
-from headrace.datastream.connectors._postgres.tables import PostgresTable
 from headrace.datastream.formats._fitting import places_of
 
 Values = Callable[[Any], Sequence[Any]]
+
+
+class HasColumns(Protocol):
+    """A table, each of whose columns says whether it `has_default`."""
+
+    name: str
+    columns: dict[str, Any]
+
+
+def shown(value: Any, whole: bool = False) -> str:
+    try:
+        return repr(value) if whole else describe(value)
+    except (ValueError, RecursionError):  # it has too many digits, or too many levels
+        return f"a {type(value).__name__} that is too large to show"
 
 
 def field_names(record: Any) -> list[str] | None:
@@ -24,7 +37,7 @@ def field_names(record: Any) -> list[str] | None:
     return list(names) if names and not is_numbered else None
 
 
-def columns_for(record: Any, table: PostgresTable) -> list[str]:
+def columns_for(record: Any, table: HasColumns) -> list[str]:
     """For a sink that names none: the record's own, or else the table's in their order."""
     if names := field_names(record):
         return names

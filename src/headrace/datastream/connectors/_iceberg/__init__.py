@@ -1,0 +1,1 @@
+"""Appending to Iceberg tables. Importing its modules imports pyiceberg."""

@@ -1,0 +1,1 @@
+"""Change capture from Postgres, through logical replication with `pgoutput`."""
