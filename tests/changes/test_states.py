@@ -293,3 +293,52 @@ def test_a_key_that_gains_a_field_finds_its_state_in_another_subtask(job, backen
     records = [{"k": f"key {n}"} for n in range(20)]
     job.run(key + text, records, parallelism=2)
     assert job.run(key + "    region: str = 'eu'\n" + text, records, parallelism=3) == ["2"] * 20
+
+
+@pytest.mark.parametrize("base", ["Enum", "Flag"])
+def test_the_members_of_an_enum_keep_their_names_when_one_is_inserted(job, base):
+    text = f"""
+from enum import {base}, auto
+class Level({base}):
+    LOW = auto()
+    HIGH = auto()
+first = events.map(lambda r: Level[r["level"]]).key_by(lambda _: 0).reduce(lambda a, b: a)
+out(first.map(lambda level: level.name))"""
+    job.run(text, [{"level": "HIGH"}])
+    inserted = text.replace("HIGH =", "MIDDLE = auto()\n    HIGH =")
+    assert job.run(inserted, [{"level": "LOW"}]) == ["HIGH"]
+    assert job.run(inserted.replace("HIGH", "TOP"), [{"level": "LOW"}]) == ["TOP"]
+    with pytest.raises(Refused, match="has lost the member 'TOP'"):
+        job.run(text.replace("HIGH", "MIDDLE"), [{"level": "LOW"}])
+
+
+@pytest.mark.thorough
+def test_typed_state_is_compared_and_migrated_like_pickled_state(job):
+    native = {"execution.native-tier": "always"}
+    text = DATACLASS + BALANCE.replace("vars(b)", "b.total")
+    job.run(text, A * 3000, settings=native)
+    [state] = (job.folder / "checkpoints/job").glob("chk-*/task-0-0")
+    assert b"typed" in state.read_bytes()
+    renamed = text.replace("total", "amount")
+    with pytest.raises(Refused, match=r"Balance.total is gone"):
+        job.run(renamed, A, settings=native)
+    renamed += "\nenv.register_state_migration('Balance', lambda old: Balance(-old['total']))"
+    assert job.run(renamed, settings=native) == ["-29990"]
+
+
+def test_a_renamed_broadcast_state_is_refused_until_it_is_migrated(job):
+    text = """
+RULES = MapStateDescriptor("rules", ANY, ANY)
+class Seen(BroadcastProcessFunction):
+    def process_element(self, r, ctx): pass
+    def process_broadcast_element(self, r, ctx):
+        ctx.get_broadcast_state(RULES).put(r["k"], 1)
+        yield sorted(ctx.get_broadcast_state(RULES).keys())
+seen = events.connect(events.broadcast(RULES)).process(Seen())
+out(seen)
+"""
+    job.run(text, A)
+    renamed = text.replace('"rules"', '"limits"')
+    with pytest.raises(Refused, match=r"'rules'.*no longer asks"):
+        job.run(renamed, [{"k": "b"}])
+    assert job.run(renamed + "seen.migrate_state('rules', to='limits')") == ["['a', 'b']"]

@@ -169,3 +169,12 @@ def test_a_join_whose_records_would_mean_something_else_is_refused(job, edit, me
     with pytest.raises(Refused, match=message):
         job.run(JOIN.replace(*edit), at(2))
     assert job.run(JOIN) == ["(1, 2)"]
+
+
+@pytest.mark.thorough
+def test_a_long_window_in_rocksdb_is_laid_out_anew_part_by_part(job):
+    rocksdb = {"state.backend.type": "rocksdb"}
+    records = [{"k": "a", "t": 1, "text": f"{n:0>2000}"} for n in range(600)]
+    job.run(windows(), records, settings=rocksdb)
+    job.run(windows(options=TRIGGERED), at(2), settings=rocksdb)
+    assert job.run(windows(), at(10), settings=rocksdb) == ["('a', 0, 601)"]

@@ -133,7 +133,7 @@ CHANGES = {
     ),
     "an enum's member": (
         BEFORE.replace("MM = 1", "METRE = 2"),
-        "1 is not a valid Unit",
+        "the enum Unit has lost the member 'MM'",
         {"Unit": lambda old: model().Unit(old["value"] + 1)},
         "<Unit.METRE: 2>",
     ),

@@ -189,28 +189,33 @@ def read_entries(
         entry
         for operator_id in ids
         for index, reader in enumerate(readers_of(checkpoint, operator_id, serializer))
-        for entry in subtask_entries(operator_id, index, reader, state)
+        for entry in _subtask_entries(operator_id, index, reader, state)
     )
 
 
-def subtask_entries(
+def _subtask_entries(
     operator: str, subtask: int, reader: SubtaskReader, state: str | None
 ) -> Iterator[Entry]:
-    is_keyed = state in reader.subtask.keyed_states and state not in reader.subtask.operator_states
-    for name, (kind, held) in () if is_keyed else reader.operator_state().items():
+    yield from operator_entries(operator, subtask, reader, state)
+    pieces = (found.piece for found in reader.pieces(state))
+    yield from keyed_entries(operator, subtask, reader.subtask.keyed_states, pieces)
+
+
+def operator_entries(
+    operator: str, subtask: int, reader: SubtaskReader, state: str | None
+) -> Iterator[Entry]:
+    for name, (kind, held) in reader.operator_state().items():
         if state in (None, name):
             for key, value in held.items() if kind == BROADCAST else ((None, v) for v in held):
                 yield Entry(
                     operator=operator, subtask=subtask, state=name, kind=kind, key=key, value=value
                 )
-    pieces = (found.piece for found in reader.pieces(state))
-    yield from keyed_entries(operator, subtask, reader.subtask.keyed_states, pieces)
 
 
 def keyed_entries(
     operator: str, subtask: int, declarations: Mapping[str, Declaration], pieces: Iterable[Piece]
 ) -> Iterator[Entry]:
-    for piece in whole_pieces(pieces):
+    for piece in _joined(pieces):
         declaration = declarations[piece.name]
         kind = declaration.kind
         for key, value in zip(piece.keys, piece.values, strict=True):
@@ -233,7 +238,7 @@ def keyed_entries(
             )
 
 
-def whole_pieces(pieces: Iterable[Piece]) -> Iterator[Piece]:
+def _joined(pieces: Iterable[Piece]) -> Iterator[Piece]:
     """A list or map that is continued has its pieces to itself."""
     last = None
     for piece in filter(lambda piece: piece.keys, pieces):

@@ -23,6 +23,7 @@ from headrace._engine.plan.meaning import ACCUMULATOR, ASSIGNER, LATENESS, TRIGG
 from headrace._engine.state.class_layouts import is_users
 from headrace._engine.state.declarations import Declaration, StateType, ways_on
 from headrace._engine.state.keys import all_parts
+from headrace._engine.state.operator_store import BROADCAST, SPLIT, UNION
 from headrace._engine.state.outlines import ANY, common_outline, outline_of
 from headrace._engine.state.serializer import Serializer
 
@@ -214,7 +215,8 @@ class Comparison:
             raise _Misfit(f"its new name {now!r} is that of another saved state", may_keep=False)
         try:
             for entry in self._state.entries(name) if migration.convert else ():
-                converted(migration, entry.kind if old.key_type else "reducing", entry.value)
+                is_item = entry.kind in (SPLIT, UNION, BROADCAST)
+                converted(migration, "reducing" if is_item else entry.kind, entry.value)
         except DamagedFileError:
             raise
         except RestoreError as error:
@@ -241,8 +243,18 @@ class Comparison:
             raise _Misfit(
                 f"windows are open, but {reason}" if is_window else reason,
                 advice if is_window else "Undo the change.",
+                may_keep=not is_window or self._can_keep_windows(old),
                 whole=True,
             )
+
+    def _can_keep_windows(self, old: Declaration) -> bool:
+        """Only an assigner of the same sort can go on with windows that another has made."""
+        assigners = old.settings.get(ASSIGNER), self._new.meaning.settings[ASSIGNER]
+        if assigners[0] is None:
+            return self._saved.kind == self._new.kind
+        return (
+            len({str(a).partition("(")[0].replace("Sliding", "Tumbling") for a in assigners}) == 1
+        )
 
     def _compare_keys(self, name: str, old: StateType) -> None:
         if not self._has_new_feed and old.outline == self._new.meaning.key_type.outline:

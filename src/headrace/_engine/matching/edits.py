@@ -14,7 +14,6 @@ from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.restoring import Restore, TypedLoader
 from headrace._engine.core import stored_names as names
 from headrace._engine.core.errors import RestoreError
-from headrace._engine.inspection.entries import whole_pieces
 from headrace._engine.inspection.pieces import narrowed, record_keys
 from headrace._engine.matching.saved_state import evolving_reader
 from headrace._engine.operators.chain import Link
@@ -168,7 +167,7 @@ class EditedRestore(Restore):
             names_kept = [name for name in subtask.keyed_states if name not in self.edits.dropped]
             # A state that is dropped may not even load, so then the others are read one by one.
             for name in names_kept if self.edits.dropped else [None]:
-                for piece in whole_pieces(found.piece for found in reader.pieces(name)):
+                for _, piece, _ in reader.pieces(name):
                     declaration = subtask.keyed_states[piece.name]
                     slots = slots_of(record_keys(piece, declaration))
                     piece = narrowed(piece, [groups[slot] in ours for slot in slots])
@@ -216,8 +215,9 @@ class _WindowConversion:
             yield narrowed(piece._replace(values=lists), map(bool, lists))
             return
         if piece.name == names.WINDOW_CONTENTS and not change.was_general:
-            piece = Piece(piece.name, None, [(key, piece.pane) for key in piece.keys], piece.values)
-            yield self._timers([timer for each in piece.keys for timer in self._timers_of(*each)])
+            piece = piece._replace(pane=None, keys=[(key, piece.pane) for key in piece.keys])
+            if not piece.continues:
+                yield self._timers([t for each in piece.keys for t in self._timers_of(*each)])
         elif not declaration.scoped:
             yield piece
             return
@@ -229,7 +229,7 @@ class _WindowConversion:
         for (key, window), value in zip(piece.keys, piece.values, strict=True):
             panes[window][key] = value
         for window, entries in panes.items():
-            yield Piece(piece.name, window, [*entries], [*entries.values()])
+            yield Piece(piece.name, window, [*entries], [*entries.values()], piece.continues)
 
     def _is_open(self, window: Any) -> bool:
         """One that has fired is over if a shorter allowed lateness has passed already."""

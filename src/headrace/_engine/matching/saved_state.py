@@ -1,6 +1,6 @@
 """Reading one saved operator's state into the classes of the job as it is now."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from functools import cache
 from itertools import islice
@@ -8,12 +8,13 @@ from typing import Any
 
 from headrace._engine.checkpoint.metadata import OperatorState
 from headrace._engine.checkpoint.reading import Checkpoint
-from headrace._engine.inspection.entries import Entry, subtask_entries
+from headrace._engine.inspection.entries import Entry, keyed_entries, operator_entries
 from headrace._engine.inspection.pieces import SubtaskReader
 from headrace._engine.state.evolution import Evolution
 from headrace._engine.state.serializer import Serializer
 
 _SAMPLED_ENTRIES = 200
+_SAMPLED_BYTES = 4 << 20
 
 
 def evolving_reader(
@@ -38,14 +39,28 @@ class SavedState:
         self.evolutions = [evolution for _, evolution in pairs]
         self.sample = cache(self._sample)
 
-    def entries(self, name: str) -> Generator[Entry, None, None]:
-        """Raises RestoreError at one that cannot be loaded."""
+    def entries(self, name: str) -> Iterator[Entry]:
+        """A long list or map comes in parts. Raises RestoreError at what cannot be loaded."""
+        return (entry for entries, _ in self._parts(name) for entry in entries)
+
+    def _parts(self, name: str) -> Generator[tuple[Iterable[Entry], int], None, None]:
+        """Each with the number of its bytes."""
         for index, reader in enumerate(self._readers):
-            yield from subtask_entries("", index, reader, name)
+            if name in reader.subtask.operator_states:
+                yield operator_entries("", index, reader, name), 0
+            for _, piece, size in reader.pieces(name):
+                part = piece._replace(continues=False)
+                yield keyed_entries("", index, reader.subtask.keyed_states, [part]), size
 
     def _sample(self, name: str) -> list[Entry]:
-        with closing(self.entries(name)) as entries:
-            return list(islice(entries, _SAMPLED_ENTRIES))
+        sample: list[Entry] = []
+        room = _SAMPLED_BYTES
+        with closing(self._parts(name)) as parts:
+            for entries, size in parts:
+                sample += islice(entries, _SAMPLED_ENTRIES - len(sample))
+                if (room := room - size) <= 0 or len(sample) == _SAMPLED_ENTRIES:
+                    break
+        return sample
 
     def values(self, name: str) -> list[Any]:
         return [entry.value for entry in self.sample(name)]

@@ -11,9 +11,10 @@ import io
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
-from enum import Enum
-from functools import cache
+from enum import Enum, Flag
+from functools import cache, reduce
 from numbers import Number
+from operator import or_
 from typing import Any, ClassVar, NamedTuple
 
 from headrace._engine.core.arguments import shorten
@@ -206,6 +207,24 @@ class Evolution:
                     field not in now, reason, f"You can {_advice(name)}."
                 )
 
+    def member(self, enum: Any, value: Any) -> Any:
+        """A member goes by its name, since `auto()` gives other values once one is inserted."""
+        name, layout = self._names[enum], self._layouts[self._names[enum]]
+        was = [member for member, shown in layout if shown == repr(value)]
+        if kept := [each for each in was if each in enum.__members__]:
+            return enum[kept[0]]
+        if not was and issubclass(enum, Flag):  # several members in one
+            bits = [int(shown) for _, shown in layout if shown.isdecimal()]
+            parts = [self.member(enum, bit) for bit in bits if bit and value & bit == bit]
+            return reduce(or_, parts, enum(0))
+        with suppress(ValueError):
+            if (found := enum(value)).name not in self.old_fields(enum) or not was:
+                return found  # it has only been renamed
+        raise pickle.UnpicklingError(
+            f"the enum {_short(name)} has lost the member {was[0] if was else value!r}. Put it "
+            f"back, or {_advice(name)}"
+        )
+
     def gained_attributes(self, kind: Any, fields: dict[str, Any]) -> dict[str, Any]:
         """A plain class has its defaults in `__init__`, so a new instance shows them."""
         gained = {field for field, _ in layout_of(kind)}.difference(self.old_fields(kind), fields)
@@ -308,6 +327,8 @@ class _FittingUnpickler(FindsUsersClasses, SlotsUnpickler):
         )
         if is_member and (migrate := self.evolution.migration_for(kind, {"value": arguments[0]})):
             self.stack[-2:] = [migrate()]
+        elif is_member:
+            self.stack[-2:] = [self.evolution.member(kind, arguments[0])]
         else:
             self._as_usual(pickle.REDUCE)
 
