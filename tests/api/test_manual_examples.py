@@ -18,7 +18,7 @@ EXAMPLES = {
     for page in PAGES
     for number, example in enumerate(EXAMPLE.findall(page.read_text()), start=1)
 }
-WITH_SERVERS = {"kafka-1", "postgres-1"}  # in tests/services
+WITH_SERVERS = {"change-capture-1", "kafka-1", "postgres-1"}  # in tests/services
 WITH_COMMANDS = {
     "tutorial-1",
     "from-pyflink-1",
