@@ -27,6 +27,7 @@ def test_output_under_faults_is_that_of_an_unbroken_interpreted_run():
         *(f"restore from {before} to {after}" for before, after in changes),
         "interpreted call in a stage with state",
         "new plan",
+        "sweep of a typed table",
     ]
     assert [each for each in expected if not happened[each]] == []
 

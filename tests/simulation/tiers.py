@@ -37,6 +37,8 @@ class Tiers:
         for stage in self._stages:
             calls[f"native call in {type(stage).__name__}"] += stage.calls - stage.interpreted
             calls["interpreted call in a stage with state"] += stage.interpreted * stage.has_state
+            store = getattr(stage, "store", None)
+            calls["sweep of a typed table"] += len(store._sweeps) if store else 0
         return self._happened + calls
 
     @property

@@ -138,6 +138,8 @@ class KeyedStore(TypedGetters):
         table = self._tables.table(name)
         if self._tables.declarations[name].expiring != declaration.expiring:
             # Restored state gains or loses its time to live. New stamps start now.
+            if self._tables.restored:
+                self._tables.restored.give_back()
             now = self._clock.now_ms()
             change = (lambda value: (value, now)) if declaration.expiring else itemgetter(0)
             for key in table.entries:
