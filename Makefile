@@ -7,14 +7,20 @@ TEST_PROCESSES ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
 # Tests start many processes, which would each compile what they import if no bytecode is written.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint nexmark
+# Flink listens on every interface.
+LOOPBACK_ONLY := unshare -rn sh -c 'ip link set lo up; exec "$$@"' sh
+
+.PHONY: bench demo fraud test lint nexmark
 
 demo: .venv/.has-headrace
 	$(BIN)/python examples/flights/demo.py
 
+fraud: .venv/.has-dev-tools
+	PYTHONPATH=tests $(BIN)/python examples/fraud/demo.py
+
 test: .venv/.has-dev-tools
 	$(BIN)/python -m pytest -q -n $(TEST_PROCESSES) --dist worksteal \
-		-m "not (browser or exhaustive or hdfs or kafka or postgres or ray or s3 or thorough)"
+		-m "not (browser or exhaustive or hdfs or kafka or mysql or postgres or ray or s3 or thorough)"
 
 lint: .venv/.has-dev-tools
 	$(BIN)/ruff check .
@@ -26,6 +32,15 @@ lint: .venv/.has-dev-tools
 nexmark: .venv/.has-dev-tools .venv/flink/.is-installed
 	@$(BIN)/python -m compileall -q src
 	@$(BIN)/python benchmarks/nexmark/run.py --flink .venv/flink $(ARGS)
+
+# Every comparison with Flink. It takes some hours, and also needs a C compiler and Maven.
+bench: nexmark
+	$(BIN)/python benchmarks/pipelines/run.py --peers .venv/flink
+	$(BIN)/python benchmarks/pipelines/run.py --peers .venv/flink patterns repeats temporal
+	$(LOOPBACK_ONLY) $(BIN)/python benchmarks/yardstick/run.py --peers $(CURDIR)/.venv/flink \
+		headrace-1 headrace-2 flink-java-1 flink-java-2 c
+	$(BIN)/python benchmarks/rocksdb/run.py --flink .venv/flink
+	$(BIN)/python benchmarks/kafka/run.py --flink .venv/flink
 
 .venv/flink/.is-installed: | $(BIN)/python
 	$(BIN)/python -m venv .venv/flink

@@ -1,6 +1,6 @@
 """A counter for each of 100,000 keys, on the heap and on RocksDB, in the interpreter.
 
-It runs the yardstick, which is kept outside the repository, once with each backend as the default.
+It runs the yardstick once with each backend as the default.
 With --peers it runs Flink's Java API too. Other arguments go to the yardstick's run.py.
 """
 
@@ -25,6 +25,7 @@ BACKENDS = {
 # Flink listens on every interface.
 LOOPBACK_ONLY = "unshare", "-n", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"
 JAVA_CONFIGURATION = "Configuration config = new Configuration();"
+YARDSTICK = Path(__file__).resolve().parent / "yardstick"
 
 
 def rate_of(engine: str, command: Sequence[object], scratch: Path, **variables: str) -> float:
@@ -60,7 +61,6 @@ def on_flink(yardstick: Path, keys: dict[str, str], scratch: Path, options: list
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path, help="the folder that has run.py")
     parser.add_argument("--peers", type=Path, help="a venv that has apache-flink")
     arguments, options = parser.parse_known_args()
     engines = {"headrace": on_headrace}
@@ -71,7 +71,7 @@ def main() -> None:
         rates = {}
         for name, keys in BACKENDS.items():
             with tempfile.TemporaryDirectory() as scratch:
-                rate = rates[name] = measure(arguments.yardstick, keys, Path(scratch), options)
+                rate = rates[name] = measure(YARDSTICK, keys, Path(scratch), options)
             share = f"{rate / rates['heap']:.2f} of its heap's"
             print(f"{engine}, {name}: {rate:,.0f} records/s, {share}", flush=True)
 

@@ -1,8 +1,8 @@
 """The yardstick at parallelism 2 on two Ray nodes, against two workers with no Ray.
 
 Each node is a set of namespaces on this machine, so records between the workers cross a virtual
-switch. The two take turns, and the median of the rounds counts. The yardstick is kept outside the
-repository, and other arguments go to its run.py.
+switch. The two take turns, and the median of the rounds counts. Other arguments go to the
+yardstick's run.py.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from servers.ray import RayCluster
 from servers.running import running
 
 ENGINE = "headrace-2"
+YARDSTICK = Path(__file__).resolve().parent / "yardstick"
 
 
 def measure(cluster: RayCluster, command: list, settings: dict) -> dict[str, float]:
@@ -38,11 +39,10 @@ def measure(cluster: RayCluster, command: list, settings: dict) -> dict[str, flo
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path, help="the folder that has run.py")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--native-tier", default="auto")
     arguments, options = parser.parse_known_args()
-    command = [sys.executable, arguments.yardstick.resolve() / "run.py", ENGINE, "--repeat=1"]
+    command = [sys.executable, YARDSTICK / "run.py", ENGINE, "--repeat=1"]
     local = {"execution.native-tier": arguments.native_tier}
     rates = defaultdict(lambda: ([], []))
     with running(RayCluster) as cluster:

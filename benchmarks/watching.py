@@ -1,6 +1,6 @@
 """What the yardstick loses while a client reads the dashboard and the metrics every second.
 
-The yardstick is kept outside the repository. A run with and one without go side by side, so that
+A run with and one without go side by side, so that
 the machine's changes of pace meet both, and the median of the pairs' ratios counts. Other arguments
 go to the yardstick's run.py.
 """
@@ -25,6 +25,7 @@ from pathlib import Path
 
 ANSWERED = []
 TOKEN = secrets.token_hex(16)
+YARDSTICK = Path(__file__).resolve().parent / "yardstick"
 
 
 def watch(port: int) -> None:
@@ -55,14 +56,13 @@ def measure(command: list, settings: dict) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("yardstick", type=Path, help="the folder that has run.py")
     parser.add_argument("--rounds", type=int, default=21)
     arguments, options = parser.parse_known_args()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     threading.Thread(target=watch, args=[port], daemon=True).start()
     rates = defaultdict(lambda: ([], []))
-    command = [sys.executable, arguments.yardstick / "run.py", "--repeat=1"]
+    command = [sys.executable, YARDSTICK / "run.py", "--repeat=1"]
     command += options or ["headrace-1"]
     measure(command, {})  # which makes the input
     with ThreadPoolExecutor(2) as pool:

@@ -95,7 +95,7 @@ _JOB = """
 from types import SimpleNamespace
 
 from headrace.common import Types
-from headrace.datastream.connectors._postgres.committing import CommittingWriter
+from headrace.datastream.connectors._database.committing import CommittingWriter
 from headrace.datastream.connectors.base import DeliveryGuarantee
 from support.postgres_jobs import jdbc_sink
 from support.striking import Strike, numbers
