@@ -48,7 +48,7 @@ def test_a_watermark_asks_few_of_the_splits_that_wait():
     times = SplitWatermarks(WatermarkStrategy.for_generator(Counting))
     for number in range(10_000):
         times.add(str(number), 1)
-    times.enter("9000").highest = 7
+    times.enter("9000").believe(7)
     times.refresh()
     assert len(asked) < 300
     assert (times.splits["9000"].watermark, times.highest()) == (7, 7)
