@@ -23,7 +23,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """A test may have to fetch its server, and in CI the slow ones share two cores with them."""
-    slow = "exhaustive", "hdfs", "kafka", "postgres", "ray", "s3", "thorough"
+    slow = "exhaustive", "hdfs", "kafka", "mysql", "postgres", "ray", "s3", "thorough"
     for item in items:
         if any(map(item.get_closest_marker, slow)):
             item.add_marker(pytest.mark.timeout(600))

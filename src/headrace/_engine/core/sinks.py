@@ -104,6 +104,9 @@ class Sink(ABC):
     A sink that does not define `commit` writes at least once. Each subtask gets a copy.
     """
 
+    is_parallel: bool = True
+    """Set it to False if one subtask must write it all, as for one commit at each checkpoint."""
+
     # Some bundled sinks are done with a record when `write` returns, which spares a copy.
     _only_reads_records = False
 
