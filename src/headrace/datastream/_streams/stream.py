@@ -386,6 +386,8 @@ class DataStream(OperatorSettings, BatchSteps):
 
     def _end_in(self, name: str, sink: Sink) -> DataStreamSink:
         node = Node(SinkOperator(sink, self._type), name, [self._origins])
+        if not sink.is_parallel:
+            node.parallelism, node.non_parallel = 1, True
         self._environment._add(node, self._type)
         return DataStreamSink(node)
 
