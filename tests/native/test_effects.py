@@ -12,6 +12,7 @@ from collections import Counter, deque
 from datetime import date, datetime
 from fractions import Fraction
 
+import cloudpickle
 import pytest
 
 from headrace.common import Time, Types
@@ -315,6 +316,19 @@ def test_effects_of_two_operators_stay_in_order():
         return n
 
     with_effects(None, build=lambda stream: stream.map(first).map(second))
+
+
+def making(n):
+    KEPT.append(lambda: [str(n)] * 2)
+    return n
+
+
+def test_a_closure_made_while_sampling_pickles_without_the_engine():
+    after_sampling(NUMBERS[:61], isolated(making))
+    pickled = cloudpickle.dumps(KEPT[61])  # the first of the native run
+    KEPT.clear()
+    assert b"headrace" not in pickled.replace(__file__.encode(), b"")
+    assert cloudpickle.loads(pickled)() == ["0", "0"]
 
 
 class Late(KeyedProcessFunction):

@@ -136,6 +136,8 @@ def _things(nodes: Nodes) -> list[Any]:
 def user_code_in(thing: Any, depth: int = _ENGINE_DEPTH) -> Iterator[Any]:
     """The user's functions and objects that this is, or that one of the engine's objects holds."""
     cls: Any = type(thing)
+    if member_of(cls, "_holds_no_user_code") is True:  # such as a bundled sink's library client
+        return
     if cls in (list, tuple):
         is_table = bool(thing) and type(thing[0]) is tuple
         parts = thing[:_TABLE_ROWS] if is_table else thing

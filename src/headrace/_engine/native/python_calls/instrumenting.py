@@ -195,7 +195,17 @@ def instrumented(code: CodeType, file: str, hooks: object) -> CodeType | None:
         return None
     new = _adopted(new, new.co_qualname, code.co_qualname, hooks)
     source.note_copy(new, code)
+    # A closure that the copy makes may outlive it, and is then still to be read as the original.
+    originals = {_place_of(each): each for each in source.nested_code(code)}
+    if len(originals) == len([*source.nested_code(code)]):
+        for each in source.nested_code(new):
+            if _place_of(each) in originals:
+                source.note_copy(each, originals[_place_of(each)])
     return new
+
+
+def _place_of(code: CodeType) -> tuple[str, int]:
+    return code.co_qualname, code.co_firstlineno
 
 
 def _private_names(code: CodeType) -> set[str]:

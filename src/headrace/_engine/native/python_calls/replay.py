@@ -215,8 +215,10 @@ class _Items:
 class _Hooks:
     """What instrumented functions call. Unless this thread is watching, they do nothing."""
 
-    def __reduce__(self) -> str:
-        return "HOOKS"
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A closure in state may hold them. A checkpoint gets built-in objects that do nothing."""
+        names = "before", "updated", "iterated", "after", "unwrapped"
+        return Exception, (), dict.fromkeys(names, dict[str, Any]().get)
 
     @staticmethod
     def before(key: str, subject: Any) -> Any:
