@@ -32,6 +32,7 @@ nav:
       - time-and-windows.md
       - steps.md
       - patterns.md
+      - sql.md
       - state.md
       - checkpoints.md
       - Connectors:
@@ -50,6 +51,8 @@ nav:
       - extending.md
   - Operate it:
       - deployment.md
+      - changing-a-job.md
+      - catch-up.md
       - command-line.md
       - state-backends.md
       - storage.md
@@ -58,7 +61,10 @@ nav:
       - inspecting-state.md
   - Look up:
       - configuration.md
+      - sql-reference.md
+      - sql-functions.md
       - compatibility.md
       - performance.md
       - architecture.md
+      - sql-internals.md
       - checkpoint-format.md
