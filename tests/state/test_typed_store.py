@@ -267,6 +267,24 @@ def test_a_value_that_expires_is_changed_in_place_in_native_code(shows):
 
 
 @pytest.mark.usefixtures("manual_clock")
+@pytest.mark.parametrize("shows", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_a_maps_value_that_is_changed_in_place_is_renewed_only_by_put(shows):
+    def count(held, n, ctx):
+        if (seen := held.get(n % 5)) is None:
+            held.put(n % 5, {"count": 0})
+        else:
+            seen["count"] += 1
+            yield seen["count"]
+            if n % 5 < 2:
+                held.put(n % 5, seen)
+
+    descriptor = expiring(states.MapStateDescriptor("s", ANY, ANY), shows=shows)
+    batches = [(clock, list(range(30))) for clock in (0, 60, 100, 160, 261, 300, 402)]
+    run = on_both_tiers(lambda env: one_key(descriptor, count)(clocked(env, batches)))
+    assert run.native_calls > 100
+
+
+@pytest.mark.usefixtures("manual_clock")
 @pytest.mark.parametrize("renews", [False, True])
 def test_the_items_of_a_list_expire_one_by_one_when_the_clock_has_gone_back(renews):
     def gather(held, n, ctx):

@@ -24,3 +24,13 @@ def sample_keys(link: Link, rows: Rows, input_index: int, may_select: bool) -> N
         elif selector:
             with suppress(Exception):  # the real call follows, and fails in its place
                 link.probe.note_key(selector.get_key(row.values[0]))
+
+
+def show_first_record(link: Link, rows: Rows, input_index: int) -> None:
+    """A stage may be compiled before its first record, which must still fit the saved state."""
+    row = rows.unpacked(0, 1)
+    try:
+        key = row.keys[0] if row.keys else link.key_selectors[input_index].get_key(row.values[0])
+    except Exception:  # the real call follows, and fails in its place
+        return
+    link.watch.see(key, row.values[0])

@@ -41,7 +41,7 @@ from headrace._engine.native.store import fields
 from headrace._engine.native.store.backends import typed_store_for
 from headrace._engine.native.store.base import TypedStore
 from headrace._engine.native.types import NEVER, Type
-from headrace._engine.native.watching import sample_keys
+from headrace._engine.native.watching import sample_keys, show_first_record
 from headrace._engine.operators.base import LATE_RECORDS
 from headrace._engine.operators.chain import Link
 from headrace._engine.state.layouts import TableLayout
@@ -307,6 +307,8 @@ class KeyedStage(Stage):
             self.write_back()
 
     def push(self, rows: Rows, number: int = 0) -> Work:
+        if self.link.watch.expected and rows.size:
+            show_first_record(self.link, rows, number)
         if self.link.probe.sampler.is_on:
             sample_keys(self.link, rows, number, self._has_pure_keys)
         yield from super().push(rows, number)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Flag, Word
-from headrace._engine.native.compiler import dicts, iteration, lists
+from headrace._engine.native.compiler import borrowing, dicts, iteration, lists
+from headrace._engine.native.compiler.paths import Home
 from headrace._engine.native.compiler.values import (
     NONE,
     Items,
@@ -57,6 +58,8 @@ class MapCell:
         strings = sum(1 << first for first, _ in types.pointers(self._key))
         self._layout = self._size, self._key.width, strings
         self._set(*words)
+        self._owner = k.c.new_object(Items(types.LIST, ()))
+        """Stands for the map, as what its values are borrowed from."""
         b, (start, count, room, live) = k.b, words
         must_move = b.either(
             b.test("eq", room, 0),
@@ -76,7 +79,7 @@ class MapCell:
                 c, c.call(Known(dict), dict_value), self._put
             ),
             "remove": self._remove,
-            "clear": lambda: self._set(0, 0, 0, 0),
+            "clear": self._clear,
             "items": partial(self._view, lambda *pair: Items(types.TUPLE, pair)),
             "keys": partial(self._view, lambda key, _: key),
             "values": partial(self._view, lambda _, value: value),
@@ -143,13 +146,31 @@ class MapCell:
     def _get(self, key: Value) -> Value:
         c, item = self._k.c, self._read(self._find(key))
         value = c.b.add(item, (1 + self._key.width) * WORD)
-        return c.choose(
-            c.b.test("eq", item, 0), lambda: NONE, lambda: c.item_at(value, 0, self._value)
-        )
+        borrow = partial(borrowing.borrowed, c, self._owner, item, value, self._value)
+        return c.choose(c.b.test("eq", item, 0), lambda: NONE, lambda: borrow(self._write_back))
+
+    def _write_back(self, home: Home) -> None:
+        """For a value that is changed in place, which does not renew its time to live."""
+        c = self._k.c
+        c.flatten(home.value, c.type_of(home.value), sources := list[int]())
+        self._k.shares_items |= c.are_in_memory(c.env, [n for n in sources if n not in c.homes])
+        borrowing.take_in(c, home, sources)
+        words = self._stage.kept(self._k, self._table, self._value_name, home.value)
+        self._overwrite(home.at, words, 1 + self._key.width)
 
     def _put(self, key: Value, value: Value) -> None:
+        b, c, item = self._k.b, self._k.c, self._find(key)
+        is_new = b.test("eq", item, 0)
+        borrowing.put(
+            c, self._owner, b.select(is_new, -1, item), value, partial(self._put_at, item, key)
+        )
+        if self._lifetime:
+            renew = partial(self._overwrite, item, [self._lifetime.now], self._stamp_word)
+            c.choose(is_new, lambda: None, renew)
+
+    def _put_at(self, item: Word, key: Value, value: Value) -> None:
         k, b, c, table = self._k, self._k.b, self._k.c, self._table
-        item = self._find(key)
+        borrowing.disown(c, self._owner)
         k.freeze_item(value)
         words = self._stage.kept(k, table, self._value_name, value)
         words += [self._lifetime.now] if self._lifetime else []
@@ -168,7 +189,12 @@ class MapCell:
 
     def _remove(self, key: Value) -> None:
         item = self._find(key)
+        borrowing.disown(self._k.c, self._owner)
         self._k.c.choose(self._k.b.test("eq", item, 0), lambda: None, partial(self._drop, item))
+
+    def _clear(self) -> None:
+        borrowing.disown(self._k.c, self._owner)
+        self._set(0, 0, 0, 0)
 
     def _drop(self, item: Word) -> None:
         self._overwrite(item, [0], 0)
