@@ -1,6 +1,5 @@
 """The store between compiled code and the interpreter: what a side exit touches, and the sweep."""
 
-import itertools
 import random
 
 import pytest
@@ -318,11 +317,11 @@ class Renewing(KeyedProcessFunction):
 @pytest.mark.thorough
 @pytest.mark.usefixtures("manual_clock")
 def test_a_snapshot_does_not_see_later_renewals_sweeps_or_side_exits(monkeypatch):
-    push, ticks, longest = KeyedStage.push, itertools.count(), []
+    push, longest = KeyedStage.push, []
 
     def tick_sweep_and_push(stage, rows, number=0):
         if stage.store and not stage.deoptimised:
-            set_clock(now := next(ticks))
+            set_clock(now := stage.calls // 100)
             for name in "map", "list":
                 stage.store.sweep(name, now - 100)
             if entry := (table := stage.tables[0]).find(0):
