@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
-from headrace._engine.checkpoint import format_3
+from headrace._engine.checkpoint.format_3.metadata import migrate
 from headrace._engine.checkpoint.sealed import FORMAT_VERSION, seal, unseal_with_format
 from headrace._engine.state.class_layouts import ClassLayouts
 from headrace._engine.state.declarations import Declaration, StateType, namespace_of
@@ -146,7 +146,7 @@ class Metadata:
     def decode(data: bytes, path: str) -> "Metadata":
         content, version = unseal_with_format(data, path)
         if version == 3:
-            format_3.migrate(content)
+            migrate(content)
         content["files"] = {name: FileSummary(*each) for name, each in content["files"].items()}
         content["operators"] = {key: _operator(each) for key, each in content["operators"].items()}
         return Metadata(**content, format=version)

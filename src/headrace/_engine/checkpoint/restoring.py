@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 
+from headrace._engine.checkpoint.format_3.moved_keys import restore_moved_keys
 from headrace._engine.checkpoint.metadata import OperatorState, SubtaskState
-from headrace._engine.checkpoint.moved_keys import restore_moved_keys
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.core.arguments import describe
 from headrace._engine.core.clock import MIN_TIMESTAMP

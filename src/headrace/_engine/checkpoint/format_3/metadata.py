@@ -1,6 +1,6 @@
-"""The migration of format 3, which the first release wrote.
+"""Reading the `_metadata` of format 3.
 
-Its `_metadata` has no declarations and says little of each operator, so `migrate` gives it the
+That file has no declarations and says little of each operator, so `migrate` gives it the
 fields of format 4 with what can be worked out. A field that it leaves empty is one that a start
 does not compare. The state files of format 3 are read as they are.
 """

@@ -1,0 +1,1 @@
+"""The migration of format 3, which the first release wrote."""
