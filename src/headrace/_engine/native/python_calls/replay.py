@@ -84,7 +84,7 @@ def _change_alike(originals: dict[int, tuple[Any, Any]], target: Any, copy: Any)
     if cls is not type(copy) or cls in types.ATOMS or types.is_single(target):
         return copy
     originals[id(copy)], alike = (copy, target), partial(_change_alike, originals)
-    if issubclass(cls, tuple):
+    if isinstance(target, tuple):
         list(map(alike, target, copy))
     elif cls is list:
         target[:] = [*map(alike, target, copy), *copy[len(target) :]]
