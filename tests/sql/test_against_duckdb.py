@@ -22,6 +22,7 @@ def test_crashes_do_not_change_the_rows(seed, tmp_path):
     [
         *((seed, "execution.native-tier", "always") for seed in range(200, 204)),
         *((seed, "state.backend.type", "rocksdb") for seed in range(300, 308)),
+        *((seed, "table.exec.state.ttl", "1 h") for seed in range(500, 506)),
         *((seed, "parallelism.default", "2") for seed in range(400, 404)),
     ],
 )

@@ -211,7 +211,8 @@ def compare(seed, folder, settings=None, crashes=0):
 
     def build(env):
         tables = StreamTableEnvironment.create(env)
-        tables.get_config().set("table.local-time-zone", "UTC")
+        for key, value in {"table.local-time-zone": "UTC", **(settings or {})}.items():
+            tables.get_config().set(key, value)
         for name, rows in data.items():
             add_timed_table(tables, folder, name, COLUMNS, rows)
         return tables.to_changelog_stream(tables.sql_query(query))

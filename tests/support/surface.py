@@ -48,6 +48,10 @@ PRIVATE_CONSTRUCTORS = """
     JobExecutionResult JobID JoinedStreams JsonRowDeserializationSchema JsonRowSerializationSchema
     KafkaOffsetsInitializer KafkaSink KafkaSource RestartStrategyConfiguration RollingPolicy
     SavedObject SlotSharingGroup StreamExecutionEnvironment WatermarkStrategy WindowedStream
+    ChangelogMode EnvironmentSettings Expression FormatDescriptor FormatDescriptor.Builder
+    FunctionContext GroupWindow GroupWindowedTable GroupedTable OverWindow OverWindowedTable
+    ResolvedSchema Schema SqlError Table TableDescriptor TableEnvironment TablePipeline TableResult
+    UserDefinedFunctionWrapper
 """
 PROTOCOLS = """
     __call__ __contains__ __delitem__ __enter__ __eq__ __exit__ __getattr__ __getitem__ __hash__
@@ -90,6 +94,9 @@ def definitions(exports):
         for name in names:
             value = getattr(import_module(module), name)
             if not (is_stand_in(value) or name == "__version__"):
+                # PyFlink's Table API has its own `AggregateFunction` and `CloseableIterator`.
+                if module.startswith("headrace.table") and values.get(name, value) is not value:
+                    name = f"table.{name}"
                 assert values.setdefault(name, value) is value, f"two public things are {name}"
     classes, waiting = {}, [(n, each) for n, each in values.items() if inspect.isclass(each)]
     for name, cls in waiting:

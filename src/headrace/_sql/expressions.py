@@ -144,6 +144,8 @@ def describe(expr: Expr, names: Sequence[str]) -> str:
         return f"EACH({describe(expr.items, names)}, {describe(expr.body, ['item'])})"
     shown = [each for each in expr.args if each.type.name != "RAW" or not isinstance(each, Literal)]
     args = [describe(each, names) for each in shown]
+    if expr.name in ("CONVERT", "NOT_NULL"):  # to and from Python's objects
+        return args[0]
     if expr.name == "CAST":
         return f"CAST({args[0]} AS {expr.type.or_null})"
     if len(args) > 1 and (expr.name in ("AND", "OR") or not expr.name[0].isalpha()):

@@ -11,7 +11,7 @@ from headrace._engine.core.durations import Instant
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.row import Row
 from headrace._sql.codegen import value_function
-from headrace._sql.expressions import Column, Expr, ForEach, constant
+from headrace._sql.expressions import Column, Expr, ForEach, Literal, constant
 from headrace._sql.functions import texts
 from headrace._sql.functions.calls import Code, checked, lenient, strict
 from headrace._sql.functions.casts import map_entries, map_fields, map_items, retyped, row_from
@@ -41,8 +41,10 @@ def to_objects(expr: Expr, convert_scalar: Convert) -> Expr:
     return _call("dict({0})", map_entries(expr, lambda _, each: to_objects(each, convert_scalar)))
 
 
-def _call(code: Code, expr: Expr, *constants: Any, type_: SqlType = RAW) -> Expr:
-    return strict("CONVERT", code, type_.not_null, expr, *map(constant, constants))
+def _call(code: Code, expr: Expr, *constants: Any) -> Expr:
+    """Only `expr` can make the result NULL. A constant that is None is just passed on."""
+    args = (Literal(each, RAW.not_null) for each in constants)
+    return strict("CONVERT", code, RAW.not_null, expr, *args)
 
 
 def scalar_to_python(expr: Expr, uses_instants: bool = True) -> Expr:

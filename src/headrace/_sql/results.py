@@ -8,11 +8,11 @@ from rich.cells import cell_len, set_cell_size
 
 from headrace._engine.core.row import RowKind, make_row
 from headrace._sql.codegen import row_function
-from headrace._sql.expressions import Call, Column
-from headrace._sql.external import to_python
+from headrace._sql.expressions import Call, Column, Expr
+from headrace._sql.external import scalar_to_python, to_objects
 from headrace._sql.functions.casts import cast
 from headrace._sql.plan import Field
-from headrace._sql.types import BOOLEAN, STRING, SqlType
+from headrace._sql.types import BOOLEAN, DOUBLE, STRING, SqlType
 
 _NULL = "<NULL>"
 _KINDS = list(RowKind)
@@ -43,9 +43,17 @@ def _columns(result: Result) -> list[Column]:
     return [Column(index, each.type) for index, each in enumerate(result.fields)]
 
 
+def _collected(value: Expr) -> Expr:
+    """As in PyFlink, the FLOAT 0.1 is collected as 0.1, and not as 0.10000000149011612."""
+    if value.type.name == "FLOAT":
+        return cast(cast(value, STRING), DOUBLE)
+    return scalar_to_python(value, uses_instants=False)
+
+
 def row_converter(result: Result) -> Callable[[tuple[Any, ...]], Any]:
     width, names = len(result.fields), [each.name for each in result.fields]
-    convert = row_function("collect", [to_python(each) for each in _columns(result)], width)
+    objects = [to_objects(each, _collected) for each in _columns(result)]
+    convert = row_function("collect", objects, width)
     return lambda row: make_row([*convert(row)], names, _KINDS[row[width] if row[width:] else 0])
 
 
@@ -82,7 +90,7 @@ def _lines(result: Result, as_texts: Callable[[tuple[Any, ...]], Any]) -> Iterat
 
     def cells(row: tuple[Any, ...]) -> list[str]:
         kind = [str(_KINDS[row[width] if row[width:] else 0])] * bool(most)
-        return kind + [_NULL if each is None else each for each in as_texts(row)]
+        return kind + [_NULL if each is None else _harmless(each) for each in as_texts(row)]
 
     rows: Iterable[list[str]] = map(cells, result.rows)
     if most:
@@ -102,9 +110,13 @@ def _lines(result: Result, as_texts: Callable[[tuple[Any, ...]], Any]) -> Iterat
     yield from [border, f"{count} row{'s' * (count > 1)} in set"] if count else ["Empty set"]
 
 
+def _harmless(text: str) -> str:
+    """Without control characters, which a terminal would obey."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
 def _line(cells: Sequence[str], widths: Sequence[int]) -> str:
     def fitted(text: str, width: int) -> str:
-        text = "".join(c if c.isprintable() else " " for c in text)  # a terminal would obey them
         text = set_cell_size(text, width - 3) + "..." if cell_len(text) > width else text
         return " " * (width - cell_len(text)) + text
 

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from headrace._engine.core.unsupported import unsupported_class
 from headrace._sql.data_types import sql_type
 from headrace._sql.syntax import tree
+from headrace.table import _absent
 from headrace.table.expression import Expression, JsonOnNull, applied, literal_of, node_of
 from headrace.table.types import DataType
 from headrace.table.udf import UserDefinedFunctionWrapper
@@ -169,6 +171,18 @@ json = _function("JSON")  # not in __all__, where it would hide the module of th
 json_string = _function("JSON_STRING")
 lag = _function("LAG")
 lead = _function("LEAD")
+
+_ABSENT = """
+    current_database current_watermark descriptor object_of range_ temporal_overlaps with_columns
+    without_columns
+"""
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ABSENT.split():
+        raise AttributeError(name)
+    return unsupported_class(name, _absent.ADVICE)
+
 
 # The bounds of an `Over` window.
 CURRENT_ROW = applied("CURRENT_ROW")

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+from headrace._engine.core import row
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.typeinfo import (
     BYTES,
@@ -17,7 +19,11 @@ from headrace.table import _absent
 
 __all__ = ["DataType", "DataTypes", "RowField"]
 
-__getattr__ = _absent.stand_in
+
+def __getattr__(name: str) -> Any:
+    """PyFlink's module also has `Row` and `RowKind`."""
+    return getattr(row, name) if name in ("Row", "RowKind") else _absent.stand_in(name)
+
 
 _MAX_LENGTH = 2**31 - 1
 

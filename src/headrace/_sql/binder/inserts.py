@@ -81,16 +81,14 @@ def _assigned(exprs: list[Expr], table: Table, targets: list[int]) -> list[Expr]
 
 
 def _is_assignable(source: SqlType, target: SqlType) -> bool:
-    """Flink's implicit casts. They lose nothing but a decimal's or a time's last digits."""
+    """The casts that an INSERT makes by itself. They lose only a value's last digits."""
     if source.name == "NULL" or (source.is_text and target.is_text):
         return True
     if source.parts or target.parts:
         is_alike = source.name == target.name and len(source.parts) == len(target.parts)
         return is_alike and all(map(_is_assignable, source.parts, target.parts))
     if source.is_number and target.is_number:
-        if target.is_integer:  # a number that does not fit fails the job
-            return source.is_integer
-        return target.name != "FLOAT" or source.name != "DOUBLE"
+        return source.is_integer or not target.is_integer  # one that does not fit fails the job
     if source.is_timestamp:
         return target.is_time_point
     return source.name == target.name or (source.is_binary and target.is_binary)

@@ -17,7 +17,8 @@ from headrace._sql.binder.values import (
     conjuncts_of,
 )
 from headrace._sql.errors import SqlError, located, suggestion
-from headrace._sql.expressions import Expr, Literal, all_of, columns_in, constant
+from headrace._sql.expressions import Call, Expr, Literal, all_of, columns_in, constant
+from headrace._sql.functions import apply
 from headrace._sql.functions.calls import strict
 from headrace._sql.plan import Expand, Plan
 from headrace._sql.syntax import tree
@@ -207,10 +208,17 @@ class SelectBinder:
             if isinstance(each, tree.Subquery) or each in self.known:
                 return None
         expr = self._plain.bind(node)
-        if expr in keys:
-            return keys[expr]
+        if (found := _key_or_its_field(expr, keys)) is not None:
+            return found
         if isinstance(node, tree.Name | tree.Value) and columns_in([expr]):
             names = (each.name for each in self.scope.columns if each.expr == expr)
             name = ".".join(node.parts) if isinstance(node, tree.Name) else next(names, "*")
             raise SqlError(f"'{name}' must be in the GROUP BY, or inside an aggregate such as MAX.")
         return None
+
+
+def _key_or_its_field(expr: Expr, keys: dict[Expr, Expr]) -> Expr | None:
+    if expr in keys or not (isinstance(expr, Call) and expr.name == "FIELD"):
+        return keys.get(expr)
+    row = _key_or_its_field(expr.args[0], keys)
+    return row and apply("FIELD", row, expr.args[1])

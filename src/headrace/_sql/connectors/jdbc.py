@@ -157,6 +157,9 @@ class _TableSource(Source):
     def get_location(self) -> str:
         return f"the Postgres table {'.'.join(self._query.path)}"
 
+    def can_grow(self) -> bool:
+        return False  # a new row may lie anywhere in the order
+
     def read(self, split: str, position: Any) -> Iterator[Any]:
         from headrace.datastream.connectors._postgres.session import Session
 

@@ -1,6 +1,7 @@
 """Arrays, maps and rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,15 @@ from headrace._sql.codegen import needs_freezing
 from headrace._sql.errors import SqlError, suggestion
 from headrace._sql.expressions import Expr, Literal
 from headrace._sql.functions.calls import Code, lenient, literal_value, strict
-from headrace._sql.functions.casts import cast, coerce, entries, field_of, row_from, unified
+from headrace._sql.functions.casts import (
+    cast,
+    coerce,
+    entries,
+    field_of,
+    retyped,
+    row_from,
+    unified,
+)
 from headrace._sql.functions.registry import (
     ARRAY,
     INTEGER,
@@ -117,7 +126,8 @@ _inline(
 @rule("MAP_ENTRIES")
 def map_entries(map_: Expr) -> Expr:
     """An array with a row of `key` and `value` for each entry."""
-    return entries(MAP(map_))
+    pairs = entries(MAP(map_))
+    return retyped(pairs, replace(pairs.type, parts=(pairs.type.parts[0].or_null,)))
 
 
 @rule("MAP_UNION")

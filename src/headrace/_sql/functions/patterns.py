@@ -127,14 +127,10 @@ def extract_all(text: str, regex: Pattern, group: int = 1) -> list[str | None] |
     return [found[group] for found in regex.finditer(text)]
 
 
-@function("REGEXP_REPLACE", TEXT, REGEX, TEXT, returns=STRING)
+@function("REGEXP_REPLACE", TEXT, REGEX, TEXT, returns=STRING.not_null)
 def replace_matches(text: str, regex: Pattern, replacement: str) -> str:
-    """Replaces each match. In the replacement, `$1` stands for the first group."""
-
-    def expand(found: re.Match[str]) -> str:
-        return re.sub(r"\\(.)|\$(\d)", lambda m: m[1] or found[int(m[2])] or "", replacement)
-
-    return regex.sub(expand if "$" in replacement or "\\" in replacement else replacement, text)
+    """Replaces each match. As in Flink, `$1` in the replacement has no special meaning."""
+    return regex.sub(replacement.replace("\\", "\\\\"), text)
 
 
 @function("REGEXP_COUNT", TEXT, REGEX, returns=INT)

@@ -10,7 +10,7 @@ from urllib.parse import quote_plus, unquote_plus, urlsplit
 
 from headrace._sql.expressions import Call, Expr, constant
 from headrace._sql.functions.calls import strict
-from headrace._sql.functions.casts import cast
+from headrace._sql.functions.casts import cast, coerce
 from headrace._sql.functions.registry import (
     ANY,
     BINARY,
@@ -27,9 +27,11 @@ from headrace._sql.types import (
     BYTES,
     INT,
     MAX_LENGTH,
+    NULL,
     STRING,
     SqlType,
     array_of,
+    common_type,
     map_of,
 )
 
@@ -39,6 +41,14 @@ _inline = partial(inline, "strings")
 
 def _varying(first: SqlType, *others: SqlType) -> SqlType:
     return replace(first, name="VARCHAR").not_null
+
+
+def _part(first: SqlType, *others: SqlType) -> SqlType:
+    return _varying(first).or_null
+
+
+def _both(first: SqlType, second: SqlType, *others: SqlType) -> SqlType:
+    return SqlType("VARCHAR", False, min(first.precision + second.precision, MAX_LENGTH))
 
 
 _inline("UPPER", "{0}.upper()", like_first, "The text in capital letters.", text=TEXT)
@@ -63,11 +73,11 @@ _inline(
     new=TEXT,
 )
 _inline("REPEAT", "{0} * {1}", _TEXT, "The text, repeated.", text=TEXT, times=INTEGER)
-_inline("LEFT", "{0}[:max({1}, 0)]", STRING, "The first characters.", text=TEXT, length=INTEGER)
+_inline("LEFT", "{0}[:max({1}, 0)]", _part, "The first characters.", text=TEXT, length=INTEGER)
 _inline(
     "RIGHT",
     "{0}[-{1}:] if {1} > 0 else ''",
-    STRING,
+    _part,
     "The last characters.",
     text=TEXT,
     length=INTEGER,
@@ -96,9 +106,14 @@ def _spelled(expr: Expr) -> Expr:
     )
 
 
-@rule("CONCAT ||")
+@rule("CONCAT")
 def concat(first: Expr, *others: Expr) -> Expr:
-    """The strings one after another, or NULL if any is NULL. `a || b` means the same."""
+    """The strings one after another, or NULL if any is NULL."""
+    return coerce(concat_operator(first, *others), STRING)
+
+
+@rule("||")
+def concat_operator(first: Expr, *others: Expr) -> Expr:
     args = [_spelled(each) for each in (first, *others)]
     name = "CHAR" if all(each.type.name == "CHAR" for each in args) else "VARCHAR"
     length = min(sum(each.type.precision for each in args), MAX_LENGTH)
@@ -116,14 +131,15 @@ def concat_with_separator(separator: str | None, *texts: str | None) -> str | No
     return separator.join([text for text in texts if text is not None])
 
 
-@function("SUBSTRING SUBSTR", TEXT, INTEGER, returns=lambda text, *_: _varying(text).or_null)
+@function("SUBSTRING SUBSTR", TEXT, INTEGER, returns=_part)
 def substring(text: str, start: int, length: int = MAX_LENGTH) -> str:
     """Part of the text. It counts from 1, or from the end if `start` is negative."""
     first = start - 1 if start > 0 else len(text) + start if start < 0 else 0
     return text[first : first + length] if first >= 0 and length > 0 else ""
 
 
-@function("BTRIM TRIM", TEXT, returns=_varying)
+@function("TRIM", TEXT, returns=_varying)
+@function("BTRIM", TEXT, returns=_TEXT)
 def trim(text: str, characters: str = " ") -> str:
     """The text without these characters at either end. `TRIM(BOTH 'x' FROM text)` works too."""
     return text.strip(characters)
@@ -147,27 +163,32 @@ def locate(part: str, text: str, start: int = 1) -> int:
     return text.find(part, max(start, 1) - 1) + 1
 
 
-@function("INSTR", TEXT, returns=INT)
+@function("INSTR", TEXT, returns=_INT)
 def position_in(text: str, part: str) -> int:
     """Where the part first starts, counting from 1, or 0."""
     return locate(part, text)
 
 
-@function("LPAD", TEXT, INTEGER, TEXT, returns=STRING)
-def pad_start(text: str, length: int, pad: str) -> str | None:
+@rule("LPAD")
+def pad_start(text: Expr, length: Expr, pad: Expr) -> Expr:
     """The text, padded at its start or cut to the length."""
-    if length < 0 or not pad:
-        return None
-    return (pad * length)[: max(length - len(text), 0)] + text[:length]
+    return _padded("LPAD", "({2} * {1})[:max({1} - len({0}), 0)] + {0}[:{1}]", text, length, pad)
 
 
-@function("RPAD", TEXT, INTEGER, TEXT, returns=STRING)
-def pad_end(text: str, length: int, pad: str) -> str | None:
+@rule("RPAD")
+def pad_end(text: Expr, length: Expr, pad: Expr) -> Expr:
     """The text, padded at its end or cut to the length."""
-    return None if length < 0 or not pad else (text + pad * length)[:length]
+    return _padded("RPAD", "({0} + {2} * {1})[:{1}]", text, length, pad)
 
 
-@function("OVERLAY", TEXT, TEXT, INTEGER, returns=_TEXT)
+def _padded(name: str, code: str, text: Expr, length: Expr, pad: Expr) -> Expr:
+    args = TEXT(text), INTEGER(length), TEXT(pad)
+    if (getattr(length, "value", None) or 0) > 0 and getattr(pad, "value", None):
+        return strict(name, code, _TEXT, *args)
+    return strict(name, f"None if {{1}} < 0 or not {{2}} else {code}", STRING, *args)
+
+
+@function("OVERLAY", TEXT, TEXT, INTEGER, returns=_both)
 def overlay(text: str, new: str, start: int, length: int | None = None) -> str:
     """Replaces part of the text. It is written `OVERLAY(text PLACING new FROM 2 FOR 3)`."""
     if not 0 < start <= len(text):
@@ -190,14 +211,14 @@ def translate(text: str, old: str, new: str) -> str:
 @function("SPLIT", TEXT, returns=array_of(STRING).not_null)
 def split(text: str, delimiter: str) -> list[str]:
     """The parts between the delimiters."""
-    return text.split(delimiter) if delimiter else list(text)
+    return text.split(delimiter) if delimiter and text else list(text)
 
 
 @function("SPLIT_INDEX", TEXT, TEXT, INTEGER, returns=STRING)
 def split_index(text: str, delimiter: str, index: int) -> str | None:
     """One of the parts between the delimiters, counting from 0."""
     parts = split(text, delimiter)
-    return parts[index] if text and 0 <= index < len(parts) else None
+    return parts[index] if 0 <= index < len(parts) else None
 
 
 @function("STR_TO_MAP", TEXT, returns=map_of(STRING, STRING))
@@ -207,7 +228,9 @@ def text_to_map(text: str, between: str = ",", inside: str = "=") -> dict[str, s
     return {pair[0]: pair[1] if len(pair) > 1 else None for pair in pairs}
 
 
-@function("ELT", INTEGER, TEXT, returns=STRING, sees_nulls=True)
+@function(
+    "ELT", INTEGER, TEXT, returns=lambda _, *texts: common_type([NULL, *texts]), sees_nulls=True
+)
 def element_at(index: int | None, *texts: str | None) -> str | None:
     """The string at the index, counting from 1."""
     return texts[index - 1] if index is not None and 0 < index <= len(texts) else None
@@ -217,19 +240,19 @@ def _bytes(expr: Expr) -> Expr:
     return expr if expr.type.is_binary else cast(TEXT(expr), BYTES)
 
 
-@function("TO_BASE64", _bytes, returns=STRING)
+@function("TO_BASE64", _bytes, returns=_TEXT)
 def to_base64(data: bytes) -> str:
     """The text or the bytes in Base64."""
     return base64.b64encode(data).decode()
 
 
-@function("FROM_BASE64", TEXT, returns=STRING)
+@function("FROM_BASE64", TEXT, returns=_TEXT)
 def from_base64(text: str) -> str:
     """The text that the Base64 stands for."""
     return base64.b64decode(text + "==").decode(errors="replace")
 
 
-@function("HEX", lambda each: each if each.type.is_integer else _bytes(each), returns=STRING)
+@function("HEX", lambda each: each if each.type.is_integer else _bytes(each), returns=_TEXT)
 def to_hexadecimal(value: int | bytes) -> str:
     """A whole number, or the bytes of a string, in base 16."""
     return f"{value % 2**64:X}" if isinstance(value, int) else value.hex().upper()
@@ -300,7 +323,8 @@ def _digest(algorithm: str, data: bytes) -> str:
 
 def _register_digest(name: str) -> None:
     def build(text: Expr) -> Expr:
-        return strict(name, _digest, STRING, constant(name.lower()), _bytes(text))
+        type_ = SqlType("CHAR", False, len(_digest(name.lower(), b"")))
+        return strict(name, _digest, type_, constant(name.lower()), _bytes(text))
 
     build.__doc__ = f"The {name} hash, in base 16."
     rule(name)(build)

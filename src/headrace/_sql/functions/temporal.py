@@ -1,7 +1,6 @@
 """Functions of dates and times. Those that need a time zone use the session's."""
 
 import time
-from calendar import monthrange
 from datetime import tzinfo
 
 from headrace._sql.errors import SqlError, suggestion
@@ -13,7 +12,7 @@ from headrace._sql.functions.casts import cast, wall_clock
 from headrace._sql.functions.mathematics import to_whole
 from headrace._sql.functions.registry import INTEGER, NUMBER, TEXT, expect, function, rule
 from headrace._sql.functions.time_patterns import Piece, format_time, has_offset, pieces_of
-from headrace._sql.runtime import DAY, HOUR, MINUTE, SECOND, as_date, as_datetime, micros_of
+from headrace._sql.runtime import DAY, HOUR, MINUTE, SECOND, as_datetime, micros_of
 from headrace._sql.types import (
     BIGINT,
     DATE,
@@ -189,13 +188,6 @@ def _months_between(start: int, end: int) -> int:
     first, last = as_datetime(start), as_datetime(end)
     months = (last.year - first.year) * 12 + last.month - first.month
     return months - (add_months(start, months) > end)
-
-
-@function("LAST_DAY", lambda each: cast(_local(each), DATE), returns=DATE.not_null)
-def last_day(date: int) -> int:
-    """The last day of the month."""
-    day = as_date(date)
-    return date + monthrange(day.year, day.month)[1] - day.day
 
 
 def _pattern(expr: Expr) -> Expr:

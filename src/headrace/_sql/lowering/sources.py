@@ -90,6 +90,9 @@ class Sources:
         stream = _rows(table, reader, read)
         if rowtime is not None:
             stream = _with_watermarks(lowerer, table, connector, stream, read)
+            if reader.source is not None and stream.data._node:
+                # As if it had been given to `from_source`, so that each split keeps its own time.
+                stream.data._node.part_of = reader.source._node
         if reader.is_upsert:
             key = [read.index(each) for each in table.primary_key]
             data = stream.keyed_by_columns(key).process(lowerer.expiring(FromUpserts()))

@@ -15,7 +15,7 @@ from headrace._engine.operators.assigner import IngestionTimeAssigner
 from headrace._engine.operators.retiming import RetimeOperator
 from headrace._sql.codegen import columns_of, generate, key_function, row_function, value_function
 from headrace._sql.errors import SqlError, unsupported
-from headrace._sql.expressions import Column, Expr, constant, is_deterministic
+from headrace._sql.expressions import Call, Column, Expr, constant, is_deterministic
 from headrace._sql.functions.calls import strict
 from headrace._sql.functions.python import python_functions_in
 from headrace._sql.operators import base
@@ -105,9 +105,10 @@ class Stream:
 
     def projected(self, exprs: Sequence[Expr], name: str, input_width: int | None = None) -> Stream:
         """`input_width` is for tuples that have further items at their end."""
-        sources = [each.index if isinstance(each, Column) else -1 for each in exprs]
+        sources = [_source_of(each) for each in exprs]
         data = self.data
-        if sources != list(range(self.width)) or input_width:
+        is_plain = all(isinstance(each, Column) for each in exprs) and not input_width
+        if not is_plain or sources != list(range(self.width)):
             items = [*exprs, self.kind] if self.updates else exprs
             function = row_function("select", items, input_width or self.width + self.updates)
             data = stateless(data, "map", function, exprs, name)
@@ -177,6 +178,13 @@ class Stream:
         data = following(self.data, self.data.process(WithTimestamp(function)).name("Timestamp"))
         types = (*self.types[:column], type_, *self.types[column + 1 :])
         return replace(self, data=data, types=types, clocks=frozenset([column]))
+
+
+def _source_of(expr: Expr) -> int:
+    """The column whose value the expression passes on, if only after a check for NULL, or -1."""
+    if isinstance(expr, Call) and expr.name == "NOT_NULL":
+        return _source_of(expr.args[0])
+    return expr.index if isinstance(expr, Column) else -1
 
 
 def millis_of(time: Expr) -> Expr:

@@ -36,8 +36,9 @@ class OverOnArrival(SqlFunction, KeyedProcessFunction):
     def advance(self, peers: list[Row]) -> Iterator[Row]:
         """Add rows that are equal in the order, and emit each with the results."""
         functions, state = self.accumulators, self.state.value()
-        rows: list[Row]
-        accumulator, rows = (functions.create(), []) if state is None else state
+        if state is None:
+            state = functions.create(), []
+        accumulator, rows = state
         for row in peers:
             accumulator = functions.add(accumulator, row, None)
         if self.reach is not None:

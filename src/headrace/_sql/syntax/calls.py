@@ -17,7 +17,7 @@ _WORDS_BETWEEN = {
     "POSITION": ("IN", "FROM"),
     "OVERLAY": ("PLACING", "FROM", "FOR"),
 }
-_TRIMS = {"BOTH": "BTRIM", "LEADING": "LTRIM", "TRAILING": "RTRIM"}
+_TRIMS = {"BOTH": "TRIM", "LEADING": "LTRIM", "TRAILING": "RTRIM"}
 _NULL = tree.Value(Literal(None, NULL))
 _ZERO = tree.Value(constant(0, INT))
 

@@ -49,7 +49,7 @@ def number(text: str) -> Literal:
             raise SqlError("This number is too large for a DOUBLE.")
         return constant(float(text), DOUBLE)
     whole, _, fraction = text.partition(".")
-    digits = len(whole.lstrip("0") or "0") + len(fraction)
+    digits = len(whole.lstrip("0") or whole[:1]) + len(fraction)
     if digits > MAX_DIGITS:
         raise SqlError(f"A number has at most {MAX_DIGITS} digits. For a DOUBLE, add E0.")
     value = int(whole.lstrip("0") + fraction or "0")

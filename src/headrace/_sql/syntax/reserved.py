@@ -1,4 +1,4 @@
-"""Words that Flink takes as a name only in backticks, besides the keywords of the dialect."""
+"""The commonest words that Flink takes as a name only in backticks, besides its keywords."""
 
 _WORDS = """
     ARRAY AVG BIGINT BINARY BOOLEAN BOTH BY CALL CAST CHAR CHECK CLOSE COLUMN COMMIT CONDITION
