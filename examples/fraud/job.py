@@ -1,83 +1,78 @@
-"""Fraud alerts: card payments from Kafka, alerts and totals to Postgres, each exactly once.
+"""Fraud alerts: python job.py KAFKA_ADDRESS POSTGRES_URL FOLDER
 
-    python job.py KAFKA_ADDRESS POSTGRES_URL CHECKPOINTS
-
-A thief tries a stolen card on a tiny amount, and then spends a large one within a minute.
+A thief tries a stolen card on a tiny amount, and then spends a large one within a minute. FOLDER
+holds `model.joblib`, and gets the checkpoints and the Iceberg table.
 """
 
-import argparse
-from datetime import UTC, datetime
+import sys
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
 
-from headrace.common import Duration, Row, Types, WatermarkStrategy
-from headrace.datastream import KeyedProcessFunction, StreamExecutionEnvironment
+import joblib
+
+from headrace.cep import CEP, AfterMatchSkipStrategy, Pattern
+from headrace.common import Duration, Row, WatermarkStrategy
+from headrace.datastream import MapBatchesFunction, StreamExecutionEnvironment
+from headrace.datastream.connectors.iceberg import IcebergSink
 from headrace.datastream.connectors.kafka import KafkaSource
 from headrace.datastream.connectors.postgres import PostgresSink
-from headrace.datastream.formats.json import JsonRowDeserializationSchema
-from headrace.datastream.state import ValueStateDescriptor
+from headrace.datastream.connectors.postgres_cdc import PostgresCdcSource
+from headrace.datastream.formats.typed_json import TypedJson
+from headrace.table import DataTypes as T
 
-TINY_CENTS, LARGE_CENTS, WITHIN_MS = 100, 50_000, 60_000
-
-PAYMENT = Types.ROW_NAMED(["id", "card", "cents"], [Types.LONG(), Types.STRING(), Types.LONG()])
-
-
-class TinyThenLarge(KeyedProcessFunction):
-    """The card is the message's key, so its payments come in order."""
-
-    def open(self, context):
-        self.tried_at = context.get_state(ValueStateDescriptor("tried at", Types.LONG()))
-
-    def process_element(self, payment, ctx):
-        now, tried_at = ctx.timestamp(), self.tried_at.value()
-        if payment.cents < TINY_CENTS:
-            self.tried_at.update(now)
-            ctx.timer_service().register_event_time_timer(now + WITHIN_MS)
-        elif payment.cents >= LARGE_CENTS and tried_at is not None and now - tried_at <= WITHIN_MS:
-            self.tried_at.clear()
-            at = datetime.fromtimestamp(now / 1000, UTC)
-            yield Row(payment=payment.id, card=payment.card, cents=payment.cents, at=at)
-
-    def on_timer(self, timestamp, ctx):
-        if self.tried_at.value() == timestamp - WITHIN_MS:
-            self.tried_at.clear()
+KAFKA, POSTGRES, FOLDER = sys.argv[1], sys.argv[2], Path(sys.argv[3]).absolute()
+CATALOG = {"name": "lake", "uri": f"sqlite:///{FOLDER}/lake.db", "warehouse": FOLDER.as_uri()}
+COLUMNS = {"id": T.BIGINT(), "card": T.STRING(), "cents": T.BIGINT(), "at": T.TIMESTAMP_LTZ()}
+HISTORY = T.ROW([T.FIELD(name, kind) for name, kind in COLUMNS.items()])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name in "kafka", "postgres", "checkpoints":
-        parser.add_argument(name)
-    arguments = parser.parse_args()
-
-    env = StreamExecutionEnvironment.get_execution_environment().set_parallelism(2)
-    env.enable_checkpointing(1000)
-    env.get_checkpoint_config().set_checkpoint_storage_dir(arguments.checkpoints)
-
-    source = (
-        KafkaSource.builder()
-        .set_bootstrap_servers(arguments.kafka)
-        .set_topics("payments")
-        .set_group_id("fraud")
-        .set_value_only_deserializer(
-            JsonRowDeserializationSchema.builder().type_info(PAYMENT).build()
-        )
-        .build()
-    )
-    # Event time is the messages' own timestamp.
-    watermarks = WatermarkStrategy.for_bounded_out_of_orderness(Duration.of_seconds(5))
-    payments = env.from_source(
-        source, watermarks.with_idleness(Duration.of_seconds(30)), "payments"
-    ).uid("payments")
-
-    alerts = payments.key_by(lambda payment: payment.card).process(TinyThenLarge()).uid("detect")
-    alerts.sink_to(PostgresSink(arguments.postgres, "alerts")).uid("alerts")
-
-    totals = payments.map(lambda payment: (payment.card, payment.cents))
-    totals = totals.key_by(lambda pair: pair[0]).sum(1).uid("sum")
-    totals.sink_to(PostgresSink(arguments.postgres, "spending", upsert_key="card")).uid("spending")
-
-    unreadable = payments.get_bad_records().map(lambda bad: (bad.place, bad.reason, bad.raw))
-    unreadable.sink_to(PostgresSink(arguments.postgres, "unreadable")).uid("unreadable")
-    env.execute("fraud")
+@dataclass
+class Payment:
+    id: int
+    card: str
+    cents: int
+    at: datetime
 
 
-if __name__ == "__main__":
-    main()
+class Risk(MapBatchesFunction):
+    def open(self, runtime_context):
+        self.model = joblib.load(FOLDER / "model.joblib")
+
+    def map_batch(self, suspects):
+        scores = self.model.predict_proba([[each.cents / each.usual] for each in suspects])[:, 1]
+        pairs = zip(suspects, scores.tolist(), strict=True)
+        return [Row(**suspect.as_dict(), risk=score) for suspect, score in pairs]
+
+
+def suspect(match):
+    [(payment, customer)] = match["large"]
+    return Row(id=payment.id, name=customer.name, cents=payment.cents, usual=customer.usual)
+
+
+TINY_THEN_LARGE = (
+    Pattern.begin("tiny", AfterMatchSkipStrategy.skip_past_last_event())
+    .where(lambda pair: pair[0].cents < 100)
+    .followed_by("large")
+    .where(lambda pair: pair[0].cents > 5 * pair[1].usual)
+    .within(Duration.of_minutes(1))
+)
+
+env = StreamExecutionEnvironment.get_execution_environment().enable_checkpointing(1000)
+env.get_checkpoint_config().set_checkpoint_storage_dir(FOLDER / "checkpoints")
+disorder = WatermarkStrategy.for_bounded_out_of_orderness(Duration.of_seconds(2))
+
+topic = KafkaSource.builder().set_bootstrap_servers(KAFKA).set_topics("payments")
+paid_at = disorder.with_timestamp_assigner(lambda payment, _: round(payment.at.timestamp() * 1000))
+source = topic.set_value_only_deserializer(TypedJson(Payment)).build()
+sent = env.from_source(source, paid_at, "payments").skip_bad_records()
+payments = sent.key_by(lambda payment: payment.id).deduplicate(Duration.of_minutes(10))
+payments.sink_to(IcebergSink(CATALOG, "bank.payments", HISTORY, partition_by={"at": "day"}))
+
+changes = PostgresCdcSource(POSTGRES, "customers", slot="fraud")
+customers = env.from_source(changes, disorder.with_idleness(Duration.of_seconds(1)), "customers")
+pairs = payments.key_by(lambda each: each.card).temporal_join(customers.key_by(lambda c: c.card))
+
+suspects = CEP.pattern(pairs.key_by(lambda pair: pair[0].card), TINY_THEN_LARGE).select(suspect)
+suspects.map_batches(Risk()).sink_to(PostgresSink(POSTGRES, "alerts"))
+env.execute("fraud")

@@ -1,3 +1,3 @@
-CREATE TABLE alerts (payment bigint, card text, cents bigint, at timestamptz);
-CREATE TABLE spending (card text PRIMARY KEY, cents bigint);
-CREATE TABLE unreadable (place text, reason text, message bytea);
+CREATE TABLE customers (card text PRIMARY KEY, name text, usual int);
+ALTER TABLE customers REPLICA IDENTITY FULL;
+CREATE TABLE alerts (id bigint, name text, cents bigint, usual int, risk double precision);

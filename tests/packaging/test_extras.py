@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from servers import ray
-from servers.fixtures import broker, database, postgres  # noqa: F401
+from servers.fixtures import broker, database, mariadb, mysql, postgres  # noqa: F401
 from servers.hdfs import hdfs, hdfs_server  # noqa: F401
 from servers.running import running
 from servers.s3 import s3, s3_server  # noqa: F401
@@ -76,6 +76,9 @@ def run_example(request, extra, with_extra, clone, shell, monkeypatch):  # noqa:
     elif extra == "postgres":
         need("database").run("CREATE TABLE rain (site text PRIMARY KEY, mm int)")
         yield runner(script, need("database").url)
+    elif extra == "mysql":
+        need("mysql").run("CREATE TABLE rain (site varchar(20) PRIMARY KEY, mm int)")
+        yield runner(script, need("mysql").url)
     else:
         yield runner(script, need(extra) if extra in ("hdfs", "s3") else "rain")
 

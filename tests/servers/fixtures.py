@@ -24,3 +24,16 @@ def postgres():
 @pytest.fixture
 def database(postgres):
     return postgres.empty_database()
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    from servers.mariadb import MariaDb
+
+    with running(MariaDb) as server:
+        yield server
+
+
+@pytest.fixture
+def mysql(mariadb):
+    return mariadb.empty_database()

@@ -1,13 +1,11 @@
 """Whole jobs, through crashes of the job and of its servers."""
 
 import re
-import time
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from support.jobs import wait_until
 from support.kafka_windows import WindowedRun
 
 pytestmark = [pytest.mark.kafka, pytest.mark.postgres]
@@ -29,21 +27,10 @@ def test_windows_are_exact_through_kills_rescaling_and_server_restarts(
         run.finish(parallelism=2)
 
 
-def test_the_fraud_example_finds_what_was_sent_despite_a_kill(shell, broker, database):
-    database.run((FRAUD / "tables.sql").read_text())
-    payments = shell.python(FRAUD / "payments.py", broker.address, "--count", 10_000)
-    wait_until(lambda: "payments" in broker.admin.list_topics(timeout=30).topics)
-    command = "run", FRAUD / "job.py", broker.address, database.url, "checkpoints"
-    job = shell.headrace(*command)
-    job.until(lambda: time.sleep(0.1) or database.run("SELECT * FROM alerts"))
-    job.kill()
-
-    job, sent = shell.headrace(*command), payments.ends().out
-    summary = """
-        SELECT (SELECT count(*) FROM alerts) || ' alerts, ' || (SELECT sum(cents) FROM spending)
-            || ' cents, ' || (SELECT count(*) FROM unreadable) || ' unreadable message\n'
-    """
-    job.until(lambda: time.sleep(0.1) or database.run(summary) == [(sent,)])
+def test_the_fraud_example_matches_a_plain_calculation_through_kills(shell):
+    assert len((FRAUD / "job.py").read_text().splitlines()) < 100
+    demo = shell.python(FRAUD / "demo.py", PYTHONPATH=str(ROOT / "tests")).ends(seconds=550)
+    assert re.search(r"All [1-9]\d+ alerts and 6,000 payments match", demo.out)
 
 
 def first_example(page):
