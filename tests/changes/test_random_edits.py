@@ -9,15 +9,15 @@ from support.random_edits import check
 @pytest.mark.parametrize(
     "seeds",
     [
-        range(8),
-        pytest.param(range(8, 100), marks=pytest.mark.thorough),
-        pytest.param(range(100, 1000), marks=pytest.mark.exhaustive),
+        range(4),
+        pytest.param(range(4, 70), marks=pytest.mark.thorough),
+        pytest.param(range(70, 1000), marks=pytest.mark.exhaustive),
     ],
     ids=["few", "more", "many"],
 )
 def test_each_start_is_refused_or_gives_what_a_plain_model_does(seeds):
     outcomes = sum(map(check, seeds), Counter())
-    assert outcomes["resumed"] > outcomes["refused"] > 0
+    assert outcomes["resumed"] > outcomes["refused"] >= len(seeds) // 10
 
 
 @pytest.mark.thorough

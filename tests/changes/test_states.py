@@ -48,6 +48,7 @@ def test_a_renamed_state_is_refused_until_it_is_migrated(job, way):
 
 
 @pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+@pytest.mark.thorough
 def test_an_edited_body_keeps_its_state(job, way):
     job.run(counting(way, "n"), A * 2)
     assert job.run(counting(way, "n").replace("+ 1", "+ 10"), A) == ["12"]
@@ -126,6 +127,7 @@ def test_one_state_is_dropped_or_converted_once_and_the_others_stay(tmp_path, jo
         ),
     ],
 )
+@pytest.mark.thorough
 def test_a_state_that_no_longer_fits_is_refused(job, edit, message):
     job.run(MANY, A)
     with pytest.raises(Refused, match=message):

@@ -74,6 +74,7 @@ PLAIN, TRIGGERED = "", ".trigger(EventTimeTrigger())"
 
 @on("filesystem", "rocksdb")
 @pytest.mark.parametrize(("first", "second"), [(PLAIN, TRIGGERED), (TRIGGERED, PLAIN)])
+@pytest.mark.thorough
 def test_a_window_may_gain_and_lose_its_trigger(job, backend, first, second):
     late = ".allowed_lateness(15)"
     assert job.run(windows(options=first + late), at(1, 2, 11) + at(12, key="b")) == ["('a', 0, 2)"]
@@ -131,6 +132,7 @@ class Mean(AggregateFunction):
     ],
     ids=["longer", "no longer a number", "other names", "other order"],
 )
+@pytest.mark.thorough
 def test_an_accumulator_of_another_layout_is_refused(job, old, new):
     text = windows(function="aggregate(Mean())")
     job.run(AGGREGATE.format(*old) + text, at(1))

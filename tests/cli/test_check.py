@@ -49,6 +49,7 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
+@pytest.mark.thorough
 def test_a_check_reports_each_operator_and_changes_nothing(shell, folder):
     shell.headrace("run", "--catch-up", "job.py").ends()
     (folder / "sink").unlink()

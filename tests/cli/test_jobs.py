@@ -70,7 +70,8 @@ def test_a_savepoint_lets_the_job_go_on_and_fresh_goes_back_to_it(shell, countin
     started(counting, "--from", path).kill()
     counting.order("finish")
     job = counting.run("--fresh", "--from", path).ends()
-    assert job.err == f"headrace: starting 'counting' from {path}\n"
+    assert job.err.startswith(f"headrace: starting 'counting' from {path}\n")
+    assert "output will be repeated" in job.err
     numbers = [number for number, _ in counting.counts()]
     assert len(numbers) > len(set(numbers)) == RECORDS
 

@@ -50,8 +50,7 @@ def test_a_class_may_gain_a_field_with_a_default_but_a_renamed_one_is_refused(sh
     run(SCRIPT, "1").ends()
 
     refused = run(SCRIPT.replace("Total", "Sum"), "2").ends(1)
-    assert "in operator 'totals'" in refused.err
-    assert "cannot be restored: the job no longer defines the class Total" in refused.err
+    assert "of 'totals': the job no longer defines the class Total" in refused.err
     assert not (tmp_path / "seen").exists()
 
     grown = SCRIPT.replace("# a new field", "units: list = field(default_factory=list)")

@@ -41,6 +41,7 @@ def test_a_harmless_edit_resumes(tmp_path, edit):
         (('"count", 1, r["k"]', '"count", 1, r["k"], 0'), "values are of the type"),
     ],
 )
+@pytest.mark.thorough
 def test_a_change_of_meaning_is_refused(tmp_path, edit, message):
     with pytest.raises(Refused, match=message):
         Deploys(tmp_path, FROM).run(JOB.replace(*edit), MORE)
