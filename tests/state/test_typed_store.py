@@ -12,6 +12,7 @@ from headrace._engine.native.stages import table_memory
 from headrace._engine.native.stages.keyed import KeyedStage
 from headrace._engine.native.stages.table_log import LONG_ITEMS
 from headrace._engine.native.store import views
+from headrace._engine.worker import task
 from headrace.common import Duration, Time, WatermarkStrategy
 from headrace.datastream import KeyedProcessFunction, ProcessJoinFunction, ProcessWindowFunction
 from headrace.datastream import state as states
@@ -329,6 +330,9 @@ def test_a_snapshot_does_not_see_later_renewals_sweeps_or_side_exits(monkeypatch
         return push(stage, rows, number)
 
     monkeypatch.setattr(KeyedStage, "push", tick_sweep_and_push)
+    monkeypatch.setattr(
+        task, "_MINI_BATCH_SECONDS", 60
+    )  # or a slow machine would take many more snapshots
     monkeypatch.setattr(snapshots, "BLOCK_BYTES", 4000)
     writing = save_between_rows(monkeypatch, every=25, rows_at_once=100)
     numbers = list(range(20_000))
