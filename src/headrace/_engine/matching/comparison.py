@@ -195,7 +195,10 @@ class Comparison:
         except DamagedFileError:
             raise
         except RestoreError as error:
-            raise _Misfit(str(error.__cause__ or error), may_keep=False) from None
+            cause: BaseException = error
+            while isinstance(cause, RestoreError) and cause.__cause__:
+                cause = cause.__cause__  # the finding names the operator and the state itself
+            raise _Misfit(str(cause), may_keep=False) from None
         notes = [f"{kind} is converted" for each in evolutions for kind in sorted(each.migrated)]
         for field, misfit in {k: v for each in evolutions for k, v in each.misfits.items()}.items():
             if misfit.is_loss and permissions.may_drop_field(field):
