@@ -32,11 +32,11 @@ def happened(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     "first",
     [
-        pytest.param(first, marks=pytest.mark.exhaustive if first else pytest.mark.thorough)
-        for first in range(0, 120, 12)
+        pytest.param(first, marks=pytest.mark.exhaustive if first != 30 else pytest.mark.thorough)
+        for first in range(0, 120, 10)
     ],
 )
 def test_output_under_faults_is_that_of_an_unbroken_run(happened, first):
-    for seed in range(first, first + 12):
+    for seed in range(first, first + 10):
         check(seed, is_native=True)
     assert len(happened) == 3

@@ -55,7 +55,8 @@ class _Watcher(Watcher):
         if key not in self.used and self._cache.is_in_charge(self):
             entries = self.table.entries
             if self._load and key not in entries and (value := self._load(key)) is not MISSING:
-                entries[key] = value
+                # A view is good for one call, and restored tables are written back less often.
+                entries[key] = as_plain(value) if self._cache.store.tables.restored else value
             self.used[key] = None
 
     def let_go(self) -> None:
