@@ -32,7 +32,7 @@ def nexmark(tmp_path_factory):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("tier", ["off", "always"])
+@pytest.mark.parametrize("tier", ["off", pytest.param("always", marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("query", QUERIES)
 def test_answers(nexmark, query, tier):
     tables, answers = new_tables({"execution.native-tier": tier}), nexmark.answers

@@ -13,6 +13,10 @@ from headrace._engine.core.settings import COMMAND_LINE
 from headrace.common import Row
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*.py"))
+COMPILED_IN_CI = {
+    *("sql_expr_null_logic", "sql_expr_decimal_arithmetic", "sql_group_nested_retractions"),
+    *("sql_tvf_hop", "sql_over_rows_and_lag", "sql_udf_scalar"),
+}
 
 
 def as_json(value):
@@ -34,8 +38,15 @@ def spelled(value):
     return json.dumps(value, sort_keys=True)
 
 
-@pytest.mark.parametrize("tier", ["off", pytest.param("always", marks=pytest.mark.thorough)])
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
+def runs():
+    """Compiling takes most of the time, so CI compiles only some of the cases."""
+    for case in CASES:
+        yield pytest.param(case, "off", id=case.stem)
+        mark = pytest.mark.thorough if case.stem in COMPILED_IN_CI else pytest.mark.exhaustive
+        yield pytest.param(case, "always", id=f"{case.stem}-native", marks=mark)
+
+
+@pytest.mark.parametrize(("case", "tier"), list(runs()))
 def test_a_case_gives_what_flink_gave(case, tier, tmp_path, monkeypatch):
     monkeypatch.setitem(COMMAND_LINE, "execution.native-tier", tier)
     script = tmp_path / case.name

@@ -178,7 +178,7 @@ class _TableSource(Source):
             declare = f"DECLARE rows NO SCROLL CURSOR WITH HOLD FOR {text}"
             session.run(f"read {self.get_location()}", lambda db: db.execute(declare, arguments))
             fetch = f"FETCH {_PAGE_ROWS} FROM rows"
-            while rows := session._connect().execute(fetch).fetchall():
+            while rows := session.connect().execute(fetch).fetchall():
                 position = [rows[-1][each] for each in key] if key else (position or 0) + len(rows)
                 yield rows, position
 
