@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, partialmethod
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from headrace._engine.core.row import Row
 from headrace._engine.effects.classes import OPERATOR_NAMES
@@ -98,7 +98,8 @@ def _change_alike(originals: dict[int, tuple[Any, Any]], target: Any, copy: Any)
     elif cls.__dictoffset__ and cls is not Row:
         alike(vars(target), vars(copy))
     else:
-        for name in ("_values", "_fields", "_row_kind") if cls is Row else types.slots_of(cls):
+        slots = types.slots_of(cast(Any, cls))
+        for name in ("_values", "_fields", "_row_kind") if cls is Row else slots:
             object.__setattr__(target, name, alike(getattr(target, name), getattr(copy, name)))
     return target
 
