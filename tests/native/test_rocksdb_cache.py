@@ -78,7 +78,8 @@ def native_share(chains):
 def cases():
     for name, backend, seed in itertools.product(JOBS, ("rocksdb-cramped", "rocksdb"), range(4)):
         is_quick = (name, backend) == ("timers", "rocksdb-cramped")
-        marks = pytest.mark.exhaustive if seed else () if is_quick else pytest.mark.thorough
+        is_rare = seed or (backend == "rocksdb" and name not in ("states", "tumbling", "sessions"))
+        marks = pytest.mark.exhaustive if is_rare else () if is_quick else pytest.mark.thorough
         yield pytest.param(name, backend, seed, marks=marks)
 
 
