@@ -338,8 +338,7 @@ def _encode_moment(key: Any) -> bytes:
 # Classes
 
 
-@lru_cache(maxsize=1024)
-def _encode_class(cls: type) -> bytes:
+def _name_of_class(cls: type) -> bytes:
     """Without the modules inside its package, which a library may rearrange.
 
     A script's class, unless it is an enum, also goes without the names of what it is nested in.
@@ -349,6 +348,7 @@ def _encode_class(cls: type) -> bytes:
     return b"c" + canonical(f"{cls.__module__.partition('.')[0]}:{name}")
 
 
+_encode_class: Callable[[Any], bytes] = lru_cache(maxsize=1024)(_name_of_class)
 _is_scripts = lru_cache(maxsize=1024)(is_scripts)
 
 
