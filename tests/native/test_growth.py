@@ -4,7 +4,7 @@ import pytest
 
 from headrace._engine.native.library import overhead
 from headrace._engine.native.stages.table import TypedTable
-from headrace.common import Configuration, Duration, Time, Types, WatermarkStrategy
+from headrace.common import Duration, Time, Types, WatermarkStrategy
 from headrace.datastream import (
     AggregateFunction,
     KeyedProcessFunction,
@@ -13,8 +13,10 @@ from headrace.datastream import (
 )
 from headrace.datastream.state import ListStateDescriptor, ValueStateDescriptor
 from headrace.datastream.window import EventTimeSessionWindows, TumblingEventTimeWindows
-from headrace.testing import assert_survives_crashes
-from support.tiers import on_both_tiers, run_on
+from support.histories import Saboteur
+from support.jobs import new_env
+from support.scripted import QUICK_CHECKPOINTS, Feed, Ledger
+from support.tiers import described, native_chains, on_both_tiers, run_on
 
 TIER = "execution.native-tier"
 ANY = Types.PICKLED_BYTE_ARRAY()
@@ -203,14 +205,27 @@ def test_lists_that_share_their_items_do_not_see_each_others_appends():
 
 
 @pytest.mark.thorough
-def test_lists_that_grow_in_place_survive_crashes():
-    build = keyed(300, Stateful(shared_tails), lambda n: n % 2)
-    results = [
-        sorted(assert_survives_crashes(build, configuration=Configuration().set_string(TIER, tier)))
-        for tier in ("off", "always")
-    ]
-    assert len(results[0]) == 300
-    assert results[0] == results[1]
+def test_lists_that_grow_in_place_survive_crashes(tmp_path):
+    feed, ledger = (
+        Feed(tmp_path / "feed", [(0, 0, n) for n in range(300)]),
+        Ledger(tmp_path / "out"),
+    )
+    (tmp_path / "trap-150").write_text("raise")
+    env = new_env({**QUICK_CHECKPOINTS, TIER: "always"})
+    records = env.from_source(feed, WatermarkStrategy.no_watermarks(), "feed")
+    numbers = records.map(Saboteur(tmp_path)).disable_chaining().map(lambda record: record[2])
+    numbers.key_by(lambda n: n % 2).process(Stateful(shared_tails)).sink_to(ledger)
+    with native_chains() as chains:
+        job = env.execute_async()
+        feed.release(120)
+        ledger.wait_for(lambda output: len(output) == 120, job)
+        feed.end()
+        job.get_job_execution_result().result()
+
+    unbroken = run_on("off", keyed(300, Stateful(shared_tails), lambda n: n % 2))
+    assert sorted(map(described, ledger.records())) == sorted(text for text, _ in unbroken.records)
+    stages = [stage for chain in chains for stage in chain.stages.values() if stage.has_state]
+    assert sum(stage.calls > stage.interpreted for stage in stages) >= 2
 
 
 # What sends an operator back to the interpreter
