@@ -2,8 +2,10 @@
 
 import pytest
 
+from headrace._engine.checkpoint.format_3.moved_keys import _Former
 from headrace._engine.inspection.entries import look_up
 from headrace._engine.inspection.finding import open_checkpoint
+from headrace.errors import HeadraceError
 from support.jobs import collect
 from upgrade.job.repeated_hour import BACKENDS, FIXTURE, KEYS, build
 
@@ -23,6 +25,18 @@ def test_each_key_finds_its_count_from_the_other_pass_of_the_hour(writer, reader
         "state.backend.type": reader,
         "parallelism.default": parallelism,
     }
+    assert sorted(collect(build(settings))) == [(key, 2) for key in KEYS]
+
+
+def test_two_entries_for_one_key_stop_the_start_unless_one_may_be_dropped(monkeypatch):
+    pieces = _Former.pieces
+    monkeypatch.setattr(_Former, "pieces", lambda former: [*pieces(former), *pieces(former)])
+    settings = {"execution.state-recovery.path": FIXTURE / "hashmap"}
+    with pytest.raises(
+        HeadraceError, match=r"two entries for the key .*--allow-non-restored-state"
+    ):
+        collect(build(settings))
+    settings["execution.state-recovery.ignore-unclaimed-state"] = True
     assert sorted(collect(build(settings))) == [(key, 2) for key in KEYS]
 
 

@@ -61,6 +61,7 @@ class Restore:
     parallelism: int
     rescaled: bool
     serializer: Serializer
+    may_lose_state: bool = field(default=False, kw_only=True)
     typed_loader: Callable[[Tables], TypedLoader] | None = field(default=None, kw_only=True)
     """Set if typed blocks may go straight into typed tables."""
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from headrace._engine.checkpoint.metadata import OperatorState
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.restoring import Restore, TypedLoader
+from headrace._engine.core import options
 from headrace._engine.core import stored_names as names
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.inspection.pieces import narrowed, record_keys
@@ -119,6 +120,7 @@ def watch_and_restore(
     if isinstance(state, MatchedState) and state.edits != Edits():
         restore = EditedRestore(*arguments, state.edits, _migrations(state, plan, serializer))
         link.watch.saved = restore.renamed(state.states)
+    restore.may_lose_state = context.job.settings[options.ALLOW_NON_RESTORED_STATE]
     link.operator.restore(restore)
 
 

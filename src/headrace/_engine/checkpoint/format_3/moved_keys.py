@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from headrace._engine.checkpoint.metadata import SubtaskState
+from headrace._engine.core.errors import RestoreError
 from headrace._engine.core.log import log
 from headrace._engine.state.blocks import Piece, pieces_of
 from headrace._engine.state.evolution import Evolution
@@ -44,15 +45,26 @@ def restore_moved_keys(
             kept = [n for n, slot in enumerate(slots) if groups[slot] in ours]
             keys, values = [piece.keys[n] for n in kept], [piece.values[n] for n in kept]
             for key in () if piece.continues else filter(_has_moved, keys):
-                if (piece.name, piece.pane, key) in seen:
-                    log.warning(
-                        f"the state {piece.name!r} of {state.name!r} has two entries for the key "
-                        f"{key!r}, one for each pass of a repeated hour. Only one is restored"
-                    )
+                is_timer = tables.declarations[piece.name].kind == "timers"
+                if (piece.name, piece.pane, key) in seen and not is_timer:
+                    _report_twins(restore, piece.name, key)
                 seen.add((piece.name, piece.pane, key))
             if keys:
                 tables.restore_piece(piece._replace(keys=keys, values=values))
     return True
+
+
+def _report_twins(restore: "Restore", name: str, key: Any) -> None:
+    problem = (
+        f"the state {name!r} of {restore.state.name!r} has two entries for the key {key!r}, one "
+        "for each pass of a repeated hour, and they are now one key"
+    )
+    if not restore.may_lose_state:
+        raise RestoreError(
+            f"{problem}. To keep one of them and drop the other, run with "
+            "--allow-non-restored-state (execution.state-recovery.ignore-unclaimed-state: true)"
+        )
+    log.warning(f"{problem}. Only one is restored")
 
 
 def _has_moved(key: Any) -> bool:
