@@ -32,9 +32,7 @@ def test_two_entries_for_one_key_stop_the_start_unless_one_may_be_dropped(monkey
     pieces = _Former.pieces
     monkeypatch.setattr(_Former, "pieces", lambda former: [*pieces(former), *pieces(former)])
     settings = {"execution.state-recovery.path": FIXTURE / "hashmap"}
-    with pytest.raises(
-        HeadraceError, match=r"two entries for the key .*--allow-non-restored-state"
-    ):
+    with pytest.raises(HeadraceError, match=r"two entries for .*--allow-non-restored-state"):
         collect(build(settings))
     settings["execution.state-recovery.ignore-unclaimed-state"] = True
     assert sorted(collect(build(settings))) == [(key, 2) for key in KEYS]
