@@ -64,7 +64,8 @@ def without_state(give_back):
 )
 def test_it_finds_a_fault_that_is_put_in(monkeypatch, owner, method, broken):
     monkeypatch.setattr(owner, method, broken)
-    with pytest.raises(AssertionError, match=r"native seed \d+: lost ") as found:
+    symptom = r"native seed \d+: (lost |the job does not finish)"
+    with pytest.raises(AssertionError, match=symptom) as found:
         for seed in range(job.SHAPES, 300):
             check(seed, is_native=True)
     print(found.value)

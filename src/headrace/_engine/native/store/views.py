@@ -80,7 +80,7 @@ class ListView(View):
 
 
 class TimelineView(ListView):
-    """One side of an interval join. A call adds to one side, and searches the other."""
+    """One side of an interval join."""
 
     def _read_all(self) -> list[Any]:
         return sorted(super()._read_all(), key=itemgetter(0))
@@ -89,7 +89,6 @@ class TimelineView(ListView):
         self.added.append(item)
 
     def between(self, lower: int, upper: int) -> list[Any]:
-        assert not self.added
         line, size = Words(self.words), self._item.width * WORD
 
         def count_until(time: int) -> int:
@@ -98,7 +97,9 @@ class TimelineView(ListView):
             return count
 
         first = count_until(lower - 1)
-        return self._read(first, max(count_until(upper), first))
+        found = self._read(first, max(count_until(upper), first))
+        added = [item for item in self.added if lower <= item[0] <= upper]
+        return sorted(found + added, key=itemgetter(0)) if added else found
 
 
 class MapView(View):
