@@ -10,6 +10,9 @@ commands:
   headrace cancel:
     arguments: (job)
     flags: [--ray=]
+  headrace check:
+    arguments: (script, *arguments)
+    flags: [--allow-non-restored-state, --conf=, --drop-state=, --from=, --json, --keep-state=, -D=]
   headrace explain:
     arguments: (script, *arguments)
     flags: [--conf=, --json, -D=]
@@ -21,11 +24,14 @@ commands:
     flags: [--json, --ray=]
   headrace run:
     arguments: (script, *arguments)
-    flags: [--allow-non-restored-state, --conf=, --detached, --fresh, --from=, --pdb, --ray=, --standby,
-      --traceback, --web, -D=]
+    flags: [--allow-non-restored-state, --catch-up, --conf=, --detached, --drop-state=, --fresh, --from=,
+      --keep-state=, --pdb, --ray=, --reset-watermarks, --standby, --traceback, --web, -D=]
   headrace savepoint:
     arguments: (job, directory=None)
     flags: [--json, --ray=]
+  headrace sql:
+    arguments: (file=None)
+    flags: [--batch, --explain, --fresh, --init=, -D=, -i=]
   headrace state:
     arguments: ()
     flags: []
@@ -59,6 +65,7 @@ configuration:
     s3.server-side-encryption-algorithm, s3.encryption.key, s3.server-side-encryption.key, s3.acl.default]
   akka.framesize: as pekko.framesize
   execution.attached: 'True'
+  execution.catch-up: 'False'
   execution.checkpointing.aligned-checkpoint-timeout: '0'
   execution.checkpointing.alignment-timeout: as execution.checkpointing.aligned-checkpoint-timeout
   execution.checkpointing.dir: ''
@@ -98,9 +105,12 @@ configuration:
   execution.savepoint.ignore-unclaimed-state: as execution.state-recovery.ignore-unclaimed-state
   execution.savepoint.path: as execution.state-recovery.path
   execution.standby: 'False'
+  execution.state-recovery.drop: ()
   execution.state-recovery.fresh: 'False'
   execution.state-recovery.ignore-unclaimed-state: 'False'
+  execution.state-recovery.keep: ()
   execution.state-recovery.path: ''
+  execution.state-recovery.reset-watermarks: 'False'
   execution.stop.timeout: '7000'
   execution.target: ''
   heartbeat.timeout: '50000'
@@ -116,6 +126,7 @@ configuration:
   pipeline.time-characteristic: event-time
   pipeline.time-characteristic (choices): [event-time, processing-time, ingestion-time]
   pipeline.watermark-advance-when-idle: 'False'
+  pipeline.watermark-future-limit: '1800000'
   pipeline.watermark-stall-warning: '5000'
   python.fn-execution.bundle.size: '100000'
   python.requirements: ''
@@ -154,6 +165,12 @@ configuration:
   state.checkpoints.num-retained: as execution.checkpointing.num-retained
   state.savepoints.dir: as execution.checkpointing.savepoint-dir
 definitions:
+  AfterMatchSkipStrategy:
+    (): [throw_exception_on_miss]
+    __init__: (how, name=None, fails_on_miss=False)
+    skip_to_first: static (pattern_name)
+    skip_to_last: static (pattern_name)
+    static (): [no_skip, skip_past_last_event, skip_to_next]
   AggregateFunction:
     (bases): [Function]
     abstract (): [create_accumulator]
@@ -178,6 +195,7 @@ definitions:
     process: (process_window_function, output_type=None)
     reduce: (reduce_function, window_function=None, output_type=None)
     side_output_late_data: (output_tag)
+    top_n: (n, by, window_function=None, *, ascending=False)
     trigger: (trigger)
   AppendingState:
     (bases): [State]
@@ -201,6 +219,9 @@ definitions:
     fixed_delay: static (max_attempts, backoff_time_millis, result_predicate, exception_predicate)
     get_backoff_time_millis: abstract (current_attempts)
     static (): [no_restart]
+  AsyncScalarFunction:
+    (bases): [UserDefinedFunction]
+    eval: abstract async (*args)
   AvroBulkWriters:
     for_generic_record: static (schema)
   AvroFileFormat:
@@ -295,6 +316,24 @@ definitions:
   BulkWriterFactory: {}
   ByteArraySchema:
     (bases): [SerializationSchema, DeserializationSchema]
+  CEP:
+    pattern: static (input, pattern)
+  CURRENT_RANGE: attribute
+  CURRENT_ROW: attribute
+  CalendarEventTimeWindows:
+    (): [is_event_time]
+    (bases): [WindowAssigner]
+    __init__: (unit, zone, first_day)
+    assign_windows: (element, timestamp, context)
+    attribute: [first_day, unit, zone]
+    days: static (zone)
+    get_default_trigger: (env)
+    months: static (zone)
+    weeks: static (zone, first_day=0)
+    window_at: (timestamp)
+  ChangelogMode:
+    (operators): [eq, hash]
+    static (): [all, insert_only, upsert]
   CheckpointConfig:
     (): [disable_unaligned_checkpoints, get_aligned_checkpoint_timeout, get_alignment_timeout, get_checkpoint_interval,
       get_checkpoint_storage, get_checkpoint_timeout, get_checkpointing_mode, get_externalized_checkpoint_cleanup,
@@ -363,6 +402,11 @@ definitions:
     process_element2: abstract (value, ctx)
   CoProcessFunction.Context:
     abstract (): [timer_service, timestamp]
+  Column:
+    (): [to_list]
+    (operators): [eq, hash, len]
+    __init__: (item_class, data, offsets=None, present=None)
+    attribute: [data, item_class, offsets, present]
   CompletableFuture:
     (): [cancel, cancelled, done, exception, result]
   ConfigOption: {}
@@ -545,10 +589,14 @@ definitions:
     execute_and_collect: (job_execution_name=None, limit=None)
     filter: (func)
     flat_map: (func, output_type=None)
+    formerly: (operator)
     get_side_output: (output_tag)
     join: (other)
     key_by: (key_selector, key_type=None)
+    lookup_join: (key_selector, lookup, *, how='inner', cache_size=0, cache_ttl=..., timeout=..., retries=..., max_batch_size=1000, max_delay=...)
     map: (func, output_type=None)
+    map_batches: (func, output_type=None, *, batch_format='list', fields=None, with_input=False, max_size=4096, max_delay=...)
+    migrate_state: (name, convert=None, *, to=None, version=1)
     name: (name)
     partition_custom: (partitioner, key_selector)
     print: (sink_identifier=None)
@@ -568,6 +616,8 @@ definitions:
     window_all: (window_assigner)
   DataStreamSink:
     (): [disable_chaining]
+    formerly: (operator)
+    migrate_state: (name, convert=None, *, to=None, version=1)
     name: (name)
     set_checkpointing_mode: (mode)
     set_description: (description)
@@ -591,7 +641,10 @@ definitions:
     FIELD: static (name, data_type, description=None)
     FLOAT: static (nullable=True)
     INT: static (nullable=True)
+    LIST_VIEW: static (element_type, nullable=True)
     MAP: static (key_type, value_type, nullable=True)
+    MAP_VIEW: static (key_type, value_type, nullable=True)
+    MULTISET: static (element_type, nullable=True)
     ROW: static (row_fields=(), nullable=True)
     SMALLINT: static (nullable=True)
     STRING: static (nullable=True)
@@ -602,8 +655,17 @@ definitions:
     TINYINT: static (nullable=True)
     VARBINARY: static (length, nullable=True)
     VARCHAR: static (length, nullable=True)
+  DataView: {}
+  DatabaseLookup:
+    (bases): [LookupFunction]
+    __init__: (url, table, key, columns=None, *, schema=None, user=None, password=None)
+    lookup: (keys)
   DateTypeInfo:
     (bases): [TypeInformation]
+  DebeziumJsonDeserializationSchema:
+    (bases): [DeserializationSchema]
+    __init__: (row_type)
+    changes_in: (message)
   DefaultRollingPolicy:
     (bases): [RollingPolicy]
   DeliveryGuarantee:
@@ -668,10 +730,22 @@ definitions:
     set_predefined_options: (options)
   Encoder:
     simple_string_encoder: static (charset_name='UTF-8')
+  Encoding:
+    (operators): [eq, hash]
+    __init__: (encode, classes)
+    attribute: [classes, encode]
   Entry:
     (operators): [eq, hash]
     __init__: (*, operator, subtask, state, kind, key=None, window=None, value=None, refreshed=None)
     attribute: [key, kind, operator, refreshed, state, subtask, value, window]
+  EnvironmentSettings:
+    (): [get_built_in_catalog_name, get_built_in_database_name, get_configuration, is_streaming_mode]
+    static (): [in_batch_mode, in_streaming_mode, new_instance]
+  EnvironmentSettings.Builder:
+    (): [__init__, build, in_batch_mode, in_streaming_mode, use_blink_planner]
+    with_built_in_catalog_name: (built_in_catalog_name)
+    with_built_in_database_name: (built_in_database_name)
+    with_configuration: (config)
   EventTimeSessionWindows:
     (): [is_event_time]
     (bases): [MergingWindowAssigner]
@@ -726,12 +800,110 @@ definitions:
     BATCH_FORCED: '3'
     PIPELINED: '0'
     PIPELINED_FORCED: '1'
+  ExplainDetail:
+    CHANGELOG_MODE: '1'
+    ESTIMATED_COST: '0'
+    JSON_EXECUTION_PLAN: '2'
+    PLAN_ADVICE: '3'
   ExponentialBackoffDelayRetryStrategy:
     (): [get_retry_predicate]
     (bases): [AsyncRetryStrategy]
     __init__: (max_attempts, initial_delay, max_retry_delay, multiplier, result_predicate, exception_predicate)
     can_retry: (current_attempts)
     get_backoff_time_millis: (current_attempts)
+  Expression:
+    (operators): [eq, getitem, hash, le, lt]
+    alias: (name, *extra_names)
+    array_append: (*args)
+    array_concat: (*args)
+    array_contains: (*args)
+    array_distinct: (*args)
+    array_except: (*args)
+    array_intersect: (*args)
+    array_join: (*args)
+    array_max: (*args)
+    array_min: (*args)
+    array_position: (*args)
+    array_prepend: (*args)
+    array_remove: (*args)
+    array_reverse: (*args)
+    array_slice: (*args)
+    array_sort: (*args)
+    array_union: (*args)
+    at: (*args)
+    attribute: [abs, acos, array_agg, asc, ascii, asin, atan, avg, bin, cardinality, char_length, chr,
+      collect, cos, cosh, cot, count, day, days, degrees, desc, distinct, element, end, exp, first_value,
+      flatten, from_base64, hex, hour, hours, init_cap, is_false, is_not_false, is_not_null, is_not_true,
+      is_null, is_true, last_value, ln, log10, log2, lower_case, map_entries, map_keys, map_values, max,
+      md5, milli, millis, min, minute, minutes, month, months, proctime, quarter, quarters, radians, reverse,
+      rowtime, second, seconds, sha1, sha224, sha256, sha384, sha512, sign, sin, sinh, sqrt, start, stddev_pop,
+      stddev_samp, sum, sum0, tan, tanh, to_base64, to_date, to_time, to_timestamp, unhex, upper_case,
+      var_pop, var_samp, week, weeks, year, years]
+    between: (*args)
+    btrim: (*args)
+    cast: (data_type)
+    ceil: (*args)
+    concat: (*args)
+    decode: (*args)
+    elt: (*args)
+    encode: (*args)
+    ends_with: (*args)
+    extract: (time_interval_unit)
+    floor: (*args)
+    get: (*args)
+    if_null: (*args)
+    in_: (first_element_or_table, *remaining_elements)
+    instr: (*args)
+    is_json: (*args)
+    json_exists: (*args)
+    json_query: (path, wrapping_behavior=WITHOUT_ARRAY, on_empty=NULL, on_error=NULL)
+    json_quote: (*args)
+    json_unquote: (*args)
+    json_value: (path, returning_type='STRING', on_empty=NULL, default_on_empty=None, on_error=NULL, default_on_error=None)
+    left: (*args)
+    like: (*args)
+    list_agg: (*args)
+    locate: (*args)
+    log: (base=None)
+    lpad: (*args)
+    ltrim: (*args)
+    map_union: (*args)
+    not_between: (lower_bound, upper_bound)
+    over: (alias)
+    overlay: (*args)
+    parse_url: (*args)
+    percentile: (*args)
+    position: (*args)
+    regexp: (*args)
+    regexp_count: (*args)
+    regexp_extract: (*args)
+    regexp_extract_all: (*args)
+    regexp_instr: (*args)
+    regexp_replace: (*args)
+    regexp_substr: (*args)
+    repeat: (*args)
+    replace: (*args)
+    right: (*args)
+    round: (*args)
+    rpad: (*args)
+    rtrim: (*args)
+    sha2: (*args)
+    similar: (*args)
+    split: (*args)
+    split_index: (*args)
+    starts_with: (*args)
+    str_to_map: (*args)
+    substr: (*args)
+    substring: (*args)
+    then: (*args)
+    translate: (*args)
+    trim: (*args)
+    trim_leading: (*args)
+    trim_trailing: (*args)
+    truncate: (*args)
+    try_cast: (data_type)
+    url_decode: (*args)
+    url_encode: (*args)
   ExternalTypeInfo:
     (bases): [TypeInformation]
     __init__: (type_info)
@@ -821,6 +993,12 @@ definitions:
     __init__: (news, is_last=False, progress=None)
     attribute: [is_last, news, position, progress]
     of: static (position)
+  FormatDescriptor:
+    (): [get_format, get_options]
+    for_format: static (format)
+  FormatDescriptor.Builder:
+    (): [build]
+    option: (key, value)
   FsStateBackend:
     (): [get_checkpoint_path, get_min_file_size_threshold, get_write_buffer_size, is_using_asynchronous_snapshots]
     (bases): [StateBackend]
@@ -828,6 +1006,10 @@ definitions:
   Function:
     (): [close, get_runtime_context]
     open: (runtime_context)
+  FunctionContext:
+    (): [get_attempt_number, get_index_of_this_subtask, get_max_number_of_parallel_subtasks, get_metric_group,
+      get_number_of_parallel_subtasks, get_task_name, get_task_name_with_subtasks]
+    get_job_parameter: (key, default_value)
   FunctionInitializationContext:
     abstract (): [get_keyed_state_store, get_operator_state_store, is_restored]
   FunctionSnapshotContext:
@@ -850,6 +1032,17 @@ definitions:
     assign_windows: (element, timestamp, context)
     get_default_trigger: (env)
     static (): [create]
+  GroupWindow:
+    (operators): [eq, hash]
+    alias: (alias)
+    every: (slide)
+    'on': (time_field)
+  GroupWindowedTable:
+    group_by: (*fields)
+  GroupedTable:
+    aggregate: (func)
+    flat_aggregate: (func)
+    select: (*fields)
   Harness:
     (): [close, end_input, snapshot]
     (operators): [enter, exit]
@@ -872,6 +1065,11 @@ definitions:
   HybridSourceBuilder:
     (): [__init__, build]
     add_source: (source)
+  IcebergSink:
+    (bases): [Sink]
+    __init__: (catalog, table, row_type=None, *, partition_by=None)
+    create_writer: (context)
+    is_parallel: 'False'
   InputDependencyConstraint:
     ALL: '1'
     ANY: '0'
@@ -904,6 +1102,13 @@ definitions:
     side_output_right_late_data: (output_tag)
   InvalidJobError:
     (bases): [HeadraceError, ValueError]
+  IterativeCondition:
+    (bases): [Function]
+    filter: abstract (value, ctx)
+  IterativeCondition.Context:
+    (): [timestamp]
+    __init__: (*args, **kwargs)
+    get_events_for_pattern: (name)
   JdbcConnectionOptions:
     (): [get_db_url, get_driver_name, get_password, get_user_name]
     (operators): [eq, hash]
@@ -972,10 +1177,27 @@ definitions:
   JsonBulkWriters:
     for_row_type: static (row_type)
     static (): [for_values]
+  JsonExistsOnError:
+    ERROR: '4'
+    'FALSE': '2'
+    'TRUE': '1'
+    UNKNOWN: '3'
   JsonLinesFormat:
     (): [get_produced_type]
     __init__: (row_type=None, *, fail_on_missing_field=False, max_record_size=16777216, max_nesting_depth=128)
     read: (file, path, position)
+  JsonOnNull:
+    ABSENT: '2'
+    'NULL': '1'
+  JsonQueryOnEmptyOrError:
+    EMPTY_ARRAY: '2'
+    EMPTY_OBJECT: '3'
+    ERROR: '4'
+    'NULL': '1'
+  JsonQueryWrapper:
+    CONDITIONAL_ARRAY: '2'
+    UNCONDITIONAL_ARRAY: '3'
+    WITHOUT_ARRAY: '1'
   JsonRowDeserializationSchema:
     (bases): [DeserializationSchema]
     static (): [builder]
@@ -990,6 +1212,15 @@ definitions:
   JsonRowSerializationSchema.Builder:
     (): [__init__, build]
     with_type_info: (type_info)
+  JsonType:
+    ARRAY: '3'
+    OBJECT: '4'
+    SCALAR: '2'
+    VALUE: '1'
+  JsonValueOnEmptyOrError:
+    DEFAULT: '3'
+    ERROR: '2'
+    'NULL': '1'
   KafkaOffsetResetStrategy:
     EARLIEST: '1'
     LATEST: '0'
@@ -1100,13 +1331,17 @@ definitions:
   KeyedStream:
     (bases): [DataStream]
     count_window: (size, slide=0)
+    deduplicate: (period, *, keep='first', late_data=None)
     interval_join: (other)
     max: (position_to_max=0)
     max_by: (position_to_max_by=0)
     min: (position_to_min=0)
     min_by: (position_to_min_by=0)
     reduce: (func)
+    sort_by_event_time: (*, late_data=None)
     sum: (position_to_sum=0)
+    temporal_join: (versions, *, how='inner', late_data=None)
+    top_n: (n, by, *, ascending=False, ttl=None)
     window: (window_assigner)
   Likeness:
     OTHER: '''other'''
@@ -1124,6 +1359,11 @@ definitions:
     (bases): [TypeInformation]
     __init__: (element_type)
     attribute: [elem_type]
+  ListView:
+    (): [get]
+    (bases): [DataView, list]
+    add: (value)
+    add_all: (values)
   LocalTimeTypeInfo:
     (bases): [TypeInformation]
     __init__: (time_type)
@@ -1131,8 +1371,14 @@ definitions:
     LOCAL_DATE: '0'
     LOCAL_DATE_TIME: '2'
     LOCAL_TIME: '1'
+  LookupFunction:
+    (bases): [Function]
+    lookup: abstract (keys)
   MAX_LONG_VALUE: '9223372036854775807'
   MIN_LONG_VALUE: '-9223372036854775808'
+  MapBatchesFunction:
+    (bases): [Function]
+    map_batch: abstract (batch)
   MapFunction:
     (bases): [Function]
     map: abstract (value)
@@ -1152,6 +1398,13 @@ definitions:
   MapTypeInfo:
     (bases): [TypeInformation]
     __init__: (key_type_info, value_type_info)
+  MapView:
+    (): [is_empty]
+    (bases): [DataView, dict]
+    contains: (key)
+    put: (key, value)
+    put_all: (dict_value)
+    remove: (key)
   MemorySize:
     (): [get_bytes, get_gibi_bytes, get_kibi_bytes, get_mebi_bytes, get_tebi_bytes]
     (operators): [eq, hash, le, lt]
@@ -1181,6 +1434,10 @@ definitions:
     distribution: abstract (name)
     gauge: abstract (name, obj)
     meter: abstract (name, time_span_in_seconds=60)
+  MySqlSink:
+    (bases): [Sink]
+    __init__: (url, table, columns=None, *, upsert_key=None, user=None, password=None, rejects_table=None)
+    create_writer: (context)
   NO_RETRY_STRATEGY: attribute
   NeverTrigger:
     (bases): [Trigger]
@@ -1231,6 +1488,17 @@ definitions:
     (operators): [eq, hash]
     __init__: (tag_id, type_info=None)
     attribute: [tag_id, type_info]
+  Over:
+    order_by: static (order_by)
+    partition_by: static (*partition_by)
+  OverWindow:
+    (operators): [eq, hash]
+    alias: (alias)
+    following: (following)
+    order_by: (order_by)
+    preceding: (preceding)
+  OverWindowedTable:
+    select: (*fields)
   OwnershipError:
     (bases): [HeadraceError]
   Packed:
@@ -1246,15 +1514,65 @@ definitions:
     __init__: (row_type, hadoop_config=None, batch_size=2048, is_utc_timestamp=True, is_case_sensitive=True, *, max_record_size=16777216)
     read: (file, path, position)
   Parsers:
-    cells: abstract (data, row_type, separator, places, width, null=None, quote=None, read_odd=None)
+    attribute: [JSON_VALUES]
+    cells: abstract (data, row_type, separator, places, width, null=None, quote=None, read_odd=None, decimals=())
     columns: abstract (batch, row_type)
     json_rows: abstract (data, row_type, max_depth, read_odd=None)
+    json_values: abstract (data, max_depth, read_odd=None)
     lines: abstract (data)
   Partitioner:
     (bases): [Function]
     partition: abstract (key, num_partitions)
+  Pattern:
+    (): [allow_combinations, consecutive, get_name, greedy, one_or_more, optional]
+    __init__: (_parts, _skip, _within_ms=0, _functions=())
+    begin: static (name, after_match_skip_strategy=None)
+    followed_by: (name)
+    followed_by_any: (name)
+    next: (name)
+    not_followed_by: (name)
+    not_next: (name)
+    or_: (condition)
+    subtype: (subtype_class)
+    times: (times, to=None)
+    times_or_more: (times)
+    until: (until_condition)
+    where: (condition)
+    within: (window_time)
+  PatternFlatSelectFunction:
+    (bases): [Function]
+    flat_select: abstract (pattern)
+  PatternFlatTimeoutFunction:
+    (bases): [Function]
+    timeout: abstract (pattern, timeout_timestamp)
+  PatternProcessFunction:
+    (bases): [Function]
+    process_match: abstract (match, ctx)
+  PatternProcessFunction.Context:
+    (): [current_processing_time, timestamp]
+    __init__: (*args, **kwargs)
+  PatternSelectFunction:
+    (bases): [Function]
+    select: abstract (pattern)
+  PatternStream:
+    (): [in_event_time, in_processing_time]
+    __init__: (stream, pattern)
+    flat_select: (function, output_type=None, *, timeout_tag=None, on_timeout=None)
+    max_partial_matches: (limit)
+    process: (function, output_type=None)
+    select: (function, output_type=None, *, timeout_tag=None, on_timeout=None)
+    side_output_late_data: (output_tag)
+  PatternTimeoutFunction:
+    (bases): [Function]
+    timeout: abstract (pattern, timeout_timestamp)
   PickledBytesTypeInfo:
     (bases): [TypeInformation]
+  PostgresCdcSource:
+    (bases): [Source]
+    __init__: (url, table, columns=None, *, slot, publication=None, schema=None, user=None, password=None, snapshot=True, skip_truncations=False)
+    emits_fresh_records: 'True'
+    provides_timestamps: 'True'
+    read: (split, position)
   PostgresSink:
     (bases): [Sink]
     __init__: (url, table, columns=None, *, upsert_key=None, schema=None, user=None, password=None, rejects_table=None)
@@ -1337,6 +1655,8 @@ definitions:
     (): [get_reduce_function]
     (bases): [StateDescriptor]
     __init__: (name, reduce_function, type_info)
+  ResolvedSchema:
+    (): [get_column_count, get_column_data_types, get_column_names, get_primary_key_indexes, to_physical_row_data_type]
   RestartStrategies:
     exponential_delay_restart: static (initial_backoff, max_backoff, backoff_multiplier, reset_backoff_threshold, jitter_factor)
     failure_rate_restart: static (failure_rate, failure_interval, delay_interval)
@@ -1365,6 +1685,9 @@ definitions:
     (operators): [eq, hash]
   RestoreError:
     (bases): [HeadraceError]
+  ResultKind:
+    SUCCESS: '0'
+    SUCCESS_WITH_CONTENT: '1'
   RetryPredicate:
     (): [exception_predicate, result_predicate]
     (bases): [AsyncRetryPredicate]
@@ -1438,6 +1761,23 @@ definitions:
     remove: (operator, key, state=None)
     remove_operator: (operator)
     write: (path, configuration=None)
+  ScalarFunction:
+    (bases): [UserDefinedFunction]
+    eval: abstract (*args)
+  Schema:
+    static (): [new_builder]
+  Schema.Builder:
+    (): [__init__, build]
+    column: (column_name, data_type)
+    column_by_expression: (column_name, expr)
+    column_by_metadata: (column_name, data_type, metadata_key=None, is_virtual=False)
+    from_fields: (field_names, field_data_types)
+    from_resolved_schema: (resolved_schema)
+    from_row_data_type: (data_type)
+    from_schema: (unresolved_schema)
+    primary_key: (*column_names)
+    primary_key_named: (constraint_name, *column_names)
+    watermark: (column_name, watermark_expr)
   Semantic:
     AT_LEAST_ONCE: '1'
     EXACTLY_ONCE: '0'
@@ -1445,14 +1785,21 @@ definitions:
   SerializationSchema:
     (): [open]
     serialize: (element)
+  Session:
+    with_gap: static (gap)
   SessionWindowTimeGapExtractor:
     extract: abstract (element)
+  SimpleCondition:
+    (bases): [Function]
+    filter: abstract (value)
+    of: static (function)
   SimpleStringSchema:
     (bases): [SerializationSchema, DeserializationSchema]
     __init__: (charset='UTF-8')
   Sink:
     (): [check, get_delivery_guarantee, get_job_guarantee, get_location, is_job_bounded]
     abort_unfinished: (context)
+    attribute: [is_parallel]
     commit: (committable)
     create_writer: abstract (context)
     has_output: (run_id)
@@ -1468,9 +1815,12 @@ definitions:
   SinkFunction.Context:
     abstract (): [current_processing_time, current_watermark, timestamp]
   SinkWriter:
-    (): [close, flush, get_flush_interval, snapshot_unfinished]
+    (): [close, flush, get_encoding, get_flush_interval, snapshot_unfinished]
     prepare_commit: (checkpoint_id, is_last)
     write: abstract (record, timestamp)
+    write_columns: (columns)
+  Slide:
+    over: static (size)
   SlidingEventTimeWindows:
     (): [is_event_time]
     (bases): [WindowAssigner]
@@ -1505,14 +1855,16 @@ definitions:
     set_task_off_heap_memory: (task_off_heap_memory)
     set_task_off_heap_memory_mb: (task_off_heap_memory_mb)
   Source:
-    (): [can_replay, close, ends_with_its_splits, get_commit_interval, get_discovery_interval, get_fingerprint,
-      get_location, get_phases, get_poll_interval, get_produced_type, has_finite_splits, is_bounded]
+    (): [can_grow, can_replay, close, ends_with_its_splits, get_commit_interval, get_discovery_interval,
+      get_fingerprint, get_location, get_phases, get_poll_interval, get_produced_type, get_start_settings,
+      has_finite_splits, is_bounded]
     add_splits: (positions)
     attribute: [can_be_sampled, emits_fresh_records, needs_script_process, provides_timestamps, reader_context,
       skips_bad_records, splits_in_time_order]
     check_resume: (positions, finished)
     describe_origin: (split, number)
     get_input_parts: (positions)
+    get_resume_positions: (positions, finished, added)
     get_share_read: (split, position)
     get_start_positions: (splits, is_first_listing)
     has_backlog: (split)
@@ -1521,6 +1873,7 @@ definitions:
     open: (runtime_context)
     pause: (split)
     read: abstract (split, position)
+    reads_split: (split, position)
     resume: (split)
     use_parsers: (parsers)
     wake: (split=None)
@@ -1536,12 +1889,17 @@ definitions:
     emit_watermark: abstract (mark)
   SourceReaderContext:
     (bases): [tuple]
-    __init__: (wake=None, is_checkpointing=False)
-    attribute: [is_checkpointing, wake]
+    __init__: (wake=None, is_checkpointing=False, is_catching_up=False)
+    attribute: [is_catching_up, is_checkpointing, wake]
   SplitWatcher:
     abstract (): [poll]
     attribute: [positions]
     size_of: abstract (split)
+  SqlDialect:
+    DEFAULT: '0'
+    HIVE: '1'
+  SqlError:
+    (bases): [InvalidJobError]
   SqlTimeTypeInfo:
     (bases): [TypeInformation]
     static (): [DATE, TIME, TIMESTAMP]
@@ -1565,8 +1923,8 @@ definitions:
     enable_time_to_live: (ttl_config)
   StateInfo:
     (operators): [eq, hash]
-    __init__: (*, name, kind, entries, size)
-    attribute: [entries, kind, name, size]
+    __init__: (*, name, kind, entries, size, key_type=None, namespace=None, value_type='opaque', ttl_ms=None, settings=...)
+    attribute: [entries, key_type, kind, name, namespace, settings, size, ttl_ms, value_type]
   StateTtlConfig:
     (): [get_cleanup_strategies, get_state_visibility, get_ttl, get_ttl_time_characteristic, get_update_type,
       is_enabled]
@@ -1611,6 +1969,12 @@ definitions:
     Disabled: '0'
     OnCreateAndWrite: '1'
     OnReadAndWrite: '2'
+  StatementSet:
+    (): [attach_as_datastream]
+    (bases): [TablePipeline]
+    add: (table_pipeline)
+    add_insert: (target_path_or_descriptor, table, overwrite=False)
+    add_insert_sql: (stmt)
   StreamExecutionEnvironment:
     (): [close, disable_operator_chaining, get_buffer_timeout, get_checkpoint_config, get_checkpoint_interval,
       get_checkpointing_consistency_mode, get_checkpointing_mode, get_config, get_default_local_parallelism,
@@ -1668,6 +2032,128 @@ definitions:
     (operators): [eq, hash]
     __init__: (value, timestamp)
     attribute: [timestamp, value]
+  StreamTableEnvironment:
+    (bases): [TableEnvironment]
+    create: static (stream_execution_environment=None, environment_settings=None)
+    from_changelog_stream: (data_stream, schema=None, changelog_mode=None)
+    from_data_stream: (data_stream, *fields_or_schema)
+    to_append_stream: (table, type_info)
+    to_changelog_stream: (table, target_schema=None, changelog_mode=None)
+    to_data_stream: (table)
+    to_retract_stream: (table, type_info)
+  Table:
+    (): [distinct, execute, get_resolved_schema, get_schema, print_schema, to_pandas]
+    (operators): [getattr]
+    add_columns: (*fields)
+    add_or_replace_columns: (*fields)
+    aggregate: (func)
+    alias: (field, *fields)
+    drop_columns: (*fields)
+    execute_insert: (table_path_or_descriptor, overwrite=False)
+    explain: (*extra_details)
+    fetch: (fetch)
+    filter: (predicate)
+    flat_aggregate: (func)
+    flat_map: (func)
+    full_outer_join: (right, join_predicate)
+    group_by: (*fields)
+    insert_into: (table_path_or_descriptor, overwrite=False)
+    intersect: (right)
+    intersect_all: (right)
+    join: (right, join_predicate=None)
+    join_lateral: (table_function_call, join_predicate=None)
+    left_outer_join: (right, join_predicate=None)
+    left_outer_join_lateral: (table_function_call, join_predicate=None)
+    limit: (fetch, offset=0)
+    map: (func)
+    minus: (right)
+    minus_all: (right)
+    offset: (offset)
+    order_by: (*fields)
+    over_window: (*over_windows)
+    print_explain: (*extra_details)
+    rename_columns: (*fields)
+    right_outer_join: (right, join_predicate)
+    select: (*fields)
+    union: (right)
+    union_all: (right)
+    where: (predicate)
+    window: (window)
+  TableAggregateFunction:
+    (): [get_accumulator_type, get_result_type]
+    (bases): [UserDefinedFunction]
+    abstract (): [create_accumulator]
+    accumulate: abstract (accumulator, *args)
+    emit_value: abstract (accumulator)
+    merge: (accumulator, accumulators)
+    retract: (accumulator, *args)
+  TableConfig:
+    (): [__init__, get_configuration, get_idle_state_retention, get_local_timezone, get_python_executable,
+      get_sql_dialect, to_map]
+    add_configuration: (configuration)
+    get: (key, default_value)
+    set: (key, value)
+    set_idle_state_retention: (duration)
+    set_local_timezone: (timezone_id)
+    set_python_executable: (python_exec)
+    set_sql_dialect: (sql_dialect)
+    static (): [get_default]
+  TableDescriptor:
+    (): [get_options, get_partition_keys, get_schema]
+    for_connector: static (connector)
+  TableDescriptor.Builder:
+    (): [__init__, build]
+    comment: (comment)
+    format: (format, format_option=None)
+    option: (key, value)
+    partitioned_by: (*partition_keys)
+    schema: (schema)
+  TableEnvironment:
+    (): [create_statement_set, get_config, get_current_catalog, get_current_database, list_catalogs, list_databases,
+      list_functions, list_tables, list_temporary_tables, list_temporary_views, list_user_defined_functions,
+      list_views]
+    add_python_file: (file_path)
+    create: static (environment_settings)
+    create_java_function: (path, function_class_name)
+    create_java_temporary_function: (path, function_class_name)
+    create_java_temporary_system_function: (path, function_class_name)
+    create_table: (path, descriptor, ignoreIfExists=False)
+    create_temporary_function: (path, function)
+    create_temporary_system_function: (name, function)
+    create_temporary_table: (path, descriptor, ignoreIfExists=False)
+    create_temporary_view: (view_path, table_or_data_stream, *fields_or_schema)
+    create_view: (view_path, table, ignore_if_exists=False)
+    drop_function: (path)
+    drop_table: (table_path, ignore_if_not_exists=True)
+    drop_temporary_function: (path)
+    drop_temporary_system_function: (path)
+    drop_temporary_table: (table_path)
+    drop_temporary_view: (view_path)
+    drop_view: (view_path, ignore_if_not_exists=True)
+    execute_sql: (stmt)
+    explain_sql: (stmt, *extra_details)
+    from_descriptor: (descriptor)
+    from_elements: (elements, schema=None, verify_schema=True)
+    from_pandas: (pdf, schema=None, splits_num=1)
+    from_path: (path)
+    sql_query: (query)
+    use_catalog: (catalog_name)
+    use_database: (database_name)
+  TableFunction:
+    (bases): [UserDefinedFunction]
+    eval: abstract (*args)
+  TablePipeline:
+    (): [execute]
+    explain: (*extra_details)
+    print_explain: (*extra_details)
+  TableResult:
+    (): [collect, get_job_client, get_resolved_schema, get_result_kind, get_table_schema, print]
+    wait: (timeout_ms=None)
+  TableSchema:
+    (): [get_field_count, get_field_data_types, get_field_names, to_row_data_type]
+    __init__: (field_names, data_types)
+    get_field_data_type: (field)
+    get_field_name: (field_index)
   Time:
     (): [to_milliseconds]
     (operators): [eq, hash]
@@ -1690,6 +2176,26 @@ definitions:
     evict_after: (elements, size, window, ctx)
     evict_before: (elements, size, window, ctx)
     of: static (window_size, do_evict_after=False)
+  TimeIntervalUnit:
+    DAY: '5'
+    HOUR: '6'
+    MINUTE: '7'
+    MONTH: '3'
+    QUARTER: '2'
+    SECOND: '8'
+    WEEK: '4'
+    YEAR: '1'
+  TimePointUnit:
+    DAY: '3'
+    HOUR: '4'
+    MICROSECOND: '10'
+    MILLISECOND: '9'
+    MINUTE: '5'
+    MONTH: '2'
+    QUARTER: '7'
+    SECOND: '6'
+    WEEK: '8'
+    YEAR: '1'
   TimeTypeInfo:
     (bases): [TypeInformation]
   TimeWindow:
@@ -1706,6 +2212,8 @@ definitions:
     (bases): [TypeSerializer]
     deserialize: (stream)
     serialize: (element, stream)
+  TimedOutPartialMatchHandler:
+    process_timed_out_match: abstract (match, ctx)
   TimerService:
     abstract (): [current_processing_time, current_watermark]
     delete_event_time_timer: (timestamp)
@@ -1744,6 +2252,8 @@ definitions:
     FIRE: (True, False)
     FIRE_AND_PURGE: (True, True)
     PURGE: (False, True)
+  Tumble:
+    over: static (size)
   TumblingEventTimeWindows:
     (): [is_event_time]
     (bases): [WindowAssigner]
@@ -1776,6 +2286,10 @@ definitions:
     (operators): [eq, hash]
     deserialize: abstract (stream)
     serialize: abstract (element, stream)
+  TypedJson:
+    (bases): [DeserializationSchema]
+    __init__: (record_class, *, max_record_size=16777216)
+    read: (file, path, position)
   Types:
     BASIC_ARRAY: static (element_type)
     LIST: static (element_type_info)
@@ -1787,8 +2301,18 @@ definitions:
     TUPLE: static (field_types)
     static (): [BIG_DEC, BIG_INT, BOOLEAN, BYTE, CHAR, DOUBLE, FLOAT, INSTANT, INT, LONG, PICKLED_BYTE_ARRAY,
       SHORT, SQL_DATE, SQL_TIME, SQL_TIMESTAMP, STRING]
+  UNBOUNDED_RANGE: attribute
+  UNBOUNDED_ROW: attribute
   UnsupportedError:
     (bases): [HeadraceError, NotImplementedError]
+  UnsupportedSqlError:
+    (bases): [SqlError, UnsupportedError]
+  UserDefinedFunction:
+    (): [close, is_deterministic]
+    open: (function_context)
+  UserDefinedFunctionWrapper:
+    (operators): [call]
+    alias: (*alias_names)
   ValueState:
     (bases): [State]
     abstract (): [value]
@@ -1833,6 +2357,8 @@ definitions:
   WindowFunction:
     (bases): [Function]
     apply: abstract (key, window, inputs)
+  WindowGroupedTable:
+    (bases): [GroupedTable]
   WindowedStream:
     (): [get_execution_environment, get_input_type]
     aggregate: (aggregate_function, window_function=None, accumulator_type=None, output_type=None)
@@ -1842,18 +2368,84 @@ definitions:
     process: (process_window_function, output_type=None)
     reduce: (reduce_function, window_function=None, output_type=None)
     side_output_late_data: (output_tag)
+    top_n: (n, by, window_function=None, *, ascending=False)
     trigger: (trigger)
   alias_pyflink: ()
+  and_: (*args)
+  array: (*args)
   assert_survives_crashes: (build, *, crashes=3, seed=0, configuration=None)
+  atan2: (*args)
+  call: (f, *args)
+  call_sql: (sql_expression)
+  coalesce: (*args)
+  col: (name)
+  concat: (*args)
+  concat_ws: (*args)
+  convert_tz: (*args)
+  current_date: (*args)
+  current_time: (*args)
+  current_timestamp: (*args)
+  date_format: (*args)
+  e: (*args)
   empty_result_predicate: (result)
   exception_type_predicate: (error, expected_error_type)
+  from_unixtime: (*args)
   has_exception_predicate: (error)
+  if_then_else: (*args)
   in_branch: (branch, value)
+  json_array: (on_null=ABSENT, *args)
+  json_array_agg: (on_null, item_expr)
+  json_object: (on_null=NULL, *args)
+  json_object_agg: (on_null, key_expr, value_expr)
+  json_string: (*args)
+  lag: (*args)
+  lead: (*args)
   list_savepoints: (path, configuration=None)
+  lit: (v, data_type=None)
+  local_time: (*args)
+  local_timestamp: (*args)
+  log: (v, base=None)
   main: (arguments=None)
+  map_: (*args)
+  map_from_arrays: (*args)
+  negative: (*args)
+  not_: (*args)
+  null_of: (data_type)
   numbered: (records, numbers)
+  or_: (*args)
+  pi: (*args)
+  rand: (*args)
+  rand_integer: (*args)
+  row: (*args)
+  row_interval: (rows)
+  source_watermark: (*args)
+  table.AggregateFunction:
+    (): [get_accumulator_type, get_result_type]
+    (bases): [UserDefinedFunction]
+    abstract (): [create_accumulator]
+    accumulate: abstract (accumulator, *args)
+    get_value: abstract (accumulator)
+    merge: (accumulator, accumulators)
+    retract: (accumulator, *args)
+  table.CloseableIterator:
+    (): [close, next]
+    (operators): [enter, exit, iter, next]
+  timestamp_diff: (*args)
+  to_date: (*args)
+  to_timestamp: (*args)
+  to_timestamp_ltz: (*args)
+  udaf: (f=None, input_types=None, result_type=None, accumulator_type=None, deterministic=None, name=None, func_type='general')
+  udf: (f=None, input_types=None, result_type=None, deterministic=None, name=None, func_type='general')
+  udtaf: (f=None, input_types=None, result_type=None, accumulator_type=None, deterministic=None, name=None, func_type='general')
+  udtf: (f=None, input_types=None, result_types=None, deterministic=None, name=None)
+  unix_timestamp: (*args)
+  uuid: (*args)
+  with_all_columns: ()
 modules:
   headrace: [__version__, alias_pyflink]
+  headrace.cep: [AfterMatchSkipStrategy, CEP, IterativeCondition, Pattern, PatternFlatSelectFunction,
+    PatternFlatTimeoutFunction, PatternProcessFunction, PatternSelectFunction, PatternStream, PatternTimeoutFunction,
+    SimpleCondition, TimedOutPartialMatchHandler]
   headrace.cli: [main]
   headrace.common: [AssignerWithPeriodicWatermarksWrapper, AvroRowDeserializationSchema, AvroRowSerializationSchema,
     ByteArraySchema, CompletableFuture, ConfigOption, ConfigOptions, Configuration, CsvRowDeserializationSchema,
@@ -1895,12 +2487,12 @@ modules:
     DataStreamSink, EmbeddedRocksDBStateBackend, ExternalizedCheckpointCleanup, ExternalizedCheckpointRetention,
     FileSystemCheckpointStorage, FilterFunction, FlatJoinFunction, FlatMapFunction, FsStateBackend, GlobalWindow,
     HashMapStateBackend, JobManagerCheckpointStorage, JoinFunction, KeySelector, KeyedBroadcastProcessFunction,
-    KeyedCoProcessFunction, KeyedProcessFunction, KeyedStream, MapFunction, MemorySize, MemoryStateBackend,
-    MergingWindowAssigner, OutputTag, ParallelSourceFunction, Partitioner, PredefinedOptions, ProcessFunction,
-    ProcessJoinFunction, ProcessWindowFunction, ReduceFunction, RocksDBStateBackend, RuntimeContext, RuntimeExecutionMode,
-    SinkFunction, SlotSharingGroup, SourceFunction, StateBackend, StreamExecutionEnvironment, TimeCharacteristic,
-    TimeDomain, TimeWindow, TimerService, Trigger, TriggerResult, Window, WindowAssigner, WindowFunction,
-    WindowedStream]
+    KeyedCoProcessFunction, KeyedProcessFunction, KeyedStream, LookupFunction, MapBatchesFunction, MapFunction,
+    MemorySize, MemoryStateBackend, MergingWindowAssigner, OutputTag, ParallelSourceFunction, Partitioner,
+    PredefinedOptions, ProcessFunction, ProcessJoinFunction, ProcessWindowFunction, ReduceFunction, RocksDBStateBackend,
+    RuntimeContext, RuntimeExecutionMode, SinkFunction, SlotSharingGroup, SourceFunction, StateBackend,
+    StreamExecutionEnvironment, TimeCharacteristic, TimeDomain, TimeWindow, TimerService, Trigger, TriggerResult,
+    Window, WindowAssigner, WindowFunction, WindowedStream]
   headrace.datastream.async_data_stream: [AsyncDataStream]
   headrace.datastream.async_retry_predicates: [empty_result_predicate, exception_type_predicate, has_exception_predicate]
   headrace.datastream.async_retry_strategies: [AsyncRetryPredicate, AsyncRetryStrategy, ExponentialBackoffDelayRetryStrategy,
@@ -1916,11 +2508,12 @@ modules:
     PulsarSource, PulsarSourceBuilder, RMQConnectionConfig, RMQSink, RMQSource, RollingPolicy, Semantic,
     SingleClusterTopicMetadataService, Sink, Source, StartCursor, StopCursor, StreamFormat, StreamPatternSubscriber,
     StreamingFileSink]
-  headrace.datastream.connectors.base: [BadRecord, DeliveryGuarantee, Followed, InputPart, InputRange,
-    Likeness, Packed, Parsers, Sink, SinkContext, SinkWriter, Source, SourceReaderContext, SplitWatcher,
-    Stamped, VersionedInput, numbered]
+  headrace.datastream.connectors.base: [BadRecord, Column, DeliveryGuarantee, Encoding, Followed, InputPart,
+    InputRange, Likeness, Packed, Parsers, Sink, SinkContext, SinkWriter, Source, SourceReaderContext,
+    SplitWatcher, Stamped, VersionedInput, numbered]
   headrace.datastream.connectors.cassandra: [CassandraCommitter, CassandraFailureHandler, CassandraSink,
     ClusterBuilder, ConsistencyLevel, MapperOptions]
+  headrace.datastream.connectors.database_lookup: [DatabaseLookup]
   headrace.datastream.connectors.datagen: [DataGeneratorSource]
   headrace.datastream.connectors.dynamic_kafka: [DynamicKafkaSource, DynamicKafkaSourceBuilder, KafkaMetadataService,
     KafkaRecordDeserializationSchema, KafkaStreamSetSubscriber, KafkaStreamSubscriber, SingleClusterTopicMetadataService,
@@ -1932,6 +2525,7 @@ modules:
     FileSplitAssignerProvider, OnCheckpointRollingPolicy, OutputFileConfig, RollingPolicy, SinkFunction,
     StreamFormat, StreamingFileSink]
   headrace.datastream.connectors.hybrid_source: [HybridSource, HybridSourceBuilder]
+  headrace.datastream.connectors.iceberg: [IcebergSink]
   headrace.datastream.connectors.jdbc: [JdbcConnectionOptions, JdbcExecutionOptions, JdbcSink]
   headrace.datastream.connectors.kafka: [DeliveryGuarantee, FlinkKafkaConsumer, FlinkKafkaConsumerBase,
     FlinkKafkaProducer, FlinkKafkaProducerBase, KafkaOffsetResetStrategy, KafkaOffsetsInitializer, KafkaRecord,
@@ -1941,8 +2535,10 @@ modules:
   headrace.datastream.connectors.kinesis: [FlinkKinesisConsumer, KinesisDeserializationSchema, KinesisFirehoseSink,
     KinesisFirehoseSinkBuilder, KinesisShardAssigner, KinesisStreamsSink, KinesisStreamsSinkBuilder, PartitionKeyGenerator,
     WatermarkTracker]
+  headrace.datastream.connectors.mysql: [MySqlSink]
   headrace.datastream.connectors.number_seq: [NumberSequenceSource]
   headrace.datastream.connectors.postgres: [PostgresSink]
+  headrace.datastream.connectors.postgres_cdc: [PostgresCdcSource]
   headrace.datastream.connectors.pulsar: [MessageDelayer, PulsarSink, PulsarSinkBuilder, PulsarSource,
     PulsarSourceBuilder, RangeGenerator, StartCursor, StopCursor, TopicRoutingMode]
   headrace.datastream.connectors.rabbitmq: [RMQConnectionConfig, RMQSink, RMQSource]
@@ -1963,19 +2559,21 @@ modules:
     GenericRecordAvroTypeInfo, in_branch]
   headrace.datastream.formats.csv: [CsvBulkWriters, CsvReaderFormat, CsvRowDeserializationSchema, CsvRowSerializationSchema,
     CsvSchema, CsvSchemaBuilder]
+  headrace.datastream.formats.debezium: [DebeziumJsonDeserializationSchema]
   headrace.datastream.formats.json: [JsonBulkWriters, JsonLinesFormat, JsonRowDeserializationSchema, JsonRowSerializationSchema]
   headrace.datastream.formats.orc: [OrcBulkWriters]
   headrace.datastream.formats.parquet: [AvroParquetReaders, AvroParquetWriters, ParquetBulkWriters, ParquetColumnarRowInputFormat]
+  headrace.datastream.formats.typed_json: [TypedJson]
   headrace.datastream.functions: [AggregateFunction, AggregatingState, AggregatingStateDescriptor, AllWindowFunction,
     AsyncFunction, AsyncRetryPredicate, AsyncRetryStrategy, BaseBroadcastProcessFunction, BroadcastProcessFunction,
     BroadcastState, CheckpointListener, CheckpointedFunction, CoFlatMapFunction, CoGroupFunction, CoMapFunction,
     CoProcessFunction, FilterFunction, FlatJoinFunction, FlatMapFunction, Function, FunctionInitializationContext,
     FunctionSnapshotContext, JoinFunction, KeySelector, KeyedBroadcastProcessFunction, KeyedCoProcessFunction,
-    KeyedProcessFunction, KeyedStateStore, ListState, ListStateDescriptor, MapFunction, MapState, MapStateDescriptor,
-    NullByteKeySelector, ParallelSourceFunction, Partitioner, ProcessAllWindowFunction, ProcessFunction,
-    ProcessJoinFunction, ProcessWindowFunction, ReadOnlyBroadcastState, ReduceFunction, ReducingState,
-    ReducingStateDescriptor, RuntimeContext, SinkFunction, SourceFunction, TimeDomain, TimerService, ValueState,
-    ValueStateDescriptor, WindowFunction]
+    KeyedProcessFunction, KeyedStateStore, ListState, ListStateDescriptor, LookupFunction, MapBatchesFunction,
+    MapFunction, MapState, MapStateDescriptor, NullByteKeySelector, ParallelSourceFunction, Partitioner,
+    ProcessAllWindowFunction, ProcessFunction, ProcessJoinFunction, ProcessWindowFunction, ReadOnlyBroadcastState,
+    ReduceFunction, ReducingState, ReducingStateDescriptor, RuntimeContext, SinkFunction, SourceFunction,
+    TimeDomain, TimerService, ValueState, ValueStateDescriptor, WindowFunction]
   headrace.datastream.operators: [OneInputStreamOperator, StreamOperator, StreamRecord, TwoInputStreamOperator]
   headrace.datastream.output_tag: [OutputTag, TypeInformation, Types]
   headrace.datastream.slot_sharing_group: [MemorySize, SlotSharingGroup]
@@ -1991,23 +2589,51 @@ modules:
   headrace.datastream.time_domain: [TimeDomain]
   headrace.datastream.timerservice: [TimerService]
   headrace.datastream.utils: []
-  headrace.datastream.window: [ContinuousEventTimeTrigger, ContinuousProcessingTimeTrigger, CountEvictor,
-    CountSlidingWindowAssigner, CountTrigger, CountTumblingWindowAssigner, CountWindow, CountWindowSerializer,
-    DeltaEvictor, DeltaFunction, DeltaTrigger, DynamicEventTimeSessionWindows, DynamicProcessingTimeSessionWindows,
-    EventTimeSessionWindows, EventTimeTrigger, Evictor, EvictorContext, GlobalWindow, GlobalWindowSerializer,
-    GlobalWindows, MAX_LONG_VALUE, MIN_LONG_VALUE, MergingWindowAssigner, NeverTrigger, OutputTag, ProcessingTimeSessionWindows,
-    ProcessingTimeTrigger, ProcessingTimeoutTrigger, PurgingTrigger, ReduceFunction, ReducingState, ReducingStateDescriptor,
-    RuntimeContext, SessionWindowTimeGapExtractor, SlidingEventTimeWindows, SlidingProcessingTimeWindows,
-    State, StateDescriptor, Time, TimeEvictor, TimeWindow, TimeWindowSerializer, TimestampedValue, Trigger,
-    TriggerResult, TumblingEventTimeWindows, TumblingProcessingTimeWindows, TypeSerializer, Types, ValueStateDescriptor,
-    Window, WindowAssigner]
+  headrace.datastream.window: [CalendarEventTimeWindows, ContinuousEventTimeTrigger, ContinuousProcessingTimeTrigger,
+    CountEvictor, CountSlidingWindowAssigner, CountTrigger, CountTumblingWindowAssigner, CountWindow,
+    CountWindowSerializer, DeltaEvictor, DeltaFunction, DeltaTrigger, DynamicEventTimeSessionWindows,
+    DynamicProcessingTimeSessionWindows, EventTimeSessionWindows, EventTimeTrigger, Evictor, EvictorContext,
+    GlobalWindow, GlobalWindowSerializer, GlobalWindows, MAX_LONG_VALUE, MIN_LONG_VALUE, MergingWindowAssigner,
+    NeverTrigger, OutputTag, ProcessingTimeSessionWindows, ProcessingTimeTrigger, ProcessingTimeoutTrigger,
+    PurgingTrigger, ReduceFunction, ReducingState, ReducingStateDescriptor, RuntimeContext, SessionWindowTimeGapExtractor,
+    SlidingEventTimeWindows, SlidingProcessingTimeWindows, State, StateDescriptor, Time, TimeEvictor,
+    TimeWindow, TimeWindowSerializer, TimestampedValue, Trigger, TriggerResult, TumblingEventTimeWindows,
+    TumblingProcessingTimeWindows, TypeSerializer, Types, ValueStateDescriptor, Window, WindowAssigner]
   headrace.errors: [BadRecordError, CheckpointError, HeadraceError, InvalidJobError, JobCancelledError,
     JobExecutionError, OwnershipError, RestoreError, UnsupportedError]
   headrace.metrics: [Counter, Distribution, Meter, Metric, MetricGroup]
   headrace.metrics.metricbase: [Counter, Distribution, Meter, Metric, MetricGroup]
   headrace.savepoint: [Entry, OperatorInfo, SavedObject, Savepoint, SavepointWriter, StateInfo, list_savepoints]
-  headrace.table: [DataTypes, Row, RowKind]
+  headrace.table: [AggregateFunction, AsyncScalarFunction, ChangelogMode, DataTypes, DataView, EnvironmentSettings,
+    ExplainDetail, Expression, FormatDescriptor, FunctionContext, GroupWindowedTable, GroupedTable, ListView,
+    MapView, OverWindowedTable, ResultKind, Row, RowKind, ScalarFunction, Schema, SqlDialect, SqlError,
+    StatementSet, StreamTableEnvironment, Table, TableAggregateFunction, TableConfig, TableDescriptor,
+    TableEnvironment, TableFunction, TablePipeline, TableResult, TableSchema, UnsupportedSqlError, WindowGroupedTable]
+  headrace.table.catalog: [ResolvedSchema]
+  headrace.table.changelog_mode: [ChangelogMode]
+  headrace.table.data_view: [DataView, ListView, MapView]
+  headrace.table.environment_settings: [EnvironmentSettings]
+  headrace.table.explain_detail: [ExplainDetail]
+  headrace.table.expression: [Expression, JsonExistsOnError, JsonOnNull, JsonQueryOnEmptyOrError, JsonQueryWrapper,
+    JsonType, JsonValueOnEmptyOrError, TimeIntervalUnit, TimePointUnit]
+  headrace.table.expressions: [CURRENT_RANGE, CURRENT_ROW, UNBOUNDED_RANGE, UNBOUNDED_ROW, and_, array,
+    atan2, call, call_sql, coalesce, col, concat, concat_ws, convert_tz, current_date, current_time, current_timestamp,
+    date_format, e, from_unixtime, if_then_else, json_array, json_array_agg, json_object, json_object_agg,
+    json_string, lag, lead, lit, local_time, local_timestamp, log, map_, map_from_arrays, negative, not_,
+    null_of, or_, pi, rand, rand_integer, row, row_interval, source_watermark, timestamp_diff, to_date,
+    to_timestamp, to_timestamp_ltz, unix_timestamp, uuid, with_all_columns]
+  headrace.table.schema: [Schema]
+  headrace.table.statement_set: [StatementSet, TablePipeline]
+  headrace.table.table: [GroupWindowedTable, GroupedTable, OverWindowedTable, Table, WindowGroupedTable]
+  headrace.table.table_config: [SqlDialect, TableConfig]
+  headrace.table.table_descriptor: [FormatDescriptor, TableDescriptor]
+  headrace.table.table_environment: [StreamTableEnvironment, TableEnvironment]
+  headrace.table.table_result: [CloseableIterator, ResultKind, TableResult]
+  headrace.table.table_schema: [TableSchema]
   headrace.table.types: [DataType, DataTypes, RowField]
+  headrace.table.udf: [AggregateFunction, AsyncScalarFunction, FunctionContext, ScalarFunction, TableAggregateFunction,
+    TableFunction, UserDefinedFunction, UserDefinedFunctionWrapper, udaf, udf, udtaf, udtf]
+  headrace.table.window: [GroupWindow, Over, OverWindow, Session, Slide, Tumble]
   headrace.testing: [Harness, assert_survives_crashes]
 routes: [GET /jobs, GET /jobs/<job_id>, GET /jobs/<job_id>/checkpoints, GET /jobs/<job_id>/checkpoints/config,
   'GET /jobs/<job_id>/checkpoints/details/<number:int>', GET /jobs/<job_id>/exceptions, GET /jobs/<job_id>/plan,

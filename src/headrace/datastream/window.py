@@ -1,5 +1,14 @@
 """Windows, and the assigners, triggers and evictors that shape them."""
 
+from headrace._engine.core.windows import (
+    CountWindow,
+    CountWindowSerializer,
+    GlobalWindow,
+    GlobalWindowSerializer,
+    TimeWindow,
+    TimeWindowSerializer,
+    Window,
+)
 from headrace._engine.windows.assigners import (
     CountSlidingWindowAssigner,
     CountTumblingWindowAssigner,
@@ -38,15 +47,6 @@ from headrace._engine.windows.triggers import (
     PurgingTrigger,
     Trigger,
     TriggerResult,
-)
-from headrace._engine.windows.window import (
-    CountWindow,
-    CountWindowSerializer,
-    GlobalWindow,
-    GlobalWindowSerializer,
-    TimeWindow,
-    TimeWindowSerializer,
-    Window,
 )
 
 __all__ = [

@@ -40,6 +40,9 @@ FOLLOWED_POSITION = "headrace.followed"
 
 MOVED = {
     "headrace._engine.core.aliasing:alias_pyflink": "headrace._engine.process.pyflink_alias",
+    "headrace._engine.windows.window:CountWindowSerializer": "headrace._engine.core.windows",
+    "headrace._engine.windows.window:GlobalWindowSerializer": "headrace._engine.core.windows",
+    "headrace._engine.windows.window:TimeWindowSerializer": "headrace._engine.core.windows",
 }
 """The module that now defines each class or function that a pickle may name by an older path."""
 

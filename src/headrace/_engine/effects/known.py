@@ -194,7 +194,7 @@ _METHODS: dict[Behaviour, str] = {
 _LOGGER_METHODS = "critical debug error exception getEffectiveLevel info isEnabledFor log warning"
 # What users call of these modules only makes values.
 _ENGINE_MODULES = """core.durations core.errors core.process_functions core.row core.state core.ttl
-    core.typeinfo core.watermarks windows.window"""
+    core.typeinfo core.watermarks core.windows"""
 _INTERFACE_MODULES = "core.functions", "core.process_functions", "core.window_functions"
 # fmt: on
 

@@ -10,13 +10,13 @@ from typing import Any
 from headrace._engine.core import stored_names as names
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.row import Row
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.inspection.entries import Entry
 from headrace._engine.matching.claims import is_harmless
 from headrace._engine.plan.meaning import ADAPTABLE
 from headrace._engine.state.declarations import DECLARED, Declaration, StateType
 from headrace._engine.state.outlines import fits, in_words, outline_of
 from headrace._engine.windows.assigners import AlignedWindows, is_bundled
-from headrace._engine.windows.window import TimeWindow
 
 _CONTENTS = {
     "list": "all records",

@@ -14,6 +14,7 @@ from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.stored_names import (
     WINDOW_CONTENTS,
 )
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.operators.base import LATE_RECORDS, Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.operators.process import stamped
@@ -21,7 +22,6 @@ from headrace._engine.operators.window_contents import Contents, WindowCaller
 from headrace._engine.state.copying import isolate
 from headrace._engine.state.tables import Declaration, StateTable
 from headrace._engine.windows.assigners import AlignedWindows
-from headrace._engine.windows.window import TimeWindow
 
 
 class AlignedWindowOperator(Operator):

@@ -19,14 +19,13 @@ from headrace._engine.core.columns import Column, Encoding
 from headrace._engine.core.elements import Barrier
 from headrace._engine.core.functions import RuntimeContext
 from headrace._engine.core.sinks import Sink, SinkContext, SinkWriter
+from headrace._engine.core.stored_names import UNCOMMITTED
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.operators.base import Operator, Output
 from headrace._engine.operators.context import OperatorContext
 from headrace._engine.operators.loop import Emitter, Loop, Record
 from headrace._engine.state.operator_store import FIRST
 from headrace._engine.storage.uris import absolute
-
-_STATE = "headrace.uncommitted"
 
 
 def sink_run_id(job_run_id: str, operator_id: str) -> str:
@@ -91,7 +90,7 @@ class SinkOperator(Operator):
         self._next_flush = self.clock.monotonic() + self._flush_seconds
         if self.context.subtask == 0:
             # No new checkpoint completes before this subtask is open, so old output goes first.
-            self.commit_restored(self.operator_store.raw(_STATE, FIRST))
+            self.commit_restored(self.operator_store.raw(UNCOMMITTED, FIRST))
             if not self.context.job.attempt.is_first:
                 self.sink.abort_unfinished(context)
 
@@ -134,7 +133,7 @@ class SinkOperator(Operator):
         )
         self._prepared += [(checkpoint_id, each) for each in prepared or ()]
         unfinished = [(checkpoint_id, each) for each in self._writer.snapshot_unfinished()]
-        self.operator_store.raw(_STATE, FIRST)[:] = self._prepared + unfinished
+        self.operator_store.raw(UNCOMMITTED, FIRST)[:] = self._prepared + unfinished
 
     def commit(self, checkpoint_id: int, is_last: bool) -> None:
         super().notify_complete(checkpoint_id)

@@ -16,8 +16,8 @@ from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from headrace._engine.core.clock import MIN_TIMESTAMP
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.state.blocks import Piece
-from headrace._engine.windows.window import TimeWindow
 
 Entries = tuple[list[Any], list[Any]]
 """A typed table's keys, and their values."""

@@ -13,6 +13,14 @@ from headrace._engine.core.functions import RuntimeContext, as_function
 from headrace._engine.core.state import ValueStateDescriptor
 from headrace._engine.core.type_serializer import TypeSerializer
 from headrace._engine.core.typeinfo import Types
+from headrace._engine.core.windows import (
+    CountWindow,
+    CountWindowSerializer,
+    GlobalWindow,
+    GlobalWindowSerializer,
+    TimeWindow,
+    TimeWindowSerializer,
+)
 from headrace._engine.windows.triggers import (
     CountTrigger,
     EventTimeTrigger,
@@ -20,14 +28,6 @@ from headrace._engine.windows.triggers import (
     ProcessingTimeTrigger,
     Trigger,
     require_timestamp,
-)
-from headrace._engine.windows.window import (
-    CountWindow,
-    CountWindowSerializer,
-    GlobalWindow,
-    GlobalWindowSerializer,
-    TimeWindow,
-    TimeWindowSerializer,
 )
 
 T = TypeVar("T")

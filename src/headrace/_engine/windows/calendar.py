@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.naming import public
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.windows.assigners import WindowAssigner
 from headrace._engine.windows.triggers import EventTimeTrigger, Trigger, require_timestamp
-from headrace._engine.windows.window import TimeWindow
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)

@@ -11,8 +11,8 @@ from headrace._engine.core.durations import Duration, Time, to_millis
 from headrace._engine.core.functions import as_function
 from headrace._engine.core.metrics import MetricGroup
 from headrace._engine.core.naming import public
+from headrace._engine.core.windows import Window
 from headrace._engine.windows.triggers import DeltaFunction
-from headrace._engine.windows.window import Window
 
 T = TypeVar("T")
 W = TypeVar("W")

@@ -21,7 +21,7 @@ from headrace._engine.core.state import (
     ValueStateDescriptor,
 )
 from headrace._engine.core.typeinfo import Types
-from headrace._engine.windows.window import Window
+from headrace._engine.core.windows import Window
 
 T = TypeVar("T")
 W = TypeVar("W")

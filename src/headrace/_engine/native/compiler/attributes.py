@@ -22,6 +22,7 @@ from headrace._engine.core.durations import Duration, Time
 from headrace._engine.core.functions import Function
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.row import Row
+from headrace._engine.core.windows import Window
 from headrace._engine.effects.classes import (
     FIELD_GETTER,
     UNSET,
@@ -49,7 +50,6 @@ from headrace._engine.native.compiler.values import (
     is_immutable,
 )
 from headrace._engine.native.types import Kind
-from headrace._engine.windows.window import Window
 
 _CONSTANT_CLASSES = Function, Duration, Time, Window, OutputTag, Enum, type, ModuleType
 _PLAIN_LOOK_UPS = object, SimpleNamespace, tuple, list, dict, str, int, float, bytes

@@ -10,6 +10,7 @@ from typing import Any
 
 from headrace._engine.core import window_functions
 from headrace._engine.core.stored_names import EVENT_TIMERS, PROCESSING_TIMERS, WINDOW_CONTENTS
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.compiler import arithmetic, iteration
@@ -26,7 +27,6 @@ from headrace._engine.native.types import INT, Type
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.window_contents import Aggregated, AllRecords
 from headrace._engine.state.layouts import Field, TableLayout
-from headrace._engine.windows.window import TimeWindow
 
 _MAX_WINDOWS_PER_RECORD = 1 << 14
 CONTENTS = value_name(WINDOW_CONTENTS)

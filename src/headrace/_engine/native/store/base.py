@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.native.backend.ir import Flag, Word
 from headrace._engine.native.stages.table import TypedTable
 from headrace._engine.native.store import fields
@@ -19,7 +20,6 @@ from headrace._engine.native.store.sweeping import Sweep
 from headrace._engine.native.types import Type
 from headrace._engine.state.layouts import TableLayout
 from headrace._engine.state.tables import Tables, TypedState
-from headrace._engine.windows.window import TimeWindow
 
 if TYPE_CHECKING:
     from headrace._engine.native.stages.kernel import Kernel

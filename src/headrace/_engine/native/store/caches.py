@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.native.backend.memory import words_at
 from headrace._engine.native.descriptors import packed
 from headrace._engine.native.stages.table import TypedTable
@@ -23,7 +24,6 @@ from headrace._engine.native.store.editing import Editor
 from headrace._engine.native.store.views import SessionsView, as_plain
 from headrace._engine.state.layouts import ABSENT, NO_LINK, item_from
 from headrace._engine.state.tables import MISSING, StateTable, Watcher
-from headrace._engine.windows.window import TimeWindow
 
 if TYPE_CHECKING:
     from headrace._engine.native.store.heap import HeapStore

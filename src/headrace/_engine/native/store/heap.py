@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.native.saving.frozen_store import FrozenStore
 from headrace._engine.native.saving.increments import Chain
 from headrace._engine.native.stages.table import TypedTable
@@ -23,7 +24,6 @@ from headrace._engine.state.layouts import (
     states_from,
 )
 from headrace._engine.state.tables import Frozen, StateTable
-from headrace._engine.windows.window import TimeWindow
 
 if TYPE_CHECKING:
     from headrace._engine.native.saving.restored_store import RestoredStore

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any
 
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.machine import compiled
@@ -22,7 +23,6 @@ from headrace._engine.native.library import maps, timelines
 from headrace._engine.native.types import Struct, Type
 from headrace._engine.state.copying import ATOMS
 from headrace._engine.state.tables import MISSING
-from headrace._engine.windows.window import TimeWindow
 
 _START = attrgetter("start")
 _SLICE = 64

@@ -21,6 +21,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.stages.kernel import DONE, FIRST_SITE, STATUS, Kernel
 from headrace._engine.native.stages.table import TypedTable
@@ -37,7 +38,6 @@ from headrace._engine.state.disk.tables import DiskTables
 from headrace._engine.state.layouts import States, TableLayout, item_from
 from headrace._engine.state.tables import Frozen, StateTable
 from headrace._engine.time.disk_timers import queue_of
-from headrace._engine.windows.window import TimeWindow
 
 _CACHES: dict[str, Callable[["DiskStore", CachedTable], Cache]] = {
     "key": KeyCache,

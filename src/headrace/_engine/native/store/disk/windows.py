@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from headrace._engine.core.windows import TimeWindow
 from headrace._engine.native.backend.memory import words_at
 from headrace._engine.native.store.disk.cache import Cache, Fetched
 from headrace._engine.native.store.disk.table import Changes
@@ -22,7 +23,6 @@ from headrace._engine.state.disk.table import DiskTable
 from headrace._engine.state.layouts import NO_LINK, Entries, item_from
 from headrace._engine.state.tables import MISSING
 from headrace._engine.time.disk_timers import queue_of
-from headrace._engine.windows.window import TimeWindow
 
 Windows = dict[tuple[Any, TimeWindow], Any]
 """The contents of windows, by key and window."""

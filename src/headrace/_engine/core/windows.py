@@ -7,14 +7,11 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from io import BytesIO
-from typing import TYPE_CHECKING
+from typing import Any
 
 from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.core.naming import public
 from headrace._engine.core.type_serializer import TypeSerializer
-
-if TYPE_CHECKING:
-    from headrace._engine.windows.assigners import MergingWindowAssigner
 
 
 @public("headrace.datastream.window")
@@ -55,9 +52,7 @@ class TimeWindow(Window):
         return timestamp - (timestamp - offset) % window_size
 
     @staticmethod
-    def merge_windows(
-        windows: Iterable[TimeWindow], callback: MergingWindowAssigner.MergeCallback[TimeWindow]
-    ) -> None:
+    def merge_windows(windows: Iterable[TimeWindow], callback: Any) -> None:
         """Tell `callback` of each run of two or more windows that overlap or touch."""
         runs: list[list[TimeWindow]] = []
         ends: list[int] = []
