@@ -1,4 +1,18 @@
-"""Operators. An integer past 64 bits, or a float that Python would refuse, takes a side exit."""
+"""Compiles the arithmetic and bitwise operators, with exactly Python's results.
+
+Python's search for an operator's method is done at compile time. A method of the user's is inlined,
+numbers are handled here, and other built-in classes go to their own modules.
+
+- An int is one 64-bit word, where Python's has no limit. So each operation that could overflow is
+  checked, and takes a side exit if it does.
+- The processor's division rounds towards zero and Python's rounds down, so `//` and `%` correct it.
+- Python divides two ints, and compares an int with a float, without rounding them first. Compiled
+  code converts them to floats, and so takes a side exit for an int beyond 2**53.
+- A division by zero raises `ZeroDivisionError`, which an `except` clause may catch. `//`, `%` and
+  `**` take a side exit for a float that is not finite.
+- Constants are folded, unless that raises or might make a huge result, since no record may ever
+  take this path.
+"""
 
 import ast
 import operator
@@ -68,6 +82,7 @@ def checked(c: Compiler, symbol: str, left: Word, right: Word) -> Word:
 
 
 def floor_divmod(c: Compiler, left: Word, right: Word) -> tuple[Word, Word]:
+    """Python's `divmod` for two ints. It corrects the processor's result without a branch."""
     b = c.b
     if not isinstance(right, int) or right <= 0:
         c.require(b.negate(b.test("eq", right, 0)), ZeroDivisionError)
@@ -78,7 +93,7 @@ def floor_divmod(c: Compiler, left: Word, right: Word) -> tuple[Word, Word]:
 
 
 def exact_real(c: Compiler, value: Value) -> str:
-    """For where Python takes an integer as it is, and does not round it to a float first."""
+    """Convert a number to a float. An int that this might round takes a side exit."""
     if c.class_of(value) is int:
         shifted = c.b.op("add", c.whole(value), _EXACT_IN_FLOAT)
         c.expect(c.b.test("ule", shifted, 2 * _EXACT_IN_FLOAT), "has a huge integer beside a float")

@@ -1,4 +1,18 @@
-"""Calls. The user's functions are compiled in place, and builtins by their handlers."""
+"""Compiles calls. The user's functions are inlined, and each builtin has a handler in `registry`.
+
+Every call of a user's function compiles its body anew, for the values that it gets at that place.
+So a function needs no annotations, constants reach into it, and its arguments keep their identity.
+It also follows that the callee must be known to the compiler, and that recursion is not compiled.
+
+- A function's variables are places in the path's `Env`, under its `Frame`. They are dropped when it
+  returns, unless an inner scope may still read them.
+- Calling a generator function only makes a `Lazy` value. The body is compiled where something goes
+  through that value, and each `yield` is replaced by the consumer's code. That code runs in the
+  consumer's frame and under its `except` clauses, not the generator's.
+- A builtin is called at compile time if its arguments and its result are immutable constants. If
+  that call raises, the handler writes code as usual, since no record may ever take this path.
+- A call with the wrong arguments is a side exit, so that the error is Python's own.
+"""
 
 import ast
 import dataclasses
@@ -80,7 +94,7 @@ def call(c: Compiler, function: Value, arguments: list[Value], named: Named) -> 
 
 
 def parameter_count(function: Value) -> int | None:
-    """Of a function or a class of the user's that takes only so many arguments."""
+    """How many parameters a function or a class of the user's has, or None if that is open."""
     thing: Any = function.thing if isinstance(function, Known) else None
     if type(thing) not in (type, ABCMeta, FunctionType, MethodType) or is_library(
         getattr(thing, "__func__", thing)
@@ -94,7 +108,7 @@ def parameter_count(function: Value) -> int | None:
 
 
 def call_paths(c: Compiler, function: Value, arguments: list[Value], named: Named) -> list[Edge]:
-    """Each way in which the call returns, apart from the others."""
+    """Compile a call, and return the paths on which it returns, without joining them."""
     load_handlers()
     function = c.narrowed(function)
     thing: Any = function.thing if isinstance(function, Known) else None
@@ -164,7 +178,7 @@ def _call_unbound(
 def call_builtin(
     c: Compiler, builtin: registry.Builtin, arguments: list[Value], named: Named, real: Any
 ) -> Value:
-    """`real` is the Python function, which works out constant results."""
+    """Compile a call with its handler, unless `real`, the builtin itself, gives a constant."""
 
     def write(*values: Value) -> Value | None:
         things = [each.thing for each in values if isinstance(each, Known)]
@@ -232,7 +246,7 @@ def _call_function(
 
 
 def closure(c: Compiler, node: Definition) -> Value:
-    """A function that is defined inside the one being compiled."""
+    """Make the value of a function that is defined inside the one being compiled."""
     parent = c.frame
     assert parent
     defaults = expressions.evaluate_all(c, node.args.defaults)
@@ -277,6 +291,8 @@ def _bind(
 def _enter(
     c: Compiler, function: FunctionType, node: Definition, parent: Frame | None, bound: Named
 ) -> list[Edge]:
+    """Inline a function's body, and return the paths that leave it. A generator's body waits."""
+
     def run_body(on_yield: Consumer | None) -> list[Edge]:
         caller = c.frame
         while caller:

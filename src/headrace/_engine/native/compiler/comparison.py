@@ -1,4 +1,19 @@
-"""Truth, equality, order, identity and `in`."""
+"""Compiles truth, equality, order, identity and `in`.
+
+The classes of the operands are known at compile time, so Python's search for a special method is
+done here, and only its outcome becomes code. The result must be the one that Python would give.
+Where the words of a value cannot show that result, the call takes a side exit:
+
+- Words have no identity. `is` compiles only against a constant of which there are no copies, such
+  as None, or between two names of one object that the compiler tracks.
+- A container takes an item for equal to itself without asking it. That shows for a NaN and for a
+  class with its own `__eq__`, so `as_items` refuses to compare two copies of those.
+- Python compares an int with a float exactly, so the int must be one that a float can hold.
+
+Items are compared without branches only where nobody could notice that Python stops at the first
+difference. A test that depends only on a value's type shares that value's tag (`Flow.decide`), so
+after `if x is not None` the compiler knows what `x` is.
+"""
 
 import ast
 import dataclasses
@@ -73,9 +88,9 @@ _MAX_INLINE_BYTES = 32
 def truth(
     c: Compiler, value: Value, first: Callable[[Value], Flag | None] = lambda value: None
 ) -> tuple[list[Edge], list[Edge]]:
-    """The paths on which it is true and those on which it is false, each with the value.
+    """Return the paths on which the value is true and those on which it is false.
 
-    `first` may decide for some of the things that the value can be.
+    Each path carries the value. `first` may give the flag for some of the things that it can be.
     """
     yes, no = list[Edge](), list[Edge]()
 
@@ -90,7 +105,7 @@ def truth(
 
 
 def flag_of(c: Compiler, value: Value) -> Flag:
-    """Whether it is true, without leaving the path."""
+    """Return a flag that says whether the value is true, and stay on one path."""
     return _is_true(c, c.split(value, lambda each: c.a_bool(_is_true(c, each))))
 
 
@@ -126,7 +141,7 @@ def _is_true(c: Compiler, value: Value) -> Flag:
 
 
 def negated(c: Compiler, value: Value) -> Value:
-    """Of a bool. One that a tag decides stays so, to narrow what the tag belongs to."""
+    """Negate a bool. If a tag decides it, the result keeps that tag, so a test still narrows."""
     if isinstance(c.narrowed(value), Scalar):
         return c.a_bool(c.b.negate(flag_of(c, value)))
     return c.decide(value, lambda each: not c.known(each))
@@ -174,7 +189,7 @@ def _compare(c: Compiler, kind: type, left: Value, right: Value) -> Value:
 
 
 def _ask(c: Compiler, value: Value, name: str, other: Value) -> list[Edge]:
-    """The paths of one operand's answer, which is a bool or NotImplemented."""
+    """Call one operand's method, and return the paths of its answer: a bool or NotImplemented."""
     own = _method_for(c, value, name)
     base, cls = special.provider(c, value, own), c.class_of(other)
 
@@ -240,7 +255,7 @@ def identical(c: Compiler, left: Value, right: Value) -> Value:
 
 
 def equal(c: Compiler, left: Value, right: Value, as_items: bool = False) -> Value:
-    """A container takes an item for equal to itself without asking it, which matters for NaN."""
+    """Compile `==`, or with `as_items` a container's test, which tries identity first."""
 
     def write(one: Value, other: Value) -> Value:
         if not _has_method(c, ast.Eq, one, other):
@@ -256,7 +271,7 @@ def equal(c: Compiler, left: Value, right: Value, as_items: bool = False) -> Val
 
 
 def _equal(c: Compiler, left: Value, right: Value, name: str, as_items: bool) -> Value:
-    """For values whose method of this name is not the user's."""
+    """Compile `==` for two values whose method of this name is not the user's."""
     b, left, right = c.b, special.plain(c, left, name), special.plain(c, right, name)
     bases = [special.provider(c, each, _method_for(c, each, name)) for each in (left, right)]
     first, second = c.class_of(left), c.class_of(right)
@@ -297,7 +312,7 @@ def _equal(c: Compiler, left: Value, right: Value, name: str, as_items: bool) ->
 
 
 def _is_choosy(cls: type, base: special.Provider) -> bool:
-    """Whether it equals nothing of another class, numbers and tuples aside."""
+    """Whether an object of this class equals none of another class, numbers and tuples aside."""
     is_record = is_generated(member_of(cls, "__eq__")) and types.is_plain_class(cls)
     is_tuple = base is tuple and types.is_named_tuple(cls)
     return cls in (*_DATA, re.Match) or base is object or is_record or is_tuple
@@ -332,7 +347,10 @@ def same_string(c: Compiler, left: Value, right: Value) -> Flag:
 
 
 def starts_with(c: Compiler, start: Word, constant: Known) -> Flag:
-    """It reads whole words, which the padding allows even if the string there is shorter."""
+    """Whether the bytes at `start` begin with the constant. The caller must check their size.
+
+    It reads whole words, which the buffer's padding allows even if the string there is shorter.
+    """
     thing: Any = constant.thing
     data, flags = thing.encode() if isinstance(thing, str) else thing, []
     for index in range(-(-len(data) // 8)):

@@ -1,4 +1,18 @@
-"""The compiler of one kernel: the functions that it is inside, and the basic kinds of value."""
+"""The compiler of one kernel, which the other modules of this package take as `c`.
+
+The compiler is an abstract interpreter. It walks a function's syntax tree with `Value`s in place of
+objects. What is known it works out at once, and for the rest it writes IR. `Compiler` is built in
+layers: `Paths` follows one path, `Layout` turns values into words, and `Flow` joins paths. This
+module adds the stack of inlined functions, the basic kinds of value, and pure calls into Python.
+
+- A value may be a `Choice` of several types. `class_of`, `words` and the methods that use them need
+  one type, so their callers `split` the value first.
+- The engine's objects, such as a state or a context, do not exist in compiled code. A stage puts
+  into `engine` the functions that write the code of their methods.
+- A call may be abandoned at any point, and then made again by the interpreter. So `ask_python` is
+  only for functions without side effects. It gives them copies, and refuses objects that could run
+  the user's code or tell a copy from its original. `through_python` is for other operations.
+"""
 
 import ast
 from collections import deque
@@ -68,15 +82,15 @@ class StateMemory(Protocol):
     arena: int
 
     def sealed(self, count: Word) -> Word:
-        """A mapping of so many pairs that lies below this address must move before it changes."""
+        """The address below which a mapping of so many pairs must be copied before it changes."""
 
     def no_room(self) -> Block: ...
 
     def kept(self, type_: Type, words: Sequence[Word]) -> list[Word]:
-        """The words, once all that they refer to is in the arena."""
+        """Copy into the arena all that the words refer to, and return the new words."""
 
     def note(self, address: Word, count: int) -> None:
-        """So many words are about to be overwritten."""
+        """Record in the journal that so many words are about to be overwritten."""
 
 
 class Compiler(Flow):
@@ -96,7 +110,7 @@ class Compiler(Flow):
         """A stage with state replaces this, so that the lists which it keeps grow in place."""
         self.state_that_holds: Callable[[Type], StateMemory | None] = lambda type_: None
         self.factories: list[Value] = []
-        """Those of the defaultdicts whose types know them by a number."""
+        """The factories of defaultdicts, for the types that refer to one by its index here."""
         self.pending: dict[Hashable, Pending] = {}
         self.is_in_call = False
         """Whether this code runs once, in its turn. A key is worked out early, and maybe twice."""
@@ -107,7 +121,7 @@ class Compiler(Flow):
 
     @contextmanager
     def without_python(self) -> Iterator[None]:
-        """Around code that does not run just when and as often as Python would run it."""
+        """Forbid operations through Python, in code that may not run just when Python's would."""
         before, self.may_call_python = self.may_call_python, False
         try:
             yield
@@ -148,7 +162,7 @@ class Compiler(Flow):
         return with_shared_items
 
     def class_of(self, value: Value) -> type:
-        """Of a value that is no choice."""
+        """The Python class of a value, which must not be a choice of several types."""
         if isinstance(value := self.narrowed(value), Known):
             return type(value.thing)
         match self.view(value):
@@ -168,14 +182,14 @@ class Compiler(Flow):
         raise NotCompilable("has a value of several types where it needs one")
 
     def nominal_class(self, value: Value) -> type:
-        """As `class_of`, for code that wants to know the class and nothing else."""
+        """Like `class_of`, but a projected JSON document counts as a dict and is not refused."""
         return dict if is_document(self.narrowed(value)) else self.class_of(value)
 
     def name_of(self, value: Value) -> str:
         return "None" if (cls := self.class_of(value)) is type(None) else cls.__name__
 
     def words(self, value: Value, *classes: type) -> tuple[Word, ...]:
-        """Of an atom, which must be of one of these classes."""
+        """The words of an atom, which must be of one of these classes."""
         if self.class_of(value) not in classes:
             raise Mismatch(f"gets {self.name_of(value)} where it needs {classes[0].__name__}")
         value = self.narrowed(value)
@@ -195,7 +209,7 @@ class Compiler(Flow):
         return start, size
 
     def characters(self, start: Word, size: Word) -> Word:
-        """How many a text has."""
+        """Count the characters of a UTF-8 text."""
         self.overhead.scan_text(start, size)
         return self.b.call(text.count_characters, start, size)
 
@@ -225,7 +239,7 @@ class Compiler(Flow):
         return contents if issubclass(kind.cls, tuple) else self.new_object(contents)
 
     def temporary(self, value: Value) -> object:
-        """A place for a value that paths and loops are to carry."""
+        """Put the value in a nameless variable, so that joins and loops carry it along."""
         self.env.places[place := object()] = value
         return place
 
@@ -241,9 +255,10 @@ class Compiler(Flow):
         result: Type,
         moved: int = 0,
     ) -> Value:
-        """Call a function that has no side effect as Python has it, on copies of the arguments.
+        """Have Python call a function that has no side effect, on copies of the arguments.
 
-        It may only move the first `moved` arguments about, and look into the others.
+        The function may only move the first `moved` arguments about, but may look into the others.
+        If it raises, or if its result does not fit the type `result`, the call takes a side exit.
         """
         b, given = self.b, Items(types.TUPLE, tuple(arguments))
         type_ = self.type_of(given)
@@ -274,7 +289,10 @@ class Compiler(Flow):
         result: Type,
         moved: int = 0,
     ) -> Value:
-        """A NaN takes a side exit, since a container finds it equal to itself but not to a copy."""
+        """Like `ask_python`, for a function that compares its arguments.
+
+        A NaN takes a side exit, since a container finds it equal to itself but not to a copy.
+        """
 
         def without_nan(*things: Any) -> Any:
             if _has_nan(things[moved:]):

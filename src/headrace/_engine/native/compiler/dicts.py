@@ -1,4 +1,18 @@
-"""Dicts whose keys are text that the compiler knows, and look-ups in constant dicts and sets."""
+"""Compiles the operations on dicts, and look-ups in constant dicts and sets.
+
+A dict has one of three forms, and the functions here choose the code for each:
+
+- If its keys are text that the compiler knows, it is a struct with an item for each key, so a
+  look-up of a constant key needs no search. A key that some records lack has NOTHING as its value
+  there, which the user's code must never get to see.
+- If its keys vary, it is a list of pairs in memory, which `mappings` handles. A struct turns into
+  one when it is given a key that is not known.
+- A constant outlives the call, so compiled code only reads it. A small one becomes a chain of
+  comparisons, and its contents become an assumption. A large one is looked up by Python each time.
+
+A dict shows the order of its keys, so that order is part of a struct's type. A store that would
+give another order takes a side exit, and so does adding or removing a key during a loop over it.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -38,7 +52,7 @@ def empty(c: Compiler) -> Value:
 
 
 def _entries(c: Compiler, mapping: Value) -> dict[str, Value]:
-    """An entry's value may be NOTHING, for a key that some records lack."""
+    """The values of a dict with fixed keys. One may be NOTHING, for a key that records may lack."""
     contents = c.view(mapping)
     if not isinstance(contents, Items) or contents.kind.cls is not dict:
         raise NotCompilable(
@@ -65,7 +79,7 @@ def present_or(c: Compiler, value: Value, otherwise: Callable[[], Value | None])
 
 
 def presence(c: Compiler, value: Value) -> tuple[list[Edge], list[Edge]]:
-    """The paths on which it is something, and those on which it is NOTHING."""
+    """Return the paths on which the value is there, and those on which it is NOTHING."""
     if not _may_lack(c, value):
         return [c.leave()], []
     lacking, present = comparison.truth(c, comparison.identical(c, value, NOTHING))
@@ -110,14 +124,14 @@ def each_entry(c: Compiler, mapping: Value, consumer: Callable[[Value, Value], o
 
 
 def find(c: Compiler, mapping: Value, key: Value) -> Value:
-    """The value, or NOTHING."""
+    """Look the key up, and return its value or NOTHING."""
     if mappings.is_listed(c, mapping):
         return mappings.find(c, mapping, key)
     return c.split(key, lambda each: _find(c, mapping, each))
 
 
 def member(c: Compiler, members: dict[Any, Any], key: Value) -> Value:
-    """Of an enum."""
+    """Look up the member of an enum that has this value. If none has, take a side exit."""
     return present_or(c, find(c, Known(members), key), lambda: c.give_up("names no member"))
 
 
@@ -164,7 +178,10 @@ def _find(c: Compiler, mapping: Value, key: Value) -> Value:
 
 
 def _find_live(c: Compiler, constant: Any, key: Value) -> Value:
-    """Python's own look-up. A value unlike the first thousand in type takes a side exit."""
+    """Have Python look the key up in a constant, as that is at the time of the call.
+
+    The result's type is learnt from the first values. A value of another type takes a side exit.
+    """
     c.assumptions.private(constant)
     if type(constant) is not dict:
         type_ = types.join(types.MISSING, types.BOOL)
@@ -176,7 +193,7 @@ def _find_live(c: Compiler, constant: Any, key: Value) -> Value:
 
 
 def read_only(c: Compiler, value: Value) -> Value:
-    """For a copy of something that outlives the call."""
+    """Freeze a copy of something that outlives the call, since a change would not reach that."""
     c.flatten_into_memory(value, c.type_of(value))
     return value
 
@@ -206,7 +223,10 @@ def _name(c: Compiler, mapping: Value, key: Value) -> str | None:
 
 
 def store(c: Compiler, mapping: Value, key: Value, value: Value, is_there: bool = False) -> None:
-    """`is_there` if the key has just been read, so that the dict can keep its fixed keys."""
+    """Compile `mapping[key] = value`.
+
+    `is_there` says that the key has just been read, so a dict with fixed keys can keep them.
+    """
     if isinstance(mapping, Known):
         raise NotCompilable("changes a dict that outlives the call")
     if (name := _name(c, mapping, key)) is None:
@@ -230,6 +250,7 @@ def store(c: Compiler, mapping: Value, key: Value, value: Value, is_there: bool 
 
 
 def _store_under_any(c: Compiler, mapping: Value, key: Value, value: Value) -> None:
+    """Compare the key with each fixed key in turn, and store the value under the one that it is."""
     ended: list[Edge] = []
     for name in _entries(c, mapping):
         yes, no = c.fork(comparison.same_string(c, key, Known(name)))

@@ -1,4 +1,17 @@
-"""Expressions, and the variables that they read."""
+"""Compiles expressions, and the variables that they read.
+
+`evaluate` writes an expression's code on the present path, and returns its value. `test` is for
+conditions. It returns the paths on which the expression is true and those on which it is false, so
+`and`, `or` and `not` become branches, and each path keeps what the test has shown about a type.
+
+- Operands are evaluated once and in Python's order, since any of them may raise or have an effect.
+- A local variable is a place in the path's `Env`. A global, or a variable of a closure that was
+  made outside the call, is taken for a constant. It must be read through `c.assumptions`, so that a
+  change to it stops the compiled code. Assigning to one is a side exit.
+- An operation that the compiler may not know goes through `perform`, which can hand it to Python.
+- A comprehension is compiled as a generator that is given to `list`, `set` or `dict`. As in Python,
+  its first iterable is evaluated at once, and the rest only when its items are needed.
+"""
 
 import ast
 import builtins
@@ -48,7 +61,7 @@ _LOG_OPTIONS = "exc_info", "extra", "stack_info", "stacklevel"
 
 
 def locate(c: Compiler, node: ast.stmt | ast.expr) -> None:
-    """A side exit inside a function of the engine's is reported at the line that called it."""
+    """Note the line for side exits. In the engine's or a library's code, the caller's stays."""
     assert c.frame
     if not (is_engine(c.frame.function) or is_library(c.frame.function)) or not c.where[0]:
         c.where = c.frame.function.__code__.co_filename, node.lineno
@@ -219,7 +232,7 @@ def _compare(c: Compiler, node: ast.expr, relation: ast.cmpop, left: Value, righ
 
 
 def _truth(c: Compiler, node: ast.expr, value: Value) -> Verdict:
-    """As `comparison.truth`, for a value that only Python may be able to test."""
+    """Like `comparison.truth`, but also for a value that only Python may be able to test."""
 
     def decide(each: Value) -> Flag:
         step = Step(node, bool, types.BOOL, TRUTH)
@@ -244,7 +257,7 @@ def _formatted(c: Compiler, node: ast.FormattedValue) -> Value:
 
 
 def _ignore(c: Compiler, arguments: list[ast.expr], keywords: list[ast.keyword]) -> Value:
-    """For the arguments of a log call that is off. Only what could raise or has an effect stays."""
+    """Compile the arguments of a disabled log call, keeping only what may raise or has effects."""
 
     def ignore(nodes: Sequence[ast.expr]) -> None:
         for node in nodes:
@@ -283,7 +296,7 @@ def _go_on(c: Compiler, edges: list[Edge], node: ast.expr) -> list[Edge]:
 
 
 def test(c: Compiler, node: ast.expr) -> Verdict:
-    """The paths on which the expression is true, and those on which it is false."""
+    """Return the paths on which the expression is true, and those on which it is false."""
     match node:
         case ast.UnaryOp(ast.Not(), operand):
             return test(c, operand)[::-1]
@@ -302,6 +315,7 @@ def _without_values(verdict: Verdict) -> Verdict:
 
 
 def _then(c: Compiler, first: Verdict, is_and: bool, second: Callable[[], Verdict]) -> Verdict:
+    """Short-circuit `and` or `or`: compile `second` once, for the paths `first` leaves open."""
     verdict: Verdict = ([], first[1]) if is_and else (first[0], [])
 
     def decide() -> None:
@@ -326,7 +340,7 @@ def _chain(
 
 
 def _arguments(c: Compiler, callee: Value, nodes: list[ast.expr], named: int) -> list[Value]:
-    """A list that is spread out last must have as many items as there are parameters left."""
+    """Evaluate positional arguments. A final `*items` is expected to fill the other parameters."""
     if not (nodes and isinstance(last := nodes[-1], ast.Starred)):
         return evaluate_all(c, nodes)
     values, count = evaluate_all(c, nodes[:-1]), calls.parameter_count(callee)
@@ -370,6 +384,7 @@ def _iterable(c: Compiler, node: ast.expr) -> Value:
 
 
 def _comprehension(c: Compiler, node: Comprehension) -> Value:
+    """Write a loop for each `for` clause, one inside another. A false `if` ends its round."""
     outer = c.frame
     assert outer
     first = _iterable(c, node.generators[0].iter)

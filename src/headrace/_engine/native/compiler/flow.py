@@ -1,7 +1,17 @@
 """Where paths meet: after branches, and at the head of a loop.
 
-A plan says how one place differs among the paths. It is None if it does not, a tuple of plans if
-only some items of a struct do, and else a type that all of them fit, or `Unusable`.
+Paths that meet may hold different values in one place, such as a variable. A *plan* says how they
+differ. It is None if they do not, and a tuple of plans if only some items of a struct do. Otherwise
+it is a type that all of them fit, or `Unusable` if there is none. Each path flattens its value to
+the plan's words, phi nodes merge the words, and the value is rebuilt from those.
+
+- Only what differs becomes words, so a constant stays a constant across a branch or a loop.
+- A place that cannot be merged does no harm until it is read, which is then a side exit.
+- A loop's body is compiled again until its plans no longer change. So the function that writes a
+  body may run several times, and edges from the discarded passes must be ignored.
+- Words have no identity. An object that is rebuilt after branches is a twin of its originals, and
+  one that is rebuilt at the head of a loop is frozen.
+- Each round of a loop counts against the call's `fuel`, so an endless loop takes a side exit.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -52,9 +62,10 @@ class Flow(Layout):
     def __init__(self, builder: Builder, assumptions: Assumptions, arena: int) -> None:
         super().__init__(builder, assumptions, arena)
         self.fuel = builder.variable()
-        """Rounds of loops that this call has left."""
+        """The variable that counts how many more rounds of loops this call may make."""
 
     def choose(self, flag: Flag, then: Action, otherwise: Action) -> Value:
+        """Write `then() if flag else otherwise()`, and join the two paths."""
         yes, no = self.fork(flag)
         return self.join(
             self.run_all(yes, lambda _: then()) + self.run_all(no, lambda _: otherwise())
@@ -82,7 +93,10 @@ class Flow(Layout):
         )
 
     def unless_idle(self, action: Action) -> None:
-        """Do an action whose value is not used. Its code is dropped if nothing else could show."""
+        """Compile an action whose value is not used, and drop its code if it has no effect.
+
+        The code goes into new blocks, and the present block jumps to those only if they are kept.
+        """
         entry, mark, doubts = self.leave(), self.b.mark(), self.doubts
         self.b.block = start = self.b.new_block()
         self.env = entry.env.copy()
@@ -98,7 +112,10 @@ class Flow(Layout):
             self.join([edge._replace(value=Known(None)) for edge in edges])
 
     def decide(self, value: Value, answer: Callable[[Value], object]) -> Value:
-        """A constant that depends only on what kind of thing the value is. Testing it narrows."""
+        """Give a constant answer for each thing that the value may be, without a branch.
+
+        The result shares the value's tag, so a later test of the result narrows the value too.
+        """
         if isinstance(value := self.narrowed(value), Choice):
             live = dict(self.options(value))
             answers = (
@@ -109,7 +126,11 @@ class Flow(Layout):
         return Known(answer(value))
 
     def join(self, edges: list[Edge]) -> Value:
-        """Go on from all of these paths at once."""
+        """Merge these paths into one, and return the merged value. Raises `Dead` if there is none.
+
+        Each path flattens the places that differ and jumps to a new block, which starts with a phi
+        node for each word that differs.
+        """
         edges = [edge for edge in edges if not edge.block.is_discarded]
         if not edges:
             raise Dead
@@ -181,7 +202,7 @@ class Flow(Layout):
         return found if len({each.container for each in found if each}) == 1 else []
 
     def _home_of(self, value: Value) -> Home | None:
-        """That of a whole item, which may also be something that cannot change."""
+        """The home of a value that is a whole item of a container, or else is immutable."""
         options = [each for _, each in self.options(value)] if type(value) is Choice else [value]
         homes = []
         for each in options:
@@ -207,7 +228,7 @@ class Flow(Layout):
         self.link(made, [number for own in sources for number in own if number != CONSTANT])
 
     def _plan(self, before: Plan, values: list[tuple[Env, Value]], place: Any = None) -> Plan:
-        """`before` is what an earlier pass over a loop found."""
+        """Find the plan for one place. `before` is what an earlier pass over a loop found."""
         first = values[0][1]
         if isinstance(before, Unusable) or all(value == first for _, value in values):
             return before
@@ -281,6 +302,14 @@ class Flow(Layout):
     def _pass(
         self, plans: dict[Any, Plan], one_round: Callable[[], object]
     ) -> tuple[dict[Any, Plan], frozenset[int]]:
+        """Compile a loop once with these plans. Return the plans and frozen objects at its end.
+
+        The code is of use only if those are the same as at its start. It builds:
+
+            before:  flatten the places that the loop changes, and go to head
+            head:    merge their words with phi nodes, count the round, and run `one_round`
+                     if the round ends: flatten the places again, and go to head
+        """
         b, outer = self.b, list(self.env.places)
         first_words, before, head = self._carry(plans), b.block, b.new_block()
         b.jump(head)
@@ -349,7 +378,12 @@ class Flow(Layout):
         self._unseen = failure
 
     def burn_fuel(self) -> None:
-        """Count a round of a loop. A long one pauses for signals and other threads."""
+        """Count a round of a loop. A long loop pauses for signals and other threads.
+
+        Most rounds go straight to `end`. One in `_ROUNDS_BETWEEN_PAUSES` goes through `pause`,
+        which calls into Python, and takes a side exit if an assumption has broken or the fuel is
+        used up.
+        """
         b, pause, end = self.b, self.b.new_block(), self.b.new_block()
         b.set(self.fuel, fuel := b.sub(b.get(self.fuel), 1))
         b.unless(b.test("ne", b.op("and", fuel, _ROUNDS_BETWEEN_PAUSES - 1), 0), pause)

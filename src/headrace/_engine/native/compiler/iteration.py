@@ -1,4 +1,18 @@
-"""Going through an iterable. A struct is unrolled, and anything else becomes a loop."""
+"""Compiles going through an iterable, for `for` loops, unpacking and the builtins.
+
+Compiled code has no iterator objects, because items are pushed and not pulled. `iterate` takes a
+*consumer*, a function that writes the code for one item, and calls it wherever an item arises. A
+struct or a short constant range is unrolled, so each item keeps its own type. A list in memory, a
+string or a longer range becomes a loop, and a `Lazy` value writes its own code.
+
+- A consumer may be called any number of times: for each unrolled item, each `yield`, and each pass
+  over a loop. To stop early, it puts its path aside and joins it afterwards, as `any_item` does.
+- An iterator cannot be resumed, so going through one a second time is a side exit.
+- A loop over a list reads its length in each round, as Python does. If a list that is being
+  unrolled changes its length, the call takes a side exit.
+- `gathered` takes all items at once, where Python might have stopped earlier. So an error on the
+  way is a side exit, and never goes to an `except` clause.
+"""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -38,7 +52,7 @@ _SEQUENCE_METHODS = "__iter__", "__len__", "__getitem__", "__contains__", "__rev
 
 
 def is_sequence(cls: type) -> bool:
-    """Whether all that a sequence can do is done to its items as they are stored."""
+    """Whether the class is a sequence whose methods all work on its items as they are stored."""
     if cls in _SEQUENCES:
         return True
     owners = (look_up(cls.__mro__, name)[1] for name in _SEQUENCE_METHODS)
@@ -46,7 +60,10 @@ def is_sequence(cls: type) -> bool:
 
 
 def for_later(c: Compiler, items: Value) -> Value:
-    """Python objects, or copies a state, as soon as an iterator is made, not when it is used."""
+    """Do now what Python does when it makes an iterator, for items that are only used later.
+
+    That is to copy a state's items, to call `__iter__`, or to fail if the value has no items.
+    """
     if copy := c.engine_method(items, "__iter__"):
         return copy() or NONE
     if not special.provider(c, items, "__iter__"):
@@ -122,7 +139,7 @@ def _same_length(c: Compiler, sequence: Value, before: Items) -> Items:
 def repeat_while(
     c: Compiler, first: Word, goes_on: Callable[[Word], Flag], step: Callable[[Word], Word]
 ) -> None:
-    """`step` does one round with the counter, and returns the next."""
+    """Write the loop `at = first; while goes_on(at): at = step(at)`, whose body may fork."""
     counter, ended = c.temporary(Scalar(types.INT, (first,))), list[Edge]()
 
     def one_round() -> None:
@@ -139,6 +156,7 @@ def repeat_while(
 
 
 def count(c: Compiler, start: Word, stop: Word, step: Word, body: Callable[[Word], object]) -> None:
+    """Write `for at in range(start, stop, step): body(at)`. The counter cannot wrap around."""
     b = c.b
 
     def goes_on(at: Word) -> Flag:
@@ -176,6 +194,7 @@ def _through_string(c: Compiler, string: Value, cls: type, consumer: Consumer) -
 
 
 def any_item(c: Compiler, iterable: Value, condition: Callable[[Value], Value]) -> Value:
+    """Write a loop that ends with True at the first item that meets the condition, else False."""
     found: list[Edge] = []
 
     def look(item: Value) -> None:
@@ -188,7 +207,7 @@ def any_item(c: Compiler, iterable: Value, condition: Callable[[Value], Value]) 
 
 
 def gathered(c: Compiler, iterable: Value) -> Value:
-    """The items of a value that is no choice, as `Items` or as a list in memory."""
+    """Collect all items, as `Items` or as a list in memory. The value must not be a choice."""
     if is_sequence(c.class_of(iterable)) and not isinstance(c.view(iterable), Known):
         return c.view(iterable)
     # Python might stop before an item that raises, so no `except` may rely on these.
@@ -197,7 +216,7 @@ def gathered(c: Compiler, iterable: Value) -> Value:
 
 
 def fixed_items(c: Compiler, iterable: Value, likely: int | None = None) -> Sequence[Value]:
-    """If their number varies, any other than the `likely` one takes a side exit."""
+    """Return a value for each item. If their number varies, all but `likely` take a side exit."""
     if isinstance(contents := gathered(c, iterable), Items):
         return contents.items
     if likely is None:

@@ -43,7 +43,11 @@ _LONGEST_KEY = PADDING - WORD - len(", : ")
 
 
 def write_reading(b: Builder, type_: Type, text: tuple[Word, Word], out: Word, arena: Word) -> Flag:
-    """Read the text, a start and a size, into `out`, and say whether either reader could."""
+    """Read the text, a start and a size, into `out`, and say whether either reader could.
+
+    Each mismatch in the reader for this type jumps to `rejected`, which calls the general reader.
+    Both ways meet at `done`.
+    """
     rejected, done, was_read = b.new_block(), b.new_block(), b.variable("i1")
     b.set(was_read, TRUE, "i1")
     reader = _Reader(b, text[0], b.add(*text), arena, rejected)
@@ -105,6 +109,11 @@ class _Reader:
         return type_.cls is dict and are_short and len(names) <= self._fields_left
 
     def _object(self, type_: Struct, kept: Struct | None, out: Word) -> None:
+        """Match each key in order with its separators, and read its value.
+
+        An optional key that is not there branches around its value. If all keys before one are
+        optional, a branch on the position decides whether a comma must come first.
+        """
         b, places = self._b, dict[str, tuple[Type | None, Word]]()
         for name, field in zip(kept.kind.names or (), kept.items, strict=True) if kept else ():
             places[name], out = (field, out), b.add(out, field.width * WORD)
@@ -133,7 +142,7 @@ class _Reader:
         self._skip_one_of(["}"], self._rejected)
 
     def _optional(self, union: Union, kept: Type | None, out: Word) -> None:
-        """One type of value, which may be null or have no key."""
+        """Read a value of one type that may be optional. A `null` branches around the reading."""
         b, null = self._b, self._b.new_block()
         [usual] = set(union.alternatives) - {NONE, MISSING}
         if NONE in union.alternatives:
@@ -160,7 +169,10 @@ class _Reader:
             self._b.store_all(out, [tag, *[0] * (kept.width - 1 - chosen.width)])
 
     def _skip_one_of(self, texts: list[str], otherwise: Block) -> None:
-        """The first that stands here. It must end within the document, which is checked last."""
+        """Try the texts in turn and step over the first that stands here, or go to `otherwise`.
+
+        The document is rejected if that text reaches past its end, which is checked last.
+        """
         b, found = self._b, self._b.new_block()
         at = b.get(self.at)
         for text in map(str.encode, texts):

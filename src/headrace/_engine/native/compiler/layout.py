@@ -1,4 +1,19 @@
-"""From values to the words that their type lays out, and back."""
+"""Turns the compiler's values into the words that their type lays out, and back.
+
+Inside a call, a tuple or an object is only a description in the compiler (see `values`), and costs
+nothing at run time. It is *flattened* to words when it must go into a row, a list or state, or
+through a phi node. `unflatten` makes a description of such words again.
+
+- The value must fit the type, which may be wider than its own. The words of a union's other
+  alternatives are 0, as `types` requires.
+- Words are a copy, so `flatten` reports which mutable objects it has copied. If the call may read
+  the copy again, those objects are frozen, since a change would reach only one of the two. An item
+  that `item_at` reads from memory is frozen for the same reason.
+- Strings and the items of lists stay where they are if they can, and only their addresses are
+  copied. A copy of a list gets no spare room, or two lists could grow into the same memory.
+- New memory comes from the scratch arena. If that is full, the code jumps to `no_room`.
+- Whatever the code refers to by its address must be in `kept`, which keeps it alive.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -26,7 +41,7 @@ from headrace._engine.native.types import Atom, ListOf, Only, Struct, Type, Unio
 
 MAX_CONSTANT_ITEMS = 64
 CONSTANT = 0
-"""Among the objects that a value was read from, stands for any that outlives the call."""
+"""In a list of objects' numbers, this stands for any object that outlives the call."""
 
 
 class Layout(Paths):
@@ -38,7 +53,7 @@ class Layout(Paths):
         self.arena = arena
         self.no_room = builder.new_block()
         self.kept: list[object] = []
-        """What the code refers to by address."""
+        """Keeps alive the objects whose addresses are in the code."""
         self._strings: dict[bytes, Region] = {}
         self.kept.append(self._strings)
 
@@ -52,7 +67,11 @@ class Layout(Paths):
         self.b.store(self.arena, TOP, end)
 
     def repeat(self, count: Word, body: Callable[[Word], None]) -> None:
-        """A loop whose body neither forks nor changes a variable."""
+        """Write `for index in range(count): body(index)` as a plain counted loop.
+
+        The body is compiled once and no paths are joined, so it must not fork or change a variable
+        of the user's function. `iteration.count` has no such limit.
+        """
         b = self.b
         counter, head, end = b.variable(), b.new_block(), b.new_block()
         b.set(counter, 0)
@@ -112,7 +131,7 @@ class Layout(Paths):
         return (float_bits(thing) if cls is float else int(thing),)
 
     def flatten(self, value: Value, type_: Type, sources: list[int] | None = None) -> list[Word]:
-        """The value must fit. The numbers of the mutable objects in it are added to `sources`."""
+        """Lay the value out as a type that it fits, and list its mutable objects in `sources`."""
         sources = [] if sources is None else sources
         value = self.narrowed(value)
         if isinstance(value, Choice):
@@ -148,6 +167,7 @@ class Layout(Paths):
         return [word for item, each in parts for word in self.flatten(item, each, sources)]
 
     def _flatten_choice(self, choice: Choice, type_: Type, sources: list[int]) -> list[Word]:
+        """Flatten every option, and then select the right one's words by the tag."""
         words: list[Word] = [0] * type_.width
         found: set[int] = set()
         for place, (number, option) in enumerate(self.options(choice)):
@@ -186,7 +206,10 @@ class Layout(Paths):
         return [start, count, 0]
 
     def _flatten_entries(self, entries: Items, type_: ListOf) -> list[Word]:
-        """A pair that is lacking is written all the same, and the next one covers it."""
+        """Write a dict with fixed keys as a list of pairs.
+
+        To avoid a branch, a pair that is missing is written too, and the next one overwrites it.
+        """
         b, size = self.b, type_.item.width * WORD
         start = self.allocate(len(entries.items) * size)
         count: Word = 0
@@ -200,7 +223,7 @@ class Layout(Paths):
         return [start, count, 0]
 
     def _if_there(self, value: Value) -> tuple[Value | None, Word]:
-        """The value with something else in the place of NOTHING, and 0 if it was that, else 1."""
+        """Return the value with a filler in place of NOTHING, and a word that is 0 for NOTHING."""
         if not isinstance(value := self.narrowed(value), Choice):
             return (None, 0) if value == NOTHING else (value, 1)
         found = {number: self._if_there(each) for number, each in self.options(value)}
@@ -215,7 +238,7 @@ class Layout(Paths):
         return Choice(value.tag, tuple(options)), is_there
 
     def flatten_into_memory(self, value: Value, type_: Type) -> list[Word]:
-        """For a copy that this call may read again, so that the original must not change."""
+        """Flatten a copy that this call may read again, and so freeze the original."""
         words = self.flatten(value, type_, sources := list[int]())
         self.put_in_memory(sources)
         return words

@@ -1,4 +1,18 @@
-"""Dicts whose keys vary, counters and sets, as objects. `pairs` has their memory."""
+"""Compiles the operations on dicts whose keys vary, on counters and on sets.
+
+Such a mapping is *listed*: it is a list of pairs in the order of their arrival, and a set's values
+are None. `pairs` manages that memory and its hash index. This module adds Python's meaning.
+
+- All pairs have one type. Storing a key or a value that does not fit converts them to a wider one.
+- A key must be immutable, with built-in equality and hashing. A NaN takes a side exit, since Python
+  finds it only by identity.
+- The index is used only where equal keys are sure to hash alike. Keys of different types that may
+  be equal, such as 1 and 1.0, are compared one by one as Python compares them.
+- A value that is read is a copy, and each change to it is written back (see `borrowing`).
+- A change may move the pairs, so it must end by giving the mapping its new words with `c.mutate`.
+- A removal must be counted in `c.removals`. A loop over a mapping checks only its length at run
+  time, and would not notice that one key has gone and another has come.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -40,7 +54,7 @@ def empty(c: Compiler, cls: type, factory: types.Factory = None) -> Value:
 
 
 def pairs_in(c: Compiler, mapping: Value, also: Type = NEVER) -> Pairs:
-    """With pairs wide enough for `also`."""
+    """The mapping's pairs, converted if need be so that a pair of the type `also` fits too."""
     contents = c.view(mapping)
     if isinstance(contents, Known):
         raise NotCompilable(
@@ -75,7 +89,7 @@ def _checked(c: Compiler, key: Value) -> Type:
 
 
 def place_of(c: Compiler, mapping: Value, key: Value) -> Word:
-    """The index of the key's pair, or -1."""
+    """Return the index of the key's pair, or -1 if there is none."""
     pairs = pairs_in(c, mapping)
     is_own = isinstance(mapping, Ref) and not c.is_elsewhere([mapping.number])
     if pairs.is_hashed and is_own and is_listed(c, mapping):
@@ -116,7 +130,10 @@ def _place(c: Compiler, pairs: Pairs, key: Value) -> Word:
 
 
 def _searched(c: Compiler, pairs: Pairs, key: Value) -> Value:
-    """For keys of different types that may be equal, which are compared as Python compares them."""
+    """Write a loop that compares the key with each pair's, and ends with its index or with -1.
+
+    This is for keys of different types that may be equal, which no hash would find.
+    """
     found: list[Edge] = []
 
     def look(index: Word) -> None:
@@ -145,7 +162,7 @@ def value_at(c: Compiler, mapping: Value, index: Word) -> Value:
 
 
 def find(c: Compiler, mapping: Value, key: Value) -> Value:
-    """The value, or NOTHING."""
+    """Look the key up, and return its value or NOTHING."""
     at = place_of(c, mapping, key)
     return c.choose(c.b.test("eq", at, -1), lambda: NOTHING, lambda: value_at(c, mapping, at))
 
@@ -164,7 +181,7 @@ def value_or_new(c: Compiler, mapping: Value, key: Value, new: Callable[[], Valu
 
 
 def load(c: Compiler, mapping: Value, key: Value) -> Value:
-    """As `mapping[key]`."""
+    """Compile `mapping[key]`. For a missing key a defaultdict adds a value, and a Counter has 0."""
     type_ = c.type_of(mapping)
     assert isinstance(type_, ListOf)
     if type_.cls is defaultdict:
@@ -200,7 +217,7 @@ def each_entry(c: Compiler, mapping: Value, use: Use) -> None:
 
 
 def append(c: Compiler, mapping: Value, key: Value, value: Value) -> None:
-    """The key is not there."""
+    """Add a pair whose key is known not to be there."""
     pair = Items(types.TUPLE, (key, value))
     pairs = pairs_in(c, mapping, c.type_of(pair))
     pairs.append(c.flatten_into_mapping(pair, pairs.type_.item))
@@ -212,7 +229,7 @@ def _widened_for(c: Compiler, mapping: Value, value: Value) -> Pairs:
 
 
 def replace(c: Compiler, mapping: Value, index: Word, value: Value) -> None:
-    """The old key stays, as 1 does when 1.0 comes."""
+    """Give a pair a new value. Its key stays, as the key 1 does in Python when 1.0 is stored."""
     pairs = _widened_for(c, mapping, value)
     pairs.set_value(index, c.flatten_into_mapping(value, pairs.value))
     borrowing.disown(c, mapping)

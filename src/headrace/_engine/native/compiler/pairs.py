@@ -32,7 +32,10 @@ Words = Sequence[Word]
 def either_way(
     b: Builder, flag: Flag, then: Callable[[], Words], otherwise: Callable[[], Words]
 ) -> list[Word]:
-    """The words of one of two pieces of code, neither of which forks or changes a variable."""
+    """Branch on the flag, and merge the words of the two sides with phi nodes.
+
+    Neither side may fork or change a variable of the user's function.
+    """
     if flag == FALSE:
         return list(otherwise())
     blocks, end, arrivals = (b.new_block(), b.new_block()), b.new_block(), []
@@ -72,7 +75,10 @@ class Pairs:
     # Searching
 
     def find(self, key: Words) -> Word:
-        """The pair's index, or -1. The keys' type is exact."""
+        """Write a loop that probes for the key, and return its pair's index or -1.
+
+        The type of the keys must be exact, as `keys.is_exact` defines it.
+        """
         b, wanted, room = self._b, keys.canonical(self._b, self.key, key), self._room
         end, header = self.address_of(self.count), self.address_of(room)
         self.charge_search(b.select(b.test("sle", room, pairs.SMALL), self.count, 0))

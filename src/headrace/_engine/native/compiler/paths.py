@@ -1,7 +1,17 @@
 """One path through the code being compiled: what it knows, and the ways in which it can end.
 
-Leaving a call to the interpreter is always right, since a call's effects wait until it is complete.
-So whatever the compiler does not understand simply ends its path with a side exit.
+The compiler follows one path at a time. A path is an open block of IR and an `Env`, which says what
+each variable and object holds there. A branch makes more paths, each of which waits as an `Edge`
+until it is taken up or joined with others (see `flow`). These are the invariants:
+
+- A side exit is always correct, since a call's effects wait until it is complete. So code that the
+  compiler does not understand raises `NotCompilable`, and `run` ends just that path with one.
+- Code that ends its path or hands it on raises `Dead`, so nothing more is written to its block.
+- Compiled code has no exception objects. Where Python is sure to raise a certain class, the path
+  goes to the matching `except` clause (`fail`, `require`). Any doubt is a side exit (`expect`).
+- A mutable object is a number, and its contents are in the `Env`, so all its names see a change.
+  Once it has been copied into memory it is *frozen*, and a change to it is a side exit.
+- A join may give an object a second number, its *twin*. Changing one makes the other unusable.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,7 +37,7 @@ from headrace._engine.native.types import NoNativeType
 
 @dataclass
 class Env:
-    """`places` has variables, state, and by their numbers the contents of mutable objects."""
+    """What one path knows. `places` holds variables, state, and the contents of mutable objects."""
 
     places: dict[Any, Value] = field(default_factory=dict)
     frozen: frozenset[int] = frozenset()
@@ -48,7 +58,7 @@ class Edge(NamedTuple):
 
 
 class Site(NamedTuple):
-    """A side exit. `is_foreseen` if the line is in the subset, but not for every value."""
+    """A side exit. It `is_foreseen` if its line compiles, but not for every value."""
 
     file: str
     line: int
@@ -64,7 +74,7 @@ class Handler(NamedTuple):
 
 
 class Home(NamedTuple):
-    """Where an object was read from. `borrowing` says what follows from that."""
+    """The container from which an object was read. `borrowing` says what follows from that."""
 
     container: Ref
     at: Word
@@ -91,11 +101,11 @@ class Paths:
         self.where = "", 0
         self.sites: dict[Site, Block] = {}
         self.handlers: tuple[Handler, ...] = ()
-        """Of the `except` clauses around here, the nearest first."""
+        """The `except` clauses around the present line, the nearest first."""
         self.reads: set[Any] = set()
         """The places whose values the code written so far has used."""
         self.groups: dict[int, int] = {}
-        """Objects with one number here are different objects, also once they are frozen."""
+        """Objects of one group are known to be different objects, also once they are frozen."""
         self.copies_items = False
         """Whether the code written so far may put one object in two places in memory."""
         self.merged_frozen: set[int] = set()
@@ -147,6 +157,10 @@ class Paths:
         return self.run(self.leave(), lambda _: action())
 
     def fork(self, flag: Flag, value: Value = NONE) -> tuple[list[Edge], list[Edge]]:
+        """Branch on the flag, and return the paths on which it is set and those on which it is not.
+
+        A constant flag needs no branch, so one of the two lists is then empty.
+        """
         if flag in (TRUE, FALSE):
             return ([self.leave(value)], []) if flag == TRUE else ([], [self.leave(value)])
         then, otherwise = self.b.new_block(), self.b.new_block()
@@ -165,7 +179,7 @@ class Paths:
         return value
 
     def cases(self, value: Value) -> list[Edge]:
-        """A path for each thing that the value may be."""
+        """Switch on the value's tag, and return a path for each thing that the value may be."""
         if not isinstance(value := self.narrowed(value), Choice):
             return [self.leave(value)]
         options, env, edges = self.options(value), self.env, []
@@ -191,7 +205,7 @@ class Paths:
 
     @contextmanager
     def harmless(self) -> Iterator[None]:
-        """Around code whose side exits are all for cases in which Python would just go on."""
+        """Wrap code that takes side exits only in cases where Python would just go on."""
         before = self.doubts
         yield
         self.doubts = before
@@ -205,6 +219,7 @@ class Paths:
         raise Dead
 
     def expect(self, flag: Flag, otherwise: str) -> None:
+        """Go on if the flag is set, and take a side exit with this reason if it is not."""
         if flag == FALSE:
             self.give_up(otherwise)
         self.b.unless(flag, self.side_exit(otherwise))
@@ -214,13 +229,13 @@ class Paths:
         return next((each for each in self.handlers if issubclass(error, each.classes)), None)
 
     def fail(self, error: type[BaseException]) -> NoReturn:
-        """Python surely raises exactly this here."""
+        """End the path at a point where Python is sure to raise exactly this class."""
         if handler := self.handler_for(error):
             self.send(handler.edges)
         self.give_up(f"raises {error.__name__}")
 
     def require(self, flag: Flag, error: type[BaseException]) -> None:
-        """Python surely raises this unless the flag is set."""
+        """Go on if the flag is set. If it is not, Python is sure to raise exactly this class."""
         if flag == FALSE:
             self.fail(error)
         if handler := self.handler_for(error):
@@ -264,7 +279,7 @@ class Paths:
         return any(number in env.frozen or number in self.merged_frozen for number in numbers)
 
     def is_frozen(self, value: Value) -> bool:
-        """Whether the object, a part of it or one of their twins is."""
+        """Whether the object, a part of it or one of their twins is frozen."""
         numbers = set(self.objects_in(value))
         return not self.env.frozen.isdisjoint(numbers.union(*map(self.twins, numbers)))
 

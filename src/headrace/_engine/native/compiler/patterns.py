@@ -59,7 +59,12 @@ def _is_simple(nodes: Any) -> bool:
 
 
 class _Matcher:
-    """Each part gets the block that tries something else, and returns the one for the next."""
+    """Writes a backtracking matcher, in which each way back is a jump to a block.
+
+    The method for a part of the pattern gets `back`, the block to go to if that part fails. It
+    returns the block to go to if a later part fails, which tries this part's next possibility. No
+    stack is needed, since only single characters are repeated in a loop.
+    """
 
     def __init__(self, c: Compiler, pattern: re.Pattern[str], start: Word, size: Word) -> None:
         self._c, self._b, self._pattern = c, c.b, pattern
@@ -68,6 +73,11 @@ class _Matcher:
         self.marks = [(c.b.variable(), c.b.variable()) for _ in range(pattern.groups + 1)]
 
     def find(self, nodes: Any, how: str, failed: Block) -> None:
+        """Go on if the pattern matches, and otherwise go to `failed`. It builds:
+
+        attempt:  match the pattern from `first` on; if nothing is left to try, go to retry
+        retry:    a search moves `first` on and goes to attempt, until the text ends
+        """
         b, first = self._b, self.marks[0][0]
         for mark in self.marks:
             b.set(mark[0], self._start)
@@ -144,6 +154,10 @@ class _Matcher:
         return self._remember(self.marks[number][1], back)
 
     def _either(self, alternatives: Any, back: Block) -> Block:
+        """Try the alternatives in order, each of which fails into the next, and the last to `back`.
+
+        The block that is returned switches on the one that matched, and backtracks into it.
+        """
         b = self._b
         origin, taken, matched, returns = b.variable(), b.variable(), b.new_block(), []
         b.set(origin, b.get(self._at))
@@ -162,6 +176,13 @@ class _Matcher:
         return again
 
     def _repeat(self, is_greedy: bool, least: int, most: int, nodes: Any, back: Block) -> Block:
+        """Match a repetition. For a single character it builds:
+
+        scan:     step over as many characters as may match
+        scanned:  go back if they are too few; stop after all if greedy, else after the fewest
+        again:    if a later part fails, move the stop by one, or go back if none is left
+        matched:  go on from the stop
+        """
         if not _is_character(nodes):
             if least == 0:
                 return self._either([nodes, []] if is_greedy else [[], nodes], back)
@@ -204,6 +225,7 @@ def _match(how: str, c: Compiler, compiled: Value, string: Value) -> Value:
         return c.split(found, lambda v: Items(kind, v.items) if isinstance(v, Items) else NONE)
 
     def in_code() -> Value:
+        """Write the matcher, and join its two ends: one with the groups, and one with None."""
         matcher, failed, env = _Matcher(c, pattern, start, size), b.new_block(), c.env.copy()
         matcher.find(nodes, how, failed)
         groups: list[Value] = []

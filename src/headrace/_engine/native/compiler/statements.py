@@ -1,4 +1,16 @@
-"""Statements, and assignment to each kind of target."""
+"""Compiles statements, and assignment to each kind of target.
+
+Control flow is built from paths (see `paths`), and never from blocks directly. A statement that
+jumps, such as `return`, `break` or `raise`, puts its path on a list and raises `Dead`. The
+function, loop or `try` that owns the list later joins the paths on it, and goes on from there.
+
+- The paths into a branch or a handler are joined first, so its code is written once for all.
+- There is no unwinding, and there are no exception objects. An `except` clause is reached only from
+  places where the compiler knows exactly which class Python would raise. Any other error is a side
+  exit, and so is reading the name after `as`.
+- A side exit runs no `finally` clause, since the interpreter makes the whole call again.
+- A statement that is not compiled ends only the paths that reach it.
+"""
 
 import ast
 import operator
@@ -164,6 +176,7 @@ def _update(c: Compiler, node: ast.AugAssign) -> None:
 
 
 def _loop_body(c: Compiler, body: list[ast.stmt], broken: list[Edge]) -> None:
+    """Compile one round. Paths that `continue` join its end, and those that `break` are left."""
     loops, continued = _frame(c).loops, list[Edge]()
     loops.append((broken, continued))
     ended = c.attempt(lambda: execute(c, body))
@@ -185,6 +198,7 @@ def _while(c: Compiler, node: ast.While) -> None:
 
 
 def _try(c: Compiler, node: ast.Try) -> None:
+    """Compile the body, then the `else` clause and each handler, and join the ends of those."""
     handlers = [Handler(_caught(c, each.type), []) for each in node.handlers]
     if any(issubclass(GeneratorExit, each.classes) for each in handlers):
         _refuse_if_closable(c, node)
@@ -209,13 +223,22 @@ def _handling(c: Compiler, is_handling: bool = True) -> Iterator[None]:
 
 
 def _refuse_if_closable(c: Compiler, node: ast.Try) -> None:
-    """Python runs more of a generator that its user drops halfway. The engine drops none."""
+    """Refuse a `yield` inside this `try`, unless the engine itself consumes the generator.
+
+    Python closes a generator that is dropped halfway, which runs such a statement's clauses.
+    Compiled code cannot do that, but the engine never drops a generator.
+    """
     if _frame(c).caller and yields(node):
         raise NotCompilable("yields inside a `try` that would notice the generator being closed")
 
 
 def _try_finally(c: Compiler, node: ast.Try) -> None:
-    """Each way out goes through the last clause. An uncaught error takes a side exit."""
+    """Write a copy of the `finally` clause for each way out of the statement.
+
+    While the body is compiled, new lists catch its paths to `return`, `break`, `continue` and each
+    outer handler. The paths of each list are joined, run the clause, and go on to their real
+    target. An error that nothing catches takes a side exit instead.
+    """
     _refuse_if_closable(c, node)
     frame, handlers = _frame(c), tuple(Handler(each.classes, []) for each in c.handlers)
     returns, loops = frame.returns, frame.loops
@@ -263,7 +286,7 @@ def _raised(c: Compiler, node: ast.expr) -> type[BaseException]:
 
 
 def _import(c: Compiler, node: ast.Import | ast.ImportFrom) -> None:
-    """Only of modules that are loaded already, which makes it a look-up."""
+    """Compile the import of a module that is loaded already, which is just a look-up."""
     for alias in node.names:
         module = getattr(node, "module", None) or alias.name
         if module not in sys.modules:
@@ -277,6 +300,8 @@ def _import(c: Compiler, node: ast.Import | ast.ImportFrom) -> None:
 
 
 def _match(c: Compiler, subject: Value, cases: list[ast.match_case]) -> None:
+    """Try the cases in order. The paths on which a pattern or a guard fails go to the next case."""
+
     def one_case(case: ast.match_case, failed: list[Edge]) -> None:
         matching.fit(c, subject, case.pattern, failed)
         if case.guard:

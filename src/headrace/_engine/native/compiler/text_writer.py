@@ -61,7 +61,7 @@ class TextWriter:
 
     @contextmanager
     def only_if(self, flag: Flag) -> Iterator[None]:
-        """Around pieces that are written only if the flag is set."""
+        """Branch around the pieces of the `with` block, unless the flag is set."""
         if flag == TRUE:
             yield
             return
