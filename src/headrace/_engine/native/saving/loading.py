@@ -68,7 +68,10 @@ def _overlap(first: TableLayout, second: TableLayout) -> bool:
 
 
 def _write_remover(table: TypedTable) -> Builder:
-    """A function that takes some entries, and removes those with their keys from the table."""
+    """Write a function that takes some entries, and removes those with their keys from the table.
+
+    It is one loop, which looks each key up and branches around the removal if it is not there.
+    """
     b = Builder("remove", ["i64", "i64"])
     c = Layout(b, Assumptions(), 0)
 

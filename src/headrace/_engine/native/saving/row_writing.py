@@ -87,6 +87,7 @@ class _Writing:
         self.b.set(self.out, self.b.add(out, size))
 
     def value(self, part: _Part, at: Word) -> None:
+        """Append the value at this address. A union becomes a chain of tests on its tag."""
         b = self.b
         if part.code == objects.AN_INT:
             self._call(saved_rows.write_int, b.load(at))
@@ -119,6 +120,7 @@ class _Writing:
                 self.value(each, b.add(at, offset))
 
     def items(self, item: _Part, start: Word, count: Word) -> None:
+        """Write a loop over a list's items, which checks for room and appends each of them."""
         b, size = self.b, item.width * WORD
         at, stop = b.variable(), b.add(start, b.mul(count, size))
         head, body, end = (b.new_block() for _ in range(3))
@@ -222,7 +224,10 @@ class RowWriter:
         return b
 
     def _write_group(self, b: Builder, entry: Word, note: Word) -> Word:
-        """Hashing its key takes longer than writing an entry, so the result is noted."""
+        """Return the entry's key group, from its note or else by a branch that hashes the key.
+
+        Hashing takes longer than writing an entry, so that branch notes its result.
+        """
         group, known, unknown = b.variable(), b.new_block(), b.new_block()
         noted = b.value(f"zext i16 {b.get(b.pointer(note), 'i16')} to i64")
         b.set(group, b.sub(noted, 1))

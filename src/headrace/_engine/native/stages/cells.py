@@ -133,6 +133,10 @@ class TimerChanges:
         c.timer_changes += 1
 
     def prepare(self) -> Callable[[], None]:
+        """Reserve room for the call's timers, and return what stores them.
+
+        That writes a loop over the changes, in which each branches to register or to delete.
+        """
         b, c, table = self._k.b, self._k.c, self._table
         if not self._is_used:
             return lambda: None

@@ -1,4 +1,18 @@
-"""Dealing rows out to channels. They travel as they are, with what they refer to beside them."""
+"""The stage that deals rows out to channels, without making objects of them.
+
+Each channel has a *lane*, except that a broadcast has one lane for all. A lane is a buffer of rows,
+and an arena for the strings and lists that they refer to. The kernel picks a row's lane by its key
+or in turn, and copies the row there. A batch is then a slice of each of the two buffers.
+
+- A key must go to the same channel as in the interpreter, since both tiers may send on one edge.
+- A channel's records must stay in order. So the lanes are sent before the interpreter makes a call,
+  and what the interpreter has buffered is flushed before the kernel runs again.
+- A batch refers to nothing outside its own slices. Sending moves the base of the lane's arena up,
+  so a later row copies a string again and does not point into an earlier batch.
+- Memory that has been sent is not written again while a batch holds it, so sending needs no copy. A
+  lane that fills up gets other buffers.
+- Rows count against a channel's credit from when they are written, not from when they are sent.
+"""
 
 from collections.abc import Callable, Sequence
 from pickle import PickleBuffer
@@ -149,7 +163,7 @@ class _Recycled(Region):
 
 
 class _Lane:
-    """What has been sent is not written again while a batch has it, so it needs no copy."""
+    """The buffers in which rows wait for one channel, or for all channels of a broadcast."""
 
     def __init__(
         self, outlet: Outlet, channels: Sequence[Any], columns: Columns, header: int, size: int
@@ -175,7 +189,7 @@ class _Lane:
         )
 
     def count(self) -> None:
-        """Rows use up credit from when they are written."""
+        """Charge the rows that were written since the last count to each channel's credit."""
         cursor = self._header[_CURSOR]
         for channel in self._channels:
             channel.in_flight += (cursor - self._counted) // self.columns.stride

@@ -1,4 +1,17 @@
-"""map, flat_map, filter, project and process, with or without keys, state and timers."""
+"""The stage for map, flat_map, filter, project and process, with or without state and timers.
+
+Each input has a kernel that inlines the user's function, and each time domain with timers has one
+that inlines `on_timer`. One typed table holds all of a key's states in one entry, so a call needs
+one look-up. Each domain's timers are in a timed table, under their key and their time.
+
+- A keyed call has three steps: it opens the key's entry as `cells`, runs the function, and commits.
+  The commit first does all that could still stop the kernel, and only then stores anything.
+- A timer is spent as a part of that commit, so a call that stops leaves it due. It is spent before
+  the call's own timers are stored, so the call may set the same timer again.
+- If a timer's call takes a side exit, the interpreter fires that one timer, and the kernel goes on.
+- A domain gets its table only once it is seen to be used. If the interpreter sets a timer in a
+  domain that has none, the stage is deoptimised.
+"""
 
 import math
 from collections.abc import Callable, Iterable
@@ -172,7 +185,10 @@ class FunctionStage(KeyedStage):
     def _open_state(
         self, k: Kernel, key: list[Word], hashed: Word, record: Record
     ) -> Callable[[Callable[[], object]], None]:
-        """Returns the commit. What that is given happens once nothing can stop the call."""
+        """Open the key's states and timers for one call, and return what writes the commit.
+
+        The commit takes a function, whose code comes first once nothing can stop the call any more.
+        """
         laid_out = [each for each in self._timers.items() if hasattr(each[1], "key")]
         self._changes = {domain: TimerChanges(k, table, key) for domain, table in laid_out}
         parts: list[Cells | TimerChanges] = list(self._changes.values())

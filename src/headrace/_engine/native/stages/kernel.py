@@ -1,7 +1,17 @@
 """One compiled loop. It makes an operator's calls until its input ends or a call cannot finish.
 
-It returns the address of the row that it stopped at, and leaves the reason in the stage's `STATUS`.
-Whatever that row's call had emitted or overwritten is taken back.
+It returns the address of the row that it stopped at, and leaves the reason in the stage's `STATUS`:
+it is done, a buffer or a table has no room, or it has reached the side exit with that number.
+
+A call is atomic, which is what lets the kernel or the interpreter make it again from the start:
+
+- Each output has two cursors. Emitting moves the first, and the end of a call commits it to the
+  second. Only the second is published, so the rows of an unfinished call are dropped.
+- State that changes in place notes each old word in the journal first. The end of a call empties
+  the journal, and the kernel's one exit undoes whatever is still in it.
+- Any other change to state must not become visible until nothing can stop the call any more.
+
+A call's scratch memory is used again by the next call, unless an emitted row may point into it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -82,7 +92,7 @@ class Kernel:
         self.side_exits: list[int] = []
         """How many calls have stopped at each site."""
         self.finishes = False
-        """Whether any call can."""
+        """Whether any path through a call reaches its end."""
         self.shares_items = False
         """Whether an object that goes into a list or a map state may be held elsewhere too."""
         self._run: Callable[[int, int], int]
@@ -114,6 +124,7 @@ class Kernel:
                 each.flush()
 
     def stop(self, status: int) -> Block:
+        """Return the block that ends the kernel with this status. `text` fills it in."""
         if status not in self._stops or self._stops[status].is_discarded:
             self._stops[status] = self.b.new_block()
         return self._stops[status]
@@ -128,7 +139,7 @@ class Kernel:
         return self.b.load(self.b.get(self.at), self.columns.origin_index)
 
     def journal_for(self, notes: int) -> int:
-        """The journal's address, once it is sure to have room for so many more."""
+        """Return the journal's address, after a check that it has room for so many more notes."""
         self._journal = self._journal or Region((1 + 2 * journal.MAX_NOTES) * WORD, zeroed=True)
         has_room = self.b.test("sle", self.b.load(self._journal.address), journal.MAX_NOTES - notes)
         self.c.expect(has_room, "changes very many entries of a map")
@@ -147,7 +158,10 @@ class Kernel:
         return Record(*whole.items)
 
     def one_call(self, body: Callable[[], object], then: Block, step: int = 0) -> None:
-        """Write a call, and go to `then` once it has finished. The scratch memory is its own."""
+        """Write one call. If it finishes, commit it, move `at` on by `step`, and go to `then`.
+
+        A path that cannot finish jumps to a stop or a side exit, and so commits nothing.
+        """
         b, c = self.b, self.c
         c.env = Env()
         b.set(c.fuel, FUEL)
@@ -180,6 +194,7 @@ class Kernel:
             b.jump(then)
 
     def each_row(self, columns: Columns, body: Callable[[Record], object]) -> None:
+        """Write the main loop: while a row is left, make its call and go on to the next row."""
         b, head = self.b, self.b.new_block()
         b.jump(head)
         b.block = head
@@ -188,7 +203,11 @@ class Kernel:
         self.one_call(lambda: body(self.record_at(row, columns)), head, columns.stride)
 
     def each_due(self, table: int, body: Callable[[Word], object]) -> None:
-        """For the entries up to the time that the kernel is given. Its rows only count them."""
+        """Write the main loop for timers or windows: while an entry is due, make its call.
+
+        The kernel's second argument is the time up to which entries are due. There are no rows, so
+        `at` only counts the calls. `body` must spend its entry, or that would be due again.
+        """
         b, head = self.b, self.b.new_block()
         b.jump(head)
         b.block = head
@@ -257,7 +276,7 @@ class Kernel:
         b.set(cursor, b.add(out, columns.stride))
 
     def freeze_item(self, value: Value) -> None:
-        """For a value that goes into a list or a map state, where a change would not reach it."""
+        """Freeze a value that goes into a list or a map state, where a change would miss it."""
         self.shares_items |= any(aliasing.held_elsewhere(self.c, value))
         self.c.flatten_into_mapping(value, self.c.type_of(value))
 
@@ -267,6 +286,13 @@ class Kernel:
         return self.c.flatten(value, type_)
 
     def text(self) -> str:
+        """Write the kernel's ways out, and return its IR. It builds:
+
+            each stop and side exit:  store its status, and go to end
+            end:                      publish the committed cursors, undo the journal, return `at`
+
+        Any block that is still open leads to one last side exit.
+        """
         b, end = self.b, self.b.new_block()
         sites = {site: block for site, block in self.c.sites.items() if not block.is_discarded}
         self.sites = [*sites, Site("", 0, "is not compiled", True)]
@@ -286,7 +312,10 @@ class Kernel:
 
 
 def _changeable_mappings(type_: Type) -> Iterator[Type]:
-    """Those inside a list are not: a function gets a list's items frozen, or gets copies."""
+    """Find the mappings in a type that may change in place.
+
+    Those inside a list may not, since a function gets a list's items frozen, or gets copies.
+    """
     for _, part in types.pointers(type_):
         if isinstance(part, types.ListOf) and part.cls is not list:
             yield part

@@ -2,6 +2,16 @@
 
 A stage says with a `TableLayout` which states each of its tables holds, and writes the kernels that
 use them. The operator's keyed store does all else, as `native.store.base` describes.
+
+- The types of keys and states only ever widen, and later plans start from them. One pass over the
+  kernels sees fixed types. If it widens one, its code is never run, and the pass is made again.
+- Keys are worked out some rows ahead of their calls, so that their entries can be prefetched. A key
+  may thus be worked out twice, and its selector is not allowed to change the record.
+- Calls still happen in the order of the rows. If a key cannot be worked out, the kernel stops only
+  once the calls of the rows before it have been made.
+- What a stored value refers to must be copied into its table's arena first (`kept`).
+- If the interpreter stores something that does not fit the tables, the stage learns its type for
+  the next plan, and is deoptimised. That gives all state back to the interpreter.
 """
 
 import os
@@ -57,7 +67,7 @@ _MAX_SCRATCH_BYTES = 64 << 20
 
 
 class KeyedStage(Stage):
-    """`types` has the key's, and those of what the subclass stores. They last across attempts."""
+    """`types` holds the types of the key and of what a subclass stores. Later plans share it."""
 
     def __init__(self, setting: Setting, link: Link, known: dict[str, Type]) -> None:
         super().__init__(setting)
@@ -83,11 +93,11 @@ class KeyedStage(Stage):
     # Compiling
 
     def type_named(self, name: str) -> Type:
-        """As it was when this pass over the kernels began."""
+        """The type of this name, as it was when the present pass over the kernels began."""
         return self._current.get(name, NEVER)
 
     def widen(self, name: str, type_: Type) -> bool:
-        """Whether the type is now wider. The code written so far is then of no use."""
+        """Widen the named type to fit `type_`. If it grew, the code written so far is of no use."""
         wider = types.join(self.types.get(name, NEVER), type_)
         descriptor(wider)
         if fields.is_key_name(name):
@@ -117,7 +127,7 @@ class KeyedStage(Stage):
         return super().write_kernels()
 
     def kept(self, k: Kernel, table: TypedTable, name: str, value: Value) -> list[Word]:
-        """The value's words, fit to be stored in the table."""
+        """Flatten a value for the table, and copy what it refers to into the table's arena."""
         before = self.type_named(name)
         if self.widen(name, k.c.type_of(value)):
             return [0] * before.width
@@ -239,7 +249,7 @@ class KeyedStage(Stage):
     def _prefetch(
         self, k: Kernel, table: TypedTable, count: Word, noted: Callable[[Word], Word]
     ) -> None:
-        """The entries of the keys that have been noted, and then their lists and maps."""
+        """Write a loop to prefetch the noted keys' entries, and one for their lists and maps."""
         assert self.store
         b, layout = k.b, self.store.layouts[table]
         collections = [
@@ -268,7 +278,12 @@ class KeyedStage(Stage):
     def _looking_ahead(
         self, k: Kernel, find_key: Callable[[], None], count: str, looked: Block
     ) -> bool:
-        """A row whose key stops the kernel does so only once the rows before it are done."""
+        """Compile `find_key`, and say whether it can finish for any row.
+
+        Each way in which it would stop the kernel gets a branch. If no key has been noted yet, the
+        kernel does stop. Otherwise it goes to `looked`, makes the calls of the earlier rows, and
+        comes to this row again as the first of the next round.
+        """
         b, c, mark = k.b, k.c, k.b.mark()
         no_room, c.no_room, c.env = c.no_room, b.new_block(), Env()
         b.set(c.fuel, FUEL)
@@ -416,7 +431,7 @@ class KeyedStage(Stage):
         return self.store.fire_limit(table, time)
 
     def due_at_for(self, table: TypedTable) -> float:
-        """As `TimedOperator.due_at`."""
+        """When the table's first entry is due, on the monotonic clock of `TimedOperator.due_at`."""
         operator = self.operator
         is_still = self.deoptimised or operator.closed or operator.context.job.batch_mode
         if is_still or (earliest := table.earliest()) is None:

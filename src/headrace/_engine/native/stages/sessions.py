@@ -141,7 +141,14 @@ class SessionStage(WindowStage):
         c.choose(b.test("ne", c.whole(touches(session)), 0), touching, alone)
 
     def _write_walk(self, k: Kernel, key: list[Word], head: Word, last: Word) -> tuple[Word, Word]:
-        """The latest session that does not start after the record's, and the word that names it."""
+        """Find the latest session that does not start after the record's ends.
+
+        Returns the address of the link to it, and its entry or 0. It builds:
+
+            walk:   look up the session that the link names; go to end unless it starts too late
+            later:  take that session's link to the one before, and go to walk
+            end:    charge for the steps of a long walk
+        """
         b, link, found = k.b, k.b.variable(), k.b.variable()
         walk, end = b.new_block(), b.new_block()
         b.set(link, head)

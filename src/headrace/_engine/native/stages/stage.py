@@ -1,4 +1,18 @@
-"""An operator in native code, with the interpreter for each call that a kernel cannot finish."""
+"""An operator in native code, with the interpreter for each call that a kernel cannot finish.
+
+A stage has a kernel for each input, and runs it over a batch of rows. The kernel returns the row at
+which it stopped, and a status. If it lacked room, the stage makes some and runs it again from that
+row. After a side exit, the interpreter makes that one call, and the kernel goes on with the next.
+
+- Each row's call takes effect once and in order, whichever tier makes it. The interpreter's output
+  goes into the same streams as the kernel's, before the kernel runs again.
+- Output rows may point into the scratch arena, so it is reset only after the streams are drained.
+- The assumptions are checked before each batch and after each interpreted call. If one has broken,
+  the stage is *deoptimised*, and the interpreter makes all its further calls.
+- Writing a kernel may widen the type of an output or a state, which outdates the code written so
+  far. So the kernels are written again until a pass widens nothing.
+- Methods that return `Work` are generators, so that the task can pause them when a channel is full.
+"""
 
 import math
 import time
@@ -42,7 +56,7 @@ class Setting:
     json_types: dict[JsonSite, Type]
     interpret: Callable[[Batch, int, int, int], Work]
     row_caller: Callable[[Columns, int], Callable[[int], Work]]
-    """Gives what has the interpreter run the row at an address, for one input."""
+    """For one input, makes a function that interprets the row at a given address."""
 
 
 class Stage:
@@ -96,7 +110,7 @@ class Stage:
             raise Uncompiled(min(entries[0].sites, key=lambda site: site.is_foreseen))
 
     def write_kernels(self) -> dict[Any, Kernel]:
-        """One for each input, by its number, and perhaps others."""
+        """Write a kernel for each input, under the input's number. A subclass may add others."""
         kernels = {}
         for number, columns in self.inputs.items():
             kernels[number] = Kernel(self, f"input_{number}", columns)
@@ -110,7 +124,7 @@ class Stage:
         return self._texts
 
     def routines(self) -> list[Callable[..., Any]]:
-        """Those of the library that Python will call for it."""
+        """The library's routines that Python will call for this stage, and so must be compiled."""
         return []
 
     def start(self, program: Program) -> None:
@@ -142,7 +156,10 @@ class Stage:
         yield from self.drain()
 
     def run(self, kernel: Kernel, at: int, end: int) -> Generator[None, None, int]:
-        """Returns where the kernel is done or needs the interpreter, having seen to all else."""
+        """Run the kernel, making room as needed, until it is done or needs the interpreter.
+
+        Returns the address of the row at which it stopped.
+        """
         retries = 0
         while True:
             if self.uses_frame:
@@ -202,13 +219,13 @@ class Stage:
     # For stages with state
 
     def write_back(self) -> None:
-        """The interpreter has had a turn with the operator."""
+        """Bring the typed tables up to date, after the interpreter has run the operator."""
 
     def deoptimise(self, reason: str) -> None:
         self.deoptimised = self.deoptimised or reason
 
     def on_watermark(self) -> Work:
-        """The operator's watermark has risen. The operator fires next what the stage leaves."""
+        """Fire what the operator's new watermark makes due. The operator then fires the rest."""
         return iter(())
 
     def due_at(self) -> float:

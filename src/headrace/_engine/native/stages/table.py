@@ -1,8 +1,17 @@
 """A table of keyed state: the code that kernels use on it, and Python's way in and out.
 
 `library.tables` has the layout, `table_memory` says how a table grows, and `table_log` how it is
-saved while it changes. Code may change only an entry that `write_find` or `first_due` has given it
-in the same run of a kernel, or one that it has touched.
+saved while it changes. The table is hashed, with open addressing. The code that hashes and compares
+keys is written here for each type of key, and Python's look-ups run that same code.
+
+- Keys are compared by their words and their strings' bytes. So keys that Python finds equal must
+  have equal words, which `check_key_type` makes sure of.
+- Code may change only an entry that `write_find` or `first_due` has given it in the same run of a
+  kernel, or one that it has touched. A snapshot under way would otherwise miss the old contents.
+- `write_find` adds a missing entry as an empty one, which holds no state until it is stored to. So
+  a call that stops in between needs no undoing.
+- All that an entry refers to must be in the table's own memory, where `write_keep` copies it.
+- A kernel never grows a table. It stops with the table's `status`, and Python makes room.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +38,7 @@ _SLICE = 4096
 
 
 def check_key_type(type_: Type) -> None:
-    """Keys that are equal in Python must have equal words."""
+    """Refuse a type of key in which values that Python finds equal could have different words."""
     found = types.alternatives(type_)
     tuples = [each for each in found if isinstance(each, types.Struct)]
     lengths = [len(each.items) for each in tuples]
@@ -50,7 +59,7 @@ def check_key_type(type_: Type) -> None:
 def write_keep(
     b: Builder, type_: Type, words: Sequence[Word], arena: Word, no_room: Block
 ) -> list[Word]:
-    """The words, once what they refer to is in the arena."""
+    """Copy what the words refer to into the arena and return the new words, or go to `no_room`."""
     kept = list(words)
     for first, part in types.pointers(type_):
         if isinstance(part, types.ListOf):
@@ -95,7 +104,16 @@ class TypedTable(TableMemory):
     def write_find(
         self, b: Builder, key: Sequence[Word], hashed: Word, no_room: Block | None
     ) -> Word:
-        """The entry. If there is none, an empty one is added, or without `no_room` 0 is given."""
+        """Find the key's entry. If there is none, add an empty one, or without `no_room` give 0.
+
+        It builds:
+
+            probe:   if the slot is free, go to absent; compare the key's words, then its strings
+                     if they differ, go to other; if the entry is spent, to absent; else to found
+            other:   step to the next slot, and go to probe
+            absent:  add an entry and go to found, or go to `no_room` if the table is full
+            found:   if the table is watched, log the entry as it is
+        """
         table, strings = self.address, [first for first, _ in types.pointers(self.key)]
         slot, result = b.variable(), b.variable()
         probe, other, absent, found, end = (b.new_block() for _ in range(5))
@@ -159,7 +177,10 @@ class TypedTable(TableMemory):
         return b.select(is_long, b.load(self.address, tables.SEALED_IF_LONG), sealed)
 
     def write_overwritten(self, b: Builder, journal: Word) -> None:
-        """At the end of a call, let snapshots keep the words that it has overwritten."""
+        """At the end of a call, let snapshots keep the words that it has overwritten.
+
+        The code branches around that work unless the table has shadows.
+        """
         has_shadows, end = b.new_block(), b.new_block()
         b.unless(b.test("eq", b.load(self.address, tables.SHADOWS), 0), has_shadows)
         b.jump(end)
@@ -173,7 +194,10 @@ class TypedTable(TableMemory):
         b.unless(b.test("sle", wanted, b.load(self.address, tables.CAPACITY)), no_room)
 
     def write_store(self, b: Builder, entry: Word, value: Sequence[Word]) -> None:
-        """Of words that are kept already. The entry becomes live."""
+        """Store a value whose strings and lists are in the arena already, and make the entry live.
+
+        In a timed table, a branch puts the entry on the agenda unless it was live before.
+        """
         b.store_all(entry, value, self.first_value)
         if not self.is_timed:
             b.store(entry, MARK, tables.LIVE)
@@ -186,11 +210,14 @@ class TypedTable(TableMemory):
         b.block = end
 
     def write_functions(self) -> list[Builder]:
-        """Those that Python will call on it."""
+        """Write the functions that Python will call on this table."""
         return [self.write_loader()]
 
     def write_loader(self) -> Builder:
-        """A function that stores pairs of a key and a value, and returns where it stopped."""
+        """Write a function that loops over rows of a key and a value, and stores each.
+
+        It returns the address at which it stopped, which is before the end if the table is full.
+        """
         b = self._loader = Builder(f"load_{id(self)}", ["i64", "i64"])
         at, head, end = b.variable(), b.new_block(), b.new_block()
         b.set(at, b.parameters[0])
@@ -210,7 +237,7 @@ class TypedTable(TableMemory):
         return b
 
     def routines(self) -> list[Callable[..., Any]]:
-        """Those that Python will call."""
+        """The library's routines that Python will call on this table."""
         return super().routines() + [tables.first_due] * self.is_timed
 
     # For Python
@@ -240,7 +267,7 @@ class TypedTable(TableMemory):
         return packed(self.pair, list(zip(keys, values, strict=True))) is not None
 
     def find(self, key: Any) -> int | None:
-        """The address of its live entry, or 0. None if the key does not fit."""
+        """Return the address of the key's live entry, or 0, or None if the key does not fit."""
         if not self._finder:
             b = Builder("find", ["i64"])
             given = b.load_all(b.parameters[0], self.key.width)

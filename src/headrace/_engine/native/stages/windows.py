@@ -1,7 +1,17 @@
-"""Tumbling and sliding windows, and what sessions share with them.
+"""The stages for tumbling and sliding windows, and what sessions share with them.
 
 One timed table holds every window of every key, under the key and the window's last millisecond.
-The interpreter fires windows that may fire again, and those whose function does not compile.
+The table gives its entries in the order of that time, so an entry is also its window's timer. One
+kernel adds records to their windows, and another fires the windows that are due.
+
+- A record of a sliding window changes several entries, and any of those changes may stop the
+  kernel. So all new contents are worked out first, and are stored only when none can stop it.
+- An entry is spent only after its window's function has finished, so a side exit leaves it whole.
+- What the kernel has not fired is handed over to the interpreter, which fires it next. The kernel
+  fires none if windows may fire again, and otherwise stops at the first side exit. A late record
+  that makes a window fire again takes a side exit too.
+- An entry of an aligned window does not hold its start, so all windows must have the same size.
+- Times and sizes are checked against `FAR` once, so the arithmetic on them cannot overflow.
 """
 
 import math
@@ -34,7 +44,7 @@ _WINDOW = types.parts_of(TimeWindow(0, 0))[0]  # type: ignore[index]
 
 
 class WindowStage(KeyedStage):
-    """A subclass gives the layout of the table."""
+    """The base of the stages for windows. A subclass gives the layout of the table."""
 
     windows: Any
 
@@ -54,7 +64,7 @@ class WindowStage(KeyedStage):
         raise NotImplementedError
 
     def restored_lengths(self) -> set[int]:
-        """Those of the windows that are open now, which another assigner may have made."""
+        """The lengths of the windows that are open now, which another assigner may have made."""
         assert self.store
         windows = self.store.windows(self.table, self.operator.watermark)
         return {window.end - window.start for window in windows}
@@ -144,7 +154,7 @@ class WindowStage(KeyedStage):
         b.call(routines.spend, entry)
 
     def _fire(self, time: int) -> Work:
-        """What the kernel leaves, the operator fires next."""
+        """Fire the windows that are due, and hand what the kernel leaves over to the operator."""
         assert self.store
         kernel, table = self.kernels["fire"], self.table
         while kernel.finishes and table.first_due(limit := self.fire_limit(table, time)):
@@ -227,7 +237,11 @@ class AlignedStage(WindowStage):
         return entry, self.contents_words(k, contents)
 
     def _write_closed(self, k: Kernel, record: Record, last: Word, accepted: Word) -> None:
-        """`last` ends the latest of the record's windows that has fired."""
+        """Handle a record's closed windows, of which `last` ends the latest.
+
+        If that one may fire again, the call takes a side exit. `accepted` counts the open windows
+        that took the record, which can be late only if there were none.
+        """
         b, time, lateness = k.b, self.time_of(k, record), self.windows.lateness_ms
         watermark = k.frame_word(WATERMARK)
         if lateness:
@@ -239,7 +253,11 @@ class AlignedStage(WindowStage):
         k.c.choose(is_late, lambda: self.write_late(k, record, self.windows.late_tag), lambda: None)
 
     def _write_sliding(self, k: Kernel, columns: Columns, record: Record, key: list[Word]) -> None:
-        """The new contents wait in scratch memory, since a later window's call may not finish."""
+        """Add a record to each of its open windows, in two loops.
+
+        The first goes from the latest window back, and puts each one's new contents in scratch
+        memory, since the call for another window may not finish. The second stores them all.
+        """
         b, c, table, slide = k.b, k.c, self.table, self.assigner.slide
         size = (1 + table.value.width) * WORD
         waiting, count, time = c.allocate(self._most * size), b.variable(), self.time_of(k, record)
@@ -265,7 +283,7 @@ class AlignedStage(WindowStage):
 
 
 class PaneStage(AlignedStage):
-    """In event time the interpreter keeps a table for each window, and no timers."""
+    """For the operator that keeps a table for each event-time window, and has no timers."""
 
     def layout(self, contents: Field, timers: str) -> TableLayout:
         return TableLayout("pane", (contents,), window_ms=self.assigner.size)

@@ -1,4 +1,18 @@
-"""What all caches do: fetch misses, write changes, recall for the interpreter, and evict."""
+"""What all caches of RocksDB do: fetch misses, write changes, recall for the interpreter, evict.
+
+A cache moves state between three places: the database's rows, a typed table for the kernels, and
+the interpreter's cache of objects. `disk.store` has the invariants of the whole, and a subclass
+knows how one kind of state maps to rows. The order of the steps here matters:
+
+- A fetch checks that the state fits the table before it takes anything from the interpreter, so a
+  `Misfit` loses nothing. State that the interpreter had not saved stays marked as unsaved.
+- A unit that is too large is *refused*. It stays with the interpreter, which makes its calls.
+- `_lack` must be told of a unit that leaves the table for longer than the interpreter's turn. A
+  kernel would otherwise take a key that it does not find for a key without state.
+- A snapshot writes its changes later, in slices. Newer changes are written only after the disk has
+  *settled*, which finishes those slices, or an old value could overwrite a new one.
+- An entry is dropped only after its changes have been written or given to the interpreter.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -65,15 +79,15 @@ class Cache(ABC):
 
     @abstractmethod
     def detach(self) -> None:
-        """The table is empty by now."""
+        """Unhook from the interpreter's tables. The typed table is empty by now."""
 
     @abstractmethod
     def _read(self, units: list[Any]) -> Fetched:
-        """Also takes those that it does not refuse out of the interpreter's caches."""
+        """Read the units' state, and take those that are not refused from the interpreter."""
 
     @abstractmethod
     def _write(self, changes: Changes) -> Iterator[None]:
-        """In slices. It must not settle the store, since it may be a part of that."""
+        """Write the changes in slices. This must not settle the disk, since settling may run it."""
 
     @abstractmethod
     def _targets(self, changes: Changes) -> Iterable[DiskTable]:
@@ -85,7 +99,7 @@ class Cache(ABC):
 
     @abstractmethod
     def _lack(self, units: list[Any] | None) -> None:
-        """These units are not in the table, or are about to leave it. None stands for all."""
+        """Note that these units are not in the table, or are about to leave it. None means all."""
 
     def fire_limit(self, time: int) -> int:
         return time
@@ -101,7 +115,11 @@ class Cache(ABC):
         return Exchange(table)
 
     def _read_values(self, source: Exchange, keys: list[Any], refused: set[int]) -> list[Any]:
-        """Once keys come and go, a long collection would be read and written whole at each use."""
+        """Read the keys' values, and add the places of those that are too large to `refused`.
+
+        The limit is lower once the table has been full. Keys then come and go, and a long
+        collection would be read and written whole at each use.
+        """
         values, size = source.read(keys, HEAD_BYTES if self.index.has_been_full else WHOLE_BYTES)
         self._fetched_bytes += size
         if source.table.layout or source.holds_sessions:
@@ -132,7 +150,7 @@ class Cache(ABC):
             raise Misfit(fields.samples_of(self.layout, entries))
 
     def admit(self, units: list[Any]) -> None:
-        """Fetch those that are not in the table, whatever it is thought to lack."""
+        """Fetch each of these units that is not in the table, even if it seems to lack nothing."""
         index = self.index
         if not (rows := packed(index.key, units, KEY)):
             raise Misfit(fields.key_samples(self.store.layouts[index], units))
@@ -147,7 +165,10 @@ class Cache(ABC):
                 index.rebuild(64, 4096 << retries)
 
     def is_refused(self, entry: int) -> bool:
-        """For the entry at which a kernel has stopped. A unit that was too large may shrink."""
+        """Whether the entry at which a kernel has stopped is left to the interpreter.
+
+        A unit that was too large may shrink, so now and then it is fetched again.
+        """
         if self.index.listed:
             return False
         self._refusals += 1
@@ -158,7 +179,7 @@ class Cache(ABC):
     # The interpreter's turns
 
     def recall(self, unit: Any) -> None:
-        """The interpreter is about to use the unit."""
+        """Move a unit to the interpreter, which is about to use it. `take_back` returns it."""
         if unit in self._recalled:
             return
         if (entry := self.index.locate(unit)) is None:
@@ -197,7 +218,11 @@ class Cache(ABC):
         changes.release()
 
     def before_move(self) -> None:
-        """A move drops the dead. Until its rows are deleted, only such an entry says it is gone."""
+        """Finish writing a snapshot's removals before the table moves to new memory.
+
+        A move drops dead entries. Until a key's rows are deleted, only its dead entry says that its
+        state is gone.
+        """
         if self._has_frozen_removals:
             self._disk.settle()
 
@@ -227,7 +252,7 @@ class Cache(ABC):
         self._tidied = self._written_until = self._scanned_bytes = 0
 
     def make_room(self, table: CachedTable, retries: int) -> bool:
-        """A call that has no room even in an empty table may take it past its limit."""
+        """Grow the table or evict it. A call that has no room even then may exceed the limit."""
         more = 16 << retries
         if retries or table.has_room_for(more):
             if not table.rebuild(more, 4096 << retries):
@@ -243,7 +268,7 @@ class Cache(ABC):
         self.evict(more)
 
     def keep_within_limit(self, more: int = 0) -> None:
-        """For growth that no kernel has stopped for, and before so many more entries come."""
+        """Grow or evict tables that filled up outside a kernel, or would with `more` entries."""
         for table in self.typed_tables:
             is_full = table.used + more > table.entries.capacity
             if is_full or table.entries.capacity > table.most_entries:
@@ -255,7 +280,7 @@ class Cache(ABC):
                 self.make_room(table, 0)
 
     def tidy(self) -> None:
-        """Between batches."""
+        """Between batches, keep the table within its limit, and write some changes early."""
         self._expel_oversized()
         self.keep_within_limit()
         table = self.table

@@ -1,4 +1,19 @@
-"""The caches whose entries need no timers: a key's states, and the panes of event-time windows."""
+"""The caches whose entries need no timers: a key's states, and the panes of event-time windows.
+
+Both start by taking over the state that the operator has. If all of it fits, the typed table lacks
+nothing, and a new key costs no read of the database. Otherwise state is fetched as it is used.
+
+`KeyCache` has one entry for all of a key's states, where the database has a table for each state.
+So a key's states are fetched, refused and recalled together.
+
+`PaneCache` has an entry for each key and window, and knows for each window whether it is whole:
+
+- A window is *spilled* once some of it is outside the typed table. Only the times from the first
+  spilled window to the last can miss, so newer windows still need no reads.
+- Windows fire in order, and a kernel sees only the typed table. So it must stop before the first
+  spilled window (`fire_limit`), and the interpreter gets all that is due from there on.
+- A window that has been handed over belongs to the interpreter, and is never fetched again.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -22,7 +37,7 @@ _TAKEN_AT_ONCE = 1024
 
 class _EntryCache(Cache):
     def _take_over(self, units: Iterator[Any], sources: Iterable[Exchange]) -> None:
-        """If all the units fit, the table lacks nothing, and a new key is no miss."""
+        """Fetch the existing units. If all of them fit, a new key will not count as a miss."""
         table = self.table
         for _ in range(_MAX_TAKEN_OVER // _TAKEN_AT_ONCE):
             if not (some := list(islice(units, min(_TAKEN_AT_ONCE, table.most_entries // 4)))):
@@ -109,7 +124,7 @@ class PaneCache(_EntryCache):
     def attach(self, watermark: int) -> None:
         [self._field] = self.layout.fields
         self._panes: dict[int, Exchange] = {}
-        """By their last milliseconds, those that have not been handed over."""
+        """The panes that have not been handed over, by their windows' last milliseconds."""
         self._lasts: list[int] = []
         self._spilled: set[int] = set()
         self._handed_over_until = watermark
@@ -175,7 +190,7 @@ class PaneCache(_EntryCache):
         return panes
 
     def _write(self, changes: Changes) -> Iterator[None]:
-        """A snapshot's slices come later, when the panes may have been handed over."""
+        """Look the panes up now, since they may be handed over before a snapshot's slices run."""
         panes = {last: self._pane(last) for last in changes.times()}
         return self._write_to(self._panes | panes, changes)
 

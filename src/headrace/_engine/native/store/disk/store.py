@@ -70,6 +70,7 @@ class DiskStore(TypedStore):
     def write_scouting(
         self, k: Kernel, table: TypedTable, each_key: Callable[[Callable[[list[Word]], None]], None]
     ) -> str:
+        """Write a branch that lists the missing keys if the table is scouting. Return its flag."""
         assert isinstance(table, CachedTable)
         b, is_scouting = k.b, table.write_is_scouting(k.b)
         scout, end = b.new_block(), b.new_block()

@@ -100,7 +100,11 @@ class CachedTable(TypedTable):
     def _write_checked_find(
         self, b: Builder, key: Sequence[Word], hashed: Word, no_room: Block, missing: Block
     ) -> Word:
-        """A hit costs two comparisons. A routine looks at an entry that is new or elsewhere."""
+        """Find the key's entry, and go to `missing` if its state must be fetched first.
+
+        A hit costs two comparisons. An entry that is new or elsewhere branches to `unusual`, where
+        a routine decides whether it is missing, and lists it if so.
+        """
         used = b.load(self.address, USED)
         entry = super().write_find(b, key, hashed, no_room)
         is_new = b.test("ne", b.load(self.address, USED), used)
@@ -140,7 +144,7 @@ class CachedTable(TypedTable):
         return [*functions, b, self._write_lister()]
 
     def _write_lister(self) -> Builder:
-        """A function that scouts the keys of some entries, and returns where it stopped."""
+        """Write a function that scouts each entry's key in a loop, and returns where it stopped."""
         b = self._lister = Builder(f"list_{id(self)}", ["i64", "i64", "i64"])
         start, stop, stride = b.parameters
         at, head, end = b.variable(), b.new_block(), b.new_block()
