@@ -1,6 +1,17 @@
 """A chain in which some operators are stages. The interpreter runs the rest, and side exits.
 
-Between two calls from the task, every record that has entered has gone all the way.
+`SamplingChain` is the fused loop with calls added that note the types of records. `NativeChain`
+cuts that loop wherever the plan has a `Stream`. There the interpreter appends its records to the
+stream's lists, and they become rows for the stages that follow.
+
+- Between two calls from the task, every record that has entered has gone all the way. So no stream
+  holds a record when a checkpoint is taken or a plan is replaced. Each entry point keeps this true
+  by going through `_finished`, which flushes the streams even after an error.
+- An event, such as a watermark, is forwarded only after the operator's streams have been flushed,
+  so it cannot overtake a record.
+- When time advances, the stage fires its timers first, and the operator fires what is left. Then
+  `write_back` brings the typed tables up to date.
+- Only `compile` may run on another thread. `start` and `stop` move state, on the task's thread.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -53,7 +64,7 @@ class SamplingChain(Chain):
 
     @cached_property
     def _watcher(self) -> Watcher:
-        """It notes the operations of the functions that may yet be compiled."""
+        """The watcher that notes the operations of the functions that may yet be compiled."""
         parts = (part for part in self._uncompiled() if not is_sink(part))
         functions = (function for part in parts for function in effects_of(part).functions)
         return Watcher(self.profile.operations, functions)
@@ -179,7 +190,7 @@ class NativeChain(SamplingChain):
             stage.write_back()
 
     def _finished(self, work: Work) -> Work:
-        """The work, and then all that it has left in the streams."""
+        """Do the work, and then pass on all that it has left in the streams."""
         try:
             for _ in self._watcher.watching(work):
                 for stream in self._streams.values():
@@ -222,7 +233,11 @@ class NativeChain(SamplingChain):
         return json.watching(work) if json.budget > 0 and part in self.stages else work
 
     def _replaying(self, part: Part, work: Work) -> Work:
-        """For all that the interpreter does in a stage's place, which may have begun natively."""
+        """Wrap the interpreter's work for a stage, so that it replays operations through Python.
+
+        The call may have begun natively, and what it did through Python there must not happen
+        twice.
+        """
         stage = self.stages.get(part)
         return stage.assumptions.log.watching(work) if stage and stage.assumptions.log else work
 

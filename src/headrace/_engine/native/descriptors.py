@@ -1,4 +1,18 @@
-"""Types as the library's routines read them, and the calls that make and take apart objects."""
+"""Describes types to the library's routines, which make objects of words and words of objects.
+
+A *descriptor* is a type written out as words in memory, in the format that `library.objects`
+defines. The routines there interpret it, so one compiled `box` and one `unbox` serve every type,
+and a new type needs no new machine code.
+
+- Machine code and other descriptors hold a descriptor's address. So each is made once, and lasts as
+  long as the process, together with the names and functions that it points at.
+- A class that the routines do not know, such as `datetime` or `Counter`, is *converted*. Its
+  descriptor has a simpler type with the same words, and two Python functions: a *maker* builds the
+  object from a value of that type, and a *taker* does the reverse.
+- A taker must raise for an object that its maker would not give back. The object then does not fit.
+- `descriptor` raises for a type whose values cannot leave compiled code. Stages call it while they
+  are planned, so that this shows before any record runs.
+"""
 
 import json
 import marshal
@@ -122,7 +136,7 @@ def _kept_text(text: Region) -> int:
 
 @cache
 def descriptor(type_: Type) -> int:
-    """Its address."""
+    """Return the address of the type's descriptor."""
     if isinstance(type_, Only):
         return _describe_only(type_.value)
     if isinstance(type_, ListOf) and type_.cls is not list:
@@ -159,7 +173,7 @@ def _make_document(type_: types.Document, parts: tuple[str, Any]) -> Any:
 
 
 def _take_document(type_: types.Document, document: dict[str, Any]) -> tuple[str, Any]:
-    """For what the interpreter has emitted. Raises unless its text gives just the same back."""
+    """Take apart a dict that the interpreter has emitted. Raises if JSON would change it."""
     text = json.dumps(outermost := reduce(lambda v, key: {key: v}, type_.path[::-1], document))
     if marshal.dumps(json.loads(text), 2) != marshal.dumps(outermost, 2):
         raise types.NoNativeType("a dict that JSON would change")
@@ -234,7 +248,7 @@ def box_all(type_: Type, address: int, stride: int, count: int) -> list[Any]:
 def unbox_all(
     type_: Type, items: list[Any], start: int, stop: int, out: int, stride: int, arena: Arena
 ) -> tuple[int, int]:
-    """The index reached, and the outcome there."""
+    """Write a range of the items as words. Return the index reached, and the outcome there."""
     assert type(items) is list and 0 <= start <= stop <= len(items)
     unbox: Callable[..., int] = compiled(objects.unbox_all)
     kind = descriptor(boxable(type_))
@@ -242,7 +256,7 @@ def unbox_all(
 
 
 def packed(type_: Type, items: list[Any], first_word: int = 0) -> tuple[Region, Region] | None:
-    """All the items one after another, and the memory that they refer to. None if one misfits."""
+    """Return the items as rows, and the memory that those refer to, or None if one does not fit."""
     stride, arena = (first_word + type_.width) * WORD, Arena(64 * len(items) * type_.has_pointers)
     rows = Region(stride * len(items))
     while True:

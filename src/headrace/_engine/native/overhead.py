@@ -55,7 +55,11 @@ class Overhead:
         self._account.values[FIRST_ARENA : FIRST_ARENA + len(addresses)] = addresses
 
     def charge(self, address: Word, cost: Word, reason: str) -> None:
-        """For a pass over the value at this address. One that is known now is a constant's."""
+        """Charge for a pass over the value at this address. An address known now is a constant's.
+
+        A small cost branches around the charge. A larger one calls the library, and takes a side
+        exit if that refuses it.
+        """
         b = self._b
         if isinstance(cost, int) and cost <= _FREE_BYTES:
             return

@@ -154,7 +154,11 @@ def _plan(
 
 @cache
 def _value_reader(type_: Type) -> Callable[..., int]:
-    """As `json_rows.read_rows`, for documents of a type that was learnt from samples."""
+    """Compile a reader like `json_rows.read_rows`, for a type that was learnt from samples.
+
+    It is one loop over the lines, which stops at the first that it cannot read and returns how many
+    it has read.
+    """
     b = Builder("read_values", ["i64"] * 5)
     lines, count, out, stride, arena = b.parameters
     counter, head, stopped = b.variable(), b.new_block(), b.new_block()

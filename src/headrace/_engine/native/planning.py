@@ -1,4 +1,18 @@
-"""Which operators of a chain become stages, and the streams between them."""
+"""Decides which operators of a chain become stages, and lays the streams between them.
+
+A plan walks the chain from its head, and tries to write each operator's kernels for the types of
+its input. Those types come from samples, or from the stage before it. An operator that fails gets a
+*verdict* with the reason and stays interpreted, and those after it may still become stages.
+
+- Planning writes IR but starts nothing, so a plan can be thrown away and made again. That happens
+  when stages turn out not to be worth their cost, and when a projection of JSON lacks a key. What
+  is learnt on the way is kept in the `TypeProfile`.
+- A stage takes a whole batch before the next operator sees any of it. So an operator stays
+  interpreted if that would reorder side effects, or if a copy of a record could show (`hazards`).
+- A stream exists only where a stage writes or reads it. Two interpreted operators stay fused.
+- `streams` are in the chain's order, so that flushing them in turn leaves no record behind.
+- An operator that has had no records is `waiting`. Its input is sampled for a later plan.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -71,7 +85,7 @@ class TypeProfile:
         return self.samples.setdefault(origin, Sample())
 
     def classes_for(self, part: Part, head: Link) -> set[type]:
-        """Those of the objects in the sampled records that reach it."""
+        """The classes of the objects in the sampled records that reach this part."""
         samples = (
             sample
             for (link, tag), sample in self.samples.items()
@@ -229,7 +243,7 @@ class Plan:
             self._add_after(head, self._hazards.has_effect(head))
 
     def _add_after(self, link: Link, is_behind_effect: bool) -> None:
-        """The targets of an operator that the interpreter runs."""
+        """Plan what follows an operator that the interpreter runs."""
         for tag, targets in link.streams().items():
             for target in targets:
                 if isinstance(target, Link) and not self._add_stage(
@@ -247,6 +261,7 @@ class Plan:
         return self.stages.get(part) or _Interpreted(partial(self._interpreter.run, part))
 
     def _add_stage(self, part: Part, origins: list[Origin], is_behind_effect: bool) -> bool:
+        """Make the part a stage and plan what follows it, or give it a verdict and return False."""
         later_effect = any(map(self._hazards.has_effect, downstream(part)))
         try:
             if part in self._ruled_out:
@@ -355,7 +370,7 @@ class Plan:
         return lambda setting: kind(setting, part, known)
 
     def _not_worth_it(self) -> list[Part]:
-        """Stages that get objects, and do only what the interpreter's loop does without a call."""
+        """Find the stages that get objects, and do only what the fused loop does without a call."""
         idle: list[Part] = []
         for link, tag in self.streams:
             if link and not self._has_rows([(link, tag)]):

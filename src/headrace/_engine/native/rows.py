@@ -1,4 +1,16 @@
-"""Records in native memory: a row of words for each, with its timestamp, key and origin."""
+"""Records in native memory: a row of words for each, with its timestamp, key and origin.
+
+All rows of a batch have the same `Columns`, and so the same size. A row holds the value, the
+timestamp, the key and the origin, in that order. A timestamp or a key that no row has takes no
+words. Strings and lists lie elsewhere, and the row holds their addresses.
+
+- `Rows` is only a view. Without owners, it is valid only during the call that gets it, because the
+  buffer is then used again. Whatever must last longer is copied, as `unpacked` does.
+- A kernel is compiled for one layout, but a parser or another worker may have chosen another.
+  `recast` converts such rows in machine code, and gives up on the batch if one row does not fit.
+- Rows travel to another worker as their bytes, with the sender's addresses still in them. The
+  receiver corrects those in place, so a `SentRows` must be decoded only once.
+"""
 
 from array import array
 from collections.abc import Callable, Sequence
@@ -86,7 +98,7 @@ class Rows(Packed):
         return batch
 
     def _origins(self, at: int, count: int) -> Sequence[int]:
-        """A copy, since the rows' memory may be used again before a report is made."""
+        """Copy the origins, since the rows' memory may be used again before a report is made."""
         words, step = memoryview(words_at(at)).cast("B").cast("q"), self.stride // WORD
         return array("q", words[step - 1 : count * step : step].tobytes())
 
@@ -102,7 +114,7 @@ class Rows(Packed):
         words[: self.size * step : step] = numbers
 
     def recast(self, columns: Columns, timestamps: Sequence[Any] | None) -> "Rows | None":
-        """A copy in another layout, if they fit it. `timestamps` replace their own."""
+        """Copy the rows into another layout, or return None. `timestamps` replace their own."""
         own = self.columns._replace(timestamp=columns.timestamp) if timestamps else self.columns
         if not all(map(_may_fit, own, columns)):
             return None
@@ -122,7 +134,7 @@ class Rows(Packed):
 
 
 def _fields(own: Type, wanted: Type) -> list[tuple[Type, Type]]:
-    """If both are structs of one form."""
+    """Pair up the fields of two structs of the same form. Any other two types give no pairs."""
     if isinstance(own, Struct) and isinstance(wanted, Struct):
         is_same_form = (own.kind, len(own.items)) == (wanted.kind, len(wanted.items))
         return list(zip(own.items, wanted.items, strict=True)) if is_same_form else []
@@ -131,7 +143,10 @@ def _fields(own: Type, wanted: Type) -> list[tuple[Type, Type]]:
 
 @cache
 def _may_fit(own: Type, wanted: Type) -> bool:
-    """Whether values that have none of the wrong alternatives do. A parser's are seldom None."""
+    """Whether some values of the type `own` fit the type `wanted`.
+
+    A parser's fields may all be None, for example, but in most rows none of them is.
+    """
     if types.fits(own, wanted):
         return True
     if isinstance(own, Union):
@@ -143,7 +158,11 @@ def _may_fit(own: Type, wanted: Type) -> bool:
 
 
 def _recast(c: Layout, words: Sequence[Word], own: Type, wanted: Type) -> Sequence[Word]:
-    """A value that does not fit after all leads to `no_room`."""
+    """Convert one value's words to another type. A value that does not fit jumps to `no_room`.
+
+    For a union it builds a chain of tests on the tag, one for each alternative that may fit. Each
+    of those stores its converted words on the stack, and jumps to a common end that loads them.
+    """
     b = c.b
     if own is wanted:
         return words
@@ -175,6 +194,7 @@ def _recast(c: Layout, words: Sequence[Word], own: Type, wanted: Type) -> Sequen
 
 @cache
 def _converter(old: Columns, new: Columns, skips_timestamp: bool) -> Callable[..., int]:
+    """Compile a loop over the rows, which returns 1, or 0 at the first row that does not fit."""
     b = Builder("convert", ["i64"] * 4)
     source, count, target, arena = b.parameters
     c = Layout(b, Assumptions(), arena)

@@ -1,9 +1,16 @@
 """One task's way through the tiers: sampling, compiling, and planning anew when that went badly.
 
 The task's thread samples and plans, since both look at the operators. Machine code is then made on
-a thread of its own, while the interpreter goes on with the records. Nothing of a plan takes effect
-until its chain is started, between two batches, so a plan that is never started does no harm. What
-the plan assumed may have changed by then, which its stages check as they do before every batch.
+a thread of its own, while the interpreter goes on with the records.
+
+- Nothing of a plan takes effect until its chain is started, between two batches, so a plan that is
+  never started does no harm. What the plan assumed may have changed by then, which its stages check
+  as they do before every batch.
+- A running chain gives all its state back to the interpreter before the next plan is made.
+- A new plan is made if a stage was deoptimised, or if new samples promise a better one. A stage is
+  banned from later plans if it takes too many side exits, or if its chain has become slower.
+- The number of plans is limited, so a job whose types keep changing ends up interpreted.
+- An error while planning or compiling only leaves the chain interpreted, unless the tier is forced.
 """
 
 import threading
@@ -48,7 +55,11 @@ _MAX_SAVED_SIDE_EXITS = 50_000
 
 
 class _SideExitAllowance:
-    """How many more calls of a stage may take a side exit. A calm start saves up only so many."""
+    """Counts how many more calls of a stage may take a side exit.
+
+    Each call earns a share of one. The savings are capped, so that a long calm start cannot hide a
+    later stretch of side exits.
+    """
 
     def __init__(self, stage: Stage, pace: float | None) -> None:
         share = _MAX_SIDE_EXITS_WITH_STATE if stage.has_state else _MAX_SIDE_EXITS
@@ -57,7 +68,10 @@ class _SideExitAllowance:
         self._earned = 0.0
 
     def is_spent(self, is_forced: bool = False) -> bool:
-        """In a forced tier only the state that they convert counts, which can grow without end."""
+        """Whether the stage has overdrawn its allowance.
+
+        A forced tier counts only the cost of converting state, which can grow without end.
+        """
         cost = self._stage.conversion_cost + (0 if is_forced else self._stage.interpreted)
         earned = self._share * self._stage.calls - cost
         self._left = min(self._left + earned - self._earned, _MAX_SAVED_SIDE_EXITS)
@@ -66,7 +80,7 @@ class _SideExitAllowance:
 
 
 def _start_compiling(chain: NativeChain) -> Future[None]:
-    """The thread is no daemon, since a process must not end in the middle of LLVM."""
+    """Compile on a new thread. It is no daemon, since a process must not end inside LLVM."""
     compiled = Future[None]()
 
     def run() -> None:
@@ -84,10 +98,10 @@ def _start_compiling(chain: NativeChain) -> Future[None]:
 
 
 class Tier:
-    """A forced tier does not ask what pays.
+    """Chooses the chain that runs each batch. A forced tier compiles whether or not that pays.
 
-    A pace is a step's processor time for each record, and `pace` is the interpreter's. Their
-    medians are compared, which neither a busy machine nor a step that fires windows can sway.
+    A *pace* is a step's processor time for each record, and `pace` is the interpreter's. Medians of
+    paces are compared, which neither a busy machine nor a step that fires windows can sway.
     """
 
     def __init__(
@@ -105,7 +119,7 @@ class Tier:
         self._is_first_step = False
         self._allowances: dict[Part, _SideExitAllowance] = {}
         self._verdicts: dict[Link, str] = {}
-        """Of the last plan, once the whole chain is left to the interpreter."""
+        """The last plan's verdicts, once the whole chain is left to the interpreter."""
         self._links = links
         self._first_pace = pace
         self._compiling: tuple[NativeChain, Future[None]] | None = None
@@ -124,7 +138,7 @@ class Tier:
         return verdict(chain.plan, link)
 
     def count(self, records: int, seconds: float) -> None:
-        """One step's work, in processor time."""
+        """Note how many records one step has handled, and how much processor time it took."""
         if not self._is_first_step:  # which has the compiling in it
             self._paces.append(seconds / records)
             self._seconds += seconds

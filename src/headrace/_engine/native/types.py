@@ -1,7 +1,16 @@
 """The types of the native tier. A type says which Python values fit it, and their layout in words.
 
-A union is a tag, then the words of each alternative, which are 0 for all but one. So every string
-and list lies at a fixed place, and nothing that copies or compares words needs to read a tag.
+Types are learnt from values (`type_of`), and `join` widens two of them to one that both fit.
+`NEVER` has no values, and is where widening starts.
+
+- A type is exact: a value that is made again from its words has the same class, the same fields and
+  the same order of keys. So a bool is no int here, and a subclass does not fit its base.
+- Equal types are one object, also after pickling, so they are compared with `is`.
+- A union is a tag, then the words of each alternative, which are 0 for all but one. So every string
+  and list lies at a fixed place, and nothing that copies or compares words needs to read a tag.
+- The alternatives are sorted, so that the order in which a worker met them does not change a tag.
+- Width, depth and the number of alternatives are limited. Past a limit, a list or a dict gets one
+  type for all its items where it can, and any other value raises `NoNativeType`.
 """
 
 import re
@@ -164,7 +173,7 @@ class Struct(Type):
 
 
 class ListOf(Type):
-    """The items' address, their number, and how many there is room for if the list may grow.
+    """A list of any length. Its words are the items' address, their number, and its capacity.
 
     A dict whose keys vary, or a set, is a list of pairs with another `cls`.
     """
@@ -320,7 +329,7 @@ def _merged(old: Any, new: Any) -> Type | None:
 
 
 def item_type(type_: Any) -> Type:
-    """Of a list, or of the pairs of a dict."""
+    """The type that all items of a list fit, or all pairs of a dict."""
     if isinstance(type_, ListOf):
         return type_.item
     if type_.cls is not dict:
@@ -354,7 +363,7 @@ def pointers(type_: Type, first: int = 0) -> Iterator[tuple[int, Type]]:
 
 
 def is_mutable(cls: type) -> bool:
-    """Of the class of a struct or a list."""
+    """Whether a struct or a list of this class can be changed."""
     return not issubclass(cls, (tuple, re.Match))
 
 
@@ -451,7 +460,7 @@ def parts_of(value: Any) -> tuple[Kind, list[Any]] | None:
 
 
 def is_single(value: Any) -> bool:
-    """Whether it has a type all of its own."""
+    """Whether the value is the only one of its type, as None or a member of an enum is."""
     is_member = issubclass(type(value), (Enum, OutputTag))
     return value is None or value is ABSENT or is_member or is_shared_zone(value)
 
@@ -489,7 +498,7 @@ def type_of(value: Any, depth: int = 0) -> Type:
 
 
 def listed_pairs(mapping: Any) -> list[tuple[Any, Any]]:
-    """The pairs of a set have None for their values."""
+    """List the pairs of a dict or a set. Those of a set have None for their values."""
     factory = getattr(mapping, "default_factory", int)
     if not any(factory is each for each in FACTORIES) or getattr(mapping, "__dict__", None):
         raise NoNativeType(f"a {type(mapping).__name__} with a factory or attributes of its own")

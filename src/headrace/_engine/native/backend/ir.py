@@ -1,7 +1,17 @@
 """Writes LLVM's IR as text, which is several times quicker than building objects.
 
 Values are 64-bit words. An address is a word, and a float travels as its bits. Only comparisons
-give anything narrower, a flag.
+give anything narrower, a flag. A `Word` is the name of an SSA value, or a Python int if it is known
+now. Some methods fold such constants, so callers can tell that a branch is never taken.
+
+- Instructions go to the end of `Builder.block`. A jump, a branch or a return closes that block, and
+  the caller must then choose another. `unless` does so itself, and goes on in a new block.
+- A name may be used only where its definition is sure to have run. A value that depends on the path
+  needs a `phi`, or a `variable`, which LLVM turns into a register.
+- Variables and stack space are allocated in the entry block, so a loop does not grow the stack. All
+  rounds of a loop therefore share them.
+- Code can be taken back. `discard_since` drops the blocks made since a `mark` and flags them, and
+  whoever still holds such a block must not jump to it.
 """
 
 import ctypes
@@ -43,7 +53,7 @@ class Block:
 
 
 class Builder:
-    """One function. `routines` are those of the library that it calls."""
+    """Builds one function. `routines` collects the library's routines that it calls."""
 
     def __init__(self, name: str, parameters: Sequence[str], returns: str = "i64") -> None:
         self.name = name
@@ -113,7 +123,7 @@ class Builder:
         self.close(f"br i1 {flag}, label %{then.label}, label %{otherwise.label}")
 
     def unless(self, flag: Flag, otherwise: Block) -> None:
-        """Go on if the flag is set, which is the likely case."""
+        """Go on in a new block if the flag is set, which is likely, and else go to `otherwise`."""
         if flag != TRUE:
             rest = self.new_block()
             self.close(f"br i1 {flag}, label %{rest.label}, label %{otherwise.label}, !prof !0")

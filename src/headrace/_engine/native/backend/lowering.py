@@ -1,8 +1,17 @@
 """Translates the library's routines, which are written in a small dialect of Python, into IR.
 
-The dialect is C in Python's clothes. An `int` is 64 bits and wraps around. `//`, `%` and `>>` take
-it as unsigned. A variable keeps one type. There are `if`, `while`, `for` over `range`, calls to
-other routines and to `primitives`, pairs of ints as results, `ord` and a module's constants.
+The dialect has Python's syntax and C's meaning, so the linter and the type checker can read the
+library. It has `if`, `while`, `for` over `range(count)`, calls to other routines and to
+`primitives`, pairs of ints as results, `ord` and a module's constants. It differs from Python:
+
+- An `int` is 64 bits and wraps around. Comparisons take it as signed, but `//`, `%` and `>>` take
+  it as unsigned. Nothing checks for an overflow, a division by zero or a bad address.
+- A routine's annotations are its signature. A variable keeps the type of its first value, and the
+  operands of an operator must have the same type.
+- `and`, `or` and `not` give a bool. A chain such as `a < b < c` evaluates all its operands.
+- A global is read once, when the routine is translated.
+
+Each variable is a place on the stack, which LLVM turns into a register, so no phi nodes are needed.
 """
 
 import ast
@@ -85,6 +94,7 @@ class _Lowering:
         self.b.set(variable, value[1], kind)
 
     def _statements(self, nodes: list[ast.stmt]) -> None:
+        """Translate statements. After a jump or a return, go on in a block that nothing reaches."""
         for node in nodes:
             self._statement(node)
             if self.b.block.is_closed:
@@ -131,6 +141,11 @@ class _Lowering:
                 raise SyntaxError(f"{b.name}: {ast.unparse(node)} is not in the dialect")
 
     def _loop(self, test: Callable[[Block, Block], None], body: list[ast.stmt]) -> None:
+        """Write a loop, in which `continue` goes to head and `break` goes to end. It builds:
+
+        head:  `test` branches to then or to end
+        then:  run the body, and go to head
+        """
         b = self.b
         head, then, end = b.new_block(), b.new_block(), b.new_block()
         b.jump(head)
@@ -144,6 +159,7 @@ class _Lowering:
         b.block = end
 
     def _test(self, node: ast.expr, then: Block, otherwise: Block) -> None:
+        """Branch on a condition. Each operand of `and` and `or` gets a branch of its own."""
         b = self.b
         match node:
             case ast.UnaryOp(ast.Not(), operand):
@@ -160,6 +176,7 @@ class _Lowering:
                 b.branch(str(word) if kind == "i1" else b.test("ne", word, 0), then, otherwise)
 
     def _choice(self, test: ast.expr, then: ast.expr, otherwise: ast.expr) -> Typed:
+        """Branch on the test. Each side sets one hidden variable, which is read where they meet."""
         b = self.b
         blocks, end, result = (b.new_block(), b.new_block()), b.new_block(), b.new_name()
         self._test(test, *blocks)
@@ -301,6 +318,7 @@ def _primitive(b: Builder, name: str, arguments: list[Typed]) -> Typed:
 
 
 def _compare_bytes(b: Builder, relation: str, size: int, address: Word, number: Word) -> Word:
+    """Compare each of `size` bytes with the number, and return a mask with a bit for each byte."""
     kind = f"<{size} x i8>"
     vector = b.value(f"load {kind}, ptr {b.pointer(address)}, align 1")
     narrow = b.value(f"trunc i64 {number} to i8")

@@ -1,6 +1,17 @@
-"""Between words and Python objects, and between arenas. A descriptor says what the words hold.
+"""Converts between words and Python objects, and copies what words refer to between arenas.
 
-A descriptor starts with the words named below, and `PART_WORDS` more follow for each of its parts.
+These routines are in the dialect of `backend.lowering`. Each follows a descriptor, which says what
+the words hold. It starts with the words named below, and `PART_WORDS` more follow for each part.
+
+- `box` makes an object of words, and `unbox` does the reverse. Both call CPython's C API, so they
+  need the GIL and must count references by hand.
+- `unbox` accepts only what `box` would give back. The class must be exactly the descriptor's, and a
+  dict's keys must be in its order. One mutable object must not occur twice in a record, since its
+  copies would be two objects. Anything else is a `MISFIT`, which is left to the interpreter.
+- `unbox` copies strings and lists into an arena, so the words do not depend on the object. After
+  `NO_ROOM` or `MISFIT` the words are incomplete, and must not be used.
+- `keep` copies into an arena what is not there yet. It takes a list that is in the arena to refer
+  to nothing outside it, so whoever adds to such a list must keep the new item first.
 """
 
 # The dialect has no `in` and no `any`.
@@ -50,7 +61,10 @@ def part(descriptor: int, index: int, field: int) -> int:
 
 @inline
 def allocate(arena: int, size: int) -> int:
-    """The address, or 0. The bytes after it may be overwritten until the next call."""
+    """Return the address of so many bytes, or 0 if the arena is full.
+
+    The caller may also overwrite the bytes after them, until the next allocation.
+    """
     start = load(arena, TOP)
     if size > load(arena, LIMIT) - start:
         return 0
@@ -64,14 +78,14 @@ def _release(thing: int) -> None:
 
 
 def _call_on(function: int, argument: int) -> int:
-    """Takes the argument's reference over."""
+    """Call the function on an argument that may be 0, and release the argument's reference."""
     result = c_word("PyObject_CallOneArg", function, argument) if argument else 0
     _release(argument)
     return result
 
 
 def box(descriptor: int, at: int) -> int:
-    """A new reference, or 0 with an exception set."""
+    """Make an object of the words. Returns a new reference, or 0 with an exception set."""
     code = load(descriptor, CODE)
     if code == AN_INT:
         return c_word("PyLong_FromLongLong", load(at, 0))
@@ -140,14 +154,17 @@ def box_all(descriptor: int, at: int, stride: int, count: int) -> int:
 
 
 def _forgive() -> int:
-    """The interpreter will meet the error again. One such as KeyboardInterrupt stays set."""
+    """Turn an error into a misfit, since the interpreter will meet that error again.
+
+    One that is no `Exception`, such as KeyboardInterrupt, stays set.
+    """
     if c_int("PyErr_ExceptionMatches", _EXCEPTION):
         c_word("PyErr_Clear")
     return MISFIT
 
 
 def _is_met_again(thing: int) -> bool:
-    """Words cannot say that two of their parts are one object."""
+    """Note a mutable object, and say whether the present record has had it before."""
     address = c_word("PyLong_FromLongLong", thing)
     is_met = c_int("PySet_Contains", _MET, address) != 0
     if not is_met:
@@ -244,7 +261,7 @@ def unbox(descriptor: int, thing: int, out: int, arena: int) -> int:
 
 
 def _unbox_new(descriptor: int, thing: int, out: int, arena: int) -> int:
-    """For what a call returned."""
+    """Unbox and release what a call has returned, which is 0 if the call raised."""
     outcome = unbox(descriptor, thing, out, arena) if thing else _forgive()
     _release(thing)
     return outcome
@@ -291,7 +308,7 @@ def _unbox_dict(descriptor: int, thing: int, out: int, arena: int) -> int:
 def unbox_all(
     descriptor: int, items: int, start: int, stop: int, out: int, stride: int, arena: int
 ) -> int:
-    """Part of a list. Returns the index reached times 4, plus the outcome there."""
+    """Unbox a range of a list. Returns the index reached times 4, plus the outcome there."""
     while start < stop:
         _forget_met(0)
         outcome = unbox(descriptor, c_word("PyList_GetItem", items, start), out, arena)
@@ -324,7 +341,7 @@ def holds(arena: int, address: int) -> bool:
 
 @inline
 def keep_string(start: int, size: int, arena: int) -> int:
-    """Its address in the arena, to which it is copied unless it is there. 0 if there is no room."""
+    """Copy a string to the arena unless it is there. Returns its address, or 0 without room."""
     if size and holds(arena, start):
         return start
     target = allocate(arena, size)
@@ -367,7 +384,7 @@ def keep_all(descriptor: int, at: int, stride: int, count: int, arena: int) -> i
 
 
 def rebase_all(descriptor: int, at: int, stride: int, count: int, distance: int) -> None:
-    """The arena in which these were kept has been copied to another address."""
+    """Add `distance` to each address in these values, whose arena has been copied elsewhere."""
     code = load(descriptor, CODE)
     if code == A_STR or code == A_BYTES or code == A_LIST:
         for n in range(count):

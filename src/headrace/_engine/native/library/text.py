@@ -1,4 +1,18 @@
-"""Strings, as an address and a size in bytes. Those that are text are valid UTF-8."""
+"""Searches, compares, hashes and splits strings, in the dialect of `backend.lowering`.
+
+A string is an address and a size in bytes, with no terminator. So a slice or a part of a split is
+just another address and size, and nothing is copied.
+
+- Text is valid UTF-8, and the routines rely on that. Bytes from outside must be checked first, as
+  `is_utf8` does. UTF-8 can be compared and searched byte by byte, so most routines serve `bytes`
+  too. Offsets and sizes count bytes, not characters.
+- Routines read a whole word or vector at a time, and so read past a string's end. Every buffer has
+  padding for that. The excess must not reach a result, so `head` and `within` mask it off.
+- No routine allocates or checks for room. The caller gives `out` enough, and some routines write a
+  little past their result, as `append` and `cut_lines` do.
+- Two strings of the same size up to `SHORT` never share a hash. Tables rely on that to skip
+  comparing their bytes.
+"""
 
 from array import array
 from zlib import crc32 as _crc32
@@ -32,13 +46,13 @@ SHORT = 7
 
 @inline
 def within(mask: int, size: int) -> int:
-    """The bits of a vector's mask that belong to the next `size` bytes, one at least."""
+    """Keep the bits of a vector's mask that belong to the next `size` bytes, at least one."""
     return mask & -1 >> VECTOR - min(size, VECTOR)
 
 
 @inline
 def head(start: int, size: int) -> int:
-    """Up to seven bytes, as a word."""
+    """Read up to seven bytes as a word."""
     return load(start, 0) & ((1 << size * 8) - 1)
 
 
@@ -127,7 +141,7 @@ def same(left: int, right: int, size: int) -> bool:
 
 
 def order(left: int, left_size: int, right: int, right_size: int) -> int:
-    """Below, at or above 0. UTF-8 sorts as its characters do."""
+    """Compare two strings, giving a number below, at or above 0. UTF-8 sorts as its text does."""
     difference = c_int("memcmp", left, right, min(left_size, right_size))
     return difference if difference else left_size - right_size
 
@@ -154,7 +168,10 @@ def _crc_of_half(half: int, following: int) -> int:
 
 @inline
 def crc32(start: int, size: int) -> int:
-    """Up to eight bytes at once. Fewer are moved up, since zeros before them add nothing."""
+    """Compute zlib's CRC-32, eight bytes at a time.
+
+    Fewer bytes are shifted to the end of the word, since zeros before them add nothing.
+    """
     checksum = _ALL_ONES
     while size > 0:
         bits = 8 * min(size, 8)
@@ -166,7 +183,7 @@ def crc32(start: int, size: int) -> int:
 
 @inline
 def find_byte(start: int, end: int, wanted: int) -> int:
-    """Its address, or else `end`."""
+    """Return the address of the first such byte, or `end` if there is none."""
     while start < end:
         mask = bytes_equal(start, wanted)
         if mask:
@@ -176,7 +193,7 @@ def find_byte(start: int, end: int, wanted: int) -> int:
 
 
 def find(start: int, size: int, part: int, part_size: int) -> int:
-    """The offset, or -1."""
+    """Return the offset at which `part` first occurs, or -1."""
     if part_size == 0:
         return 0
     at, end = start, start + size - part_size + 1
@@ -196,7 +213,7 @@ def find_last(start: int, size: int, part: int, part_size: int) -> int:
 
 
 def count_parts(start: int, size: int, part: int, part_size: int) -> int:
-    """`part` is not empty."""
+    """Count the occurrences of `part` that do not overlap. It must not be empty."""
     count = 0
     while True:
         offset = find(start, size, part, part_size)
@@ -289,7 +306,7 @@ def split_at_any_space(start: int, size: int, cuts: int, out: int) -> int:
 
 @inline
 def split_at_space(start: int, size: int, out: int) -> int:
-    """Quick for ASCII words with blanks between them."""
+    """Split at white space, quickly if the text has only ASCII words and blanks."""
     at, word, end, count = start, start, start + size, 0
     while at < end:
         mask = within(bytes_below(at, 33), end - at)
@@ -305,7 +322,7 @@ def split_at_space(start: int, size: int, out: int) -> int:
 
 
 def skip_any(start: int, end: int, chosen: int, chosen_size: int) -> int:
-    """`chosen` is ASCII, here and in `trim_any`."""
+    """Skip the leading characters that are in `chosen`, which is ASCII here and in `trim_any`."""
     while start < end and find(chosen, chosen_size, start, 1) >= 0:
         start += 1
     return start
@@ -364,7 +381,7 @@ LINE_WORDS = 3
 
 
 def count_lines(start: int, size: int) -> int:
-    """Their number times 4, plus 2 if there is a CR, plus 1 if a byte is past ASCII."""
+    """Return the number of lines times 4, plus 2 if there is a CR, plus 1 if not all is ASCII."""
     count, returns, high = 0, 0, 0
     while size >= VECTOR:
         count += count_bits(bytes_equal(start, 10))
@@ -385,9 +402,10 @@ def _cut_line(out: int, start: int, at: int, mask: int) -> int:
 
 
 def cut_lines(start: int, size: int, out: int) -> None:
-    """The last line ends with LF, as all do.
+    """Write a row for each line of the text. Every line must end with LF, also the last.
 
-    Three lines are written whether or not the vector has them, which spares the processor a guess.
+    Rows are written three at a time whether or not the vector has so many lines, which saves
+    branches that the processor would mispredict.
     """
     at, end = start, start + size
     while at < end:
