@@ -82,15 +82,15 @@ class Overhead:
         self.charge(start, self._b.op("lshr", size, 2), COPIES)
 
     def scan_text(self, start: Word, size: Word) -> None:
-        """For a routine that reads a whole vector of bytes at a time."""
+        """Charge for a routine that reads a whole vector of bytes at a time."""
         self.charge(start, self._b.op("lshr", size, 4), SCANS)
 
     def walk_text(self, start: Word, characters: Word) -> None:
-        """For one that reads a character at a time."""
+        """Charge for a routine that reads a character at a time."""
         self.charge(start, self._b.mul(characters, 4), SCANS)
 
     def make_objects(self, type_: types.Type, words: list[Word]) -> None:
-        """For the copies that a function gets which is called through Python."""
+        """Charge for the copies that a function gets when it is called through Python."""
         for first, part in types.pointers(type_):
             start, count = words[first : first + 2]
             if isinstance(part, types.ListOf):
@@ -100,7 +100,7 @@ class Overhead:
 
     @contextmanager
     def copying_constant(self, arena: Word, type_: types.Type) -> Iterator[None]:
-        """Around code that copies a part of a constant, with this type, to the scratch memory."""
+        """Charge for code that copies a part of a constant, of this type, to scratch memory."""
         b = self._b
         before = b.load(arena, TOP)
         yield
@@ -108,7 +108,7 @@ class Overhead:
             self.charge(0, b.sub(b.load(arena, TOP), before), COPIES)
 
     def repay(self, rounds: Word) -> None:
-        """At the end of a call whose loops have gone round so many times."""
+        """Pay some debt off at the end of a call whose loops have made so many rounds."""
         if self.reasons:
             b, account = self._b, self._account.address
             earned = b.add(b.mul(rounds, _REPAID_PER_ROUND), _REPAID_PER_CALL)

@@ -110,7 +110,7 @@ class _RowPlan:
         return types.struct(types.Kind(Row, tuple(names)), items), address
 
     def _field(self, info: TypeInformation, scale: Scale) -> tuple[Type, list[int]]:
-        """Its type, and its words up to `INNER`."""
+        """Return a field's type, and the words that describe it, up to `INNER`."""
         bits = inner = 0
         if info in _SCALARS:
             present, kind, bits = _SCALARS[info]

@@ -21,7 +21,7 @@ _JSON_SAMPLES = 2048
 
 
 class Sample:
-    """Of one stream, or of one line's JSON. `version` rises whenever its type gets wider."""
+    """The type seen in one stream, or in one line's JSON. `version` rises as it gets wider."""
 
     def __init__(self) -> None:
         self.type_: Type = NEVER
@@ -32,7 +32,7 @@ class Sample:
 
     @property
     def classes(self) -> set[type]:
-        """Those of the objects in the records, whether or not these have a type."""
+        """The classes of the objects in the records, whether or not they have a native type."""
         return types.classes_in(self.type_) | self._misfit_classes
 
     def is_unchanging(self) -> bool:

@@ -425,7 +425,7 @@ def is_shared_zone(zone: Any) -> bool:
 
 
 def decimal_parts(number: Decimal) -> tuple[int, tuple[int, ...], int]:
-    """Its sign, its digits and its exponent, if it has a native type."""
+    """Return a decimal's sign, digits and exponent. Raises if it has no native type."""
     sign, digits, exponent = number.as_tuple()
     if not isinstance(exponent, int):
         raise NoNativeType("a Decimal that is not finite")

@@ -41,7 +41,7 @@ class Region:
         return region
 
     def view(self) -> memoryview:
-        """Of the bytes and their padding, which it keeps alive."""
+        """Return a view of the bytes and their padding, which keeps them alive."""
         cells = _chars(self.size + PADDING).from_address(self.address)
         cells.owner = self
         return memoryview(cells).cast("B")

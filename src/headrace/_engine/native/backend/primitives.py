@@ -98,7 +98,7 @@ def count_bits(mask: int) -> int:
 
 
 def is_below(left: int, right: int) -> bool:
-    """As unsigned numbers."""
+    """Whether `left < right`, with both taken as unsigned numbers."""
     _only_compiled()
 
 

@@ -77,7 +77,7 @@ class Assumptions:
             self._changing, self.is_outdated = self.own, True
 
     def start_over(self) -> None:
-        """For when all code is written anew."""
+        """Forget outdated assumptions, before all the code is written anew."""
         if self.is_outdated:
             self.forget_since((0, 0))
             self._private.clear()
@@ -87,7 +87,7 @@ class Assumptions:
         return len(self._entries), len(self._checks)
 
     def forget_since(self, mark: tuple[int, int]) -> None:
-        """For code that is taken back."""
+        """Forget the assumptions made since the mark, whose code has been taken back."""
         tables: list[dict[Any, Any]] = [self._entries, self._checks]
         for table, size in zip(tables, mark, strict=True):
             while len(table) > size:

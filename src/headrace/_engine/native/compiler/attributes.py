@@ -59,7 +59,10 @@ _ENUM_FIELDS = {id(vars(Enum)[name]): f"_{name}_" for name in ("name", "value")}
 
 
 def refuse_engine_object(thing: object, name: str) -> None:
-    """Those of the engine change from record to record, so only `Compiler.engine` may speak."""
+    """Refuse an object of the engine, since those change from record to record.
+
+    Compiled code may use one only through the methods in `Compiler.engine`.
+    """
     cls = type(thing)
     if is_engine(cls) and not issubclass(cls, _CONSTANT_CLASSES):
         public = next((b for b in cls.__mro__ if "._engine" not in b.__module__), cls)
@@ -133,7 +136,7 @@ def _call_engine(
 
 
 def _of_instance(c: Compiler, owner: Value, name: str, fields: dict[str, Value]) -> Value:
-    """Of an object that is made during the call or comes from a row, with these fields."""
+    """Load an attribute of an object that the call has made, or that comes from a row."""
     cls = c.class_of(owner)
     member = member_of(cls, name)
     is_stored = type(member) is MemberDescriptorType or not is_data_descriptor(member)
@@ -266,7 +269,7 @@ def store(c: Compiler, owner: Value, name: str, value: Value) -> None:
 
 
 def put(c: Compiler, instance: Value, name: str, value: Value) -> None:
-    """As `object.__setattr__` does it."""
+    """Set an attribute as `object.__setattr__` does."""
     contents = c.view(instance)
     assert isinstance(contents, Items)
     cls = contents.kind.cls

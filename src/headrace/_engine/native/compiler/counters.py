@@ -89,7 +89,7 @@ def _counter(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
 
 
 def added(c: Compiler, left: Value, right: Value) -> Value:
-    """As `left + right`, which keeps only the counts above 0."""
+    """Compile `left + right` for counters, which keeps only the counts above 0."""
     _count(ast.Add(), c, total := _counter(c, left), right)
     result = mappings.empty(c, Counter)
 

@@ -117,7 +117,7 @@ def _result(c: Compiler, rules: _Rules | None, routine: Callable[..., int], *giv
 
 
 def _words(c: Compiler, number: Value) -> tuple[Word, ...]:
-    """Of a decimal, or of the one that an integer stands for."""
+    """Return the words of a decimal, or of the decimal that an integer stands for."""
     if c.class_of(number) is Decimal:
         return c.words(number, Decimal)
     b, whole = c.b, c.whole(number)
@@ -192,7 +192,7 @@ def is_true(c: Compiler, number: Value) -> Flag:
 
 
 def compared(c: Compiler, relation: str, real: Callable[..., Any], *pair: Value) -> Value:
-    """For two numbers of which one is a decimal."""
+    """Compare two numbers, of which at least one is a decimal."""
     operands = []
     for each in pair:
         if c.class_of(each) is float:

@@ -86,7 +86,7 @@ def canonical(b: Builder, type_: Type, words: Sequence[Word]) -> list[Part]:
 
 
 def hashed(b: Builder, parts: Sequence[Part]) -> Word:
-    """Its highest bits are the well mixed ones."""
+    """Hash a key's parts. The highest bits of the result are the best mixed."""
     result: Word = 0
     for number, part in enumerate(parts):
         word = b.call(text.hash_of, *part) if len(part) == 2 else part[0]

@@ -37,7 +37,7 @@ def length(c: Compiler, sequence: Value) -> Word:
 
 
 def as_memory(c: Compiler, sequence: Value, also: Type = types.NEVER) -> Scalar:
-    """With items wide enough for `also`."""
+    """Lay the sequence out as a list in memory, with items wide enough for `also` too."""
     contents = c.view(sequence)
     if isinstance(contents, Items):
         contents = Items(types.LIST, contents.items)
@@ -279,7 +279,7 @@ def _insert(c: Compiler, target: Value, index: Value, value: Value, /) -> None:
 
 
 def clamped(c: Compiler, bound: Value, least: Word, size: Word) -> Word:
-    """As a slice takes it."""
+    """Turn a slice's bound into an index from `least` to `size`, as Python does."""
     b, word = c.b, c.whole(bound)
     word = b.op("add", word, b.select(b.test("slt", word, 0), size, 0))
     word = b.intrinsic("i64", "smax.i64", ("i64", word), ("i64", least))

@@ -137,7 +137,7 @@ def set_of(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
 
 
 def display(c: Compiler, items: Value) -> Value:
-    """For braces, which Python fills in other ways if all in them is constant."""
+    """Compile a set in braces, which Python fills in another way if all its items are constants."""
     _forget_history(c, result := set_of(c, items))
     return result
 
@@ -190,7 +190,7 @@ def _require_one_spelling(c: Compiler, *both: Value) -> None:
 
 
 def change_by(c: Compiler, symbol: str, members: Value, other: Value) -> None:
-    """As `members |= other` and the like."""
+    """Compile `members |= other`, or another operator that changes a set in place."""
     if symbol == "|":
         update(c, members, other)
     elif symbol == "-" and c.narrowed(other) != members:

@@ -162,7 +162,7 @@ def _has_no_hook(cls: type) -> bool:
 
 
 def refuse(c: Compiler, value: Value, *names: str) -> None:
-    """For an operation that would call one of these methods in a way that is not compiled."""
+    """Refuse an operation if it would call the user's method of one of these names."""
     for name in names:
         if method(c, value, name):
             raise NotCompilable(f"calls {c.name_of(value)}.{name} in a way that is not compiled")

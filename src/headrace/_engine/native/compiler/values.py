@@ -16,7 +16,7 @@ _IMMUTABLE |= {date, datetime, time, timedelta, timezone}
 
 
 def is_immutable(thing: Any) -> bool:
-    """Also says that Python's own code, and none of the user's, decides how it behaves."""
+    """Whether it cannot change, and only Python's own code decides how it behaves."""
     if type(thing) in (tuple, frozenset):
         return all(map(is_immutable, thing))
     if type(thing) in (datetime, time):

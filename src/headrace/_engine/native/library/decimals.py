@@ -343,7 +343,7 @@ def _write_coefficient(low: int, high: int, out: int) -> int:
 
 
 def write_plain(low: int, high: int, tail: int, out: int) -> int:
-    """As the format `f` does. The size is 0 if that would need too many zeros."""
+    """Write a decimal in the format `f`. Returns its size, or 0 if it needs too many zeros."""
     exponent, sign = (tail >> 1) - BIAS, tail & 1
     if not -MAX_ZEROS <= exponent <= MAX_ZEROS:
         return 0
@@ -365,7 +365,7 @@ def write_plain(low: int, high: int, tail: int, out: int) -> int:
 
 
 def write_decimal(low: int, high: int, tail: int, out: int) -> int:
-    """As `str` does."""
+    """Write a decimal as `str` does."""
     exponent, sign = (tail >> 1) - BIAS, tail & 1
     if -6 <= exponent <= 0:
         return write_plain(low, high, tail, out)

@@ -78,7 +78,7 @@ def read_date(start: int, size: int, out: int) -> bool:
 
 
 def read_moment(start: int, size: int, may_have_zone: bool, out: int) -> bool:
-    """With seconds, and no digit past the microsecond. One with an offset is moved to UTC."""
+    """Read a time that has seconds and no digit past the microsecond, moving an offset to UTC."""
     if size < 19 or (size > 26 and is_digit(byte(start + 26))) or not read_iso(start, size, out):
         return False
     if load(out, 1) == NAIVE:

@@ -137,7 +137,7 @@ def _read_list(item: int, at: int, end: int, out: int, depth: int, arena: int) -
 
 @inline
 def _number_of(plan: int, key: int) -> int:
-    """Of the field with this name, or -1."""
+    """Return the number of the field with this name, or -1."""
     for number in range(load(plan, COUNT)):
         field = field_of(plan, number)
         size = load(field, NAME_SIZE)

@@ -163,7 +163,7 @@ def read_string(at: int, end: int, out: int, arena: int) -> int:
 
 @inline
 def _count_digits(at: int) -> int:
-    """Up to `SHORT_VECTOR`."""
+    """Count the digits that start here, up to `SHORT_VECTOR` of them."""
     return lowest_bit(short_bytes_under(at, ord("9") + 1) ^ short_bytes_under(at, ord("0")) ^ -1)
 
 

@@ -78,7 +78,7 @@ def parse_int(start: int, size: int) -> tuple[int, int]:
 
 
 def _verdict(start: int, size: int, low: int, high: int) -> int:
-    """For text that is not plain. The two words hold the ASCII characters that might be valid."""
+    """Judge text that is no plain number. The two words hold the ASCII that might be valid."""
     hope = 0  # a number has a digit, or the f of "inf", or both ends of "nan"
     for n in range(size):
         letter = byte(start + n)
@@ -213,7 +213,7 @@ def with_sign(size: float, sign: float) -> float:
 
 
 def float_divmod(left: float, right: float) -> tuple[int, int]:
-    """As bits. `right` is not 0, and both are finite."""
+    """Python's `divmod`, with its results as bits. Both must be finite, and `right` not 0."""
     rest = c_float("fmod", left, right)
     quotient = (left - rest) / right
     if rest == 0.0:

@@ -94,7 +94,7 @@ def perform(log: int, use: int, function: int, operands: int, count: int) -> int
 
 @inline
 def forget(log: int) -> None:
-    """At the end of a call."""
+    """Empty the log at the end of a call."""
     if load(log, CURSOR):
         c_int("PyList_SetSlice", load(log, ENTRIES), 0, 1 << 62, 0)
         store(log, CURSOR, 0)

@@ -59,7 +59,7 @@ def _split_quoted(start: int, size: int, separator: int, quote: int, out: int) -
 
 @inline
 def _is_blank(start: int, size: int, separator: int, quote: int) -> bool:
-    """Or might be."""
+    """Whether the line is blank, or might be."""
     for n in range(size):
         letter = byte(start + n)
         if 32 < letter < 0x80 and letter != separator and letter != quote:

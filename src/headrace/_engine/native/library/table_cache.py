@@ -49,7 +49,7 @@ def _unmark(table: int, index: int) -> None:
 
 
 def is_missing(cache: int, table: int, entry: int, is_new: int) -> bool:
-    """For an entry that has just been added, or that is elsewhere. Lists it if it is missing."""
+    """Whether a new entry, or one that is elsewhere, must be fetched. If so, it is listed."""
     if is_new:
         time = load(entry, load(table, TIME_WORD)) if load(table, TIME_WORD) else 0
         if time < load(cache, FIRST) or time > load(cache, LAST):

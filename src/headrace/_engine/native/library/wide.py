@@ -21,7 +21,7 @@ _POWERS = _powers.address
 
 @inline
 def ten_to(exponent: int) -> int:
-    """As an unsigned word, for an exponent of up to 19."""
+    """Return a power of ten as an unsigned word, for an exponent of up to 19."""
     return load(_POWERS, exponent)
 
 

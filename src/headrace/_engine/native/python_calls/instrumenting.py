@@ -53,7 +53,7 @@ class _Instrumenter(ast.NodeTransformer):
         return self._hook("after", node, node) if is_read else node
 
     def _tested(self, node: ast.expr) -> ast.expr:
-        """For an expression of which only the truth is used."""
+        """Instrument an expression of which only the truth is used."""
         if isinstance(node, ast.BoolOp):
             node.values = [*map(self._tested, node.values)]
             return node
@@ -154,7 +154,7 @@ def _in_its_scopes(definition: Any, code: CodeType) -> ast.Module:
 
 
 def _adopted(new: CodeType, prefix: str, qualified: str, hooks: object) -> CodeType:
-    """With the real hooks, and with the names that the original's code has."""
+    """Give instrumented code the real hooks, and the names that the original's code has."""
     constants = (
         _adopted(each, prefix, qualified, hooks)
         if isinstance(each, CodeType)

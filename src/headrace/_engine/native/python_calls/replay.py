@@ -232,7 +232,7 @@ class _Hooks:
 
     @staticmethod
     def updated(key: str, subject: Any) -> Any:
-        """For the target of `+=` and the like, whose old value only a stand-in can see."""
+        """Wrap the target of `+=` and the like, whose old value only a stand-in can see."""
         if (profile := _watch.profile) is None:
             return subject
         profile[key].note_subject(subject)
@@ -259,7 +259,7 @@ class _Hooks:
 
     @staticmethod
     def unwrapped(key: str, value: Any) -> Any:
-        """For `and` and `or`, whose value may be the stand-in that they have tested."""
+        """Unwrap the value of an `and` or an `or`, which may be the stand-in that it has tested."""
         return object.__getattribute__(value, "_held")[1] if type(value) is _StandIn else value
 
 
@@ -320,7 +320,7 @@ class Log(Watcher):
         words[CURSOR] = words[IS_KEPT] = 0
 
     def watching(self, work: Work) -> Work:
-        """For what the interpreter does for the stage. It starts with the call that has stopped."""
+        """Wrap the interpreter's work for the stage, which starts with the stopped call."""
         if not self._entries:
             return super().watching(work)
         logged = _Entries(map(Entry._make, self._entries))

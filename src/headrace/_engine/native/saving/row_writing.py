@@ -54,7 +54,7 @@ class _Part(NamedTuple):
             offset += part.width * WORD
 
     def items(self) -> "Iterator[_Part]":
-        """Those of the lists in it, at any depth."""
+        """Yield the item of each list in this part, at any depth."""
         for part in self.parts:
             yield from [part] * (self.code == objects.A_LIST)
             yield from part.items()
@@ -255,7 +255,7 @@ class RowWriter:
     # An entry that is too long for a buffer
 
     def long_row(self, entry: int, is_live: bool, shadow: Words) -> Iterator[bytes]:
-        """Its bytes, in parts that each take a moment. Its lists may change meanwhile."""
+        """Yield a long row's bytes in short parts, between which its lists may change."""
         out = Region(_PART_BYTES + self.slack)
         key = entry + tables.KEY * WORD
         yield from self._in_parts(self._key, key, shadow, out)

@@ -150,7 +150,7 @@ class MapCell:
         return c.choose(c.b.test("eq", item, 0), lambda: NONE, lambda: borrow(self._write_back))
 
     def _write_back(self, home: Home) -> None:
-        """For a value that is changed in place, which does not renew its time to live."""
+        """Write back a value that was changed in place. That does not renew its time to live."""
         c = self._k.c
         c.flatten(home.value, c.type_of(home.value), sources := list[int]())
         self._k.shares_items |= c.are_in_memory(c.env, [n for n in sources if n not in c.homes])
@@ -210,7 +210,7 @@ class MapCell:
         self._set(b.op("add", start, 0), *rest)  # a new word, so that `zip` sees a change
 
     def _view(self, part: Callable[[Value, Value], Value]) -> Value:
-        """Of a copy, as in the interpreter, so the map may change while it is gone through."""
+        """Make a view of a copy, as the interpreter does, so a loop over it may change the map."""
         b, c, (start, count, _, _) = self._k.b, self._k.c, self._words()
         items, pair = c.a_list(()), types.tuple_of(self._key, self._value)
 

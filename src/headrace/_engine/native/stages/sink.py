@@ -35,7 +35,7 @@ _TEXT_BYTES = 1 << 20
 
 
 class _Buffer:
-    """Of one column. For bytes, `_items` has the offsets into `_text`, of which the first is 0."""
+    """The buffer of one column. For bytes, `_items` has offsets into `_text`, starting with 0."""
 
     def __init__(self, item_class: type) -> None:
         self._class = item_class

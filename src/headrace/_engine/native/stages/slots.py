@@ -27,7 +27,7 @@ class BySlot:
 
 
 def _slot(c: Compiler, key: Value) -> Value:
-    """As `keys.slot_of`."""
+    """Compile what `keys.slot_of` computes."""
     b = c.b
 
     def of(each: Value) -> Value:

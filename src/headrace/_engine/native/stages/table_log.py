@@ -32,7 +32,7 @@ def bitmap(size: int) -> Region:
 
 
 def full_bitmap(size: int) -> Region:
-    """With all the numbers below `size`."""
+    """Make a bitmap that holds all the numbers below `size`."""
     members = bitmap(size)
     ctypes.memset(members.address, 0xFF, size // 8)
     members.view()[size // 8] = (1 << size % 8) - 1

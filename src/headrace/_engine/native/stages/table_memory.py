@@ -132,7 +132,7 @@ class TableMemory:
         self._adjust()
 
     def routines(self) -> list[Callable[..., Any]]:
-        """Those that Python will call in any case."""
+        """The library's routines that Python will call on every kind of table."""
         needed: list[Any] = [table_moves.count_kept, table_moves.copy_entries]
         return needed + [table_moves.evacuate_some] * self.pair.has_pointers
 

@@ -283,7 +283,7 @@ class AlignedStage(WindowStage):
 
 
 class PaneStage(AlignedStage):
-    """For the operator that keeps a table for each event-time window, and has no timers."""
+    """The stage of the operator that has a table for each event-time window, and no timers."""
 
     def layout(self, contents: Field, timers: str) -> TableLayout:
         return TableLayout("pane", (contents,), window_ms=self.assigner.size)

@@ -114,7 +114,7 @@ class TypedStore(TypedState, ABC):
         return retries < MAX_RETRIES and table.rebuild(64 << retries, 4096 << retries)
 
     def tidy(self) -> None:
-        """Between batches, when no row refers to the tables."""
+        """Tidy the tables. This is called between batches, when no row refers to them."""
         for table in self.layouts:
             table.tidy()
 

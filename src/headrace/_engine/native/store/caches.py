@@ -37,7 +37,7 @@ _BYTES_PER_SESSION = 1024
 
 
 class _Watcher(Watcher):
-    """For one of the interpreter's tables. `load` gives a key's value, or MISSING."""
+    """Watches one of the interpreter's tables. `load` gives a key's value, or MISSING."""
 
     def __init__(
         self, cache: "TableCache", place: tuple[str, Any], load: Callable[[Any], Any] | None
@@ -94,7 +94,7 @@ class TableCache(ABC):
 
     @abstractmethod
     def samples(self) -> fields.Samples:
-        """Of what the call has left."""
+        """Give samples of the state that the interpreter's call has left."""
 
     def stand_aside(self, time: int, has_any: bool) -> None:
         """The windows up to this time have been handed over, if there were any."""

@@ -180,7 +180,7 @@ class MapView(View):
         return self.plain().items()
 
     def values(self) -> Iterator[Any]:
-        """Only for looking at."""
+        """Yield the values, which the caller must not change."""
         return (value for _, value in (self._items() if self.whole is None else self.items()))
 
 

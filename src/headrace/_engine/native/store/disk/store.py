@@ -133,7 +133,7 @@ class DiskStore(TypedStore):
                 cache.attach(watermark)
 
     def _limit(self) -> int:
-        """Of each table. A move and a snapshot each need some more for a while."""
+        """The most bytes for each table. A move and a snapshot each need more for a while."""
         return self.tables.store.home.typed_bytes() * 2 // 3 // len(self.layouts)
 
     @contextmanager
@@ -173,7 +173,7 @@ class DiskStore(TypedStore):
         return super().sweep(name, cutoff)
 
     def _free_old_arenas(self) -> None:
-        """Only when the stage's streams are drained, since rows may refer to those."""
+        """Free outgrown arenas. The streams must be drained, since rows may refer to those."""
         for table in self.layouts:
             table.outgrown.clear()
 
@@ -200,7 +200,7 @@ class DiskStore(TypedStore):
         return self.is_attached
 
     def _scout_rows(self, table: CachedTable, kernel: Kernel, rows: range, stride: int) -> None:
-        """In growing stretches, for as long as each has a miss."""
+        """Scout the next rows in growing stretches, for as long as each stretch has a miss."""
         stage, at, size = kernel.stage, rows.start, _FIRST_SCOUTED_ROWS * stride
         status = stage.frame.values[STATUS]
         with table.scouting():

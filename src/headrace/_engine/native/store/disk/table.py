@@ -65,7 +65,7 @@ class Changes:
             yield table.keys_at(at, count), table.column(at, count, table.first_value)
 
     def times(self) -> set[int]:
-        """Those of the live entries of a timed table."""
+        """The times of the live entries of a timed table."""
         return set(self.table.column(self.entries.address, self.live, self.table.first_value - 1))
 
 
@@ -232,7 +232,7 @@ class CachedTable(TypedTable):
         return keys
 
     def note_misses(self, refused: Iterable[int], unsaved: Iterable[int]) -> None:
-        """By their places among the misses: those that stay elsewhere, and those to be written."""
+        """Mark the misses, given by place, that stay elsewhere and those that must be written."""
         for place in refused:
             words_at(self._misses.values[place])[MARK] = LISTED
         for place in unsaved:
@@ -292,7 +292,7 @@ class CachedTable(TypedTable):
         return due
 
     def keys_above(self, word: int, limit: int) -> list[Any]:
-        """Those of the live entries in which this word is above the limit."""
+        """The keys of the live entries in which this word is above the limit."""
         keys, number = [], 0
         while number := compiled(table_cache.next_above)(self.address, number, word, limit):
             keys += self.keys_at(self.entries.region.address + (number - 1) * self.stride, 1)

@@ -57,7 +57,10 @@ class TimerCache(Cache):
         return int(min(time, self._queue.horizon))
 
     def change(self, key: Any, time: int, registers: bool) -> bool:
-        """For an interpreted call. False if the timer does not fit, so the queue must take it."""
+        """Set or delete a timer for an interpreted call.
+
+        Returns False if the timer does not fit, so that the queue must take it.
+        """
         table, timer = self.table, (key, time)
         if not table.fits([timer], [()]):
             self.store.give_back_for(fields.key_samples(self.layout, [timer]))
