@@ -30,7 +30,7 @@ class _ColumnType(DataType):
 
 
 class ResolvedSchema:
-    """`str` of it lists the columns with their SQL types."""
+    """Describes a table whose column types are all known. `str` of it lists the columns."""
 
     def __init__(
         self, fields: Sequence[Field], definition: tree.TableDefinition | None = None
@@ -40,18 +40,23 @@ class ResolvedSchema:
         self._definition = definition or tree.TableDefinition(plain)
 
     def get_column_count(self) -> int:
+        """Return the number of columns, including computed and metadata columns."""
         return len(self._fields)
 
     def get_column_names(self) -> list[str]:
+        """Return the names of the columns, in order."""
         return [each.name for each in self._fields]
 
     def get_column_data_types(self) -> list[DataType]:
+        """Return the types of the columns, in order."""
         return [_ColumnType(**vars(data_type(each.type))) for each in self._fields]
 
     def get_primary_key_indexes(self) -> list[int]:
+        """Return the positions of the primary key's columns, which count from 0."""
         return [self.get_column_names().index(each) for each in self._definition.primary_key]
 
     def to_physical_row_data_type(self) -> DataType:
+        """Return a ROW type of the stored columns, without the computed and metadata ones."""
         stored = [c for c in self._definition.columns if c.type and not c.metadata_key]
         return data_type(
             row_of([c.name for c in stored], [c.type for c in stored if c.type]).not_null

@@ -6,7 +6,10 @@ __all__ = ["ExplainDetail"]
 
 
 class ExplainDetail(Enum):
-    """No effect: a plan always shows the kinds of change, and never costs or advice."""
+    """These are the details that PyFlink's `explain` can be asked for.
+
+    They have no effect here: a plan always shows the kinds of change, and never costs or advice.
+    """
 
     ESTIMATED_COST = 0
     CHANGELOG_MODE = 1

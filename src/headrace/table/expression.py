@@ -31,16 +31,83 @@ __all__ = [
     "TimePointUnit",
 ]
 
-TimeIntervalUnit = Enum("TimeIntervalUnit", "YEAR QUARTER MONTH WEEK DAY HOUR MINUTE SECOND")
-TimePointUnit = Enum(
-    "TimePointUnit", "YEAR MONTH DAY HOUR MINUTE SECOND QUARTER WEEK MILLISECOND MICROSECOND"
-)
-JsonType = Enum("JsonType", "VALUE SCALAR ARRAY OBJECT")
-JsonExistsOnError = Enum("JsonExistsOnError", "TRUE FALSE UNKNOWN ERROR")
-JsonValueOnEmptyOrError = Enum("JsonValueOnEmptyOrError", "NULL ERROR DEFAULT")
-JsonQueryWrapper = Enum("JsonQueryWrapper", "WITHOUT_ARRAY CONDITIONAL_ARRAY UNCONDITIONAL_ARRAY")
-JsonQueryOnEmptyOrError = Enum("JsonQueryOnEmptyOrError", "NULL EMPTY_ARRAY EMPTY_OBJECT ERROR")
-JsonOnNull = Enum("JsonOnNull", "NULL ABSENT")
+
+class TimeIntervalUnit(Enum):
+    """Names the part of a date or time that `extract`, `floor` and `ceil` work on."""
+
+    YEAR = 1
+    QUARTER = 2
+    MONTH = 3
+    WEEK = 4
+    DAY = 5
+    HOUR = 6
+    MINUTE = 7
+    SECOND = 8
+
+
+class TimePointUnit(Enum):
+    """Names the unit in which `timestamp_diff` counts."""
+
+    YEAR = 1
+    MONTH = 2
+    DAY = 3
+    HOUR = 4
+    MINUTE = 5
+    SECOND = 6
+    QUARTER = 7
+    WEEK = 8
+    MILLISECOND = 9
+    MICROSECOND = 10
+
+
+class JsonType(Enum):
+    """Names the kind of JSON that `is_json` tests for."""
+
+    VALUE = 1
+    SCALAR = 2
+    ARRAY = 3
+    OBJECT = 4
+
+
+class JsonExistsOnError(Enum):
+    """Says what `json_exists` gives at an error. `UNKNOWN` gives NULL, and `ERROR` raises."""
+
+    TRUE = 1
+    FALSE = 2
+    UNKNOWN = 3
+    ERROR = 4
+
+
+class JsonValueOnEmptyOrError(Enum):
+    """Says what `json_value` gives if its path finds nothing, or if there is an error."""
+
+    NULL = 1
+    ERROR = 2
+    DEFAULT = 3
+
+
+class JsonQueryWrapper(Enum):
+    """Says whether `json_query` puts its result into a JSON array."""
+
+    WITHOUT_ARRAY = 1
+    CONDITIONAL_ARRAY = 2
+    UNCONDITIONAL_ARRAY = 3
+
+
+class JsonQueryOnEmptyOrError(Enum):
+    """Says what `json_query` gives if its path finds nothing, or if there is an error."""
+
+    NULL = 1
+    EMPTY_ARRAY = 2
+    EMPTY_OBJECT = 3
+    ERROR = 4
+
+
+class JsonOnNull(Enum):
+    """Says whether a NULL is written as JSON's `null`, or is left out."""
+
+    NULL = 1
+    ABSENT = 2
 
 
 def literal_of(value: Any, type_: SqlType | None = None) -> Literal:
@@ -77,7 +144,7 @@ def _method(name: str) -> Callable[..., Expression]:
     def method(self: Expression, *args: Any) -> Expression:
         return applied(name, self, *args)
 
-    method.__doc__ = f"SQL's `{name}`, with this expression as its first argument."
+    method.__doc__ = f"Apply SQL's `{name}`, with this expression as its first argument."
     return method
 
 
@@ -94,15 +161,29 @@ def _property(name: str) -> Any:
 
 
 def _negation(name: str) -> Any:
-    return property(lambda self: ~applied(name, self))
+    test = name.replace("_", " NOT ")
+    return property(lambda self: ~applied(name, self), doc=f"Applies SQL's test `{test}`.")
 
 
 def _interval(unit: str) -> Any:
-    return property(lambda self: applied("*", self, Expression(tree.Value(interval_of(1, unit)))))
+    return property(
+        lambda self: applied("*", self, Expression(tree.Value(interval_of(1, unit)))),
+        doc=f"Turns this number into an interval of that many {unit.lower()}s.",
+    )
 
 
 class Expression:
-    """Start with `col`, `lit` or another function of `headrace.table.expressions`."""
+    """Stands for a value that a query computes for each row.
+
+    Start with `col`, `lit` or another function of `headrace.table.expressions`. Python's operators
+    build larger expressions, with `&`, `|` and `~` for AND, OR and NOT. Most methods call the SQL
+    function of about the same name.
+
+    >>> orders = t_env.from_elements([("tea", 2), ("jam", 5)], ["item", "n"])
+    >>> query = orders.where(col("n") > 2).select(col("item").upper_case, col("n") * 10)
+    >>> [tuple(row) for row in query.execute().collect()]
+    [('JAM', 50)]
+    """
 
     def __init__(
         self, node: tree.Expression, names: tuple[str, ...] = (), descending: bool = False
@@ -216,19 +297,21 @@ class Expression:
 
     @property
     def asc(self) -> Expression:
+        """Sorts by this expression from the smallest value up, in an `order_by`."""
         return Expression(self._node)
 
     @property
     def desc(self) -> Expression:
+        """Sorts by this expression from the largest value down, in an `order_by`."""
         return Expression(self._node, descending=True)
 
     @property
     def distinct(self) -> Expression:
-        """Make an aggregate take each value once."""
+        """Makes an aggregate take each value only once, as in `col("a").count.distinct`."""
         return Expression(replace(self._call("distinct"), distinct=True))
 
     def over(self, alias: Expression) -> Expression:
-        """Work an aggregate out over the window of `over_window` that has this name."""
+        """Compute this aggregate over the window of `Table.over_window` that has this name."""
         return Expression(replace(self._call("over"), over=str(alias)))
 
     def _call(self, method: str) -> tree.Apply:
@@ -238,40 +321,48 @@ class Expression:
 
     @property
     def flatten(self) -> Expression:
-        """A column for each field of a row."""
+        """Gives a column for each field of this column, which must be a row."""
         return Expression(tree.Star(tuple(str(self).split("."))))
 
     def cast(self, data_type: DataType | str) -> Expression:
+        """Convert the value to another type. A value that cannot be converted fails the job."""
         return Expression(tree.Cast(self._node, sql_type(data_type)))
 
     def try_cast(self, data_type: DataType | str) -> Expression:
-        """Gives NULL where `cast` would fail."""
+        """Convert the value to another type, and give NULL where `cast` would fail."""
         return Expression(tree.Cast(self._node, sql_type(data_type), is_safe=True))
 
     @property
     def to_date(self) -> Expression:
+        """Casts the value, such as the text `2024-03-01`, to a DATE."""
         return Expression(tree.Cast(self._node, SqlType("DATE")))
 
     @property
     def to_time(self) -> Expression:
+        """Casts the value, such as the text `12:30:00`, to a TIME."""
         return Expression(tree.Cast(self._node, SqlType("TIME")))
 
     @property
     def to_timestamp(self) -> Expression:
+        """Casts the value to a TIMESTAMP with milliseconds."""
         return Expression(tree.Cast(self._node, SqlType("TIMESTAMP", precision=3)))
 
     def log(self, base: Any = None) -> Expression:
+        """Give the logarithm to this base, or the natural logarithm if there is no base."""
         return applied("LOG", self) if base is None else applied("LOG", base, self)
 
     def not_between(self, lower_bound: Any, upper_bound: Any) -> Expression:
+        """Test whether the value is below `lower_bound` or above `upper_bound`."""
         return applied("NOT", applied("BETWEEN", self, lower_bound, upper_bound))
 
     def in_(self, first_element_or_table: Any, *remaining_elements: Any) -> Expression:
+        """Test whether the value is one of these values, or is in a table of one column."""
         if plan := getattr(first_element_or_table, "_plan", None):
             return Expression(tree.Subquery("IN", tree.Planned(plan), (self._node,)))
         return applied("IN", self, first_element_or_table, *remaining_elements)
 
     def extract(self, time_interval_unit: TimeIntervalUnit) -> Expression:
+        """Give one part of a date or a time, such as its month, as a number."""
         return applied("EXTRACT", time_interval_unit, self)
 
     def json_value(
@@ -283,6 +374,11 @@ class Expression:
         on_error: JsonValueOnEmptyOrError = JsonValueOnEmptyOrError.NULL,
         default_on_error: Any = None,
     ) -> Expression:
+        """Give the scalar at `path` in this JSON text, as `returning_type`.
+
+        `on_empty` says what happens if the path finds nothing, and `on_error` what happens at an
+        error.
+        """
         returning = Expression(tree.Value(Literal(None, sql_type(returning_type).or_null)))
         args = self, path, returning, on_empty, default_on_empty, on_error, default_on_error
         return Expression(tree.Apply("JSON_VALUE", tuple(map(node_of, args))))
@@ -294,5 +390,10 @@ class Expression:
         on_empty: JsonQueryOnEmptyOrError = JsonQueryOnEmptyOrError.NULL,
         on_error: JsonQueryOnEmptyOrError = JsonQueryOnEmptyOrError.NULL,
     ) -> Expression:
+        """Give the object or array at `path` in this JSON text, as JSON text.
+
+        `wrapping_behavior` says whether it is put into an array. `on_empty` says what happens if
+        the path finds nothing, and `on_error` what happens at an error.
+        """
         wrapper = wrapping_behavior.name.removesuffix("_ARRAY")
         return applied("JSON_QUERY", self, path, wrapper, on_empty, on_error)

@@ -67,27 +67,29 @@ __all__ = [
 
 
 def col(name: str) -> Expression:
-    """The column of this name, or with `*` all columns."""
+    """Refer to the column of this name, or with `*` to all columns."""
     return Expression(tree.Star() if name == "*" else tree.Name((name,)))
 
 
 def with_all_columns() -> Expression:
+    """Refer to all columns of the table, as `col("*")` does."""
     return col("*")
 
 
 def lit(v: Any, data_type: DataType | None = None) -> Expression:
-    """A constant."""
+    """Make a constant. Without `data_type`, its type follows from the Python value."""
     if data_type is None:
         return Expression(node_of(v))
     return Expression(tree.Value(literal_of(v, sql_type(data_type))))
 
 
 def null_of(data_type: DataType) -> Expression:
+    """Make a NULL of this type."""
     return lit(None, data_type)
 
 
 def call(f: str | UserDefinedFunctionWrapper, *args: Any) -> Expression:
-    """A call of a Python function, or by name of a registered or a built-in one."""
+    """Call a Python function, or call a registered or built-in function by its name."""
     return (
         Expression(tree.Apply(f.upper(), tuple(map(node_of, args))))
         if isinstance(f, str)
@@ -96,34 +98,39 @@ def call(f: str | UserDefinedFunctionWrapper, *args: Any) -> Expression:
 
 
 def call_sql(sql_expression: str) -> Expression:
-    """An expression that is written in SQL."""
+    """Make an expression from SQL text, such as `"price * 1.2"`."""
     from headrace._sql.syntax.statements import parse_expression
 
     return Expression(parse_expression(sql_expression)[0])
 
 
 def log(v: Any, base: Any = None) -> Expression:
+    """Give the logarithm of `v` to this base, or the natural logarithm if there is no base."""
     return Expression(node_of(v)).log(base)
 
 
 def row_interval(rows: int) -> Expression:
-    """A number of rows, as a bound of an `Over` window."""
+    """Make a number of rows, for use as a bound of an `Over` window."""
     return lit(rows)
 
 
 def json_object(on_null: JsonOnNull = JsonOnNull.NULL, *args: Any) -> Expression:
+    """Build a JSON object from keys and values in turn. `on_null` keeps or drops NULLs."""
     return call("JSON_OBJECT", on_null is JsonOnNull.NULL, *args)
 
 
 def json_array(on_null: JsonOnNull = JsonOnNull.ABSENT, *args: Any) -> Expression:
+    """Build a JSON array of the values. `on_null` keeps or drops NULLs."""
     return call("JSON_ARRAY", on_null is JsonOnNull.NULL, *args)
 
 
 def json_object_agg(on_null: JsonOnNull, key_expr: Any, value_expr: Any) -> Expression:
+    """Aggregate a group into a JSON object, which has an entry for each row."""
     return call("JSON_OBJECTAGG", on_null is JsonOnNull.NULL, key_expr, value_expr)
 
 
 def json_array_agg(on_null: JsonOnNull, item_expr: Any) -> Expression:
+    """Aggregate a group into a JSON array, which has an item for each row."""
     return call("JSON_ARRAYAGG", on_null is JsonOnNull.NULL, item_expr)
 
 
@@ -131,7 +138,7 @@ def _function(name: str) -> Callable[..., Expression]:
     def function(*args: Any) -> Expression:
         return call(name, *args)
 
-    function.__doc__ = f"SQL's `{name}`."
+    function.__doc__ = f"Apply SQL's `{name}` to these arguments."
     return function
 
 

@@ -20,7 +20,7 @@ __all__ = ["StatementSet", "TablePipeline"]
 
 
 class TablePipeline:
-    """INSERTs that have not been run yet."""
+    """Holds INSERT statements that have been checked and have not been run yet."""
 
     def __init__(self, session: Session, inserts: list[BoundInsert]) -> None:
         self._session, self._inserts = session, inserts
@@ -29,30 +29,37 @@ class TablePipeline:
         return self._inserts
 
     def execute(self) -> TableResult:
-        """Start the job in the background."""
+        """Start the INSERTs as one job in the background. Call `wait()` on the result."""
         if not self._inserts:
             raise SqlError("The statement set has no INSERT.")
         return TableResult(self._session, self._session.run(self._taken()))
 
     def explain(self, *extra_details: ExplainDetail) -> str:
+        """Return the steps of the job's plan as text, without running it."""
         return self._session.explain(self._inserts)
 
     def print_explain(self, *extra_details: ExplainDetail) -> None:
+        """Print the steps of the job's plan, without running it."""
         print(self.explain())
 
 
 class StatementSet(TablePipeline):
-    """It is empty again once it has been run."""
+    """Collects several INSERTs to run as one job, which reads each table only once.
+
+    Get one from `TableEnvironment.create_statement_set`. It is empty again once it has been run.
+    """
 
     def _taken(self) -> list[BoundInsert]:
         inserts, self._inserts = self._inserts, []
         return inserts
 
     def add(self, table_pipeline: TablePipeline) -> Self:
+        """Add the INSERT that `Table.insert_into` returned."""
         self._inserts += table_pipeline._inserts
         return self
 
     def add_insert_sql(self, stmt: str) -> Self:
+        """Add an INSERT statement that is written in SQL. It is checked at once."""
         from headrace._sql.syntax.statements import parse_statement
 
         node = parse_statement(stmt)
@@ -68,6 +75,7 @@ class StatementSet(TablePipeline):
         table: Table,
         overwrite: bool = False,
     ) -> Self:
+        """Add an INSERT of `table`'s rows into the target. `overwrite=True` is not supported."""
         return self.add(table.insert_into(target_path_or_descriptor, overwrite))
 
     def attach_as_datastream(self) -> None:

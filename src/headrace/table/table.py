@@ -68,7 +68,15 @@ def _columns(names: Iterable[str]) -> list[tree.Item]:
 
 
 class Table:
-    """A query that has not run. `table.a` is its column `a`, and `str(table)` a name for SQL."""
+    """Stands for a query that has not run yet. Each method returns a new table.
+
+    `table.a` is its column `a`, and `str(table)` is a name by which SQL can refer to it.
+
+    >>> orders = t_env.from_elements([("tea", 2), ("jam", 5), ("tea", 1)], ["item", "n"])
+    >>> totals = orders.group_by(orders.item).select(orders.item, orders.n.sum)
+    >>> sorted(tuple(row) for row in totals.execute().collect())
+    [('jam', 5), ('tea', 3)]
+    """
 
     def __init__(self, session: Session, plan: Plan, sort: tree.Sorted | None = None) -> None:
         self._session, self._plan, self._sort = session, plan, sort
@@ -102,11 +110,14 @@ class Table:
     # Columns
 
     def select(self, *fields: Expression) -> Table:
-        """A column without an alias is named `_c` and its position."""
+        """Compute these columns from each row.
+
+        A computed column that has no alias is named by its position, as in `_c1`.
+        """
         return self._selecting(_items(fields))
 
     def alias(self, field: str, *fields: str) -> Table:
-        """Rename the first columns."""
+        """Rename the first columns, and keep the names of the others."""
         names = field, *fields
         if len(names) > self._plan.width:
             raise SqlError(f"alias() got {len(names)} names for {self._plan.width} column(s).")
@@ -115,6 +126,7 @@ class Table:
         )
 
     def add_columns(self, *fields: Expression) -> Table:
+        """Append columns. It is an error if the table has one of their names already."""
         added = _items(fields, self._plan.width)
         if taken := [each.name for each in added if each.name in self._plan.names]:
             raise SqlError(
@@ -123,6 +135,7 @@ class Table:
         return self._selecting((*_ALL, *added))
 
     def add_or_replace_columns(self, *fields: Expression) -> Table:
+        """Replace the columns that have these expressions' names, and append the others."""
         items: dict[str | None, tree.Item] = dict(
             zip(self._plan.names, _columns(self._plan.names), strict=True)
         )
@@ -131,12 +144,13 @@ class Table:
         )
 
     def rename_columns(self, *fields: Expression) -> Table:
-        """Each argument is like `col("old").alias("new")`."""
+        """Rename columns. Each argument has the form `col("old").alias("new")`."""
         self.select(*fields)
         names = {str(each): each._names[0] for each in fields if each._names}
         return self.alias(*(names.get(each, each) for each in self._plan.names))
 
     def drop_columns(self, *fields: Expression) -> Table:
+        """Keep every column except these."""
         dropped = self.select(*fields)._plan.names
         return self._selecting(_columns(each for each in self._plan.names if each not in dropped))
 
@@ -149,9 +163,11 @@ class Table:
     where = filter
 
     def distinct(self) -> Table:
+        """Keep only one of each set of equal rows."""
         return self._selecting(_ALL, distinct=True)
 
     def order_by(self, *fields: Expression) -> Table:
+        """Sort the rows. Use `col("a").desc` to put the largest first."""
         order = (
             tree.Ordering(f._node, f._descending, not f._descending) for f in map(_checked, fields)
         )
@@ -161,10 +177,12 @@ class Table:
         return Table(self._session, self._session.bind(sort), sort if sort.limit is None else None)
 
     def offset(self, offset: int) -> Table:
+        """Skip this many rows, usually after an `order_by`."""
         sort = self._sort or tree.Sorted(self._source, ())
         return self._sorted(replace(sort, offset=sort.offset + require_int("offset", offset, 0)))
 
     def fetch(self, fetch: int) -> Table:
+        """Keep at most this many rows, usually after an `order_by`."""
         return self._sorted(
             replace(
                 self._sort or tree.Sorted(self._source, ()), limit=require_int("fetch", fetch, 0)
@@ -172,30 +190,35 @@ class Table:
         )
 
     def limit(self, fetch: int, offset: int = 0) -> Table:
+        """Skip `offset` rows, and then keep at most `fetch` rows."""
         return self.offset(offset).fetch(fetch)
 
     # Groups and windows
 
     def group_by(self, *fields: Expression) -> GroupedTable:
+        """Group the rows that are equal in these columns. Follow it with `select`."""
         return GroupedTable(self, [_checked(each)._node for each in fields])
 
     def window(self, window: GroupWindow) -> GroupWindowedTable:
-        """Follow it with a `group_by` that names the window."""
+        """Put the rows into windows of time. Follow it with a `group_by` that names the window."""
         return GroupWindowedTable(self, window)
 
     def over_window(self, *over_windows: OverWindow) -> OverWindowedTable:
+        """Define windows that the next `select` can use with `Expression.over`."""
         return OverWindowedTable(self, over_windows)
 
     def aggregate(self, func: _Call) -> Table:
+        """Apply an aggregate function to all rows. The fields of its result become columns."""
         return self.group_by().aggregate(func)
 
     def flat_aggregate(self, func: _Call) -> Table:
+        """Apply a table aggregate function to all rows, and give the rows that it yields."""
         return self.group_by().flat_aggregate(func)
 
     # Functions of whole rows
 
     def map(self, func: _Call) -> Table:
-        """A function's result for each row. The fields of a result that is a row become columns."""
+        """Replace each row with a function's result. The fields of a row result become columns."""
         call = _checked(func)
         return self._selecting([tree.Item(call._node, "f0")])._flattened(call._names)
 
@@ -220,7 +243,7 @@ class Table:
             )
 
     def flat_map(self, func: _Call) -> Table:
-        """The rows that a table function gives for each row."""
+        """Replace each row with the rows that a table function yields for it."""
         call = _checked(func)
         return self._then(
             tree.Select((tree.Item(tree.Star(("$rows",))),), self._lateral("INNER", call, None))
@@ -233,11 +256,16 @@ class Table:
     def join_lateral(
         self, table_function_call: _Call, join_predicate: Expression | None = None
     ) -> Table:
+        """Join each row with the rows that a table function yields for it.
+
+        A row for which it yields nothing is dropped.
+        """
         return self._then(self._lateral("INNER", _checked(table_function_call), join_predicate))
 
     def left_outer_join_lateral(
         self, table_function_call: _Call, join_predicate: Expression | None = None
     ) -> Table:
+        """Join as `join_lateral` does, but keep a row that has no match, padded with NULLs."""
         return self._then(self._lateral("LEFT", _checked(table_function_call), join_predicate))
 
     # Two tables
@@ -258,60 +286,77 @@ class Table:
         )
 
     def join(self, right: Table, join_predicate: Expression | None = None) -> Table:
-        """The condition may also come in a `where` after it."""
+        """Pair the rows of two tables for which the condition holds.
+
+        The condition may also come in a `where` after the join. The tables must have no column name
+        in common.
+        """
         return self._join("INNER", right, join_predicate)
 
     def left_outer_join(self, right: Table, join_predicate: Expression | None = None) -> Table:
+        """Join as `join` does, and also keep this table's unmatched rows, padded with NULLs."""
         return self._join("LEFT", right, join_predicate)
 
     def right_outer_join(self, right: Table, join_predicate: Expression) -> Table:
+        """Join as `join` does, and also keep the unmatched rows of `right`, padded with NULLs."""
         return self._join("RIGHT", right, join_predicate)
 
     def full_outer_join(self, right: Table, join_predicate: Expression) -> Table:
+        """Join as `join` does, and also keep both tables' unmatched rows, padded with NULLs."""
         return self._join("FULL", right, join_predicate)
 
     def _combined(self, kind: str, right: Table, keeps_repeats: bool) -> Table:
         return self._then(tree.SetOperation(kind, self._source, self._other(right), keeps_repeats))
 
     def union(self, right: Table) -> Table:
+        """Give the rows that are in either table, each only once."""
         return self._combined("UNION", right, False)
 
     def union_all(self, right: Table) -> Table:
+        """Give the rows of both tables, including repeats."""
         return self._combined("UNION", right, True)
 
     def intersect(self, right: Table) -> Table:
+        """Give the rows that are in both tables, each only once."""
         return self._combined("INTERSECT", right, False)
 
     def intersect_all(self, right: Table) -> Table:
+        """Give each row as often as it occurs in the table that has fewer of it."""
         return self._combined("INTERSECT", right, True)
 
     def minus(self, right: Table) -> Table:
+        """Give the rows that are not in `right`, each only once."""
         return self._combined("EXCEPT", right, False)
 
     def minus_all(self, right: Table) -> Table:
+        """Give this table's rows, less one copy for each equal row in `right`."""
         return self._combined("EXCEPT", right, True)
 
     # Results
 
     def get_resolved_schema(self) -> ResolvedSchema:
+        """Return the names and the types of the table's columns."""
         return ResolvedSchema(self._plan.fields, self._definition)
 
     def get_schema(self) -> TableSchema:
+        """Return the table's columns in the older form of `TableSchema`."""
         schema = self.get_resolved_schema()
         return TableSchema(schema.get_column_names(), schema.get_column_data_types())
 
     def print_schema(self) -> None:
+        """Print the name and the SQL type of each column."""
         print(self.get_resolved_schema())
 
     def explain(self, *extra_details: ExplainDetail) -> str:
-        """The steps of the query's plan."""
+        """Return the steps of the query's plan as text, without running it."""
         return self._session.explain(self._plan)
 
     def print_explain(self, *extra_details: ExplainDetail) -> None:
+        """Print the steps of the query's plan, without running it."""
         print(self.explain())
 
     def execute(self) -> TableResult:
-        """Start the query, whose rows the result then gives."""
+        """Start the query as a job. Read its rows with the result's `collect` or `print`."""
         return TableResult(self._session, self._session.run(self._plan))
 
     def to_pandas(self) -> Any:
@@ -322,6 +367,10 @@ class Table:
     def insert_into(
         self, table_path_or_descriptor: str | TableDescriptor, overwrite: bool = False
     ) -> TablePipeline:
+        """Return an INSERT of these rows into a table, without running it.
+
+        `overwrite=True` is not supported.
+        """
         if overwrite:
             raise unsupported("overwrite=True", advice="Published files are never removed.")
         target, path, table = table_path_or_descriptor, ("anonymous",), None
@@ -345,11 +394,13 @@ class Table:
 
 
 class GroupedTable:
+    """Holds the groups that `Table.group_by` made, until they are aggregated."""
+
     def __init__(self, table: Table, keys: Sequence[tree.Expression]) -> None:
         self._table, self._keys = table, tuple(keys)
 
     def select(self, *fields: Expression) -> Table:
-        """The keys and aggregates of each group."""
+        """Give a row for each group. Each column must be made of keys and aggregates."""
         return self._table._selecting(_items(fields), grouping_sets=(self._keys,))
 
     def _with_result(self, func: _Call, is_array: bool) -> Table:
@@ -358,23 +409,26 @@ class GroupedTable:
         return self.select(*keys, call.alias("$result"))._flattened(call._names, is_array)
 
     def aggregate(self, func: _Call) -> Table:
-        """The keys, and the fields of an aggregate function's result."""
+        """Give a row for each group, with its keys and the fields of the function's result."""
         return self._with_result(func, False)
 
     def flat_aggregate(self, func: _Call) -> Table:
-        """The keys, with each row of a table aggregate function."""
+        """Give each row that a table aggregate function yields for a group, after its keys."""
         return self._with_result(func, True)
 
 
 class WindowGroupedTable(GroupedTable):
-    """Its `select` may also use the window's `start`, `end` and `rowtime`."""
+    """Holds groups within windows. Its `select` may use a window's `start`, `end` and `rowtime`."""
 
 
 class GroupWindowedTable:
+    """Holds a table whose rows `Table.window` has put into windows, until they are grouped."""
+
     def __init__(self, table: Table, window: GroupWindow) -> None:
         self._table, self._window = table, window
 
     def group_by(self, *fields: Expression) -> WindowGroupedTable:
+        """Group the rows by the window's alias, which is required, and by any other columns."""
         key, name = self._window._as_key(), tree.Name((self._window._name,))
         keys = [_checked(each)._node for each in fields]
         if name not in keys:
@@ -383,8 +437,11 @@ class GroupWindowedTable:
 
 
 class OverWindowedTable:
+    """Holds a table together with the windows that `Table.over_window` defined."""
+
     def __init__(self, table: Table, windows: Sequence[OverWindow]) -> None:
         self._table, self._windows = table, tuple((each._name, each._window) for each in windows)
 
     def select(self, *fields: Expression) -> Table:
+        """Compute columns for each row, which may be aggregates `over` one of the windows."""
         return self._table._selecting(_items(fields), windows=self._windows)

@@ -51,7 +51,15 @@ def _parsed(call: str, text: str) -> tree.Statement:
 
 
 class TableEnvironment:
-    """Get one from `create`. Its tables, views and functions last as long as it does."""
+    """Defines tables and runs SQL statements. Get one from `create`.
+
+    Its tables, views and functions are kept in memory, and last as long as it does.
+
+    >>> t_env = TableEnvironment.create(EnvironmentSettings.in_batch_mode())
+    >>> result = t_env.execute_sql("SELECT SUM(n) FROM (VALUES (1), (2)) AS t (n)")
+    >>> [tuple(row) for row in result.collect()]
+    [(3,)]
+    """
 
     def __init__(self, env: StreamExecutionEnvironment, settings: EnvironmentSettings) -> None:
         self._config = TableConfig()
@@ -63,6 +71,7 @@ class TableEnvironment:
 
     @staticmethod
     def create(environment_settings: EnvironmentSettings | Configuration) -> TableEnvironment:
+        """Return a new table environment, which has no tables yet."""
         settings = require_instance(
             "create", environment_settings, EnvironmentSettings, Configuration
         )
@@ -71,6 +80,7 @@ class TableEnvironment:
         return TableEnvironment(StreamExecutionEnvironment.get_execution_environment(), settings)
 
     def get_config(self) -> TableConfig:
+        """Return the environment's options. A change applies to later statements."""
         return self._config
 
     def add_python_file(self, file_path: str | os.PathLike[str]) -> None:
@@ -84,31 +94,34 @@ class TableEnvironment:
         return TableResult(self._session, self._session.execute(_parsed("execute_sql", stmt)))
 
     def sql_query(self, query: str) -> Table:
-        """The table of a query, which is checked now and not yet run."""
+        """Return the table of a query. The query is checked now, and is not run yet."""
         node = _parsed("sql_query", query)
         if not isinstance(node, tree.Query):
             raise SqlError("sql_query() takes only a query. Use execute_sql().", node.place)
         return Table(self._session, self._session.bind(node))
 
     def explain_sql(self, stmt: str, *extra_details: ExplainDetail) -> str:
+        """Return the plan of a query, an INSERT or a statement set, without running it."""
         node = _parsed("explain_sql", stmt)
         if not isinstance(node, tree.Query | tree.Insert | tree.StatementSet):
             raise SqlError("explain_sql() takes a query, an INSERT or a statement set.", node.place)
         return self._session.explain(self._session.work_of(node))
 
     def create_statement_set(self) -> StatementSet:
+        """Return an empty set, in which several INSERTs can be run as one job."""
         return StatementSet(self._session, [])
 
     # Making tables
 
     def from_path(self, path: str) -> Table:
-        """A table or a view of the catalog."""
+        """Return the table or view of this name, which may start with its database."""
         table = Table(self._session, self._session.bind(tree.TableName(path_of(path))))
         if isinstance(entry := self._catalog.find(path_of(path)), tree.TableDefinition):
             table._definition = entry
         return table
 
     def from_descriptor(self, descriptor: TableDescriptor) -> Table:
+        """Return the table that `descriptor` describes, without giving it a name."""
         return self._scan("anonymous", descriptor._definition)
 
     def _scan(
@@ -130,7 +143,11 @@ class TableEnvironment:
         schema: DataType | Sequence[str] | None = None,
         verify_schema: bool = True,
     ) -> Table:
-        """A table of these tuples, rows or dicts. `schema` is a row type, or the columns' names."""
+        """Return a table of these tuples, rows or dicts.
+
+        `schema` is a ROW type or the names of the columns. Unless it is a ROW type, the columns'
+        types follow from the values. `verify_schema` has no effect.
+        """
         rows = list(elements)
         if isinstance(schema, DataType):
             return self._values(rows, sql_type(schema))
@@ -167,7 +184,10 @@ class TableEnvironment:
         schema: DataType | Sequence[str] | Sequence[DataType] | None = None,
         splits_num: int = 1,
     ) -> Table:
-        """A data frame's rows. `schema` is a row type, or the columns' names or types."""
+        """Return a table of a data frame's rows.
+
+        `schema` is a ROW type, or the columns' names, or their types. `splits_num` has no effect.
+        """
         rows, row_type = _pandas.rows_of(pdf)
         if isinstance(schema, DataType):
             row_type = sql_type(schema)
@@ -187,14 +207,17 @@ class TableEnvironment:
     def create_table(
         self, path: str, descriptor: TableDescriptor, ignoreIfExists: bool = False
     ) -> None:
+        """Define a table under this name, as CREATE TABLE does."""
         self._create("TABLE", path, False, ignoreIfExists, definition=descriptor._definition)
 
     def create_temporary_table(
         self, path: str, descriptor: TableDescriptor, ignoreIfExists: bool = False
     ) -> None:
+        """Define a temporary table, which hides any permanent one of the same name."""
         self._create("TABLE", path, True, ignoreIfExists, definition=descriptor._definition)
 
     def create_view(self, view_path: str, table: Table, ignore_if_exists: bool = False) -> None:
+        """Give a query a name by which SQL can read it, as CREATE VIEW does."""
         self._create("VIEW", view_path, False, ignore_if_exists, query=table._source)
 
     def create_temporary_view(
@@ -203,6 +226,10 @@ class TableEnvironment:
         table_or_data_stream: Table | DataStream,
         *fields_or_schema: Expression | Schema,
     ) -> None:
+        """Give a table or a data stream a temporary name by which SQL can read it.
+
+        The further arguments describe a stream's columns, as they do for `from_data_stream`.
+        """
         table = table_or_data_stream
         if isinstance(table, DataStream):
             table = self._from_stream(table, fields_or_schema, "inserts")
@@ -224,10 +251,11 @@ class TableEnvironment:
         commands.add_function(self._catalog, path_of(path)[-1], wrapper._function)
 
     def create_temporary_system_function(self, name: str, function: Any) -> None:
-        """The same as `create_temporary_function`, since functions belong to no database here."""
+        """Do as `create_temporary_function` does, since functions belong to no database here."""
         self.create_temporary_function(name, function)
 
     def create_java_temporary_function(self, path: str, function_class_name: str) -> None:
+        """Raise an error, because there is no JVM. Write the function in Python, with `udf`."""
         raise unsupported("functions in Java", advice="Write it in Python, with udf().")
 
     create_java_function = create_java_temporary_system_function = create_java_temporary_function
@@ -238,59 +266,75 @@ class TableEnvironment:
         )
 
     def drop_table(self, table_path: str, ignore_if_not_exists: bool = True) -> bool:
+        """Remove a table's definition but not its data, and return whether it existed."""
         return self._drop("TABLE", table_path, False, ignore_if_not_exists)
 
     def drop_temporary_table(self, table_path: str) -> bool:
+        """Remove a temporary table's definition, and return whether it existed."""
         return self._drop("TABLE", table_path, True)
 
     def drop_view(self, view_path: str, ignore_if_not_exists: bool = True) -> bool:
+        """Remove a permanent view, and return whether it existed."""
         return self._drop("VIEW", view_path, False, ignore_if_not_exists)
 
     def drop_temporary_view(self, view_path: str) -> bool:
+        """Remove a temporary view, and return whether it existed."""
         return self._drop("VIEW", view_path, True)
 
     def drop_temporary_function(self, path: str) -> bool:
+        """Remove a registered function, and return whether it existed."""
         return self._drop("FUNCTION", path, True)
 
     drop_function = drop_temporary_system_function = drop_temporary_function
 
     def get_current_catalog(self) -> str:
+        """Return the name of the catalog in which names are looked up."""
         return self._catalog.current[0]
 
     def get_current_database(self) -> str:
+        """Return the name of the database in which names are looked up."""
         return self._catalog.current[1]
 
     def use_catalog(self, catalog_name: str) -> None:
+        """Look names up in this catalog from now on, as USE CATALOG does."""
         commands.use(self._catalog, tree.Use(True, (catalog_name,)))
 
     def use_database(self, database_name: str) -> None:
+        """Look names up in this database from now on, as USE does."""
         commands.use(self._catalog, tree.Use(False, (database_name,)))
 
     def list_catalogs(self) -> list[str]:
+        """Return the names that SHOW CATALOGS gives."""
         return commands.names_of(self._catalog, "CATALOGS")
 
     def list_databases(self) -> list[str]:
+        """Return the names of the current catalog's databases."""
         return commands.names_of(self._catalog, "DATABASES")
 
     def list_tables(self) -> list[str]:
-        """Views are among them."""
+        """Return the names of the current database's tables and views, temporary or not."""
         return commands.names_of(self._catalog, "TABLES")
 
     def list_views(self) -> list[str]:
+        """Return the names of the current database's views, temporary or not."""
         return commands.names_of(self._catalog, "VIEWS")
 
     def list_temporary_tables(self) -> list[str]:
+        """Return the sorted names of the current database's temporary tables and views."""
         return sorted(self._catalog.database().temporary)
 
     def list_temporary_views(self) -> list[str]:
+        """Return the sorted names of the current database's temporary views."""
         return sorted(
             n for n, each in self._catalog.database().temporary.items() if isinstance(each, View)
         )
 
     def list_functions(self) -> list[str]:
+        """Return the names of the built-in functions and of the registered ones."""
         return commands.names_of(self._catalog, "FUNCTIONS")
 
     def list_user_defined_functions(self) -> list[str]:
+        """Return the names of the functions that have been registered."""
         return commands.names_of(self._catalog, "USER FUNCTIONS")
 
     def _from_stream(
@@ -342,13 +386,14 @@ def _with_fields(
 
 
 class StreamTableEnvironment(TableEnvironment):
-    """A table environment whose tables may come from data streams, and become data streams."""
+    """Adds to a table environment the conversions between tables and data streams."""
 
     @staticmethod
     def create(  # type: ignore[override]
         stream_execution_environment: StreamExecutionEnvironment | None = None,
         environment_settings: EnvironmentSettings | None = None,
     ) -> StreamTableEnvironment:
+        """Return a table environment on top of this stream environment, or of a new one."""
         env = stream_execution_environment or StreamExecutionEnvironment.get_execution_environment()
         require_instance("create", env, StreamExecutionEnvironment)
         return StreamTableEnvironment(
@@ -358,7 +403,10 @@ class StreamTableEnvironment(TableEnvironment):
     def from_data_stream(
         self, data_stream: DataStream, *fields_or_schema: Expression | Schema
     ) -> Table:
-        """A row for each record. The columns come from the stream's type, or from a `Schema`."""
+        """Return a table that has a row for each record of the stream.
+
+        The columns come from the stream's type, or from a `Schema`.
+        """
         return self._from_stream(data_stream, fields_or_schema, "inserts")
 
     def from_changelog_stream(
@@ -367,7 +415,7 @@ class StreamTableEnvironment(TableEnvironment):
         schema: Schema | None = None,
         changelog_mode: ChangelogMode | None = None,
     ) -> Table:
-        """A table that each `Row` of the stream changes, by its kind."""
+        """Return a table that each `Row` of the stream changes, according to its `RowKind`."""
         return self._from_stream(
             data_stream,
             [schema] if schema else [],
@@ -382,7 +430,10 @@ class StreamTableEnvironment(TableEnvironment):
             )
 
     def to_data_stream(self, table: Table) -> DataStream:
-        """The rows of a table that only grows. Its event time becomes their timestamp."""
+        """Return the rows of a table that only grows. Its event time becomes their timestamp.
+
+        Use `to_changelog_stream` for a table whose rows are updated.
+        """
         return self._to_stream(table, "inserts")
 
     def to_changelog_stream(
@@ -391,7 +442,7 @@ class StreamTableEnvironment(TableEnvironment):
         target_schema: Schema | None = None,
         changelog_mode: ChangelogMode | None = None,
     ) -> DataStream:
-        """Each change of the table, as a `Row` with its kind."""
+        """Return each change of the table as a `Row`, whose `RowKind` says what changed."""
         target = target_schema._definition if target_schema else tree.TableDefinition()
         if target.columns:
             if any(each.computed or each.metadata_key for each in target.columns):
@@ -409,11 +460,11 @@ class StreamTableEnvironment(TableEnvironment):
         return self._to_stream(table, (changelog_mode or ChangelogMode.all())._changes, key)
 
     def to_append_stream(self, table: Table, type_info: TypeInformation) -> DataStream:
-        """The older form of `to_data_stream`."""
+        """Return the rows as `to_data_stream` does, converted to `type_info`."""
         return self.to_data_stream(table).map(_values_of, type_info)
 
     def to_retract_stream(self, table: Table, type_info: TypeInformation) -> DataStream:
-        """Pairs of whether a row is added or taken back, and the row."""
+        """Return each change as a pair: True if the row is added or else False, and the row."""
         return self.to_changelog_stream(table).map(
             _flagged, Types.TUPLE([Types.BOOLEAN(), type_info])
         )

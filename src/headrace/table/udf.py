@@ -39,13 +39,16 @@ _Types = _Type | Sequence[_Type] | None
 
 
 class UserDefinedFunction(ABC):
-    """Each operator that calls it has a copy of its own in each subtask."""
+    """This is the base of the classes whose objects SQL can call as functions.
+
+    Each operator that calls the function has its own copy in each subtask.
+    """
 
     def open(self, function_context: FunctionContext) -> None:
-        """Called before the first row."""
+        """Prepare for work, for example by loading a model. It is called before the first row."""
 
     def close(self) -> None:
-        """Called after the last row."""
+        """Release what `open` acquired. It is called after the last row."""
 
     def is_deterministic(self) -> bool:
         """Return False if equal arguments may give different results."""
@@ -53,24 +56,32 @@ class UserDefinedFunction(ABC):
 
 
 class ScalarFunction(UserDefinedFunction):
+    """Computes one value from the arguments of each call. Pass an instance to `udf`."""
+
     @abstractmethod
     def eval(self, *args: Any) -> Any:
-        """Return one value. A NULL comes and goes as None."""
+        """Return the result for these arguments. SQL's NULL is None, in both directions."""
 
 
 class AsyncScalarFunction(UserDefinedFunction):
+    """Computes one value with a coroutine, so that waits overlap. Pass an instance to `udf`."""
+
     @abstractmethod
     async def eval(self, *args: Any) -> Any:
-        """Return one value. Calls for several rows overlap."""
+        """Return the result for these arguments. Calls for several rows run concurrently."""
 
 
 class TableFunction(UserDefinedFunction):
+    """Gives any number of rows for each call. Pass an instance to `udtf`."""
+
     @abstractmethod
     def eval(self, *args: Any) -> Any:
-        """Yield any number of rows."""
+        """Yield the rows for these arguments, each as a tuple, a `Row` or a single value."""
 
 
 class ImperativeAggregateFunction(UserDefinedFunction, Generic[T, ACC]):
+    """This is the base of the functions that fold a group's rows into an accumulator."""
+
     @abstractmethod
     def create_accumulator(self) -> ACC:
         """Return the accumulator of a group without rows. It may be any picklable object."""
@@ -84,15 +95,15 @@ class ImperativeAggregateFunction(UserDefinedFunction, Generic[T, ACC]):
         raise NotImplementedError
 
     def merge(self, accumulator: ACC, accumulators: Iterable[ACC]) -> None:
-        """Never called: a session window keeps its rows instead."""
+        """Merge accumulators. It is never called, because a session window keeps its rows."""
         raise NotImplementedError
 
     def get_result_type(self) -> _Type | None:
-        """Needed unless `result_type` is given."""
+        """Return the type of the result. Override this unless you pass `result_type`."""
         return None
 
     def get_accumulator_type(self) -> _Type | None:
-        """No effect: accumulators are pickled."""
+        """Return the accumulator's type. It has no effect, because accumulators are pickled."""
         return None
 
     def _has(self, method: str) -> bool:
@@ -100,19 +111,27 @@ class ImperativeAggregateFunction(UserDefinedFunction, Generic[T, ACC]):
 
 
 class AggregateFunction(ImperativeAggregateFunction[T, ACC]):
+    """Folds the rows of a group into one value. Pass an instance to `udaf`."""
+
     @abstractmethod
     def get_value(self, accumulator: ACC) -> T:
-        """Return the group's result."""
+        """Return the result for the rows that the accumulator has taken in so far."""
 
 
 class TableAggregateFunction(ImperativeAggregateFunction[T, ACC]):
+    """Folds the rows of a group into any number of rows. Pass an instance to `udtaf`."""
+
     @abstractmethod
     def emit_value(self, accumulator: ACC) -> Iterable[T]:
-        """Yield the group's rows."""
+        """Yield the result's rows for what the accumulator has taken in so far."""
 
 
 class UserDefinedFunctionWrapper:
-    """Call it with expressions in the Table API, or register it for SQL."""
+    """Holds a Python function with its SQL types, as `udf` and its relatives return it.
+
+    Call it with expressions in the Table API, or register it for SQL with
+    `create_temporary_function`.
+    """
 
     def __init__(self, function: PythonFunction, names: tuple[str, ...] = ()) -> None:
         self._function, self._names = function, names
@@ -192,7 +211,15 @@ def udf(
     name: str | None = None,
     func_type: str = "general",
 ) -> Any:
-    """A function from values to one value. With `func_type="pandas"` it maps series to a series."""
+    """Make a function from values to one value usable in queries. It also works as a decorator.
+
+    `result_type` is required. With `func_type="pandas"` the function maps series to a series.
+
+    >>> double = udf(lambda n: n * 2, result_type="BIGINT")
+    >>> t_env.create_temporary_function("double_of", double)
+    >>> [tuple(row) for row in t_env.execute_sql("SELECT double_of(21)").collect()]
+    [(42,)]
+    """
     return _wrap("scalar", f, input_types, result_type, deterministic, name, func_type)
 
 
@@ -203,7 +230,10 @@ def udtf(
     deterministic: bool | None = None,
     name: str | None = None,
 ) -> Any:
-    """A function that yields any number of rows."""
+    """Make a function that yields any number of rows usable in lateral joins and `flat_map`.
+
+    `result_types` gives the type of each column of those rows.
+    """
     return _wrap("table", f, input_types, result_types, deterministic, name)
 
 
@@ -216,7 +246,10 @@ def udaf(
     name: str | None = None,
     func_type: str = "general",
 ) -> Any:
-    """An aggregate. With `func_type="pandas"` it is a function from series to one value."""
+    """Make an `AggregateFunction` usable in queries.
+
+    With `func_type="pandas"`, it takes a plain function from series to one value instead.
+    """
     return _wrap("aggregate", f, input_types, result_type, deterministic, name, func_type)
 
 
@@ -229,5 +262,5 @@ def udtaf(
     name: str | None = None,
     func_type: str = "general",
 ) -> Any:
-    """An aggregate that gives several rows for a group, for `flat_aggregate`."""
+    """Make a `TableAggregateFunction`, which gives rows for a group, usable in `flat_aggregate`."""
     return _wrap("table aggregate", f, input_types, result_type, deterministic, name, func_type)
