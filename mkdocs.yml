@@ -25,6 +25,8 @@ nav:
   - Home: README.md
   - Start:
       - tutorial.md
+      - concepts.md
+      - recipes.md
       - from-pyflink.md
       - The wrong choice: wrong-choice.md
   - Write a job:
@@ -51,13 +53,15 @@ nav:
       - extending.md
   - Operate it:
       - deployment.md
-      - changing-a-job.md
-      - catch-up.md
       - command-line.md
-      - state-backends.md
-      - storage.md
       - monitoring.md
       - errors.md
+      - savepoints.md
+      - changing-a-job.md
+      - catch-up.md
+      - reruns.md
+      - state-backends.md
+      - storage.md
       - inspecting-state.md
   - Look up:
       - configuration.md
