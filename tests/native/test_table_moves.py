@@ -6,6 +6,11 @@ from headrace._engine.native import types
 from headrace._engine.native.backend.memory import words_at
 from headrace._engine.native.library.tables import LIVE, MARK
 from headrace._engine.native.stages import table_memory
+from headrace.common import Types
+from headrace.datastream import KeyedProcessFunction
+from headrace.datastream.state import ListStateDescriptor, ValueStateDescriptor
+from support.scripted import first_field, timed
+from support.tiers import on_both_tiers, wholly_native
 from support.typed_tables import Churn, contents, new_table, use_small_slices
 
 NUMBER = types.tuple_of(types.INT)
@@ -77,3 +82,45 @@ def test_reading_and_unrecorded_changes_set_no_mark():
         table.store(["fetched"], [(5,)])
 
     assert [table.read(entry)[0] for entry in table.changed()] == [["changed"]]
+
+
+# While kernels run
+
+
+class Repeat(KeyedProcessFunction):
+    """Its list shares one string with its value, until a move gives each item a copy."""
+
+    def open(self, runtime_context):
+        self.page = runtime_context.get_state(ValueStateDescriptor("page", Types.STRING()))
+        self.seen = runtime_context.get_list_state(ListStateDescriptor("seen", Types.STRING()))
+
+    def process_element(self, n, ctx):
+        if self.page.value() is None:
+            self.page.update(str(n) + "x" * 600)
+        self.seen.add(self.page.value())
+        yield sum(len(each) for each in self.seen.get() if each == self.page.value())
+
+
+def test_shared_strings_whose_copies_overflow_the_new_arena_are_kept():
+    wholly_native(
+        lambda env: env.from_collection(range(2000)).key_by(lambda n: n % 20).process(Repeat())
+    )
+
+
+class Postpone(KeyedProcessFunction):
+    def process_element(self, record, ctx):
+        ctx.timer_service().register_event_time_timer(record[1] + 300)
+        ctx.timer_service().register_event_time_timer(record[1] + 1300)
+
+    def on_timer(self, timestamp, ctx):
+        yield ctx.get_current_key()
+        if timestamp < 3000:
+            ctx.timer_service().delete_event_time_timer(timestamp + 1000)
+            ctx.timer_service().register_event_time_timer(timestamp + 5000)
+
+
+def test_a_move_does_not_stop_a_call_that_is_storing_its_timers():
+    records = [((f"{n:0300}", ""), n) for n in range(3000)]
+    run = on_both_tiers(lambda env: timed(env, records).key_by(first_field).process(Postpone()))
+    assert run.error is None
+    assert run.native_calls

@@ -354,8 +354,10 @@ def keep(descriptor: int, at: int, arena: int) -> int:
     """Make the words refer to nothing outside the arena. 0 if there is no room."""
     code = load(descriptor, CODE)
     if code == A_STR or code == A_BYTES:
-        store(at, 0, keep_string(load(at, 0), load(at, 1), arena))
-        return load(at, 0)
+        start = keep_string(load(at, 0), load(at, 1), arena)
+        if start:  # a table's entry is kept where it lies, so it must outlast a failure
+            store(at, 0, start)
+        return start
     if code == A_LIST:
         item, count = part(descriptor, 0, PART), load(at, 1)
         if count and load(item, BYTES) and holds(arena, load(at, 0)):

@@ -11,7 +11,7 @@ Whoever may change an entry calls `touch` first. That does nothing unless the ta
 then it logs the entry as it is. `stages.table_log` says who reads the log.
 """
 
-from headrace._engine.native.backend.memory import LIMIT
+from headrace._engine.native.backend.memory import LIMIT, TOP
 from headrace._engine.native.backend.primitives import (
     copy,
     inline,
@@ -105,7 +105,8 @@ def evacuate(table: int, entry: int) -> None:
     if not keep(pair if is_live(entry) else part(pair, 0, PART), entry + 8 * KEY, arena):
         store(table, SEALED, ALL_SEALED)
         store(table, SEALED_IF_LONG, ALL_SEALED)
-    store(arena, LIMIT, limit)
+    # A call that is storing its timers cannot stop any more, and its key may have an empty string.
+    store(arena, LIMIT, max(limit, load(arena, TOP)))
 
 
 def log_entry(table: int, entry: int) -> None:

@@ -259,7 +259,7 @@ class TypedTable(TableMemory):
         """Add or replace rows that are laid out as entries."""
         at, end = rows.address, rows.address + rows.size
         while (at := self._load(at, end)) < end:
-            self.outgrown.append(self.arena.region)
+            self.outgrown += self.arena.region, *self.old_arenas
             if not self.rebuild((end - at) // self.stride, referred_bytes):
                 raise MemoryError(f"a native table holds at most {MAX_ENTRIES:,} entries")
 
