@@ -15,6 +15,7 @@ from headrace._engine.native import types
 from headrace._engine.native.saving import snapshots
 from headrace._engine.native.saving.descriptions import NoDescription, describe, type_from
 from headrace._engine.native.saving.frozen_store import FrozenStore
+from headrace._engine.native.saving.loading import TableLoader
 from headrace._engine.native.saving.row_reading import rows_of
 from headrace._engine.native.stages.table_log import LONG_ITEMS
 from headrace._engine.state.layouts import Field, TableLayout
@@ -249,6 +250,43 @@ def test_a_change_of_one_percent_writes_under_five_and_the_chain_is_bounded():
     assert max(lengths) <= 80
     assert read(*increments.files) == as_states(VALUES, contents(table))
     assert increments.take() == 0
+
+
+def test_a_chain_ends_once_a_checkpoint_has_pickled_its_table():
+    """That checkpoint names none of the chain's files, so they are deleted."""
+    numbers, planets, chains = table_of([1]), table_of([Planet.EARTH]), {}
+    layouts = {numbers: VALUES, planets: TableLayout("key", (Field("planets", "value"),))}
+    tables, earlier = HeapTables(1, SERIALIZER), []
+    for has_planets in (False, True, False):
+        planets.store([0], [(Planet.EARTH,)])
+        if not has_planets:
+            planets.remove(planets.find(0))
+        frozen = FrozenStore(layouts, tables, tables.freeze(), chains)
+        for increment in frozen.increments():
+            earlier.append(increment.earlier)
+            increment.files = [*increment.earlier, list(increment.blocks)]
+        frozen.release()
+
+    assert earlier == [[], []]
+
+
+def test_a_window_that_has_fired_stays_out_of_restored_tables():
+    """A task's watermark may start again below the one that its operator has restored."""
+    table = new_table(types.INT, types.tuple_of(types.INT), is_timed=True)
+    table.store([(7, 20)], [(1,)])
+    tables = HeapTables(1, SERIALIZER)
+    loader = TableLoader(tables)
+    for _, block in filter(None, freeze(table, PANES).blocks()):
+        loader.add(TypedBlock.decode(block))
+    loader.finish(watermark=10)
+
+    list(tables.restored.firing(list, 3, in_processing_time=False))
+    fired = tables.table("state", PANES.window_ending(5))
+    assert fired.get(7) is MISSING
+    fired.entries[7] = 1
+    tables.restored.write_back()
+
+    assert fired.entries == {7: 1}
 
 
 # While kernels run

@@ -50,7 +50,7 @@ class FrozenStore(FrozenIncrements):
         return Heading(self._layouts[table], key, value).encode()
 
     def increments(self) -> list[Increment]:
-        for table in self._chains.keys() - self._frozen.keys():
+        for table in self._chains.keys() - (self._frozen.keys() if self._is_described else ()):
             del self._chains[table]  # this checkpoint names none of its files, so they will go
         rest = self._interpreted
         increments = rest.increments() if isinstance(rest, FrozenIncrements) else []

@@ -176,7 +176,7 @@ class EntryCache(TableCache):
         return True
 
     def stand_aside(self, time: int, has_any: bool) -> None:
-        self._handed_over_until = time
+        self._handed_over_until = max(time, self._handed_over_until)
         self._stands_aside = has_any and self._layout.namespace != "pane"
 
     def is_used(self) -> bool:
