@@ -17,6 +17,7 @@ TABLES = {
     "auction": "id:n item description initial_bid:n reserve:n time:n expires:n seller:n "
     "category:n extra",
     "bid": "auction:n bidder:n price:n channel url time:n extra",
+    "side": "id:n label",
 }
 """Each table's columns. `:n` marks a whole number, and times are milliseconds."""
 
@@ -26,6 +27,8 @@ _START_MS = 1_700_000_000_000
 _FIRST_ID, _FIRST_CATEGORY, _CATEGORIES = 1000, 10, 5
 _ACTIVE_PEOPLE, _OPEN_AUCTIONS, _LEAD, _HOT_SPAN = 1000, 100, 10, 100
 _STATES = "AZ", "CA", "ID", "OR", "WA", "WY"
+_HOT_CHANNELS = "Google", "Facebook", "Baidu", "Apple"
+_SIDE_ROWS = 10_000
 _CHUNK = 250_000
 
 
@@ -41,8 +44,9 @@ class _Generator:
         self.rng = random.Random(seed)
         self.letters = "".join(self.rng.choices(string.ascii_lowercase, k=1 << 16))
         self.cities = [self.text(8).title() for _ in range(10)]
+        self.hot_channels = [(name, self.url()) for name in _HOT_CHANNELS]
         self.channels = [
-            (f"channel-{n}", f"https://example.com/{self.text(15)}/item.htm?channel_id={n}")
+            (f"channel-{n}", self.url() + f"&channel_id={n}" * (self.below(10) > 0))
             for n in range(10_000)
         ]
         self.rng.seed(f"{seed} {first}")
@@ -53,6 +57,10 @@ class _Generator:
     def text(self, length):
         start = self.below(len(self.letters) - length)
         return self.letters[start : start + length]
+
+    def url(self):
+        folders = "/".join(self.text(3 + self.below(3)) for _ in range(3))
+        return f"https://example.com/{folders}/item.htm?query=1"
 
     def padding(self, mean):
         return self.text(mean * 4 // 5 + self.below(mean * 2 // 5))
@@ -96,7 +104,7 @@ class _Generator:
                 _FIRST_CATEGORY + self.below(_CATEGORIES),
                 self.padding(390),
             )
-        channel = self.channels[self.below(4 if self.below(2) else len(self.channels))]
+        channel = self.rng.choice(self.hot_channels if self.below(2) else self.channels)
         auction, bidder = self.some_auction((epoch + 1) * AUCTIONS - 1), self.someone(epoch, 1)
         return "bid", (auction, bidder, self.price(), *channel, time, self.padding(68))
 
@@ -119,6 +127,7 @@ def generated(scratch, count, files, seed=0, per_second=10_000):
     shutil.rmtree(draft, ignore_errors=True)
     for table in TABLES:
         (draft / table).mkdir(parents=True)
+    (draft / "side" / "0.csv").write_text("".join(f"{n},label-{n}\n" for n in range(_SIDE_ROWS)))
     chunk = partial(_chunk, count, files, seed, per_second)
     with ProcessPoolExecutor() as pool:
         for texts in (pool.map if count > _CHUNK else map)(chunk, range(0, count, _CHUNK)):

@@ -14,7 +14,8 @@ def read_ahead(folder, tables):
                 pass
 
 
-def typical(seconds):
-    """The median of three runs, unless one is long enough for a stall not to matter."""
+def typical(seconds, repeats=3):
+    """The median of several runs, unless one is long enough for a stall not to matter."""
     first = seconds()
-    return statistics.median([first, seconds(), seconds()]) if first < _SHORT_SECONDS else first
+    more = range(repeats - 1 if first < _SHORT_SECONDS else 0)
+    return statistics.median([first, *(seconds() for _ in more)])

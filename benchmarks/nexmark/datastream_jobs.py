@@ -1,4 +1,4 @@
-"""The queries as DataStream jobs: on_headrace.py QUERY INPUT PARALLELISM [--check]"""
+"""Ten of the queries as DataStream jobs: datastream_jobs.py QUERY INPUT PARALLELISM [--check]"""
 
 import json
 import sys
@@ -249,7 +249,7 @@ class Discard(Sink, SinkWriter):
 def answer(env, query, folder):
     results = globals()[query](Tables(env, folder, stays_open=query == "q12"))
     with results.execute_and_collect(query) as rows:
-        return digest(settled(query, rows, folder))
+        return digest(query, settled(query, rows, folder))
 
 
 def main(query, folder, parallelism, check=False):
