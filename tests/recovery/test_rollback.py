@@ -1,6 +1,7 @@
 """`--from` a savepoint, when a run has already begun from it."""
 
 import shutil
+import sys
 from collections import Counter
 
 import pytest
@@ -135,7 +136,10 @@ def test_a_run_that_has_finished_can_be_rolled_back_once(deploy, good):
     assert deploy(v1, good, more="") == []
 
 
-def test_values_count_as_code_unless_only_they_differ_in_the_same_script(deploy, diagnostics):
+def test_values_count_as_code_unless_only_they_differ_in_the_same_script(
+    deploy, diagnostics, monkeypatch
+):
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", __file__, raising=False)
     assert deploy(times(1)) == [10]
     good = deploy.savepoint
     assert deploy(times(100), good) == [1010]

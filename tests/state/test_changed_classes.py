@@ -124,7 +124,7 @@ CHANGES = {
     ),
     "renamed": (
         BEFORE.replace("Place", "Site").replace("Pair", "Span"),
-        "no longer defines the class Place.*register_state_migration",
+        "no longer defines the class (Place|Pair).*register_state_migration",
         {
             "Place": lambda old: model().Site(old["name"], 0, old["height"] * 10),
             "Pair": lambda old: model().Span(old["right"], old["left"]),

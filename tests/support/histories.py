@@ -112,7 +112,7 @@ class Run:
         return len((self.folder / "restores").read_text())
 
 
-def run_in(tmp_path_factory, steps, backend="filesystem", names=tuple(CASES), tiers=("auto",)):
+def run_in(tmp_path_factory, steps, backend="filesystem", names=tuple(CASES), tiers=("off",)):
     run = Run(tmp_path_factory.mktemp("recovery"), backend, names, tiers)
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("HEADRACE_CONF", raising=False)

@@ -82,7 +82,7 @@ class _Lowering:
         node = _definitions(routine.__module__)[routine.__name__]
         for argument, kind, name in zip(node.args.args, kinds, self.b.parameters, strict=True):
             self._assign(argument.arg, (kind, name))
-        self._statements(node.body[1:] if routine.__doc__ else node.body)
+        self._statements(node.body[1:] if ast.get_docstring(node) else node.body)
         if self._returns == "void":
             self.b.close("ret void")
 
@@ -123,9 +123,9 @@ class _Lowering:
                     self._statements(nodes)
                     b.jump(end)
                 b.block = end
-            case ast.While(test, body):
+            case ast.While(test, body, []):
                 self._loop(lambda then, end: self._test(test, then, end), body)
-            case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [count]), body):
+            case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [count]), body, []):
                 limit, counter = self._value(count)[1], b.variable()
                 b.set(counter, 0)
 
