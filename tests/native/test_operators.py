@@ -31,6 +31,7 @@ from headrace.datastream.window import (
 )
 from support.native_events import ANY, KEYS, assert_mostly_native, events, timed, with_side_exit
 from support.tiers import on_both_tiers, run_on, wholly_native
+from support.typed_tables import use_small_slices
 
 LATE = OutputTag("late")
 
@@ -224,6 +225,18 @@ def test_windows(windows, function):
     assert run.error is None
     assert not stage.deoptimised
     assert stage.interpreted < stage.calls / 5
+
+
+@pytest.mark.parametrize("keys", [2, 200])
+def test_records_reach_all_their_sliding_windows_while_the_table_moves(monkeypatch, keys):
+    use_small_slices(monkeypatch)
+    windows = SlidingEventTimeWindows.of(Time.milliseconds(650), Time.milliseconds(50))
+
+    def build(env):
+        keyed = timed(env, events(8, keys=keys, key=KEYS["str"])).key_by(lambda e: e[0])
+        return FUNCTIONS["reduce"](keyed.window(windows))
+
+    assert_mostly_native(on_both_tiers(build), "SlidingEventTimeWindows")
 
 
 @pytest.mark.parametrize("lateness", [0, 60])

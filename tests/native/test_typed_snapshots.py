@@ -33,6 +33,7 @@ from support.typed_tables import (
     contents,
     new_table,
     read,
+    reserve_addresses,
     save_between_rows,
     use_small_slices,
 )
@@ -235,6 +236,32 @@ def test_a_chain_of_increments_holds_the_barriers_entries(small_slices, layout, 
         assert number == 17 or read(*increments.files) == expected
         longest = max(longest, len(increments.files))
     assert longest > 2
+
+
+def test_a_table_that_grows_in_place_is_saved_whole_and_in_increments(small_slices, monkeypatch):
+    reserve_addresses(monkeypatch)
+    table, model, chance = new_table(types.INT, types.tuple_of(types.INT)), {}, random.Random(1)
+    increments, writing, first_memory = Increments(table), Writing(), table.entries
+
+    def add_and_change():
+        for key in len(model), chance.randrange(len(model) + 1):
+            model[key] = (chance.randrange(1000),)
+            assert table.store([key], [model[key]])
+        writing.advance(1)
+
+    capacities = set()
+    while len(model) < 3000:
+        writing.begin(freeze(table, VALUES), as_states(VALUES, model))
+        for _ in range(100):
+            add_and_change()
+            capacities |= {table.entries.capacity} if table.entries is first_memory else set()
+        expected = as_states(VALUES, model)
+        increments.take(lambda: chance.random() < 0.3 and add_and_change())
+        assert read(*increments.files) == expected
+    writing.finish()
+
+    assert len(capacities) > 3 and table.entries is not first_memory
+    assert contents(table) == model
 
 
 def test_a_change_of_one_percent_writes_under_five_and_the_chain_is_bounded():

@@ -26,6 +26,12 @@ def use_small_slices(monkeypatch):
     monkeypatch.setattr(table_memory, "_MIN_ARENA_BYTES_FOR_LISTS", 2048)
 
 
+def reserve_addresses(monkeypatch):
+    """Have small tables grow in place, as large ones do, until they take 64 KB."""
+    monkeypatch.setattr(table_memory, "RESERVING_BYTES", 0)
+    monkeypatch.setattr(table_memory, "spare_addresses", lambda: 64 << 10)
+
+
 def new_table(key, value, is_timed=False):
     table = TypedTable(0, is_timed)
     table.lay_out(key, value)

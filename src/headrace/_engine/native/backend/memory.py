@@ -2,9 +2,12 @@
 
 import ctypes
 import mmap
+import os
+import resource
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 from headrace._engine.native.backend.ir import WORD, c_address
@@ -18,6 +21,7 @@ _free = ctypes.PYFUNCTYPE(None, _ADDRESS)(c_address("PyMem_RawFree"))
 move = ctypes.PYFUNCTYPE(_ADDRESS, _ADDRESS, _ADDRESS, _SIZE)(c_address("memmove"))
 _ANY_WORDS = ctypes.c_int64 * (1 << 40)
 _HUGE_PAGE = 2 << 20
+_STRICT_OVERCOMMIT = "2"
 
 TOP, LIMIT, BASE = range(3)
 """The words of an arena's header."""
@@ -73,6 +77,18 @@ def scattered(size: int) -> Region:
     """Zeroed memory of which much will be used, in any order. Huge pages are quicker for that."""
     is_huge = size >= _HUGE_PAGE // 4 and hasattr(mmap, "MADV_HUGEPAGE")
     return _HugeRegion(size) if is_huge else Region(size, zeroed=True)
+
+
+@cache
+def spare_addresses() -> int:
+    """How large a region may be that is mostly never used. It is 0 where addresses are rationed."""
+    limits = resource.RLIMIT_AS, resource.RLIMIT_DATA
+    if any(resource.getrlimit(each)[0] != resource.RLIM_INFINITY for each in limits):
+        return 0
+    with suppress(OSError):
+        if Path("/proc/sys/vm/overcommit_memory").read_text().strip() != _STRICT_OVERCOMMIT:
+            return min(os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 8, 1 << 30)
+    return 0
 
 
 def address_of(buffer: Any) -> int:

@@ -94,11 +94,16 @@ def copy_entries(old: int, first: int, stop: int, new: int, forward: int) -> Non
             if forward:
                 store_half(forward, first + n, number)
     store(new, USED, number)
-    while before < number:
-        before += 1
-        if before + 16 <= number:
-            prefetch_slot(new, load(entry_at(new, before + 16), HASH))
-        _enter(new, before)
+    enter_all(new, before, number)
+
+
+def enter_all(table: int, first: int, stop: int) -> None:
+    """Add a range of entries to the index."""
+    while first < stop:
+        first += 1
+        if first + 32 <= stop:
+            prefetch_slot(table, load(entry_at(table, first + 32), HASH))
+        _enter(table, first)
 
 
 def replay(old: int, copied: int, new: int, forward: int) -> None:

@@ -31,7 +31,8 @@ CHANGED, WAS_LIVE, MEMORY_WORDS = range(10, 13)
 LOGGED, LOG, LOG_END, EVACUATED, ARENA, ARENA_END, SEALED, SEALED_IF_LONG, SHADOWS = range(12, 21)
 """`LOGGED` is the bitmap of the entries in the log, or 0 if the table is not watched. `EVACUATED`
 is the descriptor of a key and a value while entries may refer to an old arena, and otherwise 0."""
-HEADER_WORDS = 21
+OVERLAPS, OVERLAPS_MASK, HEADER_WORDS = range(21, 24)
+"""The cache of `library.overlaps`."""
 ALL_SEALED = 2**63 - 1
 HASH, MARK, KEY = range(3)
 EMPTY, LIVE, SPENT = range(3)

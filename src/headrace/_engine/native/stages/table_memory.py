@@ -11,6 +11,9 @@ that at once. A large one does it in slices, between which records flow:
 - While entries are evacuated, the first use of one evacuates it too. So kernels only ever see the
   new arena, and the old one never changes again.
 
+A large table that is full of live entries has nothing to leave behind. So it has addresses in
+reserve behind its entries, which cost nothing until they are used, and it only gets a larger index.
+
 One entry is always evacuated whole, and addresses of entries last only until the next slice.
 """
 
@@ -24,10 +27,26 @@ from typing import Any
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.machine import compiled
-from headrace._engine.native.backend.memory import BASE, Arena, Region, Words, scattered, words_at
+from headrace._engine.native.backend.memory import (
+    BASE,
+    Arena,
+    Region,
+    Words,
+    scattered,
+    spare_addresses,
+    words_at,
+)
 from headrace._engine.native.descriptors import descriptor
-from headrace._engine.native.library import bitmaps, table_log, table_moves, tables
-from headrace._engine.native.library.tables import CAPACITY, LOG, LOG_END, LOGGED, SEALED, USED
+from headrace._engine.native.library import bitmaps, overlaps, table_log, table_moves, tables
+from headrace._engine.native.library.tables import (
+    CAPACITY,
+    LOG,
+    LOG_END,
+    LOGGED,
+    OVERLAPS,
+    SEALED,
+    USED,
+)
 from headrace._engine.native.stages.table_log import LogReader, bitmap
 from headrace._engine.native.types import Type
 
@@ -38,6 +57,8 @@ SLICE_ENTRIES, SLICE_BYTES = 1 << 15, 4 << 20
 _SLICES_AT_ONCE = 4
 _MIN_ARENA_BYTES, _MIN_ARENA_BYTES_FOR_LISTS = 64 << 10, 1 << 20
 """Lists that grow leave so much behind that a smaller arena would be moving all the time."""
+RESERVING_BYTES = 2 << 20
+"""Entries that take so much get a reserve of addresses."""
 _SLOTS_PER_ENTRY = 4
 _NEARLY_FULL = 64
 """A call may ask for several entries at once, so they may run out while so many are left."""
@@ -52,33 +73,51 @@ def _with_headroom(size: int) -> int:
     return size + size // 4
 
 
+class _Index:
+    def __init__(self, capacity: int) -> None:
+        self.capacity, slots = capacity, capacity * _SLOTS_PER_ENTRY
+        self.region, self.shift = scattered(4 * slots), 65 - slots.bit_length()
+
+    def touch_pages(self) -> Iterator[None]:
+        """An index is written all over, so one slice would wait for all of its pages."""
+        for offset in range(0, self.region.size, step := 2 * SLICE_BYTES):
+            ctypes.memset(self.region.address + offset, 0, min(step, self.region.size - offset))
+            yield
+
+
 class EntryMemory:
     """The entries of a table until its next move, with their index, agenda and marks."""
 
-    def __init__(self, capacity: int, room: int, stride: int, time_word: int) -> None:
-        self.capacity, self.room = capacity, room
+    def __init__(
+        self, capacity: int, room: int, stride: int, time_word: int, reserved: int = 0
+    ) -> None:
+        self.room, self.reserved = room, max(reserved, room)
         self.header = Words([0] * tables.MEMORY_WORDS)
-        slots = capacity * _SLOTS_PER_ENTRY
-        self.region, self.index = scattered(self.room * stride), scattered(4 * slots)
+        self.region = scattered(self.reserved * stride)
         self._agenda = Region(2 * WORD * self.room if time_word else 0)
         self._open_runs = Region(WORD << tables.OPEN_RUN_BITS, zeroed=True)
-        self.size_in_bytes = capacity * (stride + 2 * WORD * bool(time_word)) + self.index.size
+        self._entry_bytes = stride + 2 * WORD * bool(time_word)
         self.marks: tuple[Region, Region] | None = None
         """The bitmaps of the changed entries, and of those among them that were live before."""
         self.log: tuple[Region, Region] | None = None
         self.header.values[: tables.MEMORY_WORDS] = (
-            *(self.region.address, 0, capacity, stride),
-            *(self.index.address, 65 - slots.bit_length(), time_word),
+            *(self.region.address, 0, capacity, stride, 0, 0, time_word),
             *(self._agenda.address, 0, self._open_runs.address, 0, 0),
         )
+        self.use_index(_Index(capacity))
+
+    def use_index(self, index: _Index) -> None:
+        self.index, self.capacity = index, index.capacity
+        self.header.values[tables.INDEX : tables.SHIFT + 1] = index.region.address, index.shift
+        self.size_in_bytes = self.capacity * self._entry_bytes + index.region.size
 
     @cached_property
     def groups(self) -> Region:
         """16 bits for each entry, in which snapshots note its key group plus one."""
-        return Region(2 * self.room, zeroed=True)
+        return Region(2 * self.reserved, zeroed=True)
 
     def clear_marks(self) -> None:
-        self.marks = bitmap(self.room), bitmap(self.room)
+        self.marks = bitmap(self.reserved), bitmap(self.reserved)
         self.header.values[tables.CHANGED : tables.MEMORY_WORDS] = [m.address for m in self.marks]
 
 
@@ -97,6 +136,8 @@ class TableMemory:
         """Arenas that `store` has left, to which rows that wait in a stream may still refer."""
         self.growth = 3
         """How many times its live contents the arena may hold."""
+        self.overlap = 0
+        """How many cells a line of `library.overlaps` has, which is a power of two, or 0."""
         self.moves_at_once = False
         self.sweep: Callable[[int, int], object] | None = None
         """Called before a move for each range of indexes, to empty entries that are of no use."""
@@ -124,6 +165,7 @@ class TableMemory:
         self._header.values[: tables.MEMORY_WORDS] = other._header.values[: tables.MEMORY_WORDS]
         self.entries, self._arena_room = other.entries, other._arena_room
         self.entries.header = self._header
+        self._forget_overlaps()
         self.arena.renew(other.arena.region.size, lambda _: other.arena.region)
         words_at(self.arena.address)[:BASE] = words_at(other.arena.address)[:BASE]
         self._readers, other._readers = other._readers, []
@@ -181,7 +223,8 @@ class TableMemory:
         self.settle()
         header, entries = self._header.values, self.entries
         if self._readers or entries.marks or self._copy or self.old_arenas:
-            entries.log = entries.log or (bitmap(entries.room), Region(entries.room * self.stride))
+            most = entries.reserved
+            entries.log = entries.log or (bitmap(most), Region(most * self.stride))
             logged, log = entries.log
             header[LOGGED : LOG_END + 1] = logged.address, log.address, log.address
         else:
@@ -304,7 +347,11 @@ class TableMemory:
                 yield
         capacity = 1 << (max(self.capacity_for(live, self._wanted[0]), live) - 1).bit_length()
         self._is_too_large = capacity > MAX_ENTRIES
-        if not self._is_too_large:
+        is_crowded = 8 * live >= 7 * self.used and capacity > self.entries.capacity
+        if is_crowded and not self.is_timed and _with_headroom(capacity) <= self.entries.reserved:
+            must_evacuate = False
+            yield from self._enlarge_index(capacity)
+        elif not self._is_too_large:
             yield from self._copy_entries(capacity)
         is_short = self.arena.used + self._wanted[1] > self._arena_room
         if self.pair.has_pointers and (must_evacuate or is_short):
@@ -320,22 +367,37 @@ class TableMemory:
         is_full = used and used + _NEARLY_FULL >= self.entries.capacity
         return not is_full or self._paid_bytes >= self.arena.used
 
+    def _enlarge_index(self, capacity: int) -> Iterator[None]:
+        index, entered = _Index(capacity), 0
+        if self._is_sliced:
+            yield from index.touch_pages()
+        larger = Words(self._header.values[: tables.MEMORY_WORDS])
+        larger.values[tables.INDEX : tables.SHIFT + 1] = index.region.address, index.shift
+        while entered < self.used:
+            first, entered = entered, min(entered + 2 * SLICE_ENTRIES, self.used)
+            compiled(table_moves.enter_all)(larger.address, first, entered)
+            if entered < self.used:
+                yield
+        self.entries.room = max(self.entries.room, _with_headroom(capacity))
+        self.entries.use_index(index)
+
+    def _reserve_for(self, capacity: int) -> int:
+        if self.is_timed or self.moves_at_once or capacity * self.stride < RESERVING_BYTES:
+            return 0
+        return spare_addresses() // self.stride
+
     def _copy_entries(self, capacity: int) -> Iterator[None]:
         old, copied = self.entries, 0
         # Entries that were counted as dead may come back to life while others are copied.
         room = max(_with_headroom(capacity), old.room * self._is_sliced)
-        target = EntryMemory(capacity, room, self.stride, (self.first_value - 1) * self.is_timed)
+        time_word = (self.first_value - 1) * self.is_timed
+        target = EntryMemory(capacity, room, self.stride, time_word, self._reserve_for(capacity))
         if old.marks:
             target.clear_marks()
         forward = Region(4 * old.room, zeroed=True) if self._is_sliced else None
         if forward:
             self._copy = target, forward, 0
-            # The index is written all over, so one slice would wait for all of its pages.
-            for offset in range(0, target.index.size, step := 2 * SLICE_BYTES):
-                ctypes.memset(
-                    target.index.address + offset, 0, min(step, target.index.size - offset)
-                )
-                yield
+            yield from target.index.touch_pages()
         while copied < self.used:
             first, copied = copied, min(copied + SLICE_ENTRIES, self.used)
             place = target.header.address, forward.address if forward else 0
@@ -345,7 +407,14 @@ class TableMemory:
                 yield
         self._header.values[: tables.MEMORY_WORDS] = target.header.values[: tables.MEMORY_WORDS]
         target.header, self.entries, self._copy = self._header, target, None
+        self._forget_overlaps()
         self._adjust()
+
+    def _forget_overlaps(self) -> None:
+        if self.overlap:
+            cells = max(self.entries.capacity, self.overlap)
+            self._overlaps = Region(overlaps.CELL * cells, zeroed=True)
+            self._header.values[OVERLAPS : OVERLAPS + 2] = self._overlaps.address, cells - 1
 
     @property
     def _least_arena(self) -> int:

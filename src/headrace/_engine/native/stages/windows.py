@@ -25,6 +25,7 @@ from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD, Word
 from headrace._engine.native.compiler import arithmetic, iteration
 from headrace._engine.native.compiler.values import Items, Known, NotCompilable, Scalar, Value
+from headrace._engine.native.library import overlaps
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.stages.kernel import DONE, NOW, STATUS, WATERMARK, Kernel, Record
@@ -187,6 +188,8 @@ class AlignedStage(WindowStage):
             raise NotCompilable("has very many windows, or very long ones")
         if self.restored_lengths() - {self.assigner.size}:
             raise NotCompilable("has restored windows of another size")
+        if self.assigner.size != self.assigner.slide:
+            self.table.overlap = 1 << (self._most - 1).bit_length()
 
     def layout(self, contents: Field, timers: str) -> TableLayout:
         return TableLayout("window", (contents,), timers, self.assigner.size)
@@ -199,13 +202,15 @@ class AlignedStage(WindowStage):
             since_start = arithmetic.floor_divmod(k.c, b.sub(time, self.assigner.offset), slide)[1]
             return b.add(b.sub(time, since_start), size - 1)
 
+        def add_to_one(value: Value, key: list[Word], hashed: Word) -> None:
+            entry = self.table.write_find(b, key, hashed, k.stop(self.table.status))
+            self.table.write_store(b, entry, self._write_add(k, value, entry))
+
         def add(record: Record, key: list[Word], hashed: Word) -> None:
             if size == slide:
                 k.c.choose(
                     self._is_open(k, key[-1]),
-                    lambda: self.table.write_store(
-                        b, *self._write_add(k, record.value, key, hashed)
-                    ),
+                    lambda: add_to_one(record.value, key, hashed),
                     lambda: self._write_closed(k, record, key[-1], 0),
                 )
             else:
@@ -222,11 +227,9 @@ class AlignedStage(WindowStage):
     def _is_open(self, k: Kernel, last: Word) -> str:
         return k.b.test("sgt", last, k.frame_word(WATERMARK)) if self.in_event_time else "true"
 
-    def _write_add(
-        self, k: Kernel, value: Value, key: list[Word], hashed: Word
-    ) -> tuple[Word, list[Word]]:
+    def _write_add(self, k: Kernel, value: Value, entry: Word) -> list[Word]:
+        """The words that the entry is to hold once it has the record."""
         b, table = k.b, self.table
-        entry = table.write_find(b, key, hashed, k.stop(table.status))
         contents = k.c.choose(
             b.call(routines.is_live, entry),
             lambda: self.added(
@@ -234,7 +237,7 @@ class AlignedStage(WindowStage):
             ),
             lambda: self.added(k, None, value),
         )
-        return entry, self.contents_words(k, contents)
+        return self.contents_words(k, contents)
 
     def _write_closed(self, k: Kernel, record: Record, last: Word, accepted: Word) -> None:
         """Handle a record's closed windows, of which `last` ends the latest.
@@ -262,10 +265,12 @@ class AlignedStage(WindowStage):
         size = (1 + table.value.width) * WORD
         waiting, count, time = c.allocate(self._most * size), b.variable(), self.time_of(k, record)
         b.set(count, 0)
+        b.store(no_line := b.stack(1), 0, 0)
+        b.set(cell := b.variable(), no_line)
 
         def add(last: Word) -> Word:
-            own, value = [*key[:-1], last], k.record_at(b.get(k.at), columns).value
-            entry, words = self._write_add(k, value, own, table.write_hash(b, own))
+            entry = self._write_find_overlapping(k, [*key[:-1], last], cell, no_line)
+            words = self._write_add(k, k.record_at(b.get(k.at), columns).value, entry)
             b.store_all(b.add(waiting, b.mul(b.get(count), size)), [entry, *words])
             b.set(count, b.add(b.get(count), 1))
             return b.sub(last, slide)
@@ -280,6 +285,35 @@ class AlignedStage(WindowStage):
         if self.in_event_time:
             self._write_closed(k, record, b.sub(key[-1], b.mul(b.get(count), slide)), b.get(count))
         c.repeat(b.get(count), store)
+
+    def _write_find_overlapping(self, k: Kernel, key: list[Word], cell: str, no_line: Word) -> Word:
+        """Find a window's entry through a cell of `library.overlaps`, and step to the next cell.
+
+        For the latest window the cell is `no_line`, which holds 0. It builds:
+
+            if the cell has a live entry, go to end
+            search:   find the entry in the table; for the latest window go to latest
+            earlier:  note the entry in the cell, and go to end
+            latest:   make the first cell of the entry's line the present one
+        """
+        b, table, result = k.b, self.table, k.b.variable()
+        search, earlier, latest, end = (b.new_block() for _ in range(4))
+        b.set(result, noted := b.call(overlaps.noted_entry, table.address, b.get(cell)))
+        b.unless(b.test("ne", noted, 0), search)
+        b.jump(end)
+        b.block = search
+        entry = table.write_find(b, key, table.write_hash(b, key), k.stop(table.status))
+        b.set(result, entry)
+        b.branch(b.test("eq", b.get(cell), no_line), latest, earlier)
+        b.block = earlier
+        b.call(overlaps.note, table.address, b.get(cell), entry, table.stride)
+        b.jump(end)
+        b.block = latest
+        b.set(cell, b.call(overlaps.line_of, table.address, entry, table.stride, table.overlap))
+        b.jump(end)
+        b.block = end
+        b.set(cell, b.add(b.get(cell), overlaps.CELL))
+        return b.get(result)
 
 
 class PaneStage(AlignedStage):
