@@ -18,7 +18,7 @@ import json
 import marshal
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import cache, partial, reduce
@@ -30,7 +30,7 @@ from headrace._engine.core.row import Row, RowKind
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.machine import compiled
-from headrace._engine.native.backend.memory import Arena, Region, Words
+from headrace._engine.native.backend.memory import Arena, Region, Words, words_at
 from headrace._engine.native.library import objects
 from headrace._engine.native.types import (
     INT,
@@ -115,13 +115,29 @@ def _describe(
     maker: int = 0,
     taker: int = 0,
 ) -> int:
-    words = [code, type_.width * WORD, type_.has_pointers, id(cls), maker, taker, len(parts)]
+    pointers = [*_pointers(code, parts)] if type_.has_pointers else []
+    _kept.append(listed := Words([len(pointers), *(word for each in pointers for word in each)]))
+    words = [code, type_.width * WORD, listed.address * type_.has_pointers, id(cls), maker, taker]
+    words.append(len(parts))
     for part, name in zip(parts, names or [""] * len(parts), strict=True):
         text = Region.copy_of(name.encode(), len(name.encode()))
         words += part, _id(name), _kept_text(text), text.size
     _kept.append(Words(words))
     address: int = _kept[-1].address
     return address
+
+
+def _pointers(code: int, parts: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """What `objects.POINTERS` lists, for a type that has strings or lists."""
+    if code in (objects.A_STR, objects.A_BYTES, objects.A_LIST):
+        yield 0, parts[0] if parts else 0
+        return
+    offset = WORD * (code == objects.A_UNION)
+    for part in map(words_at, parts):
+        if part[objects.POINTERS]:
+            listed = words_at(part[objects.POINTERS])
+            yield from ((offset + listed[2 * n + 1], listed[2 * n + 2]) for n in range(listed[0]))
+        offset += part[objects.BYTES]
 
 
 def _id(thing: Any) -> int:

@@ -35,7 +35,9 @@ from headrace._engine.native.backend.primitives import (
 from headrace._engine.native.library.text import append
 from headrace._engine.state.layouts import ABSENT as ABSENT
 
-CODE, BYTES, HAS_POINTERS, CLASS, MAKER, TAKER, COUNT, FIRST_PART = range(8)
+CODE, BYTES, POINTERS, CLASS, MAKER, TAKER, COUNT, FIRST_PART = range(8)
+"""`POINTERS` is 0, or the address of the number of strings and lists in a value. Two words follow
+for each: its offset in bytes, and for a list the descriptor of its items or else 0."""
 PART, NAME, NAME_TEXT, NAME_SIZE, PART_WORDS = range(5)
 
 AN_INT, A_FLOAT, A_BOOL, A_STR, A_BYTES, ONLY, A_LIST, A_UNION = range(8)
@@ -205,7 +207,7 @@ def unbox(descriptor: int, thing: int, out: int, arena: int) -> int:
         return MISFIT
     if load(thing, 1) != load(descriptor, CLASS):
         return MISFIT
-    is_pairs = code == CONVERTED and load(descriptor, HAS_POINTERS) != 0
+    is_pairs = code == CONVERTED and load(descriptor, POINTERS) != 0
     is_mutable = code == A_LIST or A_FIXED_LIST <= code <= AN_OBJECT or is_pairs
     if is_mutable and load(thing, 0) > 1 and _is_met_again(thing):
         return MISFIT
@@ -350,38 +352,39 @@ def keep_string(start: int, size: int, arena: int) -> int:
     return target
 
 
+@inline
+def _keep_list(item: int, at: int, arena: int) -> int:
+    count, size = load(at, 1), load(item, BYTES)
+    if count and size and holds(arena, load(at, 0)):
+        return 1
+    items = allocate(arena, count * size)
+    if not items:
+        return 0
+    copy(items, load(at, 0), count * size)
+    store(at, 0, items)
+    store(at, 2, 0)
+    return keep_all(item, items, size, count, arena) if load(item, POINTERS) else 1
+
+
+@inline
 def keep(descriptor: int, at: int, arena: int) -> int:
     """Make the words refer to nothing outside the arena. 0 if there is no room."""
-    code = load(descriptor, CODE)
-    if code == A_STR or code == A_BYTES:
-        start = keep_string(load(at, 0), load(at, 1), arena)
-        if start:  # a table's entry is kept where it lies, so it must outlast a failure
-            store(at, 0, start)
-        return start
-    if code == A_LIST:
-        item, count = part(descriptor, 0, PART), load(at, 1)
-        if count and load(item, BYTES) and holds(arena, load(at, 0)):
-            return 1
-        items = allocate(arena, count * load(item, BYTES))
-        if not items:
-            return 0
-        copy(items, load(at, 0), count * load(item, BYTES))
-        store(at, 0, items)
-        store(at, 2, 0)
-        return keep_all(item, items, load(item, BYTES), count, arena)
-    at += 8 * int(code == A_UNION)
-    for n in range(load(descriptor, COUNT)):
-        field = part(descriptor, n, PART)
-        if load(field, HAS_POINTERS) and not keep(field, at, arena):
-            return 0
-        at += load(field, BYTES)
-    return 1
+    return keep_all(descriptor, at, 0, 1, arena)
 
 
 def keep_all(descriptor: int, at: int, stride: int, count: int, arena: int) -> int:
-    for n in range(count * load(descriptor, HAS_POINTERS)):
-        if not keep(descriptor, at + n * stride, arena):
-            return 0
+    pointers = load(descriptor, POINTERS)
+    for n in range(count if pointers else 0):
+        for k in range(load(pointers, 0)):
+            words, item = at + n * stride + load(pointers, 2 * k + 1), load(pointers, 2 * k + 2)
+            if item:
+                if not _keep_list(item, words, arena):
+                    return 0
+            else:
+                start = keep_string(load(words, 0), load(words, 1), arena)
+                if not start:  # a table's entry is kept where it lies, so it must outlast a failure
+                    return 0
+                store(words, 0, start)
     return 1
 
 

@@ -15,8 +15,8 @@ from headrace._engine.native.library.objects import (
     BYTES,
     CODE,
     COUNT,
-    HAS_POINTERS,
     PART,
+    POINTERS,
     part,
 )
 from headrace._engine.native.library.text import same
@@ -103,7 +103,7 @@ def forget(log: int) -> None:
 def are_alike(descriptor: int, ours: int, theirs: int) -> bool:
     """Whether two values of one type are the same to the last bit."""
     code = load(descriptor, CODE)
-    if not load(descriptor, HAS_POINTERS):
+    if not load(descriptor, POINTERS):
         return same(ours, theirs, load(descriptor, BYTES))
     if code == A_STR or code == A_BYTES or code == A_LIST:  # noqa: SIM109
         count = load(ours, 1)

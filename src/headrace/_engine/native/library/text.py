@@ -142,7 +142,11 @@ def same(left: int, right: int, size: int) -> bool:
 
 def order(left: int, left_size: int, right: int, right_size: int) -> int:
     """Compare two strings, giving a number below, at or above 0. UTF-8 sorts as its text does."""
-    difference = c_int("memcmp", left, right, min(left_size, right_size))
+    common = min(left_size, right_size)
+    first = lowest_bit(load(left, 0) ^ load(right, 0)) >> 3 if common else 8  # 8 if none differs
+    if first < min(common, 8):
+        return byte(left + first) - byte(right + first)
+    difference = c_int("memcmp", left, right, common) if common > 8 else 0
     return difference if difference else left_size - right_size
 
 
