@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 
 from headrace._engine.core.arguments import require_int
 from headrace._engine.core.bad_records import BadRecord
+from headrace._engine.core.blocks import next_block_size
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import (
     FIRST_BLOCK_BYTES,
     FULL_BLOCK_BYTES,
-    FULL_PACKED_BYTES,
     MAX_RECORD_SIZE,
     SHOWN_OF_LONG_LINE,
     SKIPPING_BYTES,
@@ -98,7 +98,7 @@ class _TextLines(StreamFormat):
                 ):
                     records = numbered(packed, numbers_from(line, len(packed)))
                     offset, line = offset + len(data), line + len(packed)
-                    size = min(2 * size, FULL_PACKED_BYTES)
+                    size = next_block_size(size, len(packed))
                     yield records, (offset, decoder.getstate(), "", line)
                     continue
             state = decoder.getstate()

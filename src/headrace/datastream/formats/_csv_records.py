@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bad_records import BadRecord
+from headrace._engine.core.blocks import next_block_size
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import (
     FIRST_BLOCK_BYTES,
     FULL_BLOCK_BYTES,
-    FULL_PACKED_BYTES,
     UTF_16_MARKS,
     holds_back_record,
 )
@@ -103,8 +103,8 @@ def read_blocks(
             return
         length = 0 if is_long else pending.rfind(b"\n") + 1
         if pack and length and (packed := pack(pending[:length], (offset, line))):
-            (offset, line), pending = packed.end, pending[length:]
-            size = min(2 * size, FULL_PACKED_BYTES)
+            first_line, (offset, line), pending = line, packed.end, pending[length:]
+            size = next_block_size(size, line - first_line)
             yield packed
             continue
         allow_cells_of(len(pending))

@@ -6,13 +6,13 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 from headrace._engine.core.bad_records import BadRecord
+from headrace._engine.core.blocks import next_block_size
 from headrace._engine.core.bulk import BulkWriter
 from headrace._engine.core.columns import Column
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import (
     FIRST_BLOCK_BYTES,
     FULL_BLOCK_BYTES,
-    FULL_PACKED_BYTES,
     SHOWN_OF_LONG_LINE,
     SKIPPING_BYTES,
     UTF_16_MARKS,
@@ -50,7 +50,7 @@ def read_lines(
         if len(data) <= limit and data.endswith(b"\n"):
             rows, count, bad = _packed(data, reader, parsers(), path, line)
             if rows:
-                size, line = min(2 * size, FULL_PACKED_BYTES), line + count
+                size, line = next_block_size(size, count), line + count
                 yield (rows, (offset, line, False), bad) if bad else (rows, (offset, line, False))
                 continue
         size = min(2 * size, FULL_BLOCK_BYTES)
