@@ -3,6 +3,8 @@
 A run with and one without go side by side, so that
 the machine's changes of pace meet both, and the median of the pairs' ratios counts. Other arguments
 go to the yardstick's run.py.
+
+With --history, nobody reads anything. Both runs have a dashboard, and only one keeps its history.
 """
 
 import argparse
@@ -44,7 +46,7 @@ def watch(port: int) -> None:
 def measure(command: list, settings: dict) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
         configuration, results = Path(scratch, "config.yaml"), Path(scratch, "rates.json")
-        configuration.write_text(json.dumps(settings))
+        configuration.write_text(json.dumps(settings | {"rest.history.dir": scratch}))
         subprocess.run(
             [*command, "--json", results],
             env=os.environ | {"HEADRACE_CONF": str(configuration)},
@@ -57,19 +59,22 @@ def measure(command: list, settings: dict) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--history", action="store_true")
     arguments, options = parser.parse_known_args()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    threading.Thread(target=watch, args=[port], daemon=True).start()
+    if arguments.history:
+        rivals = [{"rest.port": 0, "rest.history.interval": 0}, {"rest.port": 0}]
+    else:
+        rivals = [{}, {"rest.port": port, "rest.token": TOKEN}]
+        threading.Thread(target=watch, args=[port], daemon=True).start()
     rates = defaultdict(lambda: ([], []))
     command = [sys.executable, YARDSTICK / "run.py", "--repeat=1"]
     command += options or ["headrace-1"]
     measure(command, {})  # which makes the input
     with ThreadPoolExecutor(2) as pool:
         for _ in range(arguments.rounds):
-            pair = pool.map(
-                partial(measure, command), [{}, {"rest.port": port, "rest.token": TOKEN}]
-            )
+            pair = pool.map(partial(measure, command), rivals)
             for is_watched, results in enumerate(pair):
                 for job, by_engine in results.items():
                     for engine, rate in by_engine.items():
@@ -79,10 +84,12 @@ def main() -> None:
         for run, both in rates.items()
     }
     changes["all"] = [change for each in changes.values() for change in each]
+    when = "with the history" if arguments.history else "when watched"
     for name, each in changes.items():
         low, median, high = statistics.quantiles(each)
-        print(f"{name}: {median:+.1%} when watched, and half from {low:+.0%} to {high:+.0%}")
-    print(f"{len(ANSWERED)} requests were answered")
+        print(f"{name}: {median:+.1%} {when}, and half from {low:+.0%} to {high:+.0%}")
+    if not arguments.history:
+        print(f"{len(ANSWERED)} requests were answered")
 
 
 if __name__ == "__main__":

@@ -1,18 +1,31 @@
 """Driving the dashboard in Chromium. SCREENSHOTS names a folder that keeps the pictures."""
 
 import os
+import shlex
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 
 @pytest.fixture
-def page():
-    """A script's error on the page fails the test."""
+def page(tmp_path):
+    with open_page(tmp_path) as page:
+        yield page
+
+
+@contextmanager
+def open_page(folder, entering=()):
+    """A script's error on the page fails the test. `entering` goes before Chromium's command."""
     from playwright.sync_api import expect, sync_playwright
 
     chromium = shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
+    if entering:
+        command = shlex.join([*map(str, entering), chromium])
+        chromium = folder / "chromium"
+        chromium.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        chromium.chmod(0o700)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=chromium, args=["--disable-background-networking", "--disable-quic"]

@@ -82,7 +82,7 @@ def test_a_job_that_fails_for_good_shows_its_last_error(page, watch, patient, tm
     expect(page.locator("#status")).to_have_text("running")
     job.fail()
     expect(page.locator("#status")).to_have_text("failed")
-    for place in "#failure", "#why", "#failures summary >> nth=0":
+    for place in "#failure", "#why", "#timeline", "#failures summary >> nth=0":
         expect(page.locator(place)).to_contain_text(f"fuse number {attempts + 1} has blown")
     expect(page.get_by_role("button", name="Savepoint", exact=True)).to_be_disabled()
     # The server has gone, and the page's next questions must not change what it says.

@@ -7,7 +7,7 @@ from functools import partial
 from headrace import __version__
 from headrace._engine.core.errors import HeadraceError
 from headrace._engine.core.log import log
-from headrace.cli import _check, _jobs, _scripts, _sql, _state
+from headrace.cli import _check, _dashboard, _jobs, _scripts, _sql, _state
 
 __all__ = ["main"]
 
@@ -22,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _scripts.add_commands(add_parser)
     _check.add_commands(add_parser)
     _jobs.add_commands(add_parser)
+    _dashboard.add_commands(add_parser)
     _state.add_commands(add_parser)
     _sql.add_commands(add_parser)
     asked = parser.parse_args(arguments)

@@ -3,7 +3,7 @@
 import argparse
 import json
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Protocol
 
@@ -78,8 +78,12 @@ def _list(asked: argparse.Namespace) -> None:
         print("No job is running.")
         return
     columns = [*_COLUMNS, "dashboard"] if any(job.get("dashboard") for job in jobs) else _COLUMNS
+    print_jobs(jobs, columns)
+
+
+def print_jobs(jobs: list[Answer], columns: Sequence[str]) -> None:
     rows = [
-        [name.upper() for name in columns],
+        [name.upper().replace("_", " ") for name in columns],
         *([_cell(job, name) for name in columns] for job in jobs),
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -91,7 +95,7 @@ def _cell(job: Answer, column: str) -> str:
     value = job.get(column)
     if value is None:
         return "-"
-    if column == "started":
+    if column in ("started", "last_seen"):
         return f"{datetime.fromtimestamp(value / 1000):%Y-%m-%d %H:%M:%S}"
     text = str(value)[:12] if column == "id" else str(value)
     return text if text.isprintable() else repr(text)
@@ -165,10 +169,15 @@ def _ask(asked: argparse.Namespace, request: Answer) -> Answer:
     return ask_job(asked.job, request, _place(asked))
 
 
+def jobs_called(wanted: str, jobs: list[Answer]) -> list[Answer]:
+    """The jobs with this name, or else those whose id starts with it."""
+    named = [job for job in jobs if job.get("name") == wanted]
+    return named or [job for job in jobs if wanted and job["id"].startswith(wanted)]
+
+
 def ask_job(wanted: str, request: Answer, place: _Place = control) -> Answer:
     jobs = _jobs(place)
-    found = [job for job in jobs if job.get("name") == wanted]
-    found = found or [job for job in jobs if wanted and job["id"].startswith(wanted)]
+    found = jobs_called(wanted, jobs)
     # A request left with a silent job would be carried out whenever that wakes.
     if silent := [job for job in found or jobs if job["status"] == NOT_ANSWERING]:
         unknown = "" if found else f"no job that answers has the name or id {wanted!r}, and "

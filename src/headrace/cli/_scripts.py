@@ -94,7 +94,7 @@ def add_state_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_script_arguments(parser: argparse.ArgumentParser) -> None:
+def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-D",
         dest="settings",
@@ -110,6 +110,17 @@ def add_script_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a YAML file of keys, in place of $HEADRACE_CONF",
     )
+
+
+def apply_setting_arguments(asked: argparse.Namespace) -> None:
+    """Make `-D` and `--conf` take effect on all settings that are loaded from now on."""
+    COMMAND_LINE.update(asked.settings)
+    if asked.conf:
+        os.environ["HEADRACE_CONF"] = os.path.abspath(asked.conf)
+
+
+def add_script_arguments(parser: argparse.ArgumentParser) -> None:
+    add_setting_arguments(parser)
     parser.add_argument("script", help="the job's Python file")
     rest = parser.add_argument(
         "arguments",
@@ -195,9 +206,7 @@ def _run_script(asked: argparse.Namespace) -> bool:
     """As `python SCRIPT` would, but with the command's own frames left out of a traceback."""
     if not os.path.isfile(asked.script):
         raise InvalidJobError(f"there is no script {asked.script}")
-    COMMAND_LINE.update(asked.settings)
-    if asked.conf:
-        os.environ["HEADRACE_CONF"] = os.path.abspath(asked.conf)
+    apply_setting_arguments(asked)
     alias_pyflink()
     script = os.path.abspath(asked.script)
     sys.argv = [asked.script, *asked.arguments]

@@ -12,7 +12,7 @@ from headrace._engine.core.log import log
 from headrace._engine.core.sources import Source
 from headrace._engine.inspection.finding import open_checkpoint
 from headrace._engine.plan.job_plan import JobPlan
-from headrace._engine.process.scripts import script_path, without_release
+from headrace._engine.process.scripts import script_path, state_home, without_release
 
 
 def needs_directory(plan: JobPlan) -> bool:
@@ -32,12 +32,9 @@ def needs_directory(plan: JobPlan) -> bool:
 
 def script_directory() -> str:
     """Each script has its own, since unrelated scripts may give their jobs the same name."""
-    home = os.environ.get("XDG_STATE_HOME", "")
-    if not os.path.isabs(home):
-        home = os.path.expanduser("~/.local/state")
     script = without_release(script_path() or os.getcwd())
     label = os.path.splitext(os.path.basename(script))[0][:40]
-    return f"{home}/headrace/checkpoints/{label}-{_digest(script)}"
+    return f"{state_home()}/checkpoints/{label}-{_digest(script)}"
 
 
 def default_directory(plan: JobPlan) -> str:

@@ -270,6 +270,11 @@ REST_ADDRESS = _option("rest.bind-address", text, "127.0.0.1")
 REST_TOKEN = _option("rest.token", text, "")
 """The secret that its clients must send. Unset, the job makes one at each start, and prints it in
 the dashboard's address."""
+HISTORY_INTERVAL = _option("rest.history.interval", duration(0), 5000)
+"""How often a job with a dashboard is measured for its history. With 0, it keeps no history."""
+HISTORY_DIR = _option("rest.history.dir", location, "")
+"""The local folder in which that history outlives the job. Unset, it is under the user's state
+directory. An empty value keeps the history in memory."""
 
 # Topic: Ray
 

@@ -39,7 +39,7 @@ class Controls:
             self.watching.start(self._savepoint_now, is_foreground)
 
     def end(self, finale: Finale) -> None:
-        self.watching.on_end(finale.last)
+        self.watching.on_end(_describe_end(finale), finale.last)
         self.finale.set_result(finale)
         self.watching.say_last_words(finale.outcome.ending, finale.last, time.time() - self.started)
 

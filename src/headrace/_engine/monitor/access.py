@@ -6,8 +6,14 @@ since a browser would send that to every other port of the machine, and on behal
 
 import hmac
 import ipaddress
+import secrets
 from collections.abc import Mapping
+from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from headrace._engine.core.errors import InvalidJobError
+
+_MIN_TOKEN_LENGTH = 16
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -19,6 +25,22 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+
+
+class Token(NamedTuple):
+    """A token that the user has chosen outlasts the server, so it is never printed."""
+
+    secret: str
+    is_chosen: bool
+
+
+def token_from(chosen: str) -> Token:
+    """The token that `rest.token` gives, or a new one if that is empty."""
+    if chosen and not (len(chosen) >= _MIN_TOKEN_LENGTH and all("!" <= c <= "~" for c in chosen)):
+        raise InvalidJobError(
+            f"rest.token must have at least {_MIN_TOKEN_LENGTH} ASCII characters, and no spaces"
+        )
+    return Token(chosen or secrets.token_hex(24), bool(chosen))
 
 
 def is_loopback(host: str) -> bool:

@@ -1,4 +1,13 @@
-"""All that the dashboard shows, as JSON. Only the page reads it, so it is free to change."""
+"""All that the dashboard shows, as JSON.
+
+Only the page reads it, but a job's history keeps the last view. So a change that the page cannot
+read in an older view needs a new version in `history/archive.py`.
+"""
+
+import json
+import re
+
+import msgspec
 
 from headrace._engine.core.clock import MAX_TIMESTAMP
 from headrace._engine.monitor.control import Answer
@@ -9,6 +18,13 @@ from headrace._engine.operators.source import BAD_RECORDS
 from headrace._engine.protocol.totals import RECORDS_IN, RECORDS_OUT
 
 _MAX_INPUTS = 16
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def encode(content: object) -> bytes:
+    """JSON in which half a surrogate pair, as from a file's name, is spelt out as an escape."""
+    text = json.dumps(msgspec.to_builtins(content), ensure_ascii=False, separators=(",", ":"))
+    return _SURROGATE.sub(lambda found: f"\\\\u{ord(found[0]):x}", text).encode()
 
 
 def view(job_view: JobView, now_ms: int) -> Answer:
@@ -61,6 +77,7 @@ def _operator(job_view: JobView, operator_id: str) -> Answer:
     plan = job_view.plan
     operator, subtasks = plan.operators[operator_id], job_view.subtasks(operator_id)
     tiers = [part.tier for part in job_view.parts(operator_id)]
+    tier = max(tiers, default="")
     return {
         "id": operator_id,
         "name": job_view.names[operator_id],
@@ -69,7 +86,7 @@ def _operator(job_view: JobView, operator_id: str) -> Answer:
         "is_keyed": operator.keyed,
         "is_source": operator_id in plan.sources,
         "is_sink": operator_id in plan.sinks or operator.kind == "sink-function",
-        "tier": max(tiers, default=""),
+        "tier": tier.partition(":")[0] if job_view.hides_records else tier,
         "records_in": job_view.totals.records[operator_id, RECORDS_IN],
         "records_out": job_view.totals.records[operator_id, RECORDS_OUT],
         "rate_in": sum(each.rate_in(operator_id) for each in subtasks),

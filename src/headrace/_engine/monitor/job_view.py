@@ -4,12 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from headrace._engine.core import options
 from headrace._engine.core.clock import MAX_TIMESTAMP, MIN_TIMESTAMP
 from headrace._engine.monitor.control import Answer
 from headrace._engine.plan.job_plan import JobPlan
 from headrace._engine.plan.lookups import distinct_names
 from headrace._engine.protocol.statistics import OperatorStatistics, TaskStatistics
 from headrace._engine.supervisor.inquiries import Situation
+
+HIDDEN = "(hidden)"
+"""What stands for a key or a message where the job's settings hide records."""
 
 _SILENT_SECONDS = 3
 """After this long without a record, an average since the task's start would mislead."""
@@ -85,6 +89,7 @@ class JobView:
     ) -> None:
         self.plan = plan
         self.names = distinct_names(plan)
+        self.hides_records = plan.settings[options.HIDE_RECORDS]
         self.job = job
         self.state = state_of(job, situation)
         self.past = situation.past
@@ -144,7 +149,11 @@ class JobView:
                 for key, count in sample.commonest:
                     weights.append((rate * count / sample.size, key, subtask.index))
         return [
-            {"key": key, "subtask": index, "share": weight / total}
+            {
+                "key": HIDDEN if self.hides_records else key,
+                "subtask": index,
+                "share": weight / total,
+            }
             for weight, key, index in sorted(weights, reverse=True)[:5]
         ]
 

@@ -1,26 +1,25 @@
-"""The routes of a job's web server. Those under /_dashboard are private to the page."""
+"""The routes of a running job's web server. Those under /_dashboard are private to the page."""
 
-import json
-import secrets
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from bottle import Bottle, HTTPError, HTTPResponse, abort, request, response, static_file
+from bottle import HTTPError, abort, request, response
 
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.errors import HeadraceError
-from headrace._engine.monitor import access, dashboard, flink_api, prometheus
+from headrace._engine.monitor import dashboard, flink_api, prometheus
+from headrace._engine.monitor.access import Token
 from headrace._engine.monitor.control import Answer
+from headrace._engine.monitor.history.recorder import Recorder
 from headrace._engine.monitor.job_view import JobView
 from headrace._engine.monitor.observer import Observer
 from headrace._engine.monitor.open_pages import OpenPages
+from headrace._engine.monitor.page_routes import PageRoutes
 
 Savepoint = Callable[[str | None, bool], str]
 """Takes a folder and whether to stop, and gives the savepoint's path."""
 
-_PAGE_FOLDER = Path(__file__).parent / "page"
 _JOB_ROUTES: dict[str, Callable[[JobView, int], Answer]] = {
     "": flink_api.details,
     "/status": lambda job_view, _: {"status": job_view.job["status"]},
@@ -32,30 +31,23 @@ _JOB_ROUTES: dict[str, Callable[[JobView, int], Answer]] = {
 _now_ms = Clock().now_ms
 
 
-class Routes:
+class JobRoutes(PageRoutes):
     def __init__(
         self,
         observer: Observer,
+        recorder: Recorder | None,
         pages: OpenPages,
         savepoint: Savepoint,
-        token: str,
-        has_open_metrics: bool,
+        token: Token,
     ) -> None:
+        super().__init__(token)
         self._observer = observer
+        self._recorder = recorder
         self._pages = pages
         self._savepoint = savepoint
-        self._token = token
-        self._has_open_metrics = has_open_metrics
-        # A browser sends no token for scripts and styles. Only the page knows where they are.
-        self._assets = f"_dashboard/{secrets.token_hex(16)}/"
-        self.app = app = Bottle()
-        app.default_error_handler = _error_as_json
-        app.add_hook("before_request", self._admit)
+        app = self.app
         app.install(_with_clear_errors)
-        app.route("/", callback=self._page)
-        app.route(f"/{self._assets}<name>", callback=lambda name: static_file(name, _PAGE_FOLDER))
         app.route("/metrics", callback=self._metrics)
-        app.route("/_dashboard/view", callback=self._view)
         app.route("/_dashboard/key", "POST", self._key)
         app.route("/_dashboard/savepoint", "POST", partial(self._save, False))
         app.route("/_dashboard/stop", "POST", partial(self._save, True))
@@ -67,43 +59,11 @@ class Routes:
             details = f"{jobs}/<job_id>/checkpoints/details/<number:int>"
             app.route(details, callback=self._checkpoint)
 
-    def __call__(self, environ: Any, start_response: Any) -> Any:
-        def start_guarded(status: str, headers: list[tuple[str, str]], *rest: Any) -> Any:
-            return start_response(status, [*headers, *access.HEADERS.items()], *rest)
-
-        return self.app(environ, start_guarded)
-
-    def _admit(self) -> None:
-        if request.path.startswith(f"/{self._assets}"):
-            return
-        headers = {name: request.headers.raw(name) for name in request.headers}  # need not be UTF-8
-        # A link on another site, as in a notebook, may lead to the page itself.
-        if request.path != "/" and (refusal := access.refusal(request.method, headers)):
-            abort(*refusal)
-        if access.has_token(headers, request.query.get("token", ""), self._token):
-            return
-        is_open = self._has_open_metrics and request.path == "/metrics"
-        if is_open and access.is_local(request.environ["REMOTE_ADDR"], headers):
-            return
-        if request.path == "/":
-            form = (_PAGE_FOLDER / "sign-in.html").read_text("utf-8")
-            raise HTTPResponse(
-                form.replace("{hidden}", "" if "token" in request.query else "hidden"), 401
-            )
-        abort(
-            401,
-            "this needs the job's token, as ?token=TOKEN or in the header 'Authorization: Bearer "
-            "TOKEN'. It is rest.token, or else in the address that `headrace list` prints",
-        )
-
-    def _page(self) -> str:
-        return (_PAGE_FOLDER / "index.html").read_text("utf-8").replace("{assets}", self._assets)
-
     def _metrics(self) -> bytes:
         response.content_type = prometheus.CONTENT_TYPE
         return prometheus.exposition(self._observer.job_view_with_rates(), _now_ms())
 
-    def _view(self) -> Answer:
+    def view(self, revision: str | None) -> Answer:
         """A page names itself. While it is `hidden`, it is told of nothing but the job's end."""
         page = request.query.get("page", "")
         has_ended = page and self._pages.pause(page)
@@ -111,6 +71,8 @@ class Routes:
             return {}
         job_view = self._observer.job_view_with_rates(samples=True)
         view = dashboard.view(job_view, _now_ms())
+        if self._recorder and revision is not None:
+            view |= self._recorder.news(revision)
         if job_view.job.get("ending"):
             self._pages.has_seen_the_end(page)
         return view
@@ -159,8 +121,3 @@ def _with_clear_errors(callback: Callable[..., Any]) -> Callable[..., Any]:
             raise HTTPError(409, str(error)) from None
 
     return guarded
-
-
-def _error_as_json(error: Any) -> str:
-    response.content_type = "application/json"
-    return json.dumps({"errors": [error.body]})

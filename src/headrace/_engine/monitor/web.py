@@ -1,23 +1,22 @@
 """A job's web server: a thread for each request, and an end that lets answers get out."""
 
-import secrets
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from socketserver import TCPServer
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
 from headrace._engine.core import options
-from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.errors import HeadraceError
 from headrace._engine.core.log import log
 from headrace._engine.core.secrets import without_secrets
-from headrace._engine.monitor.observer import Observer
-from headrace._engine.monitor.open_pages import OpenPages
-from headrace._engine.monitor.routes import Routes, Savepoint
+from headrace._engine.core.settings import Settings
+from headrace._engine.monitor.access import Token, token_from
+from headrace._engine.monitor.page_routes import PageRoutes
 from headrace._engine.process.forks import keep_from_forks
 
-_MIN_TOKEN_LENGTH = 16
 _MAX_CONNECTIONS = 64
 _CLOSING_SECONDS = 0.5
 _MAX_DISCARDED_READS = 16
@@ -31,26 +30,21 @@ class _Handler(WSGIRequestHandler):
 
 
 class WebServer(WSGIServer):
-    """Raises `InvalidJobError` if its settings are unsafe, and `OSError` if it cannot listen."""
+    """Raises `HeadraceError` if its settings are unsafe, or if it cannot listen."""
 
     request_queue_size = _MAX_CONNECTIONS
 
-    def __init__(self, observer: Observer, savepoint: Savepoint) -> None:
-        settings = observer.plan.settings
-        host, token = settings[options.REST_ADDRESS], settings[options.REST_TOKEN]
-        if token and not (len(token) >= _MIN_TOKEN_LENGTH and all("!" <= c <= "~" for c in token)):
-            raise InvalidJobError(
-                f"rest.token must have at least {_MIN_TOKEN_LENGTH} ASCII characters, and no spaces"
-            )
+    def __init__(self, settings: Settings, routes: Callable[[Token], PageRoutes]) -> None:
+        host, token = settings[options.REST_ADDRESS], token_from(settings[options.REST_TOKEN])
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, settings[options.REST_PORT]), _Handler)
+        try:
+            super().__init__((host, port := settings[options.REST_PORT]), _Handler)
+        except (OSError, UnicodeError) as error:
+            raise HeadraceError(f"cannot listen on {host}, port {port}: {error}") from None
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}/"
-        # A token that the user has chosen outlasts the job, so it is never printed.
-        if is_made := not token:
-            token = secrets.token_hex(24)
-            self.url += f"?token={token}"
-        self.pages = OpenPages()
-        self.set_app(Routes(observer, self.pages, savepoint, token, has_open_metrics=is_made))
+        if not token.is_chosen:
+            self.url += f"?token={token.secret}"
+        self.set_app(routes(token))
         self._clients: list[threading.Thread] = []
         self._is_closed = False
         self._thread = threading.Thread(target=self._accept, name="headrace-web", daemon=True)

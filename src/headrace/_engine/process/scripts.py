@@ -27,6 +27,12 @@ def script_path() -> str | None:
     return os.path.abspath(path) if path and not path.startswith("<") else None
 
 
+def state_home() -> str:
+    """headrace's folder in the user's state directory. It is relative if the user has no home."""
+    home = os.environ.get("XDG_STATE_HOME", "")
+    return f"{home if os.path.isabs(home) else os.path.expanduser('~/.local/state')}/headrace"
+
+
 def without_release(path: str) -> str:
     return _RELEASE.sub("*", path)
 

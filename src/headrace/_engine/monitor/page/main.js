@@ -1,6 +1,7 @@
 // Follows the job to its end, and carries out what the user asks for.
 
 import { showGraph } from "./graph.js";
+import { showHistory } from "./history.js";
 import { showCheckpoints, showFailures, showFindings, showState, showTime, showTotals } from "./panels.js";
 import { byId, clockTime, duration, fill, remark, update } from "./parts.js";
 
@@ -9,13 +10,14 @@ const PATIENCE_MS = 5000;
 const GIVE_UP_MS = 30000;
 const PAGE = crypto.getRandomValues(new Uint32Array(2)).join("-");
 const TOKEN = new URLSearchParams(location.search).get("token") ?? "";
-const TONES = { running: "good", finished: "good", failed: "bad", stopped: "", cancelled: "" };
+const TONES = { running: "good", finished: "good", failed: "bad", killed: "bad", stopped: "", cancelled: "" };
 const ACTIONS = {
   savepoint: ["Take a savepoint", "The job goes on.", "Saved to"],
   stop: ["Stop the job", "It takes a savepoint, commits its output and ends.", "Stopped with the savepoint"],
 };
 let action = null;
 let latest = null;
+let historyRevision = "";
 
 async function ask(path, body, signal) {
   // A header cannot hold every text, and no token has any other characters.
@@ -37,13 +39,17 @@ function showStatus(text, tone, isLive) {
   for (const button of document.querySelectorAll("header button, #look-up button")) button.disabled = !isLive;
 }
 
+function withoutRates(view) {
+  const unknown = { rate_in: NaN, rate_out: NaN, busy: 0, back_pressured: 0 };
+  return { ...view, operators: view.operators.map((operator) => ({ ...operator, ...unknown })) };
+}
+
 /** The last view stays, dimmed, and without the rates that nobody knows now. */
 function showSilence(text) {
   if (latest?.job.ending) return;
   showStatus(text, "bad", false);
   if (!latest) return;
-  const unknown = { rate_in: NaN, rate_out: NaN, busy: 0, back_pressured: 0 };
-  const view = { ...latest, operators: latest.operators.map((operator) => ({ ...operator, ...unknown })) };
+  const view = withoutRates(latest);
   document.querySelector("main").classList.add("stale");
   fill("about", `last heard from at ${clockTime(latest.now)}`);
   showTotals(view);
@@ -66,14 +72,16 @@ function show(view) {
     byId("look-up").hidden = !keyed.length;
     if (!keyed.length) fill("state", remark("The job has no keyed state."));
   }
-  latest = view;
+  const wasKilled = job.ending === "killed";
+  latest = view = wasKilled ? withoutRates(view) : view;
   Object.assign(document.querySelector("main"), { hidden: false, className: "" });
   document.title = `${job.name} · ${job.ending ?? "headrace"}`;
   fill("name", job.name);
   const age = duration(view.now - job.started);
-  const life = job.ending ? `ended at ${clockTime(view.now)}, after ${age}` : `up ${age}`;
+  const life = job.ending ? `${wasKilled ? "last heard from" : "ended"} at ${clockTime(view.now)}, after ${age}` : `up ${age}`;
   fill("about", `${life} · parallelism ${job.parallelism}`);
-  if (view.findings.some(({ kind }) => kind === "not-answering")) showStatus("a worker is not answering", "bad", true);
+  const lacksWorker = !job.ending && view.findings.some(({ kind }) => kind === "not-answering");
+  if (lacksWorker) showStatus("a worker is not answering", "bad", true);
   else showStatus(view.state, TONES[view.state] ?? "warn", !job.ending);
   byId("failure").hidden = !job.failure;
   update(byId("failure").querySelector("pre"), job.failure ?? "");
@@ -83,13 +91,17 @@ function show(view) {
   showTime(view);
   showCheckpoints(view.checkpoints);
   showFailures(view);
+  if (view.history) {
+    historyRevision = view.history.revision;
+    showHistory(view.history);
+  }
 }
 
 /** The job sets the pace: it answers when the next view is due, and at once when it ends. */
 async function follow() {
   for (;;) {
     const alarm = setTimeout(showSilence, PATIENCE_MS, "not answering");
-    const path = `view?page=${PAGE}${document.hidden && latest ? "&hidden" : ""}`;
+    const path = `view?page=${PAGE}&history=${historyRevision}${document.hidden && latest ? "&hidden" : ""}`;
     const view = await ask(path, null, AbortSignal.timeout(GIVE_UP_MS)).catch((error) => {
       // The server then asks for the token again. The last view of a job that has ended stays.
       if (error.status === 401 && latest && !latest.job.ending) location.reload();

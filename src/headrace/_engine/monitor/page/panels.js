@@ -1,34 +1,22 @@
 // The panels that only show something.
 
 import {
-  bytes, chip, clockTime, duration, element, eventTime, fill, keyed, percent, remark, shape, short, table,
+  bytes, chip, clockTime, duration, element, eventTime, fill, keyed, percent, remark, short, table, toneOf,
   whole,
 } from "./parts.js";
 
-const KEPT_RATES = 60;
 const LISTED_CHECKPOINTS = 5;
 const CHECKPOINT_TONES = { COMPLETED: "good", IN_PROGRESS: "accent", FAILED: "bad", OVERTAKEN: "" };
-const GRAVE_FINDINGS = ["failed", "not-answering", "stuck", "restart", "failed-checkpoints"];
-const rates = { read: [], written: [] };
 
 const sum = (operators, field) => operators.reduce((total, operator) => total + operator[field], 0);
 
-function sparkline(history, rate) {
-  if (!Number.isNaN(rate)) history.push(rate);
-  history.splice(0, history.length - KEPT_RATES);
-  const top = Math.max(...history, 1);
-  const points = history.map((value, n) => `${n},${(21 - (20 * value) / top).toFixed(1)}`).join(" ");
-  const viewBox = `0 0 ${Math.max(history.length - 1, 1)} 22`;
-  return shape("svg", { viewBox, preserveAspectRatio: "none" }, shape("polyline", { points }));
-}
-
 export function showTotals(view) {
-  const tile = (label, value, note, tone = "", extra = null) =>
-    element("div", `card ${tone}`, remark(label), element("b", "", value), remark(note), extra);
-  const flow = (label, operators, history, more = "") => {
+  const tile = (label, value, note, tone = "") =>
+    element("div", `card ${tone}`, remark(label), element("b", "", value), remark(note));
+  const flow = (label, operators, more = "") => {
     const rate = sum(operators, "rate_in");
     const note = `${whole(sum(operators, "records_in"))} in all${more}`;
-    return tile(label, `${short(rate)} / s`, note, "", sparkline(history, rate));
+    return tile(label, `${short(rate)} / s`, note);
   };
   const last = view.last_completed;
   const checkpoints = [
@@ -40,8 +28,8 @@ export function showTotals(view) {
   const progress = view.progress === null ? "" : `, ${percent(view.progress)} read`;
   fill(
     "totals",
-    flow("Records in", view.operators.filter((each) => each.is_source), rates.read, progress),
-    flow("Records out", view.operators.filter((each) => each.is_sink), rates.written),
+    flow("Records in", view.operators.filter((each) => each.is_source), progress),
+    flow("Records out", view.operators.filter((each) => each.is_sink)),
     tile("Dropped", short(dropped), `${whole(view.late)} late, ${whole(view.skipped)} skipped`, dropped ? "warn" : ""),
     tile("Checkpoints", whole(view.completed), checkpoints.join(", "), view.failed_in_a_row ? "bad" : ""),
     tile(
@@ -54,10 +42,9 @@ export function showTotals(view) {
 }
 
 export function showFindings({ findings, state, job }) {
-  const items = findings.map(({ kind, message, fix }) => {
-    const tone = GRAVE_FINDINGS.includes(kind) ? "bad" : "warn";
-    return element("div", `finding ${tone}`, element("p", "", chip(kind), message), remark(fix));
-  });
+  const items = findings.map(({ kind, message, fix }) =>
+    element("div", `finding ${toneOf(kind)}`, element("p", "", chip(kind), message), remark(fix)),
+  );
   const otherwise = job.ending ? "The job has ended." : `The job is ${state}.`;
   fill("why", ...(items.length ? items : [remark(state === "running" ? "Nothing holds the job back." : otherwise)]));
 }
@@ -80,13 +67,6 @@ export function showTime(view) {
 
 export function showCheckpoints(checkpoints) {
   if (!checkpoints.length) return fill("checkpoints", remark("None has been taken yet."));
-  const longest = Math.max(...checkpoints.map((checkpoint) => checkpoint.duration), 1);
-  const bars = checkpoints.toReversed().map((checkpoint) => {
-    const bar = element("i", CHECKPOINT_TONES[checkpoint.status]);
-    bar.style.height = percent(checkpoint.duration / longest);
-    bar.title = `${checkpoint.id}: ${duration(checkpoint.duration)}, ${bytes(checkpoint.size)}`;
-    return bar;
-  });
   const rows = checkpoints.slice(0, LISTED_CHECKPOINTS).map((checkpoint) => {
     const isSaved = checkpoint.is_savepoint && checkpoint.status === "COMPLETED";
     const word = isSaved ? "savepoint" : checkpoint.status.toLowerCase().replace("_", " ");
@@ -96,7 +76,7 @@ export function showCheckpoints(checkpoints) {
     return [`${checkpoint.id}`, status, clockTime(checkpoint.started), ...times, bytes(checkpoint.size)];
   });
   const headings = ["Id", "Status", "Started", "Took", "Alignment", "Size"];
-  fill("checkpoints", element("div", "bars", ...bars), table(headings, rows, 2));
+  fill("checkpoints", table(headings, rows, 2));
 }
 
 /** The newest comes first. Only the very first and the recent ones are kept. */
@@ -107,7 +87,8 @@ export function showFailures({ failures, job }) {
     const gap = number - 1 - (failures[n + 1]?.number ?? 0);
     return gap ? [item, keyed("gap", element("p", "finding faint", `${whole(gap)} more in between`))] : [item];
   });
-  const otherwise = job.failure ? "The job failed without a restart." : "The job has not failed.";
+  const unharmed = job.ending === "killed" ? "The job was killed before any failure." : "The job has not failed.";
+  const otherwise = job.failure ? "The job failed without a restart." : unharmed;
   fill("failures", ...(items.length ? items : [remark(otherwise)]));
 }
 

@@ -19,6 +19,12 @@ export function shape(tag, attributes, ...children) {
 export const chip = (text, tone = "") => element("span", `chip ${tone}`, text);
 export const remark = (text) => element("p", "faint", text);
 
+const GRAVE_KINDS = ["failed", "killed", "not-answering", "stuck", "restart", "failed-checkpoints"];
+const PLAIN_KINDS = ["started", "finished", "stopped", "interrupted", "cancelled"];
+
+/** The colour of a finding, or of an event in the timeline. */
+export const toneOf = (kind) => (GRAVE_KINDS.includes(kind) ? "bad" : PLAIN_KINDS.includes(kind) ? "" : "warn");
+
 /** The columns from `firstNumber` on are set to the right. */
 export function table(headings, rows, firstNumber = Infinity) {
   const row = (tag, cells) =>
@@ -87,7 +93,13 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 export const short = (number) => (Number.isNaN(number) ? "–" : compact.format(number));
 export const whole = (number) => number.toLocaleString("en");
 export const percent = (share) => `${Math.round(100 * share)}%`;
-export const clockTime = (ms) => new Date(ms).toLocaleTimeString("en-GB");
+
+/** In the viewer's time zone, and with the date unless that is today. */
+export function clockTime(ms) {
+  const date = new Date(ms);
+  const day = `${date.toLocaleDateString("en-GB", { day: "numeric", month: "short" })} `;
+  return `${date.toDateString() === new Date().toDateString() ? "" : day}${date.toLocaleTimeString("en-GB")}`;
+}
 
 function scaled(number, units) {
   const [size, unit] = units.findLast(([size]) => Math.abs(number) >= size) ?? units[0];
