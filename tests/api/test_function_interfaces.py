@@ -73,8 +73,10 @@ def test_generic_interfaces_take_pyflinks_parameters():
             yield len(elements)
 
     assert list(Count().process("k", None, [1, 2])) == [2]
-    assert functions.KeyedBroadcastProcessFunction[str, int, int, int].__args__[0] is str
-    assert state.ListState[int].__origin__ is state.ListState
+    assert issubclass(
+        functions.KeyedBroadcastProcessFunction[str, int, int, int], functions.Function
+    )
+    assert state.ListState[int] is state.ListState
 
 
 def test_output_tags_are_equal_by_id():

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, overload
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.functions import Function, NullByteKeySelector, as_function
+from headrace._engine.core.generics import Emitted, Generic, Loosely, R, T
 from headrace._engine.core.naming import public
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.typeinfo import TypeInformation
@@ -30,7 +31,7 @@ class CEP:
     """The way from a stream and a pattern to the pattern's matches."""
 
     @staticmethod
-    def pattern(input: DataStream, pattern: Pattern) -> PatternStream:
+    def pattern(input: DataStream[T], pattern: Pattern) -> PatternStream[T]:
         """Look for the pattern within each key. A stream without keys is searched as a whole."""
         stream = require_instance("CEP.pattern", input, DataStream)
         keyed = stream if stream._is_keyed else stream.key_by(NullByteKeySelector())
@@ -38,7 +39,7 @@ class CEP:
 
 
 @public("headrace.cep")
-class PatternStream:
+class PatternStream(Generic[T]):
     """The matches of a pattern. `select`, `flat_select` or `process` turns them into a stream."""
 
     def __init__(self, stream: DataStream, pattern: Pattern) -> None:
@@ -67,6 +68,24 @@ class PatternStream:
         self._limit = require_int("max_partial_matches", limit, 1)
         return self
 
+    @overload
+    def select(
+        self,
+        function: PatternSelectFunction[T, R] | Callable[[dict[str, list[T]]], Loosely[R]],
+        output_type: None = None,
+        *,
+        timeout_tag: OutputTag | None = None,
+        on_timeout: PatternTimeoutFunction | Callable[[Match, int], Any] | None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def select(
+        self,
+        function: PatternSelectFunction[T, Any] | Callable[[dict[str, list[T]]], Any],
+        output_type: TypeInformation | None,
+        *,
+        timeout_tag: OutputTag | None = None,
+        on_timeout: PatternTimeoutFunction | Callable[[Match, int], Any] | None = None,
+    ) -> DataStream[Any]: ...
     def select(
         self,
         function: PatternSelectFunction | Callable[[Match], Any],
@@ -84,6 +103,25 @@ class PatternStream:
         selected = results.Selected(select.select, timeout_tag, timeouts)
         return self._finish("select", selected, output_type, select, timeouts)
 
+    @overload
+    def flat_select(
+        self,
+        function: PatternFlatSelectFunction[T, R]
+        | Callable[[dict[str, list[T]]], Emitted[Loosely[R]]],
+        output_type: None = None,
+        *,
+        timeout_tag: OutputTag | None = None,
+        on_timeout: PatternFlatTimeoutFunction | Callable[[Match, int], Any] | None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def flat_select(
+        self,
+        function: PatternFlatSelectFunction[T, Any] | Callable[[dict[str, list[T]]], Emitted[Any]],
+        output_type: TypeInformation | None,
+        *,
+        timeout_tag: OutputTag | None = None,
+        on_timeout: PatternFlatTimeoutFunction | Callable[[Match, int], Any] | None = None,
+    ) -> DataStream[Any]: ...
     def flat_select(
         self,
         function: PatternFlatSelectFunction | Callable[[Match], Any],
@@ -98,6 +136,14 @@ class PatternStream:
         selected = results.FlatSelected(select.flat_select, timeout_tag, timeouts)
         return self._finish("flat_select", selected, output_type, select, timeouts)
 
+    @overload
+    def process(
+        self, function: PatternProcessFunction[T, R], output_type: None = None
+    ) -> DataStream[R]: ...
+    @overload
+    def process(
+        self, function: PatternProcessFunction[T, Any], output_type: TypeInformation | None
+    ) -> DataStream[Any]: ...
     def process(
         self, function: PatternProcessFunction, output_type: TypeInformation | None = None
     ) -> DataStream:

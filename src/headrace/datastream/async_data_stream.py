@@ -1,12 +1,13 @@
 """Functions that wait for the outside world, many calls at a time."""
 
 import inspect
-from typing import Any
+from typing import Any, overload
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.async_functions import AsyncFunction, AsyncRetryStrategy, NoRetryStrategy
 from headrace._engine.core.durations import Duration, Time, to_millis
 from headrace._engine.core.functions import as_function
+from headrace._engine.core.generics import R, T
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace.datastream._streams.stream import DataStream
 
@@ -20,6 +21,24 @@ class AsyncDataStream:
     cross a watermark.
     """
 
+    @overload
+    @staticmethod
+    def ordered_wait(
+        data_stream: DataStream[T],
+        async_function: AsyncFunction[T, R],
+        timeout: Time | Duration,
+        capacity: int = 100,
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    @staticmethod
+    def ordered_wait(
+        data_stream: DataStream[T],
+        async_function: AsyncFunction[T, Any],
+        timeout: Time | Duration,
+        capacity: int = 100,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream[Any]: ...
     @staticmethod
     def ordered_wait(
         data_stream: DataStream,
@@ -31,6 +50,26 @@ class AsyncDataStream:
         arguments = data_stream, async_function, timeout, NoRetryStrategy[Any](), capacity
         return _wait("ordered_wait", *arguments, output_type, ordered=True)
 
+    @overload
+    @staticmethod
+    def ordered_wait_with_retry(
+        data_stream: DataStream[T],
+        async_function: AsyncFunction[T, R],
+        timeout: Time | Duration,
+        async_retry_strategy: AsyncRetryStrategy,
+        capacity: int = 100,
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    @staticmethod
+    def ordered_wait_with_retry(
+        data_stream: DataStream[T],
+        async_function: AsyncFunction[T, Any],
+        timeout: Time | Duration,
+        async_retry_strategy: AsyncRetryStrategy,
+        capacity: int = 100,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream[Any]: ...
     @staticmethod
     def ordered_wait_with_retry(
         data_stream: DataStream,
@@ -43,6 +82,24 @@ class AsyncDataStream:
         arguments = data_stream, async_function, timeout, async_retry_strategy, capacity
         return _wait("ordered_wait_with_retry", *arguments, output_type, ordered=True)
 
+    @overload
+    @staticmethod
+    def unordered_wait(
+        data_stream: DataStream[T],
+        async_function: AsyncFunction[T, R],
+        timeout: Time | Duration,
+        capacity: int = 100,
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    @staticmethod
+    def unordered_wait(
+        data_stream: DataStream[T],
+        async_function: AsyncFunction[T, Any],
+        timeout: Time | Duration,
+        capacity: int = 100,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream[Any]: ...
     @staticmethod
     def unordered_wait(
         data_stream: DataStream,
@@ -54,6 +111,26 @@ class AsyncDataStream:
         arguments = data_stream, async_function, timeout, NoRetryStrategy[Any](), capacity
         return _wait("unordered_wait", *arguments, output_type, ordered=False)
 
+    @overload
+    @staticmethod
+    def unordered_wait_with_retry(
+        data_stream: DataStream[T],
+        async_function: AsyncFunction[T, R],
+        timeout: Time | Duration,
+        async_retry_strategy: AsyncRetryStrategy,
+        capacity: int = 100,
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    @staticmethod
+    def unordered_wait_with_retry(
+        data_stream: DataStream[T],
+        async_function: AsyncFunction[T, Any],
+        timeout: Time | Duration,
+        async_retry_strategy: AsyncRetryStrategy,
+        capacity: int = 100,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream[Any]: ...
     @staticmethod
     def unordered_wait_with_retry(
         data_stream: DataStream,

@@ -6,9 +6,10 @@ from headrace.datastream._streams.connected import (
     ConnectedStreams,
 )
 from headrace.datastream._streams.joins import CoGroupedStreams, IntervalJoin, JoinedStreams
+from headrace.datastream._streams.keyed import KeyedStream
 from headrace.datastream._streams.operator_settings import DataStreamSink
 from headrace.datastream._streams.results import CloseableIterator
-from headrace.datastream._streams.stream import DataStream, KeyedStream
+from headrace.datastream._streams.stream import DataStream
 from headrace.datastream._streams.windowed import AllWindowedStream, WindowedStream
 
 __all__ = [

@@ -6,7 +6,7 @@ import itertools
 import os
 import sys
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, overload
 
 from headrace._engine.client.launch import Job
 from headrace._engine.client.refusals import starting
@@ -15,6 +15,7 @@ from headrace._engine.core.arguments import require_instance, require_path
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
 from headrace._engine.core.functions import as_function
+from headrace._engine.core.generics import Loosely, R
 from headrace._engine.core.io_functions import ParallelSourceFunction, SourceFunction
 from headrace._engine.core.settings import Settings
 from headrace._engine.core.sources import Source
@@ -30,7 +31,8 @@ from headrace._engine.process.scripts import ScriptIdentity
 from headrace.common.job_client import JobClient
 from headrace.common.job_execution_result import JobExecutionResult
 from headrace.datastream._environment_settings import EnvironmentSettings
-from headrace.datastream._streams.stream import UNTYPED, DataStream
+from headrace.datastream._streams.base import UNTYPED
+from headrace.datastream._streams.stream import DataStream
 from headrace.datastream.connectors._collection import CollectionSource
 from headrace.datastream.connectors.file_system import FileSource, StreamFormat
 
@@ -78,6 +80,14 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         assigner = Node(WatermarkAssigner(watermark_strategy), "", [stream._origins], part_of=node)
         return DataStream(self, self._add(assigner, stream._type)._origins, stream._type, node)
 
+    @overload
+    def from_collection(
+        self, collection: Iterable[Loosely[R]], type_info: None = None
+    ) -> DataStream[R]: ...
+    @overload
+    def from_collection(
+        self, collection: Iterable[Any], type_info: TypeInformation | None
+    ) -> DataStream[Any]: ...
     def from_collection(
         self, collection: Iterable[Any], type_info: TypeInformation | None = None
     ) -> DataStream:
@@ -88,12 +98,26 @@ class StreamExecutionEnvironment(EnvironmentSettings):
 
     def read_text_file(
         self, file_path: str | os.PathLike[str], charset_name: str = "UTF-8"
-    ) -> DataStream:
+    ) -> DataStream[str]:
         """The lines of a file, or of every file in a folder."""
         lines = StreamFormat.text_line_format(charset_name)
         source = FileSource.for_record_stream_format(lines, file_path).build()
         return self.from_source(source, WatermarkStrategy.no_watermarks(), "Text File Source")
 
+    @overload
+    def add_source(
+        self,
+        source_func: SourceFunction[R],
+        source_name: str = "Custom Source",
+        type_info: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def add_source(
+        self,
+        source_func: SourceFunction | Source,
+        source_name: str = "Custom Source",
+        type_info: TypeInformation | None = None,
+    ) -> DataStream[Any]: ...
     def add_source(
         self,
         source_func: SourceFunction | Source,

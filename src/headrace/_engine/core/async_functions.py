@@ -4,35 +4,33 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from headrace._engine.core.arguments import describe, require_instance, require_int, shorten
 from headrace._engine.core.functions import Function
+from headrace._engine.core.generics import IN, Generic, R
 
-IN = TypeVar("IN")
-OUT = TypeVar("OUT")
-
-_ResultTest = Callable[[list[OUT]], bool] | None
+_ResultTest = Callable[[list[R]], bool] | None
 _ErrorTest = Callable[[Exception], bool] | None
 
 
-class AsyncFunction(Function, Generic[IN, OUT]):
+class AsyncFunction(Function, Generic[IN, R]):
     """A flat map whose calls overlap on an event loop. It has no keyed state."""
 
     @abstractmethod
-    async def async_invoke(self, value: IN) -> list[OUT]:
+    async def async_invoke(self, value: IN) -> list[R]:
         """Return the results for `value`."""
 
-    def timeout(self, value: IN) -> list[OUT]:
+    def timeout(self, value: IN) -> list[R]:
         """Return the results for a call that took too long. By default the job fails."""
         raise TimeoutError(f"async_invoke timed out on {shorten(value)}")
 
 
-class AsyncRetryPredicate(ABC, Generic[OUT]):
+class AsyncRetryPredicate(ABC, Generic[R]):
     """Which outcomes of a call deserve another try."""
 
     @abstractmethod
-    def result_predicate(self) -> _ResultTest[OUT]:
+    def result_predicate(self) -> _ResultTest[R]:
         """The test for results, or None to accept them all."""
 
     @abstractmethod
@@ -40,7 +38,7 @@ class AsyncRetryPredicate(ABC, Generic[OUT]):
         """The test for exceptions, or None to retry none."""
 
 
-class AsyncRetryStrategy(ABC, Generic[OUT]):
+class AsyncRetryStrategy(ABC, Generic[R]):
     """How often, and how soon, an async call is tried again."""
 
     @abstractmethod
@@ -52,7 +50,7 @@ class AsyncRetryStrategy(ABC, Generic[OUT]):
         """How long to wait after this many tries."""
 
     @abstractmethod
-    def get_retry_predicate(self) -> AsyncRetryPredicate[OUT]:
+    def get_retry_predicate(self) -> AsyncRetryPredicate[R]:
         """Which outcomes are retried."""
 
     @staticmethod
@@ -64,9 +62,9 @@ class AsyncRetryStrategy(ABC, Generic[OUT]):
     def fixed_delay(
         max_attempts: int,
         backoff_time_millis: int,
-        result_predicate: _ResultTest[OUT],
+        result_predicate: _ResultTest[R],
         exception_predicate: _ErrorTest,
-    ) -> AsyncRetryStrategy[OUT]:
+    ) -> AsyncRetryStrategy[R]:
         """Retry up to `max_attempts` times, after the same wait each time."""
         return FixedDelayRetryStrategy(
             max_attempts, backoff_time_millis, result_predicate, exception_predicate
@@ -78,9 +76,9 @@ class AsyncRetryStrategy(ABC, Generic[OUT]):
         initial_delay: int,
         max_retry_delay: int,
         multiplier: float,
-        result_predicate: _ResultTest[OUT],
+        result_predicate: _ResultTest[R],
         exception_predicate: _ErrorTest,
-    ) -> AsyncRetryStrategy[OUT]:
+    ) -> AsyncRetryStrategy[R]:
         """Retry up to `max_attempts` times, after a wait that grows by `multiplier`."""
         return ExponentialBackoffDelayRetryStrategy(
             max_attempts,
@@ -92,24 +90,24 @@ class AsyncRetryStrategy(ABC, Generic[OUT]):
         )
 
 
-class RetryPredicate(AsyncRetryPredicate[OUT]):
+class RetryPredicate(AsyncRetryPredicate[R]):
     """A retry predicate made of two callables, either of which may be None."""
 
-    def __init__(self, result_predicate: _ResultTest[OUT], exception_predicate: _ErrorTest) -> None:
+    def __init__(self, result_predicate: _ResultTest[R], exception_predicate: _ErrorTest) -> None:
         for test in (result_predicate, exception_predicate):
             if test is not None and not callable(test):
                 raise TypeError(f"RetryPredicate() needs a callable or None, not {describe(test)}")
         self._on_result = result_predicate
         self._on_error = exception_predicate
 
-    def result_predicate(self) -> _ResultTest[OUT]:
+    def result_predicate(self) -> _ResultTest[R]:
         return self._on_result
 
     def exception_predicate(self) -> _ErrorTest:
         return self._on_error
 
 
-class NoRetryStrategy(AsyncRetryStrategy[OUT]):
+class NoRetryStrategy(AsyncRetryStrategy[R]):
     """The first outcome stands."""
 
     def can_retry(self, current_attempts: int) -> bool:
@@ -118,30 +116,30 @@ class NoRetryStrategy(AsyncRetryStrategy[OUT]):
     def get_backoff_time_millis(self, current_attempts: int) -> int:
         return -1
 
-    def get_retry_predicate(self) -> AsyncRetryPredicate[OUT]:
+    def get_retry_predicate(self) -> AsyncRetryPredicate[R]:
         return RetryPredicate(None, None)
 
 
-class _LimitedRetries(AsyncRetryStrategy[OUT]):
-    def __init__(self, call: str, max_attempts: int, predicate: RetryPredicate[OUT]) -> None:
+class _LimitedRetries(AsyncRetryStrategy[R]):
+    def __init__(self, call: str, max_attempts: int, predicate: RetryPredicate[R]) -> None:
         self._max_attempts = require_int(call, max_attempts, 1)
         self._predicate = predicate
 
     def can_retry(self, current_attempts: int) -> bool:
         return current_attempts <= self._max_attempts
 
-    def get_retry_predicate(self) -> AsyncRetryPredicate[OUT]:
+    def get_retry_predicate(self) -> AsyncRetryPredicate[R]:
         return self._predicate
 
 
-class FixedDelayRetryStrategy(_LimitedRetries[OUT]):
+class FixedDelayRetryStrategy(_LimitedRetries[R]):
     """Waits the same time before each retry."""
 
     def __init__(
         self,
         max_attempts: int,
         backoff_time_millis: int,
-        result_predicate: _ResultTest[OUT],
+        result_predicate: _ResultTest[R],
         exception_predicate: _ErrorTest,
     ) -> None:
         call = "AsyncRetryStrategy.fixed_delay"
@@ -152,7 +150,7 @@ class FixedDelayRetryStrategy(_LimitedRetries[OUT]):
         return self._delay_ms
 
 
-class ExponentialBackoffDelayRetryStrategy(_LimitedRetries[OUT]):
+class ExponentialBackoffDelayRetryStrategy(_LimitedRetries[R]):
     """Waits longer before each retry, up to a limit."""
 
     def __init__(
@@ -161,7 +159,7 @@ class ExponentialBackoffDelayRetryStrategy(_LimitedRetries[OUT]):
         initial_delay: int,
         max_retry_delay: int,
         multiplier: float,
-        result_predicate: _ResultTest[OUT],
+        result_predicate: _ResultTest[R],
         exception_predicate: _ErrorTest,
     ) -> None:
         call = "AsyncRetryStrategy.exponential_backoff"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from headrace._engine.core.functions import Function
+from headrace._engine.core.generics import Generic, K, V
 from headrace._engine.core.naming import public
 
 _PUBLIC = "headrace.datastream.functions"
@@ -22,7 +23,7 @@ class MapBatchesFunction(Function):
 
 
 @public(_PUBLIC)
-class LookupFunction(Function):
+class LookupFunction(Function, Generic[K, V]):
     """Finds the rows that `lookup_join` adds to records.
 
     It is called on a thread of its own, one call at a time. A call that has timed out is left
@@ -32,5 +33,5 @@ class LookupFunction(Function):
     _callable_as = "lookup"
 
     @abstractmethod
-    def lookup(self, keys: list[Any]) -> Mapping[Any, Any]:
+    def lookup(self, keys: list[K]) -> Mapping[K, V]:
         """Return the row of each of these distinct keys. Leave out a key that has no row."""

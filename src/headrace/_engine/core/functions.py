@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Never, TypeVar, cast
 
 from headrace._engine.core.arguments import (
     describe,
@@ -13,6 +13,21 @@ from headrace._engine.core.arguments import (
     require_parameters,
     require_plain_methods,
     with_article,
+)
+from headrace._engine.core.generics import (
+    ACC,
+    IN,
+    IN1,
+    IN2,
+    KEY,
+    OUT,
+    Emitted,
+    Generic,
+    K,
+    K_co,
+    R,
+    T,
+    V,
 )
 
 if TYPE_CHECKING:
@@ -38,25 +53,25 @@ class KeyedStateStore(ABC):
     """Hands out state that follows the key of the record or timer being processed."""
 
     @abstractmethod
-    def get_state(self, state_descriptor: ValueStateDescriptor) -> ValueState[Any]:
+    def get_state(self, state_descriptor: ValueStateDescriptor[T]) -> ValueState[T]:
         """One value for each key."""
 
     @abstractmethod
-    def get_list_state(self, state_descriptor: ListStateDescriptor) -> ListState[Any]:
+    def get_list_state(self, state_descriptor: ListStateDescriptor[T]) -> ListState[T]:
         """A list for each key."""
 
     @abstractmethod
-    def get_map_state(self, state_descriptor: MapStateDescriptor) -> MapState[Any, Any]:
+    def get_map_state(self, state_descriptor: MapStateDescriptor[K, V]) -> MapState[K, V]:
         """A map for each key."""
 
     @abstractmethod
-    def get_reducing_state(self, state_descriptor: ReducingStateDescriptor) -> ReducingState[Any]:
+    def get_reducing_state(self, state_descriptor: ReducingStateDescriptor[T]) -> ReducingState[T]:
         """A running reduction for each key."""
 
     @abstractmethod
     def get_aggregating_state(
-        self, state_descriptor: AggregatingStateDescriptor
-    ) -> AggregatingState[Any, Any]:
+        self, state_descriptor: AggregatingStateDescriptor[T, R]
+    ) -> AggregatingState[T, R]:
         """An accumulator for each key."""
 
 
@@ -112,144 +127,144 @@ class Function(ABC):
         """Release what `open` acquired. Runs after a failure too."""
 
 
-class MapFunction(Function):
+class MapFunction(Function, Generic[IN, OUT]):
     """One record in, one out."""
 
     _callable_as = "map"
 
     @abstractmethod
-    def map(self, value: Any) -> Any:
+    def map(self, value: IN) -> OUT:
         """Return the record that replaces `value`."""
 
 
-class FlatMapFunction(Function):
+class FlatMapFunction(Function, Generic[IN, OUT]):
     """One record in, any number out."""
 
     _callable_as = "flat_map"
 
     @abstractmethod
-    def flat_map(self, value: Any) -> Any:
+    def flat_map(self, value: IN) -> Emitted[OUT]:
         """Yield the records that replace `value`."""
 
 
-class FilterFunction(Function):
+class FilterFunction(Function, Generic[IN]):
     """Chooses the records that go on."""
 
     _callable_as = "filter"
 
     @abstractmethod
-    def filter(self, value: Any) -> Any:
+    def filter(self, value: IN) -> Any:
         """Return true to keep `value`."""
 
 
-class ReduceFunction(Function):
+class ReduceFunction(Function, Generic[T]):
     """Folds records into one of the same type."""
 
     _callable_as = "reduce"
 
     @abstractmethod
-    def reduce(self, value1: Any, value2: Any) -> Any:
+    def reduce(self, value1: T, value2: T) -> T:
         """Combine the result so far, `value1`, with `value2`."""
 
 
-class AggregateFunction(Function):
+class AggregateFunction(Function, Generic[IN, ACC, OUT]):
     """Folds records into an accumulator, whose type may differ from theirs and the result's."""
 
     @abstractmethod
-    def create_accumulator(self) -> Any:
+    def create_accumulator(self) -> ACC:
         """Return an accumulator that has seen nothing."""
 
     @abstractmethod
-    def add(self, value: Any, accumulator: Any) -> Any:
+    def add(self, value: IN, accumulator: ACC) -> ACC:
         """Return the accumulator with `value` included."""
 
     @abstractmethod
-    def get_result(self, accumulator: Any) -> Any:
+    def get_result(self, accumulator: ACC) -> OUT:
         """Return what the accumulator amounts to."""
 
     @abstractmethod
-    def merge(self, acc_a: Any, acc_b: Any) -> Any:
+    def merge(self, acc_a: ACC, acc_b: ACC) -> ACC:
         """Return one accumulator in place of two, as when sessions join."""
 
 
-class CoMapFunction(Function):
+class CoMapFunction(Function, Generic[IN1, IN2, OUT]):
     """A map over two connected streams."""
 
     @abstractmethod
-    def map1(self, value: Any) -> Any:
+    def map1(self, value: IN1) -> OUT | None:
         """Map a record of the first stream."""
 
     @abstractmethod
-    def map2(self, value: Any) -> Any:
+    def map2(self, value: IN2) -> OUT | None:
         """Map a record of the second stream."""
 
 
-class CoFlatMapFunction(Function):
+class CoFlatMapFunction(Function, Generic[IN1, IN2, OUT]):
     """A flat map over two connected streams."""
 
     @abstractmethod
-    def flat_map1(self, value: Any) -> Any:
+    def flat_map1(self, value: IN1) -> Emitted[OUT]:
         """Yield the results for a record of the first stream."""
 
     @abstractmethod
-    def flat_map2(self, value: Any) -> Any:
+    def flat_map2(self, value: IN2) -> Emitted[OUT]:
         """Yield the results for a record of the second stream."""
 
 
-class KeySelector(Function):
+class KeySelector(Function, Generic[IN, K_co]):
     """Finds a record's key."""
 
     _callable_as = "get_key"
 
     @abstractmethod
-    def get_key(self, value: Any) -> Any:
+    def get_key(self, value: IN) -> K_co:
         """Return the key, which must be the same whenever the record is."""
 
 
-class NullByteKeySelector(KeySelector):
+class NullByteKeySelector(KeySelector[Any, int]):
     """Gives every record the same key."""
 
     def get_key(self, value: Any) -> int:
         return 0
 
 
-class Partitioner(Function):
+class Partitioner(Function, Generic[KEY]):
     """Routes records for `partition_custom`."""
 
     _callable_as = "partition"
 
     @abstractmethod
-    def partition(self, key: Any, num_partitions: int) -> int:
+    def partition(self, key: KEY, num_partitions: int) -> int:
         """Return the subtask for `key`, from 0 to `num_partitions - 1`."""
 
 
-class JoinFunction(Function):
+class JoinFunction(Function, Generic[IN1, IN2, OUT]):
     """Makes one record of each pair in a window join."""
 
     _callable_as = "join"
 
     @abstractmethod
-    def join(self, first: Any, second: Any) -> Any:
+    def join(self, first: IN1, second: IN2) -> OUT:
         """Return the record for this pair."""
 
 
-class FlatJoinFunction(Function):
+class FlatJoinFunction(Function, Generic[IN1, IN2, OUT]):
     """Makes any number of records of each pair in a window join."""
 
     _callable_as = "join"
 
     @abstractmethod
-    def join(self, first: Any, second: Any) -> Any:
+    def join(self, first: IN1, second: IN2) -> Emitted[OUT]:
         """Yield the records for this pair."""
 
 
-class CoGroupFunction(Function):
+class CoGroupFunction(Function, Generic[IN1, IN2, OUT]):
     """Sees what two streams hold for one key and window."""
 
     _callable_as = "co_group"
 
     @abstractmethod
-    def co_group(self, first: Iterable[Any], second: Iterable[Any]) -> Any:
+    def co_group(self, first: Iterable[IN1], second: Iterable[IN2]) -> Emitted[OUT]:
         """Yield the results. One of the two sides may be empty."""
 
 
@@ -304,13 +319,13 @@ class CheckpointListener(ABC):
         """This checkpoint will not complete. A later one covers its records."""
 
 
-def as_function(call: str, function: object, kind: Callable[..., F]) -> F:
+def as_function(call: str, function: object, kind: type[F] | type[Never]) -> F:
     """Return `function` as an instance of the interface `kind`.
 
     An interface that names a method in `_callable_as` also takes a plain callable, which becomes
-    that method of an adapter. (`kind` is not a `type[F]` because mypy refuses abstract ones.)
+    that method of an adapter. (mypy refuses an abstract class for a bare `type[F]`.)
     """
-    interface = cast("type[F]", kind)
+    interface: type[F] = kind
     if isinstance(function, interface):
         require_plain_methods(call, type(function))
         return function

@@ -7,6 +7,7 @@ from typing import Any, Self
 from headrace._engine.core.elements import Watermark
 from headrace._engine.core.errors import UnsupportedError
 from headrace._engine.core.functions import Function
+from headrace._engine.core.generics import IN, Generic, T
 from headrace._engine.core.naming import public
 
 _PUBLIC = "headrace.datastream.functions"
@@ -22,22 +23,22 @@ class _WrapsJavaInPyFlink(Function):
 
 
 @public(_PUBLIC)
-class SourceFunction(_WrapsJavaInPyFlink):
+class SourceFunction(_WrapsJavaInPyFlink, Generic[T]):
     """A loop that emits records, in one subtask and on a thread of its own.
 
     For exactly once, make it a `CheckpointedFunction` too, and hold the checkpoint lock while you
     emit a record and change the state that goes with it.
     """
 
-    class SourceContext(ABC):
+    class SourceContext(ABC, Generic[IN]):
         """Any thread may call these. They wait while the job is behind."""
 
         @abstractmethod
-        def collect(self, element: Any) -> None:
+        def collect(self, element: IN) -> None:
             """Emit a record with no timestamp."""
 
         @abstractmethod
-        def collect_with_timestamp(self, element: Any, timestamp: int) -> None: ...
+        def collect_with_timestamp(self, element: IN, timestamp: int) -> None: ...
 
         @abstractmethod
         def emit_watermark(self, mark: Watermark | int) -> None: ...
@@ -51,7 +52,7 @@ class SourceFunction(_WrapsJavaInPyFlink):
             """For `with`. No snapshot is taken while it is held. It is reentrant."""
 
     @abstractmethod
-    def run(self, ctx: SourceContext) -> None:
+    def run(self, ctx: SourceContext[T]) -> None:
         """Emit records. The subtask's input ends when this returns."""
 
     def cancel(self) -> None:
@@ -59,12 +60,12 @@ class SourceFunction(_WrapsJavaInPyFlink):
 
 
 @public(_PUBLIC)
-class ParallelSourceFunction(SourceFunction):
+class ParallelSourceFunction(SourceFunction[T]):
     """A source function that runs in every subtask."""
 
 
 @public(_PUBLIC)
-class SinkFunction(_WrapsJavaInPyFlink):
+class SinkFunction(_WrapsJavaInPyFlink, Generic[IN]):
     """Takes each record, at least once: a restore repeats those since the checkpoint."""
 
     class Context(ABC):
@@ -79,7 +80,7 @@ class SinkFunction(_WrapsJavaInPyFlink):
         def current_processing_time(self) -> int: ...
 
     @abstractmethod
-    def invoke(self, value: Any, context: Context) -> None:
+    def invoke(self, value: IN, context: Context) -> None:
         """Write one record. An override may leave `context` out."""
 
     def write_watermark(self, watermark: Watermark) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from enum import Enum
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from headrace._engine.core.arguments import require_instance
 from headrace._engine.core.functions import Function
+from headrace._engine.core.generics import IN, IN1, IN2, KEY, OUT, Emitted, Generic, K, T_co, V
 from headrace._engine.core.state import (
     BroadcastState,
     MapStateDescriptor,
@@ -16,11 +17,6 @@ from headrace._engine.core.state import (
     StateDescriptor,
 )
 from headrace._engine.core.typeinfo import TypeInformation, Types
-
-KEY = TypeVar("KEY")
-IN1 = TypeVar("IN1")
-IN2 = TypeVar("IN2")
-OUT = TypeVar("OUT")
 
 
 class TimeDomain(Enum):
@@ -59,7 +55,7 @@ class TimerService(ABC):
         """Drop the timer, if there is one."""
 
 
-class OutputTag:
+class OutputTag(Generic[T_co]):
     """Names a side output: `yield tag, value` writes to it. Tags with one id are one tag."""
 
     def __init__(
@@ -108,18 +104,18 @@ class _Fired(ABC):
         """The clock whose timer fired."""
 
 
-class ProcessFunction(Function):
+class ProcessFunction(Function, Generic[IN, OUT]):
     """A flat map that can read timestamps and write side outputs."""
 
     class Context(_Timed):
         """Describes the current record, during the call only."""
 
     @abstractmethod
-    def process_element(self, value: Any, ctx: ProcessFunction.Context) -> Any:
+    def process_element(self, value: IN, ctx: ProcessFunction.Context) -> Emitted[OUT]:
         """Yield the results for `value`."""
 
 
-class KeyedProcessFunction(Function):
+class KeyedProcessFunction(Function, Generic[KEY, IN, OUT]):
     """A process function with state and timers for each key."""
 
     class Context(_Keyed):
@@ -129,29 +125,29 @@ class KeyedProcessFunction(Function):
         """Describes the current timer, during the call only."""
 
     @abstractmethod
-    def process_element(self, value: Any, ctx: KeyedProcessFunction.Context) -> Any:
+    def process_element(self, value: IN, ctx: KeyedProcessFunction.Context) -> Emitted[OUT]:
         """Yield the results for `value`."""
 
-    def on_timer(self, timestamp: int, ctx: KeyedProcessFunction.OnTimerContext) -> Any:
+    def on_timer(self, timestamp: int, ctx: KeyedProcessFunction.OnTimerContext) -> Emitted[OUT]:
         """Yield the results for a timer that is due."""
 
 
-class CoProcessFunction(Function):
+class CoProcessFunction(Function, Generic[IN1, IN2, OUT]):
     """A process function over two connected streams."""
 
     class Context(_Timed):
         """Describes the current record, during the call only."""
 
     @abstractmethod
-    def process_element1(self, value: Any, ctx: CoProcessFunction.Context) -> Any:
+    def process_element1(self, value: IN1, ctx: CoProcessFunction.Context) -> Emitted[OUT]:
         """Yield the results for a record of the first stream."""
 
     @abstractmethod
-    def process_element2(self, value: Any, ctx: CoProcessFunction.Context) -> Any:
+    def process_element2(self, value: IN2, ctx: CoProcessFunction.Context) -> Emitted[OUT]:
         """Yield the results for a record of the second stream."""
 
 
-class KeyedCoProcessFunction(Function):
+class KeyedCoProcessFunction(Function, Generic[KEY, IN1, IN2, OUT]):
     """A process function over two keyed streams, which share state and timers."""
 
     class Context(_Keyed):
@@ -161,14 +157,14 @@ class KeyedCoProcessFunction(Function):
         """Describes the current timer, during the call only."""
 
     @abstractmethod
-    def process_element1(self, value: Any, ctx: KeyedCoProcessFunction.Context) -> Any:
+    def process_element1(self, value: IN1, ctx: KeyedCoProcessFunction.Context) -> Emitted[OUT]:
         """Yield the results for a record of the first stream."""
 
     @abstractmethod
-    def process_element2(self, value: Any, ctx: KeyedCoProcessFunction.Context) -> Any:
+    def process_element2(self, value: IN2, ctx: KeyedCoProcessFunction.Context) -> Emitted[OUT]:
         """Yield the results for a record of the second stream."""
 
-    def on_timer(self, timestamp: int, ctx: KeyedCoProcessFunction.OnTimerContext) -> Any:
+    def on_timer(self, timestamp: int, ctx: KeyedCoProcessFunction.OnTimerContext) -> Emitted[OUT]:
         """Yield the results for a timer that is due."""
 
 
@@ -191,8 +187,8 @@ class BaseBroadcastProcessFunction(Function):
 
         @abstractmethod
         def get_broadcast_state(
-            self, state_descriptor: MapStateDescriptor
-        ) -> BroadcastState[Any, Any]:
+            self, state_descriptor: MapStateDescriptor[K, V]
+        ) -> BroadcastState[K, V]:
             """The state, to change. Every subtask must make the same changes."""
 
     class ReadOnlyContext(BaseContext):
@@ -200,8 +196,8 @@ class BaseBroadcastProcessFunction(Function):
 
         @abstractmethod
         def get_broadcast_state(
-            self, state_descriptor: MapStateDescriptor
-        ) -> ReadOnlyBroadcastState[Any, Any]:
+            self, state_descriptor: MapStateDescriptor[K, V]
+        ) -> ReadOnlyBroadcastState[K, V]:
             """The state, to read."""
 
 
@@ -215,11 +211,11 @@ class BroadcastProcessFunction(BaseBroadcastProcessFunction, Generic[IN1, IN2, O
         """The context of a record that was not broadcast."""
 
     @abstractmethod
-    def process_element(self, value: IN1, ctx: ReadOnlyContext) -> Any:
+    def process_element(self, value: IN1, ctx: ReadOnlyContext) -> Emitted[OUT]:
         """Yield the results for a record of the plain stream."""
 
     @abstractmethod
-    def process_broadcast_element(self, value: IN2, ctx: Context) -> Any:
+    def process_broadcast_element(self, value: IN2, ctx: Context) -> Emitted[OUT]:
         """Take in a broadcast record, and yield any results."""
 
 
@@ -242,14 +238,14 @@ class KeyedBroadcastProcessFunction(BaseBroadcastProcessFunction, Generic[KEY, I
         """The context of a timer."""
 
     @abstractmethod
-    def process_element(self, value: IN1, ctx: ReadOnlyContext) -> Any:
+    def process_element(self, value: IN1, ctx: ReadOnlyContext) -> Emitted[OUT]:
         """Yield the results for a record of the keyed stream."""
 
     @abstractmethod
-    def process_broadcast_element(self, value: IN2, ctx: Context) -> Any:
+    def process_broadcast_element(self, value: IN2, ctx: Context) -> Emitted[OUT]:
         """Take in a broadcast record, and yield any results."""
 
-    def on_timer(self, timestamp: int, ctx: OnTimerContext) -> Any:
+    def on_timer(self, timestamp: int, ctx: OnTimerContext) -> Emitted[OUT]:
         """Yield the results for a timer that is due."""
 
 
@@ -272,5 +268,7 @@ class ProcessJoinFunction(Function, Generic[IN1, IN2, OUT]):
             """The later of the two, which the results carry."""
 
     @abstractmethod
-    def process_element(self, left: IN1, right: IN2, ctx: ProcessJoinFunction.Context) -> Any:
+    def process_element(
+        self, left: IN1, right: IN2, ctx: ProcessJoinFunction.Context
+    ) -> Emitted[OUT]:
         """Yield the results for this pair."""

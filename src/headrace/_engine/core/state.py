@@ -2,18 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from headrace._engine.core.arguments import require_instance
 from headrace._engine.core.functions import AggregateFunction, ReduceFunction, as_function
+from headrace._engine.core.generics import IN, OUT, Generic, K, T, V
 from headrace._engine.core.ttl import StateTtlConfig
 from headrace._engine.core.typeinfo import TypeInformation, Types
-
-T = TypeVar("T")
-K = TypeVar("K")
-V = TypeVar("V")
-IN = TypeVar("IN")
-OUT = TypeVar("OUT")
 
 
 class State(ABC):
@@ -31,8 +26,9 @@ class ValueState(State, Generic[T]):
 
     __slots__ = ()
 
+    # `Any` stands for None here, since a checker cannot tell when a job knows that a value is set.
     @abstractmethod
-    def value(self) -> T:
+    def value(self) -> T | Any:
         """The value, or None if there is none."""
 
     @abstractmethod
@@ -93,7 +89,7 @@ class _ReadableMap(State, Generic[K, V]):
     __slots__ = ()
 
     @abstractmethod
-    def get(self, key: K) -> V:
+    def get(self, key: K) -> V | Any:
         """The value for `key`, or None if there is none."""
 
     @abstractmethod
@@ -190,21 +186,21 @@ class StateDescriptor(ABC):
         return require_instance(type(self).__name__, type_info, TypeInformation)
 
 
-class ValueStateDescriptor(StateDescriptor):
+class ValueStateDescriptor(StateDescriptor, Generic[T]):
     """Describes a `ValueState`."""
 
     def __init__(self, name: str, value_type_info: TypeInformation) -> None:
         super().__init__(name, value_type_info)
 
 
-class ListStateDescriptor(StateDescriptor):
+class ListStateDescriptor(StateDescriptor, Generic[T]):
     """Describes a `ListState`."""
 
     def __init__(self, name: str, elem_type_info: TypeInformation) -> None:
         super().__init__(name, Types.LIST(self._require_type(elem_type_info)))
 
 
-class MapStateDescriptor(StateDescriptor):
+class MapStateDescriptor(StateDescriptor, Generic[K, V]):
     """Describes a `MapState` or a `BroadcastState`."""
 
     def __init__(
@@ -214,33 +210,36 @@ class MapStateDescriptor(StateDescriptor):
         super().__init__(name, Types.MAP(*entry))
 
 
-class ReducingStateDescriptor(StateDescriptor):
+class ReducingStateDescriptor(StateDescriptor, Generic[T]):
     """Describes a `ReducingState`."""
 
     def __init__(
         self,
         name: str,
-        reduce_function: ReduceFunction | Callable[[Any, Any], Any],
+        reduce_function: ReduceFunction[T] | Callable[[Any, Any], Any],
         type_info: TypeInformation,
     ) -> None:
         super().__init__(name, type_info)
         self._function = as_function(type(self).__name__, reduce_function, ReduceFunction)
 
-    def get_reduce_function(self) -> ReduceFunction:
+    def get_reduce_function(self) -> ReduceFunction[T]:
         """The function that folds each added value in."""
         return self._function
 
 
-class AggregatingStateDescriptor(StateDescriptor):
+class AggregatingStateDescriptor(StateDescriptor, Generic[IN, OUT]):
     """Describes an `AggregatingState`. The type is that of the accumulator."""
 
     def __init__(
-        self, name: str, agg_function: AggregateFunction, state_type_info: TypeInformation
+        self,
+        name: str,
+        agg_function: AggregateFunction[IN, Any, OUT],
+        state_type_info: TypeInformation,
     ) -> None:
         super().__init__(name, state_type_info)
         self._function = as_function(type(self).__name__, agg_function, AggregateFunction)
 
-    def get_agg_function(self) -> AggregateFunction:
+    def get_agg_function(self) -> AggregateFunction[IN, Any, OUT]:
         """The function that folds each added value in."""
         return self._function
 
@@ -249,13 +248,15 @@ class OperatorStateStore(ABC):
     """Hands out state that belongs to a subtask rather than to a key."""
 
     @abstractmethod
-    def get_broadcast_state(self, state_descriptor: MapStateDescriptor) -> BroadcastState[Any, Any]:
+    def get_broadcast_state(
+        self, state_descriptor: MapStateDescriptor[K, V]
+    ) -> BroadcastState[K, V]:
         """A map that every subtask keeps alike, and gets whole on a restore."""
 
     @abstractmethod
-    def get_list_state(self, state_descriptor: ListStateDescriptor) -> ListState[Any]:
+    def get_list_state(self, state_descriptor: ListStateDescriptor[T]) -> ListState[T]:
         """A list whose items are shared out evenly when the parallelism changes."""
 
     @abstractmethod
-    def get_union_list_state(self, state_descriptor: ListStateDescriptor) -> ListState[Any]:
+    def get_union_list_state(self, state_descriptor: ListStateDescriptor[T]) -> ListState[T]:
         """A list that holds the items of all subtasks after a restore."""

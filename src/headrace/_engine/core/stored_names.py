@@ -43,6 +43,7 @@ MOVED = {
     "headrace._engine.windows.window:CountWindowSerializer": "headrace._engine.core.windows",
     "headrace._engine.windows.window:GlobalWindowSerializer": "headrace._engine.core.windows",
     "headrace._engine.windows.window:TimeWindowSerializer": "headrace._engine.core.windows",
+    "headrace.datastream._streams.stream:KeyedStream": "headrace.datastream._streams.keyed",
 }
 """The module that now defines each class or function that a pickle may name by an older path."""
 

@@ -13,15 +13,16 @@ from headrace._engine.core.arguments import (
 )
 from headrace._engine.core.durations import Duration, to_millis
 from headrace._engine.core.elements import Watermark
+from headrace._engine.core.generics import IN, Generic
 from headrace._engine.core.naming import public
 
 _PUBLIC = "headrace.common.watermark_strategy"
 
 
 @public(_PUBLIC)
-class TimestampAssigner(ABC):
+class TimestampAssigner(ABC, Generic[IN]):
     @abstractmethod
-    def extract_timestamp(self, value: Any, record_timestamp: int) -> int:
+    def extract_timestamp(self, value: IN, record_timestamp: int) -> int:
         """The record's event time, in milliseconds since 1970."""
 
 
@@ -40,11 +41,11 @@ class WatermarkOutput(ABC):
 
 
 @public(_PUBLIC)
-class WatermarkGenerator(ABC):
+class WatermarkGenerator(ABC, Generic[IN]):
     """Makes the watermarks of one split, or of one subtask."""
 
     @abstractmethod
-    def on_event(self, event: Any, event_timestamp: int, output: WatermarkOutput) -> None:
+    def on_event(self, event: IN, event_timestamp: int, output: WatermarkOutput) -> None:
         """Called for each record. A watermark emitted here follows that record at once."""
 
     def on_periodic_emit(self, output: WatermarkOutput) -> None:
@@ -59,7 +60,7 @@ class Alignment(NamedTuple):
 
 @public(_PUBLIC)
 @dataclass(frozen=True)
-class WatermarkStrategy:
+class WatermarkStrategy(Generic[IN]):
     """Timestamps and watermarks for a stream. Start from one of the static methods."""
 
     _bound_ms: int | None = None
@@ -97,8 +98,8 @@ class WatermarkStrategy:
         return WatermarkStrategy(_new_generator=generator_supplier)
 
     def with_timestamp_assigner(
-        self, timestamp_assigner: TimestampAssigner | Callable[[Any, int], int]
-    ) -> "WatermarkStrategy":
+        self, timestamp_assigner: TimestampAssigner[IN] | Callable[[IN, int], int]
+    ) -> "WatermarkStrategy[IN]":
         extract = getattr(timestamp_assigner, "extract_timestamp", timestamp_assigner)
         if isinstance(timestamp_assigner, type) or not callable(extract):
             raise TypeError(
@@ -108,7 +109,7 @@ class WatermarkStrategy:
         require_parameters("with_timestamp_assigner", extract, "value", "record_timestamp")
         return replace(self, _extract_timestamp=extract)
 
-    def with_idleness(self, idle_timeout: Duration) -> "WatermarkStrategy":
+    def with_idleness(self, idle_timeout: Duration) -> "WatermarkStrategy[IN]":
         """Leave a split out of the watermark once it has been silent for this long."""
         timeout_ms = to_millis("with_idleness", idle_timeout)
         if timeout_ms <= 0:
@@ -120,7 +121,7 @@ class WatermarkStrategy:
         watermark_group: str,
         max_allowed_watermark_drift: Duration,
         update_interval: Duration | None = None,
-    ) -> "WatermarkStrategy":
+    ) -> "WatermarkStrategy[IN]":
         """Stop reading a split while its watermark is more than the drift ahead of its group's."""
         call = "with_watermark_alignment"
         group = require_instance(call, watermark_group, str)

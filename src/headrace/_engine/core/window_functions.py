@@ -4,36 +4,30 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Generic, TypeVar
 
 from headrace._engine.core.functions import Function, KeyedStateStore
-
-IN = TypeVar("IN")
-OUT = TypeVar("OUT")
-KEY = TypeVar("KEY")
-W = TypeVar("W")
-W2 = TypeVar("W2")
+from headrace._engine.core.generics import IN, KEY, OUT, WINDOW, Emitted, Generic, W_co
 
 
-class WindowFunction(Function, Generic[IN, OUT, KEY, W]):
+class WindowFunction(Function, Generic[IN, OUT, KEY, WINDOW]):
     """Turns one key's window into results."""
 
     @abstractmethod
-    def apply(self, key: KEY, window: W, inputs: Iterable[IN]) -> Iterable[OUT]:
+    def apply(self, key: KEY, window: WINDOW, inputs: Iterable[IN]) -> Emitted[OUT]:
         """Yield the results for this firing."""
 
 
-class AllWindowFunction(Function, Generic[IN, OUT, W]):
+class AllWindowFunction(Function, Generic[IN, OUT, WINDOW]):
     """Turns a window over the whole stream into results."""
 
     @abstractmethod
-    def apply(self, window: W, inputs: Iterable[IN]) -> Iterable[OUT]:
+    def apply(self, window: WINDOW, inputs: Iterable[IN]) -> Emitted[OUT]:
         """Yield the results for this firing."""
 
 
-class _WindowContext(ABC, Generic[W2]):
+class _WindowContext(ABC, Generic[W_co]):
     @abstractmethod
-    def window(self) -> W2:
+    def window(self) -> W_co:
         """The window that fired."""
 
     @abstractmethod
@@ -45,10 +39,10 @@ class _WindowContext(ABC, Generic[W2]):
         """State that all windows of this key share."""
 
 
-class ProcessWindowFunction(Function, Generic[IN, OUT, KEY, W]):
+class ProcessWindowFunction(Function, Generic[IN, OUT, KEY, WINDOW]):
     """A window function that also has state and the clocks."""
 
-    class Context(_WindowContext[W2]):
+    class Context(_WindowContext[W_co]):
         """Describes the current firing, during the call only."""
 
         @abstractmethod
@@ -61,25 +55,25 @@ class ProcessWindowFunction(Function, Generic[IN, OUT, KEY, W]):
 
     @abstractmethod
     def process(
-        self, key: KEY, context: ProcessWindowFunction.Context[W], elements: Iterable[IN]
-    ) -> Iterable[OUT]:
+        self, key: KEY, context: ProcessWindowFunction.Context[WINDOW], elements: Iterable[IN]
+    ) -> Emitted[OUT]:
         """Yield the results for this firing."""
 
-    def clear(self, context: ProcessWindowFunction.Context[W]) -> None:
+    def clear(self, context: ProcessWindowFunction.Context[WINDOW]) -> None:
         """Release the window's state. Runs when the window is over for good."""
 
 
-class ProcessAllWindowFunction(Function, Generic[IN, OUT, W]):
+class ProcessAllWindowFunction(Function, Generic[IN, OUT, WINDOW]):
     """A function for windows over the whole stream that also has state."""
 
-    class Context(_WindowContext[W2]):
+    class Context(_WindowContext[W_co]):
         """Describes the current firing, during the call only."""
 
     @abstractmethod
     def process(
-        self, context: ProcessAllWindowFunction.Context[W], elements: Iterable[IN]
-    ) -> Iterable[OUT]:
+        self, context: ProcessAllWindowFunction.Context[WINDOW], elements: Iterable[IN]
+    ) -> Emitted[OUT]:
         """Yield the results for this firing."""
 
-    def clear(self, context: ProcessAllWindowFunction.Context[W]) -> None:
+    def clear(self, context: ProcessAllWindowFunction.Context[WINDOW]) -> None:
         """Release the window's state. Runs when the window is over for good."""

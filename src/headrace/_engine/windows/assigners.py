@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from headrace._engine.core.arguments import describe, require_int
 from headrace._engine.core.durations import Duration, Time, to_millis
 from headrace._engine.core.errors import BadRecordError, UnsupportedError
 from headrace._engine.core.functions import RuntimeContext, as_function
+from headrace._engine.core.generics import Generic, T, V, W
 from headrace._engine.core.state import ValueStateDescriptor
 from headrace._engine.core.type_serializer import TypeSerializer
 from headrace._engine.core.typeinfo import Types
@@ -29,10 +30,6 @@ from headrace._engine.windows.triggers import (
     Trigger,
     require_timestamp,
 )
-
-T = TypeVar("T")
-W = TypeVar("W")
-W2 = TypeVar("W2")
 
 
 class WindowAssigner(ABC, Generic[T, W]):
@@ -71,11 +68,11 @@ class WindowAssigner(ABC, Generic[T, W]):
 class MergingWindowAssigner(WindowAssigner[T, W]):
     """An assigner whose windows can grow into one another, as sessions do."""
 
-    class MergeCallback(ABC, Generic[W2]):
+    class MergeCallback(ABC, Generic[V]):
         """Hears which windows merge."""
 
         @abstractmethod
-        def merge(self, to_be_merged: Iterable[W2], merge_result: W2) -> None:
+        def merge(self, to_be_merged: Iterable[V], merge_result: V) -> None:
             """Replace the windows `to_be_merged` with `merge_result`."""
 
     @abstractmethod

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.durations import Duration, Time, to_millis
 from headrace._engine.core.functions import as_function
+from headrace._engine.core.generics import Generic, T, W
 from headrace._engine.core.metrics import MetricGroup
 from headrace._engine.core.naming import public
 from headrace._engine.core.windows import Window
 from headrace._engine.windows.triggers import DeltaFunction
-
-T = TypeVar("T")
-W = TypeVar("W")
 
 
 @public("headrace.datastream.window")

@@ -7,13 +7,14 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from enum import Enum
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.clock import MIN_TIMESTAMP
 from headrace._engine.core.durations import Duration, Time, to_millis
 from headrace._engine.core.errors import BadRecordError, UnsupportedError
 from headrace._engine.core.functions import as_function
+from headrace._engine.core.generics import Generic, T, W
 from headrace._engine.core.metrics import MetricGroup
 from headrace._engine.core.state import (
     ReducingStateDescriptor,
@@ -22,9 +23,6 @@ from headrace._engine.core.state import (
 )
 from headrace._engine.core.typeinfo import Types
 from headrace._engine.core.windows import Window
-
-T = TypeVar("T")
-W = TypeVar("W")
 
 
 class TriggerResult(Enum):

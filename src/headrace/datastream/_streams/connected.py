@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from headrace._engine.core.arguments import require_instance
 from headrace._engine.core.errors import InvalidJobError
@@ -13,6 +13,7 @@ from headrace._engine.core.functions import (
     KeySelector,
     as_function,
 )
+from headrace._engine.core.generics import Generic, R, T2_co, T_co
 from headrace._engine.core.process_functions import (
     BroadcastProcessFunction,
     CoProcessFunction,
@@ -31,32 +32,46 @@ from headrace._engine.operators.process import ProcessOperator
 if TYPE_CHECKING:
     from headrace.datastream._streams.stream import DataStream
 
-_Selector = KeySelector | Callable[[Any], Any]
 
-
-class ConnectedStreams:
+class ConnectedStreams(Generic[T_co, T2_co]):
     """The operator has keyed state and timers if both streams are keyed."""
 
-    def __init__(self, stream1: DataStream, stream2: DataStream) -> None:
+    def __init__(self, stream1: DataStream[T_co], stream2: DataStream[T2_co]) -> None:
         self.stream1 = stream1
         self.stream2 = stream2
 
     def key_by(
         self,
-        key_selector1: _Selector,
-        key_selector2: _Selector,
+        key_selector1: KeySelector[T_co, Any] | Callable[[T_co], Any],
+        key_selector2: KeySelector[T2_co, Any] | Callable[[T2_co], Any],
         key_type: TypeInformation | None = None,
-    ) -> ConnectedStreams:
+    ) -> ConnectedStreams[T_co, T2_co]:
         return ConnectedStreams(
             self.stream1.key_by(key_selector1, key_type),
             self.stream2.key_by(key_selector2, key_type),
         )
 
+    @overload
+    def map(
+        self, func: CoMapFunction[T_co, T2_co, R], output_type: None = None
+    ) -> DataStream[R]: ...
+    @overload
+    def map(
+        self, func: CoMapFunction[T_co, T2_co, Any], output_type: TypeInformation | None
+    ) -> DataStream[Any]: ...
     def map(self, func: CoMapFunction, output_type: TypeInformation | None = None) -> DataStream:
         """As in PyFlink, a result of None is no record."""
         operator = CoMapOperator(as_function("map", func, CoMapFunction), "map1", "map2")
         return self._then("map", "Co-Map", operator, output_type)
 
+    @overload
+    def flat_map(
+        self, func: CoFlatMapFunction[T_co, T2_co, R], output_type: None = None
+    ) -> DataStream[R]: ...
+    @overload
+    def flat_map(
+        self, func: CoFlatMapFunction[T_co, T2_co, Any], output_type: TypeInformation | None
+    ) -> DataStream[Any]: ...
     def flat_map(
         self, func: CoFlatMapFunction, output_type: TypeInformation | None = None
     ) -> DataStream:
@@ -64,6 +79,18 @@ class ConnectedStreams:
         operator = FlatMapOperator(function, "flat_map1", "flat_map2")
         return self._then("flat_map", "Co-Flat Map", operator, output_type)
 
+    @overload
+    def process(
+        self,
+        func: CoProcessFunction[T_co, T2_co, R] | KeyedCoProcessFunction[Any, T_co, T2_co, R],
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def process(
+        self,
+        func: CoProcessFunction[T_co, T2_co, Any] | KeyedCoProcessFunction[Any, T_co, T2_co, Any],
+        output_type: TypeInformation | None,
+    ) -> DataStream[Any]: ...
     def process(
         self,
         func: CoProcessFunction | KeyedCoProcessFunction,
@@ -101,7 +128,7 @@ class ConnectedStreams:
         return stream
 
 
-class BroadcastStream:
+class BroadcastStream(Generic[T_co]):
     """A stream that every subtask gets in full, with the states that it may write."""
 
     def __init__(
@@ -114,7 +141,7 @@ class BroadcastStream:
         ]
 
 
-class BroadcastConnectedStream:
+class BroadcastConnectedStream(Generic[T_co, T2_co]):
     def __init__(
         self,
         non_broadcast_stream: DataStream,
@@ -125,6 +152,20 @@ class BroadcastConnectedStream:
         self.broadcast_stream = broadcast_stream
         self.broadcast_state_descriptors = broadcast_state_descriptors
 
+    @overload
+    def process(
+        self,
+        func: BroadcastProcessFunction[T_co, T2_co, R]
+        | KeyedBroadcastProcessFunction[Any, T_co, T2_co, R],
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def process(
+        self,
+        func: BroadcastProcessFunction[T_co, T2_co, Any]
+        | KeyedBroadcastProcessFunction[Any, T_co, T2_co, Any],
+        output_type: TypeInformation | None,
+    ) -> DataStream[Any]: ...
     def process(
         self,
         func: BroadcastProcessFunction[Any, Any, Any]

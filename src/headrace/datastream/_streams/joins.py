@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from headrace._engine.core.arguments import require_instance, require_plain_methods
 from headrace._engine.core.durations import Duration, Time, to_millis
@@ -15,6 +15,7 @@ from headrace._engine.core.functions import (
     KeySelector,
     as_function,
 )
+from headrace._engine.core.generics import Emitted, Generic, Loosely, R, T2_co, T_co
 from headrace._engine.core.process_functions import OutputTag, ProcessJoinFunction
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.operators.interval_join import IntervalJoinOperator
@@ -26,10 +27,8 @@ from headrace.datastream._streams.windowed import WindowOptions
 if TYPE_CHECKING:
     from headrace.datastream._streams.stream import DataStream
 
-_Selector = KeySelector | Callable[[Any], Any]
 
-
-class _WindowedPair(WindowOptions):
+class _WindowedPair(WindowOptions, Generic[T_co, T2_co]):
     """Assigners, triggers and evictors see each record as `(0 or 1, record)`, by its side."""
 
     def __init__(self, first: DataStream, second: DataStream) -> None:
@@ -37,12 +36,20 @@ class _WindowedPair(WindowOptions):
         self._first_key: KeySelector | None = None
         self._second_key: KeySelector | None = None
 
-    def where(self, key_selector: _Selector, key_type: TypeInformation | None = None) -> Self:
+    def where(
+        self,
+        key_selector: KeySelector[T_co, Any] | Callable[[T_co], Any],
+        key_type: TypeInformation | None = None,
+    ) -> Self:
         """The key of the first stream's records."""
         self._first_key = as_function("where", key_selector, KeySelector)
         return self
 
-    def equal_to(self, key_selector: _Selector, key_type: TypeInformation | None = None) -> Self:
+    def equal_to(
+        self,
+        key_selector: KeySelector[T2_co, Any] | Callable[[T2_co], Any],
+        key_type: TypeInformation | None = None,
+    ) -> Self:
         """The key of the second stream's records."""
         self._second_key = as_function("equal_to", key_selector, KeySelector)
         return self
@@ -64,9 +71,25 @@ class _WindowedPair(WindowOptions):
         return keyed._then("apply", name, self._operator(AllRecords(), function, None), output_type)
 
 
-class JoinedStreams(_WindowedPair):
+class JoinedStreams(_WindowedPair[T_co, T2_co]):
     """`first.join(second).where(...).equal_to(...).window(...).apply(...)`."""
 
+    @overload
+    def apply(
+        self,
+        function: JoinFunction[T_co, T2_co, R]
+        | FlatJoinFunction[T_co, T2_co, R]
+        | Callable[[T_co, T2_co], Loosely[R]],
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def apply(
+        self,
+        function: JoinFunction[T_co, T2_co, Any]
+        | FlatJoinFunction[T_co, T2_co, Any]
+        | Callable[[T_co, T2_co], Any],
+        output_type: TypeInformation | None,
+    ) -> DataStream[Any]: ...
     def apply(
         self,
         function: JoinFunction | FlatJoinFunction | Callable[[Any, Any], Any],
@@ -80,9 +103,23 @@ class JoinedStreams(_WindowedPair):
         return self._finish("Window Join", BothSides(function), output_type)
 
 
-class CoGroupedStreams(_WindowedPair):
+class CoGroupedStreams(_WindowedPair[T_co, T2_co]):
     """`first.co_group(second).where(...).equal_to(...).window(...).apply(...)`."""
 
+    @overload
+    def apply(
+        self,
+        function: CoGroupFunction[T_co, T2_co, R]
+        | Callable[[Sequence[T_co], Sequence[T2_co]], Emitted[Loosely[R]]],
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def apply(
+        self,
+        function: CoGroupFunction[T_co, T2_co, Any]
+        | Callable[[Sequence[T_co], Sequence[T2_co]], Emitted[Any]],
+        output_type: TypeInformation | None,
+    ) -> DataStream[Any]: ...
     def apply(
         self,
         function: CoGroupFunction | Callable[[Any, Any], Any],
@@ -93,7 +130,7 @@ class CoGroupedStreams(_WindowedPair):
         return self._finish("Co-Group", BothSides(co_group), output_type)
 
 
-class IntervalJoin:
+class IntervalJoin(Generic[T_co, T2_co]):
     """`left.interval_join(right).between(lower, upper).process(...)`, in event time."""
 
     def __init__(self, left: DataStream, right: DataStream) -> None:
@@ -134,6 +171,14 @@ class IntervalJoin:
         )
         return self
 
+    @overload
+    def process(
+        self, function: ProcessJoinFunction[T_co, T2_co, R], output_type: None = None
+    ) -> DataStream[R]: ...
+    @overload
+    def process(
+        self, function: ProcessJoinFunction[T_co, T2_co, Any], output_type: TypeInformation | None
+    ) -> DataStream[Any]: ...
     def process(
         self,
         function: ProcessJoinFunction[Any, Any, Any],

@@ -2,24 +2,26 @@
 
 from collections import deque
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
+
+from headrace._engine.core.generics import Generic, T_co
 
 if TYPE_CHECKING:
     from headrace._engine.client.launch import Job
 
 
-class CloseableIterator:
+class CloseableIterator(Generic[T_co]):
     """A running job's results. It raises if the job fails, and closing it cancels the job."""
 
     def __init__(self, job: "Job") -> None:
         self._job = job
-        self._records: deque[Any] = deque()
+        self._records: deque[T_co] = deque()
         self._is_closed = False
 
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> T_co:
         while not self._records:
             if self._is_closed:
                 raise StopIteration
@@ -32,7 +34,7 @@ class CloseableIterator:
                 self._records.extend(self._job.serializer.loads(chunk))
         return self._records.popleft()
 
-    def next(self) -> Any:
+    def next(self) -> T_co:
         return self.__next__()
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from headrace._engine.core.batch_functions import LookupFunction, MapBatchesFunc
 from headrace._engine.core.durations import Duration, Time, to_millis
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.functions import Function, KeySelector, as_function
+from headrace._engine.core.generics import Generic, T_co, V
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.ttl import StateTtlConfig
 from headrace._engine.core.typeinfo import TypeInformation
@@ -24,7 +25,8 @@ from headrace._engine.steps.temporal_join import TemporalJoin
 from headrace._engine.steps.top_n import RunningTopN, TopN
 
 if TYPE_CHECKING:
-    from headrace.datastream._streams.stream import DataStream, KeyedStream
+    from headrace.datastream._streams.keyed import KeyedStream
+    from headrace.datastream._streams.stream import DataStream
 
 _Selector = KeySelector | Callable[[Any], Any]
 _Span = Duration | Time
@@ -35,7 +37,7 @@ _THREE_RETRIES: AsyncRetryStrategy[Any] = AsyncRetryStrategy.exponential_backoff
 )
 
 
-class BatchSteps:
+class BatchSteps(Generic[T_co]):
     """The steps of `DataStream` that work on batches of records."""
 
     def map_batches(
@@ -72,8 +74,8 @@ class BatchSteps:
 
     def lookup_join(
         self,
-        key_selector: _Selector,
-        lookup: LookupFunction | Callable[[list[Any]], Mapping[Any, Any]],
+        key_selector: KeySelector[T_co, Any] | Callable[[T_co], Any],
+        lookup: LookupFunction[Any, V] | Callable[[list[Any]], Mapping[Any, V]],
         *,
         how: Literal["inner", "left"] = "inner",
         cache_size: int = 0,
@@ -82,7 +84,7 @@ class BatchSteps:
         retries: AsyncRetryStrategy[Any] = _THREE_RETRIES,
         max_batch_size: int = 1000,
         max_delay: _Span = _BRIEFLY,
-    ) -> DataStream:
+    ) -> DataStream[tuple[T_co, V]]:
         """Emit `(record, row)`, with the row that `lookup` finds for its key. Not in PyFlink.
 
         `lookup` gets a list of distinct keys, and returns a dict of their rows. A record without a
@@ -105,14 +107,14 @@ class BatchSteps:
         return _unkeyed(self)._then(call, "Lookup Join", operator, None)
 
 
-class KeyedSteps:
+class KeyedSteps(Generic[T_co]):
     """The steps of `KeyedStream` that are built on its state and timers.
 
     A record is late if the watermark has already reached its timestamp. It goes to the side output
     `late_data`, or without one it is dropped and counted.
     """
 
-    def sort_by_event_time(self, *, late_data: OutputTag | None = None) -> DataStream:
+    def sort_by_event_time(self, *, late_data: OutputTag | None = None) -> DataStream[T_co]:
         """Emit each key's records in order of timestamp. Not in PyFlink.
 
         A record waits until the watermark reaches it. Those with equal timestamps keep their order.
@@ -126,7 +128,7 @@ class KeyedSteps:
         *,
         keep: Literal["first", "last"] = "first",
         late_data: OutputTag | None = None,
-    ) -> DataStream:
+    ) -> DataStream[T_co]:
         """Keep one record of each key within a period of event time. Not in PyFlink.
 
         A key's earliest record opens a period, and its first record after that period opens the
@@ -139,8 +141,13 @@ class KeyedSteps:
         return self._passing_on("Deduplicate", function)
 
     def top_n(
-        self, n: int, by: _Selector, *, ascending: bool = False, ttl: StateTtlConfig | None = None
-    ) -> DataStream:
+        self,
+        n: int,
+        by: KeySelector[T_co, Any] | Callable[[T_co], Any],
+        *,
+        ascending: bool = False,
+        ttl: StateTtlConfig | None = None,
+    ) -> DataStream[list[T_co]]:
         """Emit a list of the key's `n` best records so far, whenever it changes. Not in PyFlink.
 
         The best record has the highest `by(record)`, or with `ascending` the lowest. A key keeps
@@ -154,11 +161,11 @@ class KeyedSteps:
 
     def temporal_join(
         self,
-        versions: KeyedStream,
+        versions: KeyedStream[V, Any],
         *,
         how: Literal["inner", "left"] = "inner",
         late_data: OutputTag | None = None,
-    ) -> DataStream:
+    ) -> DataStream[tuple[T_co, V]]:
         """Emit `(event, version)`, with the version that held at the event's time. Not in PyFlink.
 
         Each record of `versions` holds for its key from its timestamp until the next one. A `Row`

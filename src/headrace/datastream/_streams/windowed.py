@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 from headrace._engine.core.arguments import require_instance, require_int
 from headrace._engine.core.durations import Duration, Time, to_millis
@@ -15,6 +15,7 @@ from headrace._engine.core.functions import (
     ReduceFunction,
     as_function,
 )
+from headrace._engine.core.generics import Generic, K, K_co, R, T, T_co, V, W, W_co
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.typeinfo import TypeInformation
 from headrace._engine.core.window_functions import (
@@ -41,6 +42,10 @@ from headrace.datastream._streams.steps import top_n
 if TYPE_CHECKING:
     from headrace.datastream._streams.stream import DataStream
     from headrace.datastream.stream_execution_environment import StreamExecutionEnvironment
+
+    _Applied: TypeAlias = WindowFunction[T, R, K, W] | AllWindowFunction[T, R, W]
+    _Processed: TypeAlias = ProcessWindowFunction[T, R, K, W] | ProcessAllWindowFunction[T, R, W]
+    _Finisher: TypeAlias = _Applied[T, R, K, W] | _Processed[T, R, K, W]
 
 
 class WindowOptions:
@@ -89,7 +94,7 @@ class WindowOptions:
         )
 
 
-class _Windowed(WindowOptions):
+class _Windowed(WindowOptions, Generic[T_co, K_co, W_co]):
     _apply_kind: type[Function]
     _process_kind: type[Function]
 
@@ -109,6 +114,27 @@ class _Windowed(WindowOptions):
         self._late_tag = require_instance("side_output_late_data", output_tag, OutputTag)
         return self
 
+    @overload
+    def reduce(
+        self,
+        reduce_function: ReduceFunction[T_co] | Callable[[T_co, T_co], Any],
+        window_function: None = None,
+        output_type: None = None,
+    ) -> DataStream[T_co]: ...
+    @overload
+    def reduce(
+        self,
+        reduce_function: ReduceFunction[T_co] | Callable[[T_co, T_co], Any],
+        window_function: _Finisher[T_co, R, K_co, W_co],
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def reduce(
+        self,
+        reduce_function: ReduceFunction[T_co] | Callable[[T_co, T_co], Any],
+        window_function: _Finisher[T_co, Any, K_co, W_co] | None = None,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream[Any]: ...
     def reduce(
         self,
         reduce_function: ReduceFunction | Callable[[Any, Any], Any],
@@ -121,6 +147,30 @@ class _Windowed(WindowOptions):
             output_type = self.get_input_type()
         return self._finish("reduce", contents, window_function, output_type)
 
+    @overload
+    def aggregate(
+        self,
+        aggregate_function: AggregateFunction[T_co, Any, R],
+        window_function: None = None,
+        accumulator_type: TypeInformation | None = None,
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def aggregate(
+        self,
+        aggregate_function: AggregateFunction[T_co, Any, V],
+        window_function: _Finisher[V, R, K_co, W_co],
+        accumulator_type: TypeInformation | None = None,
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def aggregate(
+        self,
+        aggregate_function: AggregateFunction[T_co, Any, V],
+        window_function: _Finisher[V, Any, K_co, W_co] | None = None,
+        accumulator_type: TypeInformation | None = None,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream[Any]: ...
     def aggregate(
         self,
         aggregate_function: AggregateFunction,
@@ -134,6 +184,24 @@ class _Windowed(WindowOptions):
         stream._operator("aggregate").value_type = accumulator_type
         return stream
 
+    @overload
+    def top_n(
+        self,
+        n: int,
+        by: KeySelector[T_co, Any] | Callable[[T_co], Any],
+        window_function: None = None,
+        *,
+        ascending: bool = False,
+    ) -> DataStream[list[T_co]]: ...
+    @overload
+    def top_n(
+        self,
+        n: int,
+        by: KeySelector[T_co, Any] | Callable[[T_co], Any],
+        window_function: _Finisher[list[T_co], R, K_co, W_co],
+        *,
+        ascending: bool = False,
+    ) -> DataStream[R]: ...
     def top_n(
         self,
         n: int,
@@ -149,6 +217,14 @@ class _Windowed(WindowOptions):
         """
         return self._finish("top_n", Aggregated(top_n(n, by, ascending)), window_function, None)
 
+    @overload
+    def apply(
+        self, window_function: _Applied[T_co, R, K_co, W_co], output_type: None = None
+    ) -> DataStream[R]: ...
+    @overload
+    def apply(
+        self, window_function: _Applied[T_co, Any, K_co, W_co], output_type: TypeInformation | None
+    ) -> DataStream[Any]: ...
     def apply(
         self, window_function: Function, output_type: TypeInformation | None = None
     ) -> DataStream:
@@ -156,6 +232,16 @@ class _Windowed(WindowOptions):
         function = as_function("apply", window_function, self._apply_kind)
         return self._finish("apply", AllRecords(), function, output_type)
 
+    @overload
+    def process(
+        self, process_window_function: _Processed[T_co, R, K_co, W_co], output_type: None = None
+    ) -> DataStream[R]: ...
+    @overload
+    def process(
+        self,
+        process_window_function: _Processed[T_co, Any, K_co, W_co],
+        output_type: TypeInformation | None,
+    ) -> DataStream[Any]: ...
     def process(
         self, process_window_function: Function, output_type: TypeInformation | None = None
     ) -> DataStream:
@@ -176,7 +262,7 @@ class _Windowed(WindowOptions):
         return self._stream._then(call, type(self._assigner).__name__, operator, output_type)
 
 
-class WindowedStream(_Windowed):
+class WindowedStream(_Windowed[T_co, K_co, W_co]):
     """Windows for each key."""
 
     _apply_kind = WindowFunction
@@ -186,7 +272,7 @@ class WindowedStream(_Windowed):
         super().__init__("window", keyed_stream, window_assigner)
 
 
-class AllWindowedStream(_Windowed):
+class AllWindowedStream(_Windowed[T_co, Any, W_co]):
     """Windows over all records. As in PyFlink, they share one key and so one subtask."""
 
     _apply_kind = AllWindowFunction

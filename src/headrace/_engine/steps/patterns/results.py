@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 from headrace._engine.core.functions import Function
+from headrace._engine.core.generics import OUT, Emitted, Generic, T
 from headrace._engine.core.naming import public
 from headrace._engine.core.process_functions import OutputTag
 
@@ -17,24 +18,24 @@ Match = dict[str, list[Any]]
 
 
 @public(_PUBLIC)
-class PatternSelectFunction(Function):
+class PatternSelectFunction(Function, Generic[T, OUT]):
     """Makes one record of each match."""
 
     _callable_as = "select"
 
     @abstractmethod
-    def select(self, pattern: Match) -> Any:
+    def select(self, pattern: dict[str, list[T]]) -> OUT:
         """Return the record for a match, which has each step's events under the step's name."""
 
 
 @public(_PUBLIC)
-class PatternFlatSelectFunction(Function):
+class PatternFlatSelectFunction(Function, Generic[T, OUT]):
     """Makes any number of records of each match."""
 
     _callable_as = "flat_select"
 
     @abstractmethod
-    def flat_select(self, pattern: Match) -> Iterable[Any] | None:
+    def flat_select(self, pattern: dict[str, list[T]]) -> Emitted[OUT]:
         """Yield the records for a match."""
 
 
@@ -61,7 +62,7 @@ class PatternFlatTimeoutFunction(Function):
 
 
 @public(_PUBLIC)
-class PatternProcessFunction(Function):
+class PatternProcessFunction(Function, Generic[T, OUT]):
     """Makes records of each match, and can see the time and use side outputs."""
 
     class Context(Protocol):
@@ -74,7 +75,7 @@ class PatternProcessFunction(Function):
             """The wall clock, in milliseconds."""
 
     @abstractmethod
-    def process_match(self, match: Match, ctx: Context) -> Iterable[Any] | None:
+    def process_match(self, match: dict[str, list[T]], ctx: Context) -> Emitted[OUT]:
         """Yield records, or `(output_tag, record)` for a side output."""
 
 

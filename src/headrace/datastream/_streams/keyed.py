@@ -1,0 +1,113 @@
+"""A stream whose records are partitioned by key."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, overload
+
+from headrace._engine.core.arguments import require_instance, require_int
+from headrace._engine.core.functions import (
+    ReduceFunction,
+    as_function,
+)
+from headrace._engine.core.generics import Generic, K_co, R, T_co, W
+from headrace._engine.core.process_functions import KeyedProcessFunction, ProcessFunction
+from headrace._engine.core.typeinfo import RowTypeInfo, TupleTypeInfo, TypeInformation
+from headrace._engine.core.windows import CountWindow
+from headrace._engine.operators.process import ProcessOperator
+from headrace._engine.operators.reduce import FieldReduction, RecordChoice, ReduceOperator
+from headrace._engine.windows.assigners import (
+    CountSlidingWindowAssigner,
+    CountTumblingWindowAssigner,
+    WindowAssigner,
+)
+from headrace.datastream._streams.joins import IntervalJoin
+from headrace.datastream._streams.steps import KeyedSteps
+from headrace.datastream._streams.stream import DataStream
+from headrace.datastream._streams.windowed import WindowedStream
+
+if TYPE_CHECKING:
+    pass
+
+
+class KeyedStream(DataStream[T_co], KeyedSteps[T_co], Generic[T_co, K_co]):
+    """A stream whose next operator has state and timers for each key."""
+
+    _is_keyed = True
+
+    @overload
+    def process(
+        self,
+        func: KeyedProcessFunction[K_co, T_co, R] | ProcessFunction[T_co, R],
+        output_type: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def process(
+        self,
+        func: KeyedProcessFunction[K_co, T_co, Any] | ProcessFunction[T_co, Any],
+        output_type: TypeInformation | None,
+    ) -> DataStream[Any]: ...
+    def process(
+        self,
+        func: KeyedProcessFunction | ProcessFunction,
+        output_type: TypeInformation | None = None,
+    ) -> DataStream:
+        is_unkeyed = isinstance(func, ProcessFunction)
+        as_function("process", func, ProcessFunction if is_unkeyed else KeyedProcessFunction)
+        return self._then(
+            "process", "KeyedProcess", ProcessOperator(func, "process_element"), output_type
+        )
+
+    def reduce(self, func: ReduceFunction[T_co] | Callable[[T_co, T_co], Any]) -> DataStream[T_co]:
+        """Emit the key's running result for each record; in BATCH mode only the last."""
+        function = as_function("reduce", func, ReduceFunction)
+        reduced = self._then("reduce", "Reduce", ReduceOperator(function), self._type)
+        reduced._operator("reduce").value_type = self._type
+        return reduced
+
+    def sum(self, position_to_sum: int | str = 0) -> DataStream[T_co]:
+        """The running total of one field. The other fields are the first record's."""
+        return self.reduce(FieldReduction(self._field("sum", position_to_sum), operator.add))
+
+    def min(self, position_to_min: int | str = 0) -> DataStream[T_co]:
+        """The lowest value so far of one field. The other fields are the first record's."""
+        return self.reduce(FieldReduction(self._field("min", position_to_min), min))
+
+    def max(self, position_to_max: int | str = 0) -> DataStream[T_co]:
+        """The highest value so far of one field. The other fields are the first record's."""
+        return self.reduce(FieldReduction(self._field("max", position_to_max), max))
+
+    def min_by(self, position_to_min_by: int | str = 0) -> DataStream[T_co]:
+        """The first record so far with the lowest value of a field."""
+        return self.reduce(RecordChoice(self._field("min_by", position_to_min_by), operator.lt))
+
+    def max_by(self, position_to_max_by: int | str = 0) -> DataStream[T_co]:
+        """The first record so far with the highest value of a field."""
+        return self.reduce(RecordChoice(self._field("max_by", position_to_max_by), operator.gt))
+
+    def window(self, window_assigner: WindowAssigner[Any, W]) -> WindowedStream[T_co, K_co, W]:
+        return WindowedStream(self, window_assigner)
+
+    def count_window(self, size: int, slide: int = 0) -> WindowedStream[T_co, K_co, CountWindow]:
+        """Windows of `size` records of a key, a new one starting every `slide` records."""
+        require_int("count_window", size, 1)
+        if require_int("count_window", slide, 0):
+            return self.window(CountSlidingWindowAssigner(size, slide))
+        return self.window(CountTumblingWindowAssigner(size))
+
+    def interval_join(self, other: KeyedStream[R, Any]) -> IntervalJoin[T_co, R]:
+        """Pair records of one key whose timestamps are close. Not in PyFlink."""
+        require_instance("interval_join", other, KeyedStream)
+        return IntervalJoin(self, self._partner("interval_join", other))
+
+    def _field(self, call: str, field: int | str) -> int | str:
+        require_instance(call, field, int, str)
+        if isinstance(self._type, (RowTypeInfo, TupleTypeInfo)):
+            count = len(self._type.get_field_types())
+            names = self._type.get_field_names() if isinstance(self._type, RowTypeInfo) else []
+            if field in names:
+                return names.index(str(field))
+            if field not in range(-count, count):
+                raise ValueError(f"{call}() finds no field {field!r} in {self._type}")
+        return field
