@@ -215,7 +215,12 @@ class Editor:
 
     def inserted_operator(self, job):
         operators = self.rng.choice(job.branches).operators
-        operators.insert(self.rng.randrange(len(operators)), self.new_operator(["sum", "add"]))
+        place, new = self.rng.randrange(len(operators)), self.new_operator(["sum", "add"])
+        old = operators[place]
+        # Before an unmarked twin, it gives the script in which the old one is still the first.
+        if old.kind == new.kind == "sum" and not (old.uid or old.name):
+            place += 1
+        operators.insert(place, new)
         return True
 
     def exchanged_names(self, job):
@@ -307,6 +312,7 @@ def check(seed, verbose=False):
                 may_be_unclear = len(edits) > 1 and "may belong to" in str(refusal)
                 may_be_unclear &= editor.shares_a_sink or "new_branch" in edits
                 is_harmless = {*edits}.isdisjoint((*DOUBTFUL, *FATAL))
+                is_harmless &= not _replaces_an_aggregate(job, edited)
                 assert may_be_unclear or not is_harmless, f"{story}\nwas refused: {refusal}"
                 outcomes["unclear" if is_harmless else "refused"] += 1
                 continue
@@ -318,6 +324,16 @@ def check(seed, verbose=False):
             job, records = edited, []
             outcomes["resumed"] += bool(deploy)
     return outcomes
+
+
+def _replaces_an_aggregate(job, edited):
+    """With another class name and another body, it is another function for all that one can see."""
+    before = {each.number: each for each in job.operators("window")}
+    return any(
+        old.cls != new.cls and old.factor != new.factor
+        for new in edited.operators("window")
+        if (old := before.get(new.number))
+    )
 
 
 def _deploy(deploys, job, records):
