@@ -137,7 +137,8 @@ def _open_run(table: int, time: int) -> int:
 
 @inline
 def _comes_before(time: int, entry: int, run: int) -> bool:
-    return time < load(run, 0) or (time == load(run, 0) and entry < load(run, 1))
+    """It has no branch, since the processor could not predict one."""
+    return (time < load(run, 0)) | (time == load(run, 0)) & (entry < load(run, 1))
 
 
 @inline
@@ -173,8 +174,11 @@ def _drop_first_run(table: int) -> None:
     while 2 * place + 1 < runs:
         child = 2 * place + 1
         run = agenda + 16 * child
-        if child + 1 < runs and _comes_before(load(run, 2), load(run, 3), run):
-            child, run = child + 1, run + 16
+        prefetch(agenda + 16 * (4 * child + 3))
+        prefetch(agenda + 16 * (4 * child + 7))
+        if child + 1 < runs:
+            second = int(_comes_before(load(run, 2), load(run, 3), run))
+            child, run = child + second, run + 16 * second
         if _comes_before(time, entry, run):
             break
         _set_run(agenda + 16 * place, load(run, 0), load(run, 1))

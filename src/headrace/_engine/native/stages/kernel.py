@@ -28,7 +28,7 @@ from headrace._engine.native.compiler.flow import FUEL
 from headrace._engine.native.compiler.paths import Edge, Env, Site
 from headrace._engine.native.compiler.values import NONE, Items, Known, NotCompilable, Value
 from headrace._engine.native.descriptors import descriptor
-from headrace._engine.native.library import journal, tables
+from headrace._engine.native.library import due_soon, journal, tables
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.stages.results import expect_records
 from headrace._engine.native.stages.stream import CURSOR, END, Stream
@@ -202,11 +202,17 @@ class Kernel:
         b.unless(b.test("slt", row, b.parameters[1]), self.done)
         self.one_call(lambda: body(self.record_at(row, columns)), head, columns.stride)
 
-    def each_due(self, table: int, body: Callable[[Word], object]) -> None:
+    def each_due(
+        self,
+        table: int,
+        body: Callable[[Word], object],
+        prefetch: Callable[[Word, Word], object] = lambda noted, count: None,
+    ) -> None:
         """Write the main loop for timers or windows: while an entry is due, make its call.
 
         The kernel's second argument is the time up to which entries are due. There are no rows, so
-        `at` only counts the calls. `body` must spend its entry, or that would be due again.
+        `at` only counts the calls. `body` must spend its entry, or that would be due again. Every
+        few calls, `prefetch` gets the address and the length of a list of entries that come soon.
         """
         b, head = self.b, self.b.new_block()
         b.jump(head)
@@ -214,7 +220,14 @@ class Kernel:
         entry = b.call(tables.first_due, table, b.parameters[1])
         b.unless(b.test("ne", entry, 0), self.done)
         # Timers may set timers without end, and the task must still get its turn.
-        b.unless(b.test("slt", b.sub(b.get(self.at), b.parameters[0]), _MAX_DUE), self.c.no_room)
+        calls = b.sub(b.get(self.at), b.parameters[0])
+        b.unless(b.test("slt", calls, _MAX_DUE), self.c.no_room)
+        ahead, ready = b.new_block(), b.new_block()
+        b.branch(b.test("eq", b.op("urem", calls, due_soon.CALLS), 1), ahead, ready)
+        b.block = ahead
+        prefetch(noted := b.stack(due_soon.MOST), b.call(due_soon.prefetch_due, table, noted))
+        b.jump(ready)
+        b.block = ready
         self.one_call(lambda: body(entry), head, 1)
 
     def call(self, function: object, *arguments: Value) -> Value:

@@ -15,7 +15,7 @@ use them. The operator's keyed store does all else, as `native.store.base` descr
 """
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
@@ -30,7 +30,7 @@ from headrace._engine.native.compiler.flow import FUEL
 from headrace._engine.native.compiler.paths import Env
 from headrace._engine.native.compiler.values import Known, NotCompilable, Value
 from headrace._engine.native.descriptors import descriptor
-from headrace._engine.native.library import state_fields
+from headrace._engine.native.library import due_soon, state_fields
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.stages.kernel import (
@@ -200,7 +200,9 @@ class KeyedStage(Stage):
 
         b.block = looked
         if table:
-            self._prefetch(k, table, b.get(count), lambda n: b.add(keys, b.mul(n, width * WORD)))
+            hashes = b.add(keys, (width - 1) * WORD), width, b.get(count)
+            self._prefetch(k, routines.prefetch_entry, [()], table, *hashes)
+            self._prefetch(k, state_fields.prefetch_items, self._collections(table), table, *hashes)
 
         def each_key(show: Callable[[list[Word]], None]) -> None:
             assert table
@@ -246,28 +248,44 @@ class KeyedStage(Stage):
         words.append(time_of(record) if time_of else 0)
         return words, table.write_hash(k.b, words[: table.key.width]) if table else 0
 
-    def _prefetch(
-        self, k: Kernel, table: TypedTable, count: Word, noted: Callable[[Word], Word]
+    def prefetch_for_timers(
+        self, k: Kernel, timers: TypedTable, table: TypedTable, noted: Word, count: Word
     ) -> None:
-        """Write a loop to prefetch the noted keys' entries, and one for their lists and maps."""
+        """Write what prefetches the state of the noted timers' keys, which is in `table`."""
+        string_word = next((first for first, _ in types.pointers(table.key)), -1)
+        k.b.call(due_soon.prefetch_states, timers.address, table.address, noted, count, string_word)
+        collections = self._collections(table)
+        self._prefetch(k, state_fields.prefetch_items, collections, table, noted, 1, count)
+
+    def _collections(self, table: TypedTable) -> list[tuple[int, ...]]:
+        """The arguments of `prefetch_items` for each list and map in an entry."""
         assert self.store
-        b, layout = k.b, self.store.layouts[table]
-        collections = [
+        placed = zip(self.store.layouts[table].fields, fields.placed_fields(table), strict=True)
+        return [
             (first, fields.item_type(field, type_).width * WORD, int(field.form == "map"))
-            for field, (first, type_) in zip(
-                layout.fields, fields.placed_fields(table), strict=True
-            )
+            for field, (first, type_) in placed
             if field.form in ("list", "map")
         ]
 
-        def prefetch(routine: Callable[..., None], given: list[Any], index: Word) -> None:
-            hashed = b.load(noted(index), table.record_key.width + 1)
-            for each in given:
-                b.call(routine, table.address, hashed, *each)
+    def _prefetch(
+        self,
+        k: Kernel,
+        routine: Callable[..., None],
+        given: Sequence[tuple[int, ...]],
+        table: TypedTable,
+        hashes: Word,
+        step: int,
+        count: Word,
+    ) -> None:
+        """Write a loop over hashes that lie `step` words apart, with a call for each of `given`."""
 
-        k.c.repeat(count, partial(prefetch, routines.prefetch_entry, [()]))
-        if collections:
-            k.c.repeat(count, partial(prefetch, state_fields.prefetch_items, collections))
+        def prefetch(index: Word) -> None:
+            hashed = k.b.load(k.b.add(hashes, k.b.mul(index, step * WORD)))
+            for each in given:
+                k.b.call(routine, table.address, hashed, *each)
+
+        if given:
+            k.c.repeat(count, prefetch)
 
     def write_keys_of_row(
         self, k: Kernel, key: list[Word], show: Callable[[list[Word]], None]
