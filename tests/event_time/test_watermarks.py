@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from headrace._engine.operators import assigner
 from headrace.common import Duration, Time, WatermarkStrategy
 from headrace.common.watermark_strategy import WatermarkGenerator
 from headrace.datastream import ProcessFunction, TimeCharacteristic, window
@@ -85,6 +86,20 @@ def test_each_split_has_a_generator_which_emits_periodically_and_may_go_idle(tmp
     strategy = by_second_field(WatermarkStrategy.for_generator(Periodic))
     windows_of(env.from_source(feed, strategy, "in")).sink_to(ledger)
     ledger.wait_for(lambda results: results == [(0, [1, 2])], start(env))
+
+
+@pytest.mark.parametrize("interval", [None, "1 h"])
+def test_many_records_bring_a_watermark_forward_unless_the_interval_is_set(monkeypatch, interval):
+    monkeypatch.setattr(assigner, "_MANY_RECORDS", 500)
+    monkeypatch.setattr(assigner, "_SOONEST", 0)
+    settings = {"pipeline.auto-watermark-interval": interval} if interval else {}
+    env = new_env({**settings, "python.fn-execution.bundle.size": "100"})
+    strategy = MONOTONOUS.with_timestamp_assigner(lambda number, _: number)
+    numbers = env.from_collection(range(10_000)).assign_timestamps_and_watermarks(strategy)
+
+    seen = set(collect(numbers.process(Watermarks())))
+
+    assert seen == {BEGINNING} if interval else len(seen) >= 15
 
 
 class Overlapping(Source):

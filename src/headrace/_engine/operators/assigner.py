@@ -32,6 +32,8 @@ from headrace._engine.time.splits import PULSE_SECONDS, SplitWatermarks
 from headrace._engine.time.stalls import WatermarkHold
 
 _REPORT_SECONDS = 0.5
+_MANY_RECORDS, _SOONEST = 32_768, 0.1
+"""After so many records, a watermark is due once this share of the default interval has passed."""
 
 
 class WatermarkAssigner(Operator):
@@ -73,7 +75,9 @@ class WatermarkAssigner(Operator):
         self._interval = interval_ms / 1000 or math.inf
         self._last_pulse = self._last_report = self.clock.monotonic()
         self._next_watermark = self._last_pulse + self._interval
-        self._last_hurry = self._last_pulse
+        self._last_hurry = self._last_due = self._last_pulse
+        self._records = 0
+        self._is_paced_by_job = job.settings.is_set(options.WATERMARK_INTERVAL)
         # In a catch-up run, a split may be silent only because it is no longer read.
         is_catch_up_run = job.settings[options.CATCH_UP]
         self._keeps_silences = is_catch_up_run and bool(self.strategy._idle_timeout_ms)
@@ -279,10 +283,17 @@ class WatermarkAssigner(Operator):
             self._next_watermark = now
         self._last_hurry = now
 
+    def count(self, records: int) -> None:
+        """A fast job gets its watermarks sooner, or windows and timers would pile up meanwhile."""
+        self._records += records
+        if self._records >= _MANY_RECORDS and not self._is_paced_by_job:
+            soonest = self._last_due + _SOONEST * self._interval
+            self._next_watermark = min(self._next_watermark, soonest)
+
     def on_due(self) -> Iterator[Output]:
         self._times.refresh()
-        now = self.clock.monotonic()
-        self._next_watermark = now + self._interval
+        self._last_due = now = self.clock.monotonic()
+        self._next_watermark, self._records = now + self._interval, 0
         if now >= self._last_report + _REPORT_SECONDS:
             self._last_report = now
             self._report()

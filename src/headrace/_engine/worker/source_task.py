@@ -54,7 +54,6 @@ class SourceTask(Task):
         self._has_phase_to_come = bool(reader.source.get_phases())
         self._awaits_phase = False
         self._reached = MIN_TIMESTAMP
-        self._assigners = [each for each in self.operators if isinstance(each, WatermarkAssigner)]
         self._pacer: Pacer | None = None
         self.mail.append(NewSplits(0, splits))
 

@@ -15,6 +15,7 @@ from typing import Any
 from headrace._engine.checkpoint.writing import OperatorSnapshot
 from headrace._engine.core import options
 from headrace._engine.core.elements import Barrier, Batch, Purpose
+from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.chain import Chain, Link
 from headrace._engine.operators.context import JobContext
 from headrace._engine.protocol.messages import Abort, Complete, Ended, TaskId
@@ -57,6 +58,7 @@ class Task:
         self._is_resumed = False
         """A turn that outlasts its step ends at the next chance, or mail might wait for ever."""
         self._mini_batch = 1
+        self._assigners = [each for each in self.operators if isinstance(each, WatermarkAssigner)]
         self._step_ends = 0.0
         self._allowance = 0
         self._split: str | None = None
@@ -103,6 +105,8 @@ class Task:
             ended, records = self._now(), self._bundle_size - self._allowance
             self.tiering.count(records, ended - began, time.thread_time() - used)
             self.meter.on_step(began, ended, records, self._room() <= 0)
+            for assigner in self._assigners:
+                assigner.count(records)
         else:
             self.meter.on_pause(began, self._room() <= 0)
         if not self._has_ended and not self._work and all(op.closed for op in self.operators):
