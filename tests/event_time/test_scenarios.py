@@ -84,6 +84,7 @@ def stall(record):
     return record
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("parallelism", [1, 2])
 @pytest.mark.parametrize("place", ["chained", "downstream", "before the assigner"])
 def test_a_stalling_function_is_not_mistaken_for_idle_input(place, parallelism):

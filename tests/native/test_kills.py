@@ -48,6 +48,7 @@ def test_kills_with_rescaling_are_exact(counting, tiers, backends):
     assert "resuming" in counting.finish(parallelism=2).err
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("before", "after"),
     [

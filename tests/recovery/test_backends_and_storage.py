@@ -25,6 +25,7 @@ def check_nothing_is_left(counting):
     assert list(counting.folder.glob("local/*")) == []
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("backend", "file_system"),
     [

@@ -41,6 +41,7 @@ def damaged_forms(data):
     yield from (b"", data[: len(data) // 2], data[:-1], data + b"\n", None)
 
 
+@pytest.mark.thorough
 def test_any_flipped_cut_or_missing_file_stops_the_start_and_is_named(counting):
     older, newest = run_a_while(counting, parallelism=2)
     [entry] = counting.checkpoints.glob("log/*.json")
@@ -61,6 +62,7 @@ def test_any_flipped_cut_or_missing_file_stops_the_start_and_is_named(counting):
     counting.check_complete()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("victim", ["checkpoint", "log", "whole log"])
 def test_the_older_checkpoint_that_the_message_offers_loses_nothing(counting, victim):
     older, newest = run_a_while(counting)
@@ -103,6 +105,7 @@ def test_damage_during_a_run_ends_it_at_the_next_restart(counting):
     assert "last good checkpoint" not in str(caught.value)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("part", "code"),
     [

@@ -21,6 +21,7 @@ def with_output_under_way(counting, ticking, settings=None, parallelism=1):
     return client
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("has_folder", [True, False])
 def test_a_moved_savepoint_restores_at_another_parallelism(counting, ticking, tmp_path, has_folder):
     if not has_folder:

@@ -19,6 +19,7 @@ def dawdle(number):
     return False
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("job_mode", "operator_mode", "doubled"),
     [

@@ -40,6 +40,7 @@ def fail_and_restart(ticking):
     return ticking.wait_for("open", attempts + 1)[-1].time - ticking.events("raise")[-1].time
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("settings", "strategy", "delays"),
     [
@@ -156,6 +157,7 @@ def strike(counting, fault):
     return rf"worker 2 \(process {pid}\) {how}"
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "settings", [{}, FIXED, RATE, BACKOFF], ids=["default", "fixed", "rate", "backoff"]
 )
@@ -170,6 +172,7 @@ def test_a_killed_or_silent_worker_is_replaced(counting, settings):
     counting.check_complete()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
 def test_without_restarts_a_lost_worker_ends_the_job(counting, fault):
     job = counting.run("-Drestart-strategy=none", "-Dheartbeat.timeout=2s", parallelism=2)
@@ -191,6 +194,7 @@ def test_suspending_the_whole_job_is_no_failure(counting):
     assert job.ends().err == ""
 
 
+@pytest.mark.thorough
 def test_a_call_that_never_returns_times_a_checkpoint_out_and_is_restarted(counting):
     job = counting.run("-Dexecution.checkpointing.timeout=2s")
     job.until(counting.advances())

@@ -22,6 +22,7 @@ def hang(counting, job):
     time.sleep(0.2)  # CPython misses a signal that comes just as a sleep begins
 
 
+@pytest.mark.thorough
 def test_a_backpressured_job_of_four_workers_ends_cleanly_and_resumes(counting):
     job = running(counting, 4, backpressure=True)
     job.signal_all(signal.SIGINT)
@@ -58,6 +59,7 @@ def test_a_signal_takes_a_last_checkpoint_and_commits_it(counting, parallelism, 
     assert "resuming 'counting' from checkpoint 1 " in counting.finish().err
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("parallelism", [1, 2])
 def test_a_call_that_never_returns_is_named_and_does_not_keep_the_job(counting, parallelism):
     job = running(counting, parallelism, "-Dexecution.stop.timeout=2500ms")

@@ -74,6 +74,7 @@ def test_a_standby_needs_a_checkpoint_folder(counting):
     assert "needs execution.checkpointing.dir" in counting.run("--standby").ends(1).err
 
 
+@pytest.mark.thorough
 def test_rescaling_a_running_job(shell, counting):
     job = counting.run()
     for parallelism in (3, 1, 2):

@@ -88,6 +88,7 @@ def without_fencing(append):
     return append_behind_whoever_came_last
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("owner", "method", "broken"),
     [
