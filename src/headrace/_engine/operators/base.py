@@ -194,6 +194,11 @@ class Operator:
     def _expiries(self) -> Iterator[Expiry]:
         return (expiry for store in self._keyed_stores for expiry in store.expiries)
 
+    @property
+    def has_calls(self) -> bool:
+        """Whether records that it has taken are still being worked on by another thread."""
+        return False
+
     def is_full(self) -> bool:
         """Whether the task should hold records back. Only asked of the head of a chain."""
         return False

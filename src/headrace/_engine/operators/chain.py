@@ -110,7 +110,9 @@ class Chain:
 
     def due_at(self, link: Link) -> float:
         due, restored = link.operator.due_at(), link.operator.tables.restored
-        return min(due, restored.due_at(link.operator.clock)) if restored else due
+        if restored and not link.operator.closed:
+            return min(due, restored.due_at(link.operator.clock))
+        return due
 
     def on_due(self, link: Link) -> Iterator[None]:
         operator = link.operator

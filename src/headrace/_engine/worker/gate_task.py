@@ -16,7 +16,6 @@ from headrace._engine.core.elements import (
     SplitsAdded,
     Watermark,
 )
-from headrace._engine.operators.async_wait import AsyncOperator
 from headrace._engine.protocol.messages import Abort, Decline, TaskCaughtUp
 from headrace._engine.time.merger import WatermarkMerger
 from headrace._engine.worker.gate import Gate, InputChannel
@@ -46,7 +45,7 @@ class GateTask(Task):
         if self._must_report_catching_up and not self._work:
             head = self.operators[0]
             # A barrier does not wait for async calls, so their results would lag by a whole run.
-            if not (isinstance(head, AsyncOperator) and head.has_calls):
+            if not head.has_calls:
                 self._must_report_catching_up = False
                 self.parts.job.report(TaskCaughtUp(self.parts.task_id))
         return worked
