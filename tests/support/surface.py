@@ -22,7 +22,7 @@ import yaml
 import headrace
 from headrace import cli
 from headrace._engine.core import options
-from headrace._engine.monitor.routes import Routes
+from headrace._engine.monitor.routes import JobRoutes
 from headrace._engine.storage.s3_keys import _SPELLINGS
 from headrace.datastream._stray_imports import _STRAYS
 from headrace.datastream.connectors import _ELSEWHERE
@@ -238,7 +238,7 @@ def configuration():
 
 def routes():
     """The page's own files and routes may change."""
-    served = Routes(None, None, None, "", False).app.routes
+    served = JobRoutes(None, None, None, None, None).app.routes
     public = ("/jobs", "/v1/", "/metrics")
     return sorted(f"{each.method} {each.rule}" for each in served if each.rule.startswith(public))
 

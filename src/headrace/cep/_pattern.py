@@ -51,10 +51,10 @@ class _Part:
 @public("headrace.cep")
 @dataclass(frozen=True, repr=False, eq=False)
 class Pattern:
-    """A sequence of named steps, each of which takes events that fit its condition.
+    """Describes a sequence of named steps, each of which takes events that fit its condition.
 
     Start with `Pattern.begin`. Conditions and quantifiers apply to the step that was added last.
-    Each call returns a new pattern, and leaves this one as it is.
+    Each call returns a new pattern, and leaves this one as it is. See `CEP` for an example.
     """
 
     _parts: tuple[_Part, ...]
@@ -72,7 +72,7 @@ class Pattern:
         return empty._then("begin", name, STRICT)
 
     def get_name(self) -> str:
-        """The name of the last step."""
+        """Return the name of the step that was added last."""
         return self._last.step.name
 
     # Further steps

@@ -28,7 +28,16 @@ from headrace.datastream import DataStream
 
 @public("headrace.cep")
 class CEP:
-    """The way from a stream and a pattern to the pattern's matches."""
+    """Searches a stream for sequences of events that fit a `Pattern`.
+
+    Examples:
+        >>> pattern = Pattern.begin("low").where(lambda n: n < 3)
+        >>> pattern = pattern.next("high").where(lambda n: n > 7)
+        >>> numbers = env.from_collection([1, 5, 2, 9])
+        >>> matches = CEP.pattern(numbers, pattern).in_processing_time()
+        >>> list(matches.select(lambda match: match).execute_and_collect())
+        [{'low': [2], 'high': [9]}]
+    """
 
     @staticmethod
     def pattern(input: DataStream[T], pattern: Pattern) -> PatternStream[T]:
@@ -40,7 +49,10 @@ class CEP:
 
 @public("headrace.cep")
 class PatternStream(Generic[T]):
-    """The matches of a pattern. `select`, `flat_select` or `process` turns them into a stream."""
+    """Stands for a pattern's matches. `select`, `flat_select` or `process` makes them a stream.
+
+    A match is a dict from the name of each step to the list of the events that it took.
+    """
 
     def __init__(self, stream: DataStream, pattern: Pattern) -> None:
         self._stream, self._pattern = stream, pattern
@@ -59,7 +71,7 @@ class PatternStream(Generic[T]):
         return self
 
     def side_output_late_data(self, output_tag: OutputTag) -> Self:
-        """Send events that the watermark has already passed there, in place of dropping them."""
+        """Send events that the watermark has already passed there, instead of dropping them."""
         self._late_tag = require_instance("side_output_late_data", output_tag, OutputTag)
         return self
 
@@ -130,7 +142,7 @@ class PatternStream(Generic[T]):
         timeout_tag: OutputTag | None = None,
         on_timeout: PatternFlatTimeoutFunction | Callable[[Match, int], Any] | None = None,
     ) -> DataStream:
-        """Like `select`, but each function yields any number of records."""
+        """Do as `select` does, but with functions that yield any number of records."""
         select = as_function("flat_select", function, PatternFlatSelectFunction)
         timeouts = _timeouts("flat_select", timeout_tag, on_timeout, PatternFlatTimeoutFunction)
         selected = results.FlatSelected(select.flat_select, timeout_tag, timeouts)

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class CompletableFuture(Generic[T]):
-    """`resolve` waits for `awaited`, and gives the answer or raises."""
+    """Stands for the answer to a request of a `JobClient`, which may not be ready yet."""
 
     def __init__(self, awaited: Future[Any], resolve: Callable[[], T]) -> None:
         self._awaited = awaited
@@ -23,21 +23,23 @@ class CompletableFuture(Generic[T]):
         return CompletableFuture(done, done.result)
 
     def cancel(self) -> bool:
-        """What was asked is already under way, so this returns False."""
+        """Return False, because the request is already under way and cannot be withdrawn."""
         return False
 
     def cancelled(self) -> bool:
+        """Return False, because a request can never be cancelled."""
         return False
 
     def done(self) -> bool:
+        """Return whether the answer is ready, without waiting for it."""
         return self._awaited.done()
 
     def result(self) -> T:
-        """Wait for the answer."""
+        """Wait for the answer and return it, or raise the error with which the request failed."""
         return self._resolve()
 
     def exception(self) -> Exception | None:
-        """What `result` would raise now. Does not wait."""
+        """Return the error that `result` would raise now, or None. This does not wait."""
         try:
             if self.done():
                 self.result()

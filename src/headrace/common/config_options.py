@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class ConfigOption(Generic[T]):
-    """A key with a default, made by `ConfigOptions.key`. As in PyFlink, it is opaque."""
+    """Holds a key with its default value. As in PyFlink, it has no public methods."""
 
     def __init__(self, key: str, default: T | None) -> None:
         self._key = key
@@ -23,10 +23,11 @@ class ConfigOption(Generic[T]):
 
 
 class ConfigOptions:
-    """Builds a `ConfigOption`: `ConfigOptions.key("a.b").int_type().default_value(1)`."""
+    """Builds a `ConfigOption`, as in `ConfigOptions.key("a.b").int_type().default_value(1)`."""
 
     @staticmethod
     def key(key: str) -> ConfigOptions.OptionBuilder:
+        """Start an option with this key. The next call chooses its type."""
         return ConfigOptions.OptionBuilder(require_instance("ConfigOptions.key", key, str))
 
     class OptionBuilder:
@@ -36,15 +37,19 @@ class ConfigOptions:
             self._key = key
 
         def boolean_type(self) -> ConfigOptions.TypedConfigOptionBuilder[bool]:
+            """Make the option's value True or False."""
             return ConfigOptions.TypedConfigOptionBuilder(self._key, bool)
 
         def int_type(self) -> ConfigOptions.TypedConfigOptionBuilder[int]:
+            """Make the option's value an integer."""
             return ConfigOptions.TypedConfigOptionBuilder(self._key, int)
 
         def float_type(self) -> ConfigOptions.TypedConfigOptionBuilder[float]:
+            """Make the option's value a number that may have a fraction."""
             return ConfigOptions.TypedConfigOptionBuilder(self._key, float, int)
 
         def string_type(self) -> ConfigOptions.TypedConfigOptionBuilder[str]:
+            """Make the option's value text."""
             return ConfigOptions.TypedConfigOptionBuilder(self._key, str)
 
         long_type = int_type
@@ -58,7 +63,9 @@ class ConfigOptions:
             self._kinds = kinds
 
         def default_value(self, value: T) -> ConfigOption[T]:
+            """Return the option with this default, which must have the chosen type."""
             return ConfigOption(self._key, require_instance("default_value", value, *self._kinds))
 
         def no_default_value(self) -> ConfigOption[T]:
+            """Return the option with None as its default."""
             return ConfigOption(self._key, None)

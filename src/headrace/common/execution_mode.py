@@ -6,7 +6,7 @@ __all__ = ["ExecutionMode"]
 
 
 class ExecutionMode(Enum):
-    """Accepted with no effect. For batch execution, see `RuntimeExecutionMode`."""
+    """These modes are accepted, and have no effect. For batch jobs, see `RuntimeExecutionMode`."""
 
     PIPELINED = 0
     PIPELINED_FORCED = 1

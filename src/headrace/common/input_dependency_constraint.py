@@ -6,7 +6,7 @@ __all__ = ["InputDependencyConstraint"]
 
 
 class InputDependencyConstraint(Enum):
-    """Accepted with no effect: all tasks start together."""
+    """These constraints are accepted, and have no effect, because all tasks start together."""
 
     ANY = 0
     ALL = 1

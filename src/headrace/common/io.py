@@ -6,7 +6,7 @@ __all__ = ["InputFormat"]
 
 
 class InputFormat:
-    """The base of `AvroInputFormat`. In PyFlink it wraps any Java format."""
+    """This is the base of `AvroInputFormat`. Unlike in PyFlink, it cannot wrap a Java format."""
 
     def __init__(self, j_input_format: object = None) -> None:
         raise UnsupportedError(

@@ -18,22 +18,28 @@ _Folder = str | os.PathLike[str] | None
 
 
 class JobClient:
-    """From `env.execute_async()`. Unless it is detached, the job ends with the script."""
+    """Watches and controls a job that `env.execute_async()` has started.
+
+    Unless the job is detached, it ends when the script does.
+    """
 
     def __init__(self, job: "Job") -> None:
         self._job = job
 
     def get_job_id(self) -> JobID:
+        """Return the job's id, which `headrace list` also shows."""
         return JobID(self._job.job_id)
 
     def get_job_status(self) -> CompletableFuture[JobStatus]:
+        """Return a future of the job's present status, which is ready at once."""
         return CompletableFuture._of(JobStatus[self._job.controls.describe()["status"]])
 
     def get_accumulators(self) -> CompletableFuture[dict[str, Any]]:
+        """Return a future of the job's accumulators. The only one is the count of `bad records`."""
         return CompletableFuture._of(dict(self._job.accumulators))
 
     def get_job_execution_result(self) -> CompletableFuture[JobExecutionResult]:
-        """Its `result()` raises if the job fails or is cancelled."""
+        """Return a future of the job's end. Its `result()` raises if it fails or is cancelled."""
         return CompletableFuture(self._job.outcome, self._result)
 
     def cancel(self) -> CompletableFuture[None]:
@@ -46,7 +52,7 @@ class JobClient:
         return CompletableFuture(self._job.outcome, wait)
 
     def trigger_savepoint(self, savepoint_directory: _Folder = None) -> CompletableFuture[str]:
-        """Write a savepoint, and give its path. The job goes on."""
+        """Start a savepoint, and return a future of its path. The job goes on."""
         return self._savepoint("trigger_savepoint", savepoint_directory, False, False)
 
     def stop_with_savepoint(

@@ -7,7 +7,7 @@ __all__ = ["JobID"]
 
 @dataclass(frozen=True)
 class JobID:
-    """Its text is what `headrace list` shows."""
+    """Identifies a job. `str` of it is the id that `headrace list` shows."""
 
     _hex: str
 

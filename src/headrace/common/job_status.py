@@ -6,7 +6,7 @@ __all__ = ["JobStatus"]
 
 
 class JobStatus(Enum):
-    """A job here is only ever RUNNING, RESTARTING, FINISHED, CANCELED or FAILED."""
+    """Says what a job is doing. Only RUNNING, RESTARTING, FINISHED, CANCELED and FAILED occur."""
 
     CREATED = 0
     RUNNING = 1
@@ -20,7 +20,9 @@ class JobStatus(Enum):
     RECONCILING = 9
 
     def is_globally_terminal_state(self) -> bool:
+        """Return whether the job has ended for good: it has finished, failed or been cancelled."""
         return self in (JobStatus.FAILED, JobStatus.CANCELED, JobStatus.FINISHED)
 
     def is_terminal_state(self) -> bool:
+        """Return whether the job has ended for good, or is suspended."""
         return self.is_globally_terminal_state() or self is JobStatus.SUSPENDED

@@ -16,7 +16,7 @@ _Span = int | timedelta | Time | Duration
 
 
 class RestartStrategyConfiguration:
-    """A restart strategy, as `RestartStrategies` makes them."""
+    """Says whether and when a job restarts after a failure. `RestartStrategies` makes these."""
 
     _type: str
     # The options that hold the constructor's arguments, in their order.
@@ -28,7 +28,7 @@ class RestartStrategyConfiguration:
             self._settings.assign(call, option, argument, int, float)
 
     def get_description(self) -> str:
-        """The strategy and its settings, on one line."""
+        """Return the strategy's name and its settings, as one line of text."""
         details = [f"{o.key.rpartition('.')[2]} {self._settings[o]}" for o in self._options]
         return ", ".join([self._type, *details])
 
@@ -55,7 +55,7 @@ def _millis(call: str, span: _Span) -> int:
 
 
 class RestartStrategies:
-    """Makes restart strategies. A bare number for a time is in milliseconds."""
+    """Makes the strategies for `env.set_restart_strategy`. A bare time is in milliseconds."""
 
     class NoRestartStrategyConfiguration(RestartStrategyConfiguration):
         """The first failure ends the job."""
@@ -80,7 +80,7 @@ class RestartStrategies:
                     settings.revert(option)
 
     class FixedDelayRestartStrategyConfiguration(RestartStrategyConfiguration):
-        """A limited number of restarts, each after the same delay."""
+        """Restarts a limited number of times, each after the same delay."""
 
         _type = "fixed-delay"
         _options = (options.FIXED_DELAY_ATTEMPTS, options.FIXED_DELAY)
@@ -90,9 +90,11 @@ class RestartStrategies:
             super().__init__(call, restart_attempts, _millis(call, delay_between_attempts_interval))
 
         def get_restart_attempts(self) -> int:
+            """Return how often the job may restart before a failure ends it."""
             return self._settings[options.FIXED_DELAY_ATTEMPTS]
 
         def get_delay_between_attempts_interval(self) -> timedelta:
+            """Return how long the job waits before each restart."""
             return self._span(options.FIXED_DELAY)
 
     class FailureRateRestartStrategyConfiguration(RestartStrategyConfiguration):
@@ -116,12 +118,15 @@ class RestartStrategies:
             super().__init__(call, max_failure_rate, _millis(call, failure_interval), delay_ms)
 
         def get_max_failure_rate(self) -> int:
+            """Return how many failures may fall within one failure interval."""
             return self._settings[options.FAILURE_RATE_MAX]
 
         def get_failure_interval(self) -> timedelta:
+            """Return the length of time over which failures are counted."""
             return self._span(options.FAILURE_RATE_INTERVAL)
 
         def get_delay_between_attempts_interval(self) -> timedelta:
+            """Return how long the job waits before each restart."""
             return self._span(options.FAILURE_RATE_DELAY)
 
     class ExponentialDelayRestartStrategyConfiguration(RestartStrategyConfiguration):
@@ -155,18 +160,23 @@ class RestartStrategies:
             )
 
         def get_initial_backoff(self) -> timedelta:
+            """Return how long the job waits before its first restart."""
             return self._span(options.BACKOFF_INITIAL)
 
         def get_max_backoff(self) -> timedelta:
+            """Return the limit beyond which the wait does not grow."""
             return self._span(options.BACKOFF_MAX)
 
         def get_backoff_multiplier(self) -> float:
+            """Return the factor by which the wait grows after each failure."""
             return self._settings[options.BACKOFF_MULTIPLIER]
 
         def get_reset_backoff_threshold(self) -> timedelta:
+            """Return how long the job must run for the wait to go back to the initial one."""
             return self._span(options.BACKOFF_RESET)
 
         def get_jitter_factor(self) -> float:
+            """Return the share of each wait by which it is varied at random."""
             return self._settings[options.BACKOFF_JITTER]
 
     @staticmethod
@@ -183,7 +193,7 @@ class RestartStrategies:
     def fixed_delay_restart(
         restart_attempts: int, delay_between_attempts: _Span
     ) -> FixedDelayRestartStrategyConfiguration:
-        """Restart at most `restart_attempts` times."""
+        """Restart at most `restart_attempts` times, and wait for the same delay before each."""
         return RestartStrategies.FixedDelayRestartStrategyConfiguration(
             restart_attempts, delay_between_attempts
         )

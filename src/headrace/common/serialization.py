@@ -53,24 +53,28 @@ _Encode = Callable[[Any], bytes | str | None]
 
 
 class Encoder:
-    """Writes records for a `FileSink`."""
+    """Turns records into lines of text, for `FileSink.for_row_format`."""
 
     def __init__(self, charset: str) -> None:
         self._charset = charset
 
     @staticmethod
     def simple_string_encoder(charset_name: str = "UTF-8") -> "Encoder":
-        """One line for each record. Records of a declared type are spelled as Flink spells them."""
+        """Return an encoder that writes a line for each record.
+
+        Records of a declared type are spelled as Flink spells them.
+        """
         return Encoder(require_charset("simple_string_encoder", charset_name))
 
 
 class RowDataBulkWriterFactory(BulkWriterFactory):
-    """A file format whose rows have one declared type."""
+    """Describes a file format whose rows have one declared type."""
 
     def __init__(self, row_type: "DataType") -> None:
         self._row_type = row_type
 
     def get_row_type(self) -> "DataType":
+        """Return the ROW type of the records that the format writes."""
         return self._row_type
 
 
@@ -81,14 +85,14 @@ class DeserializationSchema:
     """Whether records are fresh objects that already fit `get_produced_type()`."""
 
     def open(self) -> None:
-        """Called on each subtask before its first message."""
+        """Prepare for decoding. It is called in each subtask before its first message."""
 
     def deserialize(self, message: bytes) -> Any:
-        """The record, or None to drop the message. Raise ValueError if it is a bad record."""
+        """Return the message's record, or None to drop it. Raise `ValueError` if it is bad."""
         raise NotImplementedError(f"{type(self).__name__} must define deserialize(self, message)")
 
     def get_produced_type(self) -> TypeInformation | None:
-        """The type of the records, if they have one."""
+        """Return the type of the records, or None if they have no declared type."""
         return None
 
     def _decode_batch(self, messages: Sequence[Any], parsers: Parsers | None = None) -> Decoded:
@@ -113,10 +117,10 @@ class SerializationSchema:
     """Turns a record into a message. To write your own, override `serialize`."""
 
     def open(self) -> None:
-        """Called on each subtask before its first record."""
+        """Prepare for encoding. It is called in each subtask before its first record."""
 
     def serialize(self, element: Any) -> bytes | None:
-        """The message. None is a null message, which Kafka takes as a tombstone."""
+        """Return the record's message. None is a null message, which is a tombstone in Kafka."""
         raise NotImplementedError(f"{type(self).__name__} must define serialize(self, element)")
 
     def _encode_batch(self, elements: Sequence[Any]) -> Sequence[bytes | None]:
@@ -196,7 +200,12 @@ def _as_bytes(demand: str, value: Any) -> bytes | None:
 
 
 class SimpleStringSchema(_BatchSerializationSchema, DeserializationSchema):
-    """Each message is one string."""
+    """Reads and writes each message as one string, in UTF-8 unless you name another charset.
+
+    Examples:
+        >>> SimpleStringSchema().deserialize(b"tea")
+        'tea'
+    """
 
     _is_typed = True
 
@@ -234,7 +243,7 @@ class SimpleStringSchema(_BatchSerializationSchema, DeserializationSchema):
 
 
 class ByteArraySchema(_BatchSerializationSchema, DeserializationSchema):
-    """Each message is passed on as `bytes`."""
+    """Reads and writes each message as `bytes`, unchanged."""
 
     _is_typed = True
 

@@ -15,10 +15,19 @@ __all__ = ["AsyncDataStream"]
 
 
 class AsyncDataStream:
-    """At most `capacity` calls of a subtask are under way, each for `timeout`, retries included.
+    """Applies an `AsyncFunction` to a stream, so that slow calls to other systems overlap.
 
-    Ordered results keep the order of their inputs. Unordered ones go on as they come, but never
-    cross a watermark.
+    Each subtask has at most `capacity` calls under way. A call may take up to `timeout`, including
+    its retries.
+
+    Examples:
+        >>> class Double(AsyncFunction):
+        ...     async def async_invoke(self, n):
+        ...         return [n * 2]
+        >>> numbers = env.from_collection([1, 2, 3])
+        >>> doubled = AsyncDataStream.ordered_wait(numbers, Double(), Time.minutes(1))
+        >>> list(doubled.execute_and_collect())
+        [2, 4, 6]
     """
 
     @overload
@@ -47,6 +56,7 @@ class AsyncDataStream:
         capacity: int = 100,
         output_type: TypeInformation | None = None,
     ) -> DataStream:
+        """Call the function for each record, and emit the results in the order of the input."""
         arguments = data_stream, async_function, timeout, NoRetryStrategy[Any](), capacity
         return _wait("ordered_wait", *arguments, output_type, ordered=True)
 
@@ -79,6 +89,7 @@ class AsyncDataStream:
         capacity: int = 100,
         output_type: TypeInformation | None = None,
     ) -> DataStream:
+        """Do as `ordered_wait` does, and repeat the calls that the strategy says to retry."""
         arguments = data_stream, async_function, timeout, async_retry_strategy, capacity
         return _wait("ordered_wait_with_retry", *arguments, output_type, ordered=True)
 
@@ -108,6 +119,10 @@ class AsyncDataStream:
         capacity: int = 100,
         output_type: TypeInformation | None = None,
     ) -> DataStream:
+        """Call the function for each record, and emit each result as soon as it is ready.
+
+        Results may overtake each other, but they never cross a watermark.
+        """
         arguments = data_stream, async_function, timeout, NoRetryStrategy[Any](), capacity
         return _wait("unordered_wait", *arguments, output_type, ordered=False)
 
@@ -140,6 +155,7 @@ class AsyncDataStream:
         capacity: int = 100,
         output_type: TypeInformation | None = None,
     ) -> DataStream:
+        """Do as `unordered_wait` does, and repeat the calls that the strategy says to retry."""
         arguments = data_stream, async_function, timeout, async_retry_strategy, capacity
         return _wait("unordered_wait_with_retry", *arguments, output_type, ordered=False)
 

@@ -22,7 +22,7 @@ __all__ = ["CheckpointConfig", "ExternalizedCheckpointCleanup"]
 
 
 class ExternalizedCheckpointCleanup(Enum):
-    """Flink 1.x's name for `ExternalizedCheckpointRetention`."""
+    """This is the name that `ExternalizedCheckpointRetention` had in Flink 1.x."""
 
     DELETE_ON_CANCELLATION = 0
     RETAIN_ON_CANCELLATION = 1
@@ -30,9 +30,9 @@ class ExternalizedCheckpointCleanup(Enum):
 
 
 class CheckpointConfig:
-    """A view of an environment's settings, from `env.get_checkpoint_config()`.
+    """Reads and changes how a job takes checkpoints. Get it from `env.get_checkpoint_config()`.
 
-    Times given as bare numbers are in milliseconds.
+    Times that are given as bare numbers are in milliseconds.
     """
 
     DEFAULT_MODE = CheckpointingMode.EXACTLY_ONCE
@@ -44,10 +44,11 @@ class CheckpointConfig:
         self._settings = settings
 
     def is_checkpointing_enabled(self) -> bool:
+        """Return whether the job has an interval at which it takes checkpoints."""
         return self.get_checkpoint_interval() > 0
 
     def get_checkpoint_interval(self) -> int:
-        """The time between checkpoints, or -1 if they are off."""
+        """Return the milliseconds between checkpoints, or -1 if they are off."""
         return self._settings[options.CHECKPOINT_INTERVAL]
 
     def set_checkpoint_interval(self, checkpoint_interval: int) -> Self:
@@ -56,16 +57,18 @@ class CheckpointConfig:
         return self._set(call, options.CHECKPOINT_INTERVAL, checkpoint_interval, int)
 
     def get_checkpointing_mode(self) -> CheckpointingMode:
-        """The guarantee. As in Flink, it reads AT_LEAST_ONCE while checkpoints are off."""
+        """Return the guarantee. As in Flink, it is AT_LEAST_ONCE while checkpoints are off."""
         if not self.is_checkpointing_enabled():
             return CheckpointingMode.AT_LEAST_ONCE
         return CheckpointingMode[_member_name(self._settings[options.CHECKPOINT_MODE])]
 
     def set_checkpointing_mode(self, checkpointing_mode: CheckpointingMode) -> Self:
+        """Choose whether a record counts exactly once after a restore, or may count twice."""
         call = "set_checkpointing_mode"
         return self._set(call, options.CHECKPOINT_MODE, checkpointing_mode, CheckpointingMode)
 
     def get_checkpoint_timeout(self) -> int:
+        """Return the milliseconds after which an unfinished checkpoint is given up."""
         return self._settings[options.CHECKPOINT_TIMEOUT]
 
     def set_checkpoint_timeout(self, checkpoint_timeout: int) -> Self:
@@ -74,6 +77,7 @@ class CheckpointConfig:
         return self._set(call, options.CHECKPOINT_TIMEOUT, checkpoint_timeout, int)
 
     def get_min_pause_between_checkpoints(self) -> int:
+        """Return the least number of milliseconds from one checkpoint's end to the next start."""
         return self._settings[options.CHECKPOINT_MIN_PAUSE]
 
     def set_min_pause_between_checkpoints(self, min_pause_between_checkpoints: int) -> Self:
@@ -82,6 +86,7 @@ class CheckpointConfig:
         return self._set(call, options.CHECKPOINT_MIN_PAUSE, min_pause_between_checkpoints, int)
 
     def get_max_concurrent_checkpoints(self) -> int:
+        """Return how many checkpoints may be in progress at once."""
         return self._settings[options.CHECKPOINT_MAX_CONCURRENT]
 
     def set_max_concurrent_checkpoints(self, max_concurrent_checkpoints: int) -> Self:
@@ -90,6 +95,7 @@ class CheckpointConfig:
         return self._set(call, options.CHECKPOINT_MAX_CONCURRENT, max_concurrent_checkpoints, int)
 
     def get_tolerable_checkpoint_failure_number(self) -> int:
+        """Return how many checkpoints in a row may fail before the job does."""
         return self._settings[options.CHECKPOINT_TOLERABLE_FAILURES]
 
     def set_tolerable_checkpoint_failure_number(
@@ -101,15 +107,17 @@ class CheckpointConfig:
         return self._set(call, option, tolerable_checkpoint_failure_number, int)
 
     def is_fail_on_checkpointing_errors(self) -> bool:
+        """Return whether the first checkpoint that fails makes the job fail."""
         return self.get_tolerable_checkpoint_failure_number() == 0
 
     def set_fail_on_checkpointing_errors(self, fail_on_checkpointing_errors: bool) -> Self:
-        """Tolerate no failed checkpoint, or any number."""
+        """With True, fail the job when a checkpoint fails. With False, tolerate any number."""
         require_instance("set_fail_on_checkpointing_errors", fail_on_checkpointing_errors, bool)
         tolerated = 0 if fail_on_checkpointing_errors else options.UNLIMITED
         return self.set_tolerable_checkpoint_failure_number(tolerated)
 
     def get_num_retained_checkpoints(self) -> int:
+        """Return how many of the newest completed checkpoints are kept."""
         return self._settings[options.CHECKPOINTS_RETAINED]
 
     def set_num_retained_checkpoints(self, num_retained_checkpoints: int) -> Self:
@@ -118,11 +126,12 @@ class CheckpointConfig:
         return self._set(call, options.CHECKPOINTS_RETAINED, num_retained_checkpoints, int)
 
     def is_externalized_checkpoints_enabled(self) -> bool:
+        """Return whether a retention other than NO_EXTERNALIZED_CHECKPOINTS has been chosen."""
         none = ExternalizedCheckpointRetention.NO_EXTERNALIZED_CHECKPOINTS
         return self.get_externalized_checkpoint_retention() is not none
 
     def get_externalized_checkpoint_retention(self) -> ExternalizedCheckpointRetention:
-        """The choice. With none made it reads NO_EXTERNALIZED_CHECKPOINTS, as in Flink."""
+        """Return the retention that was chosen, or as in Flink, NO_EXTERNALIZED_CHECKPOINTS."""
         chosen = self._settings[options.CHECKPOINT_RETENTION] or "no-externalized-checkpoints"
         return ExternalizedCheckpointRetention[_member_name(chosen)]
 
@@ -133,25 +142,27 @@ class CheckpointConfig:
         return self._retain("set_externalized_checkpoint_retention", retention_mode)
 
     def get_externalized_checkpoint_cleanup(self) -> ExternalizedCheckpointCleanup:
+        """Return the retention that was chosen, as a member of the older enum."""
         return ExternalizedCheckpointCleanup[self.get_externalized_checkpoint_retention().name]
 
     def set_externalized_checkpoint_cleanup(
         self, cleanup_mode: ExternalizedCheckpointCleanup
     ) -> Self:
-        """An older name for `set_externalized_checkpoint_retention`."""
+        """Do as `set_externalized_checkpoint_retention` does. This is an older name for it."""
         return self._retain("set_externalized_checkpoint_cleanup", cleanup_mode)
 
     def enable_externalized_checkpoints(self, cleanup_mode: ExternalizedCheckpointCleanup) -> Self:
-        """An older name for `set_externalized_checkpoint_retention`."""
+        """Do as `set_externalized_checkpoint_retention` does. This is an older name for it."""
         return self._retain("enable_externalized_checkpoints", cleanup_mode)
 
     def get_checkpoint_storage(self) -> CheckpointStorage | None:
-        """None if neither a storage nor a directory has been chosen."""
+        """Return where checkpoints are kept, or None if no storage or folder has been chosen."""
         if sends_snapshots(self._settings):
             return JobManagerCheckpointStorage._read(self._settings)
         return FileSystemCheckpointStorage._read(self._settings)
 
     def set_checkpoint_storage(self, storage: CheckpointStorage) -> Self:
+        """Choose where checkpoints are kept, such as in a `FileSystemCheckpointStorage`."""
         require_instance("set_checkpoint_storage", storage, CheckpointStorage)
         storage._apply(self._settings)
         return self
@@ -162,38 +173,42 @@ class CheckpointConfig:
         return self.set_checkpoint_storage(FileSystemCheckpointStorage(folder))
 
     def is_unaligned_checkpoints_enabled(self) -> bool:
-        """Whether they were asked for. As in Flink, never unless the mode is EXACTLY_ONCE."""
+        """Return whether unaligned checkpoints were asked for, and the mode is EXACTLY_ONCE."""
         exact = self.get_checkpointing_mode() is CheckpointingMode.EXACTLY_ONCE
         return exact and self._settings[options.UNALIGNED_CHECKPOINTS]
 
     def enable_unaligned_checkpoints(self, enabled: bool = True) -> Self:
-        """Accepted, but barriers are still aligned."""
+        """Store the request for unaligned checkpoints. Barriers are still aligned."""
         call = "enable_unaligned_checkpoints"
         return self._set(call, options.UNALIGNED_CHECKPOINTS, enabled, bool)
 
     def disable_unaligned_checkpoints(self) -> Self:
+        """Withdraw a request for unaligned checkpoints. Barriers are aligned either way."""
         return self.enable_unaligned_checkpoints(False)
 
     def is_force_unaligned_checkpoints(self) -> bool:
+        """Return what `set_force_unaligned_checkpoints` stored."""
         return self._settings[options.FORCE_UNALIGNED_CHECKPOINTS]
 
     def set_force_unaligned_checkpoints(self, force_unaligned_checkpoints: bool = True) -> Self:
-        """Accepted, but barriers are still aligned."""
+        """Store the request to force unaligned checkpoints. Barriers are still aligned."""
         call, option = "set_force_unaligned_checkpoints", options.FORCE_UNALIGNED_CHECKPOINTS
         return self._set(call, option, force_unaligned_checkpoints, bool)
 
     def get_aligned_checkpoint_timeout(self) -> Duration:
+        """Return what `set_aligned_checkpoint_timeout` stored."""
         return Duration.of_millis(self._settings[options.ALIGNED_CHECKPOINT_TIMEOUT])
 
     def set_aligned_checkpoint_timeout(self, alignment_timeout: Duration) -> Self:
-        """Accepted, but barriers stay aligned however long it takes."""
+        """Store the timeout. It has no effect, as barriers stay aligned however long that takes."""
         return self._align_for("set_aligned_checkpoint_timeout", alignment_timeout)
 
     def get_alignment_timeout(self) -> Duration:
+        """Return the same as `get_aligned_checkpoint_timeout`. This is an older name for it."""
         return self.get_aligned_checkpoint_timeout()
 
     def set_alignment_timeout(self, alignment_timeout: Duration) -> Self:
-        """An older name for `set_aligned_checkpoint_timeout`."""
+        """Do as `set_aligned_checkpoint_timeout` does. This is an older name for it."""
         return self._align_for("set_alignment_timeout", alignment_timeout)
 
     def _align_for(self, call: str, timeout: Duration) -> Self:

@@ -17,7 +17,7 @@ __all__ = [
 
 
 class CheckpointStorage(ABC):
-    """A place for checkpoints, given to `CheckpointConfig.set_checkpoint_storage`."""
+    """This is the base of the places that `CheckpointConfig.set_checkpoint_storage` takes."""
 
     @abstractmethod
     def _apply(self, settings: Settings) -> None:
@@ -25,7 +25,10 @@ class CheckpointStorage(ABC):
 
 
 class FileSystemCheckpointStorage(CheckpointStorage):
-    """Checkpoints in a folder, named by a path or a URI. The two sizes have no effect."""
+    """Keeps checkpoints in a folder, which is named by a path or a URI.
+
+    The two sizes have no effect.
+    """
 
     MAX_FILE_STATE_THRESHOLD = 1024 * 1024
 
@@ -42,15 +45,19 @@ class FileSystemCheckpointStorage(CheckpointStorage):
         self._buffer_size = _size(call, write_buffer_size, 4 * 1024)
 
     def get_checkpoint_path(self) -> str:
+        """Return the folder in which checkpoints are kept."""
         return self._path
 
     def get_savepoint_path(self) -> str | None:
+        """Return the default folder for savepoints, or None if the storage has none."""
         return self._savepoint_path
 
     def get_min_file_size_threshold(self) -> int:
+        """Return the `file_state_size_threshold` in bytes, which has no effect."""
         return self._threshold
 
     def get_write_buffer_size(self) -> int:
+        """Return the size of the write buffer in bytes, which has no effect."""
         return self._buffer_size
 
     def __repr__(self) -> str:
@@ -72,7 +79,7 @@ class FileSystemCheckpointStorage(CheckpointStorage):
 
 
 class JobManagerCheckpointStorage(CheckpointStorage):
-    """Workers send small snapshots to the supervisor, which also writes them to a given folder."""
+    """Keeps small snapshots in the supervisor's memory, and also in a folder if one is given."""
 
     DEFAULT_MAX_STATE_SIZE = options.MAX_STATE_SIZE.default
 
@@ -87,12 +94,15 @@ class JobManagerCheckpointStorage(CheckpointStorage):
         self._limit = None if max_state_size is None else require_int(call, max_state_size, 1)
 
     def get_checkpoint_path(self) -> str | None:
+        """Return the folder to which checkpoints are also written, or None if there is none."""
         return self._path
 
     def get_savepoint_path(self) -> str | None:
+        """Return the default folder for savepoints, or None if the storage has none."""
         return self._savepoint_path
 
     def get_max_state_size(self) -> int:
+        """Return the limit on the size of a snapshot, in bytes."""
         return self._limit or self.DEFAULT_MAX_STATE_SIZE
 
     def __repr__(self) -> str:

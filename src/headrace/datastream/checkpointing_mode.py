@@ -6,7 +6,7 @@ __all__ = ["CheckpointingMode"]
 
 
 class CheckpointingMode(Enum):
-    """How often a record may count after a restore."""
+    """Says whether a record counts exactly once after a restore, or may count twice."""
 
     EXACTLY_ONCE = 0
     """Once. A task holds an input back until the barrier arrives on its others."""

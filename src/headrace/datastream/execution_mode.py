@@ -6,7 +6,7 @@ __all__ = ["RuntimeExecutionMode"]
 
 
 class RuntimeExecutionMode(Enum):
-    """Whether results come as the input arrives, or once it has ended."""
+    """Says whether results come as the input arrives, or only once it has ended."""
 
     STREAMING = 0
     """Results come as records and watermarks arrive."""

@@ -6,7 +6,7 @@ __all__ = ["ExternalizedCheckpointRetention"]
 
 
 class ExternalizedCheckpointRetention(Enum):
-    """What happens to a job's checkpoints when it fails or is cancelled."""
+    """Says what happens to a job's checkpoints when the job fails or is cancelled."""
 
     DELETE_ON_CANCELLATION = 0
     """Kept after a failure, deleted on cancelling."""

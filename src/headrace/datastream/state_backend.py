@@ -30,7 +30,10 @@ __all__ = [
 
 
 class StateBackend(ABC):
-    """A home for working state, given to `env.set_state_backend`."""
+    """This is the base of the places in which a running job keeps its state.
+
+    Pass one to `env.set_state_backend`.
+    """
 
     @abstractmethod
     def _apply(self, settings: Settings) -> None:
@@ -38,7 +41,7 @@ class StateBackend(ABC):
 
 
 class HashMapStateBackend(StateBackend):
-    """State as objects in each worker's memory. This is the default."""
+    """Keeps state in each worker's memory. This is the default."""
 
     def __repr__(self) -> str:
         return "HashMapStateBackend()"
@@ -58,9 +61,10 @@ def _choose(settings: Settings, option: options.Option[Any], value: object) -> N
 
 
 class MemoryStateBackend(StateBackend):
-    """State in memory, and small snapshots that the supervisor holds.
+    """Keeps state in memory, and has the supervisor hold its snapshots, which must be small.
 
-    Java's `MemoryStateBackend(max_state_size, asynchronous)` works too, with either or both.
+    Java's form `MemoryStateBackend(max_state_size, asynchronous)` works too, with either argument
+    or both.
     """
 
     DEFAULT_MAX_STATE_SIZE = JobManagerCheckpointStorage.DEFAULT_MAX_STATE_SIZE
@@ -89,9 +93,11 @@ class MemoryStateBackend(StateBackend):
         self._is_asynchronous = _switch(call, using_asynchronous_snapshots)
 
     def get_max_state_size(self) -> int:
+        """Return the limit on the size of a snapshot, in bytes."""
         return self._storage.get_max_state_size()
 
     def is_using_asynchronous_snapshots(self) -> bool:
+        """Return True unless synchronous snapshots were asked for."""
         return self._is_asynchronous is not False
 
     def __repr__(self) -> str:
@@ -105,7 +111,7 @@ class MemoryStateBackend(StateBackend):
 
 
 class FsStateBackend(StateBackend):
-    """State in memory and checkpoints in a folder, chosen together. The sizes have no effect.
+    """Keeps state in memory, and checkpoints in a folder. The two sizes have no effect.
 
     `FsStateBackend(path, False)` asks for synchronous snapshots, as in Java.
     """
@@ -130,15 +136,19 @@ class FsStateBackend(StateBackend):
         self._is_asynchronous = _switch(call, using_asynchronous_snapshots)
 
     def get_checkpoint_path(self) -> str:
+        """Return the folder in which checkpoints are kept."""
         return self._storage.get_checkpoint_path()
 
     def get_min_file_size_threshold(self) -> int:
+        """Return the `file_state_size_threshold` in bytes, which has no effect."""
         return self._storage.get_min_file_size_threshold()
 
     def get_write_buffer_size(self) -> int:
+        """Return the size of the write buffer in bytes, which has no effect."""
         return self._storage.get_write_buffer_size()
 
     def is_using_asynchronous_snapshots(self) -> bool:
+        """Return True unless synchronous snapshots were asked for."""
         return self._is_asynchronous is not False
 
     def __repr__(self) -> str:
@@ -152,7 +162,7 @@ class FsStateBackend(StateBackend):
 
 
 class PredefinedOptions(Enum):
-    """Flink's ready-made tunings for RocksDB. Here they have no effect."""
+    """These are Flink's ready-made tunings for RocksDB. They have no effect here."""
 
     DEFAULT = 0
     SPINNING_DISK_OPTIMIZED = 1
@@ -161,7 +171,10 @@ class PredefinedOptions(Enum):
 
 
 class EmbeddedRocksDBStateBackend(StateBackend):
-    """State in RocksDB, on each worker's disk. It needs the `rocksdb` extra."""
+    """Keeps state in RocksDB on each worker's disk, so that it may be larger than memory.
+
+    It needs the `rocksdb` extra.
+    """
 
     def __init__(self, enable_incremental_checkpointing: bool | None = None) -> None:
         self._is_incremental = _switch(type(self).__name__, enable_incremental_checkpointing)
@@ -170,37 +183,44 @@ class EmbeddedRocksDBStateBackend(StateBackend):
         self._threads = 4
 
     def is_incremental_checkpoints_enabled(self) -> bool:
+        """Return whether this backend was told to write incremental checkpoints."""
         return bool(self._is_incremental)
 
     def set_db_storage_paths(self, *paths: str | os.PathLike[str]) -> None:
-        """Local folders for the working databases. Workers take them in turn."""
+        """Choose the local folders for the working databases. Workers take them in turn."""
         listed = ",".join(require_folder("set_db_storage_paths", path) for path in paths)
         self._folders = local_folders(listed)
 
     def get_db_storage_paths(self) -> list[str]:
+        """Return the folders that `set_db_storage_paths` chose, or else an empty list."""
         return list(self._folders)
 
     def set_predefined_options(self, options: PredefinedOptions) -> None:
+        """Store one of Flink's tunings. It has no effect."""
         self._tuning = require_instance("set_predefined_options", options, PredefinedOptions)
 
     def get_predefined_options(self) -> PredefinedOptions:
+        """Return what `set_predefined_options` stored, or else `DEFAULT`."""
         return self._tuning
 
     def set_options(self, options_factory_class_name: str) -> None:
+        """Raise `UnsupportedError`, because the argument names a Java class."""
         raise UnsupportedError(
             "headrace does not support set_options(), which names a Java class. To bound RocksDB's "
             f"memory, set {options.ROCKSDB_MEMORY.key}."
         )
 
     def get_options(self) -> None:
+        """Return None, because a Java options factory can never be set."""
         return None
 
     def set_number_of_transfer_threads(self, number_of_transfering_threads: int) -> None:
-        """No effect: each worker has one."""
+        """Store the number. It has no effect, because each worker has one such thread."""
         call = "set_number_of_transfer_threads"
         self._threads = require_int(call, number_of_transfering_threads, 1)
 
     def get_number_of_transfer_threads(self) -> int:
+        """Return what `set_number_of_transfer_threads` stored, or else 4."""
         return self._threads
 
     def __repr__(self) -> str:
@@ -213,7 +233,7 @@ class EmbeddedRocksDBStateBackend(StateBackend):
 
 
 class RocksDBStateBackend(EmbeddedRocksDBStateBackend):
-    """State in RocksDB, and checkpoints in a folder or where another backend would keep them."""
+    """Keeps state in RocksDB, and checkpoints in a folder or where another backend keeps them."""
 
     def __init__(
         self,
@@ -232,12 +252,15 @@ class RocksDBStateBackend(EmbeddedRocksDBStateBackend):
         )
 
     def get_checkpoint_backend(self) -> StateBackend:
+        """Return the backend that says where the checkpoints are kept."""
         return self._checkpoints
 
     def set_number_of_transfering_threads(self, number_of_transfering_threads: int) -> None:
+        """Do as `set_number_of_transfer_threads` does. This is an older name for it."""
         self.set_number_of_transfer_threads(number_of_transfering_threads)
 
     def get_number_of_transfering_threads(self) -> int:
+        """Return the same as `get_number_of_transfer_threads`. This is an older name for it."""
         return self.get_number_of_transfer_threads()
 
     def _apply(self, settings: Settings) -> None:

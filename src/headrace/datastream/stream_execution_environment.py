@@ -46,7 +46,15 @@ _OWN_SOURCE = (
 
 
 class StreamExecutionEnvironment(EnvironmentSettings):
-    """Get one from `get_execution_environment`, add sources, and `execute`."""
+    """Builds a job and runs it. Every script starts with one of these.
+
+    Get it from `get_execution_environment`, add sources and operators, and call `execute`.
+
+    Examples:
+        >>> env = StreamExecutionEnvironment.get_execution_environment()
+        >>> list(env.from_collection(["a", "b"]).map(str.upper).execute_and_collect())
+        ['A', 'B']
+    """
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -56,6 +64,10 @@ class StreamExecutionEnvironment(EnvironmentSettings):
     def get_execution_environment(
         configuration: Configuration | None = None,
     ) -> StreamExecutionEnvironment:
+        """Return a new environment that has no operators yet.
+
+        `configuration` sets options, such as `parallelism.default`, for the jobs that it runs.
+        """
         return StreamExecutionEnvironment(Settings.load(configuration))
 
     def from_source(
@@ -65,7 +77,14 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         source_name: str,
         type_info: TypeInformation | None = None,
     ) -> DataStream:
-        """Read a source. The strategy keeps a watermark for each of its splits."""
+        """Return the records of a source, such as a `KafkaSource` or a `FileSource`.
+
+        The strategy keeps a watermark for each of the source's splits. With `type_info`, the
+        records are converted to that type.
+
+        A type checker cannot know what a source reads. Tell it with an annotation, as in `orders:
+        DataStream[Order] = env.from_source(...)`.
+        """
         call = "from_source"
         require_instance(call, watermark_strategy, WatermarkStrategy)
         produced = require_instance(call, source, Source).get_produced_type()
@@ -91,7 +110,16 @@ class StreamExecutionEnvironment(EnvironmentSettings):
     def from_collection(
         self, collection: Iterable[Any], type_info: TypeInformation | None = None
     ) -> DataStream:
-        """The collection's records as they are now, in order, from one subtask."""
+        """Return a stream of the items that the collection has now, in order, from one subtask.
+
+        With `type_info`, the items are converted to that type.
+
+        Examples:
+            >>> site_and_level = Types.ROW_NAMED(["site", "level"], [Types.STRING(), Types.INT()])
+            >>> rows = env.from_collection([("weir", 3)], site_and_level)
+            >>> list(rows.map(lambda row: row.level).execute_and_collect())
+            [3]
+        """
         source = CollectionSource(collection, type_info)
         stream = self.from_source(source, WatermarkStrategy.no_watermarks(), "Collection Source")
         return stream.force_non_parallel()
@@ -99,7 +127,7 @@ class StreamExecutionEnvironment(EnvironmentSettings):
     def read_text_file(
         self, file_path: str | os.PathLike[str], charset_name: str = "UTF-8"
     ) -> DataStream[str]:
-        """The lines of a file, or of every file in a folder."""
+        """Return the lines of a file, or of every file in a folder, without their line ends."""
         lines = StreamFormat.text_line_format(charset_name)
         source = FileSource.for_record_stream_format(lines, file_path).build()
         return self.from_source(source, WatermarkStrategy.no_watermarks(), "Text File Source")
@@ -124,7 +152,10 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         source_name: str = "Custom Source",
         type_info: TypeInformation | None = None,
     ) -> DataStream:
-        """Run a function that emits records: in one subtask, unless it is a parallel one."""
+        """Return the records that a `SourceFunction` emits.
+
+        It runs in one subtask, unless it is a `ParallelSourceFunction`.
+        """
         if isinstance(source_func, Source):
             no_watermarks = WatermarkStrategy.no_watermarks()
             return self.from_source(source_func, no_watermarks, source_name, type_info)
@@ -142,13 +173,13 @@ class StreamExecutionEnvironment(EnvironmentSettings):
     def create_input(
         self, input_format: object, type_info: TypeInformation | None = None
     ) -> DataStream:
-        """Read through an `AvroInputFormat`."""
+        """Return the records of an `AvroInputFormat`. No other input format is supported."""
         if create_source := getattr(type(input_format), "_create_source", None):
             return self.add_source(create_source(input_format), type_info=type_info)
         raise UnsupportedError(f"create_input() takes no format but AvroInputFormat. {_OWN_SOURCE}")
 
     def add_python_file(self, file_path: str | os.PathLike[str]) -> None:
-        """Let functions import this module, package folder's contents, zip file or wheel."""
+        """Let the job's functions import from this module, folder, zip file or wheel."""
         path = os.path.abspath(require_path("add_python_file", file_path))
         if not os.path.exists(path):
             raise InvalidJobError(f"add_python_file() finds nothing at {path}")
@@ -158,6 +189,7 @@ class StreamExecutionEnvironment(EnvironmentSettings):
             sys.path.append(entry)
 
     def add_python_archive(self, archive_path: str, target_dir: str | None = None) -> NoReturn:
+        """Raise `UnsupportedError`. Unpack the archive in the script's working folder instead."""
         raise UnsupportedError(
             "add_python_archive() is not supported. Workers share the script's working folder, "
             "so unpack the archive there."
@@ -177,17 +209,17 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         return JobClient(job).get_job_execution_result().result()
 
     def execute_async(self, job_name: str | None = None) -> JobClient:
-        """Start the job in the background."""
+        """Start the job in the background, and return a client that can watch or stop it."""
         job = self._new_job("execute_async", job_name)
         job.start()
         return JobClient(job)
 
     def get_execution_plan(self) -> str:
-        """The operators added so far, as JSON in Flink's layout."""
+        """Return the operators that have been added so far, as JSON in Flink's layout."""
         return plan_as_json(plan_job("", self._nodes, self._settings)[0])
 
     def close(self) -> None:
-        """No effect: an environment holds nothing between jobs."""
+        """Do nothing, because an environment holds no resources between jobs."""
 
     def _add(self, node: Node, record_type: TypeInformation) -> DataStream:
         self._nodes.append(node)

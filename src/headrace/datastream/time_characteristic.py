@@ -6,7 +6,7 @@ __all__ = ["TimeCharacteristic"]
 
 
 class TimeCharacteristic(Enum):
-    """Where a job's timestamps and watermarks come from."""
+    """Says where a job's timestamps and watermarks come from, in scripts for Flink 1.x."""
 
     ProcessingTime = 0
     """The wall clock, when an operator meets the record."""

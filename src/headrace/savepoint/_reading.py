@@ -30,9 +30,10 @@ def located(call: str, path: Path, configuration: Configuration | None = None) -
 
 @public("headrace.savepoint")
 class Savepoint:
-    """The savepoint or checkpoint in a folder. For a job's folder, its newest checkpoint.
+    """Reads the savepoint or checkpoint in a folder, without running a job.
 
-    An operator is named by its uid, its id or its name.
+    Given a job's folder, it reads the newest checkpoint there. Its methods take an operator by its
+    uid, its id or its name.
     """
 
     def __init__(self, path: Path, configuration: Configuration | None = None) -> None:
@@ -47,28 +48,31 @@ class Savepoint:
 
     @property
     def path(self) -> str | None:
-        """None for a harness's snapshot, which is in memory."""
+        """This is the folder. It is None for a harness's snapshot, which is in memory."""
         return self._checkpoint.folder
 
     @property
     def job_name(self) -> str:
+        """This is the name of the job that wrote the savepoint."""
         return self._checkpoint.metadata.job_name
 
     @property
     def checkpoint_id(self) -> int:
+        """This is the savepoint's number among the job's checkpoints."""
         return self._checkpoint.metadata.checkpoint_id
 
     @property
     def timestamp(self) -> int:
-        """When it began, in milliseconds since 1970."""
+        """This is when the savepoint was started, in milliseconds since 1970."""
         return self._checkpoint.metadata.timestamp
 
     @property
     def size(self) -> int:
-        """The bytes of its state files, with those that it shares with other checkpoints."""
+        """This is the size of its state files in bytes, including those shared with others."""
         return sum(file.size for file in self._checkpoint.metadata.files.values())
 
     def operators(self) -> list[OperatorInfo]:
+        """Return a description of each operator in the savepoint."""
         return entries.describe_operators(self._checkpoint)
 
     def states(self, operator: str) -> list[StateInfo]:
@@ -76,19 +80,20 @@ class Savepoint:
         return entries.measure_states(self._checkpoint, operator)
 
     def lookup(self, operator: str, key: Any) -> list[Entry]:
-        """One key's state, windows and timers."""
+        """Return the entries of one key: its state, its windows and its timers."""
         return entries.look_up(self._checkpoint, operator, key, self._serializer)
 
     def entries(self, operator: str | None = None, state: str | None = None) -> Iterator[Entry]:
+        """Iterate over the saved entries of all operators, of one operator, or of one state."""
         return entries.read_entries(self._checkpoint, operator, state, self._serializer)
 
     def export(self, path: Path, operator: str | None = None, state: str | None = None) -> int:
-        """Write the entries to a new `.jsonl` or `.parquet` file, and say how many there were."""
+        """Write the entries to a new `.jsonl` or `.parquet` file, and return their number."""
         target = absolute(require_path("export", path))
         return exporting.export(self.entries(operator, state), target)
 
     def verify(self) -> list[str]:
-        """Check every file against its checksum. Returns a sentence for each that fails."""
+        """Check every file against its checksum, and return a sentence for each that fails."""
         return finding.problems_of(self._checkpoint)
 
     def __repr__(self) -> str:
@@ -97,6 +102,6 @@ class Savepoint:
 
 @public("headrace.savepoint")
 def list_savepoints(path: Path, configuration: Configuration | None = None) -> list[Savepoint]:
-    """The complete checkpoints and savepoints in a folder or below it, oldest first."""
+    """Return the complete checkpoints and savepoints in a folder or below it, oldest first."""
     folder = located("list_savepoints", path, configuration)
     return [Savepoint._of(each) for each in finding.find_checkpoints(folder)]

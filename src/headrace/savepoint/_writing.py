@@ -55,6 +55,7 @@ class SavepointWriter:
         self._operators[operator_id] = OperatorState(uid, kind, max_parallelism, None, [empty])
 
     def remove_operator(self, operator: str) -> None:
+        """Leave an operator and all of its state out of the new savepoint."""
         operator_id = find_operator(self._base.metadata, operator)
         del self._operators[operator_id]
         self._changes.pop(operator_id, None)
@@ -86,6 +87,7 @@ class SavepointWriter:
     def add_timer(
         self, operator: str, key: Any, timestamp: int, domain: TimeDomain = TimeDomain.EVENT_TIME
     ) -> None:
+        """Give a key a timer for `timestamp`, in milliseconds. Window operators refuse this."""
         saved, changes = self._find(operator)
         is_event_time = require_instance("add_timer", domain, TimeDomain) is TimeDomain.EVENT_TIME
         name = EVENT_TIMERS if is_event_time else PROCESSING_TIMERS
@@ -113,7 +115,7 @@ class SavepointWriter:
         self._find(operator)[1].operator_states[state] = _copied(state, held)
 
     def write(self, path: Path, configuration: Configuration | None = None) -> Savepoint:
-        """Into a folder that is new or empty."""
+        """Write the savepoint into a folder that is new or empty, and return it for reading."""
         folder = located("write", path, configuration)
         written = write_savepoint(self._base, self._changes, self._serializer, folder)
         return Savepoint._of(written, self._serializer)

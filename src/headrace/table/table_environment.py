@@ -55,10 +55,11 @@ class TableEnvironment:
 
     Its tables, views and functions are kept in memory, and last as long as it does.
 
-    >>> t_env = TableEnvironment.create(EnvironmentSettings.in_batch_mode())
-    >>> result = t_env.execute_sql("SELECT SUM(n) FROM (VALUES (1), (2)) AS t (n)")
-    >>> [tuple(row) for row in result.collect()]
-    [(3,)]
+    Examples:
+        >>> t_env = TableEnvironment.create(EnvironmentSettings.in_batch_mode())
+        >>> result = t_env.execute_sql("SELECT SUM(n) FROM (VALUES (1), (2)) AS t (n)")
+        >>> [tuple(row) for row in result.collect()]
+        [(3,)]
     """
 
     def __init__(self, env: StreamExecutionEnvironment, settings: EnvironmentSettings) -> None:

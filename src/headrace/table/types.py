@@ -83,8 +83,9 @@ def _info(name: str, data_type: DataType) -> TypeInformation:
 class DataTypes:
     """Builds the types of columns. Each type allows NULL unless `nullable` is False.
 
-    >>> DataTypes.ARRAY(DataTypes.DECIMAL(10, 2)).not_null()
-    ARRAY<DECIMAL(10, 2)> NOT NULL
+    Examples:
+        >>> DataTypes.ARRAY(DataTypes.DECIMAL(10, 2)).not_null()
+        ARRAY<DECIMAL(10, 2)> NOT NULL
     """
 
     @staticmethod

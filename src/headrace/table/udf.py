@@ -215,10 +215,11 @@ def udf(
 
     `result_type` is required. With `func_type="pandas"` the function maps series to a series.
 
-    >>> double = udf(lambda n: n * 2, result_type="BIGINT")
-    >>> t_env.create_temporary_function("double_of", double)
-    >>> [tuple(row) for row in t_env.execute_sql("SELECT double_of(21)").collect()]
-    [(42,)]
+    Examples:
+        >>> double = udf(lambda n: n * 2, result_type="BIGINT")
+        >>> t_env.create_temporary_function("double_of", double)
+        >>> [tuple(row) for row in t_env.execute_sql("SELECT double_of(21)").collect()]
+        [(42,)]
     """
     return _wrap("scalar", f, input_types, result_type, deterministic, name, func_type)
 

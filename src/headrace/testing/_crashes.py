@@ -27,10 +27,10 @@ _CHECKPOINT_INTERVAL_MS = 20
 def assert_survives_crashes(
     build: Build, *, crashes: int = 3, seed: int = 0, configuration: Configuration | None = None
 ) -> list[Any]:
-    """Raise AssertionError unless crashes leave the job's output as it is, in any order.
+    """Run a job with and without crashes, and raise `AssertionError` if the outputs differ.
 
     `build` takes an environment, adds a job with bounded input, and returns the stream to compare.
-    The result is that stream's records.
+    The order of the records is ignored. The result is that stream's records.
     """
     require_int("assert_survives_crashes", crashes, 1)
     rng = random.Random(seed)

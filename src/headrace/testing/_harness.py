@@ -45,9 +45,16 @@ class _Input(Source):
 
 @public("headrace.testing")
 class Harness:
-    """Runs the operators that `build` adds to its streams, with no process, thread or real clock.
+    """Runs operators in a test, one call at a time, with no process, thread or real clock.
 
     `build` takes a stream for each input, and returns a stream or a dict of streams.
+
+    Examples:
+        >>> with Harness(lambda sales: sales.key_by(lambda sale: sale[0]).sum(1)) as harness:
+        ...     harness.send(("tea", 2))
+        ...     harness.send(("tea", 1))
+        ...     harness.take_output()
+        [('tea', 2), ('tea', 3)]
     """
 
     def __init__(
@@ -102,12 +109,13 @@ class Harness:
             raise
 
     def send(self, record: Any, timestamp: int | None = None, *, input: int = 0) -> None:
+        """Pass one record, with an optional event time, into the input of this number."""
         if timestamp is not None:
             require_int("send", timestamp, MIN_TIMESTAMP)
         self._running().send(self._input("send", input), record, timestamp)
 
     def advance_watermark(self, timestamp: int, *, input: int | None = None) -> None:
-        """Of one input, or of all. Event-time timers and windows up to it fire."""
+        """Set the watermark of one input, or of all. The timers and windows up to it fire."""
         watermark = Watermark(require_int("advance_watermark", timestamp, MIN_TIMESTAMP))
         for source in self._inputs if input is None else [self._input("advance_watermark", input)]:
             self._running().send_event(source, watermark)
@@ -117,12 +125,16 @@ class Harness:
         self._running().advance_clock(require_int("advance_clock", timestamp, self._clock.time_ms))
 
     def end_input(self) -> None:
-        """As at the end of a bounded job: event time ends, and the operators close."""
+        """End the input as a bounded job does: event time ends, and the operators close."""
         self._running().end_input()
         self._has_ended = True
 
     def take_output(self, name: str | None = None, *, timestamps: bool = False) -> list[Any]:
-        """The records since the last call, or `(record, timestamp)` pairs."""
+        """Return the records that were emitted since the last call.
+
+        `name` chooses one of several outputs. With `timestamps`, it returns `(record, timestamp)`
+        pairs.
+        """
         if name not in self._outputs:
             known = " or ".join(
                 f"take_output({'' if n is None else repr(n)})" for n in self._outputs
@@ -133,16 +145,17 @@ class Harness:
         return outputs if timestamps else [record for record, _ in outputs]
 
     def state(self, key: Any) -> dict[str, Any]:
-        """A copy of the key's states that are not empty and belong to no window, by name."""
+        """Return a copy of the key's states by name, without empty ones and those of windows."""
         entries = (each for each in self._entries(key) if each.state not in _BOOKKEEPING)
         return _unique((each.state, each.value) for each in entries if each.window is None)
 
     def windows(self, key: Any) -> dict[Any, Any]:
-        """A copy of the records or the accumulator in each of the key's windows."""
+        """Return a copy of the records or the accumulator in each of the key's windows."""
         entries = (each for each in self._entries(key) if each.state == WINDOW_CONTENTS)
         return _unique((each.window, each.value) for each in entries)
 
     def timers(self, key: Any, domain: TimeDomain = TimeDomain.EVENT_TIME) -> list[int]:
+        """Return the times of the key's timers that have not fired yet, in order."""
         is_event_time = require_instance("timers", domain, TimeDomain) is TimeDomain.EVENT_TIME
         name = EVENT_TIMERS if is_event_time else PROCESSING_TIMERS
         return sorted(each.value for each in self._entries(key) if each.state == name)

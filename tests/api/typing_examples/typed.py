@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeGuard, assert_type
+from typing import Any, TypedDict, TypeGuard, assert_type
 
 from headrace.cep import CEP, Pattern
 from headrace.common import Duration, Time, Types, WatermarkStrategy
@@ -39,6 +39,10 @@ class Order(Event):
 @dataclass
 class Refund(Event):
     reason: str
+
+
+class Click(TypedDict):
+    user: str
 
 
 LARGE = OutputTag[Order]("large")
@@ -126,6 +130,12 @@ assert_type(lines, DataStream[str])
 assert_type(lines.flat_map(lambda line: line.split(",")), DataStream[str])
 assert_type(lines.map(lambda line: line.split(",")), DataStream[list[str]])
 assert_type(lines.map(len, Types.INT()), DataStream[Any])
+assert_type(lines.map(lambda line: Click(user=line)), DataStream[Click])
+
+# A variable that is declared without type arguments can be used for one step after another.
+ds: DataStream = lines.map(len)
+ds = ds.map(str)
+ds = ds.map(lambda text: text.upper())
 
 orders = (
     lines.map(parse)

@@ -15,11 +15,15 @@ _ErrorTest = Callable[[Exception], bool] | None
 
 
 class AsyncFunction(Function, Generic[IN, R]):
-    """A flat map whose calls overlap on an event loop. It has no keyed state."""
+    """Turns each record into results with a coroutine, so that calls can overlap.
+
+    Apply it with `AsyncDataStream`. It has no keyed state. Its type arguments are those of the
+    input and the output.
+    """
 
     @abstractmethod
     async def async_invoke(self, value: IN) -> list[R]:
-        """Return the results for `value`."""
+        """Return a list of the results for `value`, which may be empty."""
 
     def timeout(self, value: IN) -> list[R]:
         """Return the results for a call that took too long. By default the job fails."""
@@ -27,35 +31,35 @@ class AsyncFunction(Function, Generic[IN, R]):
 
 
 class AsyncRetryPredicate(ABC, Generic[R]):
-    """Which outcomes of a call deserve another try."""
+    """Says which results and exceptions of a call make it worth another try."""
 
     @abstractmethod
     def result_predicate(self) -> _ResultTest[R]:
-        """The test for results, or None to accept them all."""
+        """Return a test that is true for results to retry, or None to accept them all."""
 
     @abstractmethod
     def exception_predicate(self) -> _ErrorTest:
-        """The test for exceptions, or None to retry none."""
+        """Return a test that is true for exceptions to retry, or None to retry none."""
 
 
 class AsyncRetryStrategy(ABC, Generic[R]):
-    """How often, and how soon, an async call is tried again."""
+    """Says how often and how soon a call is tried again. Start from a static method."""
 
     @abstractmethod
     def can_retry(self, current_attempts: int) -> bool:
-        """Whether another try may follow this many."""
+        """Return whether another try may follow after this many."""
 
     @abstractmethod
     def get_backoff_time_millis(self, current_attempts: int) -> int:
-        """How long to wait after this many tries."""
+        """Return how many milliseconds to wait after this many tries."""
 
     @abstractmethod
     def get_retry_predicate(self) -> AsyncRetryPredicate[R]:
-        """Which outcomes are retried."""
+        """Return the tests that say which outcomes are retried."""
 
     @staticmethod
     def no_restart() -> AsyncRetryStrategy[Any]:
-        """Never retry."""
+        """Return a strategy that never retries."""
         return NO_RETRY_STRATEGY
 
     @staticmethod
@@ -91,7 +95,7 @@ class AsyncRetryStrategy(ABC, Generic[R]):
 
 
 class RetryPredicate(AsyncRetryPredicate[R]):
-    """A retry predicate made of two callables, either of which may be None."""
+    """Makes a retry predicate from two functions, either of which may be None."""
 
     def __init__(self, result_predicate: _ResultTest[R], exception_predicate: _ErrorTest) -> None:
         for test in (result_predicate, exception_predicate):
@@ -108,7 +112,7 @@ class RetryPredicate(AsyncRetryPredicate[R]):
 
 
 class NoRetryStrategy(AsyncRetryStrategy[R]):
-    """The first outcome stands."""
+    """Accepts the first outcome of every call, and never retries."""
 
     def can_retry(self, current_attempts: int) -> bool:
         return False

@@ -10,7 +10,10 @@ from headrace._engine.core.naming import public
 @public("headrace.datastream.connectors.base")
 @dataclass(frozen=True)
 class BadRecord:
-    """What is wrong with a piece of input, and where it is. A source fills in what it knows."""
+    """Says what is wrong with a piece of input, and where it is.
+
+    A source fills in what it knows.
+    """
 
     reason: str
     _: KW_ONLY
@@ -31,7 +34,7 @@ class BadRecord:
 
     @property
     def place(self) -> str:
-        """Such as `in/a.csv, line 7` or `topic 'bids', partition 0, offset 12`."""
+        """This says where the input is, as in `in/a.csv, line 7`."""
         parts = [] if self.file is None else [self.file]
         if self.file is None and self.topic is None and self.split is not None:
             parts.append(f"split {self.split!r}")

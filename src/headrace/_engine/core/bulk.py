@@ -24,7 +24,7 @@ class BulkWriter(ABC):
 
 
 class BulkWriterFactory(ABC):
-    """A file format for `FileSink.for_bulk_format`."""
+    """Describes a file format, such as Parquet, for `FileSink.for_bulk_format`."""
 
     # A format that compresses inside the file has a setting of its own for that.
     _compresses_itself = False

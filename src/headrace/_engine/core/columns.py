@@ -14,7 +14,7 @@ ITEM_FORMATS: dict[type, str] = {bytes: "B", int: "q", float: "d", bool: "?"}
 @public(_PUBLIC)
 @dataclass(frozen=True)
 class Encoding:
-    """How a sink's records become columns, without an object for any record or value.
+    """Says how a sink's records become columns, without an object for any record or value.
 
     `encode` takes a record and its timestamp, and returns a tuple with an item for each of the
     `classes`, which may be `bytes`, `int`, `float` and `bool`. An item may be None, and a `str`
@@ -35,7 +35,7 @@ class Encoding:
 @public(_PUBLIC)
 @dataclass(frozen=True)
 class Column:
-    """One item of each of several records, laid out much as Arrow has it.
+    """Holds one item of each of several records, laid out much as in Arrow.
 
     `data` holds the items one after another: numbers in 64 bits each, and booleans in a byte each.
     Item `i` of a column of `bytes` is `data[offsets[i] : offsets[i + 1]]`, and other columns have
@@ -52,7 +52,7 @@ class Column:
         return len(self._numbers()) if self.offsets is None else len(self.offsets) - 1
 
     def to_list(self) -> list[Any]:
-        """The items as Python objects."""
+        """Return the items as Python objects."""
         data = self.data
         items: list[Any]
         if self.offsets is None:

@@ -13,7 +13,13 @@ D = TypeVar("D")
 
 
 class Configuration:
-    """A bag of keys and values. The environment checks them when it is given the bag."""
+    """Holds options by their keys. An environment checks them when it is given the configuration.
+
+    Examples:
+        >>> configuration = Configuration().set_integer("parallelism.default", 2)
+        >>> StreamExecutionEnvironment.get_execution_environment(configuration).get_parallelism()
+        2
+    """
 
     def __init__(self, other: Configuration | None = None) -> None:
         self._entries: dict[str, object] = {}
@@ -22,7 +28,7 @@ class Configuration:
 
     @classmethod
     def from_dict(cls, map: Mapping[str, str]) -> Self:
-        """A configuration with these entries."""
+        """Return a new configuration that has these entries."""
         configuration = cls()
         for key, value in require_instance("from_dict", map, Mapping).items():
             configuration._set("from_dict", key, value, str, int, float)
@@ -30,7 +36,7 @@ class Configuration:
 
     @staticmethod
     def parse_list_value(value: str | None) -> list[Any]:
-        """The items of `a;b`, or of a YAML list."""
+        """Return the items of text such as `a;b`, or of a list in YAML."""
         if not value:
             return []
         import yaml
@@ -42,45 +48,57 @@ class Configuration:
         return parsed if isinstance(parsed, list) else value.split(";")
 
     def get_string(self, key: str, default_value: D) -> str | D:
+        """Return the key's value as text, or `default_value` if the key is not set."""
         return self._get("get_string", key, _as_text, default_value)
 
     def set_string(self, key: str, value: str) -> Self:
+        """Set the key to this text, and return the configuration."""
         return self._set("set_string", key, value, str)
 
     def get_integer(self, key: str, default_value: D) -> int | D:
+        """Return the key's value as an integer, or `default_value` if the key is not set."""
         return self._get("get_integer", key, whole(), default_value)
 
     def set_integer(self, key: str, value: int) -> Self:
+        """Set the key to this integer, and return the configuration."""
         return self._set("set_integer", key, value, int)
 
     def get_boolean(self, key: str, default_value: D) -> bool | D:
+        """Return the key's value as True or False, or `default_value` if the key is not set."""
         return self._get("get_boolean", key, boolean, default_value)
 
     def set_boolean(self, key: str, value: bool) -> Self:
+        """Set the key to True or False, and return the configuration."""
         return self._set("set_boolean", key, value, bool)
 
     def get_float(self, key: str, default_value: D) -> float | D:
+        """Return the key's value as a float, or `default_value` if the key is not set."""
         return self._get("get_float", key, number(), default_value)
 
     def set_float(self, key: str, value: float) -> Self:
+        """Set the key to this number, and return the configuration."""
         value = float(require_instance("set_float", value, float, int))
         return self._set("set_float", key, value, float)
 
     def get_bytearray(self, key: str, default_value: D) -> bytearray | D:
+        """Return the key's value as a `bytearray`, or `default_value` if the key is not set."""
         return self._get("get_bytearray", key, _as_bytearray, default_value)
 
     def set_bytearray(self, key: str, value: bytearray | bytes) -> Self:
+        """Set the key to a copy of these bytes, and return the configuration."""
         frozen = bytes(require_instance("set_bytearray", value, bytearray, bytes))
         return self._set("set_bytearray", key, frozen, bytes)
 
     def key_set(self) -> set[str]:
+        """Return a new set of the keys that have been set."""
         return set(self._entries)
 
     def contains_key(self, key: str) -> bool:
+        """Return whether a value has been set for `key`."""
         return key in self._entries
 
     def remove_config(self, key: str) -> bool:
-        """Drop `key`, and say whether it was there."""
+        """Remove `key`, and return whether it was set."""
         return self._entries.pop(key, None) is not None
 
     def add_all(self, other: Configuration, prefix: str | None = None) -> Self:
@@ -94,7 +112,7 @@ class Configuration:
         target_dict.update(self._entries)
 
     def to_dict(self) -> dict[str, str]:
-        """The entries, as text."""
+        """Return a new dict of the entries, with every value as text."""
         return {key: _as_text(value) for key, value in self._entries.items()}
 
     def __eq__(self, other: object) -> bool:

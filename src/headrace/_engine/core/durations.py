@@ -28,7 +28,12 @@ def _scale(call: str, amount: object, unit: int) -> int:
 
 @public("headrace.common.time")
 class Time:
-    """A length of time in whole milliseconds."""
+    """Holds a length of time in whole milliseconds, such as the size of a window.
+
+    Examples:
+        >>> Time.minutes(2).to_milliseconds()
+        120000
+    """
 
     __slots__ = ("_milliseconds",)
 
@@ -37,25 +42,31 @@ class Time:
 
     @staticmethod
     def milliseconds(milliseconds: float) -> "Time":
+        """Return a length of this many milliseconds."""
         return Time(_scale("Time.milliseconds", milliseconds, 1))
 
     @staticmethod
     def seconds(seconds: float) -> "Time":
+        """Return a length of this many seconds."""
         return Time(_scale("Time.seconds", seconds, _SECOND_MS))
 
     @staticmethod
     def minutes(minutes: float) -> "Time":
+        """Return a length of this many minutes."""
         return Time(_scale("Time.minutes", minutes, _MINUTE_MS))
 
     @staticmethod
     def hours(hours: float) -> "Time":
+        """Return a length of this many hours."""
         return Time(_scale("Time.hours", hours, _HOUR_MS))
 
     @staticmethod
     def days(days: float) -> "Time":
+        """Return a length of this many days, each of exactly 24 hours."""
         return Time(_scale("Time.days", days, _DAY_MS))
 
     def to_milliseconds(self) -> int:
+        """Return the length as a number of milliseconds."""
         return self._milliseconds
 
     def __eq__(self, other: object) -> bool:
@@ -76,7 +87,12 @@ class Time:
 
 @public("headrace.common.time")
 class Duration:
-    """A length of time in whole nanoseconds. Build one with the `of_` methods."""
+    """Holds a length of time in whole nanoseconds. Build one with the `of_` methods.
+
+    Examples:
+        >>> Duration.of_seconds(5).to_milliseconds()
+        5000
+    """
 
     __slots__ = ("_nanos",)
 
@@ -85,30 +101,36 @@ class Duration:
 
     @staticmethod
     def of_nanos(nanos: int) -> "Duration":
+        """Return a duration of this many nanoseconds."""
         return Duration(_scale("Duration.of_nanos", nanos, 1))
 
     @staticmethod
     def of_millis(millis: float) -> "Duration":
+        """Return a duration of this many milliseconds."""
         return Duration(_scale("Duration.of_millis", millis, _MILLI_NS))
 
     @staticmethod
     def of_seconds(seconds: float) -> "Duration":
+        """Return a duration of this many seconds."""
         return Duration(_scale("Duration.of_seconds", seconds, _SECOND_MS * _MILLI_NS))
 
     @staticmethod
     def of_minutes(minutes: float) -> "Duration":
+        """Return a duration of this many minutes."""
         return Duration(_scale("Duration.of_minutes", minutes, _MINUTE_MS * _MILLI_NS))
 
     @staticmethod
     def of_hours(hours: float) -> "Duration":
+        """Return a duration of this many hours."""
         return Duration(_scale("Duration.of_hours", hours, _HOUR_MS * _MILLI_NS))
 
     @staticmethod
     def of_days(days: float) -> "Duration":
+        """Return a duration of this many days, each of exactly 24 hours."""
         return Duration(_scale("Duration.of_days", days, _DAY_MS * _MILLI_NS))
 
     def to_milliseconds(self) -> int:
-        """Whole milliseconds, rounded towards zero as in Java."""
+        """Return the duration in whole milliseconds, rounded towards zero."""
         whole = abs(self._nanos) // _MILLI_NS
         return -whole if self._nanos < 0 else whole
 
@@ -129,7 +151,7 @@ class Duration:
 
 @public("headrace.common.time")
 class Instant:
-    """A point in time: `seconds` since 1970 in UTC, and `nanos` after that second."""
+    """Holds a point in time, as `seconds` since 1970 in UTC and `nanos` after that second."""
 
     __slots__ = ("nanos", "seconds")
 
@@ -139,12 +161,14 @@ class Instant:
 
     @staticmethod
     def of_epoch_milli(epoch_milli: int) -> "Instant":
+        """Return the point in time that lies this many milliseconds after the start of 1970."""
         if type(epoch_milli) is not int:
             epoch_milli = _scale("Instant.of_epoch_milli", epoch_milli, 1)
         seconds, millis = divmod(epoch_milli, _SECOND_MS)
         return Instant(seconds, millis * _MILLI_NS)
 
     def to_epoch_milli(self) -> int:
+        """Return the milliseconds since the start of 1970, rounded down."""
         return self.seconds * _SECOND_MS + self.nanos // _MILLI_NS
 
     def __eq__(self, other: object) -> bool:

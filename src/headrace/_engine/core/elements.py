@@ -37,11 +37,12 @@ class Batch:
 @public("headrace.common.watermark_strategy")
 @dataclass(frozen=True, slots=True)
 class Watermark:
-    """A promise that no record at or before `timestamp` is still to come."""
+    """Declares that no record at or before `timestamp` is still to come."""
 
     timestamp: int
 
     def get_timestamp(self) -> int:
+        """Return the watermark's time, in milliseconds since 1970."""
         return self.timestamp
 
 

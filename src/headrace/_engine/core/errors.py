@@ -5,44 +5,47 @@ from headrace._engine.core.naming import public
 
 @public("headrace.errors")
 class HeadraceError(Exception):
-    """The base of every error that headrace raises about a job."""
+    """This is the base of every error that headrace raises about a job."""
 
 
 @public("headrace.errors")
 class InvalidJobError(HeadraceError, ValueError):
-    """The job cannot start as it is built or configured."""
+    """This is raised when a job cannot start in the way that it is built or configured."""
 
 
 @public("headrace.errors")
 class UnsupportedError(HeadraceError, NotImplementedError):
-    """The call exists in PyFlink, but headrace does not offer it."""
+    """This is raised by a call that exists in PyFlink, and that headrace does not offer."""
 
 
 @public("headrace.errors")
 class BadRecordError(HeadraceError, ValueError):
-    """A record, a key or a piece of input does not have the form that the job needs."""
+    """This is raised when a record, a key or some input lacks the form that the job needs."""
 
 
 @public("headrace.errors")
 class RestoreError(HeadraceError):
-    """A checkpoint or savepoint is damaged, or does not fit the job. Restarting cannot help."""
+    """This is raised when a checkpoint or savepoint is damaged, or does not fit the job.
+
+    Restarting the job cannot help.
+    """
 
 
 @public("headrace.errors")
 class OwnershipError(HeadraceError):
-    """Another process owns the job's checkpoints."""
+    """This is raised when another process owns the job's checkpoints."""
 
 
 @public("headrace.errors")
 class CheckpointError(HeadraceError):
-    """A checkpoint or savepoint could not be taken."""
+    """This is raised when a checkpoint or savepoint could not be taken."""
 
 
 @public("headrace.errors")
 class JobExecutionError(HeadraceError):
-    """The job failed while it ran."""
+    """This is raised when a job has failed while it ran."""
 
 
 @public("headrace.errors")
 class JobCancelledError(JobExecutionError):
-    """The job was cancelled before its input ended."""
+    """This is raised when a job was cancelled before its input ended."""

@@ -13,7 +13,7 @@ from headrace._engine.core.stored_names import FOLLOWED_POSITION
 
 
 class Followed(NamedTuple):
-    """The parts of such a split's position."""
+    """Holds the parts of the position of a split that can have more to read after it has ended."""
 
     news: Any
     is_last: bool = False
@@ -22,13 +22,13 @@ class Followed(NamedTuple):
 
     @staticmethod
     def of(position: Any) -> "Followed | None":
-        """None for the position of any other split."""
+        """Return the parts of a position, or None if it belongs to another kind of split."""
         has_form = type(position) is tuple and len(position) == 4 and type(position[0]) is str
         return Followed(*position[1:]) if has_form and position[0] == FOLLOWED_POSITION else None
 
     @property
     def position(self) -> tuple[Any, ...]:
-        """Plain values, for a checkpoint."""
+        """This is the position as plain values, which a checkpoint can save."""
         return FOLLOWED_POSITION, *self
 
 
@@ -38,15 +38,15 @@ def with_news(position: Any, newer: Any) -> Any:
 
 
 class SplitWatcher(ABC):
-    """Takes the place of `list_splits` for one attempt."""
+    """Looks for new and grown splits, in place of `Source.list_splits`, until the job restarts."""
 
     positions: dict[str, Any]
     """Where the checkpoint's splits go on from, in the order of reading. Others are forgotten."""
 
     @abstractmethod
     def poll(self) -> dict[str, Followed]:
-        """The splits that are new or have news, in the order of reading."""
+        """Return the splits that are new or have more to read, in the order of reading."""
 
     @abstractmethod
     def size_of(self, split: str) -> int:
-        """What the split weighs when splits are shared out."""
+        """Return the split's weight, by which splits are shared out among the subtasks."""

@@ -96,7 +96,7 @@ class FileFormat(ABC):
 
     @abstractmethod
     def get_produced_type(self) -> TypeInformation:
-        """The type that every record already has."""
+        """Return the type that every record already has."""
 
     @abstractmethod
     def read(self, file: BinaryIO, path: str, position: Any) -> Iterator[Reading]:

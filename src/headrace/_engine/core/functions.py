@@ -54,81 +54,98 @@ class KeyedStateStore(ABC):
 
     @abstractmethod
     def get_state(self, state_descriptor: ValueStateDescriptor[T]) -> ValueState[T]:
-        """One value for each key."""
+        """Return a handle on state that holds one value for each key."""
 
     @abstractmethod
     def get_list_state(self, state_descriptor: ListStateDescriptor[T]) -> ListState[T]:
-        """A list for each key."""
+        """Return a handle on state that holds a list for each key."""
 
     @abstractmethod
     def get_map_state(self, state_descriptor: MapStateDescriptor[K, V]) -> MapState[K, V]:
-        """A map for each key."""
+        """Return a handle on state that holds a map for each key."""
 
     @abstractmethod
     def get_reducing_state(self, state_descriptor: ReducingStateDescriptor[T]) -> ReducingState[T]:
-        """A running reduction for each key."""
+        """Return a handle on state that combines each key's values as they are added."""
 
     @abstractmethod
     def get_aggregating_state(
         self, state_descriptor: AggregatingStateDescriptor[T, R]
     ) -> AggregatingState[T, R]:
-        """An accumulator for each key."""
+        """Return a handle on state that folds each key's values into an accumulator."""
 
 
 class RuntimeContext(KeyedStateStore):
-    """Where a function is running. Its state is available on keyed streams only."""
+    """Tells a function where it is running, and gives it state and metrics.
+
+    A function gets this in `open`. The state is available only on a keyed stream.
+    """
 
     @abstractmethod
     def get_task_name(self) -> str:
-        """The name of the task that runs the function."""
+        """Return the name of the task that runs the function."""
 
     @abstractmethod
     def get_number_of_parallel_subtasks(self) -> int:
-        """The operator's parallelism."""
+        """Return how many parallel copies of the operator are running."""
 
     @abstractmethod
     def get_max_number_of_parallel_subtasks(self) -> int:
-        """The number of key groups, which bounds the parallelism."""
+        """Return the number of key groups, which is the highest possible parallelism."""
 
     @abstractmethod
     def get_index_of_this_subtask(self) -> int:
-        """Which parallel copy this is, from 0."""
+        """Return which of the operator's parallel copies this is, counting from 0."""
 
     @abstractmethod
     def get_attempt_number(self) -> int:
-        """How many restarts came before this attempt."""
+        """Return how many restarts came before this attempt."""
 
     @abstractmethod
     def get_task_name_with_subtasks(self) -> str:
-        """The task's name with this copy's place among the others."""
+        """Return the task's name, followed by this copy's place among the others."""
 
     @abstractmethod
     def get_job_parameter(self, key: str, default_value: str | None) -> Any:
-        """A global job parameter, or `default_value` if there is none by that name."""
+        """Return a global job parameter, or `default_value` if there is none by that name."""
 
     @abstractmethod
     def get_metrics_group(self) -> MetricGroup:
-        """Where the function registers its metrics."""
+        """Return the group in which the function registers its counters and other metrics."""
 
 
 class Function(ABC):
-    """The base of user functions. Each subtask and attempt runs its own copy."""
+    """This is the base of the classes in which you write a job's logic.
+
+    Each subtask runs its own copy of the function, and gets a fresh copy after a restart. So plain
+    attributes are lost in a failure, and what must survive belongs in state.
+    """
 
     _runtime_context: RuntimeContext
 
     def get_runtime_context(self) -> RuntimeContext:
-        """The context that `open` gets. It is there already in `initialize_state`."""
+        """Return the context that `open` gets. It is already available in `initialize_state`."""
         return self._runtime_context
 
     def open(self, runtime_context: RuntimeContext) -> None:
-        """Prepare for the first record."""
+        """Prepare for the first record, for example by getting state or opening a connection."""
 
     def close(self) -> None:
-        """Release what `open` acquired. Runs after a failure too."""
+        """Release what `open` acquired. It is called after a failure too."""
 
 
 class MapFunction(Function, Generic[IN, OUT]):
-    """One record in, one out."""
+    """Turns each record into exactly one result, for `DataStream.map`.
+
+    Its type arguments are those of the input and the output.
+
+    Examples:
+        >>> class Length(MapFunction[str, int]):
+        ...     def map(self, value):
+        ...         return len(value)
+        >>> list(env.from_collection(["a", "bcd"]).map(Length()).execute_and_collect())
+        [1, 3]
+    """
 
     _callable_as = "map"
 
@@ -138,7 +155,10 @@ class MapFunction(Function, Generic[IN, OUT]):
 
 
 class FlatMapFunction(Function, Generic[IN, OUT]):
-    """One record in, any number out."""
+    """Turns each record into any number of results, for `DataStream.flat_map`.
+
+    Its type arguments are those of the input and the output.
+    """
 
     _callable_as = "flat_map"
 
@@ -148,7 +168,7 @@ class FlatMapFunction(Function, Generic[IN, OUT]):
 
 
 class FilterFunction(Function, Generic[IN]):
-    """Chooses the records that go on."""
+    """Chooses which records a stream keeps, for `DataStream.filter`."""
 
     _callable_as = "filter"
 
@@ -158,21 +178,41 @@ class FilterFunction(Function, Generic[IN]):
 
 
 class ReduceFunction(Function, Generic[T]):
-    """Folds records into one of the same type."""
+    """Combines two records into one of the same type, for `reduce` and for reducing state."""
 
     _callable_as = "reduce"
 
     @abstractmethod
     def reduce(self, value1: T, value2: T) -> T:
-        """Combine the result so far, `value1`, with `value2`."""
+        """Return the result so far, `value1`, combined with the new record, `value2`."""
 
 
 class AggregateFunction(Function, Generic[IN, ACC, OUT]):
-    """Folds records into an accumulator, whose type may differ from theirs and the result's."""
+    """Folds records into an accumulator one at a time, and computes a result from that.
+
+    Its type arguments are those of the input, the accumulator and the result.
+
+    Examples:
+        >>> class Mean(AggregateFunction[int, tuple[int, int], float]):
+        ...     def create_accumulator(self):
+        ...         return 0, 0
+        ...
+        ...     def add(self, value, accumulator):
+        ...         return accumulator[0] + value, accumulator[1] + 1
+        ...
+        ...     def get_result(self, accumulator):
+        ...         return accumulator[0] / accumulator[1]
+        ...
+        ...     def merge(self, a, b):
+        ...         return a[0] + b[0], a[1] + b[1]
+        >>> pairs = env.from_collection([1, 2, 5, 9]).key_by(lambda n: 0).count_window(2)
+        >>> list(pairs.aggregate(Mean()).execute_and_collect())
+        [1.5, 7.0]
+    """
 
     @abstractmethod
     def create_accumulator(self) -> ACC:
-        """Return an accumulator that has seen nothing."""
+        """Return a new accumulator, to which no record has been added yet."""
 
     @abstractmethod
     def add(self, value: IN, accumulator: ACC) -> ACC:
@@ -180,27 +220,33 @@ class AggregateFunction(Function, Generic[IN, ACC, OUT]):
 
     @abstractmethod
     def get_result(self, accumulator: ACC) -> OUT:
-        """Return what the accumulator amounts to."""
+        """Return the result for the records that the accumulator has taken in."""
 
     @abstractmethod
     def merge(self, acc_a: ACC, acc_b: ACC) -> ACC:
-        """Return one accumulator in place of two, as when sessions join."""
+        """Return one accumulator that covers both. It is called when session windows merge."""
 
 
 class CoMapFunction(Function, Generic[IN1, IN2, OUT]):
-    """A map over two connected streams."""
+    """Turns each record of two connected streams into one result, for `ConnectedStreams.map`.
+
+    Its type arguments are those of the first input, the second input and the output.
+    """
 
     @abstractmethod
     def map1(self, value: IN1) -> OUT | None:
-        """Map a record of the first stream."""
+        """Return the result for a record of the first stream, or None to emit nothing."""
 
     @abstractmethod
     def map2(self, value: IN2) -> OUT | None:
-        """Map a record of the second stream."""
+        """Return the result for a record of the second stream, or None to emit nothing."""
 
 
 class CoFlatMapFunction(Function, Generic[IN1, IN2, OUT]):
-    """A flat map over two connected streams."""
+    """Turns each record of two connected streams into any number of results.
+
+    Its type arguments are those of the first input, the second input and the output.
+    """
 
     @abstractmethod
     def flat_map1(self, value: IN1) -> Emitted[OUT]:
@@ -212,24 +258,24 @@ class CoFlatMapFunction(Function, Generic[IN1, IN2, OUT]):
 
 
 class KeySelector(Function, Generic[IN, K_co]):
-    """Finds a record's key."""
+    """Finds a record's key, for `key_by`. Its type arguments are the record's and the key's."""
 
     _callable_as = "get_key"
 
     @abstractmethod
     def get_key(self, value: IN) -> K_co:
-        """Return the key, which must be the same whenever the record is."""
+        """Return the record's key. The same record must always give the same key."""
 
 
 class NullByteKeySelector(KeySelector[Any, int]):
-    """Gives every record the same key."""
+    """Gives every record the key 0, so that one subtask gets them all."""
 
     def get_key(self, value: Any) -> int:
         return 0
 
 
 class Partitioner(Function, Generic[KEY]):
-    """Routes records for `partition_custom`."""
+    """Chooses the subtask to which `partition_custom` sends each key."""
 
     _callable_as = "partition"
 
@@ -239,7 +285,10 @@ class Partitioner(Function, Generic[KEY]):
 
 
 class JoinFunction(Function, Generic[IN1, IN2, OUT]):
-    """Makes one record of each pair in a window join."""
+    """Turns each pair of a window join into one result.
+
+    Its type arguments are those of the first input, the second input and the output.
+    """
 
     _callable_as = "join"
 
@@ -249,7 +298,10 @@ class JoinFunction(Function, Generic[IN1, IN2, OUT]):
 
 
 class FlatJoinFunction(Function, Generic[IN1, IN2, OUT]):
-    """Makes any number of records of each pair in a window join."""
+    """Turns each pair of a window join into any number of results.
+
+    Its type arguments are those of the first input, the second input and the output.
+    """
 
     _callable_as = "join"
 
@@ -259,7 +311,10 @@ class FlatJoinFunction(Function, Generic[IN1, IN2, OUT]):
 
 
 class CoGroupFunction(Function, Generic[IN1, IN2, OUT]):
-    """Sees what two streams hold for one key and window."""
+    """Turns all that two streams hold for one key and window into any number of results.
+
+    Its type arguments are those of the first input, the second input and the output.
+    """
 
     _callable_as = "co_group"
 
@@ -269,39 +324,39 @@ class CoGroupFunction(Function, Generic[IN1, IN2, OUT]):
 
 
 class FunctionInitializationContext(ABC):
-    """The state that a `CheckpointedFunction` starts from."""
+    """Gives a `CheckpointedFunction` the state from which it starts."""
 
     @abstractmethod
     def is_restored(self) -> bool:
-        """Whether the state comes from a checkpoint or savepoint."""
+        """Return whether the state comes from a checkpoint or a savepoint."""
 
     @abstractmethod
     def get_operator_state_store(self) -> OperatorStateStore:
-        """State that belongs to the subtask."""
+        """Return the store of the state that belongs to this subtask, rather than to a key."""
 
     @abstractmethod
     def get_keyed_state_store(self) -> KeyedStateStore:
-        """State that belongs to each key, on a keyed stream."""
+        """Return the store of the state that belongs to each key, on a keyed stream."""
 
 
 class FunctionSnapshotContext(ABC):
-    """The checkpoint being taken."""
+    """Describes the checkpoint that is being taken."""
 
     @abstractmethod
     def get_checkpoint_id(self) -> int:
-        """Its number, which rises from one checkpoint to the next."""
+        """Return the checkpoint's number, which rises from one checkpoint to the next."""
 
     @abstractmethod
     def get_checkpoint_timestamp(self) -> int:
-        """When it was started, in milliseconds since the epoch."""
+        """Return when the checkpoint was started, in milliseconds since 1970."""
 
 
 class CheckpointedFunction(ABC):
-    """A second base class, for a function that keeps operator state."""
+    """Inherit from this as well, to give a function state that belongs to its subtask."""
 
     @abstractmethod
     def initialize_state(self, context: FunctionInitializationContext) -> None:
-        """Take hold of the state. Runs before `open`, on a first start and on a restore."""
+        """Get the function's state. It is called before `open`, at a first start or a restore."""
 
     @abstractmethod
     def snapshot_state(self, context: FunctionSnapshotContext) -> None:
@@ -309,14 +364,17 @@ class CheckpointedFunction(ABC):
 
 
 class CheckpointListener(ABC):
-    """A second base class, for a function that wants to hear how checkpoints end."""
+    """Inherit from this as well, to have a function told how each checkpoint ends."""
 
     @abstractmethod
     def notify_checkpoint_complete(self, checkpoint_id: int) -> None:
-        """This checkpoint is durable. A call can be lost, so treat it as covering lower ids."""
+        """React to a checkpoint that is now durable.
+
+        A call can be lost, so treat each one as covering all lower ids too.
+        """
 
     def notify_checkpoint_aborted(self, checkpoint_id: int) -> None:
-        """This checkpoint will not complete. A later one covers its records."""
+        """React to a checkpoint that will not complete. A later one covers its records."""
 
 
 def as_function(call: str, function: object, kind: type[F] | type[Never]) -> F:

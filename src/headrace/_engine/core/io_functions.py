@@ -24,24 +24,26 @@ class _WrapsJavaInPyFlink(Function):
 
 @public(_PUBLIC)
 class SourceFunction(_WrapsJavaInPyFlink, Generic[T]):
-    """A loop that emits records, in one subtask and on a thread of its own.
+    """Emits records from a loop, which runs in one subtask and on a thread of its own.
 
-    For exactly once, make it a `CheckpointedFunction` too, and hold the checkpoint lock while you
-    emit a record and change the state that goes with it.
+    For exactly-once results, make it a `CheckpointedFunction` too. Then hold the checkpoint lock
+    while you emit a record and change the state that goes with it.
     """
 
     class SourceContext(ABC, Generic[IN]):
-        """Any thread may call these. They wait while the job is behind."""
+        """Takes what a source function emits, from any thread. Calls wait if the job is behind."""
 
         @abstractmethod
         def collect(self, element: IN) -> None:
             """Emit a record with no timestamp."""
 
         @abstractmethod
-        def collect_with_timestamp(self, element: IN, timestamp: int) -> None: ...
+        def collect_with_timestamp(self, element: IN, timestamp: int) -> None:
+            """Emit a record with this event time, in milliseconds since 1970."""
 
         @abstractmethod
-        def emit_watermark(self, mark: Watermark | int) -> None: ...
+        def emit_watermark(self, mark: Watermark | int) -> None:
+            """Declare that no record at or before this time is still to come."""
 
         @abstractmethod
         def mark_as_temporarily_idle(self) -> None:
@@ -49,42 +51,49 @@ class SourceFunction(_WrapsJavaInPyFlink, Generic[T]):
 
         @abstractmethod
         def get_checkpoint_lock(self) -> AbstractContextManager[Any]:
-            """For `with`. No snapshot is taken while it is held. It is reentrant."""
+            """Return a reentrant lock, for `with`. No snapshot is taken while it is held."""
 
     @abstractmethod
     def run(self, ctx: SourceContext[T]) -> None:
         """Emit records. The subtask's input ends when this returns."""
 
     def cancel(self) -> None:
-        """Make `run` return. Called from another thread, when the job stops or fails."""
+        """Make `run` return. It is called from another thread, when the job stops or fails."""
 
 
 @public(_PUBLIC)
 class ParallelSourceFunction(SourceFunction[T]):
-    """A source function that runs in every subtask."""
+    """This is a `SourceFunction` of which every subtask runs its own copy."""
 
 
 @public(_PUBLIC)
 class SinkFunction(_WrapsJavaInPyFlink, Generic[IN]):
-    """Takes each record, at least once: a restore repeats those since the checkpoint."""
+    """Writes each record somewhere, at least once.
+
+    After a restore, it gets the records since the checkpoint again.
+    """
 
     class Context(ABC):
+        """Tells a sink function the times that go with the current record."""
+
         @abstractmethod
         def timestamp(self) -> int | None:
-            """The record's, if it has one."""
+            """Return the record's event time in milliseconds, or None if it has none."""
 
         @abstractmethod
-        def current_watermark(self) -> int: ...
+        def current_watermark(self) -> int:
+            """Return the latest watermark, which says how far event time has come."""
 
         @abstractmethod
-        def current_processing_time(self) -> int: ...
+        def current_processing_time(self) -> int:
+            """Return the time on the wall clock, in milliseconds since 1970."""
 
     @abstractmethod
     def invoke(self, value: IN, context: Context) -> None:
         """Write one record. An override may leave `context` out."""
 
     def write_watermark(self, watermark: Watermark) -> None:
-        """Event time has moved on."""
+        """React to a new watermark. By default this does nothing."""
 
     def finish(self) -> None:
         """Write what is buffered, because the input has ended or the job stops in good order.

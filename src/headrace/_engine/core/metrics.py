@@ -10,23 +10,23 @@ from headrace._engine.core.arguments import describe, require_instance, require_
 
 
 class Metric(ABC):
-    """The base of the metrics that a function updates."""
+    """This is the base of the metrics that a function updates."""
 
 
 class Counter(Metric):
-    """A number that goes up and down."""
+    """Holds a number that a function can raise and lower."""
 
     @abstractmethod
     def inc(self, n: int = 1) -> None:
-        """Add `n`."""
+        """Raise the count by `n`."""
 
     @abstractmethod
     def dec(self, n: int = 1) -> None:
-        """Subtract `n`."""
+        """Lower the count by `n`."""
 
     @abstractmethod
     def get_count(self) -> int:
-        """The current number."""
+        """Return the current count of this subtask."""
 
 
 class Meter(Metric):
@@ -34,31 +34,34 @@ class Meter(Metric):
 
     @abstractmethod
     def mark_event(self, value: int = 1) -> None:
-        """Note `value` events."""
+        """Record that `value` more events have happened."""
 
     @abstractmethod
     def get_count(self) -> int:
-        """The events so far."""
+        """Return how many events this subtask has recorded."""
 
 
 class Distribution(Metric):
-    """The count, sum, least, greatest and mean of some numbers."""
+    """Reports the count, the sum, the least, the greatest and the mean of some numbers."""
 
     @abstractmethod
     def update(self, value: float) -> None:
-        """Take one more number."""
+        """Include one more number in the distribution."""
 
 
 class MetricGroup(ABC):
-    """A namespace of metrics. Asking twice for a name gives the same metric."""
+    """Holds metrics under a common prefix. Asking twice for a name gives the same metric.
+
+    A function gets its group from `RuntimeContext.get_metrics_group`.
+    """
 
     @abstractmethod
     def add_group(self, name: str, extra: str | None = None) -> MetricGroup:
-        """The group `name` inside this one, or with `extra`, the group `name.extra`."""
+        """Return the group `name` inside this one, or with `extra`, the group `name.extra`."""
 
     @abstractmethod
     def counter(self, name: str) -> Counter:
-        """The counter of this name."""
+        """Return the counter of this name, which is created if it is new."""
 
     @abstractmethod
     def gauge(self, name: str, obj: Callable[[], object]) -> None:
@@ -66,11 +69,11 @@ class MetricGroup(ABC):
 
     @abstractmethod
     def meter(self, name: str, time_span_in_seconds: int = 60) -> Meter:
-        """The meter of this name."""
+        """Return the meter of this name, which is created if it is new."""
 
     @abstractmethod
     def distribution(self, name: str) -> Distribution:
-        """The distribution of this name."""
+        """Return the distribution of this name, which is created if it is new."""
 
 
 class _Reading(ABC):

@@ -14,14 +14,14 @@ from headrace._engine.core.typeinfo import PickledBytesTypeInfo, RowTypeInfo, Ty
 
 
 class Packed(Sequence[Any]):
-    """Records in native memory. Indexing and slicing make objects of them."""
+    """Holds records in native memory. Indexing and slicing it makes Python objects of them."""
 
     timestamps: list[int | None] | None = None
     numbers: Sequence[int] | None = None
     """The line or the offset of each record, if the source has said."""
 
     def unpacked(self, start: int, stop: int) -> Batch:
-        """With the timestamps, keys and origins that may be packed beside the records."""
+        """Return some records as a batch, with any timestamps, keys and origins that they have."""
         return Batch(list(self[start:stop]))
 
 
@@ -46,12 +46,17 @@ What it has noted is void if the parser then returns None, as it does when such 
 
 
 class Parsers(ABC):
+    """Parses input straight into native memory, for a source that feeds compiled code.
+
+    A source gets one through `Source.use_parsers`.
+    """
+
     JSON_VALUES: TypeInformation = PickledBytesTypeInfo()
     """The produced type of a source that uses `json_values`. It is that of any untyped stream."""
 
     @abstractmethod
     def lines(self, data: bytes) -> Packed | None:
-        """UTF-8 text in which each line ends with LF or CRLF, as a `str` for each line."""
+        """Parse UTF-8 text in which each line ends with LF or CRLF into a `str` for each line."""
 
     @abstractmethod
     def cells(
@@ -66,26 +71,30 @@ class Parsers(ABC):
         read_odd: ReadOdd | None = None,
         decimals: Sequence[tuple[int, ...]] = (),
     ) -> Packed | None:
-        """Such lines as rows. Each has `width` cells, and field `i` is in cell `places[i]`.
+        """Parse lines of separated cells into rows.
 
-        The text has no escape, and a point is its decimal mark. A cell that equals `null` is None,
-        and so is an empty one but in a string. A line of blank cells is not plain, nor is one with
-        a `quote` anywhere but around a whole cell. Dates and timestamps are in ISO 8601, without a
-        zone. `decimals` may give each field a precision and a scale, which a decimal then has.
+        Each line has `width` cells, and field `i` is in cell `places[i]`. The text has no escape,
+        and a point is its decimal mark. A cell that equals `null` is None, and so is an empty one
+        except in a string. A line of blank cells is not plain, nor is one with a `quote` anywhere
+        but around a whole cell. Dates and timestamps are in ISO 8601, without a zone. `decimals`
+        may give each field a precision and a scale, which a decimal then has.
         """
 
     @abstractmethod
     def json_rows(
         self, data: bytes, row_type: RowTypeInfo, max_depth: int, read_odd: ReadOdd | None = None
     ) -> Packed | None:
-        """Such lines, each one JSON object, as rows. A missing key is None."""
+        """Parse lines that each hold one JSON object into rows. A missing key gives None."""
 
     @abstractmethod
     def json_values(
         self, data: bytes, max_depth: int, read_odd: ReadOdd | None = None
     ) -> Packed | None:
-        """Such lines, as what `json.loads` gives. A line is plain if it is like earlier records."""
+        """Parse lines into what `json.loads` gives.
+
+        A line is plain if it is like earlier ones.
+        """
 
     @abstractmethod
     def columns(self, batch: Any, row_type: RowTypeInfo) -> Packed | None:
-        """A `pyarrow.RecordBatch` as rows. It has exactly the fields' types, in their order."""
+        """Turn a `pyarrow.RecordBatch` into rows. It must have the fields' types, in order."""

@@ -24,7 +24,10 @@ class _NumberedList(list[Any]):
 
 
 def numbered(records: Sequence[Any], numbers: Sequence[int]) -> Sequence[Any]:
-    """The records, for a source to yield, with the ascending number of each attached."""
+    """Attach an ascending number, such as a line number, to each record that a source yields.
+
+    An error's report passes the number to `Source.describe_origin`.
+    """
     result = records if isinstance(records, Packed) else _NumberedList(records)
     result.numbers = numbers
     return result

@@ -20,43 +20,48 @@ from headrace._engine.core.typeinfo import TypeInformation, Types
 
 
 class TimeDomain(Enum):
-    """The clock that a timer follows."""
+    """Says whether a timer follows the records' timestamps or the wall clock."""
 
     EVENT_TIME = 0
     PROCESSING_TIME = 1
 
 
 class TimerService(ABC):
-    """The clocks, in milliseconds, and on a keyed stream the timers of the current key.
+    """Reads the clocks, and on a keyed stream sets timers for the current key.
 
-    A key has at most one timer for each time and clock.
+    Times are in milliseconds since 1970. A key has at most one timer for each time and clock, so
+    setting the same one twice does no harm.
     """
 
     @abstractmethod
     def current_processing_time(self) -> int:
-        """The wall clock."""
+        """Return the time on the wall clock."""
 
     @abstractmethod
     def current_watermark(self) -> int:
-        """How far event time has come."""
+        """Return the latest watermark, which says how far event time has come."""
 
     @abstractmethod
     def register_processing_time_timer(self, timestamp: int) -> None:
-        """Call `on_timer` when the wall clock passes `timestamp`."""
+        """Have `on_timer` called for this key when the wall clock passes `timestamp`."""
 
     @abstractmethod
     def register_event_time_timer(self, timestamp: int) -> None:
-        """Call `on_timer` when a watermark reaches `timestamp`."""
+        """Have `on_timer` called for this key when the watermark reaches `timestamp`."""
 
     def delete_processing_time_timer(self, timestamp: int) -> None:
-        """Drop the timer, if there is one."""
+        """Cancel this key's processing-time timer for `timestamp`, if it has one."""
 
     def delete_event_time_timer(self, timestamp: int) -> None:
-        """Drop the timer, if there is one."""
+        """Cancel this key's event-time timer for `timestamp`, if it has one."""
 
 
 class OutputTag(Generic[T_co]):
-    """Names a side output: `yield tag, value` writes to it. Tags with one id are one tag."""
+    """Names a side output, which is a further stream of results from an operator.
+
+    A function writes to it with `yield tag, value`, and `get_side_output(tag)` reads it. Tags with
+    the same id are equal. `OutputTag[Order]("late")` tells a type checker what its records are.
+    """
 
     def __init__(
         self, tag_id: str, type_info: TypeInformation | list[TypeInformation] | None = None
@@ -83,60 +88,83 @@ class OutputTag(Generic[T_co]):
 class _Stamped(ABC):
     @abstractmethod
     def timestamp(self) -> Any:
-        """The time of the record or timer in milliseconds, or -2**63 if it has none."""
+        """Return the record's or the timer's time in milliseconds, or -2**63 if it has none."""
 
 
 class _Timed(_Stamped):
     @abstractmethod
     def timer_service(self) -> TimerService:
-        """The clocks and timers."""
+        """Return the service that reads the clocks and sets timers."""
 
 
 class _Keyed(_Timed):
     @abstractmethod
     def get_current_key(self) -> Any:
-        """The key of the record or timer."""
+        """Return the key of the record or the timer that is being processed."""
 
 
 class _Fired(ABC):
     @abstractmethod
     def time_domain(self) -> TimeDomain:
-        """The clock whose timer fired."""
+        """Return whether the timer that fired was one of event time or of processing time."""
 
 
 class ProcessFunction(Function, Generic[IN, OUT]):
-    """A flat map that can read timestamps and write side outputs."""
+    """Turns each record into any number of results, and can read timestamps and the clocks.
+
+    Its type arguments are those of the input and the output.
+    """
 
     class Context(_Timed):
-        """Describes the current record, during the call only."""
+        """Describes the current record. It is valid only during the call."""
 
     @abstractmethod
     def process_element(self, value: IN, ctx: ProcessFunction.Context) -> Emitted[OUT]:
-        """Yield the results for `value`."""
+        """Yield the results for `value`, and `(output_tag, result)` pairs for side outputs."""
 
 
 class KeyedProcessFunction(Function, Generic[KEY, IN, OUT]):
-    """A process function with state and timers for each key."""
+    """Handles each record with the state and the timers of its key.
+
+    Its type arguments are those of the key, the input and the output.
+
+    Examples:
+        >>> class Changes(KeyedProcessFunction):
+        ...     def open(self, runtime_context):
+        ...         descriptor = ValueStateDescriptor("last", Types.INT())
+        ...         self.last = runtime_context.get_state(descriptor)
+        ...
+        ...     def process_element(self, reading, ctx):
+        ...         if reading[1] != self.last.value():
+        ...             self.last.update(reading[1])
+        ...             yield reading
+        >>> readings = env.from_collection([("a", 1), ("a", 1), ("b", 1), ("a", 2)])
+        >>> list(readings.key_by(lambda r: r[0]).process(Changes()).execute_and_collect())
+        [('a', 1), ('b', 1), ('a', 2)]
+    """
 
     class Context(_Keyed):
-        """Describes the current record, during the call only."""
+        """Describes the current record and its key. It is valid only during the call."""
 
     class OnTimerContext(Context, _Fired):
-        """Describes the current timer, during the call only."""
+        """Describes the current timer and its key. It is valid only during the call."""
 
     @abstractmethod
     def process_element(self, value: IN, ctx: KeyedProcessFunction.Context) -> Emitted[OUT]:
-        """Yield the results for `value`."""
+        """Yield the results for `value`, and `(output_tag, result)` pairs for side outputs."""
 
     def on_timer(self, timestamp: int, ctx: KeyedProcessFunction.OnTimerContext) -> Emitted[OUT]:
-        """Yield the results for a timer that is due."""
+        """Yield the results for a timer that is due. State is that of the timer's key."""
 
 
 class CoProcessFunction(Function, Generic[IN1, IN2, OUT]):
-    """A process function over two connected streams."""
+    """Handles the records of two connected streams, and can read timestamps and the clocks.
+
+    Its type arguments are those of the first input, the second input and the output.
+    """
 
     class Context(_Timed):
-        """Describes the current record, during the call only."""
+        """Describes the current record. It is valid only during the call."""
 
     @abstractmethod
     def process_element1(self, value: IN1, ctx: CoProcessFunction.Context) -> Emitted[OUT]:
@@ -148,13 +176,16 @@ class CoProcessFunction(Function, Generic[IN1, IN2, OUT]):
 
 
 class KeyedCoProcessFunction(Function, Generic[KEY, IN1, IN2, OUT]):
-    """A process function over two keyed streams, which share state and timers."""
+    """Handles the records of two keyed streams, which share each key's state and timers.
+
+    Its type arguments are those of the key, the first input, the second input and the output.
+    """
 
     class Context(_Keyed):
-        """Describes the current record, during the call only."""
+        """Describes the current record and its key. It is valid only during the call."""
 
     class OnTimerContext(Context, _Fired):
-        """Describes the current timer, during the call only."""
+        """Describes the current timer and its key. It is valid only during the call."""
 
     @abstractmethod
     def process_element1(self, value: IN1, ctx: KeyedCoProcessFunction.Context) -> Emitted[OUT]:
@@ -169,46 +200,49 @@ class KeyedCoProcessFunction(Function, Generic[KEY, IN1, IN2, OUT]):
 
 
 class BaseBroadcastProcessFunction(Function):
-    """What the keyed and the plain broadcast functions share."""
+    """This is the base of the keyed and the plain broadcast function. Subclass one of those."""
 
     class BaseContext(_Stamped):
-        """Describes the current record, during the call only."""
+        """Describes the current record. It is valid only during the call."""
 
         @abstractmethod
         def current_processing_time(self) -> int:
-            """The wall clock, in milliseconds."""
+            """Return the time on the wall clock, in milliseconds since 1970."""
 
         @abstractmethod
         def current_watermark(self) -> int:
-            """How far event time has come."""
+            """Return the latest watermark, which says how far event time has come."""
 
     class Context(BaseContext):
-        """The context of a broadcast record."""
+        """Describes a broadcast record, and lets the function change the broadcast state."""
 
         @abstractmethod
         def get_broadcast_state(
             self, state_descriptor: MapStateDescriptor[K, V]
         ) -> BroadcastState[K, V]:
-            """The state, to change. Every subtask must make the same changes."""
+            """Return the state for changing. Every subtask must make the same changes."""
 
     class ReadOnlyContext(BaseContext):
-        """The context of a record that was not broadcast."""
+        """Describes a record that was not broadcast, and lets the function read the state."""
 
         @abstractmethod
         def get_broadcast_state(
             self, state_descriptor: MapStateDescriptor[K, V]
         ) -> ReadOnlyBroadcastState[K, V]:
-            """The state, to read."""
+            """Return the broadcast state, which this side may only read."""
 
 
 class BroadcastProcessFunction(BaseBroadcastProcessFunction, Generic[IN1, IN2, OUT]):
-    """Processes a stream in the light of state that a broadcast stream maintains."""
+    """Handles a stream with the help of state, such as rules, that a broadcast stream updates.
+
+    Its type arguments are those of the plain input, the broadcast input and the output.
+    """
 
     class Context(BaseBroadcastProcessFunction.Context):
-        """The context of a broadcast record."""
+        """Describes a broadcast record, and lets the function change the broadcast state."""
 
     class ReadOnlyContext(BaseBroadcastProcessFunction.ReadOnlyContext):
-        """The context of a record that was not broadcast."""
+        """Describes a record that was not broadcast, and lets the function read the state."""
 
     @abstractmethod
     def process_element(self, value: IN1, ctx: ReadOnlyContext) -> Emitted[OUT]:
@@ -220,10 +254,13 @@ class BroadcastProcessFunction(BaseBroadcastProcessFunction, Generic[IN1, IN2, O
 
 
 class KeyedBroadcastProcessFunction(BaseBroadcastProcessFunction, Generic[KEY, IN1, IN2, OUT]):
-    """A broadcast function whose other stream is keyed, and so has state and timers."""
+    """Handles a keyed stream, with state and timers, and a broadcast stream beside it.
+
+    Its type arguments are those of the key, the keyed input, the broadcast input and the output.
+    """
 
     class Context(BaseBroadcastProcessFunction.Context):
-        """The context of a broadcast record."""
+        """Describes a broadcast record, and lets the function change the broadcast state."""
 
         @abstractmethod
         def apply_to_keyed_state(
@@ -232,10 +269,10 @@ class KeyedBroadcastProcessFunction(BaseBroadcastProcessFunction, Generic[KEY, I
             """Call `function(key, state)` for each of this subtask's keys that has the state."""
 
     class ReadOnlyContext(BaseBroadcastProcessFunction.ReadOnlyContext, _Keyed):
-        """The context of a keyed record."""
+        """Describes a keyed record, and lets the function read the broadcast state."""
 
     class OnTimerContext(ReadOnlyContext, _Fired):
-        """The context of a timer."""
+        """Describes the current timer, and lets the function read the broadcast state."""
 
     @abstractmethod
     def process_element(self, value: IN1, ctx: ReadOnlyContext) -> Emitted[OUT]:
@@ -250,22 +287,25 @@ class KeyedBroadcastProcessFunction(BaseBroadcastProcessFunction, Generic[KEY, I
 
 
 class ProcessJoinFunction(Function, Generic[IN1, IN2, OUT]):
-    """Sees each pair of an interval join."""
+    """Turns each pair of an interval join into any number of results.
+
+    Its type arguments are those of the left input, the right input and the output.
+    """
 
     class Context(ABC):
-        """Describes the current pair, during the call only."""
+        """Describes the current pair. It is valid only during the call."""
 
         @abstractmethod
         def get_left_timestamp(self) -> int:
-            """The time of the left record."""
+            """Return the left record's event time, in milliseconds."""
 
         @abstractmethod
         def get_right_timestamp(self) -> int:
-            """The time of the right record."""
+            """Return the right record's event time, in milliseconds."""
 
         @abstractmethod
         def get_timestamp(self) -> int:
-            """The later of the two, which the results carry."""
+            """Return the later of the two timestamps, which is the one that the results get."""
 
     @abstractmethod
     def process_element(

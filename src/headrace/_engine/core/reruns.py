@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 
 class Likeness(Enum):
+    """Says whether a piece of input is the same as one that was read before, or overlaps it."""
+
     SAME = "same"
     OVERLAPS = "overlaps"
     OTHER = "other"
 
 
 class InputPart(ABC):
-    """A piece of bounded input, such as a file or a range of offsets."""
+    """Describes a piece of bounded input, such as a file, so that a rerun can recognise it."""
 
     key: str
     """Only parts with the same key are compared."""
@@ -23,20 +25,23 @@ class InputPart(ABC):
 
     @abstractmethod
     def fingerprint(self) -> list[Any]:
-        """Values that JSON can hold. They are saved, and later releases must understand them."""
+        """Return values that identify the contents, and that JSON can hold.
+
+        They are saved, so later releases must understand them.
+        """
 
     def compare(self, earlier: list[Any]) -> Likeness:
         """Compare the part with the fingerprint of one that an earlier run read."""
         return Likeness.SAME if earlier == self.fingerprint() else Likeness.OTHER
 
     def was_there_at(self, time_ns: int) -> bool:
-        """Whether it is known to have been there, as it is now, at that time."""
+        """Return whether the part is known to have existed at that time, as it is now."""
         return False
 
 
 @dataclass
 class VersionedInput(InputPart):
-    """Input of which nothing is known but a text that changes whenever its records do."""
+    """Describes input by nothing but a text that changes whenever its records do."""
 
     key: str
     name: str
@@ -48,7 +53,7 @@ class VersionedInput(InputPart):
 
 @dataclass
 class InputRange(InputPart):
-    """Numbered records, from `start` up to but not including `stop`."""
+    """Describes numbered records, from `start` up to but not including `stop`."""
 
     key: str
     name: str

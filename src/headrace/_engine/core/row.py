@@ -11,7 +11,10 @@ _KIND_SYMBOLS = ("+I", "-U", "+U", "-D")
 
 @public("headrace.common.types")
 class RowKind(Enum):
-    """The change that a row stands for in a changelog."""
+    """Says which change a row stands for in a changelog.
+
+    An update is an `UPDATE_BEFORE` row with the old values, and an `UPDATE_AFTER` row with the new.
+    """
 
     INSERT = 0
     UPDATE_BEFORE = 1
@@ -27,10 +30,15 @@ _INSERT = RowKind.INSERT
 
 @public("headrace.common.types")
 class Row:
-    """A mutable record: `Row("weir", 3)`, or with names, `Row(site="weir", level=3)`.
+    """Holds the fields of a record by position, and optionally by name. It is mutable.
 
-    A named field reads as `row.site`, `row["site"]` or `row[0]`. A row is not a tuple and never
-    equals one. Named rows are equal whatever the order of their fields.
+    A row is not a tuple, and never equals one. Named rows are equal whatever the order of their
+    fields.
+
+    Examples:
+        >>> row = Row(site="weir", level=3)
+        >>> row.site, row["level"], row[0]
+        ('weir', 3, 'weir')
     """
 
     __slots__ = ("_fields", "_row_kind", "_values")
@@ -53,30 +61,33 @@ class Row:
 
     @staticmethod
     def of_kind(row_kind: RowKind, *args: Any, **kwargs: Any) -> "Row":
-        """A row that stands for the given change."""
+        """Return a row of these fields that stands for the given kind of change."""
         row = Row(*args, **kwargs)
         row.set_row_kind(row_kind)
         return row
 
     def get_row_kind(self) -> RowKind:
+        """Return the change that the row stands for, which by default is `RowKind.INSERT`."""
         return self._row_kind
 
     def set_row_kind(self, row_kind: RowKind) -> None:
+        """Set the change that the row stands for."""
         if not isinstance(row_kind, RowKind):
             raise TypeError(f"the kind of a Row is a RowKind, not {row_kind!r}")
         self._row_kind = row_kind
 
     def set_field_names(self, field_names: Sequence[str] | None) -> None:
+        """Give the fields these names, in order. None removes the names."""
         self._fields = None if field_names is None else list(field_names)
 
     def get_fields_by_names(self, names: Sequence[str]) -> list[Any]:
-        """The values in the order of `names`. A row without names gives all of its values."""
+        """Return the values in the order of `names`. A row without names gives all its values."""
         if self._fields is None or self._fields == names:
             return self._values
         return [self[name] for name in names]
 
     def as_dict(self, recursive: bool = False) -> dict[str, Any]:
-        """The fields by name. `recursive` also turns the rows inside into dicts."""
+        """Return a dict of the fields by name. `recursive` also turns rows inside it into dicts."""
         if self._fields is None:
             raise TypeError(f"as_dict() needs a row with field names, not {self!r}")
         values = map(_without_rows, self._values) if recursive else self._values

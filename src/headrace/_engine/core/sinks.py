@@ -16,6 +16,11 @@ _PUBLIC = "headrace.datastream.connectors.base"
 
 @public(_PUBLIC)
 class DeliveryGuarantee(Enum):
+    """Says how often a sink may write each record when the job fails and recovers.
+
+    With `AT_LEAST_ONCE` a record may be repeated, and with `NONE` it may also be lost.
+    """
+
     EXACTLY_ONCE = 0
     AT_LEAST_ONCE = 1
     NONE = 2
@@ -23,46 +28,49 @@ class DeliveryGuarantee(Enum):
 
 @public(_PUBLIC)
 class SinkContext(ABC):
-    """Who a writer is."""
+    """Tells a sink's writer which run, attempt and subtask it belongs to."""
 
     @abstractmethod
-    def get_runtime_context(self) -> RuntimeContext: ...
+    def get_runtime_context(self) -> RuntimeContext:
+        """Return the subtask's context, which has its number and its metrics."""
 
     @abstractmethod
     def get_record_type(self) -> TypeInformation:
-        """The declared type of the stream that is written."""
+        """Return the declared type of the stream that is written."""
 
     @abstractmethod
     def get_run_id(self) -> str:
-        """Names this sink from a fresh start to the end of the input, across crashes."""
+        """Return a name for this sink that lasts from a fresh start to the end, across crashes."""
 
     @abstractmethod
     def get_attempt(self) -> tuple[int, int]:
-        """Rises with every restart of the run: the owner's number, then its attempt."""
+        """Return the owner's number and its attempt. The pair rises with each restart."""
 
     @abstractmethod
     def get_writer_id(self) -> str:
-        """The run, the attempt and the subtask. No other writer ever has it."""
+        """Return an id of the run, the attempt and the subtask, which no other writer ever has."""
 
     @abstractmethod
-    def current_processing_time(self) -> int: ...
+    def current_processing_time(self) -> int:
+        """Return the time on the wall clock, in milliseconds since 1970."""
 
     def get_staging_folder(self) -> str | None:
-        """A path or URI beside the job's checkpoints, for this sink to create and to clean up."""
+        """Return a path or URI beside the job's checkpoints, which the sink makes and cleans."""
         return None
 
 
 @public(_PUBLIC)
 class SinkWriter(ABC):
-    """The first phase: one subtask's output, not yet visible."""
+    """Writes one subtask's output. In a sink that commits, it stays hidden until the commit."""
 
     @abstractmethod
-    def write(self, record: Any, timestamp: int | None) -> None: ...
+    def write(self, record: Any, timestamp: int | None) -> None:
+        """Write or buffer one record. `timestamp` is its event time, or None if it has none."""
 
     def get_encoding(self) -> Encoding | None:
-        """How compiled code may turn records into columns for `write_columns`, if it may.
+        """Return how compiled code may turn records into columns for `write_columns`, or None.
 
-        It is asked whenever the chain is compiled, which is mostly after some records.
+        It is called whenever the chain is compiled, which is usually after some records.
         """
         return None
 
@@ -76,10 +84,10 @@ class SinkWriter(ABC):
         )
 
     def flush(self) -> None:
-        """Called after each batch of records, and before `prepare_commit`."""
+        """Send on what is buffered. It is called after each batch, and before `prepare_commit`."""
 
     def get_flush_interval(self) -> int | None:
-        """Milliseconds after which `flush` is called even if no record has come."""
+        """Return the milliseconds after which `flush` is called even if no record has come."""
         return None
 
     def prepare_commit(self, checkpoint_id: int, is_last: bool) -> Iterable[Any]:
@@ -90,7 +98,7 @@ class SinkWriter(ABC):
         return ()
 
     def snapshot_unfinished(self) -> Iterable[Any]:
-        """Committables for what `prepare_commit` held back, used only if the job is restored."""
+        """Return committables for what `prepare_commit` held back. Only a restore uses them."""
         return ()
 
     def close(self) -> None:
@@ -99,9 +107,11 @@ class SinkWriter(ABC):
 
 @public(_PUBLIC)
 class Sink(ABC):
-    """Output in two phases: writers prepare at a barrier, and `commit` publishes afterwards.
+    """Subclass this to write to your own destination, and pass it to `sink_to`.
 
-    A sink that does not define `commit` writes at least once. Each subtask gets a copy.
+    Output takes two phases: writers prepare it for a checkpoint, and `commit` publishes it once
+    that checkpoint is complete. A sink that does not define `commit` writes at least once. Each
+    subtask gets a copy.
     """
 
     is_parallel: bool = True
@@ -117,7 +127,8 @@ class Sink(ABC):
     _is_job_bounded = True
 
     @abstractmethod
-    def create_writer(self, context: SinkContext) -> SinkWriter: ...
+    def create_writer(self, context: SinkContext) -> SinkWriter:
+        """Return the writer for one subtask. It is called again after each restart."""
 
     def commit(self, committable: Any) -> None:
         """Publish prepared output. A restore repeats the call, so doing it twice must be safe."""
@@ -133,17 +144,17 @@ class Sink(ABC):
         """
 
     def check(self) -> None:
-        """Raise if the output cannot be written. Called before any record is read."""
+        """Raise an error if the output cannot be written. No record has been read yet."""
 
     def get_location(self) -> str | None:
-        """Where output goes, in words. A checkpoint taken with another location is refused."""
+        """Return where output goes, in words. A checkpoint with another location is refused."""
         return None
 
     def has_output(self, run_id: str) -> bool:
-        """Whether any output is still there of the run with this `SinkContext.get_run_id()`.
+        """Return whether any output of the run with this `SinkContext.get_run_id()` still exists.
 
-        If none is, the job may publish the same input to this location again. It is asked of a copy
-        that has no writer.
+        If none does, the job may publish the same input to this location again. It is called on a
+        copy that has no writer.
         """
         return True
 
@@ -153,16 +164,17 @@ class Sink(ABC):
         return OutputPlace(location) if location else None
 
     def get_delivery_guarantee(self) -> DeliveryGuarantee:
+        """Return what the sink promises. By default it is exactly once if it defines `commit`."""
         two_phase = type(self).commit is not Sink.commit
         return DeliveryGuarantee.EXACTLY_ONCE if two_phase else DeliveryGuarantee.AT_LEAST_ONCE
 
     def get_job_guarantee(self) -> DeliveryGuarantee:
-        """The job's checkpointing mode, or `NONE` if the job has no checkpoint interval.
+        """Return the job's checkpointing mode, or `NONE` if the job has no checkpoint interval.
 
-        It is known from the moment that the job is executed, so not yet in `__init__`.
+        It is known once the job is executed, so not yet in `__init__`.
         """
         return self._job_guarantee
 
     def is_job_bounded(self) -> bool:
-        """Whether the input of the whole job ends. It is known when `get_job_guarantee` is."""
+        """Return whether the whole job's input ends. It is known once the job is executed."""
         return self._is_job_bounded

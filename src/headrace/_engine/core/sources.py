@@ -14,7 +14,7 @@ from headrace._engine.core.typeinfo import TypeInformation
 
 
 class Stamped(NamedTuple):
-    """May stand for a list of `(record, timestamp)` pairs, which spares making them."""
+    """Stands for a list of `(record, timestamp)` pairs, and saves the cost of making them."""
 
     records: Sequence[Any]
     timestamps: Sequence[int | None] | None
@@ -26,7 +26,7 @@ Reading = tuple[Sequence[Any], Any] | tuple[Sequence[Any], Any, Sequence[BadReco
 
 @public("headrace.datastream.connectors.base")
 class SourceReaderContext(NamedTuple):
-    """What the engine tells the copy of a source that reads in one subtask."""
+    """Holds what the engine tells the copy of a source that reads in one subtask."""
 
     wake: Callable[[str | None], None] | None = None
     """What `Source.wake` calls."""
@@ -40,9 +40,11 @@ class SourceReaderContext(NamedTuple):
 
 @public("headrace.datastream.connectors.base")
 class Source(ABC):
-    """Input that comes in splits, each read in order by one subtask, from a saved position.
+    """Subclass this to read your own input, and pass it to `env.from_source`.
 
-    Only `read` is required. Each subtask gets a copy of the source.
+    The input comes in splits, such as files or partitions. One subtask reads each split in order,
+    from a position that checkpoints save. Only `read` is required. Each subtask gets a copy of the
+    source.
     """
 
     provides_timestamps: bool = False
@@ -80,31 +82,32 @@ class Source(ABC):
         return ["0"]
 
     def get_start_positions(self, splits: list[str], is_first_listing: bool) -> Mapping[str, Any]:
-        """Where newly listed splits start, if not at None. Called right after `list_splits`.
+        """Return the positions at which newly listed splits start, for those not at None.
 
-        A split that appears later, even while the job is down, is not of the first listing.
+        It is called right after `list_splits`. A split that appears later, even while the job is
+        down, is not part of the first listing.
         """
         return {}
 
     def get_resume_positions(
         self, positions: Mapping[str, Any], finished: frozenset[str], added: list[str]
     ) -> Mapping[str, Any]:
-        """Where splits go on at a resume, if not from their saved or their start positions.
+        """Return positions that replace the saved or the start positions when the job resumes.
 
         It is called after `check_resume`. `added` names the splits that a new location has brought.
         """
         return {}
 
     def is_bounded(self) -> bool:
-        """Whether the job's input ends when the listed splits have."""
+        """Return whether the input ends once the listed splits have ended."""
         return True
 
     def ends_with_its_splits(self) -> bool:
-        """Whether a subtask's input is over once the splits that it started with have ended."""
+        """Return whether a subtask's input is over once the splits that it started with end."""
         return self.is_bounded()
 
     def can_replay(self) -> bool:
-        """Whether the records that were read after a checkpoint come again after a restore."""
+        """Return whether the records that were read after a checkpoint come again on a restore."""
         return True
 
     def get_phases(self) -> Sequence["Source"]:
@@ -126,19 +129,28 @@ class Source(ABC):
         return None
 
     def has_finite_splits(self) -> bool:
-        """Whether each split ends. Those are read one after another, endless ones in turns."""
+        """Return whether each split ends.
+
+        Splits that end are read one after another, and endless ones take turns.
+        """
         return self.is_bounded()
 
     def get_discovery_interval(self) -> int | None:
-        """Milliseconds between calls of `list_splits`, for an unbounded source that gains some."""
+        """Return the milliseconds between calls of `list_splits`, if new splits can appear."""
         return None
 
     def get_poll_interval(self) -> int:
-        """Milliseconds until a split that had nothing is read again, unless `wake` is called."""
+        """Return the milliseconds until a split that had nothing is read again.
+
+        A call of `wake` ends the wait early.
+        """
         return 5
 
     def get_commit_interval(self) -> int | None:
-        """Milliseconds between calls of `notify_checkpoint_complete`, if checkpoints are off."""
+        """Return the milliseconds between calls of `notify_checkpoint_complete`.
+
+        It applies only if checkpoints are off.
+        """
         return None
 
     def describe_origin(self, split: str, number: int | None) -> str | None:
@@ -149,88 +161,100 @@ class Source(ABC):
         return None if split == "0" else f"split {split!r}"
 
     def get_share_read(self, split: str, position: Any) -> float:
-        """How much of an unfinished split lies before the position, from 0 to 1."""
+        """Return how much of an unfinished split lies before the position, from 0 to 1."""
         return 0
 
     def use_parsers(self, parsers: Parsers | None) -> None:
-        """Called between two batches, when compiled code starts or stops taking the records."""
+        """Accept parsers for compiled code, or None when that code stops taking the records.
+
+        It is called between two batches.
+        """
 
     def get_produced_type(self) -> TypeInformation | None:
-        """The type that every record already has, if there is one."""
+        """Return the type that every record already has, or None if there is no such type."""
         return None
 
     def get_location(self) -> str | None:
-        """What is read, in words. If it changes, a resume asks `reads_split`."""
+        """Return what is read, in words. If this changes, a resuming job asks `reads_split`."""
         return None
 
     def reads_split(self, split: str, position: Any) -> bool | None:
-        """Whether a split that was saved under another location is still part of the input.
+        """Return whether a split that was saved under another location is still part of the input.
 
         If all are, they keep their positions, and the added ones start by themselves. None means
-        that the source cannot tell, so the resume is refused.
+        that the source cannot tell, so the job refuses to resume.
         """
         return None
 
     def get_start_settings(self) -> Mapping[str, str]:
-        """The settings that saved positions override, under plural names like `starting offsets`.
+        """Return the settings that saved positions override, by names like `starting offsets`.
 
-        A resume names each one whose text has changed.
+        A job that resumes names each one whose text has changed.
         """
         return {}
 
     def can_grow(self) -> bool:
-        """Whether records may be added to the input, for the next catch-up run to go on with.
+        """Return whether records may be added to the input, for the next catch-up run to read.
 
         If not, a catch-up run reads a bounded source to its end, and refuses an unbounded one.
         """
         return True
 
     def get_fingerprint(self) -> str | None:
-        """Text that changes whenever bounded input does, such as a version or a checksum.
+        """Return text that changes whenever bounded input does, such as a version or a checksum.
 
-        With one, a finished job does not publish the same input again. It is asked before `open`.
+        With one, a finished job does not publish the same input again. It is called before `open`.
         """
         return None
 
     def get_input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
-        """What a bounded source reads from these splits, or else from all. None if not known."""
+        """Return what a bounded source reads from these splits, or from all if they are None.
+
+        The result is None if that is not known.
+        """
         if (fingerprint := self.get_fingerprint()) is None:
             return None
         name = self.get_location() or f"the records of {type(self).__name__}"
         return [VersionedInput(f"source {name}", name, str(fingerprint))]
 
     def check_resume(self, positions: Mapping[str, Any], finished: frozenset[str]) -> None:
-        """Raise if the input no longer fits a checkpoint. Called before any record is read."""
+        """Raise an error if the input no longer fits a checkpoint. No record has been read yet."""
 
     def open(self, runtime_context: RuntimeContext) -> None:
-        """Called once in each subtask, before `read`."""
+        """Prepare for reading. It is called once in each subtask, before `read`."""
 
     def add_splits(self, positions: Mapping[str, Any]) -> None:
-        """This subtask now owns these splits, and will `read` them from these positions."""
+        """Take note that this subtask now owns these splits, and starts at these positions."""
 
     def has_backlog(self, split: str) -> bool:
-        """Whether records exist that `read` has not got yet. The split then does not go idle."""
+        """Return whether records exist that `read` has not got yet.
+
+        If so, the split is not idle.
+        """
         return False
 
     def pause(self, split: str) -> None:
-        """The split is ahead in event time, and is not read until `resume`. Stop fetching it."""
+        """Stop fetching a split that is ahead in event time. It is not read until `resume`."""
 
     def resume(self, split: str) -> None:
-        """The paused split is read again."""
+        """Start fetching a paused split again."""
 
     def wake(self, split: str | None = None) -> None:
-        """Call this, from any thread, to have a split that had nothing read at once. None: all."""
+        """Have a split that had nothing read again at once, or all splits if it is None.
+
+        Any thread may call this.
+        """
         if wake := self.reader_context.wake:
             wake(split)
 
     def notify_checkpoint_complete(self, checkpoint_id: int, positions: Mapping[str, Any]) -> None:
-        """All records before these positions have gone into the job, and are in the checkpoint.
+        """Take note that a checkpoint covers all records before these positions.
 
-        A split that has ended is named until one such call has given its last position.
+        A split that has ended is included until one such call has given its last position.
         """
 
     def close(self) -> None:
-        """Called once in each subtask, however the job ends."""
+        """Release resources. It is called once in each subtask, however the job ends."""
 
 
 def last_phase(source: Source) -> Source:

@@ -12,74 +12,77 @@ from headrace._engine.core.typeinfo import TypeInformation, Types
 
 
 class State(ABC):
-    """A handle on state. Keyed state reads and writes the current key's share."""
+    """This is the base of the handles on state, whose contents checkpoints save.
+
+    A handle on keyed state always reads and writes the share of the current record's key.
+    """
 
     __slots__ = ()
 
     @abstractmethod
     def clear(self) -> None:
-        """Forget the contents."""
+        """Delete the contents. For keyed state, only those of the current key are deleted."""
 
 
 class ValueState(State, Generic[T]):
-    """One value."""
+    """Holds one value for each key. Get it with `RuntimeContext.get_state`."""
 
     __slots__ = ()
 
     # `Any` stands for None here, since a checker cannot tell when a job knows that a value is set.
     @abstractmethod
     def value(self) -> T | Any:
-        """The value, or None if there is none."""
+        """Return the current key's value, or None if it has none."""
 
     @abstractmethod
     def update(self, value: T) -> None:
-        """Replace the value."""
+        """Replace the current key's value."""
 
 
 class AppendingState(State, Generic[IN, OUT]):
-    """State that takes values one at a time."""
+    """This is the base of the kinds of state that take values one at a time."""
 
     __slots__ = ()
 
     @abstractmethod
     def get(self) -> OUT:
-        """What the values so far amount to."""
+        """Return the result of the values that have been added so far."""
 
     @abstractmethod
     def add(self, value: IN) -> None:
-        """Take one more value."""
+        """Add one more value to the state."""
 
 
 class MergingState(AppendingState[IN, OUT]):
-    """State that can be combined when windows merge."""
+    """This is the base of the kinds of state that can be combined when windows merge."""
 
     __slots__ = ()
 
 
 class ReducingState(MergingState[T, T]):
-    """The reduction of the values added, or None before the first."""
+    """Combines the values that are added into one. `get` returns None before the first."""
 
     __slots__ = ()
 
 
 class AggregatingState(MergingState[IN, OUT]):
-    """The aggregate of the values added, or None before the first."""
+    """Folds the values that are added into an accumulator. `get` returns None before the first."""
 
     __slots__ = ()
 
 
 class ListState(MergingState[T, Iterable[T]]):
-    """The values added, in order."""
+    """Holds the values that have been added, in order. You can iterate over it."""
 
     __slots__ = ()
 
     @abstractmethod
     def update(self, values: list[T]) -> None:
-        """Replace all the values."""
+        """Replace all the values with these."""
 
     @abstractmethod
     def add_all(self, values: list[T]) -> None:
-        """Append several values."""
+        """Append each of these values, in order."""
 
     def __iter__(self) -> Iterator[T]:
         return iter(self.get())
@@ -90,27 +93,27 @@ class _ReadableMap(State, Generic[K, V]):
 
     @abstractmethod
     def get(self, key: K) -> V | Any:
-        """The value for `key`, or None if there is none."""
+        """Return the value for `key`, or None if there is none."""
 
     @abstractmethod
     def contains(self, key: K) -> bool:
-        """Whether `key` has a value."""
+        """Return whether the map has an entry for `key`."""
 
     @abstractmethod
     def items(self) -> Iterable[tuple[K, V]]:
-        """Every key with its value."""
+        """Return the entries, as `(key, value)` pairs."""
 
     @abstractmethod
     def keys(self) -> Iterable[K]:
-        """Every key."""
+        """Return the keys of all the entries."""
 
     @abstractmethod
     def values(self) -> Iterable[V]:
-        """Every value."""
+        """Return the values of all the entries."""
 
     @abstractmethod
     def is_empty(self) -> bool:
-        """Whether there are no entries."""
+        """Return whether the map has no entries."""
 
     def __getitem__(self, key: K) -> V:
         return self.get(key)
@@ -127,15 +130,15 @@ class _WritableMap(_ReadableMap[K, V]):
 
     @abstractmethod
     def put(self, key: K, value: V) -> None:
-        """Set the value for `key`."""
+        """Store `value` under `key`, replacing any value that was there."""
 
     @abstractmethod
     def put_all(self, dict_value: dict[K, V]) -> None:
-        """Set several values."""
+        """Store every entry of `dict_value`, replacing the values of keys that were there."""
 
     @abstractmethod
     def remove(self, key: K) -> None:
-        """Drop `key`, if it is there."""
+        """Delete the entry for `key`. A key that is absent is no error."""
 
     def __setitem__(self, key: K, value: V) -> None:
         self.put(key, value)
@@ -145,7 +148,7 @@ class _WritableMap(_ReadableMap[K, V]):
 
 
 class MapState(_WritableMap[K, V]):
-    """A map. Unlike a dict, it gives None for a missing key."""
+    """Holds a map for each key of the stream. Unlike a dict, it gives None for a missing entry."""
 
     __slots__ = ()
 
@@ -155,19 +158,19 @@ class MapState(_WritableMap[K, V]):
 
 
 class ReadOnlyBroadcastState(_ReadableMap[K, V]):
-    """Broadcast state as the other stream sees it. Do not mutate the values that it returns."""
+    """Lets the stream that is not broadcast read broadcast state. Do not change its values."""
 
     __slots__ = ()
 
 
 class BroadcastState(ReadOnlyBroadcastState[K, V], _WritableMap[K, V]):
-    """A map of which every subtask holds the same copy."""
+    """Holds a map of which every subtask has the same copy."""
 
     __slots__ = ()
 
 
 class StateDescriptor(ABC):
-    """Names a piece of state within its operator, and gives its type."""
+    """Gives a piece of state a type, and a name that is unique within its operator."""
 
     def __init__(self, name: str, type_info: TypeInformation) -> None:
         self.name = require_instance(type(self).__name__, name, str)
@@ -175,7 +178,7 @@ class StateDescriptor(ABC):
         self.ttl_config: StateTtlConfig | None = None
 
     def get_name(self) -> str:
-        """The name, by which a restore finds the state."""
+        """Return the name, by which a restore finds the saved state."""
         return self.name
 
     def enable_time_to_live(self, ttl_config: StateTtlConfig) -> None:
@@ -187,21 +190,25 @@ class StateDescriptor(ABC):
 
 
 class ValueStateDescriptor(StateDescriptor, Generic[T]):
-    """Describes a `ValueState`."""
+    """Describes a `ValueState`, for `RuntimeContext.get_state`.
+
+    `ValueStateDescriptor[Order](...)` tells a type checker what the value is. See
+    `KeyedProcessFunction` for an example.
+    """
 
     def __init__(self, name: str, value_type_info: TypeInformation) -> None:
         super().__init__(name, value_type_info)
 
 
 class ListStateDescriptor(StateDescriptor, Generic[T]):
-    """Describes a `ListState`."""
+    """Describes a `ListState`. Its type argument is that of the list's items."""
 
     def __init__(self, name: str, elem_type_info: TypeInformation) -> None:
         super().__init__(name, Types.LIST(self._require_type(elem_type_info)))
 
 
 class MapStateDescriptor(StateDescriptor, Generic[K, V]):
-    """Describes a `MapState` or a `BroadcastState`."""
+    """Describes a `MapState` or a `BroadcastState`. Its type arguments are those of a dict."""
 
     def __init__(
         self, name: str, key_type_info: TypeInformation, value_type_info: TypeInformation
@@ -211,7 +218,7 @@ class MapStateDescriptor(StateDescriptor, Generic[K, V]):
 
 
 class ReducingStateDescriptor(StateDescriptor, Generic[T]):
-    """Describes a `ReducingState`."""
+    """Describes a `ReducingState`, with the function that combines its values."""
 
     def __init__(
         self,
@@ -223,12 +230,12 @@ class ReducingStateDescriptor(StateDescriptor, Generic[T]):
         self._function = as_function(type(self).__name__, reduce_function, ReduceFunction)
 
     def get_reduce_function(self) -> ReduceFunction[T]:
-        """The function that folds each added value in."""
+        """Return the function that combines each added value with the result so far."""
         return self._function
 
 
 class AggregatingStateDescriptor(StateDescriptor, Generic[IN, OUT]):
-    """Describes an `AggregatingState`. The type is that of the accumulator."""
+    """Describes an `AggregatingState`. `state_type_info` is the type of the accumulator."""
 
     def __init__(
         self,
@@ -240,7 +247,7 @@ class AggregatingStateDescriptor(StateDescriptor, Generic[IN, OUT]):
         self._function = as_function(type(self).__name__, agg_function, AggregateFunction)
 
     def get_agg_function(self) -> AggregateFunction[IN, Any, OUT]:
-        """The function that folds each added value in."""
+        """Return the function that folds each added value into the accumulator."""
         return self._function
 
 
@@ -251,12 +258,12 @@ class OperatorStateStore(ABC):
     def get_broadcast_state(
         self, state_descriptor: MapStateDescriptor[K, V]
     ) -> BroadcastState[K, V]:
-        """A map that every subtask keeps alike, and gets whole on a restore."""
+        """Return a map that every subtask keeps the same, and gets whole on a restore."""
 
     @abstractmethod
     def get_list_state(self, state_descriptor: ListStateDescriptor[T]) -> ListState[T]:
-        """A list whose items are shared out evenly when the parallelism changes."""
+        """Return a list whose items are shared out evenly when the parallelism changes."""
 
     @abstractmethod
     def get_union_list_state(self, state_descriptor: ListStateDescriptor[T]) -> ListState[T]:
-        """A list that holds the items of all subtasks after a restore."""
+        """Return a list that holds the items of all subtasks after a restore."""

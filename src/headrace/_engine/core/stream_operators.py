@@ -22,7 +22,7 @@ _PUBLIC = "headrace.datastream.operators"
 @public(_PUBLIC)
 @dataclass(frozen=True)
 class StreamRecord:
-    """Yield one to choose a result's timestamp."""
+    """Holds a result with its timestamp. An operator yields one to choose that timestamp."""
 
     value: Any
     timestamp: int | None
@@ -30,10 +30,10 @@ class StreamRecord:
 
 @public(_PUBLIC)
 class StreamOperator(ABC):
-    """An operator's lifecycle, in the order of the methods below.
+    """This is the base of your own operators. Its methods are called in the order shown here.
 
-    Methods emit by yielding. With a `function`, each default passes the step on to it, so an
-    override calls `super()`.
+    Methods emit records by yielding them. If the operator has a `function`, each default method
+    passes the call on to it, so an override should call `super()`.
     """
 
     function: Any = None
@@ -43,47 +43,56 @@ class StreamOperator(ABC):
         self.function = function
 
     def get_runtime_context(self) -> RuntimeContext:
+        """Return the context that gives the operator its state, metrics and subtask number."""
         return self._runtime_context
 
     def setup(self, runtime_context: RuntimeContext) -> None:
+        """Keep the runtime context. This is the first call in each subtask."""
         self._runtime_context = runtime_context
         if isinstance(self.function, Function):
             self.function._runtime_context = runtime_context
 
     def initialize_state(self, context: FunctionInitializationContext) -> None:
-        """Called on the first start and on every restore."""
+        """Get the operator's state. It is called at the first start and at every restore."""
         if isinstance(self.function, CheckpointedFunction):
             self.function.initialize_state(context)
 
     def open(self) -> None:
+        """Prepare for the first record. The state has been restored by now."""
         if isinstance(self.function, Function):
             self._function_is_open = True
             self.function.open(self.get_runtime_context())
 
     def on_timer(self, timestamp: int, ctx: KeyedProcessFunction.OnTimerContext) -> Any:
-        """A timer is due. Only keyed streams have timers."""
+        """Yield the results for a timer that is due. Only keyed streams have timers."""
 
     def process_watermark(self, watermark: Watermark) -> Any:
-        """Called after the timers that it makes due. It goes on behind what this yields."""
+        """Yield any results for a new watermark, which is passed on after them.
+
+        It is called after the timers that the watermark makes due.
+        """
 
     def snapshot_state(self, context: FunctionSnapshotContext) -> None:
+        """Bring the state up to date, just before a checkpoint saves it."""
         if isinstance(self.function, CheckpointedFunction):
             self.function.snapshot_state(context)
 
     def notify_checkpoint_complete(self, checkpoint_id: int) -> None:
+        """React to a checkpoint that is now durable."""
         if isinstance(self.function, CheckpointListener):
             self.function.notify_checkpoint_complete(checkpoint_id)
 
     def notify_checkpoint_aborted(self, checkpoint_id: int) -> None:
+        """React to a checkpoint that will not complete."""
         if isinstance(self.function, CheckpointListener):
             self.function.notify_checkpoint_aborted(checkpoint_id)
 
     def close(self) -> Any:
-        """The input has ended; this may still yield. Not called after a failure or a stop."""
+        """Yield any last results, as the input has ended. A failure or a stop skips this call."""
         self._close_function()
 
     def dispose(self) -> None:
-        """Always called. Closes the function if `close` has not."""
+        """Release resources, however the job ends. It closes the function if `close` has not."""
         self._close_function()
 
     def _close_function(self) -> None:
@@ -94,16 +103,24 @@ class StreamOperator(ABC):
 
 @public(_PUBLIC)
 class OneInputStreamOperator(StreamOperator):
+    """Subclass this to write an operator on one stream, for `DataStream.transform`."""
+
     @abstractmethod
-    def process_element(self, value: Any, ctx: KeyedProcessFunction.Context) -> Any: ...
+    def process_element(self, value: Any, ctx: KeyedProcessFunction.Context) -> Any:
+        """Yield the results for `value`."""
 
 
 @public(_PUBLIC)
 class TwoInputStreamOperator(StreamOperator):
-    """Its watermark is the lower of its inputs'."""
+    """Subclass this to write an operator on two streams, for `ConnectedStreams.transform`.
+
+    Its watermark is the lower of the two streams' watermarks.
+    """
 
     @abstractmethod
-    def process_element1(self, value: Any, ctx: KeyedProcessFunction.Context) -> Any: ...
+    def process_element1(self, value: Any, ctx: KeyedProcessFunction.Context) -> Any:
+        """Yield the results for a record of the first stream."""
 
     @abstractmethod
-    def process_element2(self, value: Any, ctx: KeyedProcessFunction.Context) -> Any: ...
+    def process_element2(self, value: Any, ctx: KeyedProcessFunction.Context) -> Any:
+        """Yield the results for a record of the second stream."""

@@ -11,7 +11,7 @@ _public = public("headrace.common.typeinfo")
 
 @_public
 class TypeInformation:
-    """A declared type. `Types` builds them."""
+    """Describes the declared type of records or of state. The methods of `Types` build these."""
 
     def _identity(self) -> object:
         """What two types of one class must share to be equal."""
@@ -55,7 +55,7 @@ def _require_names(call: str, names: Sequence[str], count: int) -> list[str]:
 
 @_public
 class BasicType(Enum):
-    """The scalar types, with their names in Java."""
+    """Lists the scalar types. Each member's value is the type's name in Java."""
 
     STRING = "String"
     BYTE = "Byte"
@@ -73,7 +73,7 @@ class BasicType(Enum):
 
 @_public
 class BasicTypeInfo(TypeInformation):
-    """A scalar type."""
+    """Describes a scalar type. The methods of `Types` are the shorter way to build one."""
 
     def __init__(self, basic_type: BasicType) -> None:
         self._basic_type = require_instance("BasicTypeInfo", basic_type, BasicType)
@@ -89,71 +89,83 @@ class BasicTypeInfo(TypeInformation):
 
     @staticmethod
     def STRING_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of text, as `Types.STRING` does."""
         return BasicTypeInfo(BasicType.STRING)
 
     @staticmethod
     def BYTE_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of 8-bit integers, as `Types.BYTE` does."""
         return BasicTypeInfo(BasicType.BYTE)
 
     @staticmethod
     def BOOLEAN_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of True and False, as `Types.BOOLEAN` does."""
         return BasicTypeInfo(BasicType.BOOLEAN)
 
     @staticmethod
     def SHORT_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of 16-bit integers, as `Types.SHORT` does."""
         return BasicTypeInfo(BasicType.SHORT)
 
     @staticmethod
     def INT_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of 32-bit integers, as `Types.INT` does."""
         return BasicTypeInfo(BasicType.INT)
 
     @staticmethod
     def LONG_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of 64-bit integers, as `Types.LONG` does."""
         return BasicTypeInfo(BasicType.LONG)
 
     @staticmethod
     def FLOAT_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of 32-bit floats, as `Types.FLOAT` does."""
         return BasicTypeInfo(BasicType.FLOAT)
 
     @staticmethod
     def DOUBLE_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of 64-bit floats, as `Types.DOUBLE` does."""
         return BasicTypeInfo(BasicType.DOUBLE)
 
     @staticmethod
     def CHAR_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of single characters, as `Types.CHAR` does."""
         return BasicTypeInfo(BasicType.CHAR)
 
     @staticmethod
     def BIG_INT_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type that `Types.BIG_INT` returns."""
         return BasicTypeInfo(BasicType.BIG_INT)
 
     @staticmethod
     def BIG_DEC_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of `Decimal` values, as `Types.BIG_DEC` does."""
         return BasicTypeInfo(BasicType.BIG_DEC)
 
     @staticmethod
     def INSTANT_TYPE_INFO() -> "BasicTypeInfo":
+        """Return the type of `Instant` values, as `Types.INSTANT` does."""
         return InstantTypeInfo(BasicType.INSTANT)
 
 
 @_public
 class InstantTypeInfo(BasicTypeInfo):
-    """An `Instant`."""
+    """Describes values that are an `Instant`."""
 
 
 @_public
 class DateTypeInfo(TypeInformation):
-    """A `datetime.date`."""
+    """Describes values that are a `datetime.date`."""
 
 
 @_public
 class TimeTypeInfo(TypeInformation):
-    """A `datetime.time` in whole milliseconds, without a time zone."""
+    """Describes a `datetime.time` in whole milliseconds, without a time zone."""
 
 
 @_public
 class TimestampTypeInfo(TypeInformation):
-    """A `datetime.datetime` in whole milliseconds, without a time zone."""
+    """Describes a `datetime.datetime` in whole milliseconds, without a time zone."""
 
 
 @_public
@@ -162,23 +174,28 @@ class SqlTimeTypeInfo(TypeInformation):
 
     @staticmethod
     def DATE() -> DateTypeInfo:
+        """Return the type of dates, as `Types.SQL_DATE` does."""
         return DateTypeInfo()
 
     @staticmethod
     def TIME() -> TimeTypeInfo:
+        """Return the type of times of day, as `Types.SQL_TIME` does."""
         return TimeTypeInfo()
 
     @staticmethod
     def TIMESTAMP() -> TimestampTypeInfo:
+        """Return the type of dates with times, as `Types.SQL_TIMESTAMP` does."""
         return TimestampTypeInfo()
 
 
 @_public
 class LocalTimeTypeInfo(TypeInformation):
-    """A date, time or datetime at full precision."""
+    """Describes a date, a time or a datetime at Python's full precision."""
 
     @_public
     class TimeType(Enum):
+        """Says whether the values are dates, times of day or both."""
+
         LOCAL_DATE = 0
         LOCAL_TIME = 1
         LOCAL_DATE_TIME = 2
@@ -195,7 +212,7 @@ class LocalTimeTypeInfo(TypeInformation):
 
 @_public
 class PickledBytesTypeInfo(TypeInformation):
-    """Any picklable value: the type of a stream that declares none."""
+    """Describes any picklable value. It is the type of a stream that declares none."""
 
     def __repr__(self) -> str:
         return "PickledByteArrayTypeInfo"
@@ -218,39 +235,40 @@ class SequenceTypeInfo(TypeInformation):
 
 @_public
 class PrimitiveArrayTypeInfo(SequenceTypeInfo):
-    """A list of scalars, or `bytes` when the elements are `Types.BYTE()`."""
+    """Describes a list of scalars, or `bytes` if the elements are `Types.BYTE()`."""
 
     _call = "Types.PRIMITIVE_ARRAY"
 
 
 @_public
 class BasicArrayTypeInfo(SequenceTypeInfo):
-    """A list of scalars."""
+    """Describes a list of scalars that all have one type."""
 
     _call = "Types.BASIC_ARRAY"
 
 
 @_public
 class ObjectArrayTypeInfo(SequenceTypeInfo):
-    """A list of values of any one type."""
+    """Describes a list of values that all have one type, which may be a row or a container."""
 
     _call = "Types.OBJECT_ARRAY"
 
 
 @_public
 class ListTypeInfo(SequenceTypeInfo):
-    """A list of values of any one type."""
+    """Describes a list of values that all have one type."""
 
     _call = "Types.LIST"
 
     @property
     def elem_type(self) -> TypeInformation:
+        """This is the type of the list's elements."""
         return self._element_type
 
 
 @_public
 class MapTypeInfo(TypeInformation):
-    """A dict."""
+    """Describes a dict whose keys have one type, and whose values have another."""
 
     def __init__(self, key_type_info: TypeInformation, value_type_info: TypeInformation) -> None:
         self._key_type_info = _require_type("Types.MAP", key_type_info)
@@ -265,12 +283,13 @@ class MapTypeInfo(TypeInformation):
 
 @_public
 class TupleTypeInfo(TypeInformation):
-    """A tuple of fixed length."""
+    """Describes a tuple of fixed length, with a type for each position."""
 
     def __init__(self, field_types: Sequence[TypeInformation]) -> None:
         self._field_types = _require_types("Types.TUPLE", field_types)
 
     def get_field_types(self) -> list[TypeInformation]:
+        """Return the types of the tuple's fields, in order."""
         return list(self._field_types)
 
     def _identity(self) -> object:
@@ -282,7 +301,7 @@ class TupleTypeInfo(TypeInformation):
 
 @_public
 class RowTypeInfo(TypeInformation):
-    """A `Row`. As in Flink, two row types are equal even if their field names differ."""
+    """Describes a `Row`. As in Flink, two row types are equal even if their field names differ."""
 
     def __init__(
         self, field_types: Sequence[TypeInformation], field_names: Sequence[str] | None = None
@@ -294,11 +313,14 @@ class RowTypeInfo(TypeInformation):
         )
 
     def get_field_names(self) -> list[str]:
-        """The declared names, or else `f0`, `f1` and so on."""
+        """Return the declared names of the fields, or else `f0`, `f1` and so on."""
         return list(self._field_names or (f"f{i}" for i in range(len(self._field_types))))
 
     def get_field_index(self, field_name: str) -> int:
-        """The position of a field. A type without declared names gives -1 for an unknown one."""
+        """Return a field's position, counting from 0.
+
+        An unknown name raises `ValueError`, or gives -1 if the type has no declared names.
+        """
         names = self.get_field_names()
         if field_name in names:
             return names.index(field_name)
@@ -307,6 +329,7 @@ class RowTypeInfo(TypeInformation):
         raise ValueError(f"get_field_index() found no field {field_name!r} among {names}")
 
     def get_field_types(self) -> list[TypeInformation]:
+        """Return the types of the row's fields, in order."""
         return list(self._field_types)
 
     def _identity(self) -> object:
@@ -321,7 +344,7 @@ class RowTypeInfo(TypeInformation):
 
 @_public
 class ExternalTypeInfo(TypeInformation):
-    """A wrapper that behaves as the type inside it."""
+    """Wraps another type, and behaves just as that type does."""
 
     def __init__(self, type_info: TypeInformation) -> None:
         self._type_info = _require_type("ExternalTypeInfo", type_info)
@@ -335,104 +358,136 @@ class ExternalTypeInfo(TypeInformation):
 
 @_public
 class Types:
-    """Builds the types that `output_type`, `type_info` and state descriptors take."""
+    """Builds the types that `output_type`, `type_info` and state descriptors take.
+
+    Streams need no declared type, except for formats and tables that must know their columns. If a
+    stream has one, its records are converted to it. None fits every type.
+
+    Examples:
+        >>> Types.ROW_NAMED(["site", "level"], [Types.STRING(), Types.INT()])
+        RowTypeInfo(site: String, level: Integer)
+    """
 
     @staticmethod
     def STRING() -> TypeInformation:
+        """Return the type of text, whose values are `str`."""
         return BasicTypeInfo.STRING_TYPE_INFO()
 
     @staticmethod
     def BYTE() -> TypeInformation:
+        """Return the type of signed 8-bit integers."""
         return BasicTypeInfo.BYTE_TYPE_INFO()
 
     @staticmethod
     def BOOLEAN() -> TypeInformation:
+        """Return the type whose values are True and False."""
         return BasicTypeInfo.BOOLEAN_TYPE_INFO()
 
     @staticmethod
     def SHORT() -> TypeInformation:
+        """Return the type of signed 16-bit integers."""
         return BasicTypeInfo.SHORT_TYPE_INFO()
 
     @staticmethod
     def INT() -> TypeInformation:
+        """Return the type of signed 32-bit integers."""
         return BasicTypeInfo.INT_TYPE_INFO()
 
     @staticmethod
     def LONG() -> TypeInformation:
+        """Return the type of signed 64-bit integers."""
         return BasicTypeInfo.LONG_TYPE_INFO()
 
     @staticmethod
     def FLOAT() -> TypeInformation:
+        """Return the type of 32-bit floats, which are less precise than Python's `float`."""
         return BasicTypeInfo.FLOAT_TYPE_INFO()
 
     @staticmethod
     def DOUBLE() -> TypeInformation:
+        """Return the type of 64-bit floats, which are the same as Python's `float`."""
         return BasicTypeInfo.DOUBLE_TYPE_INFO()
 
     @staticmethod
     def CHAR() -> TypeInformation:
+        """Return the type of single characters, whose values are `str`."""
         return BasicTypeInfo.CHAR_TYPE_INFO()
 
     @staticmethod
     def BIG_INT() -> TypeInformation:
+        """Return the type that stands for Java's `BigInteger`, whose values are `int`."""
         return BasicTypeInfo.BIG_INT_TYPE_INFO()
 
     @staticmethod
     def BIG_DEC() -> TypeInformation:
+        """Return the type of exact decimal numbers, whose values are `Decimal`."""
         return BasicTypeInfo.BIG_DEC_TYPE_INFO()
 
     @staticmethod
     def INSTANT() -> TypeInformation:
+        """Return the type of points in time, whose values are `Instant`."""
         return BasicTypeInfo.INSTANT_TYPE_INFO()
 
     @staticmethod
     def SQL_DATE() -> TypeInformation:
+        """Return the type of calendar days, whose values are `datetime.date`."""
         return DateTypeInfo()
 
     @staticmethod
     def SQL_TIME() -> TypeInformation:
+        """Return the type of `datetime.time` values in whole milliseconds, without a zone."""
         return TimeTypeInfo()
 
     @staticmethod
     def SQL_TIMESTAMP() -> TypeInformation:
+        """Return the type of `datetime.datetime` values in whole milliseconds, without a zone."""
         return TimestampTypeInfo()
 
     @staticmethod
     def PICKLED_BYTE_ARRAY() -> TypeInformation:
+        """Return the type that accepts any picklable value, and converts nothing."""
         return PickledBytesTypeInfo()
 
     @staticmethod
     def ROW(field_types: Sequence[TypeInformation]) -> RowTypeInfo:
+        """Return the type of a `Row` whose fields have these types, and no names of their own."""
         return RowTypeInfo(field_types)
 
     @staticmethod
     def ROW_NAMED(
         field_names: Sequence[str], field_types: Sequence[TypeInformation]
     ) -> RowTypeInfo:
+        """Return the type of a `Row` whose fields have these names and types."""
         return RowTypeInfo(field_types, field_names)
 
     @staticmethod
     def TUPLE(field_types: Sequence[TypeInformation]) -> TupleTypeInfo:
+        """Return the type of a tuple that has one field of each of these types."""
         return TupleTypeInfo(field_types)
 
     @staticmethod
     def PRIMITIVE_ARRAY(element_type: TypeInformation) -> PrimitiveArrayTypeInfo:
+        """Return the type of a list of scalars. With `Types.BYTE()`, the values are `bytes`."""
         return PrimitiveArrayTypeInfo(element_type)
 
     @staticmethod
     def BASIC_ARRAY(element_type: TypeInformation) -> BasicArrayTypeInfo:
+        """Return the type of a list of scalars, such as strings."""
         return BasicArrayTypeInfo(element_type)
 
     @staticmethod
     def OBJECT_ARRAY(element_type: TypeInformation) -> ObjectArrayTypeInfo:
+        """Return the type of a list whose elements may be rows or containers."""
         return ObjectArrayTypeInfo(element_type)
 
     @staticmethod
     def LIST(element_type_info: TypeInformation) -> ListTypeInfo:
+        """Return the type of a list whose elements all have this type."""
         return ListTypeInfo(element_type_info)
 
     @staticmethod
     def MAP(key_type_info: TypeInformation, value_type_info: TypeInformation) -> MapTypeInfo:
+        """Return the type of a dict with keys and values of these types."""
         return MapTypeInfo(key_type_info, value_type_info)
 
 

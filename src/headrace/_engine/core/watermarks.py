@@ -21,13 +21,20 @@ _PUBLIC = "headrace.common.watermark_strategy"
 
 @public(_PUBLIC)
 class TimestampAssigner(ABC, Generic[IN]):
+    """Finds a record's event time. A plain function of the same two arguments also works."""
+
     @abstractmethod
     def extract_timestamp(self, value: IN, record_timestamp: int) -> int:
-        """The record's event time, in milliseconds since 1970."""
+        """Return the record's event time, in milliseconds since 1970.
+
+        `record_timestamp` is the time that the record already had, such as a Kafka message's.
+        """
 
 
 @public(_PUBLIC)
 class WatermarkOutput(ABC):
+    """Lets a `WatermarkGenerator` emit watermarks, and say that its input is idle."""
+
     @abstractmethod
     def emit_watermark(self, watermark: Watermark | int) -> None:
         """Move event time on. A watermark that is not higher than the last has no effect."""
@@ -37,7 +44,8 @@ class WatermarkOutput(ABC):
         """Stop holding event time back, until the next record or watermark."""
 
     @abstractmethod
-    def mark_active(self) -> None: ...
+    def mark_active(self) -> None:
+        """End idleness, so that this input holds event time back again."""
 
 
 @public(_PUBLIC)
@@ -46,10 +54,10 @@ class WatermarkGenerator(ABC, Generic[IN]):
 
     @abstractmethod
     def on_event(self, event: IN, event_timestamp: int, output: WatermarkOutput) -> None:
-        """Called for each record. A watermark emitted here follows that record at once."""
+        """Take note of a record. A watermark that is emitted here follows that record at once."""
 
     def on_periodic_emit(self, output: WatermarkOutput) -> None:
-        """Called every `pipeline.auto-watermark-interval`."""
+        """Emit a watermark if one is due. It is called every `pipeline.auto-watermark-interval`."""
 
 
 class Alignment(NamedTuple):
@@ -61,7 +69,22 @@ class Alignment(NamedTuple):
 @public(_PUBLIC)
 @dataclass(frozen=True)
 class WatermarkStrategy(Generic[IN]):
-    """Timestamps and watermarks for a stream. Start from one of the static methods."""
+    """Says how to find each record's event time, and how long to wait for late records.
+
+    A watermark declares that no earlier record is expected, and so makes windows and timers fire.
+    Start from one of the static methods. Each `with_` method returns a new strategy.
+
+    Examples:
+        >>> strategy = WatermarkStrategy.for_bounded_out_of_orderness(Duration.of_seconds(5))
+        >>> strategy = strategy.with_timestamp_assigner(lambda event, _: event["time"])
+        >>> class Times(ProcessFunction):
+        ...     def process_element(self, event, ctx):
+        ...         yield ctx.timestamp()
+        >>> events = env.from_collection([{"time": 1500}])
+        >>> times = events.assign_timestamps_and_watermarks(strategy).process(Times())
+        >>> list(times.execute_and_collect())
+        [1500]
+    """
 
     _bound_ms: int | None = None
     _new_generator: Callable[[], WatermarkGenerator] | None = None
@@ -71,15 +94,20 @@ class WatermarkStrategy(Generic[IN]):
 
     @staticmethod
     def no_watermarks() -> "WatermarkStrategy":
+        """Return a strategy that makes no watermarks, for a job that does not use event time."""
         return WatermarkStrategy()
 
     @staticmethod
     def for_monotonous_timestamps() -> "WatermarkStrategy":
+        """Return a strategy for records whose timestamps never go down within a split."""
         return WatermarkStrategy(_bound_ms=0)
 
     @staticmethod
     def for_bounded_out_of_orderness(max_out_of_orderness: Duration) -> "WatermarkStrategy":
-        """The watermark is the highest timestamp, less the bound, less one millisecond."""
+        """Return a strategy for records that may be out of order by up to this much time.
+
+        The watermark is the highest timestamp so far, minus the bound, minus one millisecond.
+        """
         bound_ms = to_millis("for_bounded_out_of_orderness", max_out_of_orderness)
         if bound_ms < 0:
             raise ValueError(f"for_bounded_out_of_orderness() needs 0 or more, not {bound_ms} ms")
@@ -87,7 +115,10 @@ class WatermarkStrategy(Generic[IN]):
 
     @staticmethod
     def for_generator(generator_supplier: Callable[[], WatermarkGenerator]) -> "WatermarkStrategy":
-        """Use your own generator. The supplier, such as its class, is called for each split."""
+        """Return a strategy that uses your own `WatermarkGenerator`.
+
+        The supplier, which may be the generator's class, is called once for each split.
+        """
         if not callable(generator_supplier):
             raise TypeError(
                 "for_generator() needs a class or a function that makes a WatermarkGenerator, "
@@ -100,6 +131,10 @@ class WatermarkStrategy(Generic[IN]):
     def with_timestamp_assigner(
         self, timestamp_assigner: TimestampAssigner[IN] | Callable[[IN, int], int]
     ) -> "WatermarkStrategy[IN]":
+        """Take event time from a function of `(record, record_timestamp)`, in milliseconds.
+
+        Without this, records keep the timestamps that their source gave them.
+        """
         extract = getattr(timestamp_assigner, "extract_timestamp", timestamp_assigner)
         if isinstance(timestamp_assigner, type) or not callable(extract):
             raise TypeError(

@@ -16,18 +16,18 @@ from headrace._engine.core.type_serializer import TypeSerializer
 
 @public("headrace.datastream.window")
 class Window(ABC):
-    """A window. One of your own must be picklable, and hash and compare by value."""
+    """This is the base of windows. Your own must be picklable, and hash and compare by value."""
 
     __slots__ = ()
 
     @abstractmethod
     def max_timestamp(self) -> int:
-        """The last millisecond that belongs to the window."""
+        """Return the last millisecond that belongs to the window."""
 
 
 @public("headrace.datastream.window")
 class TimeWindow(Window):
-    """The milliseconds from `start` up to, but not including, `end`."""
+    """Covers the milliseconds from `start` up to, but not including, `end`."""
 
     __slots__ = ("end", "start")
 
@@ -39,16 +39,16 @@ class TimeWindow(Window):
         return self.end - 1
 
     def intersects(self, other: TimeWindow) -> bool:
-        """Whether the two overlap or touch."""
+        """Return whether the two windows overlap or touch."""
         return other.start <= self.end and self.start <= other.end
 
     def cover(self, other: TimeWindow) -> TimeWindow:
-        """The smallest window that holds both."""
+        """Return the smallest window that holds both windows."""
         return TimeWindow(min(self.start, other.start), max(self.end, other.end))
 
     @staticmethod
     def get_window_start_with_offset(timestamp: int, offset: int, window_size: int) -> int:
-        """The start of the tumbling window that holds `timestamp`."""
+        """Return the start of the tumbling window that holds `timestamp`."""
         return timestamp - (timestamp - offset) % window_size
 
     @staticmethod
@@ -87,7 +87,7 @@ class TimeWindow(Window):
 
 @public("headrace.datastream.window")
 class CountWindow(Window):
-    """A key's count window number `id`, from 0."""
+    """Stands for one of a key's count windows, whose `id` counts from 0."""
 
     __slots__ = ("id",)
 
@@ -109,12 +109,13 @@ class CountWindow(Window):
 
 @public("headrace.datastream.window")
 class GlobalWindow(Window):
-    """The one window that holds all of a key's records."""
+    """Stands for the one endless window that holds all of a key's records."""
 
     __slots__ = ()
 
     @staticmethod
     def get() -> GlobalWindow:
+        """Return the shared instance. All global windows are equal."""
         return _GLOBAL_WINDOW
 
     def max_timestamp(self) -> int:
@@ -138,7 +139,7 @@ copyreg.pickle(CountWindow, lambda window: (CountWindow, (window.id,)))
 
 
 class TimeWindowSerializer(TypeSerializer[TimeWindow]):
-    """A `TimeWindow` as 16 bytes."""
+    """Writes a `TimeWindow` as 16 bytes, and reads it back."""
 
     def serialize(self, element: TimeWindow, stream: BytesIO) -> None:
         stream.write(struct.pack(">qq", element.start, element.end))
@@ -148,7 +149,7 @@ class TimeWindowSerializer(TypeSerializer[TimeWindow]):
 
 
 class CountWindowSerializer(TypeSerializer[CountWindow]):
-    """A `CountWindow` as 8 bytes."""
+    """Writes a `CountWindow` as 8 bytes, and reads it back."""
 
     def serialize(self, element: CountWindow, stream: BytesIO) -> None:
         stream.write(struct.pack(">q", element.id))
@@ -158,7 +159,7 @@ class CountWindowSerializer(TypeSerializer[CountWindow]):
 
 
 class GlobalWindowSerializer(TypeSerializer[GlobalWindow]):
-    """A `GlobalWindow` as one byte."""
+    """Writes a `GlobalWindow` as one byte, and reads it back."""
 
     def serialize(self, element: GlobalWindow, stream: BytesIO) -> None:
         stream.write(b"\0")

@@ -21,7 +21,7 @@ from headrace._engine.state.tables import Piece
 @public("headrace.savepoint")
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """One key's value in one state and window, a timer, or an item of operator state."""
+    """Holds one key's value in one state and window, or a timer, or an item of operator state."""
 
     operator: str
     subtask: int
@@ -36,6 +36,8 @@ class Entry:
 @public("headrace.savepoint")
 @dataclass(frozen=True, kw_only=True)
 class OperatorInfo:
+    """Describes one operator in a savepoint, with the names of its states and their size."""
+
     id: str
     name: str
     kind: str
@@ -49,6 +51,8 @@ class OperatorInfo:
 @public("headrace.savepoint")
 @dataclass(frozen=True, kw_only=True)
 class StateInfo:
+    """Describes one state in a savepoint, with its number of entries, its size and its types."""
+
     name: str
     kind: str
     entries: int

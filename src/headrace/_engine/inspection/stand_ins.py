@@ -18,7 +18,10 @@ from headrace._engine.state.serializer import Serializer
 
 @public("headrace.savepoint")
 class SavedObject:
-    """An instance of a class that cannot be imported, or has changed since it was saved."""
+    """Stands in for a saved object whose class cannot be imported, or has changed since.
+
+    `class_name` names that class, and `fields` holds the object's attributes.
+    """
 
     class_name: ClassVar[str]
     """As `module:name`."""
@@ -67,6 +70,7 @@ class SavedObject:
     # Pickle fills subclasses of list and dict through these.
 
     def append(self, item: Any) -> None:
+        """Add an item to `fields["_items"]`. Unpickling calls this for a subclass of `list`."""
         self.fields.setdefault("_items", []).append(item)
 
     def __setitem__(self, key: Any, value: Any) -> None:

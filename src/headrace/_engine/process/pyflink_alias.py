@@ -43,7 +43,10 @@ def is_aliased() -> bool:
 
 
 def alias_pyflink() -> None:
-    """From now on `pyflink` imports give headrace, in workers too, even if PyFlink is installed."""
+    """Make imports of `pyflink` give headrace from now on, even if PyFlink is installed.
+
+    It applies in workers too. Call it before anything imports `pyflink`.
+    """
     if is_aliased():
         return
     if "pyflink" in sys.modules:

@@ -33,43 +33,46 @@ from headrace._engine.windows.triggers import (
 
 
 class WindowAssigner(ABC, Generic[T, W]):
-    """Puts each record in any number of windows."""
+    """Decides which windows each record belongs to. Pass one to `KeyedStream.window`.
+
+    Its type arguments are those of the record and the window.
+    """
 
     class WindowAssignerContext(ABC):
-        """What an assigner may consult."""
+        """Gives an assigner the wall clock and the operator's state."""
 
         @abstractmethod
         def get_current_processing_time(self) -> int:
-            """The wall clock, in milliseconds."""
+            """Return the time on the wall clock, in milliseconds since 1970."""
 
         @abstractmethod
         def get_runtime_context(self) -> RuntimeContext:
-            """The operator's context, whose state follows the record's key."""
+            """Return the operator's context, whose state is that of the record's key."""
 
     @abstractmethod
     def assign_windows(
         self, element: T, timestamp: int, context: WindowAssigner.WindowAssignerContext
     ) -> Collection[W]:
-        """Return the windows of `element`."""
+        """Return the windows that `element` belongs to. There may be any number of them."""
 
     @abstractmethod
     def get_default_trigger(self, env: Any) -> Trigger[T, Any]:
-        """The trigger to use unless the job names another."""
+        """Return the trigger that fires these windows unless the job chooses another."""
 
     @abstractmethod
     def is_event_time(self) -> bool:
-        """Whether watermarks, rather than the wall clock, end the windows."""
+        """Return whether watermarks end the windows, rather than the wall clock."""
 
     def get_window_serializer(self) -> TypeSerializer[W]:
-        """Optional: the engine pickles windows, and never asks."""
+        """Return a serializer for the windows. It is optional, because headrace pickles them."""
         raise UnsupportedError(f"{type(self).__name__} has no window serializer")
 
 
 class MergingWindowAssigner(WindowAssigner[T, W]):
-    """An assigner whose windows can grow into one another, as sessions do."""
+    """This is the base of assigners whose windows can grow into one another, as sessions do."""
 
     class MergeCallback(ABC, Generic[V]):
-        """Hears which windows merge."""
+        """Receives from an assigner the windows that are to be merged."""
 
         @abstractmethod
         def merge(self, to_be_merged: Iterable[V], merge_result: V) -> None:
@@ -120,7 +123,7 @@ class AlignedWindows(_TimeWindows[T]):
             )
 
     def starts(self, timestamp: int) -> range:
-        """The starts of the windows that hold `timestamp`, latest first."""
+        """Return the starts of the windows that hold `timestamp`, with the latest first."""
         latest = require_timestamp(self, timestamp) - (timestamp - self.offset) % self.slide
         return range(latest, timestamp - self.size, -self.slide)
 
@@ -135,7 +138,7 @@ class _TumblingWindows(AlignedWindows[T]):
 
     @classmethod
     def of(cls, size: Time | Duration, offset: Time | Duration | None = None) -> Self:
-        """Windows of `size`, aligned with the epoch plus `offset`."""
+        """Return windows of `size` that start at its multiples since 1970 in UTC, plus `offset`."""
         call = f"{cls.__name__}.of"
         return cls(to_millis(call, size), 0 if offset is None else to_millis(call, offset))
 
@@ -148,7 +151,7 @@ class _SlidingWindows(AlignedWindows[T]):
     def of(
         cls, size: Time | Duration, slide: Time | Duration, offset: Time | Duration | None = None
     ) -> Self:
-        """A window of `size` every `slide`, aligned with the epoch plus `offset`."""
+        """Return windows of `size`, one starting at each multiple of `slide` plus `offset`."""
         call = f"{cls.__name__}.of"
         offset_ms = 0 if offset is None else to_millis(call, offset)
         return cls(to_millis(call, size), to_millis(call, slide), offset_ms)
@@ -158,31 +161,34 @@ class _SlidingWindows(AlignedWindows[T]):
 
 
 class TumblingEventTimeWindows(_TumblingWindows[T]):
-    """Back-to-back windows of one size, by the records' timestamps."""
+    """Puts records into windows of one size that do not overlap, by their timestamps.
+
+    See `KeyedStream.window` for an example.
+    """
 
     _event_time = True
 
 
 class TumblingProcessingTimeWindows(_TumblingWindows[T]):
-    """Back-to-back windows of one size, by the wall clock."""
+    """Puts records into windows of one size that do not overlap, by when they arrive."""
 
     _event_time = False
 
 
 class SlidingEventTimeWindows(_SlidingWindows[T]):
-    """Windows of one size that may overlap, by the records' timestamps."""
+    """Puts records into windows of one size that may overlap, by their timestamps."""
 
     _event_time = True
 
 
 class SlidingProcessingTimeWindows(_SlidingWindows[T]):
-    """Windows of one size that may overlap, by the wall clock."""
+    """Puts records into windows of one size that may overlap, by when they arrive."""
 
     _event_time = False
 
 
 class SessionWindowTimeGapExtractor(ABC):
-    """Chooses a session's gap record by record. A plain callable will also do."""
+    """Chooses a session's gap for each record. A plain function also works."""
 
     _callable_as = "extract"
 
@@ -218,7 +224,7 @@ class _DynamicSessions(_Sessions[T]):
 
     @classmethod
     def with_dynamic_gap(cls, extractor: _GapExtractor) -> Self:
-        """Sessions whose gap `extractor` chooses for each record."""
+        """Return sessions whose gap, in milliseconds, `extractor` chooses for each record."""
         return cls(extractor)
 
     def _gap_after(self, element: T) -> int:
@@ -240,7 +246,7 @@ class _FixedSessions(_Sessions[T]):
 
     @classmethod
     def with_gap(cls, size: Time | Duration) -> Self:
-        """Sessions that end after `size` without a record."""
+        """Return sessions that end when a key has had no record for the time `size`."""
         return cls(to_millis(f"{cls.__name__}.with_gap", size))
 
     def _gap_after(self, element: T) -> int:
@@ -251,36 +257,36 @@ class _FixedSessions(_Sessions[T]):
 
 
 class DynamicEventTimeSessionWindows(_DynamicSessions[T]):
-    """Sessions by the records' timestamps, with a gap that each record chooses."""
+    """Groups records into sessions by their timestamps, with a gap that each record chooses."""
 
     _event_time = True
 
 
 class DynamicProcessingTimeSessionWindows(_DynamicSessions[T]):
-    """Sessions by the wall clock, with a gap that each record chooses."""
+    """Groups records into sessions by when they arrive, with a gap that each record chooses."""
 
     _event_time = False
 
 
 class EventTimeSessionWindows(_FixedSessions[T]):
-    """Runs of records whose timestamps are at most a gap apart."""
+    """Groups a key's records into one session while their timestamps are at most a gap apart."""
 
     _event_time = True
 
     @staticmethod
     def with_dynamic_gap(extractor: _GapExtractor) -> DynamicEventTimeSessionWindows[Any]:
-        """Sessions whose gap `extractor` chooses for each record."""
+        """Return sessions whose gap, in milliseconds, `extractor` chooses for each record."""
         return DynamicEventTimeSessionWindows(extractor)
 
 
 class ProcessingTimeSessionWindows(_FixedSessions[T]):
-    """Runs of records that arrive at most a gap apart."""
+    """Groups a key's records into one session as long as they arrive at most a gap apart."""
 
     _event_time = False
 
     @staticmethod
     def with_dynamic_gap(extractor: _GapExtractor) -> DynamicProcessingTimeSessionWindows[Any]:
-        """Sessions whose gap `extractor` chooses for each record."""
+        """Return sessions whose gap, in milliseconds, `extractor` chooses for each record."""
         return DynamicProcessingTimeSessionWindows(extractor)
 
 
@@ -310,13 +316,14 @@ class _CountWindows(WindowAssigner[T, CountWindow]):
 
 
 class CountTumblingWindowAssigner(_CountWindows[T]):
-    """Back-to-back windows of `window_size` records."""
+    """Puts a key's records into windows of `window_size` records that do not overlap."""
 
     def __init__(self, window_size: int) -> None:
         super().__init__(window_size, window_size, "tumble-count-assigner")
 
     @staticmethod
     def of(window_size: int) -> CountTumblingWindowAssigner[Any]:
+        """Return windows that each fire when they have `window_size` records."""
         return CountTumblingWindowAssigner(window_size)
 
     def __repr__(self) -> str:
@@ -324,13 +331,17 @@ class CountTumblingWindowAssigner(_CountWindows[T]):
 
 
 class CountSlidingWindowAssigner(_CountWindows[T]):
-    """A window of `window_size` records every `window_slide` records. Only full ones fire."""
+    """Starts a window of `window_size` records every `window_slide` records.
+
+    Only full windows fire.
+    """
 
     def __init__(self, window_size: int, window_slide: int) -> None:
         super().__init__(window_size, window_slide, "slide-count-assigner")
 
     @staticmethod
     def of(window_size: int, window_slide: int) -> CountSlidingWindowAssigner[Any]:
+        """Return windows of `window_size` records, one starting every `window_slide` records."""
         return CountSlidingWindowAssigner(window_size, window_slide)
 
     def __repr__(self) -> str:
@@ -338,10 +349,11 @@ class CountSlidingWindowAssigner(_CountWindows[T]):
 
 
 class GlobalWindows(WindowAssigner[T, GlobalWindow]):
-    """One endless window for each key, which fires only if it is given a trigger."""
+    """Gives each key one endless window, which fires only if you give it a trigger."""
 
     @staticmethod
     def create() -> GlobalWindows[Any]:
+        """Return the assigner, which takes no settings."""
         return GlobalWindows()
 
     def assign_windows(self, element: T, timestamp: int, context: _Context) -> list[GlobalWindow]:

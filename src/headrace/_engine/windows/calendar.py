@@ -19,10 +19,11 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 @public("headrace.datastream.window")
 class CalendarEventTimeWindows(WindowAssigner[Any, TimeWindow]):
-    """Tumbling windows of one day, week or month in a time zone. Not in PyFlink.
+    """Puts records into windows of one day, week or month in a time zone, by their timestamps.
 
     Each window runs from one local midnight to another, also across a change to or from daylight
-    saving time. The zone is a name such as `"Europe/Berlin"`, or a `tzinfo`.
+    saving time. The zone is a name such as `"Europe/Berlin"`, or a `tzinfo`. PyFlink does not have
+    this.
     """
 
     def __init__(self, unit: Literal["day", "week", "month"], zone: str | tzinfo, first_day: int):
@@ -31,17 +32,17 @@ class CalendarEventTimeWindows(WindowAssigner[Any, TimeWindow]):
 
     @staticmethod
     def days(zone: str | tzinfo) -> CalendarEventTimeWindows:
-        """One window for each local day."""
+        """Return an assigner with one window for each day in the zone."""
         return CalendarEventTimeWindows("day", zone, 0)
 
     @staticmethod
     def weeks(zone: str | tzinfo, first_day: int = 0) -> CalendarEventTimeWindows:
-        """One window for each week. `first_day` is 0 for Monday and 6 for Sunday."""
+        """Return an assigner with one window a week. `first_day` is 0 for Monday, 6 for Sunday."""
         return CalendarEventTimeWindows("week", zone, require_int("weeks", first_day, 0, 6))
 
     @staticmethod
     def months(zone: str | tzinfo) -> CalendarEventTimeWindows:
-        """One window for each month."""
+        """Return an assigner with one window for each calendar month in the zone."""
         return CalendarEventTimeWindows("month", zone, 0)
 
     def assign_windows(self, element: Any, timestamp: int, context: Any) -> list[TimeWindow]:
@@ -54,7 +55,7 @@ class CalendarEventTimeWindows(WindowAssigner[Any, TimeWindow]):
         return self._recent[:1]
 
     def window_at(self, timestamp: int) -> TimeWindow:
-        """The window that holds a timestamp."""
+        """Return the window that holds this timestamp."""
         try:
             first = self._first_date((_EPOCH + timestamp * _MILLISECOND).astimezone(self.zone))
             # Where the clock is set across midnight, the local date does not settle it.

@@ -18,7 +18,7 @@ from headrace._engine.windows.triggers import DeltaFunction
 
 @public("headrace.datastream.window")
 class TimestampedValue(Generic[T]):
-    """A record in a window, with its timestamp if it has one."""
+    """Holds a record of a window together with its timestamp, as an `Evictor` sees it."""
 
     __slots__ = ("timestamp", "value")
 
@@ -27,12 +27,15 @@ class TimestampedValue(Generic[T]):
         self.timestamp = timestamp
 
     def get_value(self) -> T:
+        """Return the record itself."""
         return self.value
 
     def get_timestamp(self) -> int | None:
+        """Return the record's event time in milliseconds, or None if it has none."""
         return self.timestamp
 
     def has_timestamp(self) -> bool:
+        """Return whether the record has an event time."""
         return self.timestamp is not None
 
     def __eq__(self, other: object) -> bool:
@@ -48,23 +51,26 @@ class TimestampedValue(Generic[T]):
 
 
 class EvictorContext(ABC):
-    """What an evictor may consult."""
+    """Gives an evictor the clocks and its metrics."""
 
     @abstractmethod
     def get_current_processing_time(self) -> int:
-        """The wall clock, in milliseconds."""
+        """Return the time on the wall clock, in milliseconds since 1970."""
 
     @abstractmethod
     def get_metric_group(self) -> MetricGroup:
-        """Where the evictor registers its metrics."""
+        """Return the group in which the evictor registers its metrics."""
 
     @abstractmethod
     def get_current_watermark(self) -> int:
-        """How far event time has come."""
+        """Return the latest watermark, which says how far event time has come."""
 
 
 class Evictor(ABC, Generic[T, W]):
-    """Edits a firing window's list of `size` records, oldest arrival first, in place."""
+    """Removes records from a window when it fires, by editing the list of them in place.
+
+    The list has `size` records, in the order in which they arrived.
+    """
 
     @abstractmethod
     def evict_before(
@@ -102,7 +108,7 @@ class _OnePassEvictor(Evictor[T, Window]):
 
 
 class CountEvictor(_OnePassEvictor[T]):
-    """Keeps the last `max_count` records."""
+    """Keeps only the last `max_count` records of a window."""
 
     def __init__(self, max_count: int, do_evict_after: bool = False) -> None:
         super().__init__(do_evict_after)
@@ -110,6 +116,7 @@ class CountEvictor(_OnePassEvictor[T]):
 
     @staticmethod
     def of(max_count: int, do_evict_after: bool = False) -> CountEvictor[Any]:
+        """Return the evictor. With `do_evict_after`, it runs after the window's function."""
         return CountEvictor(max_count, do_evict_after)
 
     def _evict(self, elements: list[TimestampedValue[T]]) -> None:
@@ -125,6 +132,7 @@ class TimeEvictor(_OnePassEvictor[T]):
 
     @staticmethod
     def of(window_size: Time | Duration, do_evict_after: bool = False) -> TimeEvictor[Any]:
+        """Return the evictor. With `do_evict_after`, it runs after the window's function."""
         return TimeEvictor(to_millis("TimeEvictor.of", window_size), do_evict_after)
 
     def _evict(self, elements: list[TimestampedValue[T]]) -> None:
@@ -134,7 +142,7 @@ class TimeEvictor(_OnePassEvictor[T]):
 
 
 class DeltaEvictor(_OnePassEvictor[T]):
-    """Keeps the records less than `threshold` from the last to arrive."""
+    """Keeps the records whose distance from the last one to arrive is less than `threshold`."""
 
     def __init__(
         self,
@@ -152,6 +160,7 @@ class DeltaEvictor(_OnePassEvictor[T]):
         delta_function: DeltaFunction[T] | Callable[[T, T], float],
         do_evict_after: bool = False,
     ) -> DeltaEvictor[T]:
+        """Return the evictor. With `do_evict_after`, it runs after the window's function."""
         return DeltaEvictor(threshold, delta_function, do_evict_after)
 
     def _evict(self, elements: list[TimestampedValue[T]]) -> None:

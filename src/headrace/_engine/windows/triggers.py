@@ -26,7 +26,7 @@ from headrace._engine.core.windows import Window
 
 
 class TriggerResult(Enum):
-    """What to do with a window: emit its result (fire), drop its contents (purge), or both."""
+    """Says what to do with a window: emit its result (fire), empty it (purge), both or neither."""
 
     CONTINUE = (False, False)
     FIRE_AND_PURGE = (True, True)
@@ -34,9 +34,11 @@ class TriggerResult(Enum):
     PURGE = (False, True)
 
     def is_fire(self) -> bool:
+        """Return whether the window's result is to be emitted."""
         return self._value_[0]
 
     def is_purge(self) -> bool:
+        """Return whether the window is to be emptied."""
         return self._value_[1]
 
 
@@ -47,22 +49,25 @@ _FIRE_AND_PURGE = TriggerResult.FIRE_AND_PURGE
 
 
 class Trigger(ABC, Generic[T, W]):
-    """One trigger serves every key and window, so it keeps what it knows in the context's state."""
+    """Decides when a window fires. Pass one to `WindowedStream.trigger`.
+
+    One trigger serves every key and window, so it must keep what it knows in the context's state.
+    """
 
     class TriggerContext(ABC):
-        """The clocks, and the timers and state of the current key and window."""
+        """Gives a trigger the clocks, and the timers and state of the current key and window."""
 
         @abstractmethod
         def get_current_processing_time(self) -> int:
-            """The wall clock, in milliseconds."""
+            """Return the time on the wall clock, in milliseconds since 1970."""
 
         @abstractmethod
         def get_metric_group(self) -> MetricGroup:
-            """Where the trigger registers its metrics."""
+            """Return the group in which the trigger registers its metrics."""
 
         @abstractmethod
         def get_current_watermark(self) -> int:
-            """How far event time has come."""
+            """Return the latest watermark, which says how far event time has come."""
 
         @abstractmethod
         def register_processing_time_timer(self, time: int) -> None:
@@ -74,18 +79,18 @@ class Trigger(ABC, Generic[T, W]):
 
         @abstractmethod
         def delete_processing_time_timer(self, time: int) -> None:
-            """Drop the timer, if there is one."""
+            """Cancel the window's processing-time timer for `time`, if it has one."""
 
         @abstractmethod
         def delete_event_time_timer(self, time: int) -> None:
-            """Drop the timer, if there is one."""
+            """Cancel the window's event-time timer for `time`, if it has one."""
 
         @abstractmethod
         def get_partitioned_state(self, state_descriptor: StateDescriptor) -> Any:
-            """The state that the descriptor names, for this key and window."""
+            """Return the state that the descriptor names, for this key and window."""
 
     class OnMergeContext(TriggerContext):
-        """The context of a window that several have just merged into."""
+        """Gives a trigger the context of a window into which several have just been merged."""
 
         @abstractmethod
         def merge_partitioned_state(self, state_descriptor: StateDescriptor) -> None:
@@ -95,20 +100,23 @@ class Trigger(ABC, Generic[T, W]):
     def on_element(
         self, element: T, timestamp: int, window: W, ctx: Trigger.TriggerContext
     ) -> TriggerResult:
-        """Decide, now that `element` has been added to the window."""
+        """Return what to do with the window, now that `element` has been added to it."""
 
     @abstractmethod
     def on_processing_time(
         self, time: int, window: W, ctx: Trigger.TriggerContext
     ) -> TriggerResult:
-        """Decide, now that a processing-time timer is due."""
+        """Return what to do with the window, now that a processing-time timer is due."""
 
     @abstractmethod
     def on_event_time(self, time: int, window: W, ctx: Trigger.TriggerContext) -> TriggerResult:
-        """Decide, now that an event-time timer is due."""
+        """Return what to do with the window, now that an event-time timer is due."""
 
     def can_merge(self) -> bool:
-        """Whether the trigger works with sessions: by default, if it has an `on_merge`."""
+        """Return whether the trigger works with sessions.
+
+        By default it does if it has `on_merge`.
+        """
         return type(self).on_merge is not Trigger.on_merge
 
     def on_merge(self, window: W, ctx: Trigger.OnMergeContext) -> None:
@@ -148,7 +156,7 @@ class _PassiveTrigger(Trigger[T, Window]):
 
 
 class NeverTrigger(_PassiveTrigger[T]):
-    """Never fires. The default for global windows."""
+    """Never fires. It is the default trigger of global windows."""
 
 
 class EventTimeTrigger(_PassiveTrigger[T]):
@@ -156,6 +164,7 @@ class EventTimeTrigger(_PassiveTrigger[T]):
 
     @staticmethod
     def create() -> EventTimeTrigger[Any]:
+        """Return the trigger, which is the default for event-time windows."""
         return EventTimeTrigger()
 
     def on_element(
@@ -184,6 +193,7 @@ class ProcessingTimeTrigger(_PassiveTrigger[T]):
 
     @staticmethod
     def create() -> ProcessingTimeTrigger[Any]:
+        """Return the trigger, which is the default for processing-time windows."""
         return ProcessingTimeTrigger()
 
     def on_element(
@@ -254,6 +264,7 @@ class ContinuousEventTimeTrigger(_ContinuousTrigger[T]):
 
     @staticmethod
     def of(interval: Time | Duration) -> ContinuousEventTimeTrigger[Any]:
+        """Return a trigger that gives early results once every `interval` of event time."""
         return ContinuousEventTimeTrigger(to_millis("ContinuousEventTimeTrigger.of", interval))
 
     def on_element(
@@ -284,6 +295,7 @@ class ContinuousProcessingTimeTrigger(_ContinuousTrigger[T]):
 
     @staticmethod
     def of(interval: Time | Duration) -> ContinuousProcessingTimeTrigger[Any]:
+        """Return a trigger that gives early results once every `interval` on the wall clock."""
         interval_ms = to_millis("ContinuousProcessingTimeTrigger.of", interval)
         return ContinuousProcessingTimeTrigger(interval_ms)
 
@@ -312,6 +324,7 @@ class CountTrigger(_PassiveTrigger[T]):
 
     @staticmethod
     def of(window_size: int) -> CountTrigger[Any]:
+        """Return a trigger that fires after every `window_size` records, and keeps the records."""
         return CountTrigger(window_size)
 
     def on_element(
@@ -332,17 +345,20 @@ class CountTrigger(_PassiveTrigger[T]):
 
 
 class DeltaFunction(ABC, Generic[T]):
-    """Measures how far apart two records are. A plain callable will also do."""
+    """Measures how far apart two records are. A plain function also works."""
 
     _callable_as = "get_delta"
 
     @abstractmethod
     def get_delta(self, old_data_point: T, new_data_point: T) -> float:
-        """Return the distance."""
+        """Return the distance between the two records, as a number."""
 
 
 class DeltaTrigger(_PassiveTrigger[T]):
-    """Fires on a record more than `threshold` from the last that fired, or from the first."""
+    """Fires at a record that is more than `threshold` away from the last one that fired it.
+
+    Until it has fired, the distance is measured from the window's first record.
+    """
 
     def __init__(
         self, threshold: float, delta_function: DeltaFunction[T] | Callable[[T, T], float]
@@ -355,6 +371,7 @@ class DeltaTrigger(_PassiveTrigger[T]):
     def of(
         threshold: float, delta_function: DeltaFunction[T] | Callable[[T, T], float]
     ) -> DeltaTrigger[T]:
+        """Return a trigger that measures distances with `delta_function(old, new)`."""
         return DeltaTrigger(threshold, delta_function)
 
     def on_element(
@@ -385,6 +402,7 @@ class PurgingTrigger(Trigger[T, Window]):
 
     @staticmethod
     def of(nested_trigger: Trigger[T, Any]) -> PurgingTrigger[T]:
+        """Return a trigger that empties the window each time that `nested_trigger` fires it."""
         return PurgingTrigger(nested_trigger)
 
     def on_element(
@@ -436,7 +454,11 @@ class ProcessingTimeoutTrigger(Trigger[T, W]):
         reset_timer_on_new_record: bool = False,
         should_clear_on_timeout: bool = True,
     ) -> ProcessingTimeoutTrigger[T, W]:
-        """The flags make each record restart the wait, and a timeout reset the nested trigger."""
+        """Return a trigger that fires with `nested_trigger`, or once a record has waited `timeout`.
+
+        With `reset_timer_on_new_record`, each record restarts the wait. With
+        `should_clear_on_timeout`, a timeout also resets the nested trigger.
+        """
         timeout_ms = to_millis("ProcessingTimeoutTrigger.of", timeout)
         return ProcessingTimeoutTrigger(
             nested_trigger, timeout_ms, reset_timer_on_new_record, should_clear_on_timeout

@@ -34,34 +34,43 @@ class StreamBase(OperatorSettings):
         return as_svg([origin.node for origin in self._origins])
 
     def get_name(self) -> str:
+        """Return the name of the operator that produces this stream."""
         return (self._node or self._origins[0].node).name
 
     def get_type(self) -> TypeInformation:
+        """Return the records' declared type, which is `Types.PICKLED_BYTE_ARRAY()` if none is."""
         return self._type
 
     def get_execution_environment(self) -> StreamExecutionEnvironment:
+        """Return the environment of the job that this stream belongs to."""
         return self._environment
 
     def get_execution_config(self) -> ExecutionConfig:
+        """Return the settings of the job that this stream belongs to."""
         return self._environment.get_config()
 
     def set_max_parallelism(self, max_parallelism: int) -> Self:
-        """Set the operator's number of key groups."""
+        """Set the operator's number of key groups, which limits how far it can be scaled out."""
         call = "set_max_parallelism"
         self._operator(call).max_parallelism = require_int(call, max_parallelism, 1, MAX_KEY_GROUPS)
         return self
 
     def force_non_parallel(self) -> Self:
+        """Run the operator in one subtask, whatever the job's parallelism is."""
         node = self._operator("force_non_parallel")
         node.parallelism, node.non_parallel = 1, True
         return self
 
     def start_new_chain(self) -> Self:
+        """Stop this operator from being chained to the one before it.
+
+        Later operators may still be chained to this one.
+        """
         self._operator("start_new_chain").starts_chain = True
         return self
 
     def set_buffer_timeout(self, timeout_millis: int) -> Self:
-        """No effect: a record never waits more than a few milliseconds for its batch."""
+        """Do nothing, because a record never waits more than a few milliseconds for its batch."""
         require_int("set_buffer_timeout", timeout_millis, -1)
         return self
 

@@ -34,7 +34,10 @@ if TYPE_CHECKING:
 
 
 class ConnectedStreams(Generic[T_co, T2_co]):
-    """The operator has keyed state and timers if both streams are keyed."""
+    """Stands for two streams that feed one operator, whose function has a method for each.
+
+    The operator has keyed state and timers if both streams are keyed.
+    """
 
     def __init__(self, stream1: DataStream[T_co], stream2: DataStream[T2_co]) -> None:
         self.stream1 = stream1
@@ -46,6 +49,7 @@ class ConnectedStreams(Generic[T_co, T2_co]):
         key_selector2: KeySelector[T2_co, Any] | Callable[[T2_co], Any],
         key_type: TypeInformation | None = None,
     ) -> ConnectedStreams[T_co, T2_co]:
+        """Partition both streams, so that their records with equal keys share state and timers."""
         return ConnectedStreams(
             self.stream1.key_by(key_selector1, key_type),
             self.stream2.key_by(key_selector2, key_type),
@@ -60,7 +64,7 @@ class ConnectedStreams(Generic[T_co, T2_co]):
         self, func: CoMapFunction[T_co, T2_co, Any], output_type: TypeInformation | None
     ) -> DataStream[Any]: ...
     def map(self, func: CoMapFunction, output_type: TypeInformation | None = None) -> DataStream:
-        """As in PyFlink, a result of None is no record."""
+        """Apply a `CoMapFunction`. As in PyFlink, a result of None emits no record."""
         operator = CoMapOperator(as_function("map", func, CoMapFunction), "map1", "map2")
         return self._then("map", "Co-Map", operator, output_type)
 
@@ -75,6 +79,7 @@ class ConnectedStreams(Generic[T_co, T2_co]):
     def flat_map(
         self, func: CoFlatMapFunction, output_type: TypeInformation | None = None
     ) -> DataStream:
+        """Apply a `CoFlatMapFunction`, which yields any number of results for each record."""
         function = as_function("flat_map", func, CoFlatMapFunction)
         operator = FlatMapOperator(function, "flat_map1", "flat_map2")
         return self._then("flat_map", "Co-Flat Map", operator, output_type)
@@ -96,6 +101,7 @@ class ConnectedStreams(Generic[T_co, T2_co]):
         func: CoProcessFunction | KeyedCoProcessFunction,
         output_type: TypeInformation | None = None,
     ) -> DataStream:
+        """Apply a `CoProcessFunction`, or a `KeyedCoProcessFunction` if both streams are keyed."""
         require_instance("process", func, CoProcessFunction, KeyedCoProcessFunction)
         if isinstance(func, KeyedCoProcessFunction) and not self._is_keyed:
             raise InvalidJobError(
@@ -111,7 +117,7 @@ class ConnectedStreams(Generic[T_co, T2_co]):
         output_type: TypeInformation | None,
         operator: TwoInputStreamOperator,
     ) -> DataStream:
-        """Run an operator of your own. Not in PyFlink."""
+        """Add a `TwoInputStreamOperator` of your own to the job. PyFlink does not have this."""
         require_instance("transform", operator_name, str)
         custom = CustomOperator(require_instance("transform", operator, TwoInputStreamOperator))
         return self._then("transform", operator_name, custom, output_type)
@@ -129,7 +135,10 @@ class ConnectedStreams(Generic[T_co, T2_co]):
 
 
 class BroadcastStream(Generic[T_co]):
-    """A stream that every subtask gets in full, with the states that it may write."""
+    """Stands for a stream that every subtask gets in full, and the states that it may write.
+
+    Get one from `DataStream.broadcast`, and pass it to another stream's `connect`.
+    """
 
     def __init__(
         self, input_stream: DataStream, broadcast_state_descriptors: list[MapStateDescriptor]
@@ -142,6 +151,8 @@ class BroadcastStream(Generic[T_co]):
 
 
 class BroadcastConnectedStream(Generic[T_co, T2_co]):
+    """Stands for a stream that is connected to a `BroadcastStream`. Follow it with `process`."""
+
     def __init__(
         self,
         non_broadcast_stream: DataStream,
@@ -172,7 +183,10 @@ class BroadcastConnectedStream(Generic[T_co, T2_co]):
         | KeyedBroadcastProcessFunction[Any, Any, Any, Any],
         output_type: TypeInformation | None = None,
     ) -> DataStream:
-        """A keyed stream takes a KeyedBroadcastProcessFunction, any other the plain kind."""
+        """Apply a `BroadcastProcessFunction`, or on a keyed stream its keyed counterpart.
+
+        That counterpart is `KeyedBroadcastProcessFunction`.
+        """
         stream = self.non_broadcast_stream
         kind = KeyedBroadcastProcessFunction if stream._is_keyed else BroadcastProcessFunction
         require_instance("process", func, kind)

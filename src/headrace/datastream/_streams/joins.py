@@ -41,7 +41,7 @@ class _WindowedPair(WindowOptions, Generic[T_co, T2_co]):
         key_selector: KeySelector[T_co, Any] | Callable[[T_co], Any],
         key_type: TypeInformation | None = None,
     ) -> Self:
-        """The key of the first stream's records."""
+        """Say how to find the key of the first stream's records."""
         self._first_key = as_function("where", key_selector, KeySelector)
         return self
 
@@ -50,11 +50,12 @@ class _WindowedPair(WindowOptions, Generic[T_co, T2_co]):
         key_selector: KeySelector[T2_co, Any] | Callable[[T2_co], Any],
         key_type: TypeInformation | None = None,
     ) -> Self:
-        """The key of the second stream's records."""
+        """Say how to find the key of the second stream's records."""
         self._second_key = as_function("equal_to", key_selector, KeySelector)
         return self
 
     def window(self, window_assigner: WindowAssigner[Any, Any]) -> Self:
+        """Choose the windows within which the records of the two streams meet."""
         self._assigner = require_instance("window", window_assigner, WindowAssigner)
         return self
 
@@ -72,7 +73,25 @@ class _WindowedPair(WindowOptions, Generic[T_co, T2_co]):
 
 
 class JoinedStreams(_WindowedPair[T_co, T2_co]):
-    """`first.join(second).where(...).equal_to(...).window(...).apply(...)`."""
+    """Builds a window join. Call `where`, `equal_to` and `window`, and then `apply`.
+
+    Examples:
+        >>> times = WatermarkStrategy.for_monotonous_timestamps().with_timestamp_assigner(
+        ...     lambda event, _: event[1]
+        ... )
+        >>> views = env.from_collection([("ann", 100), ("bob", 200)])
+        >>> clicks = env.from_collection([("ann", 400)])
+        >>> delays = (
+        ...     views.assign_timestamps_and_watermarks(times)
+        ...     .join(clicks.assign_timestamps_and_watermarks(times))
+        ...     .where(lambda view: view[0])
+        ...     .equal_to(lambda click: click[0])
+        ...     .window(TumblingEventTimeWindows.of(Time.seconds(1)))
+        ...     .apply(lambda view, click: (view[0], click[1] - view[1]))
+        ... )
+        >>> list(delays.execute_and_collect())
+        [('ann', 300)]
+    """
 
     @overload
     def apply(
@@ -104,7 +123,7 @@ class JoinedStreams(_WindowedPair[T_co, T2_co]):
 
 
 class CoGroupedStreams(_WindowedPair[T_co, T2_co]):
-    """`first.co_group(second).where(...).equal_to(...).window(...).apply(...)`."""
+    """Builds a co-group. Call `where`, `equal_to` and `window`, and then `apply`."""
 
     @overload
     def apply(
@@ -131,7 +150,7 @@ class CoGroupedStreams(_WindowedPair[T_co, T2_co]):
 
 
 class IntervalJoin(Generic[T_co, T2_co]):
-    """`left.interval_join(right).between(lower, upper).process(...)`, in event time."""
+    """Builds a join of records that are close in event time. Call `between`, then `process`."""
 
     def __init__(self, left: DataStream, right: DataStream) -> None:
         self._left = left
@@ -142,7 +161,10 @@ class IntervalJoin(Generic[T_co, T2_co]):
         self._right_late_tag: OutputTag | None = None
 
     def between(self, lower_bound: Time | Duration, upper_bound: Time | Duration) -> Self:
-        """Pair records if the right one's timestamp less the left one's lies in these bounds."""
+        """Pair two records if the right timestamp minus the left one lies within these bounds.
+
+        The bounds are included, and may be negative.
+        """
         lower, upper = to_millis("between", lower_bound), to_millis("between", upper_bound)
         if lower > upper:
             raise ValueError(f"between() needs the lower bound first, not {lower} ms, {upper} ms")
@@ -150,22 +172,26 @@ class IntervalJoin(Generic[T_co, T2_co]):
         return self
 
     def in_event_time(self) -> Self:
-        """As it always is."""
+        """Do nothing, because an interval join always works in event time."""
         return self
 
     def lower_bound_exclusive(self) -> Self:
+        """Leave out the pairs whose timestamps differ by exactly the lower bound."""
         self._excludes_lower = True
         return self
 
     def upper_bound_exclusive(self) -> Self:
+        """Leave out the pairs whose timestamps differ by exactly the upper bound."""
         self._excludes_upper = True
         return self
 
     def side_output_left_late_data(self, output_tag: OutputTag) -> Self:
+        """Send the left stream's late records to this side output, instead of dropping them."""
         self._left_late_tag = require_instance("side_output_left_late_data", output_tag, OutputTag)
         return self
 
     def side_output_right_late_data(self, output_tag: OutputTag) -> Self:
+        """Send the right stream's late records to this side output, instead of dropping them."""
         self._right_late_tag = require_instance(
             "side_output_right_late_data", output_tag, OutputTag
         )
@@ -184,6 +210,7 @@ class IntervalJoin(Generic[T_co, T2_co]):
         function: ProcessJoinFunction[Any, Any, Any],
         output_type: TypeInformation | None = None,
     ) -> DataStream:
+        """Call a `ProcessJoinFunction` for each pair, and emit what it yields."""
         if self._bounds_ms is None:
             raise InvalidJobError("process() on an interval join needs between() before it")
         lower, upper = self._bounds_ms

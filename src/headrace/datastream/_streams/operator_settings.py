@@ -11,6 +11,8 @@ from headrace.datastream.slot_sharing_group import SlotSharingGroup
 
 
 class OperatorSettings:
+    """These methods configure an operator, through the stream that it makes or through a sink."""
+
     _node: Node | None
 
     def _operator(self, call: str) -> Node:
@@ -22,25 +24,27 @@ class OperatorSettings:
         return self._node
 
     def name(self, name: str) -> Self:
-        """Name the operator in messages and plans."""
+        """Give the operator the name that error messages, plans and the dashboard show."""
         node = self._operator("name")
         node.name, node.is_named = require_instance("name", name, str), True
         return self
 
     def set_description(self, description: str) -> Self:
+        """Attach a longer description to the operator."""
         call = "set_description"
         self._operator(call).description = require_instance(call, description, str)
         return self
 
     def uid(self, uid: str) -> Self:
-        """Give the operator an id by which its state finds it, however the job changes."""
+        """Give the operator a fixed id, by which it finds its saved state after the job changes."""
         self._operator("uid").uid = require_instance("uid", uid, str)
         return self
 
     def formerly(self, operator: str) -> Self:
-        """Say which saved operator this one is, by the uid, id or name that it had. Not in PyFlink.
+        """Say which saved operator this one is, by the uid, id or name that it had.
 
         The operator also needs a `uid`. Once a checkpoint has that, this call has no effect.
+        PyFlink does not have this.
         """
         self._operator("formerly").formerly = require_instance("formerly", operator, str)
         return self
@@ -53,11 +57,11 @@ class OperatorSettings:
         to: str | None = None,
         version: int = 1,
     ) -> Self:
-        """Convert the saved state `name`, or give it the name `to`, or both. Not in PyFlink.
+        """Convert the saved state `name`, or give it the name `to`, or both.
 
-        `convert` gets each value, list item, map value or accumulator, and returns the new one.
-        A migration runs once, so the call can stay in the job. To convert the same state again in
-        a later deploy, give the new function a higher `version`.
+        `convert` gets each value, list item, map value or accumulator, and returns the new one. A
+        migration runs once, so the call can stay in the job. To convert the same state again in a
+        later deploy, give the new function a higher `version`. PyFlink does not have this.
         """
         call = "migrate_state"
         require_instance(call, name, str)
@@ -71,12 +75,12 @@ class OperatorSettings:
         return self
 
     def set_uid_hash(self, uid_hash: str) -> Self:
-        """No effect: the hash names an operator in Flink's own savepoints."""
+        """Do nothing, because the hash only names an operator in Flink's own savepoints."""
         require_instance("set_uid_hash", uid_hash, str)
         return self
 
     def set_parallelism(self, parallelism: int) -> Self:
-        """-1 goes back to the job's parallelism."""
+        """Set the operator's number of subtasks. With -1, it has the job's parallelism again."""
         node = self._operator("set_parallelism")
         if node.non_parallel and parallelism != 1:
             raise ValueError(
@@ -87,15 +91,16 @@ class OperatorSettings:
         return self
 
     def disable_chaining(self) -> Self:
-        """Run the operator as a task of its own."""
+        """Run the operator as a task of its own, chained to neither of its neighbours."""
         node = self._operator("disable_chaining")
         node.starts_chain = node.ends_chain = True
         return self
 
     def set_checkpointing_mode(self, mode: CheckpointingMode) -> Self:
-        """Choose how this operator treats barriers. It then starts a chain. Not in PyFlink.
+        """Choose how this operator treats barriers. It then starts a chain.
 
-        With AT_LEAST_ONCE, its state and all that is downstream may count a record twice.
+        With AT_LEAST_ONCE, its state and all that is downstream may count a record twice. PyFlink
+        does not have this.
         """
         require_instance("set_checkpointing_mode", mode, CheckpointingMode)
         node = self._operator("set_checkpointing_mode")
@@ -103,13 +108,13 @@ class OperatorSettings:
         return self
 
     def slot_sharing_group(self, slot_sharing_group: str | SlotSharingGroup) -> Self:
-        """No effect: each worker runs one subtask of every operator."""
+        """Do nothing, because each worker runs one subtask of every operator."""
         require_instance("slot_sharing_group", slot_sharing_group, str, SlotSharingGroup)
         return self
 
 
 class DataStreamSink(OperatorSettings):
-    """The end of a stream, from `sink_to` or `print`."""
+    """Stands for the end of a stream, so that the sink can be given a name, a uid and so on."""
 
     def __init__(self, node: Node) -> None:
         self._node = node

@@ -25,13 +25,17 @@ if TYPE_CHECKING:
 
 
 class StreamOutputs(StreamBase, Generic[T_co]):
-    """The methods of `DataStream` that write its records somewhere."""
+    """These are the methods of `DataStream` that write its records somewhere."""
 
     def sink_to(self, sink: Sink) -> DataStreamSink:
+        """Write the records to a sink, such as a `FileSink` or a `KafkaSink`.
+
+        Nothing is written until the job is started with `env.execute()`.
+        """
         return self._end_in(type(sink).__name__, require_instance("sink_to", sink, Sink))
 
     def add_sink(self, sink_func: SinkFunction[T_co] | Sink) -> DataStreamSink:
-        """End in a function. On a keyed stream it has keyed state."""
+        """Hand each record to a `SinkFunction`, which has keyed state on a keyed stream."""
         if isinstance(sink_func, Sink):
             return self.sink_to(sink_func)
         function = as_function("add_sink", sink_func, SinkFunction)
@@ -40,7 +44,10 @@ class StreamOutputs(StreamBase, Generic[T_co]):
         return DataStreamSink(ended._operator("add_sink"))
 
     def print(self, sink_identifier: str | None = None) -> DataStreamSink:
-        """Write each record as a line of standard output. A restore may repeat lines."""
+        """Write each record as a line of standard output, after `sink_identifier` if it is given.
+
+        A job that restarts from a checkpoint may print some lines again.
+        """
         if sink_identifier is not None:
             require_instance("print", sink_identifier, str)
         return self._end_in("Print to Std. Out", PrintSink(sink_identifier))
@@ -58,7 +65,14 @@ class StreamOutputs(StreamBase, Generic[T_co]):
     def execute_and_collect(
         self, job_execution_name: str | None = None, limit: int | None = None
     ) -> CloseableIterator | list[Any]:
-        """Start the job, and iterate over this stream; or list `limit` records and cancel it."""
+        """Start the job, and return an iterator over this stream's records.
+
+        With `limit`, it returns a list of at most that many records and then cancels the job.
+
+        Examples:
+            >>> list(env.from_collection(["a", "b", "c"]).execute_and_collect())
+            ['a', 'b', 'c']
+        """
         if limit is not None:
             require_int("execute_and_collect", limit, 1)
         sink = self._end_in("Collect", CollectSink())

@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 class CloseableIterator(Generic[T_co]):
-    """A running job's results. It raises if the job fails, and closing it cancels the job."""
+    """Iterates over a running job's results, and raises an error if the job fails.
+
+    Closing it cancels the job, so use it in a `with` statement unless you read it to its end.
+    """
 
     def __init__(self, job: "Job") -> None:
         self._job = job
@@ -35,9 +38,11 @@ class CloseableIterator(Generic[T_co]):
         return self._records.popleft()
 
     def next(self) -> T_co:
+        """Wait for the next record and return it. Raise `StopIteration` after the last one."""
         return self.__next__()
 
     def close(self) -> None:
+        """Cancel the job if it is still running, and wait until it has ended."""
         self._is_closed = True
         self._records.clear()
         self._job.cancel(quietly=True)

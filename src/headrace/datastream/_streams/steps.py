@@ -51,12 +51,13 @@ class BatchSteps(Generic[T_co]):
         max_size: int = 4096,
         max_delay: _Span = _BRIEFLY,
     ) -> DataStream:
-        """Call a function with many records at once, as a model needs. Not in PyFlink.
+        """Call a function with many records at once, as a model needs.
 
         The function gets a list, a `pyarrow.RecordBatch` or a dict of NumPy arrays, and returns one
         result for each record. `fields` names the only columns that it needs. Each result keeps its
         record's place and timestamp, and `with_input` emits `(record, result)` pairs. A batch has
-        at most `max_size` records, and waits at most about `max_delay` to fill.
+        at most `max_size` records, and waits at most about `max_delay` to fill. PyFlink does not
+        have this.
         """
         call = "map_batches"
         library_for(_one_of(call, "batch_format", batch_format, BATCH_FORMATS))
@@ -85,12 +86,12 @@ class BatchSteps(Generic[T_co]):
         max_batch_size: int = 1000,
         max_delay: _Span = _BRIEFLY,
     ) -> DataStream[tuple[T_co, V]]:
-        """Emit `(record, row)`, with the row that `lookup` finds for its key. Not in PyFlink.
+        """Emit `(record, row)`, with the row that `lookup` finds for its key.
 
         `lookup` gets a list of distinct keys, and returns a dict of their rows. A record without a
         row is dropped, or with `how="left"` paired with None. Each subtask keeps up to `cache_size`
         rows for `cache_ttl`. A call that raises or takes longer than `timeout` is tried again as
-        `retries` says, and then fails the job.
+        `retries` says, and then fails the job. PyFlink does not have this.
         """
         call = "lookup_join"
         settings = LookupSettings(
@@ -115,9 +116,10 @@ class KeyedSteps(Generic[T_co]):
     """
 
     def sort_by_event_time(self, *, late_data: OutputTag | None = None) -> DataStream[T_co]:
-        """Emit each key's records in order of timestamp. Not in PyFlink.
+        """Emit each key's records in order of timestamp.
 
         A record waits until the watermark reaches it. Those with equal timestamps keep their order.
+        PyFlink does not have this.
         """
         call = "sort_by_event_time"
         return self._passing_on("Sort", InEventTimeOrder(call, late_tag(call, late_data)))
@@ -129,11 +131,12 @@ class KeyedSteps(Generic[T_co]):
         keep: Literal["first", "last"] = "first",
         late_data: OutputTag | None = None,
     ) -> DataStream[T_co]:
-        """Keep one record of each key within a period of event time. Not in PyFlink.
+        """Keep one record of each key within a period of event time.
 
         A key's earliest record opens a period, and its first record after that period opens the
         next. The first record is emitted when the watermark reaches it, and the last one when the
-        watermark reaches the period's end. The key's state goes at that end too.
+        watermark reaches the period's end. The key's state goes at that end too. PyFlink does not
+        have this.
         """
         call = "deduplicate"
         keeps_first = _one_of(call, "keep", keep, ("first", "last")) == "first"
@@ -148,10 +151,11 @@ class KeyedSteps(Generic[T_co]):
         ascending: bool = False,
         ttl: StateTtlConfig | None = None,
     ) -> DataStream[list[T_co]]:
-        """Emit a list of the key's `n` best records so far, whenever it changes. Not in PyFlink.
+        """Emit a list of the key's `n` best records so far, whenever it changes.
 
         The best record has the highest `by(record)`, or with `ascending` the lowest. A key keeps
-        its `n` records for ever, unless `ttl` gives them a time to live.
+        its `n` records for ever, unless `ttl` gives them a time to live. PyFlink does not have
+        this.
         """
         if ttl is not None:
             require_instance("top_n", ttl, StateTtlConfig)
@@ -166,12 +170,12 @@ class KeyedSteps(Generic[T_co]):
         how: Literal["inner", "left"] = "inner",
         late_data: OutputTag | None = None,
     ) -> DataStream[tuple[T_co, V]]:
-        """Emit `(event, version)`, with the version that held at the event's time. Not in PyFlink.
+        """Emit `(event, version)`, with the version that held at the event's time.
 
         Each record of `versions` holds for its key from its timestamp until the next one. A `Row`
         whose kind is DELETE or UPDATE_BEFORE ends a version. An event without one is dropped, or
         with `how="left"` paired with None. The state has one entry for each key that has had a
-        version.
+        version. PyFlink does not have this.
         """
         call, events = "temporal_join", cast("KeyedStream", self)
         if not events._partner(call, versions)._is_keyed:

@@ -52,14 +52,25 @@ if TYPE_CHECKING:
     from headrace.datastream._streams.keyed import KeyedStream
     from headrace.datastream.stream_execution_environment import StreamExecutionEnvironment
 
-_OneArgument = Callable[[Any], Any]
 _UNCHANGED = as_function("map", lambda record: record, MapFunction)
 
 
 class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
-    """Records of one kind. Each call adds an operator to the job and returns its results.
+    """Stands for a sequence of records, which may be endless.
 
-    An `output_type` converts the results; without one, any picklable value flows.
+    Each method adds an operator to the job, and returns the stream of that operator's results.
+    Nothing runs until the job is executed.
+
+    Any picklable value can be a record. If you give an operator an `output_type`, its results are
+    converted to that type, and a result that does not fit fails the job.
+
+    `DataStream[Order]` tells a type checker what the records are, and has no effect on the job.
+
+    Examples:
+        >>> words = env.from_collection(["to be", "or not to be"]).flat_map(str.split)
+        >>> counts = words.map(lambda word: (word, 1)).key_by(lambda pair: pair[0]).sum(1)
+        >>> dict(counts.execute_and_collect())
+        {'to': 2, 'be': 2, 'or': 1, 'not': 1}
     """
 
     def __init__(
@@ -87,8 +98,17 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
         output_type: TypeInformation | None,
     ) -> DataStream[Any]: ...
     def map(
-        self, func: MapFunction | _OneArgument, output_type: TypeInformation | None = None
+        self, func: MapFunction | Callable[[Any], Any], output_type: TypeInformation | None = None
     ) -> DataStream:
+        """Replace each record with what `func` returns for it.
+
+        `func` is a plain function, or a `MapFunction` if it needs to be set up or to keep state.
+
+        Examples:
+            >>> numbers = env.from_collection([1, 2, 3])
+            >>> list(numbers.map(lambda n: n * 10).execute_and_collect())
+            [10, 20, 30]
+        """
         function = as_function("map", func, MapFunction)
         return self._then("map", "Map", MapOperator(function, "map"), output_type)
 
@@ -105,8 +125,17 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
         output_type: TypeInformation | None,
     ) -> DataStream[Any]: ...
     def flat_map(
-        self, func: FlatMapFunction | _OneArgument, output_type: TypeInformation | None = None
+        self,
+        func: FlatMapFunction | Callable[[Any], Any],
+        output_type: TypeInformation | None = None,
     ) -> DataStream:
+        """Replace each record with all that `func` yields or returns for it, which may be nothing.
+
+        Examples:
+            >>> lines = env.from_collection(["a b", "", "c"])
+            >>> list(lines.flat_map(lambda line: line.split()).execute_and_collect())
+            ['a', 'b', 'c']
+        """
         function = as_function("flat_map", func, FlatMapFunction)
         return self._then("flat_map", "FlatMap", FlatMapOperator(function, "flat_map"), output_type)
 
@@ -117,7 +146,13 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
     def filter(self, func: Callable[[T_co], TypeGuard[R]]) -> DataStream[R]: ...
     @overload
     def filter(self, func: FilterFunction[T_co] | Callable[[T_co], object]) -> DataStream[T_co]: ...
-    def filter(self, func: FilterFunction | _OneArgument) -> DataStream:
+    def filter(self, func: FilterFunction | Callable[[Any], Any]) -> DataStream:
+        """Keep only the records for which `func` returns a true value.
+
+        Examples:
+            >>> list(env.from_collection(range(5)).filter(lambda n: n % 2).execute_and_collect())
+            [1, 3]
+        """
         function = as_function("filter", func, FilterFunction)
         return self._then_alike("Filter", FilterOperator(function, "filter"), self._is_keyed)
 
@@ -132,6 +167,10 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
     def process(
         self, func: ProcessFunction, output_type: TypeInformation | None = None
     ) -> DataStream:
+        """Apply a `ProcessFunction`, which can read timestamps and write to side outputs.
+
+        For state and timers, call `key_by` first.
+        """
         if isinstance(func, KeyedProcessFunction):
             raise TypeError("process() with a KeyedProcessFunction needs key_by() first")
         function = as_function("process", func, ProcessFunction)
@@ -145,13 +184,13 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
         output_type: TypeInformation | None,
         operator: OneInputStreamOperator,
     ) -> DataStream:
-        """Run an operator of your own. Not in PyFlink."""
+        """Add a `OneInputStreamOperator` of your own to the job. PyFlink does not have this."""
         require_instance("transform", operator_name, str)
         custom = CustomOperator(require_instance("transform", operator, OneInputStreamOperator))
         return self._then("transform", operator_name, custom, output_type)
 
     def project(self, *field_indexes: int) -> DataStream:
-        """Keep these fields of each tuple, in this order."""
+        """Keep these fields of each tuple, in this order. The stream must have a `Types.TUPLE`."""
         if not isinstance(self._type, TupleTypeInfo):
             raise TypeError(f"project() needs a stream of Types.TUPLE, not of {self._type}")
         if not field_indexes:
@@ -164,6 +203,11 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
     def assign_timestamps_and_watermarks(
         self, watermark_strategy: WatermarkStrategy[T_co]
     ) -> DataStream[T_co]:
+        """Give each record its event time, and make the watermarks that close event-time windows.
+
+        Prefer to pass the strategy to `from_source`, which keeps a watermark for each split. See
+        `WatermarkStrategy` for an example.
+        """
         require_instance("assign_timestamps_and_watermarks", watermark_strategy, WatermarkStrategy)
         assigner = WatermarkAssigner(watermark_strategy)
         stream = self._then_alike("Timestamps/Watermarks", assigner, keyed=False)
@@ -171,18 +215,37 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
         return stream
 
     def get_side_output(self, output_tag: OutputTag[R]) -> DataStream[R]:
-        """What the operator emits as `yield output_tag, value`, or sends there as late."""
+        """Return the records that this operator sends to the side output `output_tag`.
+
+        A function sends one with `yield output_tag, value`. A window sends late records there if
+        you call its `side_output_late_data`.
+
+        Examples:
+            >>> odd = OutputTag("odd")
+            >>> class Split(ProcessFunction):
+            ...     def process_element(self, n, ctx):
+            ...         yield (odd, n) if n % 2 else n
+            >>> evens = env.from_collection([1, 2, 3]).process(Split())
+            >>> list(evens.get_side_output(odd).execute_and_collect())
+            [1, 3]
+        """
         require_instance("get_side_output", output_tag, OutputTag)
         origin = Origin(self._operator("get_side_output"), output_tag)
         return _MappedOnDemand(self._environment, (origin,), output_tag.type_info)
 
     def skip_bad_records(self) -> Self:
-        """Count what this source cannot decode, and go on without it. Not in PyFlink."""
+        """Count and skip the input that this source cannot decode, instead of failing the job.
+
+        Call it directly after `from_source`. PyFlink does not have this.
+        """
         self._source("skip_bad_records").skips_bad_records = True
         return self
 
     def get_bad_records(self) -> DataStream[BadRecord]:
-        """A stream of `BadRecord`s: what this source cannot decode. Not in PyFlink."""
+        """Return a `BadRecord` for each piece of input that this source cannot decode.
+
+        Call it directly after `from_source`. PyFlink does not have this.
+        """
         self._source("get_bad_records").has_dead_letters = True
         return self.get_side_output(DEAD_LETTERS)
 
@@ -195,10 +258,11 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
         return self._node.operator
 
     def window_all(self, window_assigner: WindowAssigner[Any, W]) -> AllWindowedStream[T_co, W]:
-        """Windows over the whole stream, in one subtask."""
+        """Put all records into windows, without keys. The windows run in a single subtask."""
         return AllWindowedStream(self, window_assigner)
 
     def cache(self) -> NoReturn:
+        """Raise `UnsupportedError`. To reuse a result, write it to files and read those."""
         raise UnsupportedError("cache() is not supported: write the stream to files and read those")
 
     # Partitioning
@@ -208,7 +272,16 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
         key_selector: KeySelector[T_co, K] | Callable[[T_co], K],
         key_type: TypeInformation | None = None,
     ) -> KeyedStream[T_co, K]:
-        """Send records with equal keys to one subtask, which keeps each key's state and timers."""
+        """Partition the stream, so that all records with equal keys go to the same subtask.
+
+        The next operator then has separate state, timers and windows for each key. The selector
+        must always give the same key for the same record.
+
+        Examples:
+            >>> sales = env.from_collection([("tea", 2), ("jam", 5), ("tea", 1)])
+            >>> list(sales.key_by(lambda sale: sale[0]).sum(1).execute_and_collect())
+            [('tea', 2), ('jam', 5), ('tea', 3)]
+        """
         from headrace.datastream._streams.keyed import KeyedStream  # a subclass of this one
 
         selector = as_function("key_by", key_selector, KeySelector)
@@ -219,23 +292,23 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
         return KeyedStream(self._environment, typed, self._type)
 
     def shuffle(self) -> DataStream[T_co]:
-        """Deal records out at random."""
+        """Send each record to a subtask of the next operator that is chosen at random."""
         return self._repartitioned("shuffle", Partitioning.SHUFFLE)
 
     def rebalance(self) -> DataStream[T_co]:
-        """Deal records out in turn."""
+        """Send records to the next operator's subtasks in turn, which evens out their load."""
         return self._repartitioned("rebalance", Partitioning.REBALANCE)
 
     def rescale(self) -> DataStream[T_co]:
-        """Deal each subtask's records out in turn, among its own share of the next subtasks."""
+        """Send each subtask's records in turn to its own share of the next operator's subtasks."""
         return self._repartitioned("rescale", Partitioning.RESCALE)
 
     def forward(self) -> DataStream[T_co]:
-        """Keep each record in the subtask of the same number."""
+        """Send each record to the next operator's subtask that has the same number as this one."""
         return self._repartitioned("forward", Partitioning.FORWARD)
 
     def global_(self) -> DataStream[T_co]:
-        """Send every record to the first subtask. Java's `global`; not in PyFlink."""
+        """Send every record to the next operator's first subtask. PyFlink does not have this."""
         return self._repartitioned("global_", Partitioning.GLOBAL)
 
     def partition_custom(
@@ -243,6 +316,10 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
         partitioner: Partitioner | Callable[[Any, int], int],
         key_selector: KeySelector[T_co, Any] | Callable[[T_co], Any],
     ) -> DataStream[T_co]:
+        """Send each record to the subtask that `partitioner(key, number_of_subtasks)` returns.
+
+        The result is not a keyed stream, so it has no keyed state.
+        """
         call = "partition_custom"
         self._require_unkeyed(call)
         selector = as_function(call, key_selector, KeySelector)
@@ -264,7 +341,11 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
         broadcast_state_descriptor: MapStateDescriptor | None = None,
         *other_broadcast_state_descriptors: MapStateDescriptor,
     ) -> DataStream | BroadcastStream:
-        """Send every record to every subtask. With descriptors, the result is for `connect`."""
+        """Send every record to every subtask of the next operator.
+
+        With state descriptors, it returns a `BroadcastStream` to pass to another stream's
+        `connect`. That is the way to share rules or settings with all subtasks.
+        """
         stream = self._repartitioned("broadcast", Partitioning.BROADCAST)
         if broadcast_state_descriptor is None:
             return stream
@@ -280,7 +361,15 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
     @overload
     def union(self, *streams: DataStream[Any]) -> DataStream[Any]: ...
     def union(self, *streams: DataStream) -> DataStream:
-        """The records of all these streams. Declared types must agree."""
+        """Merge these streams with this one. If they have declared types, those must be equal.
+
+        Records of different streams come in no fixed order.
+
+        Examples:
+            >>> both = env.from_collection([1, 3]).union(env.from_collection([2]))
+            >>> sorted(both.execute_and_collect())
+            [1, 2, 3]
+        """
         members = [self, *(self._partner("union", stream) for stream in streams)]
         declared = [stream._type for stream in members if stream._type != UNTYPED]
         if other := next((each for each in declared if each != declared[0]), None):
@@ -296,18 +385,28 @@ class DataStream(StreamOutputs[T_co], BatchSteps[T_co]):
     def connect(
         self, ds: DataStream | BroadcastStream
     ) -> ConnectedStreams | BroadcastConnectedStream:
-        """Pair with a stream of another kind, for one function with a method for each."""
+        """Pair this stream with another, so that one function handles the records of both.
+
+        Unlike with `union`, the streams may have different types, and the function has a method for
+        each.
+        """
         if isinstance(ds, BroadcastStream):
             self._partner("connect", ds.input_stream)
             return BroadcastConnectedStream(self, ds, ds.broadcast_state_descriptors)
         return ConnectedStreams(self, self._partner("connect", ds))
 
     def join(self, other: DataStream[R]) -> JoinedStreams[T_co, R]:
-        """Pair records that share a key and a window. Not in PyFlink."""
+        """Pair the records of two streams that have the same key and fall in the same window.
+
+        See `JoinedStreams` for an example. PyFlink does not have this.
+        """
         return JoinedStreams(self, self._partner("join", other))
 
     def co_group(self, other: DataStream[R]) -> CoGroupedStreams[T_co, R]:
-        """See all that two streams hold for a key and a window. Not in PyFlink."""
+        """Hand a function all records that two streams have for one key and window.
+
+        Unlike `join`, it also sees records that have no partner. PyFlink does not have this.
+        """
         return CoGroupedStreams(self, self._partner("co_group", other))
 
     def _dealt(

@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 
 
 class WindowOptions:
-    """When windows fire, and what they hold then."""
+    """These methods say when windows fire, and what they hold at that time."""
 
     _assigner: WindowAssigner[Any, Any] | None = None
     _trigger: Trigger[Any, Any] | None = None
@@ -57,7 +57,7 @@ class WindowOptions:
     _lateness_ms = 0
 
     def trigger(self, trigger: Trigger[Any, Any]) -> Self:
-        """Replace the assigner's own trigger."""
+        """Let this trigger decide when a window fires, in place of the assigner's default one."""
         require_instance("trigger", trigger, Trigger)
         if isinstance(self._assigner, MergingWindowAssigner) and not trigger.can_merge():
             raise ValueError(
@@ -68,12 +68,19 @@ class WindowOptions:
         return self
 
     def evictor(self, evictor: Evictor[Any, Any]) -> Self:
-        """Remove records as a window fires. It then keeps every record. Not in PyFlink."""
+        """Let this evictor remove records from a window each time that it fires.
+
+        The window then has to store all its records. PyFlink does not have this.
+        """
         self._evictor = require_instance("evictor", evictor, Evictor)
         return self
 
     def allowed_lateness(self, time_ms: int | Time | Duration) -> Self:
-        """Keep a window this long past its end. Each record that still comes fires it again."""
+        """Keep each window for this long after its end, in event time.
+
+        Each late record that comes in that time makes the window fire again. A bare number is in
+        milliseconds.
+        """
         call = "allowed_lateness"
         millis = time_ms if isinstance(time_ms, int) else to_millis(call, time_ms)
         self._lateness_ms = require_int(call, millis, 0)
@@ -104,13 +111,15 @@ class _Windowed(WindowOptions, Generic[T_co, K_co, W_co]):
         self._late_tag: OutputTag | None = None
 
     def get_execution_environment(self) -> StreamExecutionEnvironment:
+        """Return the environment of the job that these windows belong to."""
         return self._stream.get_execution_environment()
 
     def get_input_type(self) -> TypeInformation:
+        """Return the declared type of the records that go into the windows."""
         return self._stream.get_type()
 
     def side_output_late_data(self, output_tag: OutputTag) -> Self:
-        """Send records that are too late for every window there, in place of dropping them."""
+        """Send records that are too late for all their windows there, instead of dropping them."""
         self._late_tag = require_instance("side_output_late_data", output_tag, OutputTag)
         return self
 
@@ -141,7 +150,11 @@ class _Windowed(WindowOptions, Generic[T_co, K_co, W_co]):
         window_function: Function | None = None,
         output_type: TypeInformation | None = None,
     ) -> DataStream:
-        """Fold records as they come. A `window_function` gets the one result."""
+        """Combine each window's records into one record of the same type, as they arrive.
+
+        The window stores only the result so far. A `window_function` gets that one result with the
+        window, and decides what is emitted.
+        """
         contents = Reduced(as_function("reduce", reduce_function, ReduceFunction))
         if window_function is None and output_type is None:
             output_type = self.get_input_type()
@@ -178,7 +191,11 @@ class _Windowed(WindowOptions, Generic[T_co, K_co, W_co]):
         accumulator_type: TypeInformation | None = None,
         output_type: TypeInformation | None = None,
     ) -> DataStream:
-        """Fold records into an accumulator as they come. A `window_function` gets the result."""
+        """Fold each window's records into an accumulator as they arrive, and emit its result.
+
+        A `window_function` gets that one result with the window, and decides what is emitted. See
+        `AggregateFunction` for an example.
+        """
         contents = Aggregated(as_function("aggregate", aggregate_function, AggregateFunction))
         stream = self._finish("aggregate", contents, window_function, output_type)
         stream._operator("aggregate").value_type = accumulator_type
@@ -210,10 +227,11 @@ class _Windowed(WindowOptions, Generic[T_co, K_co, W_co]):
         *,
         ascending: bool = False,
     ) -> DataStream:
-        """Emit a list of each window's `n` best records, the best first. Not in PyFlink.
+        """Emit a list of each window's `n` best records, the best first.
 
         The best record has the highest `by(record)`, or with `ascending` the lowest. A window keeps
-        only `n` records. A `window_function` gets the list as its one result.
+        only `n` records. A `window_function` gets the list as its one result. PyFlink does not have
+        this.
         """
         return self._finish("top_n", Aggregated(top_n(n, by, ascending)), window_function, None)
 
@@ -228,7 +246,10 @@ class _Windowed(WindowOptions, Generic[T_co, K_co, W_co]):
     def apply(
         self, window_function: Function, output_type: TypeInformation | None = None
     ) -> DataStream:
-        """Keep every record, for a function that gets them with their window."""
+        """Call a `WindowFunction` with all of a window's records, which the window has to store.
+
+        After `window_all`, it takes an `AllWindowFunction`.
+        """
         function = as_function("apply", window_function, self._apply_kind)
         return self._finish("apply", AllRecords(), function, output_type)
 
@@ -245,7 +266,11 @@ class _Windowed(WindowOptions, Generic[T_co, K_co, W_co]):
     def process(
         self, process_window_function: Function, output_type: TypeInformation | None = None
     ) -> DataStream:
-        """Keep every record, for a function that also has time and state."""
+        """Call a `ProcessWindowFunction` with all of a window's records, which it has to store.
+
+        Unlike with `apply`, the function can use state and read the clocks. After `window_all`, it
+        takes a `ProcessAllWindowFunction`.
+        """
         function = as_function("process", process_window_function, self._process_kind)
         return self._finish("process", AllRecords(), function, output_type)
 
@@ -263,7 +288,11 @@ class _Windowed(WindowOptions, Generic[T_co, K_co, W_co]):
 
 
 class WindowedStream(_Windowed[T_co, K_co, W_co]):
-    """Windows for each key."""
+    """Stands for a keyed stream whose records are put into windows, separately for each key.
+
+    `reduce`, `aggregate`, `apply` or `process` turns it back into a stream. For a type checker,
+    `WindowedStream[T, K, W]` has records of type `T`, keys of type `K` and windows of type `W`.
+    """
 
     _apply_kind = WindowFunction
     _process_kind = ProcessWindowFunction
@@ -273,7 +302,10 @@ class WindowedStream(_Windowed[T_co, K_co, W_co]):
 
 
 class AllWindowedStream(_Windowed[T_co, Any, W_co]):
-    """Windows over all records. As in PyFlink, they share one key and so one subtask."""
+    """Stands for a stream without keys whose records are put into windows.
+
+    All records share one key, and so they are all handled by one subtask.
+    """
 
     _apply_kind = AllWindowFunction
     _process_kind = ProcessAllWindowFunction

@@ -14,24 +14,28 @@ _MAX_NAME_BYTES = 255
 
 
 class BucketAssigner:
-    """Chooses a folder under the sink's path. To choose by record, define `get_bucket_id`."""
+    """Chooses the folder under a `FileSink`'s path into which each record goes.
+
+    To choose by the record, subclass it and define `get_bucket_id`.
+    """
 
     _format: Callable[[datetime], str] | None = None
     _tick_ms = 1
     """The folder for the present time can change only at a multiple of this."""
 
     class Context:
-        """Valid only during the call that it is given to."""
+        """Gives the times that go with a record. It is valid only during the call."""
 
         def __init__(self, clock: Callable[[], int]) -> None:
             self._clock = clock
             self._timestamp: int | None = None
 
         def timestamp(self) -> int | None:
-            """The record's, in milliseconds."""
+            """Return the record's event time in milliseconds, or None if it has none."""
             return self._timestamp
 
         def current_processing_time(self) -> int:
+            """Return the time on the wall clock, in milliseconds since 1970."""
             return self._clock()
 
     def __init__(self, pattern: str | None = None, zone: tzinfo | None = None) -> None:
@@ -40,19 +44,25 @@ class BucketAssigner:
         self._tick_ms = 1 if "S" in (pattern or "") else 1000
 
     def get_bucket_id(self, element: Any, context: Context) -> str:
-        """The record's folder. `/` nests folders, and "" is the sink's own. Not in PyFlink."""
+        """Return the record's folder, in which `/` nests folders, or `""` for the sink's own.
+
+        PyFlink does not have this.
+        """
         return self._folder(context.current_processing_time())
 
     @staticmethod
     def base_path_bucket_assigner() -> "BucketAssigner":
-        """No folders: every file goes into the sink's path."""
+        """Return an assigner that puts every file directly into the sink's path."""
         return BucketAssigner("", UTC)
 
     @staticmethod
     def date_time_bucket_assigner(
         format_str: str = "yyyy-MM-dd--HH", timezone_id: str | None = None
     ) -> "BucketAssigner":
-        """A folder named by the time of writing, in a Java date pattern. This is the default."""
+        """Return an assigner that names folders by the time of writing. This is the default.
+
+        `format_str` is a date pattern in Java's notation.
+        """
         call = "date_time_bucket_assigner"
         zone = None if timezone_id is None else _zone(require_instance(call, timezone_id, str))
         assigner = BucketAssigner(require_instance(call, format_str, str), zone)

@@ -32,7 +32,10 @@ StreamingFileSink = unsupported_class("StreamingFileSink", "Use sink_to() with a
 
 @dataclass
 class FileSink(Sink):
-    """A file that is visible is complete, and is never changed or removed."""
+    """Writes records to files in a folder. Start with `for_row_format` or `for_bulk_format`.
+
+    A file becomes visible only when it is complete, and is never changed or removed after that.
+    """
 
     _layout: Layout
 
@@ -43,7 +46,7 @@ class FileSink(Sink):
     def for_row_format(
         base_path: str | os.PathLike[str], encoder: Encoder
     ) -> "FileSink.RowFormatBuilder":
-        """A line for each record."""
+        """Return a builder for a sink that writes a line of text for each record."""
         call = "for_row_format"
         folder = _folder(call, base_path)
         charset = require_instance(call, encoder, Encoder)._charset
@@ -55,7 +58,7 @@ class FileSink(Sink):
     def for_bulk_format(
         base_path: str | os.PathLike[str], writer_factory: BulkWriterFactory
     ) -> "FileSink.BulkFormatBuilder":
-        """Files in a format such as Parquet. Each checkpoint ends them."""
+        """Return a builder for a sink in a format such as Parquet. Checkpoints end its files."""
         call = "for_bulk_format"
         folder = _folder(call, base_path)
         require_instance(call, writer_factory, BulkWriterFactory)
@@ -103,10 +106,13 @@ class FileSink(Sink):
         clear_earlier_attempts(self._layout.folder, self._layout.buckets._depth(), context)
 
     class BaseBuilder:
+        """Collects the settings that file sinks of every format have."""
+
         def __init__(self, layout: Layout) -> None:
             self._layout = layout
 
         def with_bucket_assigner(self, bucket_assigner: BucketAssigner) -> Self:
+            """Choose the folder of each record. By default there is a folder for each hour."""
             require_instance("with_bucket_assigner", bucket_assigner, BucketAssigner)
             if bucket_assigner._follows_clock and bucket_assigner._format is None:
                 raise TypeError(
@@ -117,17 +123,22 @@ class FileSink(Sink):
             return self
 
         def with_rolling_policy(self, rolling_policy: RollingPolicy) -> Self:
+            """Choose when a file ends and the next one begins."""
             require_instance("with_rolling_policy", rolling_policy, RollingPolicy)
             self._layout = replace(self._layout, rolling=rolling_policy)
             return self
 
         def with_output_file_config(self, output_file_config: OutputFileConfig) -> Self:
+            """Choose the prefix and the suffix of the files' names."""
             require_instance("with_output_file_config", output_file_config, OutputFileConfig)
             self._layout = replace(self._layout, names=output_file_config)
             return self
 
         def with_compression(self, compression: str) -> Self:
-            """`gzip` or `zstd`, which adds `.gz` or `.zst` to each name. Not in PyFlink."""
+            """Compress with `gzip` or `zstd`, which adds `.gz` or `.zst` to each file's name.
+
+            PyFlink does not have this.
+            """
             call = "with_compression"
             chosen = COMPRESSIONS.get(require_instance(call, compression, str).lower())
             if chosen is None:
@@ -142,24 +153,30 @@ class FileSink(Sink):
             return self
 
         def with_bucket_check_interval(self, interval: int) -> Self:
-            """No effect: the rolling policy is asked at each batch and checkpoint."""
+            """Do nothing, because the rolling policy is asked at each batch and checkpoint."""
             require_int("with_bucket_check_interval", interval, 1)
             return self
 
         def enable_compact(self, strategy: object, compactor: object) -> NoReturn:
+            """Raise `UnsupportedError`, because small files are never merged."""
             raise UnsupportedError(f"enable_compact() is not supported. {NO_COMPACTION}")
 
         def disable_compact(self) -> Self:
+            """Do nothing, because compaction is always off."""
             return self
 
         def build(self) -> "FileSink":
+            """Return the sink, to pass to `sink_to`."""
             return FileSink(self._layout)
 
     class RowFormatBuilder(BaseBuilder):
-        pass
+        """Builds a sink that writes a line for each record."""
 
     class BulkFormatBuilder(BaseBuilder):
+        """Builds a sink whose files are in a format such as Parquet, Avro or CSV."""
+
         def with_rolling_policy(self, rolling_policy: RollingPolicy) -> Self:
+            """Accept `on_checkpoint_rolling_policy()`, the only one that a bulk format allows."""
             if not isinstance(rolling_policy, OnCheckpointRollingPolicy):
                 raise ValueError(
                     "with_rolling_policy() needs on_checkpoint_rolling_policy() for a bulk "

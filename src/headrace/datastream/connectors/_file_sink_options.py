@@ -14,7 +14,7 @@ FileCompactor = unsupported_class("FileCompactor", NO_COMPACTION)
 
 @dataclass(frozen=True)
 class RollingPolicy:
-    """When a file ends. The next checkpoint publishes it, or the end of the job does.
+    """Says when a `FileSink` ends a file. The next checkpoint, or the job's end, publishes it.
 
     An endless job without checkpoints publishes a file as soon as it has ended.
     """
@@ -30,27 +30,31 @@ class RollingPolicy:
         rollover_interval: int = 60_000,
         inactivity_interval: int = 60_000,
     ) -> "DefaultRollingPolicy":
-        """Once it has more than `part_size` bytes, or has been open or unused for so many ms."""
+        """Return a policy that ends a file once it has more than `part_size` bytes.
+
+        The file also ends when it has been open for `rollover_interval` milliseconds, or has had no
+        record for `inactivity_interval` milliseconds.
+        """
         limits = part_size, rollover_interval, inactivity_interval
         size, age, quiet = (require_int("default_rolling_policy", each, 1) for each in limits)
         return DefaultRollingPolicy(size, age, quiet)
 
     @staticmethod
     def on_checkpoint_rolling_policy() -> "OnCheckpointRollingPolicy":
-        """At every checkpoint, so that output appears as early as it can."""
+        """Return a policy that ends files at every checkpoint, so that output appears early."""
         return OnCheckpointRollingPolicy(math.inf, math.inf, math.inf, True)
 
 
 class DefaultRollingPolicy(RollingPolicy):
-    pass
+    """Ends a file by its size, age or inactivity. `default_rolling_policy` makes one."""
 
 
 class OnCheckpointRollingPolicy(RollingPolicy):
-    pass
+    """Ends every file at each checkpoint. `on_checkpoint_rolling_policy` makes one."""
 
 
 class OutputFileConfig:
-    """What comes before and after the part of a file's name that makes it unique."""
+    """Holds the text that comes before and after the unique part of each file's name."""
 
     def __init__(self, part_prefix: str, part_suffix: str) -> None:
         for text in (part_prefix, part_suffix):
@@ -61,25 +65,33 @@ class OutputFileConfig:
 
     @staticmethod
     def builder() -> "OutputFileConfig.OutputFileConfigBuilder":
+        """Return a builder, whose prefix is `part` and whose suffix is empty at first."""
         return OutputFileConfig.OutputFileConfigBuilder()
 
     def get_part_prefix(self) -> str:
+        """Return the text with which each file's name starts."""
         return self._prefix
 
     def get_part_suffix(self) -> str:
+        """Return the text that follows the unique part of each file's name."""
         return self._suffix
 
     class OutputFileConfigBuilder:
+        """Collects the prefix and the suffix of a sink's file names."""
+
         part_prefix = "part"
         part_suffix = ""
 
         def with_part_prefix(self, prefix: str) -> Self:
+            """Start each file's name with this text, instead of with `part`."""
             self.part_prefix = prefix
             return self
 
         def with_part_suffix(self, suffix: str) -> Self:
+            """End each file's name with this text, such as `.txt`."""
             self.part_suffix = suffix
             return self
 
         def build(self) -> "OutputFileConfig":
+            """Return the configuration, to pass to `with_output_file_config`."""
             return OutputFileConfig(self.part_prefix, self.part_suffix)

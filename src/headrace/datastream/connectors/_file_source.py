@@ -34,15 +34,15 @@ _QUIET_PERIOD = Duration.of_seconds(5)
 
 
 class BulkFormat(FileFormat):
-    """A format that reads a file in batches of columns, such as Parquet."""
+    """This is the base of the formats that read a file in batches of columns, such as Parquet."""
 
 
 @dataclass
 class FileSource(Source):
-    """Files, and the files in folders at any depth. Names that start with `.` or `_` are skipped.
+    """Reads files, and the files in folders at any depth. Start with `for_record_stream_format`.
 
-    In a static set of files, a split is a path, and a position is the format's own, with the size
-    that the file had and checksums of its ends. The `_watch` modules cover a watched folder.
+    Names that start with `.` or `_` are skipped. In a static set of files, each path is a split.
+    Its position is the format's own, with the size that the file had and checksums of its ends.
     """
 
     _format: FileFormat
@@ -58,12 +58,14 @@ class FileSource(Source):
     def for_record_stream_format(
         stream_format: FileFormat, *paths: str | os.PathLike[str]
     ) -> "FileSourceBuilder":
+        """Return a builder that reads these paths in a format such as text lines or CSV."""
         return _builder("for_record_stream_format", stream_format, paths)
 
     @staticmethod
     def for_bulk_file_format(
         bulk_format: FileFormat, *paths: str | os.PathLike[str]
     ) -> "FileSourceBuilder":
+        """Return a builder that reads these paths in a columnar format, such as Parquet."""
         return _builder("for_bulk_file_format", bulk_format, paths)
 
     def use_parsers(self, parsers: Parsers | None) -> None:
@@ -202,26 +204,31 @@ def _builder(
 
 
 class FileEnumeratorProvider:
-    """No effect: a file always has one reader."""
+    """Stands for Flink's way of splitting files. It has no effect, as a file has one reader."""
 
     @staticmethod
     def default_splittable_file_enumerator() -> "FileEnumeratorProvider":
+        """Return a provider that has no effect. Files are still read whole."""
         return FileEnumeratorProvider()
 
     @staticmethod
     def default_non_splittable_file_enumerator() -> "FileEnumeratorProvider":
+        """Return a provider that has no effect. Files are read whole anyway."""
         return FileEnumeratorProvider()
 
 
 class FileSplitAssignerProvider:
-    """No effect: files are shared out by size."""
+    """Stands for Flink's way of sharing out files. It has no effect, as they go by their size."""
 
     @staticmethod
     def locality_aware_split_assigner() -> "FileSplitAssignerProvider":
+        """Return a provider that has no effect. Files are still shared out by size."""
         return FileSplitAssignerProvider()
 
 
 class FileSourceBuilder:
+    """Collects the settings of a `FileSource`."""
+
     def __init__(self, source: FileSource) -> None:
         self._source = source
 
@@ -247,20 +254,23 @@ class FileSourceBuilder:
         return self
 
     def in_time_order(self) -> Self:
-        """Promise that, by name, each file's records come after those before it. Not in PyFlink.
+        """Promise that, by name, each file's records come after those before it.
 
-        Files that wait to be read then do not hold the watermark back.
+        Files that wait to be read then do not hold the watermark back. PyFlink does not have this.
         """
         self._source.splits_in_time_order = True
         return self
 
     def set_file_enumerator(self, file_enumerator: FileEnumeratorProvider) -> Self:
+        """Do nothing, because each file is always read by one subtask."""
         require_instance("set_file_enumerator", file_enumerator, FileEnumeratorProvider)
         return self
 
     def set_split_assigner(self, split_assigner: FileSplitAssignerProvider) -> Self:
+        """Do nothing, because files are always shared out by their size."""
         require_instance("set_split_assigner", split_assigner, FileSplitAssignerProvider)
         return self
 
     def build(self) -> FileSource:
+        """Return the source, to pass to `env.from_source`."""
         return replace(self._source)

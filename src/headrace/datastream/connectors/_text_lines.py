@@ -48,13 +48,16 @@ def _is_within_line(unfinished: str | None, decoder: io.IncrementalNewlineDecode
 
 
 class StreamFormat(FileFormat):
-    """How a `FileSource` turns a file into records."""
+    """Says how a `FileSource` turns a file into records."""
 
     @staticmethod
     def text_line_format(
         charset_name: str = "UTF-8", *, max_line_length: int = MAX_RECORD_SIZE
     ) -> "StreamFormat":
-        """Lines without their ends, which may be LF, CRLF or CR. A byte-order mark is dropped."""
+        """Return a format that reads each line as a string, without its line end.
+
+        A line may end with LF, CRLF or CR. A byte-order mark is dropped.
+        """
         charset = require_charset("text_line_format", charset_name)
         limit = require_int("text_line_format", max_line_length, 1)
         return _TextLines("utf-8-sig" if charset == "utf-8" else charset, limit)

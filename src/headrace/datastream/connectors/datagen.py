@@ -23,10 +23,10 @@ _CATCH_UP_SECONDS = 0.1
 
 
 class DataGeneratorSource(Source):
-    """`generator_function(index)` for each index from 0, `count` of them or without end.
+    """Emits `generator_function(index)` for each index from 0, `count` times or without end.
 
     A split takes every n-th index, where n is the parallelism of the first start. The rate is that
-    of all splits together. Exactly once holds if an index always gives the same record.
+    of all splits together. Results are exactly once if an index always gives the same record.
     """
 
     emits_fresh_records = True

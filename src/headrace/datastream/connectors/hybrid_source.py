@@ -78,7 +78,10 @@ class _Phase(Source):
 
 
 class HybridSource(Source):
-    """Each source starts when every split of the one before it has ended, in all subtasks."""
+    """Reads several sources one after another, such as old files and then a Kafka topic.
+
+    Each source starts when every split of the one before it has ended, in all subtasks.
+    """
 
     def __init__(self, _sources: Iterable[Source]) -> None:
         self._phases = [_Phase(n, copy.copy(source)) for n, source in enumerate(_sources)]
@@ -91,6 +94,7 @@ class HybridSource(Source):
 
     @staticmethod
     def builder(first_source: Source) -> "HybridSourceBuilder":
+        """Return a builder that starts with this source."""
         return HybridSourceBuilder().add_source(require_instance("builder", first_source, Source))
 
     def get_phases(self) -> Sequence[Source]:
@@ -122,7 +126,7 @@ class HybridSource(Source):
         return {k: v for each in self._sources for k, v in each.get_start_settings().items()}
 
     def get_input_parts(self, positions: Mapping[str, Any] | None) -> list[InputPart] | None:
-        """A later source is listed only when its turn comes, so here each lists itself."""
+        """Return the parts of all sources, including those whose turn has not come yet."""
         found = [copy.copy(source).get_input_parts(None) for source in self._sources]
         return None if None in found else [part for parts in found for part in parts or ()]
 
@@ -196,6 +200,8 @@ def _without_timestamps(readings: Iterator[Any]) -> Iterator[Any]:
 
 
 class HybridSourceBuilder:
+    """Collects the sources of a `HybridSource`, in the order in which they are read."""
+
     def __init__(self) -> None:
         self._sources: list[Source] = []
 
@@ -211,4 +217,5 @@ class HybridSourceBuilder:
         return self
 
     def build(self) -> HybridSource:
+        """Return the source, to pass to `env.from_source`."""
         return HybridSource(self._sources)

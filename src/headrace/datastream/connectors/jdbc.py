@@ -20,7 +20,7 @@ __all__ = ["JdbcConnectionOptions", "JdbcExecutionOptions", "JdbcSink"]
 
 @dataclass(frozen=True)
 class JdbcConnectionOptions:
-    """Where the database is, and who signs in."""
+    """Says where the database is, and who signs in to it."""
 
     _url: str = field(default="", repr=False)
     _driver_name: str | None = None
@@ -28,32 +28,41 @@ class JdbcConnectionOptions:
     _password: str | None = field(default=None, repr=False)
 
     def get_db_url(self) -> str:
+        """Return the database's JDBC URL."""
         return self._url
 
     def get_driver_name(self) -> str | None:
+        """Return the driver's name, which has no effect, or None if none was given."""
         return self._driver_name
 
     def get_user_name(self) -> str | None:
+        """Return the name of the user who signs in, or None if none was given."""
         return self._user_name
 
     def get_password(self) -> str | None:
+        """Return the password, or None if none was given."""
         return self._password
 
     class JdbcConnectionOptionsBuilder:
+        """Collects the options of a connection. Only the URL is required."""
+
         def __init__(self) -> None:
             self._options = JdbcConnectionOptions()
 
         def with_url(self, url: str) -> Self:
+            """Set the URL of a Postgres or MySQL database, as in `jdbc:postgresql://host/db`."""
             return self._set("with_url", _url=url)
 
         def with_driver_name(self, driver_name: str) -> Self:
-            """It has no effect: the URL chooses the database."""
+            """Store a Java driver's name. It has no effect, as the URL chooses the database."""
             return self._set("with_driver_name", _driver_name=driver_name)
 
         def with_user_name(self, user_name: str) -> Self:
+            """Sign in to the database as this user."""
             return self._set("with_user_name", _user_name=user_name)
 
         def with_password(self, password: str) -> Self:
+            """Sign in to the database with this password."""
             return self._set("with_password", _password=password)
 
         def _set(self, call: str, **change: str) -> Self:
@@ -64,6 +73,7 @@ class JdbcConnectionOptions:
             return self
 
         def build(self) -> "JdbcConnectionOptions":
+            """Return the options, to pass to `JdbcSink.sink`."""
             if not self._options.get_db_url():
                 raise InvalidJobError("JdbcConnectionOptions need a URL: call with_url()")
             return self._options
@@ -71,44 +81,52 @@ class JdbcConnectionOptions:
 
 @dataclass(frozen=True)
 class JdbcExecutionOptions:
-    """When a batch is sent, and how often it is tried again after a lost connection."""
+    """Says when a batch is sent, and how often it is tried again after a lost connection."""
 
     _batch_size: int = 5000
     _batch_interval_ms: int = 0
     _max_retries: int = 3
 
     def get_batch_interval_ms(self) -> int:
+        """Return the milliseconds after which a batch is sent. With 0, time sends no batch."""
         return self._batch_interval_ms
 
     def get_batch_size(self) -> int:
+        """Return the number of records at which a batch is sent."""
         return self._batch_size
 
     def get_max_retries(self) -> int:
+        """Return how often a batch is tried again after a lost connection."""
         return self._max_retries
 
     @staticmethod
     def defaults() -> "JdbcExecutionOptions":
+        """Return the options of batches of 5,000 records, no interval and three retries."""
         return JdbcExecutionOptions()
 
     @staticmethod
     def builder() -> "JdbcExecutionOptions.Builder":
+        """Return a builder that starts from the defaults."""
         return JdbcExecutionOptions.Builder()
 
     class Builder:
+        """Collects the options that say when batches are sent."""
+
         def __init__(self) -> None:
             self._options = JdbcExecutionOptions()
 
         def with_batch_size(self, size: int) -> Self:
-            """With 0, size sends no batch."""
+            """Send a batch when it has this many records. With 0, its size never sends it."""
             return self._set(_batch_size=require_int("with_batch_size", size, 0))
 
         def with_batch_interval_ms(self, interval_ms: int) -> Self:
-            """With 0, time sends no batch."""
+            """Send a batch after this many milliseconds. With 0, its age never sends it."""
             return self._set(
                 _batch_interval_ms=require_int("with_batch_interval_ms", interval_ms, 0)
             )
 
         def with_max_retries(self, max_retries: int) -> Self:
+            """Try a batch again this often after a lost connection, before the job fails."""
             return self._set(_max_retries=require_int("with_max_retries", max_retries, 0))
 
         def _set(self, **change: int) -> Self:
@@ -116,6 +134,7 @@ class JdbcExecutionOptions:
             return self
 
         def build(self) -> "JdbcExecutionOptions":
+            """Return the options, to pass to `JdbcSink.sink`."""
             return self._options
 
 
@@ -142,7 +161,10 @@ class JdbcSink(Sink):
         jdbc_connection_options: JdbcConnectionOptions,
         jdbc_execution_options: JdbcExecutionOptions | None = None,
     ) -> "JdbcSink":
-        """`sql` has a `?` for each field of `type_info`, to which the field's value is bound."""
+        """Return a sink that runs `sql` for each record.
+
+        `sql` has a `?` for each field of `type_info`, to which the field's value is bound.
+        """
         require_instance("sink", type_info, RowTypeInfo, TupleTypeInfo)
         if not isinstance(login := jdbc_connection_options, JdbcConnectionOptions):
             raise TypeError(f"sink() needs JdbcConnectionOptions, not a {type(login).__name__}")
@@ -159,16 +181,19 @@ class JdbcSink(Sink):
         return JdbcSink(statement, jdbc_execution_options, is_mysql(url))
 
     def set_delivery_guarantee(self, delivery_guarantee: DeliveryGuarantee) -> Self:
-        """Choose a guarantee, where the default follows the job's checkpoints. Not in PyFlink.
+        """Choose a guarantee, where the default follows the job's checkpoints.
 
-        `NONE` writes as `AT_LEAST_ONCE` does, which costs no more.
+        `NONE` writes as `AT_LEAST_ONCE` does, which costs no more. PyFlink does not have this.
         """
         call = "set_delivery_guarantee"
         self._chosen = require_instance(call, delivery_guarantee, DeliveryGuarantee)
         return self
 
     def set_rejects_table(self, rejects_table: str) -> Self:
-        """Keep the rows that do not fit in this table, and go on. Not in PyFlink."""
+        """Keep the rows that do not fit in this table, and go on.
+
+        PyFlink does not have this.
+        """
         if not require_instance("set_rejects_table", rejects_table, str):
             raise ValueError("set_rejects_table() needs the name of a table")
         self._statement = self._statement._replace(rejects=rejects_table)

@@ -16,7 +16,7 @@ _BLOCK_RECORDS = 4096
 
 
 class NumberSequenceSource(Source):
-    """The numbers from `start` to `end`, both included. Each subtask counts through one stretch."""
+    """Emits the numbers from `start` to `end`, including both. Each subtask has one range."""
 
     emits_fresh_records = True
     can_be_sampled = True

@@ -92,7 +92,7 @@ class PostgresCdcSource(Source):
         return _COMMIT_INTERVAL_MS
 
     def list_splits(self, parallelism: int) -> list[str]:
-        """One subtask reads it all, which keeps the changes in order."""
+        """Return a single split, because one reader keeps the changes in order."""
         self._check(None)
         return [_SPLIT]
 

@@ -26,7 +26,7 @@ _Position = tuple[int, int, int]
 
 
 class StandardInputSource(Source):
-    """The lines of standard input, as UTF-8, in one subtask. It ends when the input does.
+    """Reads the lines of standard input as UTF-8, in one subtask, until the input ends.
 
     A job that resumes must get the same input again, and skips what it had read. With `live`, it
     takes whatever comes next, and lines that were read after the checkpoint are lost.

@@ -74,9 +74,10 @@ class AvroRowDeserializationSchema(DeserializationSchema):
 
 
 class ConfluentRegistryAvroDeserializationSchema(AvroRowDeserializationSchema):
-    """Reads messages in the framing of Confluent's schema registry. Not in PyFlink.
+    """Reads messages in the framing of Confluent's schema registry.
 
-    Each is resolved from the schema that it was written with to `avro_schema_string`.
+    Each is resolved from the schema that it was written with to `avro_schema_string`. PyFlink does
+    not have this.
     """
 
     _is_typed = True
@@ -127,7 +128,10 @@ class AvroRowSerializationSchema(_RowSerializationSchema):
 
 
 class ConfluentRegistryAvroSerializationSchema(AvroRowSerializationSchema):
-    """Registers the schema under `subject`, and starts messages with its number. Not in PyFlink."""
+    """Registers the schema under `subject`, and starts messages with its number.
+
+    PyFlink does not have this.
+    """
 
     def __init__(
         self,

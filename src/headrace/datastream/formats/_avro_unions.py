@@ -64,10 +64,10 @@ def _rebuilt(cls: type, value: Any) -> Any:
 
 @public("headrace.datastream.formats.avro")
 def in_branch(branch: str, value: Any) -> Any:
-    """A copy of `value` that an Avro writer puts in that branch of a union. Not in PyFlink.
+    """Return a copy of `value` that an Avro writer puts in that branch of a union.
 
     `branch` is the name of a record, an enum or a fixed type, or else a type such as `"long"`. The
-    copy equals `value`, and has the attribute `branch`.
+    copy equals `value`, and has the attribute `branch`. PyFlink does not have this.
     """
     # Pickles call this function, so its name and parameters are part of the checkpoint format.
     require_instance("in_branch", branch, str)

@@ -39,15 +39,17 @@ class _Builder:
         return self
 
     def set_array_element_delimiter(self, delimiter: str) -> Self:
-        """What parts the elements of an array or a nested row, `;` by default."""
+        """Set what separates the elements of an array or a nested row, which by default is `;`."""
         if not require_instance("set_array_element_delimiter", delimiter, str):
             raise ValueError("set_array_element_delimiter() needs at least one character")
         return self._set(element_separator=delimiter)
 
     def set_quote_character(self, c: str) -> Self:
+        """Set the character that encloses a cell which holds a delimiter. The default is `"`."""
         return self._set(quote=require_character("set_quote_character", c))
 
     def set_escape_character(self, c: str) -> Self:
+        """Set a character that takes away the special meaning of the character after it."""
         return self._set(escape=require_character("set_escape_character", c))
 
 
@@ -159,9 +161,12 @@ class CsvRowDeserializationSchema(DeserializationSchema):
         return list(map(parse, texts))
 
     class Builder(_Builder):
+        """Collects the settings for reading CSV messages as rows of `type_info`."""
+
         _lenient = False
 
         def set_field_delimiter(self, delimiter: str) -> Self:
+            """Set the character between cells, which by default is a comma."""
             return self._set(separator=require_character("set_field_delimiter", delimiter))
 
         def set_allow_comments(self, allow_comments: bool) -> Self:
@@ -179,6 +184,7 @@ class CsvRowDeserializationSchema(DeserializationSchema):
             return self
 
         def build(self) -> "CsvRowDeserializationSchema":
+            """Return the schema, to pass to a source such as `KafkaSource`."""
             return CsvRowDeserializationSchema(self._type, self._options.checked(), self._lenient)
 
 
@@ -198,11 +204,14 @@ class CsvRowSerializationSchema(_RowSerializationSchema):
         return encode_texts([line + self._end for line in self._writer.lines(elements)])
 
     class Builder(_Builder):
+        """Collects the settings for writing rows of `type_info` as CSV messages."""
+
         def set_field_delimiter(self, c: str) -> Self:
+            """Set the character between cells, which by default is a comma."""
             return self._set(separator=require_character("set_field_delimiter", c))
 
         def set_line_delimiter(self, delimiter: str) -> Self:
-            """What ends each message: LF by default, or CR, CRLF or nothing."""
+            """Set what ends each message. It is LF by default, and may be CR, CRLF or nothing."""
             if delimiter not in ("\n", "\r", "\r\n", ""):
                 raise ValueError(
                     f"set_line_delimiter() needs LF, CR, CRLF or nothing, not {delimiter!r}"
@@ -210,6 +219,7 @@ class CsvRowSerializationSchema(_RowSerializationSchema):
             return self._set(line_separator=delimiter)
 
         def disable_quote_character(self) -> Self:
+            """Write cells without putting quotes around them."""
             return self._set(quote=None)
 
         def set_null_literal(self, s: str) -> Self:
@@ -217,8 +227,12 @@ class CsvRowSerializationSchema(_RowSerializationSchema):
             return self._set(null_value=require_instance("set_null_literal", s, str))
 
         def set_escape_formulas(self, escape: bool = True) -> Self:
-            """Put `'` before text that a spreadsheet would take for a formula. Not in PyFlink."""
+            """Put `'` before text that a spreadsheet would take for a formula.
+
+            PyFlink does not have this.
+            """
             return self._set(escape_formulas=require_instance("set_escape_formulas", escape, bool))
 
         def build(self) -> "CsvRowSerializationSchema":
+            """Return the schema, to pass to a sink such as `KafkaSink`."""
             return CsvRowSerializationSchema(self._type, self._options.checked())

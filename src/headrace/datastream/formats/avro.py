@@ -37,7 +37,7 @@ __all__ = [
 
 
 class AvroSchema:
-    """The schema of an Avro record. `str` gives its JSON."""
+    """Holds the schema of an Avro record. `str` of it gives the schema's JSON."""
 
     def __init__(self, json_schema: str) -> None:
         self._parsed = record_schema("AvroSchema", json_schema)
@@ -47,16 +47,18 @@ class AvroSchema:
 
     @staticmethod
     def parse_string(json_schema: str) -> "AvroSchema":
+        """Return the schema that this JSON text describes."""
         return AvroSchema(json_schema)
 
     @staticmethod
     def parse_file(file_path: str | os.PathLike[str]) -> "AvroSchema":
+        """Return the schema that a file of JSON describes, such as an `.avsc` file."""
         with open(file_path, encoding="utf-8-sig") as file:
             return AvroSchema(file.read())
 
 
 class GenericRecordAvroTypeInfo(PickledBytesTypeInfo):
-    """Dicts of an Avro schema's fields. They are checked against it only when they are written."""
+    """Describes dicts of an Avro schema's fields. They are checked only when they are written."""
 
     def __init__(self, schema: AvroSchema) -> None:
         require_instance("GenericRecordAvroTypeInfo", schema, AvroSchema)
@@ -66,7 +68,10 @@ class GenericRecordAvroTypeInfo(PickledBytesTypeInfo):
 
 
 class AvroFileFormat(StreamFormat):
-    """Reads Avro files as dicts that are resolved to `schema`, for `FileSource`. Not in PyFlink."""
+    """Reads Avro files as dicts that are resolved to `schema`, for `FileSource`.
+
+    PyFlink does not have this.
+    """
 
     _unpacks_itself = True
 
@@ -82,12 +87,13 @@ class AvroFileFormat(StreamFormat):
 
 
 class AvroInputFormat(InputFormat):
-    """An Avro file, or a folder of them, for `create_input`."""
+    """Reads an Avro file, or a folder of them, through `env.create_input`."""
 
     def __init__(self, path: str | os.PathLike[str], schema: AvroSchema) -> None:
         self._source = FileSource.for_record_stream_format(AvroFileFormat(schema), path).build()
 
     def get_produced_type(self) -> TypeInformation:
+        """Return the type of the records, which are dicts of the schema's fields."""
         return self._source.get_produced_type()
 
     def _create_source(self) -> FileSource:
@@ -95,9 +101,11 @@ class AvroInputFormat(InputFormat):
 
 
 class AvroBulkWriters:
+    """Makes the format with which a `FileSink` writes Avro files."""
+
     @staticmethod
     def for_generic_record(schema: AvroSchema) -> BulkWriterFactory:
-        """Writes dicts or rows as Avro files: pass it to `FileSink.for_bulk_format`."""
+        """Return a format that writes dicts or rows, to pass to `FileSink.for_bulk_format`."""
         return _WriterFactory(require_instance("for_generic_record", schema, AvroSchema))
 
 

@@ -33,17 +33,18 @@ __all__ = [
 
 
 class CsvSchema:
-    """The columns of a CSV file, and how it is written. Start with `CsvSchema.builder()`."""
+    """Describes the columns of a CSV file and its dialect. Start with `CsvSchema.builder()`."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
 
     @staticmethod
     def builder() -> "CsvSchemaBuilder":
+        """Return a builder that has no columns yet."""
         return CsvSchemaBuilder()
 
     def size(self) -> int:
-        """The number of columns."""
+        """Return the number of columns."""
         return len(self._options.columns)
 
     __len__ = size
@@ -78,18 +79,21 @@ class CsvSchemaBuilder:
         return self._set(columns=(*self._options.columns, column))
 
     def build(self) -> CsvSchema:
+        """Check the settings, and return the schema."""
         return CsvSchema(self._options.checked())
 
     def size(self) -> int:
-        """The number of columns so far."""
+        """Return the number of columns that have been added so far."""
         return len(self._options.columns)
 
     __len__ = size
 
     def add_string_column(self, name: str) -> Self:
+        """Add a column whose cells are read as text."""
         return self._add("add_string_column", Column(name, DataTypes.STRING()))
 
     def add_boolean_column(self, name: str) -> Self:
+        """Add a column whose cells are read as True or False."""
         return self._add("add_boolean_column", Column(name, DataTypes.BOOLEAN()))
 
     def add_number_column(self, name: str, number_type: DataType | None = None) -> Self:
@@ -114,6 +118,7 @@ class CsvSchemaBuilder:
         return self
 
     def clear_columns(self) -> Self:
+        """Remove all the columns, and keep the other settings."""
         return self._set(columns=())
 
     def remove_array_element_separator(self, index: int) -> Self:
@@ -133,13 +138,18 @@ class CsvSchemaBuilder:
         return self._set(element_separator="")
 
     def set_column_separator(self, char: str) -> Self:
-        """Unless this is set, each file may use a comma, a semicolon, a tab or a bar."""
+        """Set the character between cells.
+
+        Unless this is set, each file that is read may use a comma, a semicolon, a tab or a bar.
+        """
         return self._set(separator=require_character("set_column_separator", char))
 
     def set_quote_char(self, char: str) -> Self:
+        """Set the character that encloses a cell which holds a separator. The default is `"`."""
         return self._set(quote=require_character("set_quote_char", char))
 
     def disable_quote_char(self) -> Self:
+        """Treat quotes as ordinary characters, and write none around cells."""
         return self._set(quote=None)
 
     def set_escape_char(self, char: str) -> Self:
@@ -147,6 +157,7 @@ class CsvSchemaBuilder:
         return self._set(escape=require_character("set_escape_char", char))
 
     def disable_escape_char(self) -> Self:
+        """Use no escape character, as is the default."""
         return self._set(escape=None)
 
     def set_line_separator(self, separator: str) -> Self:
@@ -181,25 +192,40 @@ class CsvSchemaBuilder:
         )
 
     def set_day_first(self, day_first: bool = True) -> Self:
-        """Read `01/02/2024` as 1 February, or with False as 2 January. Not in PyFlink."""
+        """Read `01/02/2024` as 1 February, or with False as 2 January.
+
+        PyFlink does not have this.
+        """
         return self._set(day_first=require_instance("set_day_first", day_first, bool))
 
     def set_decimal_separator(self, char: str) -> Self:
-        """Set the decimal separator, `.` or `,`. The other groups thousands. Not in PyFlink."""
+        """Set the decimal separator, `.` or `,`. The other groups thousands.
+
+        PyFlink does not have this.
+        """
         if char not in (".", ","):
             raise ValueError(f"set_decimal_separator() needs '.' or ',', not {char!r}")
         return self._set(decimal_mark=char)
 
     def set_max_record_size(self, size_bytes: int) -> Self:
-        """Refuse a record that is longer than this, 16 MiB by default. Not in PyFlink."""
+        """Refuse a record that is longer than this, 16 MiB by default.
+
+        PyFlink does not have this.
+        """
         return self._set(max_record_bytes=require_int("set_max_record_size", size_bytes, 1))
 
     def set_charset(self, charset_name: str) -> Self:
-        """Read and write text in this charset, UTF-8 by default. Not in PyFlink."""
+        """Read and write text in this charset, UTF-8 by default.
+
+        PyFlink does not have this.
+        """
         return self._set(charset=require_charset("set_charset", charset_name))
 
     def set_escape_formulas(self, escape: bool = True) -> Self:
-        """Write `'` before text that a spreadsheet would take for a formula. Not in PyFlink."""
+        """Write `'` before text that a spreadsheet would take for a formula.
+
+        PyFlink does not have this.
+        """
         return self._set(escape_formulas=require_instance("set_escape_formulas", escape, bool))
 
 
@@ -221,6 +247,7 @@ class CsvReaderFormat(FileFormat):
 
     @staticmethod
     def for_schema(schema: CsvSchema) -> "CsvReaderFormat":
+        """Return a format that reads each line as a `Row` with the schema's columns."""
         return CsvReaderFormat(schema)
 
     def get_produced_type(self) -> TypeInformation:
@@ -235,9 +262,11 @@ class CsvReaderFormat(FileFormat):
 
 
 class CsvBulkWriters:
+    """Makes the format with which a `FileSink` writes CSV files."""
+
     @staticmethod
     def for_schema(schema: CsvSchema) -> BulkWriterFactory:
-        """Writes rows as CSV files: pass it to `FileSink.for_bulk_format`."""
+        """Return a format that writes rows, to pass to `FileSink.for_bulk_format`."""
         return _CsvWriterFactory(_usable_options("CsvBulkWriters.for_schema", schema))
 
 

@@ -32,7 +32,8 @@ class DebeziumJsonDeserializationSchema(DeserializationSchema):
     """Reads each of Debezium's messages as rows with their kinds, for a `KafkaSource`.
 
     An update gives an UPDATE_BEFORE and an UPDATE_AFTER row, or only the second if Debezium does
-    not know the old row. Messages may come with or without their schema. Not in PyFlink.
+    not know the old row. Messages may come with or without their schema. PyFlink does not have
+    this.
     """
 
     _is_typed = True
@@ -53,7 +54,7 @@ class DebeziumJsonDeserializationSchema(DeserializationSchema):
         )
 
     def changes_in(self, message: bytes) -> list[Row]:
-        """The rows of one message. Raises ValueError if it is a bad record."""
+        """Return the rows of one message. Raise `ValueError` if it is a bad record."""
         if (envelope := self._reader.one(message)) is None:
             return []
         operation, *rows = list(envelope)[:3] if envelope.payload is None else envelope.payload

@@ -33,7 +33,14 @@ _DEEPEST = 400
 
 
 class JsonRowDeserializationSchema(DeserializationSchema):
-    """Reads each message, a JSON object, as a row. Start with `builder()`."""
+    """Reads each message, which is a JSON object, as a row. Start with `builder()`.
+
+    Examples:
+        >>> row_type = Types.ROW_NAMED(["site", "level"], [Types.STRING(), Types.INT()])
+        >>> schema = JsonRowDeserializationSchema.builder().type_info(row_type).build()
+        >>> schema.deserialize(b'{"site": "weir", "level": 3}').level
+        3
+    """
 
     _is_typed = True
 
@@ -42,6 +49,7 @@ class JsonRowDeserializationSchema(DeserializationSchema):
 
     @staticmethod
     def builder() -> "JsonRowDeserializationSchema.Builder":
+        """Return a builder, which needs either `type_info` or `json_schema`."""
         return JsonRowDeserializationSchema.Builder()
 
     def get_produced_type(self) -> TypeInformation | None:
@@ -61,12 +69,14 @@ class JsonRowDeserializationSchema(DeserializationSchema):
         return self._reader.all(messages)
 
     class Builder:
+        """Collects the row type, and what to do with messages that do not fit it."""
+
         def __init__(self) -> None:
             self._type: RowTypeInfo | None = None
             self._rules = Rules(refuses_bare_nan=True)
 
         def type_info(self, type_info: TypeInformation) -> Self:
-            """The row type. Its field names are the keys to read."""
+            """Set the type of the rows. Its field names are the keys that are read."""
             self._type = require_row_type("type_info", type_info)
             return self
 
@@ -87,12 +97,16 @@ class JsonRowDeserializationSchema(DeserializationSchema):
             return self
 
         def set_max_nesting_depth(self, levels: int) -> Self:
-            """Refuse a message that is nested deeper, 128 levels by default. Not in PyFlink."""
+            """Refuse a message that is nested deeper, 128 levels by default.
+
+            PyFlink does not have this.
+            """
             levels = require_int("set_max_nesting_depth", levels, 1, _DEEPEST)
             self._rules = self._rules._replace(max_depth=levels)
             return self
 
         def build(self) -> "JsonRowDeserializationSchema":
+            """Return the schema, to pass to a source such as `KafkaSource`."""
             if self._type is None:
                 raise TypeError("build() needs type_info() or json_schema() to be called first")
             if self._rules.fail_on_missing_field and self._rules.ignore_parse_errors:
@@ -110,6 +124,7 @@ class JsonRowSerializationSchema(_RowSerializationSchema):
 
     @staticmethod
     def builder() -> "JsonRowSerializationSchema.Builder":
+        """Return a builder, which needs `with_type_info`."""
         return JsonRowSerializationSchema.Builder()
 
     def _own_encoder(self) -> Callable[[Any], str]:
@@ -120,24 +135,28 @@ class JsonRowSerializationSchema(_RowSerializationSchema):
         return list(map(str.encode, texts, repeat("utf-8"), repeat("backslashreplace")))
 
     class Builder:
+        """Collects the type of the rows that are written."""
+
         def __init__(self) -> None:
             self._type: RowTypeInfo | None = None
 
         def with_type_info(self, type_info: TypeInformation) -> Self:
-            """The row type. Its field names are the keys to write."""
+            """Set the type of the rows. Its field names are the keys that are written."""
             self._type = require_row_type("with_type_info", type_info)
             return self
 
         def build(self) -> "JsonRowSerializationSchema":
+            """Return the schema, to pass to a sink such as `KafkaSink`."""
             if self._type is None:
                 raise TypeError("build() needs with_type_info() to be called first")
             return JsonRowSerializationSchema(JsonWriter(self._type, for_files=False))
 
 
 class JsonLinesFormat(FileFormat):
-    """Reads files with a JSON value on each line, for `FileSource`. Not in PyFlink.
+    """Reads files with a JSON value on each line, for `FileSource`.
 
-    A record is a row of `row_type`, or without one, what `json.loads` gives.
+    A record is a row of `row_type`, or without one, what `json.loads` gives. PyFlink does not have
+    this.
     """
 
     def __init__(
@@ -165,17 +184,21 @@ class JsonLinesFormat(FileFormat):
 
 
 class JsonBulkWriters:
-    """Writes a JSON value on each line, for `FileSink.for_bulk_format`. Not in PyFlink."""
+    """Writes a JSON value on each line, for `FileSink.for_bulk_format`.
+
+    PyFlink does not have this.
+    """
 
     @staticmethod
     def for_row_type(row_type: TypeInformation | DataType) -> BulkWriterFactory:
+        """Return a format that writes each row as an object with the type's field names."""
         return _JsonWriterFactory(
             JsonWriter(require_row_type("for_row_type", row_type), for_files=True)
         )
 
     @staticmethod
     def for_values() -> BulkWriterFactory:
-        """Each record as it is: a dict, a list, a row, a dataclass or a scalar."""
+        """Return a format that writes each dict, list, row, dataclass or scalar as it is."""
         return _JsonWriterFactory(JsonWriter(None, for_files=True))
 
 

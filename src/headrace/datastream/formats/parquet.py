@@ -89,11 +89,13 @@ class ParquetColumnarRowInputFormat(BulkFormat):
 
 
 class ParquetBulkWriters:
+    """Makes the format with which a `FileSink` writes rows as Parquet files."""
+
     @staticmethod
     def for_row_type(
         row_type: DataType, hadoop_config: Configuration | None = None, utc_timestamp: bool = False
     ) -> BulkWriterFactory:
-        """Writes rows: pass it to `FileSink.for_bulk_format`.
+        """Return a format that writes rows of this type, to pass to `FileSink.for_bulk_format`.
 
         `utc_timestamp` has no effect, since the file says that a TIMESTAMP has no zone.
         """
@@ -134,9 +136,11 @@ class _WriterFactory(RowDataBulkWriterFactory):
 
 
 class AvroParquetReaders:
+    """Makes the format with which a `FileSource` reads Parquet files by an Avro schema."""
+
     @staticmethod
     def for_generic_record(schema: AvroSchema) -> StreamFormat:
-        """Reads each row as a dict of the schema's fields."""
+        """Return a format that reads each row as a dict of the schema's fields."""
         return _GenericRecords(require_instance("for_generic_record", schema, AvroSchema))
 
 
@@ -157,9 +161,11 @@ class _GenericRecords(StreamFormat):
 
 
 class AvroParquetWriters:
+    """Makes the format with which a `FileSink` writes Parquet files by an Avro schema."""
+
     @staticmethod
     def for_generic_record(schema: AvroSchema) -> BulkWriterFactory:
-        """Writes dicts of the schema's fields."""
+        """Return a format that writes dicts of the schema's fields."""
         call = "for_generic_record"
         parsed = require_instance(call, schema, AvroSchema)._parsed
         return _WriterFactory(call, data_type_of(parsed.root), None)

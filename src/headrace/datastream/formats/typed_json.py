@@ -18,11 +18,12 @@ __all__ = ["TypedJson"]
 
 
 class TypedJson(DeserializationSchema, FileFormat):
-    """Reads each message, or each line of a file, as an instance of a dataclass. Not in PyFlink.
+    """Reads each message, or each line of a file, as an instance of a dataclass.
 
     The annotations of the fields say what fits. They may be nested dataclasses, lists, dicts,
     enums, `X | None`, `Decimal`, `datetime` and more. A field with a default may be missing, and
     unknown keys are ignored. A record that does not fit is a bad record that names the field.
+    PyFlink does not have this.
     """
 
     _is_typed = True

@@ -10,16 +10,16 @@ from headrace._engine.core.naming import public
 
 @public("headrace.cep")
 class IterativeCondition(Function, ABC):
-    """A condition that can also see the events which the partial match has taken so far."""
+    """Decides whether an event fits a step, and can see what the match has taken so far."""
 
     class Context(Protocol):
-        """What a condition may ask about the partial match."""
+        """Tells a condition about the partial match that the event would extend."""
 
         def get_events_for_pattern(self, name: str) -> list[Any]:
-            """The events that the step of this name has taken, oldest first."""
+            """Return the events that the step of this name has taken, with the oldest first."""
 
         def timestamp(self) -> int:
-            """The time of the event that is being looked at."""
+            """Return the time of the event that is being tested, in milliseconds."""
 
     @abstractmethod
     def filter(self, value: Any, ctx: "IterativeCondition.Context") -> bool:
@@ -31,7 +31,7 @@ IterativeCondition.Context.__module__ = IterativeCondition.__module__
 
 @public("headrace.cep")
 class SimpleCondition(Function, ABC):
-    """A condition that sees only the event itself."""
+    """Decides whether an event fits a step, from the event alone."""
 
     @abstractmethod
     def filter(self, value: Any) -> bool:

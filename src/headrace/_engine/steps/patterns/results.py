@@ -66,13 +66,13 @@ class PatternProcessFunction(Function, Generic[T, OUT]):
     """Makes records of each match, and can see the time and use side outputs."""
 
     class Context(Protocol):
-        """When a match was found."""
+        """Tells the function when a match was found."""
 
         def timestamp(self) -> int:
-            """The time of the match's last event, or the time at which it ran out."""
+            """Return the time of the match's last event, or the time at which it timed out."""
 
         def current_processing_time(self) -> int:
-            """The wall clock, in milliseconds."""
+            """Return the time on the wall clock, in milliseconds since 1970."""
 
     @abstractmethod
     def process_match(self, match: dict[str, list[T]], ctx: Context) -> Emitted[OUT]:
@@ -84,7 +84,7 @@ PatternProcessFunction.Context.__module__ = _PUBLIC
 
 @public(_PUBLIC)
 class TimedOutPartialMatchHandler(ABC):
-    """A second base class for a `PatternProcessFunction` that also wants to hear of time-outs."""
+    """Inherit from this as well, to have a `PatternProcessFunction` see matches that time out."""
 
     @abstractmethod
     def process_timed_out_match(

@@ -29,32 +29,41 @@ from headrace.datastream.connectors._kafka.source_builder import of_topics
 
 @public(PUBLIC)
 class FlinkKafkaConsumerBase(KafkaSource):
+    """This is the base of `FlinkKafkaConsumer`, with the methods that configure it."""
+
     _group_start: KafkaOffsetsInitializer
     _keeps_old_topics = False
 
     def set_commit_offsets_on_checkpoints(self, commit_on_checkpoints: bool) -> Self:
+        """Choose whether the group's offsets are committed to Kafka after each checkpoint."""
         self._commits_on_checkpoints = bool(commit_on_checkpoints)
         return self
 
     def set_start_from_earliest(self) -> Self:
+        """Start at each partition's oldest message, unless the job resumes from a checkpoint."""
         self._start = KafkaOffsetsInitializer.earliest()
         return self
 
     def set_start_from_latest(self) -> Self:
+        """Start at each partition's end, unless the job resumes from a checkpoint."""
         self._start = KafkaOffsetsInitializer.latest()
         return self
 
     def set_start_from_timestamp(self, startup_offsets_timestamp: int) -> Self:
+        """Start at the first messages from this time, in milliseconds, unless the job resumes."""
         self._start = KafkaOffsetsInitializer.timestamp(startup_offsets_timestamp)
         return self
 
     def set_start_from_group_offsets(self) -> Self:
-        """The default. A partition without one starts where `auto.offset.reset` says."""
+        """Start at the offsets that the group has committed. This is the default.
+
+        A partition that has none starts where `auto.offset.reset` says.
+        """
         self._start = self._group_start
         return self
 
     def disable_filter_restored_partitions_with_subscribed_topics(self) -> Self:
-        """A checkpoint's partitions are then read on, even if the topics have changed."""
+        """Go on reading a checkpoint's partitions, even if the topics have changed since."""
         self._keeps_old_topics = True
         return self
 
@@ -73,7 +82,7 @@ class FlinkKafkaConsumerBase(KafkaSource):
 
 @public(PUBLIC)
 class FlinkKafkaConsumer(FlinkKafkaConsumerBase):
-    """For `env.add_source`."""
+    """Reads from Kafka through `env.add_source`, as in Flink 1.x. New jobs use `KafkaSource`."""
 
     def __init__(
         self,
@@ -99,6 +108,8 @@ class FlinkKafkaConsumer(FlinkKafkaConsumerBase):
 
 @public(PUBLIC)
 class Semantic(Enum):
+    """Says how often a `FlinkKafkaProducer` may write each record when the job recovers."""
+
     EXACTLY_ONCE = 0
     AT_LEAST_ONCE = 1
     NONE = 2
@@ -106,28 +117,35 @@ class Semantic(Enum):
 
 @public(PUBLIC)
 class FlinkKafkaProducerBase(KafkaSink):
+    """This is the base of `FlinkKafkaProducer`, with the methods that configure it."""
+
     _writes_timestamps = False
     _choice_of_at_least_once = "pass this to the producer:\n    semantic=Semantic.AT_LEAST_ONCE"
 
     def set_log_failures_only(self, log_failures_only: bool) -> Self:
-        """A message that cannot be delivered is then lost, unless you choose `EXACTLY_ONCE`."""
+        """Log a message that cannot be delivered, instead of failing the job.
+
+        Such a message is then lost, unless you choose `EXACTLY_ONCE`.
+        """
         self._only_logs_failures = bool(log_failures_only)
         return self
 
     def set_flush_on_checkpoint(self, flush_on_checkpoint: bool) -> Self:
-        """It has no effect: the semantic decides."""
+        """Do nothing, because the semantic decides whether a checkpoint waits for deliveries."""
         return self
 
     def set_write_timestamp_to_kafka(self, write_timestamp_to_kafka: bool) -> Self:
+        """Choose whether each message gets its record's event time as its timestamp."""
         self._writes_timestamps = bool(write_timestamp_to_kafka)
         return self
 
 
 @public(PUBLIC)
 class FlinkKafkaProducer(FlinkKafkaProducerBase):
-    """For `stream.add_sink`. Without a `semantic`, it follows the job's checkpointing mode.
+    """Writes to Kafka through `add_sink`, as in Flink 1.x. New jobs use `KafkaSink`.
 
-    One producer is enough, so the pool's size has no effect.
+    Without a `semantic`, it follows the job's checkpointing mode. One producer is enough, so the
+    pool's size has no effect.
     """
 
     def __init__(
@@ -153,5 +171,5 @@ class FlinkKafkaProducer(FlinkKafkaProducerBase):
         )
 
     def ignore_failures_after_transaction_timeout(self) -> Self:
-        """It has no effect: output whose transaction timed out is sent again."""
+        """Do nothing, because output whose transaction timed out is always sent again."""
         return self

@@ -45,6 +45,8 @@ class Partition(NamedTuple):
 
 @public(PUBLIC)
 class KafkaTopicPartition:
+    """Names one partition of a topic, for choosing partitions and their offsets."""
+
     def __init__(self, topic: str, partition: int) -> None:
         call = "KafkaTopicPartition"
         self._partition = Partition(
@@ -63,7 +65,7 @@ class KafkaTopicPartition:
 
 @public(PUBLIC)
 class KafkaOffsetResetStrategy(Enum):
-    """Where to start if a partition has no offset, or one that is out of its range."""
+    """Says where to start if a partition has no offset, or has one that is out of its range."""
 
     LATEST = 0
     EARLIEST = 1
@@ -84,15 +86,17 @@ class KafkaOffsetsInitializer:
 
     @staticmethod
     def earliest() -> "KafkaOffsetsInitializer":
+        """Choose the oldest message that each partition still has."""
         return KafkaOffsetsInitializer(KafkaOffsetResetStrategy.EARLIEST)
 
     @staticmethod
     def latest() -> "KafkaOffsetsInitializer":
+        """Choose the end that each partition has when the job first starts."""
         return KafkaOffsetsInitializer(KafkaOffsetResetStrategy.LATEST)
 
     @staticmethod
     def timestamp(timestamp: int) -> "KafkaOffsetsInitializer":
-        """The first message at or after this time, or else the partition's end."""
+        """Choose the first message at or after this time, or else the partition's end."""
         milliseconds = require_int("timestamp", timestamp, 0)
         return KafkaOffsetsInitializer(KafkaOffsetResetStrategy.LATEST, _timestamp=milliseconds)
 
@@ -100,6 +104,10 @@ class KafkaOffsetsInitializer:
     def committed_offsets(
         offset_reset_strategy: KafkaOffsetResetStrategy = KafkaOffsetResetStrategy.NONE,
     ) -> "KafkaOffsetsInitializer":
+        """Choose the offsets that the consumer group has committed.
+
+        `offset_reset_strategy` applies to a partition that has none. By default that is an error.
+        """
         require_instance("committed_offsets", offset_reset_strategy, KafkaOffsetResetStrategy)
         return KafkaOffsetsInitializer(offset_reset_strategy, _uses_group=True)
 
@@ -108,7 +116,7 @@ class KafkaOffsetsInitializer:
         offsets: Mapping[KafkaTopicPartition, int],
         offset_reset_strategy: KafkaOffsetResetStrategy = KafkaOffsetResetStrategy.EARLIEST,
     ) -> "KafkaOffsetsInitializer":
-        """A partition that is not named gets the group's offset, if there is one."""
+        """Choose these offsets. A partition that is not named gets the group's, if it has one."""
         require_instance("offsets", offset_reset_strategy, KafkaOffsetResetStrategy)
         given = {
             require_instance("offsets", key, KafkaTopicPartition)._partition: require_int(

@@ -21,7 +21,7 @@ HeaderProvider = Callable[[Any], Headers | Mapping[str, bytes | None]]
 
 @public(PUBLIC)
 class KafkaRecord(NamedTuple):
-    """A message. One that is read has every field, and a sink ignores the offset."""
+    """Holds a Kafka message. One that is read has every field, and a sink ignores the offset."""
 
     topic: str
     value: bytes | None
@@ -67,19 +67,21 @@ class KafkaRecordDeserializationSchema:
     """Turns a whole message into a record. To write your own, override `deserialize`."""
 
     def open(self) -> None:
-        """Called on each subtask before its first message."""
+        """Prepare for decoding. It is called in each subtask before its first message."""
 
     def deserialize(self, record: KafkaRecord) -> Any:
-        """The stream's record, or None to drop the message. Raise ValueError if it is bad."""
+        """Return the stream's record, or None to drop the message. Raise `ValueError` if bad."""
         raise NotImplementedError(f"{type(self).__name__} must define deserialize(self, record)")
 
     def get_produced_type(self) -> TypeInformation | None:
+        """Return the type of the records, or None if they have no declared type."""
         return None
 
     @staticmethod
     def value_only(
         deserialization_schema: DeserializationSchema,
     ) -> "KafkaRecordDeserializationSchema":
+        """Return a schema that decodes only each message's value, and drops tombstones."""
         return ValueOnly("value_only", deserialization_schema)
 
 
@@ -99,9 +101,11 @@ class ValueOnly(KafkaRecordDeserializationSchema):
 
 @public(PUBLIC)
 class KafkaTopicSelector(ABC):
+    """Chooses the topic of each record that a sink writes. A plain function also works."""
+
     @abstractmethod
     def apply(self, data: Any) -> str:
-        """The topic that this record goes to."""
+        """Return the name of the topic to which this record goes."""
 
 
 @public(PUBLIC)
@@ -112,13 +116,14 @@ class KafkaRecordSerializationSchema:
 
     @staticmethod
     def builder() -> "KafkaRecordSerializationSchemaBuilder":
+        """Return a builder that makes messages from a topic and schemas for the value and key."""
         return KafkaRecordSerializationSchemaBuilder()
 
     def open(self) -> None:
-        """Called on each subtask before its first record."""
+        """Prepare for encoding. It is called in each subtask before its first record."""
 
     def serialize(self, element: Any, timestamp: int | None) -> KafkaRecord | None:
-        """The message, or None to write nothing."""
+        """Return the record's `KafkaRecord`, or None to write nothing."""
         raise NotImplementedError(
             f"{type(self).__name__} must define serialize(self, element, timestamp)"
         )
@@ -224,6 +229,8 @@ class _FromParts(KafkaRecordSerializationSchema):
 
 @public(PUBLIC)
 class KafkaRecordSerializationSchemaBuilder:
+    """Collects how a record becomes a message. It needs a topic and a schema for the value."""
+
     def __init__(self) -> None:
         self._topic: str | Callable[[Any], str] | None = None
         self._values: SerializationSchema | None = None
@@ -231,17 +238,22 @@ class KafkaRecordSerializationSchemaBuilder:
         self._headers: HeaderProvider | None = None
 
     def set_topic(self, topic: str) -> Self:
+        """Write every record to this topic."""
         self._topic = require_instance("set_topic", topic, str)
         return self
 
     def set_topic_selector(self, topic_selector: Callable[[Any], str] | KafkaTopicSelector) -> Self:
+        """Write each record to the topic that this function or selector returns for it."""
         if isinstance(topic_selector, KafkaTopicSelector):
             topic_selector = topic_selector.apply
         self._topic = _function("set_topic_selector", topic_selector)
         return self
 
     def set_key_serialization_schema(self, key_serialization_schema: SerializationSchema) -> Self:
-        """It is given the whole record. A key goes to the partition that Java's client picks."""
+        """Make each message's key with this schema, which is given the whole record.
+
+        A key goes to the same partition that Kafka's Java client would choose for it.
+        """
         call = "set_key_serialization_schema"
         self._keys = require_instance(call, key_serialization_schema, SerializationSchema)
         return self
@@ -249,16 +261,18 @@ class KafkaRecordSerializationSchemaBuilder:
     def set_value_serialization_schema(
         self, value_serialization_schema: SerializationSchema
     ) -> Self:
+        """Make each message's value with this schema, which is given the whole record."""
         call = "set_value_serialization_schema"
         self._values = require_instance(call, value_serialization_schema, SerializationSchema)
         return self
 
     def set_header_provider(self, header_provider: HeaderProvider) -> Self:
-        """A function from a record to its headers: a dict, or a list of pairs."""
+        """Give each message the headers that this function returns, as a dict or as pairs."""
         self._headers = _function("set_header_provider", header_provider)
         return self
 
     def build(self) -> KafkaRecordSerializationSchema:
+        """Return the schema, to pass to `KafkaSinkBuilder.set_record_serializer`."""
         if not self._topic:
             raise InvalidJobError("the record serializer needs set_topic() or set_topic_selector()")
         if self._values is None:

@@ -57,6 +57,7 @@ class KafkaSink(Sink):
 
     @staticmethod
     def builder() -> "KafkaSinkBuilder":
+        """Return a builder, which needs the bootstrap servers and a record serializer."""
         return KafkaSinkBuilder()
 
     def get_delivery_guarantee(self) -> DeliveryGuarantee:
@@ -246,6 +247,8 @@ class _TransactionalWriter(_Writer):
 
 @public(PUBLIC)
 class KafkaSinkBuilder:
+    """Collects the settings of a `KafkaSink`."""
+
     def __init__(self) -> None:
         self._properties: Properties = {}
         self._serializer: KafkaRecordSerializationSchema | None = None
@@ -253,30 +256,41 @@ class KafkaSinkBuilder:
         self._prefix = "kafka-sink"
 
     def set_bootstrap_servers(self, bootstrap_servers: str) -> Self:
+        """Name the brokers to contact first, as `host:port` with commas between them."""
         servers = require_instance("set_bootstrap_servers", bootstrap_servers, str)
         return self.set_property("bootstrap.servers", servers)
 
     def set_delivery_guarantee(self, delivery_guarantee: DeliveryGuarantee) -> Self:
-        """By default it is the job's checkpointing mode, or at least once without checkpoints."""
+        """Choose how often a record may be written when the job recovers.
+
+        By default it is the job's checkpointing mode, or at least once if the job takes no
+        checkpoints.
+        """
         call = "set_delivery_guarantee"
         self._guarantee = require_instance(call, delivery_guarantee, DeliveryGuarantee)
         return self
 
     def set_transactional_id_prefix(self, transactional_id_prefix: str) -> Self:
-        """For access rules. Ids are unique whatever their prefix, so jobs may share one."""
+        """Start the ids of transactions with this text, as the cluster's access rules may demand.
+
+        The ids are unique whatever their prefix, so jobs may share one.
+        """
         self._prefix = require_instance("set_transactional_id_prefix", transactional_id_prefix, str)
         return self
 
     def set_record_serializer(self, record_serializer: KafkaRecordSerializationSchema) -> Self:
+        """Say how each record becomes a message, and to which topic it goes."""
         call = "set_record_serializer"
         self._serializer = require_instance(call, record_serializer, KafkaRecordSerializationSchema)
         return self
 
     def set_property(self, key: str, value: str) -> Self:
+        """Set a property of the Kafka producer, such as `compression.type`."""
         self._properties |= as_properties("set_property", {key: value})
         return self
 
     def build(self) -> KafkaSink:
+        """Return the sink, to pass to `sink_to`."""
         if self._serializer is None:
             raise InvalidJobError("a KafkaSink needs set_record_serializer()")
         return KafkaSink(self._properties, self._serializer, self._guarantee, self._prefix)

@@ -73,6 +73,7 @@ class KafkaSource(Source):
 
     @staticmethod
     def builder() -> "KafkaSourceBuilder":
+        """Return a builder, which needs the bootstrap servers, the topics and a deserializer."""
         from headrace.datastream.connectors._kafka.source_builder import KafkaSourceBuilder
 
         return KafkaSourceBuilder()
@@ -84,7 +85,7 @@ class KafkaSource(Source):
         return self._fixed_stop is not None
 
     def has_finite_splits(self) -> bool:
-        """Even partitions that end take turns, since one consumer fetches them together."""
+        """Return False, because one consumer fetches all partitions, even those that end."""
         return False
 
     def get_discovery_interval(self) -> int | None:
@@ -163,7 +164,7 @@ class KafkaSource(Source):
     def get_resume_positions(
         self, positions: Mapping[str, Position], finished: frozenset[str], added: list[str]
     ) -> dict[str, Position]:
-        """A source that has become bounded gets its stops, and an added topic its starts."""
+        """Give a source that has become bounded its stops, and an added topic its starts."""
         stop, listing = self._fixed_stop, self._listing or {}
         changed = [s for s, at in positions.items() if (at[1] is None) != (stop is None)]
         listed = [each for each in map(Partition.of_split, changed) if each in listing]

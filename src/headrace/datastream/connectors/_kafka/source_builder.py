@@ -30,6 +30,8 @@ def of_topics(call: str, topics: Collection[str]) -> Subscription:
 
 @public(PUBLIC)
 class KafkaSourceBuilder:
+    """Collects the settings of a `KafkaSource`."""
+
     def __init__(self) -> None:
         self._properties: Properties = {}
         self._subscription: Subscription | None = None
@@ -38,30 +40,35 @@ class KafkaSourceBuilder:
         self._stop: KafkaOffsetsInitializer | None = None
 
     def set_bootstrap_servers(self, bootstrap_servers: str) -> Self:
+        """Name the brokers to contact first, as `host:port` with commas between them."""
         servers = require_instance("set_bootstrap_servers", bootstrap_servers, str)
         return self.set_property("bootstrap.servers", servers)
 
     def set_group_id(self, group_id: str) -> Self:
-        """The group whose offsets are committed. The source does not join it."""
+        """Name the consumer group whose offsets are committed. The source does not join it."""
         return self.set_property("group.id", require_instance("set_group_id", group_id, str))
 
     def set_client_id_prefix(self, prefix: str) -> Self:
+        """Start the consumers' client ids, which the brokers' logs show, with this text."""
         require_instance("set_client_id_prefix", prefix, str)
         return self.set_property("client.id.prefix", prefix)
 
     def set_property(self, key: str, value: str) -> Self:
+        """Set a property of the Kafka consumer, such as `security.protocol`."""
         self._properties |= as_properties("set_property", {key: value})
         return self
 
     def set_properties(self, props: Mapping[str, object]) -> Self:
+        """Set several properties of the Kafka consumer from a dict."""
         self._properties |= as_properties("set_properties", props)
         return self
 
     def set_topics(self, *topics: str) -> Self:
+        """Read every partition of these topics."""
         return self._subscribe(of_topics("set_topics", topics))
 
     def set_topic_pattern(self, topic_pattern: str) -> Self:
-        """A regular expression that a topic's whole name must match."""
+        """Read every topic whose whole name matches this regular expression."""
         try:
             pattern = re.compile(require_instance("set_topic_pattern", topic_pattern, str))
         except re.error as error:
@@ -69,6 +76,7 @@ class KafkaSourceBuilder:
         return self._subscribe(Subscription(pattern=pattern))
 
     def set_partitions(self, partitions: Collection[KafkaTopicPartition]) -> Self:
+        """Read only these partitions, each of which is a `KafkaTopicPartition`."""
         call = "set_partitions"
         if not require_instance(call, partitions, set, frozenset, list, tuple):
             raise ValueError(f"{call}() needs at least one partition")
@@ -82,33 +90,38 @@ class KafkaSourceBuilder:
         return self
 
     def set_starting_offsets(self, starting_offsets_initializer: KafkaOffsetsInitializer) -> Self:
-        """The default is the earliest. A job that resumes goes on from its checkpoint instead."""
+        """Choose where a new job starts, which by default is at the earliest messages.
+
+        A job that resumes goes on from its checkpoint instead.
+        """
         call = "set_starting_offsets"
         self._start = require_instance(call, starting_offsets_initializer, KafkaOffsetsInitializer)
         return self
 
     def set_bounded(self, stopping_offsets_initializer: KafkaOffsetsInitializer) -> Self:
-        """The input ends just before these offsets."""
+        """End the input just before these offsets, so that the job can finish."""
         call = "set_bounded"
         self._stop = require_instance(call, stopping_offsets_initializer, KafkaOffsetsInitializer)
         return self
 
     def set_unbounded(self, stopping_offsets_initializer: KafkaOffsetsInitializer) -> Self:
-        """The same as `set_bounded`."""
+        """End the input just before these offsets, exactly as `set_bounded` does."""
         require_instance("set_unbounded", stopping_offsets_initializer, KafkaOffsetsInitializer)
         return self.set_bounded(stopping_offsets_initializer)
 
     def set_value_only_deserializer(self, deserialization_schema: DeserializationSchema) -> Self:
+        """Make each record from its message's value, with this schema. Tombstones are dropped."""
         self._schema = ValueOnly("set_value_only_deserializer", deserialization_schema)
         return self
 
     def set_deserializer(self, deserializer: KafkaRecordDeserializationSchema) -> Self:
-        """For records that need a message's key, headers or place."""
+        """Make each record from the whole message, with its key, headers, partition and offset."""
         call = "set_deserializer"
         self._schema = require_instance(call, deserializer, KafkaRecordDeserializationSchema)
         return self
 
     def build(self) -> KafkaSource:
+        """Return the source, to pass to `env.from_source`."""
         if self._subscription is None:
             raise InvalidJobError(
                 "a KafkaSource needs set_topics(), set_topic_pattern() or set_partitions()"
