@@ -82,9 +82,9 @@ def test_a_mistake_is_named(tables, statement, words):
     [
         "DELETE FROM ticks",
         "INSERT OVERWRITE ticks SELECT 1, 2",
-        "CREATE CATALOG lake WITH ('type' = 'iceberg')",
+        "CREATE CATALOG lake WITH ('type' = 'hive')",
         "CREATE FUNCTION f AS 'com.example.F'",
-        "SELECT * FROM ticks /*+ OPTIONS('connector' = 'postgres-cdc') */",
+        "SELECT * FROM ticks /*+ OPTIONS('connector' = 'mysql-cdc') */",
         "SELECT * FROM ticks /*+ OPTIONS('format' = 'orc') */",
         "SELECT LEAD(n) OVER (ORDER BY ts) FROM ticks",
         "SELECT (SELECT a.n FROM pots) FROM ticks a",

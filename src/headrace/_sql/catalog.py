@@ -1,5 +1,7 @@
-"""The tables, views and functions that an environment knows. All are kept in memory."""
+"""The tables, views and functions that an environment knows."""
 
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,13 +21,13 @@ Entry = tree.TableDefinition | View
 
 @dataclass
 class Database:
-    permanent: dict[str, Entry] = field(default_factory=dict)
+    permanent: MutableMapping[str, Entry] = field(default_factory=dict)
     temporary: dict[str, Entry] = field(default_factory=dict)
 
     @property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> Mapping[str, Entry]:
         """A temporary entry hides a permanent one of its name."""
-        return self.permanent | self.temporary
+        return ChainMap(self.temporary, self.permanent)
 
 
 def kind_of(entry: Entry) -> str:
@@ -34,12 +36,12 @@ def kind_of(entry: Entry) -> str:
 
 class Catalog:
     def __init__(self, catalog: str, database: str) -> None:
-        self.catalogs = {catalog: {database: Database()}}
+        self.catalogs: dict[str, MutableMapping[str, Database]] = {catalog: {database: Database()}}
         self.current = catalog, database
         self.functions: dict[str, PythonFunction] = {}
         """By name in capitals, since the case of a function's name does not count."""
 
-    def databases(self, catalog: str) -> dict[str, Database]:
+    def databases(self, catalog: str) -> MutableMapping[str, Database]:
         if catalog not in self.catalogs:
             raise SqlError(f"There is no catalog '{catalog}'.{suggestion(catalog, self.catalogs)}")
         return self.catalogs[catalog]
@@ -63,7 +65,7 @@ class Catalog:
             raise SqlError(f"There is no table '{path[-1]}'.{suggestion(path[-1], entries)}")
         return entries[path[-1]]
 
-    def _shelf(self, path: tree.Path, is_temporary: bool) -> dict[str, Entry]:
+    def _shelf(self, path: tree.Path, is_temporary: bool) -> MutableMapping[str, Entry]:
         database = self.database(path[:-1])
         return database.temporary if is_temporary else database.permanent
 

@@ -1,10 +1,12 @@
 """Flink's connectors and formats by name, on the sources and sinks of the DataStream API."""
 
+from dataclasses import replace
 from importlib import import_module
 
 from headrace._sql.connectors.base import Connector
 from headrace._sql.connectors.options import Options
 from headrace._sql.errors import SqlError, located, suggestion, unsupported
+from headrace._sql.syntax.tree import TableDefinition
 from headrace._sql.tables import Table
 
 # Each is imported only when a table uses it.
@@ -12,17 +14,34 @@ _CONNECTORS = {
     "blackhole": ("simple", "Blackhole"),
     "datagen": ("datagen", "DataGenerator"),
     "filesystem": ("filesystem", "FileSystem"),
+    "iceberg": ("iceberg", "Iceberg"),
     "jdbc": ("jdbc", "Jdbc"),
     "kafka": ("kafka", "Kafka"),
+    "postgres-cdc": ("postgres_cdc", "PostgresCdc"),
     "print": ("simple", "Print"),
     "upsert-kafka": ("kafka", "UpsertKafka"),
 }
 
 
+# Flink still reads CSV files by these, and can look rows up in files only so.
+_OLDER_OPTIONS = {
+    "connector.type": "connector",
+    "connector.path": "path",
+    "format.type": "format",
+    "format.field-delimiter": "csv.field-delimiter",
+}
+
+
+def _in_present_form(table: TableDefinition) -> TableDefinition:
+    if ("connector.type", "filesystem") not in table.options:
+        return table
+    return replace(table, options=tuple((_OLDER_OPTIONS.get(k, k), v) for k, v in table.options))
+
+
 def connector_of(table: Table) -> Connector:
     if table.new_connector:
         return table.new_connector(table)
-    options = Options(table.name, table.definition)
+    options = Options(table.name, _in_present_form(table.definition))
     with located(table.definition.place):
         name = options.required("connector")
         if name not in _CONNECTORS:
