@@ -63,6 +63,11 @@ def test_a_job_is_exact_through_kills_rescaling_and_harmless_edits(shell, tmp_pa
     refused.ends(1)
     assert "GroupAggregate" in refused.err
 
+    write(QUERY.replace("SELECT a.k", "SELECT DISTINCT a.k"))  # all the old state would fit
+    refused = shell.headrace("sql", "job.sql")
+    refused.ends(1)
+    assert "would lack all rows that were read" in refused.err
+
     write(re.sub(r"\ba\b", "largest", QUERY), rate=10**6)
     shell.headrace("sql", "job.sql").ends()
 
@@ -82,9 +87,41 @@ def uids(tmp_path, query):
 def test_a_uid_changes_exactly_when_the_meaning_of_the_state_does(tmp_path):
     query = "SELECT k, SUM(ROUND(n, -1)) FROM t WHERE k LIKE 'a%' GROUP BY k"
     # Checkpoints hold this text, so it must stay the same from release to release.
-    assert (usual := uids(tmp_path, query)) == ["sql:source:t", "sql:Aggregate:6867116f8048d101"]
+    assert (usual := uids(tmp_path, query)) == ["sql:source:t", "sql:Aggregate:87d7b12c1f49f61b"]
 
     for edit in ("k, SUM", "UPPER(k) AS key, 2 * SUM"), ("FROM t", "AS total FROM t AS other"):
         assert uids(tmp_path, query.replace(*edit)) == usual
     for edit in ("SUM", "AVG"), ("-1", "-2"), ("'a%'", "'%a'"), ("(n,", "(s,"), ("BY k", "BY k, n"):
         assert uids(tmp_path, query.replace(*edit)) != usual
+
+
+def uids_over(
+    definition, query="SELECT SUM(a) FROM t", options="'format' = 'csv'", mode="streaming"
+):
+    tables = StreamTableEnvironment.create(env := new_env())
+    tables.get_config().set("execution.runtime-mode", mode)
+    tables.execute_sql(
+        f"CREATE TABLE t ({definition}) WITH ('connector' = 'filesystem', 'path' = 'i', {options})"
+    )
+    tables.to_changelog_stream(tables.sql_query(query))
+    return [node.uid for node in env._nodes if node.uid]
+
+
+def test_a_uid_follows_where_the_values_come_from():
+    as_json, as_changes = "'format' = 'json'", "'format' = 'debezium-json'"
+    computed = "x INT, y INT, a AS x + 1"
+    joined = "SELECT a FROM t JOIN (VALUES (1)) AS v (n) ON a = n"
+
+    assert uids_over("a INT, b INT") == uids_over("a INT, c STRING, b INT")
+    assert uids_over(computed, options=as_json) == uids_over(f"w INT, {computed}", options=as_json)
+    for before, after in [
+        (uids_over("a INT, b INT"), uids_over("b INT, a INT")),
+        (uids_over("a INT"), uids_over("a INT", mode="batch")),
+        (uids_over("a INT", options=as_json), uids_over("a INT", options=as_changes)),
+        (
+            uids_over(computed, options=as_json),
+            uids_over("y INT, x INT, a AS y + 1", options=as_json),
+        ),
+        (uids_over("a INT", joined), uids_over("a INT", joined.replace("(1)", "(2)"))),
+    ]:
+        assert before != after

@@ -100,7 +100,10 @@ class Lowerer:
     def stateful(self, data: DataStream, plan: Plan, part: str = "") -> DataStream:
         """Name an operator that holds state for this step, and give it its uid."""
         kind = part or type(plan).__name__
-        self.identify(data, f"{kind}:{self._meanings.of(plan)}")
+        # The same step keeps other state in batch mode, and for input that takes rows back.
+        updates = any(each and each.updates for each in map(self.lowered, plan.inputs))
+        mode = ":batch" * self.is_batch + ":updates" * updates
+        self.identify(data, f"{kind}:{self._meanings.of(plan)}{mode}")
         return data.name(f"{part} for {title_of(plan)}" if part else title_of(plan))
 
     def identify(self, operator: Any, name: str) -> None:

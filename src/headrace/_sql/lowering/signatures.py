@@ -12,9 +12,10 @@ from enum import Enum
 from hashlib import sha256
 from typing import Any
 
-from headrace._sql.expressions import Call, Column
+from headrace._sql.expressions import Call, columns_in, renumbered
 from headrace._sql.functions.aggregates import AggregateCall
 from headrace._sql.plan import Field, Plan, Scan, Values
+from headrace._sql.tables import Table
 from headrace._sql.types import SqlType
 
 _NO_MEANING = {"place", "labels"}
@@ -35,7 +36,7 @@ class Signatures:
 
     def _parts(self, plan: Plan) -> list[Any]:
         if isinstance(plan, Values):
-            return [plan.schema, id(plan.rows) if self._is_exact else len(plan.rows)]
+            return [plan.schema, id(plan.rows) if self._is_exact else plan.rows]
         if not isinstance(plan, Scan):
             return [
                 getattr(plan, each.name) for each in fields(plan) if each.name not in _NO_MEANING
@@ -51,10 +52,8 @@ class Signatures:
                 repr(table.definition),
                 table.definition.options,
             ]
-        return [
-            table.name,
-            [(name, field, not isinstance(e, Column) and e) for name, field, e in columns],
-        ]
+        meanings = [(table.fields[i], _origin(table, i)) for i in plan.selected]
+        return [table.name, meanings, table.definition.primary_key]
 
     def _spelled(self, value: Any) -> str:
         if isinstance(value, Plan):
@@ -83,6 +82,8 @@ class Signatures:
             value = [getattr(value, each.name) for each in fields(value)]
         if isinstance(value, (tuple, list)):
             return f"({','.join([self._spelled(each) for each in value])})"
+        if isinstance(value, dict):
+            return self._spelled(list(value.items()))
         if isinstance(value, frozenset):
             return repr(sorted(map(repr, value)))
         if isinstance(value, re.Pattern):
@@ -92,6 +93,18 @@ class Signatures:
         if value is None or isinstance(value, (str, bytes, int, float)):
             return repr(value)
         return str(id(value)) if self._is_exact else "function"
+
+
+def _origin(table: Table, column: int) -> Any:
+    """Where a column's values come from. Only in CSV does its position count."""
+    if table.columns[column].computed:
+        used = sorted(columns_in([table.exprs[column]]), key=table.names.__getitem__)
+        expr = renumbered(table.exprs[column], {old: new for new, old in enumerate(used)})
+        return expr, [_origin(table, each) for each in used]
+    if column in table.metadata:
+        return "metadata", table.metadata[column]
+    is_csv = any("format" in key and value == "csv" for key, value in table.definition.options)
+    return table.physical.index(column) if is_csv else table.names[column]
 
 
 def _is_ours(value: object) -> bool:
