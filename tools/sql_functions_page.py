@@ -6,6 +6,7 @@ from pathlib import Path
 from headrace._sql.functions import FUNCTIONS
 from headrace._sql.functions.aggregates import AGGREGATES, RANKINGS
 from headrace._sql.functions.registry import usage
+from headrace._sql.syntax.rewrites import DISTRIBUTIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "sql-functions.md"
 HEAD = """\
@@ -39,7 +40,7 @@ def entries():
         yield TITLES[each.group], name, each.signature, each.description
     for name, build in AGGREGATES.items():
         yield "Aggregates", name, inspect.signature(build), " ".join((build.__doc__ or "").split())
-    for name, description in RANKINGS.items():
+    for name, description in (RANKINGS | DISTRIBUTIONS).items():
         yield "Aggregates", name, inspect.Signature(), description
 
 

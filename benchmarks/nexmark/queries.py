@@ -1,9 +1,8 @@
 """Nexmark's queries in Flink SQL. Both engines get this very text.
 
 They compute what those of github.com/nexmark/nexmark do. Query 6 is left out, as it is there, since
-Flink cannot run it. Three differ in form. Query 10 writes no success files, query 13 joins its side
-input as a table because Flink's file connector has no look-ups, and query 14 counts letters with
-built-in functions where the suite has one in Java.
+Flink cannot run it. Two differ in form. Query 10 writes no success files, and query 14 counts
+letters with built-in functions where the suite has one in Java.
 """
 
 from events import TABLES, columns
@@ -75,7 +74,8 @@ SQL = {
         SELECT bidder, COUNT(*), {WINDOW} FROM {tumbling("clocked", "arrival")}
         GROUP BY bidder, {WINDOW}""",
     "q13": """
-        SELECT auction, bidder, price, ts, label FROM bid JOIN side ON MOD(auction, 10000) = id""",
+        SELECT auction, bidder, price, ts, label FROM (SELECT *, PROCTIME() AS arrival FROM bid) b
+        JOIN side FOR SYSTEM_TIME AS OF b.arrival ON MOD(auction, 10000) = id""",
     "q14": """
         SELECT auction, bidder, 0.908 * price,
             CASE WHEN HOUR(ts) >= 8 AND HOUR(ts) <= 18 THEN 'day'
@@ -125,13 +125,16 @@ def table_definitions(folder, stays_open=False):
         parts = [f"`{name}` {'BIGINT' if is_n else 'STRING'}" for name, is_n in columns(table)]
         if table == "auction":
             parts.append(f"ends AS {_timestamp('expires')}")
-        if table != "side":
+        if table == "side":  # Flink can look rows up in files only with its older options
+            options = (
+                "'connector.type' = 'filesystem', 'format.type' = 'csv', "
+                f"'connector.path' = '{folder / table}'"
+            )
+        else:
             parts += f"ts AS {_timestamp('`time`')}", "WATERMARK FOR ts AS ts - INTERVAL '4' SECOND"
-        watching = ", 'source.monitor-interval' = '1 s'" * stays_open
-        yield (
-            f"CREATE TABLE {table} ({', '.join(parts)}) WITH ('connector' = 'filesystem', "
-            f"'format' = 'csv', 'path' = '{folder / table}'{watching})"
-        )
+            options = f"'connector' = 'filesystem', 'format' = 'csv', 'path' = '{folder / table}'"
+            options += ", 'source.monitor-interval' = '1 s'" * stays_open
+        yield f"CREATE TABLE {table} ({', '.join(parts)}) WITH ({options})"
 
 
 def timed_statement(query, output):

@@ -1,8 +1,8 @@
 """Runs the queries on either engine: sql_jobs.py PACKAGE SETTINGS
 
-SETTINGS is a JSON object. Each line of the input is a JSON list of `answer` or `seconds`, a query and
-a folder of events, and gets a line of output. Flink listens on every interface, so run it only in a
-network namespace.
+SETTINGS is a JSON object. Each line of the input is a JSON list of `answer` or `seconds`, a query
+and a folder of events, and gets a line of output. Flink listens on every interface, so run it only
+in a network namespace.
 """
 
 import json

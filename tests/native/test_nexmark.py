@@ -19,7 +19,8 @@ QUERIES = "q0", "q1", "q2", "q3", "q4", "q5", "q7", "q8", "q11", "q12"
 @pytest.fixture(scope="module")
 def nexmark(tmp_path_factory):
     with mock.patch.object(sys, "path", [str(FOLDER), *sys.path]):
-        events, answers, jobs = map(importlib.import_module, ("events", "answers", "datastream_jobs"))
+        names = "events", "answers", "datastream_jobs"
+        events, answers, jobs = map(importlib.import_module, names)
     # So slowly that they fill several windows.
     folder = events.generated(tmp_path_factory.mktemp("nexmark"), 6000, files=2, per_second=100)
     return SimpleNamespace(answers=answers, jobs=jobs, folder=folder)

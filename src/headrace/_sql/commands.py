@@ -1,6 +1,7 @@
 """The statements that change or show the catalog."""
 
 import re
+from collections.abc import MutableMapping
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -8,13 +9,14 @@ from typing import Any
 from headrace._sql.binder.definitions import bind_table, merged_like
 from headrace._sql.binder.queries import QueryBinder
 from headrace._sql.catalog import Catalog, Database, View
-from headrace._sql.errors import SqlError, unsupported
+from headrace._sql.errors import SqlError, unsupported, without_secrets
 from headrace._sql.functions import FUNCTIONS
 from headrace._sql.functions.aggregates import AGGREGATES, RANKINGS
 from headrace._sql.functions.python import PythonFunction
 from headrace._sql.plan import EVENT_TIMES, Field, Role
 from headrace._sql.results import Result, listing
 from headrace._sql.syntax import tree
+from headrace._sql.types import quoted
 
 
 def create(binder: QueryBinder, node: tree.Create) -> None:
@@ -23,15 +25,7 @@ def create(binder: QueryBinder, node: tree.Create) -> None:
         if not (node.if_absent and path[-1].upper() in catalog.functions):
             add_function(catalog, path[-1], _imported(node.python_name))
     elif node.kind == "CATALOG":
-        options = dict(node.definition.options)
-        if options.get("type") != "generic_in_memory":
-            raise unsupported("any type of catalog but 'generic_in_memory'")
-        _add(
-            catalog.catalogs,
-            path[-1],
-            {options.get("default-database", "default"): Database()},
-            node,
-        )
+        _add(catalog.catalogs, path[-1], _new_catalog(path[-1], node.definition), node)
     elif node.kind == "DATABASE":
         owner, name = catalog.full_name(path)
         _add(catalog.databases(owner), name, Database(), node)
@@ -51,7 +45,18 @@ def create(binder: QueryBinder, node: tree.Create) -> None:
         catalog.add(path, entry, node.is_temporary)
 
 
-def _add(shelf: dict[str, Any], name: str, entry: object, node: tree.Create) -> None:
+def _new_catalog(name: str, definition: tree.TableDefinition) -> MutableMapping[str, Database]:
+    options = dict(definition.options)
+    if options.get("type") == "iceberg":
+        from headrace._sql.connectors.iceberg import Lake
+
+        return Lake(name, definition)
+    if options.get("type") != "generic_in_memory":
+        raise unsupported("any type of catalog but 'generic_in_memory' and 'iceberg'")
+    return {options.get("default-database", "default"): Database()}
+
+
+def _add(shelf: MutableMapping[str, Any], name: str, entry: object, node: tree.Create) -> None:
     if name in shelf and not node.if_absent:
         raise SqlError(f"There is a {node.kind.lower()} '{name}' already.")
     shelf.setdefault(name, entry)
@@ -97,22 +102,6 @@ def drop(catalog: Catalog, node: tree.Drop) -> bool:
     return was_there
 
 
-def alter(catalog: Catalog, node: tree.Alter) -> None:
-    entry, shelf = catalog.find(node.path), catalog.database(node.path[:-1]).permanent
-    if catalog.has(node.path, is_temporary=True):
-        raise SqlError("A temporary table cannot be altered.")
-    if node.new_path:
-        catalog.add((*node.path[:-1], node.new_path[-1]), entry, is_temporary=False)
-        del shelf[node.path[-1]]
-    elif isinstance(entry, View):
-        raise SqlError("A view has no options.")
-    else:
-        options = dict((*entry.options, *node.options)).items()
-        shelf[node.path[-1]] = replace(
-            entry, options=tuple(p for p in options if p[0] not in node.reset)
-        )
-
-
 def use(catalog: Catalog, node: tree.Use) -> None:
     if node.is_catalog:
         catalog.current = node.path[-1], next(iter(catalog.databases(node.path[-1])))
@@ -123,10 +112,8 @@ def use(catalog: Catalog, node: tree.Use) -> None:
 
 def names_of(catalog: Catalog, subject: str, path: tree.Path = ()) -> list[str]:
     if subject in ("TABLES", "VIEWS"):
-        entries = catalog.database(path).entries.items()
-        return sorted(
-            name for name, each in entries if subject == "TABLES" or isinstance(each, View)
-        )
+        entries = catalog.database(path).entries
+        return sorted(n for n in entries if subject == "TABLES" or isinstance(entries[n], View))
     own = [name.lower() for name in catalog.functions]
     built_in = [name for name in (*FUNCTIONS, *AGGREGATES, *RANKINGS) if name[0].isalpha()]
     names = {
@@ -136,11 +123,14 @@ def names_of(catalog: Catalog, subject: str, path: tree.Path = ()) -> list[str]:
         "CURRENT DATABASE": [catalog.current[1]],
         "FUNCTIONS": [*own, *built_in],
         "USER FUNCTIONS": own,
+        "MODULES": ["core"],
     }
     return sorted(names.get(subject, []))
 
 
 def show(binder: QueryBinder, node: tree.Show) -> Result:
+    if node.subject == "CREATE TABLE":
+        return listing(["result"], [[_definition_text(binder, node.path)]])._replace(is_text=True)
     if node.subject == "COLUMNS":
         if not node.path:
             raise SqlError("SHOW COLUMNS needs FROM and a table.")
@@ -167,6 +157,33 @@ def extras_of(column: tree.ColumnDefinition) -> str:
         key = f" FROM '{column.metadata_key}'" * (column.metadata_key != column.name)
         return f"METADATA{key}{' VIRTUAL' * column.is_virtual}"
     return f"AS {column.text}" if column.computed else ""
+
+
+def _definition_text(binder: QueryBinder, path: tree.Path) -> str:
+    def names(keys: tree.Path) -> str:
+        return f"({', '.join(map(quoted, keys))})"
+
+    def string(text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    table, catalog = binder.table(tree.TableName(path)).definition, binder.catalog
+    parts = [
+        (quoted(c.name), c.type, extras_of(c), c.comment and f"COMMENT {string(c.comment)}")
+        for c in table.columns
+    ]
+    lines = [" ".join(str(part) for part in each if part) for each in parts]
+    if watermark := table.watermark:
+        lines.append(f"WATERMARK FOR {quoted(watermark.column)} AS {watermark.text}")
+    if key := table.primary_key:
+        constraint = quoted("_".join(["PK", *key]))
+        lines.append(f"CONSTRAINT {constraint} PRIMARY KEY {names(key)} NOT ENFORCED")
+    name = ".".join(map(quoted, (*catalog.full_name(path[:-1]), path[-1])))
+    kind = "TEMPORARY " * catalog.has(path, is_temporary=True)
+    text = f"CREATE {kind}TABLE {name} (\n  " + ",\n  ".join(lines) + "\n)\n"
+    if table.partition_keys:
+        text += f"PARTITIONED BY {names(table.partition_keys)}\n"
+    options = (f"  {string(key)} = {string(value)}" for key, value in sorted(table.options))
+    return text + "WITH (\n" + without_secrets(",\n".join(options)) + "\n)\n"
 
 
 def _described(binder: QueryBinder, path: tree.Path) -> Result:

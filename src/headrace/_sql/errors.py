@@ -34,16 +34,17 @@ class Place(NamedTuple):
         """The line, cut to the part around the place, with carets below it."""
         before = self.column - 1
         line = self.text[self.start - before :].partition("\n")[0].rstrip().replace("\t", " ")
-        line = _without_secrets(line)
+        line = without_secrets(line)
         first = max(before - _CONTEXT, min(len(line) - len(line.lstrip()), before))
         shown = line[first : before + _CONTEXT]
         carets = "^" * max(min(self.end - self.start, len(shown) - before + first), 1)
         return f"    {shown}\n    {' ' * (before - first)}{carets}"
 
 
-def _without_secrets(line: str) -> str:
+def without_secrets(line: str) -> str:
     """Each secret becomes as many stars, so that the carets stay in their place."""
-    option = r"(?i)('[^']*(?:password|secret|token|jaas|user-info)[^']*'\s*=?\s*')((?:[^']|'')*)"
+    words = "password|secret|token|credential|jaas|user-info"
+    option = rf"(?i)('[^']*(?:{words})[^']*'\s*=?\s*')((?:[^']|'')*)"
     in_url = r"(?i)(://[^/:@\s']*:(?=[^@\s']*@)|password=)([^@&\s']*)"
     for pattern in option, in_url:
         line = re.sub(pattern, lambda found: found[1] + "*" * len(found[2]), line)

@@ -279,7 +279,8 @@ class Over(Step):
     calls: tuple[AggregateCall, ...]
 
     def _fields(self) -> tuple[Field, ...]:
-        results = (_result_field(f"${i}", call, True) for i, call in enumerate(self.calls))
+        has_own_row = min(self.frame.preceding or 0, self.frame.following or 0) >= 0
+        results = (_result_field(f"${i}", call, has_own_row) for i, call in enumerate(self.calls))
         return (*self.input.fields, *results)
 
 

@@ -88,6 +88,9 @@ def _below_calc(calc: Calc, tests: list[Expr]) -> tuple[Plan, list[Expr]]:
 
 
 def _into_join(join: Join, tests: list[Expr]) -> tuple[Plan, list[Expr]]:
+    if not all(map(is_deterministic, tests)):
+        plan, rest = _into_join(join, [each for each in tests if is_deterministic(each)])
+        return plan, [*rest, *(each for each in tests if not is_deterministic(each))]
     if join.kind == "INNER":
         return joined(replace(join, condition=all_of([join.condition, *tests]))), []
     left, right, rest = _by_side(

@@ -8,12 +8,13 @@ from headrace._engine.core import options
 from headrace._engine.core.configuration import Configuration
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.core.settings import COMMAND_LINE
-from headrace._sql import commands, jobs
+from headrace._sql import alterations, commands, jobs
 from headrace._sql.binder.definitions import bind_table
 from headrace._sql.binder.inserts import BoundInsert, bind_insert
 from headrace._sql.binder.queries import QueryBinder
 from headrace._sql.catalog import Catalog
 from headrace._sql.errors import SqlError, located, unsupported
+from headrace._sql.functions.logic import DATABASE
 from headrace._sql.limits import deep_stack
 from headrace._sql.plan import Plan
 from headrace._sql.results import OK, Result, listing
@@ -38,12 +39,13 @@ class Session:
     @contextmanager
     def planning(self) -> Iterator[QueryBinder]:
         settings = self.settings
-        token = SESSION_ZONE.set(settings.zone)
+        token, other = SESSION_ZONE.set(settings.zone), DATABASE.set(self.catalog.current[1])
         try:
             with deep_stack():
                 yield QueryBinder(self.catalog, settings.is_batch)
         finally:
             SESSION_ZONE.reset(token)
+            DATABASE.reset(other)
 
     def configured_env(self) -> StreamExecutionEnvironment:
         self.env.configure(self.configuration)
@@ -92,10 +94,10 @@ class Session:
                     return commands.show(binder, node)
                 if isinstance(node, tree.Create):
                     commands.create(binder, node)
+                elif isinstance(node, tree.Alter):
+                    alterations.alter(binder, node)
             if isinstance(node, tree.Drop):
                 commands.drop(self.catalog, node)
-            elif isinstance(node, tree.Alter):
-                commands.alter(self.catalog, node)
             elif isinstance(node, tree.Use):
                 commands.use(self.catalog, node)
             return OK
@@ -103,10 +105,6 @@ class Session:
     def _create_as(self, node: tree.Create, query: tree.Source) -> Result:
         if node.if_absent and self.catalog.has(node.path, node.is_temporary):
             return OK
-        if node.replaces:
-            raise unsupported(
-                "CREATE OR REPLACE TABLE ... AS", advice="Published rows are never removed."
-            )
         if any(each.type and not each.metadata_key for each in node.definition.columns):
             raise unsupported(
                 "stored columns in CREATE TABLE ... AS", advice="The query gives them."
@@ -114,12 +112,22 @@ class Session:
         plan = self.bind(query)
         columns = map(tree.ColumnDefinition, plan.names, plan.types)
         definition = replace(node.definition, columns=(*node.definition.columns, *columns))
+        insert = tree.Insert(tree.TableName(node.path), tree.Planned(plan), plan.names)
+        table = None
         with self.planning() as binder:
-            table = bind_table(node.path[-1], definition, self.catalog.functions)
-            insert = tree.Insert(tree.TableName(node.path), tree.Planned(plan), plan.names)
-            inserts = [bind_insert(binder, insert, table)]
-        self.explain(inserts)  # a query that is refused leaves no table behind
+            # A query that is refused leaves no table behind.
+            if dict(definition.options).get("connector"):
+                table = bind_table(node.path[-1], definition, self.catalog.functions)
+                self.explain([bind_insert(binder, insert, table)])
+            else:  # the catalog gives the connector
+                self.explain(plan)
+        if node.replaces:  # as in Flink, only the definition goes, and files stay
+            self.catalog.remove(node.path, "TABLE", node.is_temporary)
         self.catalog.add(node.path, definition, node.is_temporary)
+        if table is None:
+            return self.run(self.work_of(insert))
+        with self.planning() as binder:  # a temporary table may hide the new one
+            inserts = [bind_insert(binder, insert, table)]
         return self.run(inserts)
 
     def _set(self, node: tree.Setting) -> Result:

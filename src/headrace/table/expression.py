@@ -162,7 +162,9 @@ def _property(name: str) -> Any:
 
 def _negation(name: str) -> Any:
     test = name.replace("_", " NOT ")
-    return property(lambda self: ~applied(name, self), doc=f"Applies SQL's test `{test}`.")
+    return property(
+        lambda self: applied("NOT", applied(name, self)), doc=f"Applies SQL's test `{test}`."
+    )
 
 
 def _interval(unit: str) -> Any:
@@ -176,8 +178,8 @@ class Expression:
     """Stands for a value that a query computes for each row.
 
     Start with `col`, `lit` or another function of `headrace.table.expressions`. Python's operators
-    build larger expressions, with `&`, `|` and `~` for AND, OR and NOT. Most methods call the SQL
-    function of about the same name.
+    build larger expressions, with `&`, `|` and `~` for AND, OR and IS NOT TRUE. Most methods call
+    the SQL function of about the same name.
 
     >>> orders = t_env.from_elements([("tea", 2), ("jam", 5)], ["item", "n"])
     >>> query = orders.where(col("n") > 2).select(col("item").upper_case, col("n") * 10)
@@ -192,6 +194,10 @@ class Expression:
 
     def __bool__(self) -> bool:
         raise TypeError("an Expression has no truth value: use &, | and ~ for and, or and not")
+
+    def __invert__(self) -> Expression:
+        """As in PyFlink, this is `IS NOT TRUE`, so NULL gives TRUE. `not_` keeps NULL."""
+        return applied("NOT", applied("IS_TRUE", self))
 
     def __str__(self) -> str:
         node = self._node
@@ -214,13 +220,13 @@ class Expression:
     __ge__ = _operator(">=")
     __and__, __rand__ = _operator("AND"), _operator("AND", is_reversed=True)
     __or__, __ror__ = _operator("OR"), _operator("OR", is_reversed=True)
-    __add__, __radd__ = _operator("+"), _operator("+", is_reversed=True)
+    __add__, __radd__ = _operator("PLUS"), _operator("PLUS", is_reversed=True)
     __sub__, __rsub__ = _operator("-"), _operator("-", is_reversed=True)
     __mul__, __rmul__ = _operator("*"), _operator("*", is_reversed=True)
     __truediv__, __rtruediv__ = _operator("/"), _operator("/", is_reversed=True)
     __mod__, __rmod__ = _operator("%"), _operator("%", is_reversed=True)
     __pow__, __rpow__ = _operator("POWER"), _operator("POWER", is_reversed=True)
-    __invert__, __neg__, __abs__ = _method("NOT"), _method("NEGATE"), _method("ABS")
+    __neg__, __abs__ = _method("NEGATE"), _method("ABS")
     __getitem__ = _method("ITEM")
     __iter__ = None
 
@@ -279,7 +285,7 @@ class Expression:
     array_except, array_intersect = _method("ARRAY_EXCEPT"), _method("ARRAY_INTERSECT")
     map_union, is_json = _method("MAP_UNION"), _method("IS_JSON")
     json_exists, json_quote = _method("JSON_EXISTS"), _method("JSON_QUOTE")
-    json_unquote = _method("JSON_UNQUOTE")
+    json_unquote, printf = _method("JSON_UNQUOTE"), _method("PRINTF")
 
     year = years = _interval("YEAR")
     quarter = quarters = _interval("QUARTER")

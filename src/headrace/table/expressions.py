@@ -26,9 +26,11 @@ __all__ = [
     "concat",
     "concat_ws",
     "convert_tz",
+    "current_database",
     "current_date",
     "current_time",
     "current_timestamp",
+    "current_watermark",
     "date_format",
     "e",
     "from_unixtime",
@@ -53,9 +55,11 @@ __all__ = [
     "pi",
     "rand",
     "rand_integer",
+    "range_",
     "row",
     "row_interval",
     "source_watermark",
+    "temporal_overlaps",
     "timestamp_diff",
     "to_date",
     "to_timestamp",
@@ -63,6 +67,8 @@ __all__ = [
     "unix_timestamp",
     "uuid",
     "with_all_columns",
+    "with_columns",
+    "without_columns",
 ]
 
 
@@ -179,10 +185,25 @@ json_string = _function("JSON_STRING")
 lag = _function("LAG")
 lead = _function("LEAD")
 
-_ABSENT = """
-    current_database current_watermark descriptor object_of range_ temporal_overlaps with_columns
-    without_columns
-"""
+current_database = _function("CURRENT_DATABASE")
+current_watermark = _function("CURRENT_WATERMARK")
+temporal_overlaps = _function("TEMPORAL_OVERLAPS")
+_ABSENT = "descriptor object_of"
+
+
+def range_(start: str | int, end: str | int) -> Expression:
+    """Refer to the columns from one to another, by name or by number from 1, for `with_columns`."""
+    return call("COLUMN_RANGE", start, end)
+
+
+def with_columns(head: Any, *tails: Any) -> Expression:
+    """Refer to these columns. Each is a name, a number from 1, a column or a `range_`."""
+    return call("WITH_COLUMNS", head, *tails)
+
+
+def without_columns(head: Any, *tails: Any) -> Expression:
+    """Refer to all the columns that `with_columns` would leave out."""
+    return call("WITHOUT_COLUMNS", head, *tails)
 
 
 def __getattr__(name: str) -> Any:

@@ -11,6 +11,8 @@ from headrace._engine.core.arguments import describe, require_int
 from headrace._sql import rules
 from headrace._sql.binder.definitions import bind_table
 from headrace._sql.binder.inserts import bind_insert
+from headrace._sql.binder.scopes import Scope
+from headrace._sql.binder.values import ValueBinder
 from headrace._sql.catalog import View
 from headrace._sql.errors import SqlError, suggestion, unsupported
 from headrace._sql.functions.casts import field_of
@@ -18,6 +20,7 @@ from headrace._sql.plan import Lateral, Plan
 from headrace._sql.session import Session
 from headrace._sql.syntax import tree
 from headrace.table import _pandas
+from headrace.table._columns import items_of, spread
 from headrace.table.catalog import ResolvedSchema
 from headrace.table.explain_detail import ExplainDetail
 from headrace.table.expression import Expression
@@ -51,16 +54,6 @@ def _checked(given: object) -> Expression:
             f"expected an expression such as col('a') or call_sql('a + 1'), not {describe(given)}"
         )
     return given
-
-
-def _items(fields: Iterable[Expression], first: int = 0) -> tuple[tree.Item, ...]:
-    def item(position: int, field: Expression) -> tree.Item:
-        is_named = isinstance(field._node, tree.Name | tree.Star)
-        return tree.Item(
-            field._node, field._names[0] if field._names else None if is_named else f"_c{position}"
-        )
-
-    return tuple(item(position, _checked(each)) for position, each in enumerate(fields, first))
 
 
 def _columns(names: Iterable[str]) -> list[tree.Item]:
@@ -104,6 +97,20 @@ class Table:
     def _then(self, query: tree.Source) -> Table:
         return Table(self._session, self._session.bind(query))
 
+    def _spread(self, fields: Iterable[_Call]) -> list[Expression]:
+        return list(spread(map(_checked, fields), self._plan))
+
+    def _items(self, fields: Iterable[Expression], first: int = 0) -> list[tree.Item]:
+        binder = ValueBinder(self._session.catalog.functions, Scope())
+        return items_of(self._spread(fields), binder, first)
+
+    def _grouped(self, fields: Iterable[Expression]) -> tuple[Table, list[tree.Expression]]:
+        """The keys, and the table with a column for each key that has an alias."""
+        keys = self._spread(fields)
+        named = [each for each in keys if each._names]
+        nodes = [tree.Name(each._names[:1]) if each._names else each._node for each in keys]
+        return self.add_or_replace_columns(*named) if named else self, nodes
+
     def _selecting(self, items: Iterable[tree.Item], **clauses: Any) -> Table:
         return self._then(tree.Select(tuple(items), self._source, **clauses))
 
@@ -112,9 +119,10 @@ class Table:
     def select(self, *fields: Expression) -> Table:
         """Compute these columns from each row.
 
-        A computed column that has no alias is named by its position, as in `_c1`.
+        A computed column that has no alias is named by its position, as in `_c1`. An aggregate
+        is named as `EXPR$0`.
         """
-        return self._selecting(_items(fields))
+        return self._selecting(self._items(fields))
 
     def alias(self, field: str, *fields: str) -> Table:
         """Rename the first columns, and keep the names of the others."""
@@ -127,7 +135,7 @@ class Table:
 
     def add_columns(self, *fields: Expression) -> Table:
         """Append columns. It is an error if the table has one of their names already."""
-        added = _items(fields, self._plan.width)
+        added = self._items(fields, self._plan.width)
         if taken := [each.name for each in added if each.name in self._plan.names]:
             raise SqlError(
                 f"The table has a column '{taken[0]}' already. Use add_or_replace_columns()."
@@ -140,7 +148,7 @@ class Table:
             zip(self._plan.names, _columns(self._plan.names), strict=True)
         )
         return self._selecting(
-            (items | {each.name: each for each in _items(fields, len(items))}).values()
+            (items | {each.name: each for each in self._items(fields, len(items))}).values()
         )
 
     def rename_columns(self, *fields: Expression) -> Table:
@@ -167,10 +175,11 @@ class Table:
         return self._selecting(_ALL, distinct=True)
 
     def order_by(self, *fields: Expression) -> Table:
-        """Sort the rows. Use `col("a").desc` to put the largest first."""
-        order = (
-            tree.Ordering(f._node, f._descending, not f._descending) for f in map(_checked, fields)
-        )
+        """Sort the rows. Use `col("a").desc` to put the largest first.
+
+        Unlike in SQL, NULL counts as the largest value.
+        """
+        order = (tree.Ordering(f._node, f._descending, f._descending) for f in self._spread(fields))
         return self._sorted(tree.Sorted(self._source, tuple(order)))
 
     def _sorted(self, sort: tree.Sorted) -> Table:
@@ -197,7 +206,7 @@ class Table:
 
     def group_by(self, *fields: Expression) -> GroupedTable:
         """Group the rows that are equal in these columns. Follow it with `select`."""
-        return GroupedTable(self, [_checked(each)._node for each in fields])
+        return GroupedTable(*self._grouped(fields))
 
     def window(self, window: GroupWindow) -> GroupWindowedTable:
         """Put the rows into windows of time. Follow it with a `group_by` that names the window."""
@@ -401,7 +410,7 @@ class GroupedTable:
 
     def select(self, *fields: Expression) -> Table:
         """Give a row for each group. Each column must be made of keys and aggregates."""
-        return self._table._selecting(_items(fields), grouping_sets=(self._keys,))
+        return self._table._selecting(self._table._items(fields), grouping_sets=(self._keys,))
 
     def _with_result(self, func: _Call, is_array: bool) -> Table:
         call = _checked(func)
@@ -430,10 +439,10 @@ class GroupWindowedTable:
     def group_by(self, *fields: Expression) -> WindowGroupedTable:
         """Group the rows by the window's alias, which is required, and by any other columns."""
         key, name = self._window._as_key(), tree.Name((self._window._name,))
-        keys = [_checked(each)._node for each in fields]
+        table, keys = self._table._grouped(fields)
         if name not in keys:
             raise SqlError(f"group_by() must name the window '{self._window._name}'.")
-        return WindowGroupedTable(self._table, [key if each == name else each for each in keys])
+        return WindowGroupedTable(table, [key if each == name else each for each in keys])
 
 
 class OverWindowedTable:
@@ -444,4 +453,4 @@ class OverWindowedTable:
 
     def select(self, *fields: Expression) -> Table:
         """Compute columns for each row, which may be aggregates `over` one of the windows."""
-        return self._table._selecting(_items(fields), windows=self._windows)
+        return self._table._selecting(self._table._items(fields), windows=self._windows)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from headrace._sql.errors import SqlError
+from headrace._sql.errors import SqlError, unsupported
 from headrace._sql.syntax import tree
 from headrace.table.expression import Expression
 
@@ -38,6 +38,10 @@ class GroupWindow:
     def _as_key(self) -> tree.Apply:
         if self._time is None or not self._name:
             raise SqlError("A window needs on() and alias().")
+        if any(
+            isinstance(each, tree.Value) and each.expr.type.is_integer for each in self._lengths
+        ):
+            raise unsupported("a group window of a number of rows", advice="Use Table.over_window.")
         return tree.Apply(self._kind, (self._time, *self._lengths))
 
 
@@ -80,7 +84,7 @@ class OverWindow:
 
     def order_by(self, order_by: Expression) -> OverWindow:
         """Name the column that orders the rows of a partition."""
-        order = tree.Ordering(order_by._node, order_by._descending, not order_by._descending)
+        order = tree.Ordering(order_by._node, order_by._descending, order_by._descending)
         return replace(self, _window=replace(self._window, order=(order,)))
 
     def preceding(self, preceding: Expression) -> OverWindow:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from headrace._sql import rules
-from headrace._sql.binder import windows
+from headrace._sql.binder import subqueries, windows
 from headrace._sql.binder.definitions import bind_table
 from headrace._sql.binder.patterns import MatchBinder
 from headrace._sql.binder.scopes import Relation, Scope, Visible, unique_names
@@ -169,6 +169,8 @@ class QueryBinder:
                 return Relation(plan, Scope.of(plan, (node.name,)))
             if isinstance(node, tree.WindowTable):
                 plan = self._window_table(node)
+            elif isinstance(node, tree.LateralQuery):  # with nothing to its left
+                plan = self.query(node.query)
             elif isinstance(node, tree.Match):
                 source = self.source(node.source)
                 plan = MatchBinder(self.values_in(source.scope), source, node).bind(self.is_batch)
@@ -209,6 +211,8 @@ class QueryBinder:
         left, right_table = self.source(node.left), _without_alias(node.right)
         if isinstance(right_table, tree.Lateral):
             return self._lateral(left, node.right, node.kind, node.condition)
+        if isinstance(right_table, tree.LateralQuery):
+            return self._lateral_query(left, node, right_table)
         right = self.source(node.right)
         join = Join(node.kind, left.plan, right.plan, place=node.place)
         if isinstance(right_table, tree.TableName) and right_table.as_of:
@@ -230,6 +234,24 @@ class QueryBinder:
             if shared
             else Relation(plan, scope)
         )
+
+    def _lateral_query(self, left: Relation, node: tree.Join, query: tree.LateralQuery) -> Relation:
+        if node.kind not in ("INNER", "LEFT") or node.using or node.is_natural:
+            raise SqlError("LATERAL takes only an inner or a left join, and no USING.")
+        outer = SelectBinder(self, tree.Select(()), left)
+        join, values, names = subqueries.lateral_join(outer, query, node.kind)
+        table: tree.Path = ()
+        if isinstance(node.right, tree.Aliased):
+            names, table = _aliases(names, node.right), (node.right.name,)
+        added = map(Visible, [table] * len(names), names, values)
+        scope = Scope((*left.scope.columns, *added), self.outer)
+        test = self.values_in(scope).condition(node.condition) if node.condition else TRUE
+        if node.kind == "LEFT":
+            if test != TRUE and not all(isinstance(each, Column) for each in values):
+                raise unsupported("a left join with a LATERAL count on anything but TRUE")
+            join, test = replace(join, condition=all_of([join.condition, test])), TRUE
+        plan = rules.filtered(rules.joined(join), test)
+        return Relation(plan, scope.moved(plan.columns))
 
     def _as_of(self, left: Relation, node: tree.Expression, kind: str) -> int:
         time = self.values_in(left.scope).bind(node)

@@ -20,8 +20,10 @@ from headrace._sql.errors import SqlError, located, suggestion
 from headrace._sql.expressions import Call, Expr, Literal, all_of, columns_in, constant
 from headrace._sql.functions import apply
 from headrace._sql.functions.calls import strict
+from headrace._sql.functions.casts import retyped
 from headrace._sql.plan import Expand, Plan
 from headrace._sql.syntax import tree
+from headrace._sql.syntax.rewrites import DISTRIBUTIONS, distribution
 from headrace._sql.types import BIGINT, INT
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ class SelectBinder:
         self.queries, self.select = queries, select
         self.plan, self.scope = source
         self.values = ValueBinder(queries.catalog.functions, self.scope, self._special)
+        self.values.may_use_watermark = True
         self.known: dict[tree.Expression, Expr] = {}
         """Calls that a column of the plan holds the result of."""
         self._plain = ValueBinder(queries.catalog.functions, self.scope)
@@ -82,7 +85,8 @@ class SelectBinder:
         if self.known and isinstance(node, tree.Apply | tree.Name) and node in self.known:
             return self.known[node]
         if isinstance(node, tree.Subquery):
-            return subqueries.as_value(self, node)
+            value = subqueries.as_value(self, node)
+            return retyped(value, value.type.or_null) if node.kind == "VALUE" else value
         return None if self._keys is None else self._grouped(node, self._keys)
 
     def _filter(self, condition: tree.Expression | None) -> None:
@@ -118,12 +122,20 @@ class SelectBinder:
 
     def _add_windows(self, roots: Sequence[tree.Expression]) -> None:
         groups: dict[tuple[tree.Window, bool], list[tree.Apply]] = {}
-        for call in dict.fromkeys(each for each in self._nodes_in(roots) if each.over is not None):
+        derived: dict[tree.Apply, tree.Expression] = {}
+        for call in self._nodes_in(roots):
+            if call.over is not None and call.name in DISTRIBUTIONS:
+                if (meaning := distribution(call, self._window_of(call))) is None:
+                    raise SqlError(f"{call.name} cannot take these arguments.", call.place)
+                derived[call] = meaning
+        nodes = self._nodes_in([*roots, *derived.values()])
+        for call in dict.fromkeys(n for n in nodes if n.over is not None and n not in derived):
             window = windows.own_window(call, self._window_of(call))
             groups.setdefault((window, call.name == "LEAD"), []).append(call)
         for (window, _), calls in groups.items():
             self.plan = windows.with_over(self.plan, self.values, window, calls)
             self.known.update(zip(calls, self.plan.columns[-len(calls) :], strict=True))
+        self.known.update({call: self.values.bind(each) for call, each in derived.items()})
 
     # Grouping
 

@@ -168,6 +168,28 @@ def _attach(outer: SelectBinder, plan: Plan, condition: Expr, node: tree.Node) -
     return outer.plan.columns[width:]
 
 
+def lateral_join(
+    outer: SelectBinder, node: tree.LateralQuery, kind: str
+) -> tuple[Join, list[Expr], Sequence[str]]:
+    """The join, and in terms of its inputs, the subquery's values and their names."""
+    split = _split(outer, node.query)
+    is_one_row = bool(split and split.tests and _is_one_group(outer, split.select))
+    if split and is_one_row and (split.select.having or not _are_plain(outer, split.select)):
+        raise unsupported("HAVING, or a computed column, in a LATERAL aggregate without GROUP BY")
+    plan, columns, condition = _joinable(outer, node.query, split)
+    if split and is_one_row:  # it gives a row even where nothing matches
+        calls = [getattr(each.value, "name", "") for each in split.select.items]
+        columns = [replace(each, type=each.type.or_null) for each in columns]
+        pairs = zip(columns, calls, strict=True)
+        columns = [apply("COALESCE", c, _ZERO) if name == "COUNT" else c for c, name in pairs]
+    join = Join("LEFT" if is_one_row else kind, outer.plan, plan, condition, place=node.place)
+    return join, columns, plan.names[: len(columns)]
+
+
+def _are_plain(outer: SelectBinder, select: tree.Select) -> bool:
+    return all(outer.values.is_aggregate(each.value) for each in select.items)
+
+
 def as_value(outer: SelectBinder, node: tree.Subquery) -> Expr:
     if node.kind == "IN":
         return _is_among(outer, node)

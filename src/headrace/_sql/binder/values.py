@@ -12,8 +12,10 @@ from headrace._sql.functions.calls import literal_value
 from headrace._sql.functions.casts import cast, row_from, try_cast
 from headrace._sql.functions.python import PythonFunction
 from headrace._sql.functions.registry import TRUTH, expect
+from headrace._sql.functions.temporal import WATERMARK
 from headrace._sql.limits import MAX_EXPRESSION_DEPTH
 from headrace._sql.syntax import tree
+from headrace._sql.syntax.rewrites import DISTRIBUTIONS
 from headrace._sql.types import DURATION, MONTHS
 
 WINDOW_KINDS = "TUMBLE", "HOP", "SESSION"
@@ -27,6 +29,8 @@ GROUP_FUNCTIONS = {
 
 class ValueBinder:
     """`special` may bind a node in its own way. It returns None for those that it leaves alone."""
+
+    may_use_watermark = False
 
     def __init__(
         self,
@@ -104,13 +108,15 @@ class ValueBinder:
             raise SqlError(f"{function.name} gives rows. Put it in FROM, as LATERAL TABLE(...).")
         if function:
             return python.scalar_call(function, self.arguments(call))
-        if name in RANKINGS:
+        if name in RANKINGS or name in DISTRIBUTIONS:
             raise SqlError(f"{name} needs OVER (PARTITION BY ... ORDER BY ...).")
         if name in GROUP_FUNCTIONS or name in WINDOW_KINDS:
             raise SqlError(f"{name} needs a GROUP BY that fits it.")
         if name.upper() not in FUNCTIONS:
             known = [*FUNCTIONS, *AGGREGATES, *RANKINGS, *self.functions]
             raise SqlError(f"There is no function {name}.{suggestion(name, known)}")
+        if name.upper() == WATERMARK and not self.may_use_watermark:
+            raise unsupported(f"{WATERMARK} anywhere but in the columns and the WHERE of a SELECT")
         return apply(name.upper(), *self.arguments(call))
 
     def aggregate_call(self, call: tree.Apply) -> AggregateCall:
@@ -119,6 +125,8 @@ class ValueBinder:
                 bound = python.aggregate_call(function, self.arguments(call))
             elif call.name == "COUNT" and call.args == (tree.Star(),):
                 bound = aggregate("COUNT")
+            elif call.name == "APPROX_COUNT_DISTINCT":
+                return self.aggregate_call(replace(call, name="COUNT", distinct=True))
             elif call.name in AGGREGATES:
                 bound = aggregate(call.name, *self.arguments(call))
             else:

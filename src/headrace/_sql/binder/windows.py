@@ -120,11 +120,12 @@ def _frame(binder: ValueBinder, window: tree.Window, order: Sequence[Expr]) -> F
             size = literal_value(cast(NUMBER(value), order[0].type), "The bound of a frame")
         else:
             raise unsupported(f"a RANGE over {order[0].type.or_null}")
-        if size < 0:
-            raise SqlError("The bound of a frame must not be negative.")
+        if size < 0 and not window.counts_rows:
+            raise unsupported("a RANGE that leaves out the current row")
         return size  # type: ignore[no-any-return]
 
     following = None if window.is_open_ended else reach(window.following) if window.following else 0
-    return Frame(
-        window.counts_rows, reach(window.preceding) if window.preceding else None, following
-    )
+    preceding = reach(window.preceding) if window.preceding else None
+    if preceding is not None and following is not None and preceding + following < 0:
+        raise SqlError("A frame must not end before it starts.")
+    return Frame(window.counts_rows, preceding, following)

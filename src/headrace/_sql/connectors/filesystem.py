@@ -101,8 +101,8 @@ class FileSystem(Connector):
 
     def writer(self, columns: Sequence[Expr], kind: Expr, given: Sequence[int]) -> Writer:
         values = self.by_column(columns)
-        fields = self._format.encoded([values[each] for each in self._in_files], kind)
         sink = FileSink.for_bulk_format(self._path, self._format.file_writer())
+        fields = self._format.encoded([values[each] for each in self._in_files], kind)
         if not self._partitions:
             sink.with_bucket_assigner(BucketAssigner.base_path_bucket_assigner())
             return Writer(row_from(fields), sink.build())

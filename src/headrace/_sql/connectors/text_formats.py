@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from decimal import Context, Decimal
 from typing import Any, BinaryIO
 
+from headrace._engine.core.arguments import shorten
 from headrace._engine.core.bulk import BulkWriter, BulkWriterFactory
+from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import FileFormat
 from headrace._engine.core.option_values import choice
 from headrace._engine.core.typeinfo import TypeInformation
@@ -18,8 +20,8 @@ from headrace._sql.expressions import Expr, constant
 from headrace._sql.external import from_python, required, scalar_to_python
 from headrace._sql.functions import texts
 from headrace._sql.functions.calls import strict
-from headrace._sql.functions.casts import cast, retyped, try_cast
-from headrace._sql.types import MAX_DIGITS, RAW, STRING, SqlType, decimal
+from headrace._sql.functions.casts import cast, map_fields, retyped, try_cast
+from headrace._sql.types import MAX_DIGITS, RAW, STRING, SqlType, decimal, row_of
 from headrace.common.serialization import (
     ByteArraySchema,
     DeserializationSchema,
@@ -108,6 +110,26 @@ def _character(value: str) -> str:
     return character
 
 
+def _is_flat_row(type_: SqlType) -> bool:
+    return type_.name == "ROW" and not any(each.parts or each.is_binary for each in type_.parts)
+
+
+def _fields_in(cell: str, separator: str, null: str, types: Sequence[SqlType]) -> tuple[Any, ...]:
+    fields = cell.split(separator)
+    if len(fields) != len(types):
+        raise BadRecordError(
+            f"{shorten(cell)} must have {len(types)} fields, split by {separator!r}"
+        )
+    pairs = zip(fields, types, strict=True)
+    return tuple(None if f == null and (null or not t.is_text) else f for f, t in pairs)
+
+
+def _cell_of(fields: Sequence[str | None], separator: str, null: str) -> str:
+    if any(separator in each for each in fields if each):
+        raise BadRecordError(f"a field of {shorten(fields)} holds the separator {separator!r}")
+    return separator.join([null if each is None else each for each in fields])
+
+
 class Csv(_Textual):
     def __init__(self, row: SqlType, labels: Sequence[str], options: Options) -> None:
         super().__init__(row, labels, options)
@@ -124,7 +146,7 @@ class Csv(_Textual):
 
     def _read_as(self, type_: SqlType) -> SqlType:
         """Decimals are read with more places and then rounded. A lenient reader casts text."""
-        if self._casts_text(type_):
+        if self._casts_text(type_) or _is_flat_row(type_):
             return STRING
         if type_.name == "DECIMAL":
             return decimal(MAX_DIGITS, MAX_DIGITS - type_.precision + type_.scale)
@@ -142,6 +164,27 @@ class Csv(_Textual):
             if self._casts_text(type_):
                 value = try_cast(retyped(item(record, index), STRING), type_)
                 values[index] = value if type_.nullable else required(value, label)
+            elif self._is_file and _is_flat_row(type_):
+                value = self._row_in(retyped(item(record, index), STRING), type_)
+                values[index] = value if type_.nullable else required(value, label)
+        return values
+
+    def _row_in(self, cell: Expr, row: SqlType) -> Expr:
+        """In a file, a row's fields share one cell, as an array's items do."""
+        settings = map(constant, (self._between_items, self._null or "", row.parts))
+        split = strict(
+            "SPLIT_ROW", _fields_in, row_of(row.names, [STRING] * len(row.parts)), cell, *settings
+        )
+        convert = try_cast if self.skips_bad_records else cast
+        return map_fields(split, lambda index, field: convert(field, row.parts[index]))
+
+    def encoded(self, columns: Sequence[Expr], kind: Expr) -> list[Expr]:
+        values = super().encoded(columns, kind)
+        for index, column in enumerate(columns):
+            if self._is_file and _is_flat_row(column.type):
+                fields = map_fields(column, lambda _, field: cast(field, STRING))
+                settings = map(constant, (self._between_items, self._null or ""))
+                values[index] = strict("JOIN_ROW", _cell_of, STRING, fields, *settings)
         return values
 
     def _schema(self, types: Sequence[SqlType]) -> csv.CsvSchema:
@@ -171,7 +214,9 @@ class Csv(_Textual):
         return csv.CsvReaderFormat.for_schema(self._schema([*map(self._read_as, self.row.parts)]))
 
     def file_writer(self) -> BulkWriterFactory:
-        return csv.CsvBulkWriters.for_schema(self._schema(self.written.parts))
+        self._is_file = True
+        types = [STRING if _is_flat_row(each) else each for each in self.written.parts]
+        return csv.CsvBulkWriters.for_schema(self._schema(types))
 
     def _configured(self, builder: Any) -> Any:
         builder.set_field_delimiter(self._delimiter).set_quote_character(self._quote)

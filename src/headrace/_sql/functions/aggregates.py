@@ -7,12 +7,23 @@ counts, which is keyed state where there may be many values.
 
 import inspect
 import math
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, TypeVar
 
+from headrace._sql.codegen import evaluate
 from headrace._sql.errors import SqlError
-from headrace._sql.expressions import TRUE, Column, Expr, Literal, constant, constants_among
+from headrace._sql.expressions import (
+    TRUE,
+    Column,
+    Expr,
+    Literal,
+    columns_in,
+    constant,
+    constants_among,
+)
 from headrace._sql.functions import json_functions
 from headrace._sql.functions.calls import checked, lenient, literal_value, strict
 from headrace._sql.functions.casts import cast, row_from, unified
@@ -78,6 +89,7 @@ class AggregateCall:
 
 AGGREGATES: dict[str, Callable[..., AggregateCall]] = {}
 _COUNT = BIGINT.not_null
+_JSON = SqlType("VARCHAR", False, 2000)  # as in Flink, which does not cut it either
 
 
 def aggregate(name: str, *args: Expr) -> AggregateCall:
@@ -114,6 +126,12 @@ def _unless_empty(value: Expr) -> Expr:
 def count(*values: Expr) -> AggregateCall:
     """The number of rows in which no argument is NULL. `COUNT(*)` counts all rows."""
     return AggregateCall("COUNT", values, _sums(Column(0, _COUNT)))
+
+
+@_aggregate("APPROX_COUNT_DISTINCT")
+def approximate_count(value: Expr) -> AggregateCall:
+    """The number of different values. It is exact, as `COUNT(DISTINCT value)` is."""
+    return replace(count(value), distinct=True)
 
 
 def _total(value: Expr) -> Expr:
@@ -302,26 +320,40 @@ def _counted(values: list[Any]) -> dict[Any, int]:
 
 
 @_aggregate("PERCENTILE")
-def percentile(number: Expr, fraction: Expr) -> AggregateCall:
-    """The value below which this fraction of the numbers lies, by linear interpolation."""
-    share = literal_value(REAL(fraction), "The fraction")
-    if not 0 <= share <= 1:
-        raise SqlError(f"The fraction must be from 0 to 1, not {share}.")
-    return AggregateCall("PERCENTILE", (REAL(number),), listing(_quantile, DOUBLE, constant(share)))
+def percentile(number: Expr, fraction: Expr, frequency: Expr | None = None) -> AggregateCall:
+    """The value below which this fraction of the numbers lies, by linear interpolation.
+
+    An array of fractions gives an array. Each number counts as often as its frequency says.
+    """
+    is_array = fraction.type.name == "ARRAY"
+    type_ = array_of(DOUBLE) if is_array else DOUBLE
+    given = cast(fraction, type_) if is_array else REAL(fraction)
+    value = None if columns_in([given]) else evaluate(given)
+    shares = tuple(value or ()) if is_array else (value,)
+    if value is None or not all(each is not None and 0 <= each <= 1 for each in shares):
+        raise SqlError("Each fraction must be a constant from 0 to 1.")
+    pair = row_from([REAL(number), INTEGER(frequency or constant(1, INT))])
+    fold = listing(_quantiles, type_, constant(shares), constant(is_array))
+    return AggregateCall("PERCENTILE", (pair, constant(repr(shares), STRING)), fold)
 
 
-def _quantile(numbers: list[float], share: float) -> float | None:
-    if not numbers:
+def _quantiles(pairs: list[tuple[float, int]], shares: tuple[float, ...], is_array: bool) -> Any:
+    ordered = sorted([each for each in pairs if None not in each and each[1] > 0])
+    if not ordered:
         return None
-    ordered, position = sorted(numbers), (len(numbers) - 1) * share
-    low, high = ordered[math.floor(position)], ordered[math.ceil(position)]
-    return low + (high - low) * (position - math.floor(position))
+    ends, results = list(accumulate([count for _, count in ordered])), []
+    for share in shares:
+        position = (ends[-1] - 1) * share
+        low = ordered[bisect_right(ends, math.floor(position))][0]
+        high = ordered[bisect_right(ends, math.ceil(position))][0]
+        results.append(low + (high - low) * (position - math.floor(position)))
+    return results if is_array else results[0]
 
 
 @_aggregate("JSON_ARRAYAGG")
 def json_array_aggregate(on_null: Expr, value: Expr) -> AggregateCall:
     """The values as a JSON array. It is written `JSON_ARRAYAGG(value)`."""
-    fold = listing(json_functions.spell_array, STRING.not_null, on_null)
+    fold = listing(json_functions.spell_array, _JSON, on_null)
     return AggregateCall("JSON_ARRAYAGG", (json_functions.as_json(value),), fold, skips_nulls=False)
 
 
@@ -329,7 +361,7 @@ def json_array_aggregate(on_null: Expr, value: Expr) -> AggregateCall:
 def json_object_aggregate(on_null: Expr, key: Expr, value: Expr) -> AggregateCall:
     """The pairs as a JSON object. It is written `JSON_OBJECTAGG(key VALUE value)`."""
     pair = row_from([TEXT(key), json_functions.as_json(value)])
-    fold = listing(json_functions.spell_object, STRING.not_null, on_null)
+    fold = listing(json_functions.spell_object, _JSON, on_null)
     return AggregateCall("JSON_OBJECTAGG", (pair,), fold)
 
 

@@ -8,7 +8,7 @@ from headrace._sql.errors import SqlError
 from headrace._sql.expressions import Expr
 from headrace._sql.functions.calls import Code, checked, strict
 from headrace._sql.functions.casts import cast, coerce, wall_clock
-from headrace._sql.functions.registry import NUMBER, REAL, rule
+from headrace._sql.functions.registry import NUMBER, REAL, apply, rule
 from headrace._sql.runtime import DAY, as_datetime, divide_floats, micros_of
 from headrace._sql.types import (
     DURATION,
@@ -26,6 +26,16 @@ def add(left: Expr, right: Expr) -> Expr:
     if left.type.is_interval and right.type.is_time_point:
         return add(right, left)
     return _sum("+", left, right)
+
+
+@rule("PLUS")
+def plus(left: Expr, right: Expr) -> Expr:
+    # The Table API's +, which also joins strings.
+    return (
+        apply("CONCAT", left, right)
+        if left.type.is_text or right.type.is_text
+        else add(left, right)
+    )
 
 
 @rule("-")

@@ -189,7 +189,9 @@ def slice_items(array: list[Any], start: int, end: int | None = None) -> list[An
     return array[max(first, 1) - 1 : max(last, 0)]
 
 
-@function("ARRAY_JOIN", lambda each: cast(ARRAY(each), array_of(STRING)), TEXT, returns=STRING)
+@function(
+    "ARRAY_JOIN", lambda each: cast(ARRAY(each), array_of(STRING)), TEXT, returns=STRING.not_null
+)
 def join_items(array: list[str | None], delimiter: str, null_text: str | None = None) -> str:
     """The items as one string. NULLs are left out, unless a text is given for them."""
     texts = [null_text if each is None else each for each in array]

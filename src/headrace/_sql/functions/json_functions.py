@@ -16,12 +16,16 @@ from headrace._sql.functions.casts import cast, entries, map_fields, map_items, 
 from headrace._sql.functions.collections import array
 from headrace._sql.functions.logic import coalesce
 from headrace._sql.functions.registry import TEXT, function, rule
-from headrace._sql.types import BOOLEAN, RAW, STRING
+from headrace._sql.types import BOOLEAN, RAW, STRING, array_of
 
-Path = tuple[bool, tuple[str | int | None, ...]]
-"""Whether the path is lax, and its steps. None stands for `*`."""
+Step = str | int | tuple[int | None, ...] | None
+Path = tuple[bool, tuple[Step, ...]]
+"""Whether the path is lax, and its steps. None stands for `*`, a pair for a slice, and `()` for `..`."""
 
-_STEP = re.compile(r"""\.([^.\[\]*]+)|\[(-?\d+)\]|\[['"](.*?)['"]\]|\.\*|\[\*\]""")
+_STEP = re.compile(
+    r"""\.([^.\[\]*]+)|\.?\[(-?\d+)\]|\.?\[['"](.*?)['"]\]"""
+    r"|\.?\[(-?\d*:-?\d*)\]|(\.)(?=\.)|\.\*|\.?\[\*\]"
+)
 _ALREADY_JSON = {"JSON", "JSON_OBJECT", "JSON_ARRAY"}
 _TEXT = STRING.not_null
 _ABSENT: Any = object()
@@ -50,20 +54,42 @@ def _path(expr: Expr) -> Literal:
     text = literal_value(TEXT(expr), "A JSON path").strip()
     mode = re.match(r"(?i)(lax|strict)\s+", text)
     rest = text[mode.end() :] if mode else text
-    if not rest.startswith("$") or _STEP.sub("", rest[1:]) or ".." in rest:
+    if not rest.startswith("$") or _STEP.sub("", rest[1:]):
         raise unsupported(
-            f"the JSON path {text!r}", advice="A path is $ followed by .name, [0], ['name'] or [*]."
+            f"the JSON path {text!r}",
+            advice="Its steps may be .name, ..name, [0], [0:2], ['name'] or [*].",
         )
-    steps = [int(s[2]) if s[2] else s[1] or s[3] for s in _STEP.finditer(rest[1:])]
+    steps = map(_step, _STEP.finditer(rest[1:]))
     return constant((bool(mode and mode[1].lower() == "lax"), tuple(steps)))
 
 
-def _find(value: Any, steps: Sequence[str | int | None]) -> Any:
+def _step(found: re.Match[str]) -> Step:
+    if found[4]:
+        return tuple(int(each) if each else None for each in found[4].split(":"))
+    return () if found[5] else int(found[2]) if found[2] else found[1] or found[3]
+
+
+def _inside(value: Any) -> list[Any]:
+    return [*value.values()] if isinstance(value, dict) else value if type(value) is list else []
+
+
+def _with_descendants(value: Any) -> list[Any]:
+    return [value, *(each for item in _inside(value) for each in _with_descendants(item))]
+
+
+def _find(value: Any, steps: Sequence[Step]) -> Any:
+    """A path that may find several values gives one flat list of them."""
     for position, step in enumerate(steps):
-        if step is None and isinstance(value, (list, dict)):
-            items = value.values() if isinstance(value, dict) else value
-            found = [_find(each, steps[position + 1 :]) for each in items]
-            return [each for each in found if each is not _ABSENT]
+        if not isinstance(step, (str, int)) and isinstance(value, (list, dict)):
+            if step and isinstance(value, dict):
+                return _ABSENT
+            items = (
+                _with_descendants(value) if step == () else _inside(value)[slice(*step or [None])]
+            )
+            rest = steps[position + 1 :]
+            found = [each for item in items if (each := _find(item, rest)) is not _ABSENT]
+            is_single = all(isinstance(each, (str, int)) for each in rest)
+            return found if is_single else [each for part in found for each in part]
         if isinstance(step, str) and isinstance(value, dict):
             value = value.get(step, _ABSENT)
         elif isinstance(step, int) and isinstance(value, list) and -len(value) <= step < len(value):
@@ -133,9 +159,18 @@ def _query(
 @rule("JSON_QUERY")
 def json_query(json: Expr, path: Expr, *clauses: Expr) -> Expr:
     """The object or array at a path. It takes `WITH ARRAY WRAPPER`, `ON EMPTY` and `ON ERROR`."""
-    wrapper, on_empty, on_error = clauses or [constant(each, STRING) for each in ("", "", "")]
+    wrapper, on_empty, on_error, *returning = clauses or [constant("", STRING)] * 3
     behaviours = _behaviour(on_empty), _behaviour(on_error)
-    return strict("JSON_QUERY", _query, STRING, TEXT(json), _path(path), wrapper, *behaviours)
+    text = strict("JSON_QUERY", _query, STRING, TEXT(json), _path(path), wrapper, *behaviours)
+    if returning and returning[0].type.name == "ARRAY":
+        return strict("JSON_ITEMS", _items_as_text, array_of(STRING), text)
+    return text
+
+
+def _items_as_text(text: str) -> list[str | None] | None:
+    if type(items := _parsed(text)) is not list:
+        return None
+    return [each if each is None or type(each) is str else _dumped(each) for each in items]
 
 
 def _exists(text: str, path: Path, on_error: str) -> bool | None:
@@ -174,9 +209,13 @@ def json_unquote(text: str) -> str:
     return value if type(value) is str else text
 
 
-@function("JSON", TEXT, returns=STRING)
-def json_text(text: str) -> str | None:
+@rule("JSON")
+def json_text(text: Expr) -> Expr:
     """Marks text as JSON, so that `JSON_OBJECT` and `JSON_ARRAY` do not put it in quotes."""
+    return Call("JSON", (TEXT(text),), STRING, _compact)  # a folded constant would lose the mark
+
+
+def _compact(text: str) -> str | None:
     if text.strip() and _parsed(text) is _ABSENT:
         raise ValueError(f"{shorten(text)} is not JSON")
     return _dumped(_parsed(text)) if text.strip() else None

@@ -1,6 +1,7 @@
 """Comparisons, the logic of three truth values, and conditional expressions."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 
 from headrace._sql.codegen import needs_freezing
 from headrace._sql.errors import SqlError
@@ -10,6 +11,8 @@ from headrace._sql.functions.casts import cast, field_of, unified
 from headrace._sql.functions.registry import TRUTH, apply, rule
 from headrace._sql.types import BOOLEAN, NULL, STRING, SqlType, common_type, decimal
 
+DATABASE: ContextVar[str] = ContextVar("headrace_database")
+"""The name of the current one, while a statement is planned."""
 _TRUTH = BOOLEAN.not_null
 
 
@@ -169,6 +172,12 @@ def least(first: Expr, *others: Expr) -> Expr:
 
 
 @rule("TYPEOF")
-def type_of(value: Expr) -> Expr:
+def type_of(value: Expr, serializable: Expr | None = None) -> Expr:
     """The name of the argument's type."""
     return Literal(str(value.type), STRING)
+
+
+@rule("CURRENT_DATABASE")
+def current_database() -> Expr:
+    """The name of the database that is in use."""
+    return constant(DATABASE.get(), STRING)

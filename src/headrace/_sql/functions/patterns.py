@@ -42,6 +42,8 @@ def _java_pattern(text: str) -> Pattern:
 def _sql_pattern(is_like: bool, text: str, escape: str = "") -> Pattern:
     if len(escape) > 1:
         raise ValueError(f"ESCAPE takes one character, not {escape!r}")
+    for name, members in () if is_like else _JAVA_CLASSES.items():
+        text = text.replace(f"[:{name.upper()}:]", " \t\n\r" if name == "Space" else members)
     pieces, characters = [""], iter(text)
     for each in characters:
         if each == escape:

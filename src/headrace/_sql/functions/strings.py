@@ -25,6 +25,7 @@ from headrace._sql.functions.registry import (
 from headrace._sql.types import (
     BOOLEAN,
     BYTES,
+    DOUBLE,
     INT,
     MAX_LENGTH,
     NULL,
@@ -163,10 +164,66 @@ def locate(part: str, text: str, start: int = 1) -> int:
     return text.find(part, max(start, 1) - 1) + 1
 
 
-@function("INSTR", TEXT, returns=_INT)
-def position_in(text: str, part: str) -> int:
-    """Where the part first starts, counting from 1, or 0."""
-    return locate(part, text)
+@function("INSTR", TEXT, TEXT, INTEGER, returns=_INT)
+def position_in(text: str, part: str, start: int = 1, occurrence: int = 1) -> int:
+    """Where the part starts, counting from 1, or 0. A negative `start` searches from the end."""
+    if occurrence < 1:
+        raise ValueError(f"INSTR needs an occurrence of at least 1, not {occurrence}")
+    found = start - 2 if start > 0 else len(text) + start + 2 - len(part)
+    for _ in range(occurrence if start else 0):
+        end = max(found - 1 + len(part), 0)
+        found = text.find(part, found + 1) if start > 0 else text.rfind(part, 0, end)
+        if found < 0:
+            break
+    return found + 1 if start else 0
+
+
+_CONVERSION = re.compile(r"%(?:(\d+)\$)?([-+ 0,]*)(\d{0,6})(\.\d{1,3})?(.?)")
+
+
+def _printed(expr: Expr) -> Expr:
+    if expr.type.is_number:
+        return expr if expr.type.is_integer else cast(expr, DOUBLE)
+    return expr if expr.type.name == "BOOLEAN" else cast(expr, STRING)
+
+
+@function("PRINTF", TEXT, _printed, returns=STRING, sees_nulls=True)
+def printf(pattern: str | None, *values: object) -> str | None:
+    """The values in a pattern of Java's, with `%s`, `%d`, `%f`, `%e`, `%x`, `%o` or `%b`."""
+    following = iter(values)
+
+    def spelled(found: re.Match[str]) -> str:
+        number, flags, width, digits, letter = found.groups("")
+        if letter in ("%", "n"):
+            return "%" if letter == "%" else "\n"
+        value = values[int(number) - 1] if number else next(following)
+        if value is None or letter in ("s", "b"):
+            text = "null" if value is None else str(value)
+            text = text.lower() if isinstance(value, bool) else text
+            return format(
+                text, f"{'<' if '-' in flags else '>'}{width}{digits * (value is not None)}"
+            )
+        if letter not in (*"feE",) if isinstance(value, float) else letter not in (*"dxXo",):
+            raise ValueError
+        marks = "".join(each for each in "-+ 0" if each in flags).replace("-", "<")
+        return format(value, f"{marks}{width}{',' * (',' in flags)}{digits}{letter}")
+
+    try:
+        return None if pattern is None else _CONVERSION.sub(spelled, pattern)
+    except (ValueError, LookupError, StopIteration):
+        return None  # as in Flink, for a pattern that does not fit the values
+
+
+@function("HASH_CODE", lambda each: each if each.type.is_integer else TEXT(each), returns=_INT)
+def hash_code(value: str | int) -> int:
+    """Flink's hash of a string or of a whole number."""
+    if isinstance(value, int):
+        code = value if -(2**31) <= value < 2**31 else value ^ (value >> 32)
+        return (code + 2**31) % 2**32 - 2**31
+    code, units = 0, value.encode("utf-16-be")
+    for index in range(0, len(units), 2):
+        code = (31 * code + 256 * units[index] + units[index + 1]) % 2**32
+    return code if code < 2**31 else (2**32 - code if code > 2**31 else -code)
 
 
 @rule("LPAD")
@@ -334,7 +391,7 @@ for _name in "MD5", "SHA1", "SHA224", "SHA256", "SHA384", "SHA512":
     _register_digest(_name)
 
 
-@function("SHA2", _bytes, INTEGER, returns=STRING)
+@function("SHA2", _bytes, INTEGER, returns=SqlType("VARCHAR", False, 128))
 def sha2(text: bytes, bits: int) -> str:
     """The SHA-2 hash with 224, 256, 384 or 512 bits, in base 16."""
     return _digest(f"sha{bits}", text)

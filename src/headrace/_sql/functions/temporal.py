@@ -10,7 +10,7 @@ from headrace._sql.functions.arithmetic import add, add_months, multiply
 from headrace._sql.functions.calls import Code, checked, literal_value, strict
 from headrace._sql.functions.casts import cast, wall_clock
 from headrace._sql.functions.mathematics import to_whole
-from headrace._sql.functions.registry import INTEGER, NUMBER, TEXT, expect, function, rule
+from headrace._sql.functions.registry import INTEGER, NUMBER, TEXT, apply, expect, function, rule
 from headrace._sql.functions.time_patterns import Piece, format_time, has_offset, pieces_of
 from headrace._sql.runtime import DAY, HOUR, MINUTE, SECOND, as_datetime, micros_of
 from headrace._sql.types import (
@@ -41,6 +41,8 @@ UNIT_MICROS = {
 }
 UNIT_MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 _DEFAULT_PATTERN = constant("yyyy-MM-dd HH:mm:ss", STRING)
+WATERMARK = "CURRENT_WATERMARK"
+"""An operator works this call out, since only that knows the watermark."""
 _NO_TIME = -(2**63)
 
 # Each reads a wall-clock time in microseconds. 1 January 1970 was a Thursday.
@@ -165,8 +167,19 @@ def timestamp_add(unit: Expr, count: Expr, time: Expr) -> Expr:
     """The time, moved by a number of units such as `DAY`."""
     step = interval_of(1, literal_value(unit, "A unit of time"))
     if time.type.name == "DATE" and step.type.name == DURATION.name and step.value < DAY:
-        time = cast(time, timestamp(0))
+        time = cast(time, timestamp(6))
     return add(time, multiply(step, INTEGER(count)))
+
+
+@rule("TEMPORAL_OVERLAPS")
+def overlaps(start: Expr, end: Expr, other_start: Expr, other_end: Expr) -> Expr:
+    """Whether two periods meet. An end may be an interval. `(a, b) OVERLAPS (c, d)` works too."""
+    periods = [
+        (first, add(first, last) if last.type.is_interval else last)
+        for first, last in ((start, end), (other_start, other_end))
+    ]
+    pairs = periods, periods[::-1]
+    return apply("AND", *(apply("<=", apply("LEAST", *a), apply("GREATEST", *b)) for a, b in pairs))
 
 
 @rule("TIMESTAMPDIFF")
@@ -307,6 +320,13 @@ def now() -> Expr:
 def processing_time() -> Expr:
     """The instant at which the row is read. A column with this value is a time attribute."""
     return Call("PROCTIME", (), TIMESTAMP_LTZ.not_null, _clock, deterministic=False)
+
+
+@rule(WATERMARK)
+def current_watermark(time: Expr) -> Expr:
+    """The watermark of a time attribute when the row arrives, or NULL if there is none yet."""
+    type_ = expect(time, time.type.is_timestamp, "a time attribute").type.or_null
+    return Call(WATERMARK, (time,), type_, "None", strict=False, deterministic=False)
 
 
 @rule("LOCALTIMESTAMP")

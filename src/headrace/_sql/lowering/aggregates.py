@@ -28,6 +28,8 @@ from headrace._sql.operators.aggregation import (
     CumulatingWindows,
     FinalAggregate,
     FirstOfKey,
+    RemainingWindowRows,
+    RetractingWindowAccumulator,
     RunningAggregate,
     WindowAccumulator,
     WindowRows,
@@ -128,7 +130,10 @@ class _Timeline:
 
     def enter(self, stream: Stream) -> Stream:
         window = self._window
-        stream.require_inserts("A window")
+        if window.time is None or window.kind == "SESSION":
+            stream.require_inserts("A session, or a window of processing time,")
+        elif stream.updates:  # a row that is taken back belongs to the window of its own time
+            stream = replace(stream, clocks=frozenset())
         if window.time is None:
             stream = stream.on_the_clock()
             if not self._is_local:
@@ -195,9 +200,14 @@ def _in_windows(lowerer: Lowerer, plan: Aggregate, stream: Stream, window: Windo
         results[: len(plan.calls)],
         [*columns_of("key", len(keys)), *columns_of("item", len(calls))],
     )
-    functions, exprs = accumulators(calls, stream.width), expressions_of(calls)
+    if stream.updates:
+        require_retraction(calls)
+    functions, exprs = accumulators(calls, stream.width, stream.updates), expressions_of(calls)
     windowed = timeline.enter(stream).keyed_by(keys).window(timeline.assigner())
-    if window.kind == "SESSION" and functions.merge is None:
+    if stream.updates:
+        accumulator = calling(RetractingWindowAccumulator(functions), exprs)
+        data = windowed.aggregate(accumulator, RemainingWindowRows(output))
+    elif window.kind == "SESSION" and functions.merge is None:
         data = windowed.process(calling(AggregatedWindowRows(output, functions), exprs))
     else:
         data = windowed.aggregate(calling(WindowAccumulator(functions), exprs), WindowRows(output))

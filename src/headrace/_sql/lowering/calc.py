@@ -18,16 +18,20 @@ from headrace._sql.expressions import (
     with_args,
 )
 from headrace._sql.functions.python import AWAITED, BATCHED
+from headrace._sql.functions.temporal import WATERMARK
 from headrace._sql.lowering.streams import Stream, calling, following, stateless
-from headrace._sql.operators.calls import AsyncCall, PandasCall
+from headrace._sql.operators.calls import AsyncCall, PandasCall, WithWatermark
 from headrace._sql.plan import Calc, Expand, Lateral, Union
 from headrace._sql.plan_text import title_of
 from headrace._sql.types import RAW
 from headrace.common import Time
-from headrace.datastream import AsyncDataStream
+from headrace.datastream import AsyncDataStream, DataStream
 
 if TYPE_CHECKING:
     from headrace._sql.lowering.lowerer import Lowerer
+
+
+_OUTSIDE = BATCHED, AWAITED, WATERMARK
 
 
 def calc(lowerer: Lowerer, plan: Calc) -> Stream:
@@ -42,9 +46,9 @@ def calc(lowerer: Lowerer, plan: Calc) -> Stream:
 
 
 def outside_calls(exprs: Sequence[Expr]) -> list[Call]:
-    """Calls of pandas functions and async functions, each before those that contain it."""
+    """Calls that need an operator of their own, each before those that contain it."""
     parts = reversed([part for each in exprs for part in walk(each)])
-    return [each for each in parts if isinstance(each, Call) and each.name in (BATCHED, AWAITED)]
+    return [each for each in parts if isinstance(each, Call) and each.name in _OUTSIDE]
 
 
 def evaluated(lowerer: Lowerer, stream: Stream, exprs: Sequence[Expr], title: str) -> Stream:
@@ -52,26 +56,28 @@ def evaluated(lowerer: Lowerer, stream: Stream, exprs: Sequence[Expr], title: st
     width = usual_width = stream.width + stream.updates
     is_repeatable = not stream.updates or all(map(is_deterministic, exprs))
     while calls := outside_calls(exprs):
-        call, data = calls[0], stream.data
-        assert isinstance(call.args[0], Literal)
-        function, arguments_of = call.args[0].value, row_function("arguments", call.args[1:], width)
-        if call.name == BATCHED:
-            data = data.map_batches(calling(PandasCall(function, arguments_of), call.args))
-        else:
-            settings = lowerer.settings
-            awaited = AsyncCall(
-                function, arguments_of, settings.async_attempts, settings.async_delay
-            )
-            timeout = Time.milliseconds(settings.async_timeout_ms)
-            capacity = settings.async_capacity
-            data = AsyncDataStream.ordered_wait(
-                data, calling(awaited, call.args), timeout, capacity
-            )
-        stream = replace(stream, data=following(stream.data, data.name(call.constants)))
+        call = calls[0]
+        data = following(stream.data, _with_result(lowerer, stream.data, call, width))
+        stream = replace(stream, data=data)
         exprs = [_replaced(each, call, Column(width, RAW)) for each in exprs]
         width += 1
     result = stream.projected(exprs, title, width if width > usual_width else None)
     return replace(result, is_repeatable=result.is_repeatable and is_repeatable)
+
+
+def _with_result(lowerer: Lowerer, data: DataStream, call: Call, width: int) -> DataStream:
+    if call.name == WATERMARK:
+        return data.process(WithWatermark()).name("Current watermark")
+    assert isinstance(call.args[0], Literal)
+    function, arguments_of = call.args[0].value, row_function("arguments", call.args[1:], width)
+    if call.name == BATCHED:
+        data = data.map_batches(calling(PandasCall(function, arguments_of), call.args))
+    else:
+        settings = lowerer.settings
+        awaited = AsyncCall(function, arguments_of, settings.async_attempts, settings.async_delay)
+        timeout, capacity = Time.milliseconds(settings.async_timeout_ms), settings.async_capacity
+        data = AsyncDataStream.ordered_wait(data, calling(awaited, call.args), timeout, capacity)
+    return data.name(call.constants)
 
 
 def _replaced(expr: Expr, call: Call, column: Column) -> Expr:

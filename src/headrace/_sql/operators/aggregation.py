@@ -168,6 +168,35 @@ class WindowRows(SqlFunction, ProcessWindowFunction[Any, Row, Any, TimeWindow]):
             yield self.output(key, element, window.start, window.end)
 
 
+class RetractingWindowAccumulator(WindowAccumulator):
+    """For rows that may be taken back. It also counts them, so as to tell an empty window."""
+
+    def __init__(self, accumulators: Accumulators) -> None:
+        super().__init__(accumulators)
+        self.retract: Any = accumulators.retract
+
+    def create_accumulator(self) -> Any:
+        return 0, self.accumulators.create()
+
+    def add(self, value: Any, accumulator: Any) -> Any:
+        count, inner = accumulator
+        if value[-1] & 1:
+            return count - 1, self.retract(inner, value, None)
+        return count + 1, self.accumulators.add(inner, value, None)
+
+    def get_result(self, accumulator: Any) -> Any:
+        return self.accumulators.result(accumulator[1]) if accumulator[0] > 0 else None
+
+
+class RemainingWindowRows(WindowRows):
+    """Leaves out a window whose rows have all been taken back."""
+
+    def process(self, key: Any, context: Any, elements: Iterable[Any]) -> Iterator[Row]:
+        for element in elements:
+            if element is not None:
+                yield self.output(key, element, context.window().start, context.window().end)
+
+
 class AggregatedWindowRows(WindowRows):
     """For sessions whose accumulators cannot be merged, and which therefore keep their rows."""
 

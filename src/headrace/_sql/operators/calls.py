@@ -102,3 +102,11 @@ class WithTimestamp(ProcessFunction):
     def process_element(self, value: Any, ctx: Any) -> Iterator[Any]:
         timestamp = ctx.timestamp()
         yield self.generated(value, timestamp * 1000 if timestamp > -(2**62) else None)
+
+
+class WithWatermark(ProcessFunction):
+    """Adds the watermark to each row. SQL's is a millisecond ahead of the engine's."""
+
+    def process_element(self, value: Any, ctx: Any) -> Iterator[Row]:
+        watermark = ctx.timer_service().current_watermark()
+        yield (*value, (watermark + 1) * 1000 if abs(watermark) < 2**48 else None)

@@ -114,13 +114,11 @@ class FinalOver(FinalSort):
         )
         accumulator, low, high = functions.create(), 0, 0
         for index, row in enumerate(rows):
-            while high <= index or (
-                high < len(rows) and self._is_within(rows, index, high, following)
-            ):
+            while high < len(rows) and self._is_within(rows, index, high, following):
                 accumulator = functions.add(accumulator, rows[high], None)
                 high += 1
             start = low
-            while not self._is_within(rows, low, index, preceding):
+            while low < high and not self._is_within(rows, low, index, preceding):
                 low += 1
             kept = (rows[each] for each in range(low, high))
             accumulator = without(functions, accumulator, rows[start:low], kept)
@@ -129,5 +127,7 @@ class FinalOver(FinalSort):
     def _is_within(self, rows: list[Row], first: int, second: int, reach: float | None) -> bool:
         if reach is None or self.frame.counts_rows:
             return reach is None or second - first <= reach
+        if second <= first:
+            return True
         a, b = ([rows[index][key.column] for key in self.order] for index in (first, second))
         return a == b or bool(reach and None not in (*a, *b) and abs(b[0] - a[0]) <= reach)

@@ -107,13 +107,14 @@ class CallParser(TokenParser):
         returning = self.sql_type() if self.accept("RETURNING") else STRING
         if name == "JSON_VALUE":
             return document, path, tree.Cast(_NULL, returning), *self._json_behaviours()
-        if not returning.is_text:
+        if not (returning.is_text or (returning.name == "ARRAY" and returning.parts[0].is_text)):
             raise unsupported(f"JSON_QUERY that returns {returning}", self.place_of(self._prev))
         wrapper = self.optional("WITHOUT", "WITH CONDITIONAL", "WITH UNCONDITIONAL", "WITH")
         if wrapper:
             self.one_of("ARRAY WRAPPER", "WRAPPER")
         wrapper = {"WITH": "UNCONDITIONAL"}.get(wrapper, wrapper.removeprefix("WITH "))
-        return document, path, self.keyword(wrapper), *self._json_behaviours()[::2]
+        clauses = self.keyword(wrapper), *self._json_behaviours()[::2]
+        return document, path, *clauses, tree.Cast(_NULL, returning)
 
     def _json_behaviours(self) -> Arguments:
         """A behaviour and its default for ON EMPTY, and then the same for ON ERROR."""
@@ -163,6 +164,8 @@ class CallParser(TokenParser):
         if self.accept("CURRENT", "ROW"):
             return _ZERO
         bound = None if self.accept("UNBOUNDED") else self.operand()
-        if self.one_of("PRECEDING", "FOLLOWING") != direction:
-            raise unsupported("a frame that leaves out the current row", self.place_of(self._prev))
+        if bound is None:
+            self.expect(direction)
+        elif self.one_of("PRECEDING", "FOLLOWING") != direction:
+            return tree.Apply("NEGATE", (bound,))
         return bound

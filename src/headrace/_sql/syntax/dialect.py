@@ -116,6 +116,14 @@ class QueryParser(CallParser):
         if word in ("DATE", "TIME", "TIMESTAMP") and self._next.token_type == TokenType.STRING:
             self._advance()
             return tree.Value(literals.time_literal(word, self.string()))
+        if word == "U" and self.sql[token.start + 1 : token.start + 3] == "&'":
+            self._advance(2)
+            return tree.Value(literals.unicode_string(self.string()))
+        is_before_query = self.word_at(self._index + 2) in _QUERY_STARTS
+        if is_before_query and (quantifier := self.optional("ANY (", "SOME (", "ALL (")):
+            rows = tree.Subquery("VALUE", self.query(), place=self.place_of(token))
+            self.expect(")")
+            return tree.Apply("ALL" if "ALL" in quantifier else "ANY", (rows,))
         if self.accept("INTERVAL"):
             return self._interval()
         if self.accept("CASE"):
@@ -135,6 +143,8 @@ class QueryParser(CallParser):
         if self.word_at(self._index + 1) in _QUERY_STARTS:
             return tree.Subquery("VALUE", self.bracketed(self.query))
         values = self.listed(self.value)
+        if len(values) == 2 and self.accept("OVERLAPS"):
+            return tree.Apply("TEMPORAL_OVERLAPS", (*values, *self.listed(self.value)))
         return values[0] if len(values) == 1 else tree.Apply("ROW", values)
 
     def _name_or_call(self) -> tree.Expression | None:
@@ -345,7 +355,8 @@ class QueryParser(CallParser):
             return self.bracketed(self._table_call)
         if self.peek("("):
             if is_lateral:
-                raise unsupported("LATERAL before a subquery", advice="Write a join.")
+                place = self.place_of(self._prev)
+                return tree.LateralQuery(self.bracketed(self.query), place=place)
             if self.word_at(self._index + 1) in _QUERY_STARTS:
                 return self.bracketed(self.query)
             return self._bracketed_table()

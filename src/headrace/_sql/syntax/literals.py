@@ -41,6 +41,13 @@ def literal(token: Token) -> Literal:
     return number(text) if token.token_type == TokenType.NUMBER else _WORDS[text.upper()]
 
 
+def unicode_string(text: str) -> Literal:
+    """That of `U&'...'`, in which a backslash and four digits in base 16 stand for a character."""
+    escape = r"\\(?:([0-9a-fA-F]{4})|\\)"
+    units = re.sub(escape, lambda found: chr(int(found[1], 16)) if found[1] else "\\", text)
+    return string(units.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+
+
 def number(text: str) -> Literal:
     if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text, re.ASCII):
         raise SqlError(f"{text[:50]} is not a number.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -16,11 +17,11 @@ from headrace._sql.types import SqlType, quoted
 
 T = TypeVar("T")
 
-_NOT_OFFERED = "UPDATE DELETE MERGE TRUNCATE ANALYZE CALL LOAD UNLOAD COMPILE STOP REPLACE REMOVE"
+_NOT_OFFERED = "UPDATE DELETE MERGE TRUNCATE ANALYZE CALL LOAD UNLOAD COMPILE STOP REMOVE"
 _LIKE_PARTS = "ALL CONSTRAINTS DISTRIBUTION PARTITIONS GENERATED METADATA OPTIONS WATERMARKS"
 _SUBJECTS = (
     *("CATALOGS", "DATABASES", "TABLES", "VIEWS", "FUNCTIONS", "USER FUNCTIONS", "COLUMNS"),
-    *("CURRENT CATALOG", "CURRENT DATABASE", "JARS"),
+    *("CURRENT CATALOG", "CURRENT DATABASE", "JARS", "MODULES"),
 )
 
 
@@ -114,6 +115,7 @@ class StatementParser(QueryParser):
         start, word = self._curr, self.word_at(self._index)
         parsers: dict[str, Callable[[], Any]] = {
             "CREATE": self._create,
+            "REPLACE": lambda: self._create(replaces=True),
             "DROP": self._drop,
             "ALTER": self._alter,
             "INSERT": self._insert,
@@ -140,8 +142,8 @@ class StatementParser(QueryParser):
             self.fail("a statement", suggestion(word, [*parsers, "SELECT"]))
         return replace(statement, place=statement.place or self.place_of(start))
 
-    def _create(self) -> tree.Create:
-        replaces, is_temporary = self.accept("OR", "REPLACE"), self.accept("TEMPORARY")
+    def _create(self, replaces: bool = False) -> tree.Create:
+        replaces, is_temporary = replaces or self.accept("OR", "REPLACE"), self.accept("TEMPORARY")
         self.accept("SYSTEM")
         if self.peek("MATERIALIZED") or self.peek("MODEL"):
             raise unsupported("materialized tables and models", self.place_of(self._curr))
@@ -261,17 +263,38 @@ class StatementParser(QueryParser):
         return tree.Drop(kind, path, is_temporary, if_present, cascades, place=place)
 
     def _alter(self) -> tree.Alter:
-        self.one_of("TABLE", "VIEW")
+        kind, if_present = self.one_of("TABLE", "VIEW", "DATABASE"), self.accept("IF", "EXISTS")
         start, path = self._curr, self.path()
-        alter = tree.Alter(path, place=self.since(start))
-        if self.accept("RENAME", "TO"):
+        alter = tree.Alter(kind, path, if_present, place=self.since(start))
+        if kind != "DATABASE" and self.accept("RENAME", "TO"):
             return replace(alter, new_path=self.path())
-        if self.accept("SET"):
+        actions = (
+            ["SET"]
+            if kind == "DATABASE"
+            else ["SET", "RESET", "AS", "ADD", "MODIFY", "DROP", "RENAME"]
+        )
+        action = self.one_of(*actions)
+        if action == "SET":
             return replace(alter, options=tuple(each[:2] for each in self.listed(self._option)))
-        if self.accept("RESET"):
+        if action == "RESET":
             return replace(alter, reset=self.listed(self.string))
-        advice = "It takes RENAME TO, SET and RESET. Otherwise drop the table and create it again."
-        raise unsupported("this form of ALTER", self.place_of(self._curr), advice)
+        if action == "AS":
+            return replace(alter, query=tree.Aliased(self.query(), path[-1], place=alter.place))
+        change = partial(self._schema_change, action)
+        return replace(alter, changes=self.listed(change) if self.peek("(") else (change(),))
+
+    def _schema_change(self, action: str) -> tree.SchemaChange:
+        if action == "RENAME":
+            return tree.SchemaChange(
+                action, name=self.name(), new_name=self.expect("TO") and self.name()
+            )
+        if action == "DROP":
+            if part := self.optional("WATERMARK", "PRIMARY KEY"):
+                return tree.SchemaChange(f"DROP {part}")
+            return tree.SchemaChange(action, name=self.name())
+        element = self._table_element(tree.TableDefinition())
+        after = "" if self.accept("FIRST") else self.name() if self.accept("AFTER") else None
+        return tree.SchemaChange(action, element, after)
 
     def _insert(self) -> tree.Insert:
         if self.one_of("INTO", "OVERWRITE") == "OVERWRITE":
@@ -310,6 +333,8 @@ class StatementParser(QueryParser):
         return tree.Explain(statement)
 
     def _show(self) -> tree.Show:
+        if self.accept("CREATE", "TABLE"):
+            return tree.Show("CREATE TABLE", self.path())
         subject = self.one_of(*_SUBJECTS)
         path = self.path() if self.optional("FROM", "IN") else ()
         like = self.optional("LIKE", "NOT LIKE")

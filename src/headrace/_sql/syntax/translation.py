@@ -9,6 +9,7 @@ from headrace._sql.errors import Place, unsupported
 from headrace._sql.expressions import Literal
 from headrace._sql.functions.calls import string, whole_number
 from headrace._sql.syntax import tree
+from headrace._sql.syntax.rewrites import quantified
 
 _OPERATORS: dict[type, str] = {
     exp.Add: "+",
@@ -76,7 +77,8 @@ def expression_of(node: Any) -> tree.Expression:
     if type(node) not in _OPERATORS:
         raise unsupported(f"the operator {node.key.upper()}")
     args = expression_of(node.this), expression_of(node.expression), *escape
-    call = _apply(_OPERATORS[type(node)], *args)
+    name = _OPERATORS[type(node)]
+    call = quantified(name, args[0], args[1]) or _apply(name, *args)
     return _apply("NOT", call) if node.args.get("negate") else call
 
 

@@ -159,6 +159,13 @@ class Lateral(Node):
 
 
 @dataclass(frozen=True)
+class LateralQuery(Node):
+    """A subquery that may use the columns to its left."""
+
+    query: Query
+
+
+@dataclass(frozen=True)
 class Join(Node):
     kind: str
     """`INNER`, `LEFT`, `RIGHT` or `FULL`."""
@@ -235,7 +242,7 @@ class With(Node):
 
 
 Query = Select | Values | SetOperation | Sorted | With | Planned
-Source = Query | TableName | Aliased | WindowTable | Lateral | Join | Match
+Source = Query | TableName | Aliased | WindowTable | Lateral | LateralQuery | Join | Match
 
 
 # Other statements
@@ -296,8 +303,24 @@ class Drop(Node):
 
 
 @dataclass(frozen=True)
+class SchemaChange:
+    action: str
+    """`ADD`, `MODIFY`, `RENAME`, `DROP`, `DROP WATERMARK` or `DROP PRIMARY KEY`."""
+    element: TableDefinition = field(default_factory=TableDefinition)
+    """It has the column, the key or the watermark that is added or modified."""
+    after: str | None = None
+    """The column that it is to follow. It is empty for `FIRST`."""
+    name: str = ""
+    new_name: str = ""
+
+
+@dataclass(frozen=True)
 class Alter(Node):
+    kind: str
     path: Path
+    if_present: bool = False
+    changes: tuple[SchemaChange, ...] = ()
+    query: Source | None = None
     new_path: Path = ()
     options: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     reset: tuple[str, ...] = ()
