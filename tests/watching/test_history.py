@@ -138,6 +138,18 @@ def test_a_job_that_nobody_watches_is_measured_through_a_restart(watch, tmp_path
     assert (kinds(history)[0], kinds(history)[-1]) == ("started", "finished")
 
 
+def test_measurements_in_one_millisecond_lose_no_records(
+    watch, tmp_path, own_state_folder, monkeypatch
+):
+    monkeypatch.setattr("headrace._engine.monitor.history.recorder._now_ms", lambda: 10**12)
+    job = Troubled(tmp_path, OFTEN)
+    watched = watch(job.env)
+    wait_until(lambda: sum(each.records_in for each in history_of(watched)[0]) == 3)
+    watched.client.cancel().result()
+    points = read_history(*saved_files(own_state_folder)).series.points()
+    assert sum(each.records_in for each in points) == 3
+
+
 def test_failed_checkpoints_are_in_the_history(watch, tmp_path, monkeypatch):
     fill_the_disk(monkeypatch)
     job = watch(Troubled(tmp_path, OFTEN | TOLERANT).env)

@@ -42,6 +42,9 @@ def test_a_reload_keeps_the_history_and_so_does_the_end(
     expect(failure).to_contain_text("still going on")
     since = page.locator("#period").inner_text().partition(" to ")[0]
     began = failure.locator("button").inner_text()
+    expect(page.locator("#period")).not_to_have_text(page.locator("#period").inner_text())
+    period, newest, *_ = page.locator("#period, .u-value").all_text_contents()
+    assert period.endswith(f" to {newest}")
     page.reload()
     expect(failure.locator("button")).to_have_text(began)
     assert page.locator("#period").inner_text().partition(" to ")[0] == since

@@ -11,6 +11,7 @@ from headrace.common import Time, WatermarkStrategy
 from headrace.datastream.window import TumblingEventTimeWindows
 from support.browser import look_up, screenshot, take_savepoint, tile
 from support.jobs import new_env, wait_until
+from support.remembered import saved_files
 from support.scripted import Feed, after_each_record
 from support.troubled import CHECKPOINTS, TOLERANT, Troubled, fill_the_disk, restarts
 from support.watching import WEB
@@ -153,7 +154,9 @@ def test_a_savepoint_or_a_look_up_during_a_restart_is_told_so(page, watch, tmp_p
     assert not (tmp_path / "saved").exists()
 
 
-def test_a_suspended_job_is_not_answering_until_it_goes_on(page, busy, tmp_path):
+def test_a_suspended_job_is_not_answering_until_it_goes_on(
+    page, busy, shell, tmp_path, own_state_folder
+):
     rate = tile(page, "Records in").locator("b")
     expect(rate).to_have_text(re.compile(r"^[1-9]"))
     busy.signal_all(signal.SIGSTOP)
@@ -164,8 +167,15 @@ def test_a_suspended_job_is_not_answering_until_it_goes_on(page, busy, tmp_path)
     busy.signal_all(signal.SIGCONT)
     expect(page.locator("#status")).to_have_text("running")
     expect(rate).to_have_text(re.compile(r"^[1-9]"))
+    wait_until(lambda: saved_files(own_state_folder))
     busy.kill()
     expect(page.locator("#status")).to_have_text("not answering")
+
+    page.goto(shell.headrace("dashboard", "busy").says(r"the dashboard is at (\S+)\n")[1])
+    expect(page.locator("#status")).to_have_text("killed")
+    expect(rate).to_have_text("– / s")  # noqa: RUF001
+    expect(page.locator("#timeline .chip").first).to_have_text("killed")
+    screenshot(page, "killed", tmp_path)
 
 
 def test_the_first_view_after_the_input_has_stopped_has_a_rate_of_0(page, watch, tmp_path):

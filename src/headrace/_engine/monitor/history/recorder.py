@@ -40,6 +40,8 @@ _BYTES_PER_SECOND = 10_000
 """A long history is written less often, so that the disk gets about this much."""
 _ABSENCE_MS = 15_000
 """A measurement that is this late shows that the whole process has stood still."""
+_CLOCK_SLACK_MS = 1000
+"""A clock that stands, or steps back by less than this, must not cost the previous point."""
 _TROUBLES = "shortage", "not-answering", "stuck", "failed-checkpoints", "watermark", "silent-source"
 """The kinds of finding that go into the timeline. Failures go there too, with their own times."""
 
@@ -144,6 +146,8 @@ class Recorder:
     def _record(self, job: Answer, situation: Situation) -> bool:
         """Add one measurement, and say whether it has found a new trouble."""
         now_ms, before = _now_ms(), self._situation
+        if 0 <= self._measured_ms - now_ms < _CLOCK_SLACK_MS:
+            now_ms = self._measured_ms + 1
         is_same_attempt = before and before.attempt == situation.attempt
         job_view = JobView(situation.plan, job, situation, before if is_same_attempt else None)
         view = dashboard.view(job_view, now_ms)
@@ -220,7 +224,7 @@ class Recorder:
         # The failure that ends the job has an event of its own.
         if (new or (failures and is_restarting)) and view["job"]["restarts"]:
             first, self._last_failure_ms = (new or failures)[-1], failures[0].time_ms
-            message = f"The job failed {first.failure.brief}"
+            message = f"The job failed: {first.failure.brief}"
             yield Event("restart", "", message, first.time_ms, None if is_restarting else now_ms)
 
     def _write(self) -> None:

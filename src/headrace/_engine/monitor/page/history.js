@@ -81,6 +81,7 @@ function draw() {
       plot.setData([rows.map((row) => row.end), ...columns], false);
       plot.setScale("x", { min, max });
     });
+    plots[n].setLegend();
   });
   for (const button of byId("periods").children) {
     button.setAttribute("aria-pressed", !zoom && +button.value === periodMs);
@@ -97,9 +98,9 @@ function newPlot(chart) {
   };
   // Without the pointer on a chart, its legend has the newest values of the period.
   const legend = (format, isSparse) => (plot, value, series, row) => {
-    const [first, last] = plot.series[0].idxs ?? [];
-    const values = plot.data[series]?.slice(first, last + 1) ?? [];
-    const shown = row !== null ? value : isSparse ? values.findLast((each) => each !== null) : values.at(-1);
+    const [min, max] = shownRange();
+    const isNewest = (each, n) => plot.data[0][n] >= min && plot.data[0][n] <= max && (each !== null || !isSparse);
+    const shown = row === null ? plot.data?.[series]?.findLast(isNewest) : value;
     return shown === null || shown === undefined ? "–" : format(shown);
   };
   const look = (name) => {
