@@ -87,7 +87,7 @@ export function showFailures({ failures, job }) {
     const gap = number - 1 - (failures[n + 1]?.number ?? 0);
     return gap ? [item, keyed("gap", element("p", "finding faint", `${whole(gap)} more in between`))] : [item];
   });
-  const unharmed = job.ending === "killed" ? "The job was killed before any failure." : "The job has not failed.";
+  const unharmed = job.ending === "killed" ? "No failure was recorded." : "The job has not failed.";
   const otherwise = job.failure ? "The job failed without a restart." : unharmed;
   fill("failures", ...(items.length ? items : [remark(otherwise)]));
 }
