@@ -21,6 +21,24 @@ markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
 
+plugins:
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            extensions: [tools/generated_members.py]
+            filters: ["!^_"]
+            inherited_members: true  # many methods come from private base classes
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_overloads: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+
 nav:
   - Home: README.md
   - Start:
@@ -49,6 +67,7 @@ nav:
           - iceberg.md
       - native-tier.md
       - native-subset.md
+      - typing.md
       - testing.md
       - extending.md
   - Operate it:
@@ -72,3 +91,17 @@ nav:
       - architecture.md
       - sql-internals.md
       - checkpoint-format.md
+  - API reference:
+      - Overview: api/index.md
+      - api/environment.md
+      - api/streams.md
+      - api/functions.md
+      - api/windows.md
+      - api/state.md
+      - api/types.md
+      - api/connectors.md
+      - api/formats.md
+      - api/patterns.md
+      - api/table.md
+      - api/testing.md
+      - api/pyflink.md

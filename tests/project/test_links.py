@@ -44,5 +44,5 @@ def test_a_missing_file_or_heading_is_found(tmp_path):
 
 @pytest.mark.parametrize("contents", ["mkdocs.yml", "docs/README.md"])
 def test_the_navigation_and_the_landing_page_lead_to_every_page(contents):
-    named = re.findall(r"[\w-]+\.md", (ROOT / contents).read_text())
+    named = re.findall(r"(?<![\w/-])[\w-]+\.md", (ROOT / contents).read_text())
     assert {"README.md", *named} == {page.name for page in ROOT.glob("docs/*.md")}
