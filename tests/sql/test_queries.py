@@ -7,6 +7,7 @@ from random import Random
 import pandas
 import pytest
 
+from headrace._engine.native.stages.sink import SinkStage
 from headrace.common import Row, RowKind, Types
 from headrace.table import (
     AggregateFunction,
@@ -21,6 +22,7 @@ from headrace.table.udf import udaf, udf
 from headrace.table.window import Over
 from support.jobs import collect, committed_lines, new_env
 from support.sql import add_timed_table, final_rows, in_order, new_tables, rows_of
+from support.tiers import native_chains
 
 TICKS = [(0, "a", 1), (3, "b", 2), (2, "a", 4), (11, "a", 8), (12, "b", 16), (30, "a", 32)]
 TEN = "DESCRIPTOR(ts), INTERVAL '10' SECOND"
@@ -270,3 +272,39 @@ def test_a_plan_has_its_filters_and_columns_pushed_down(tmp_path):
         "         +- Calc(where=[(n > 1)], select=[k]) changes=[I]",
         "            +- Scan(table=[ticks], fields=[k, n]) changes=[I]",
     ]
+
+
+@pytest.mark.parametrize("tier", ["off", pytest.param("always", marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("names", [["a:b"], ["x", "xx", "", None, "é/"]])
+def test_each_row_goes_to_the_folder_of_its_partition(tmp_path, tier, names):
+    rows = [(n, names[n % len(names)]) for n in range(3000)]
+    tables = new_tables({"execution.native-tier": tier}, given=["n name", *rows])
+    tables.execute_sql(f"""CREATE TABLE parts (n BIGINT, name STRING) PARTITIONED BY (name)
+        WITH ('connector' = 'filesystem', 'path' = '{tmp_path}', 'format' = 'csv')""")
+
+    with native_chains() as chains:
+        tables.execute_sql("INSERT INTO parts SELECT * FROM given").wait()
+
+    assert rows_of(tables, "SELECT * FROM parts") == in_order(rows)
+    sinks = [each for chain in chains for each in chain.stages.values() if type(each) is SinkStage]
+    assert any(each.calls > each.interpreted for each in sinks) == (tier == "always")
+
+
+def test_a_share_of_the_rows_counts_equal_ones_together():
+    tables = new_tables(batch=True, t=["n", (1,), (2,), (2,), (3,)])
+
+    found = rows_of(tables, "SELECT n, CUME_DIST() OVER (ORDER BY n) FROM t")
+
+    assert found == [(1, 0.25), (2, 0.75), (2, 0.75), (3, 1.0)]
+
+
+def test_a_comparison_with_all_rows_is_unknown_for_null_unless_there_are_none():
+    tables = new_tables(t=["n", (1,), (5,), (None,)])
+    tests = (
+        f"n > ALL (SELECT n FROM t WHERE {each})"
+        for each in ("n < 3", "n IS NOT DISTINCT FROM n", "n > 9")
+    )
+
+    found = rows_of(tables, f"SELECT n, {', '.join(tests)} FROM t")
+
+    assert found == [(1, False, False, True), (5, True, False, True), (None, None, None, True)]

@@ -1,10 +1,12 @@
 """Makes up queries that mean the same in Flink's SQL and in DuckDB's, and compares the two.
 
-`python -m support.sql_queries FIRST LAST` tries a range of seeds.
+`python -m support.sql_queries FIRST LAST` tries a range of seeds, every tenth with a crash. It
+prints those that fail, and then how many did.
 """
 
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 from random import Random
 
@@ -155,6 +157,7 @@ class Queries:
             f"b < (SELECT {self.pick('COUNT', 'MAX')}(a) FROM {{y}} y)",
             f"k = 1 OR {no}EXISTS (SELECT 1 {tied})",
             f"k = 1 OR a {no}IN (SELECT b FROM {{y}} y)",
+            f"{no}a {self.pick('<', '>=', '<>')} {self.pick('ANY', 'ALL')} (SELECT b FROM {{y}} y)",
         )
         return f"SELECT k, a, b FROM {{x}} x WHERE {test}"
 
@@ -194,20 +197,23 @@ def rows_for(random):
     return [(second, cell(3), cell(5), cell(5)) for second in seconds]
 
 
+@cache
+def oracle():
+    return duckdb.connect(config={"threads": 1})
+
+
 def compare(seed, folder, settings=None, crashes=0):
     random = Random(seed)
     is_batch = not crashes and random.random() < 0.3
     data = {"t": rows_for(random), "u": rows_for(random)}
     query, duck_query = Queries(random, is_batch).relation(random.randint(0, 3))
 
-    with duckdb.connect(config={"threads": 1}) as database:
-        for name, rows in data.items():
-            values = repr(rows)[1:-1].replace("None", "NULL")
-            database.execute(f"""
-                CREATE TABLE {name}0 (s INT, {COLUMNS});
-                INSERT INTO {name}0 VALUES {values};
-                CREATE TABLE {name} AS SELECT *, make_timestamp(s * 1000000) ts FROM {name}0""")
-        expected = in_order(database.execute(duck_query).fetchall())
+    for name, rows in data.items():
+        values = repr(rows)[1:-1].replace("None", "NULL")
+        oracle().execute(f"""
+            CREATE OR REPLACE VIEW {name} AS SELECT s, k::INT k, a::INT a, b::INT b,
+                make_timestamp(s * 1000000) ts FROM (VALUES {values}) v(s, k, a, b)""")
+    expected = in_order(oracle().execute(duck_query).fetchall())
 
     def build(env):
         tables = StreamTableEnvironment.create(env)
@@ -231,10 +237,18 @@ def crashing_run(build, crashes, seed):
     return _crashes._run(build, None, list(map(Crash, shares[::2], shares[1::2])), totals)[0]
 
 
-if __name__ == "__main__":
-    for number in range(int(sys.argv[1]), int(sys.argv[2])):
+def main(first, last):
+    failures = 0
+    for seed in range(first, last):
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                compare(number, Path(scratch))
+                compare(seed, Path(scratch), crashes=seed % 10 == 0)
             except Exception as error:
-                print(number, type(error).__name__, error)
+                failures += 1
+                print(seed, type(error).__name__, error, flush=True)
+    print(f"{failures} of {last - first} failed")
+    return failures > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

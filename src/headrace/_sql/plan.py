@@ -37,6 +37,8 @@ class Role(Enum):
 
 EVENT_TIMES = Role.ROWTIME, Role.WINDOW_TIME
 WINDOW_ROLES = Role.WINDOW_START, Role.WINDOW_END, Role.WINDOW_TIME
+NOW = -1
+"""In place of a column of processing time whose value nothing reads."""
 _NULL_ONLY_IF_EMPTY = "SUM", "AVG", "MIN", "MAX", "FIRST_VALUE", "LAST_VALUE"
 
 
@@ -358,7 +360,13 @@ class Join(Plan):
     right: Plan
     condition: Expr = TRUE
     as_of: int | None = None
-    """For a temporal or a look-up join, the left column that has the time."""
+    """For a temporal or a look-up join, the left column that has the time, or `NOW`."""
+
+    @property
+    def is_lookup(self) -> bool:
+        if self.as_of is None:
+            return False
+        return self.as_of == NOW or self.left.fields[self.as_of].role is Role.PROCTIME
 
     @property
     def inputs(self) -> tuple[Plan, ...]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from headrace._sql.expressions import TRUE, columns_in, renumbered
 from headrace._sql.plan import (
+    NOW,
     Aggregate,
     AssignWindows,
     Calc,
@@ -106,13 +107,14 @@ def _aggregate(plan: Aggregate, kept: list[int]) -> tuple[Plan, Positions]:
 
 def _join(join: Join, kept: list[int]) -> tuple[Plan, Positions]:
     width = join.left.width
-    used = {*kept, *columns_in([join.condition]), *([] if join.as_of is None else [join.as_of])}
+    time = None if join.as_of is None or join.is_lookup else join.as_of
+    used = {*kept, *columns_in([join.condition]), *([] if time is None else [time])}
     left, at = _only(join.left, [each for each in used if each < width])
     rights = [each - width for each in used if each >= width]
     # The right side of a temporal join must keep its key and its time.
     right, right_at = _only(join.right, rights if join.as_of is None else range(join.right.width))
     at |= {old + width: new + left.width for old, new in right_at.items()}
-    as_of = None if join.as_of is None else at[join.as_of]
+    as_of = NOW if join.is_lookup else None if time is None else at[time]
     condition = renumbered(join.condition, at)
     return replace(join, left=left, right=right, condition=condition, as_of=as_of), at
 

@@ -181,10 +181,11 @@ class Expression:
     build larger expressions, with `&`, `|` and `~` for AND, OR and IS NOT TRUE. Most methods call
     the SQL function of about the same name.
 
-    >>> orders = t_env.from_elements([("tea", 2), ("jam", 5)], ["item", "n"])
-    >>> query = orders.where(col("n") > 2).select(col("item").upper_case, col("n") * 10)
-    >>> [tuple(row) for row in query.execute().collect()]
-    [('JAM', 50)]
+    Examples:
+        >>> orders = t_env.from_elements([("tea", 2), ("jam", 5)], ["item", "n"])
+        >>> query = orders.where(col("n") > 2).select(col("item").upper_case, col("n") * 10)
+        >>> [tuple(row) for row in query.execute().collect()]
+        [('JAM', 50)]
     """
 
     def __init__(

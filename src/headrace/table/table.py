@@ -65,10 +65,11 @@ class Table:
 
     `table.a` is its column `a`, and `str(table)` is a name by which SQL can refer to it.
 
-    >>> orders = t_env.from_elements([("tea", 2), ("jam", 5), ("tea", 1)], ["item", "n"])
-    >>> totals = orders.group_by(orders.item).select(orders.item, orders.n.sum)
-    >>> sorted(tuple(row) for row in totals.execute().collect())
-    [('jam', 5), ('tea', 3)]
+    Examples:
+        >>> orders = t_env.from_elements([("tea", 2), ("jam", 5), ("tea", 1)], ["item", "n"])
+        >>> totals = orders.group_by(orders.item).select(orders.item, orders.n.sum)
+        >>> sorted(tuple(row) for row in totals.execute().collect())
+        [('jam', 5), ('tea', 3)]
     """
 
     def __init__(self, session: Session, plan: Plan, sort: tree.Sorted | None = None) -> None:

@@ -62,6 +62,8 @@ class Connector:
     """A subclass reads all of its options in `__init__`, so that unknown ones can be refused."""
 
     has_own_watermarks = False
+    needs_old_rows = True
+    """Whether a sink that takes all changes has any use for UPDATE_BEFORE."""
 
     def __init__(self, table: Table, options: Options) -> None:
         self.table = table

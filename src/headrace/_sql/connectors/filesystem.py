@@ -13,19 +13,18 @@ from headrace._engine.core.typeinfo import TypeInformation, Types
 from headrace._sql.connectors.base import RECORD, Changes, Connector, Lookup, Reader, Writer, item
 from headrace._sql.connectors.formats import format_of
 from headrace._sql.connectors.options import Options
-from headrace._sql.connectors.simple import as_row
 from headrace._sql.errors import unsupported
-from headrace._sql.expressions import Call, Expr, constant
+from headrace._sql.expressions import Expr, constant
 from headrace._sql.external import required
 from headrace._sql.functions.calls import strict
 from headrace._sql.functions.casts import cast, retyped, row_from
 from headrace._sql.lowering.streams import stateless
-from headrace._sql.operators.base import INSERT
 from headrace._sql.operators.calls import Finder
 from headrace._sql.tables import Table
 from headrace._sql.types import INT, STRING
 from headrace.common import Duration
 from headrace.datastream import StreamExecutionEnvironment
+from headrace.datastream.connectors._partitions import Partitions
 from headrace.datastream.connectors.file_system import BucketAssigner, FileSink, FileSource
 
 _ESCAPED = re.compile(r"""[\x00-\x1f"#%'*/:=?\\\x7f{}\[\]^]""")
@@ -108,20 +107,26 @@ class FileSystem(Connector):
             return Writer(row_from(fields), sink.build())
         if self._format.changes_of:
             raise unsupported(f"partitions with the format '{self._format.name}'")
-        names = constant(self.table.definition.partition_keys)
         texts = row_from([cast(values[each], STRING) for each in self._partitions])
-        folder = Call("FOLDER", (names, texts, constant(self._null_name)), STRING, _folder)
-        # Writers take a row's fields by name, and leave out the further one.
-        row = as_row([*fields, folder], [*self._format.row.names, "$folder"], constant(INSERT, INT))
-        return Writer(row, sink.with_bucket_assigner(_ByLastField()).build())
+        folders = _Folders(self.table.definition.partition_keys, self._null_name)
+        return Writer(
+            row_from([row_from(fields), texts]), sink.with_bucket_assigner(folders).build()
+        )
 
 
-def _folder(names: Sequence[str], values: Sequence[str | None], null_name: str) -> str:
-    def escaped(text: str) -> str:
-        return _ESCAPED.sub(lambda found: f"%{ord(found[0]):02X}", text)
+class _Folders(Partitions):
+    def __init__(self, names: Sequence[str], null_name: str) -> None:
+        super().__init__(len(names))
+        self._names, self._null_name = names, null_name
 
-    pairs = zip(names, values, strict=True)
-    return "/".join(f"{escaped(n)}={null_name if v is None else escaped(v)}" for n, v in pairs)
+    def folder_of(self, values: Sequence[str | None]) -> str:
+        texts = (self._null_name if each is None else _escaped(each) for each in values)
+        return "/".join(f"{_escaped(n)}={text}" for n, text in zip(self._names, texts, strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _escaped(text: str) -> str:
+    return _ESCAPED.sub(lambda found: f"%{ord(found[0]):02X}", text)
 
 
 @lru_cache(maxsize=1024)
@@ -133,11 +138,6 @@ def _partition_value(path: str, name: str, null_name: str) -> str | None:
     raise BadRecordError(
         f"{path} is in no folder named {name}=..., though the table is partitioned so"
     )
-
-
-class _ByLastField(BucketAssigner):
-    def get_bucket_id(self, element: Any, context: BucketAssigner.Context) -> str:
-        return str(element[-1])
 
 
 class _WithPath(FileFormat):

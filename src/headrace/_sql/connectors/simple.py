@@ -14,7 +14,7 @@ from headrace._sql.external import to_python
 from headrace._sql.functions.casts import row_from
 from headrace._sql.tables import Table
 from headrace._sql.types import RAW
-from headrace.datastream.connectors.base import Sink, SinkContext, SinkWriter
+from headrace.datastream.connectors.base import Column, Encoding, Sink, SinkContext, SinkWriter
 
 
 def as_row(values: Sequence[Expr], names: Sequence[str] | None, kind: Expr) -> Expr:
@@ -45,6 +45,8 @@ class Print(Connector):
 
 
 class Blackhole(Connector):
+    needs_old_rows = False
+
     def accepted_changes(self) -> Changes:
         return Changes.ALL
 
@@ -59,4 +61,10 @@ class _Discarding(Sink, SinkWriter):
         return self
 
     def write(self, record: Any, timestamp: int | None) -> None:
+        pass
+
+    def get_encoding(self) -> Encoding:
+        return Encoding(lambda kind, _: (kind,), (int,))
+
+    def write_columns(self, columns: Sequence[Column]) -> None:
         pass

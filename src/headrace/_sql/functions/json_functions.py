@@ -20,7 +20,7 @@ from headrace._sql.types import BOOLEAN, RAW, STRING, array_of
 
 Step = str | int | tuple[int | None, ...] | None
 Path = tuple[bool, tuple[Step, ...]]
-"""Whether the path is lax, and its steps. None stands for `*`, a pair for a slice, and `()` for `..`."""
+"""Whether the path is lax, and its steps. None is `*`, a pair is a slice, and `()` is `..`."""
 
 _STEP = re.compile(
     r"""\.([^.\[\]*]+)|\.?\[(-?\d+)\]|\.?\[['"](.*?)['"]\]"""

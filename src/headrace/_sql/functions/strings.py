@@ -274,8 +274,17 @@ def split(text: str, delimiter: str) -> list[str]:
 @function("SPLIT_INDEX", TEXT, TEXT, INTEGER, returns=STRING)
 def split_index(text: str, delimiter: str, index: int) -> str | None:
     """One of the parts between the delimiters, counting from 0."""
-    parts = split(text, delimiter)
-    return parts[index] if 0 <= index < len(parts) else None
+    if index < 0 or not text:
+        return None
+    if not delimiter:
+        return text[index : index + 1] or None
+    start = 0
+    for _ in range(index):
+        if (found := text.find(delimiter, start)) < 0:
+            return None
+        start = found + len(delimiter)
+    end = text.find(delimiter, start)
+    return text[start:] if end < 0 else text[start:end]
 
 
 @function("STR_TO_MAP", TEXT, returns=map_of(STRING, STRING))

@@ -1,7 +1,7 @@
 """Functions of dates and times. Those that need a time zone use the session's."""
 
 import time
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 
 from headrace._sql.errors import SqlError, suggestion
 from headrace._sql.expressions import Call, Expr, Literal, constant
@@ -43,6 +43,8 @@ UNIT_MONTHS = {"MONTH": 1, "QUARTER": 3, "YEAR": 12}
 _DEFAULT_PATTERN = constant("yyyy-MM-dd HH:mm:ss", STRING)
 WATERMARK = "CURRENT_WATERMARK"
 """An operator works this call out, since only that knows the watermark."""
+_YEAR_1000 = micros_of(datetime(1000, 1, 1))
+"""`strftime` does not pad earlier years."""
 _NO_TIME = -(2**63)
 
 # Each reads a wall-clock time in microseconds. 1 January 1970 was a Thursday.
@@ -218,7 +220,20 @@ def _pattern(expr: Expr) -> Expr:
 def date_format(time: Expr, pattern: Expr) -> Expr:
     """The time as text, in a Java pattern such as `yyyy-MM-dd HH:mm`."""
     local = to_timestamp(time) if time.type.is_text else _local(time)
-    return strict("DATE_FORMAT", format_time, STRING, local, _pattern(pattern))
+    pieces = _pattern(pattern)
+    if (
+        isinstance(pieces, Literal)
+        and pieces.value
+        and (plain := time_patterns.for_strftime(pieces.value))
+    ):
+        # That compiles to much less than a walk through the pieces does.
+        code = (
+            f"as_datetime({{0}}).strftime({{1}}) if {{0}} >= {_YEAR_1000} else {{2}}({{0}}, {{3}})"
+        )
+        return strict(
+            "DATE_FORMAT", code, STRING, local, constant(plain), constant(format_time), pieces
+        )
+    return strict("DATE_FORMAT", format_time, STRING, local, pieces)
 
 
 @rule("TO_TIMESTAMP")

@@ -35,6 +35,19 @@ def pieces_of(pattern: str) -> tuple[Piece, ...]:
     return tuple(pieces)
 
 
+def for_strftime(pieces: tuple[Piece, ...]) -> str | None:
+    """The same pattern in Python's letters, if it has only the usual numbers."""
+    known = {("y", 4): "%Y", ("M", 2): "%m", ("d", 2): "%d"}
+    known |= {("H", 2): "%H", ("m", 2): "%M", ("s", 2): "%S"}
+    if not all(
+        (letter, width) in known if letter else text.isprintable() for letter, width, text in pieces
+    ):
+        return None
+    return "".join(
+        known.get((letter, width), text.replace("%", "%%")) for letter, width, text in pieces
+    )
+
+
 def format_time(micros: int, pieces: tuple[Piece, ...]) -> str:
     moment, result = as_datetime(micros), ""
     for letter, width, text in pieces:

@@ -9,6 +9,8 @@ from headrace._sql.expressions import TRUE, Expr, shifted
 from headrace._sql.functions.aggregates import AggregateCall, Fold
 from headrace._sql.operators.aggregation import Accumulators
 
+_MOST_SHARERS = 62
+
 
 def expressions_of(calls: Sequence[AggregateCall]) -> list[Expr]:
     """All that may call the user's functions."""
@@ -41,9 +43,17 @@ class _Writer:
         self._first_slots: list[int] = []
         self._bags: list[str | None] = []
         self._slot_count = self._bag_count = 0
-        for call, fold in zip(calls, self._folds, strict=True):
+        self._shared: dict[tuple[Expr, ...], list[int]] = {}
+        """DISTINCT calls with the same arguments share a bag, which has a bit for each call."""
+        for index, (call, fold) in enumerate(zip(calls, self._folds, strict=True)):
             self._first_slots.append(self._slot_count)
             self._slot_count += len(fold.initial)
+            if call.distinct and uses_state and not retracts:
+                sharers = self._shared.setdefault(call.args, [])
+                if len(sharers) < _MOST_SHARERS:
+                    self._bags.append(self._bags[sharers[0]] if sharers else self._new_bag())
+                    sharers.append(index)
+                    continue
             self._bags.append(self._new_bag() if call.distinct or "{bag_add}" in fold.add else None)
         self._slots = [f"a{index}" for index in range(self._slot_count)]
 
@@ -99,6 +109,10 @@ class _Writer:
         lines = [
             line for index in range(len(self._calls)) for line in self._lines(module, index, action)
         ]
+        for args, (first, *_) in self._shared.items():
+            key, bag = self._key(module, args), self._bags[first]
+            lines[:0] = [f"old{first} = new{first} = {bag}.get({key}) or 0"]
+            lines += f"if new{first} != old{first}:", f"    {bag}.put({key}, new{first})"
         return module.function(
             action, "accumulator, row, bags", f"{slots} = accumulator", *lines, f"return {slots}"
         )
@@ -116,9 +130,13 @@ class _Writer:
         if nullable and call.skips_nulls:
             yield f"{indent}if {' and '.join(f'{each} is not None' for each in nullable)}:"
             indent += "    "
-        if call.distinct:
-            keys = [module.key(arg, self._columns) for arg in call.args]
-            yield f"{indent}key = {keys[0] if len(keys) == 1 else tuple_of(keys)}"
+        if index in (sharers := self._shared.get(call.args, [])):
+            bit = 1 << sharers.index(index)
+            yield f"{indent}if not old{sharers[0]} & {bit}:"
+            indent += "    "
+            yield f"{indent}new{sharers[0]} |= {bit}"
+        elif call.distinct:
+            yield f"{indent}key = {self._key(module, call.args)}"
             yield from (indent + each for each in self._counting(bag, "key", action))
             yield f"{indent}if count == {int(action == 'retract')}:"
             indent += "    "
@@ -128,6 +146,10 @@ class _Writer:
                 yield from (indent + each for each in self._counting(bag, values[0], action))
             else:
                 yield indent + line.format(*values, **names, bag=bag, count="count")
+
+    def _key(self, module: Module, args: Sequence[Expr]) -> str:
+        keys = [module.key(arg, self._columns) for arg in args]
+        return keys[0] if len(keys) == 1 else tuple_of(keys)
 
     def _counting(self, bag: str, key: str, action: str) -> list[str]:
         """Lines that change the key's count in the bag, and leave its old count in `count`."""

@@ -81,7 +81,7 @@ def aggregate(lowerer: Lowerer, plan: Aggregate) -> Stream:
     data = lowerer.stateful(
         stream.keyed_by(keys).process(calling(function, expressions_of(calls))), plan
     )
-    return Stream(data, plan.types, not is_final, frozenset(range(len(keys))))
+    return Stream(data, plan.types, not is_final, frozenset(range(len(keys))), updater=function)
 
 
 def _with_blank_row(lowerer: Lowerer, stream: Stream) -> Stream:

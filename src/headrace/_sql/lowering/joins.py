@@ -17,7 +17,7 @@ from headrace._sql.functions.casts import row_from
 from headrace._sql.join_conditions import Interval
 from headrace._sql.lowering.streams import Stream, calling, end_function, following, stateless
 from headrace._sql.operators.base import UPDATE_BEFORE, Generated
-from headrace._sql.operators.calls import TableLookup
+from headrace._sql.operators.calls import TableLookup, WholeTableLookup
 from headrace._sql.operators.joins import (
     AppendingJoin,
     ChangingJoin,
@@ -37,8 +37,7 @@ if TYPE_CHECKING:
 
 def join(lowerer: Lowerer, plan: Join) -> Stream:
     if plan.as_of is not None:
-        is_lookup = plan.left.fields[plan.as_of].role is Role.PROCTIME
-        return _lookup(lowerer, plan) if is_lookup else _temporal(lowerer, plan, plan.as_of)
+        return _lookup(lowerer, plan) if plan.is_lookup else _temporal(lowerer, plan, plan.as_of)
     sides = _side(plan, True), _side(plan, False)
     left = _without_null_keys(lowerer.stream(plan.left), plan, plan.parts.left_keys, sides[0])
     right = _without_null_keys(lowerer.stream(plan.right), plan, plan.parts.right_keys, sides[1])
@@ -159,8 +158,8 @@ def _interval(
     )
 
 
-def _with_partners(plan: Join, pairs: Any, left: Stream, partners: str) -> Any:
-    """The end of a join whose operator gives each left row with its candidates, or with None."""
+def _joining(plan: Join, left: Stream, partners: str) -> Any:
+    """A function from a left row with its candidates, or with None, to the rows of the join."""
     module = Module()
     own, other = columns_of("left", left.width), columns_of("right", plan.right.width)
     kind = [f"left[{left.width}]"] * left.updates
@@ -177,7 +176,11 @@ def _with_partners(plan: Join, pairs: Any, left: Stream, partners: str) -> Any:
             "if not is_matched:",
             f"    yield {tuple_of([*own, *['None'] * len(other), *kind])}",
         )
-    function = module.function("join", "pair", *lines)
+    return module.function("join", "pair", *lines)
+
+
+def _with_partners(plan: Join, pairs: Any, left: Stream, partners: str) -> Any:
+    function = _joining(plan, left, partners)
     return stateless(pairs, "flat_map", function, [plan.condition], title_of(plan))
 
 
@@ -259,13 +262,18 @@ def _lookup(lowerer: Lowerer, plan: Join) -> Stream:
     asked_key = row_function("key", [to_python(Column(i, keys[i].type)) for i in asked], len(keys))
     function = TableLookup(lookup.finder, asked_key, rows_of, key_function(keys, right.width))
     left = lowerer.stream(plan.left)
-    pairs = left.data.lookup_join(
-        key_function(plan.parts.left_keys, left.width),
-        calling(function, [*row, test]),
-        how="left",
-        cache_size=lookup.cache_rows,
-        cache_ttl=Duration.of_millis(lookup.cache_ms),
-    )
-    pairs = following(left.data, pairs.name(f"Look-up in {table.name}"))
-    data = _with_partners(plan, pairs, left, "pair[1]")
+    key_of, name = key_function(plan.parts.left_keys, left.width), f"Look-up in {table.name}"
+    if lookup.finder.finds_all:
+        whole = WholeTableLookup(function, key_of, _joining(plan, left, "pair[1]"))
+        data = left.data.flat_map(calling(whole, [*row, test, plan.condition]))
+        data = following(left.data, data.name(name))
+    else:
+        pairs = left.data.lookup_join(
+            key_of,
+            calling(function, [*row, test]),
+            how="left",
+            cache_size=lookup.cache_rows,
+            cache_ttl=Duration.of_millis(lookup.cache_ms),
+        )
+        data = _with_partners(plan, following(left.data, pairs.name(name)), left, "pair[1]")
     return replace(left, data=data, types=plan.types, key=None, is_repeatable=not left.updates)

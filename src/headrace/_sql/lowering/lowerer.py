@@ -63,6 +63,7 @@ class Lowerer:
         feeds_streams: bool = False,
     ) -> None:
         self.env, self.settings, self.is_batch = env, settings, settings.is_batch
+        self.has_one_sink = len(plans) == 1 and not feeds_streams
         self.sources = sources.Sources(self, plans)
         self._identities, self._meanings = Signatures(is_exact=True), Signatures(is_exact=False)
         self._streams: dict[str, Stream] = {}

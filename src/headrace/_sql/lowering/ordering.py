@@ -124,7 +124,7 @@ def _ranked(lowerer: Lowerer, named: Step, plan: Rank) -> Stream:
     key = frozenset([*plan.partition, stream.width]) if plan.is_numbered else None
     if key is None and plan.limit - plan.offset == 1:
         key = frozenset(plan.partition)
-    return Stream(data, plan.types, not is_final, key)
+    return Stream(data, plan.types, not is_final, key, updater=function)
 
 
 def _best_rows(lowerer: Lowerer, named: Step, plan: Rank, stream: Stream) -> Stream:
@@ -135,7 +135,14 @@ def _best_rows(lowerer: Lowerer, named: Step, plan: Rank, stream: Stream) -> Str
     replaces = _precedes(stream, () if role is Role.PROCTIME else order, role is not None)
     function = lowerer.expiring(FirstOfKey() if keeps_first else BestRow(replaces))
     data = lowerer.stateful(stream.keyed_by_columns(plan.partition).process(function), named)
-    best = Stream(data, stream.types, not keeps_first, frozenset(plan.partition), stream.clocks)
+    best = Stream(
+        data,
+        stream.types,
+        not keeps_first,
+        frozenset(plan.partition),
+        stream.clocks,
+        updater=function,
+    )
     return best.projected([*best.columns, *[constant(1, BIGINT)] * plan.is_numbered], "Rank")
 
 

@@ -36,6 +36,9 @@ def insert(lowerer: Lowerer, bound: BoundInsert) -> None:
                 "or write to a table that has a PRIMARY KEY and takes upserts."
             )
         key = [table.writable.index(each) for each in table.primary_key]
+        is_by_key = changes is Changes.UPSERTS and stream.key == frozenset(key)
+        if stream.updater and lowerer.has_one_sink and (is_by_key or not connector.needs_old_rows):
+            stream.updater.emits_old_rows = False
         if stream.updates and changes is Changes.UPSERTS:
             stream = as_upserts(lowerer, bound.plan, stream, key)
         if changes is Changes.UPSERTS or (connector.sink_parallelism and stream.updates):

@@ -75,6 +75,8 @@ class Stream:
     """The columns that are known to equal the records' timestamps."""
     is_repeatable: bool = True
     """Whether a row that is taken back equals the one that was added."""
+    updater: SqlFunction | None = None
+    """The function that made the changes, if only steps without state have followed it."""
 
     @property
     def width(self) -> int:
@@ -120,6 +122,7 @@ class Stream:
             frozenset(map(sources.index, self.key or ())) if has_key else None,
             frozenset(index for index, source in enumerate(sources) if source in self.clocks),
             self.is_repeatable and (not self.updates or all(map(is_deterministic, exprs))),
+            self.updater,
         )
 
     def with_kinds(self) -> Stream:

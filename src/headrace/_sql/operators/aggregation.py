@@ -92,7 +92,8 @@ class RunningAggregate(_Grouping):
         after = functions.result(accumulator)
         # With state that expires, the steps downstream need the change to keep theirs alive.
         if after != before or self.ttl is not None:
-            yield (*keys, *before, UPDATE_BEFORE)
+            if self.emits_old_rows:
+                yield (*keys, *before, UPDATE_BEFORE)
             yield (*keys, *after, UPDATE_AFTER)
 
 

@@ -33,34 +33,42 @@ _ANY = Types.PICKLED_BYTE_ARRAY()
 
 @public("headrace.table.udf")
 class FunctionContext:
-    """What a function learns about its job in `open`."""
+    """Tells a function in a query about its job. The function gets it in `open`."""
 
     def __init__(self, context: RuntimeContext) -> None:
         self._context = context
 
     def get_metric_group(self) -> Any:
+        """Return the group in which the function registers its metrics."""
         return self._context.get_metrics_group()
 
     def get_job_parameter(self, key: str, default_value: str) -> str:
+        """Return a global job parameter, or `default_value` if there is none by that name."""
         value: str = self._context.get_job_parameter(key, default_value)
         return value
 
     def get_task_name(self) -> str:
+        """Return the name of the task that runs the function."""
         return self._context.get_task_name()
 
     def get_task_name_with_subtasks(self) -> str:
+        """Return the task's name, followed by this copy's place among the others."""
         return self._context.get_task_name_with_subtasks()
 
     def get_number_of_parallel_subtasks(self) -> int:
+        """Return how many parallel copies of the operator are running."""
         return self._context.get_number_of_parallel_subtasks()
 
     def get_max_number_of_parallel_subtasks(self) -> int:
+        """Return the number of key groups, which is the highest possible parallelism."""
         return self._context.get_max_number_of_parallel_subtasks()
 
     def get_index_of_this_subtask(self) -> int:
+        """Return which of the operator's parallel copies this is, counting from 0."""
         return self._context.get_index_of_this_subtask()
 
     def get_attempt_number(self) -> int:
+        """Return how many restarts came before this attempt."""
         return self._context.get_attempt_number()
 
 
@@ -68,6 +76,8 @@ class SqlFunction(Function):
     user_functions: Sequence[Any] = ()
     """Those that the generated code calls, and that have `open` and `close`."""
     ttl: StateTtlConfig | None = None
+    emits_old_rows = True
+    """False if what follows would drop each UPDATE_BEFORE anyway."""
 
     def open(self, runtime_context: RuntimeContext) -> None:
         for function in self.user_functions:

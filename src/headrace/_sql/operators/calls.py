@@ -8,6 +8,7 @@ from headrace._sql.functions.python import is_opened
 from headrace._sql.operators.base import Generated, Row, SqlFunction
 from headrace.datastream.functions import (
     AsyncFunction,
+    FlatMapFunction,
     LookupFunction,
     MapBatchesFunction,
     ProcessFunction,
@@ -75,22 +76,35 @@ class TableLookup(SqlFunction, LookupFunction):
         self, finder: Finder, asked_key: Generated, rows_of: Generated, key_of: Generated
     ) -> None:
         self.finder, self.asked_key, self.rows_of, self.key_of = finder, asked_key, rows_of, key_of
-        self.whole_table: dict[Any, list[Row]] | None = None
+
+    def rows_by_key(self, asked: Sequence[tuple[Any, ...]]) -> dict[Any, list[Row]]:
+        found: dict[Any, list[Row]] = {}
+        for record in self.finder.find(asked):
+            for row in self.rows_of(record):
+                found.setdefault(self.key_of(row), []).append(row)
+        return found
 
     def lookup(self, keys: list[Any]) -> dict[Any, list[Row]]:
-        found = self.whole_table
-        if found is None:
-            found = {}
-            asked = [self.asked_key(each) for each in keys]
-            for record in self.finder.find([each for each in asked if None not in each]):
-                for row in self.rows_of(record):
-                    found.setdefault(self.key_of(row), []).append(row)
-            self.whole_table = found if self.finder.finds_all else None
+        found = self.rows_by_key([each for each in map(self.asked_key, keys) if None not in each])
         return {key: found[key] for key in keys if key in found}
 
     def close(self) -> None:
         self.finder.close()
         super().close()
+
+
+class WholeTableLookup(SqlFunction, FlatMapFunction):
+    """Reads the table when it is opened. Unlike a look-up by batches, it can then be compiled."""
+
+    def __init__(self, lookup: TableLookup, key_of: Generated, joined: Generated) -> None:
+        self.lookup, self.key_of, self.joined = lookup, key_of, joined
+
+    def open(self, runtime_context: Any) -> None:
+        super().open(runtime_context)
+        self.table = self.lookup.rows_by_key(())
+
+    def flat_map(self, value: Any) -> Iterator[Row]:
+        yield from self.joined((value, self.table.get(self.key_of(value))))
 
 
 class WithTimestamp(ProcessFunction):

@@ -92,7 +92,8 @@ class BestRow(SqlFunction, KeyedProcessFunction):
             yield (*value, INSERT)
         elif self.replaces(value, best):
             self.best.update(value)
-            yield (*best, UPDATE_BEFORE)
+            if self.emits_old_rows:
+                yield (*best, UPDATE_BEFORE)
             yield (*value, UPDATE_AFTER)
 
 
@@ -126,7 +127,8 @@ class RunningRank(SqlFunction, KeyedProcessFunction):
                 if at + 1 == count:
                     yield (*rows[at], at + 1, INSERT if is_added else DELETE)
                 else:
-                    yield (*rows[at + 1 if is_added else at], at + 1, UPDATE_BEFORE)
+                    if self.emits_old_rows:
+                        yield (*rows[at + 1 if is_added else at], at + 1, UPDATE_BEFORE)
                     yield (*rows[at if is_added else at + 1], at + 1, UPDATE_AFTER)
         elif is_added:
             if count > self.limit:

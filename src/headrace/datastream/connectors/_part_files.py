@@ -25,6 +25,7 @@ from headrace.datastream.connectors._file_sink_options import (
 )
 from headrace.datastream.connectors._part_commits import Committable, publish, staged_path
 from headrace.datastream.connectors._part_stream import Compression, PartStream
+from headrace.datastream.connectors._partitions import Partitions
 from headrace.datastream.connectors._pending import staged_file
 
 _ROLLING_CHECK_MS = 200
@@ -132,12 +133,19 @@ class PartWriter(SinkWriter):
     def _append_columns(self, bucket: str, columns: Sequence[Column], now_ms: int) -> None: ...
 
     def get_encoding(self) -> Encoding | None:
-        return self._encoding() if self._layout.buckets._follows_clock else None
+        if isinstance(buckets := self._layout.buckets, Partitions):
+            return buckets.encoding(self._encoding())
+        return self._encoding() if buckets._follows_clock else None
 
     def write_columns(self, columns: Sequence[Column]) -> None:
-        if self._batch:
+        if self._batch or self._batches:
             self._append_batches()
         now_ms = self._context.current_processing_time()
+        if isinstance(self._layout.buckets, Partitions):
+            for bucket_id, lines in self._layout.buckets.split(columns):
+                self._roll_if_stale(bucket := bucket_folder(bucket_id), now_ms)
+                self._append_columns(bucket, [lines], now_ms)
+            return
         self._roll_if_stale(bucket := self._bucket_at(now_ms), now_ms)
         self._append_columns(bucket, columns, now_ms)
 
@@ -146,6 +154,8 @@ class PartWriter(SinkWriter):
         bucket_id = self._layout.buckets.get_bucket_id(record, self._bucket_context)
         if not isinstance(bucket_id, str) or (bucket := self._folders.get(bucket_id)) is None:
             bucket = self._folders[bucket_id] = bucket_folder(bucket_id)
+        if isinstance(self._layout.buckets, Partitions):
+            record = record[0]
         self._batches.setdefault(bucket, []).append(self._held_form(record))
 
     def get_flush_interval(self) -> int | None:
