@@ -10,6 +10,7 @@ from headrace._engine.core.arguments import describe, require_int
 from headrace._engine.core.bulk import BulkWriterFactory
 from headrace._engine.core.errors import BadRecordError
 from headrace._engine.core.formats import Decoded, decode_each
+from headrace._engine.core.generics import Generic, T_co
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.row import Row
 from headrace._engine.core.text import as_text, encode_texts, require_charset, with_line_ends
@@ -78,7 +79,7 @@ class RowDataBulkWriterFactory(BulkWriterFactory):
         return self._row_type
 
 
-class DeserializationSchema:
+class DeserializationSchema(Generic[T_co]):
     """Turns a message into a record. To write your own, override `deserialize`."""
 
     _is_typed = False
@@ -87,7 +88,7 @@ class DeserializationSchema:
     def open(self) -> None:
         """Prepare for decoding. It is called in each subtask before its first message."""
 
-    def deserialize(self, message: bytes) -> Any:
+    def deserialize(self, message: bytes) -> T_co | Any:
         """Return the message's record, or None to drop it. Raise `ValueError` if it is bad."""
         raise NotImplementedError(f"{type(self).__name__} must define deserialize(self, message)")
 

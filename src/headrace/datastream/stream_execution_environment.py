@@ -70,6 +70,22 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         """
         return StreamExecutionEnvironment(Settings.load(configuration))
 
+    @overload
+    def from_source(
+        self,
+        source: Source[R],
+        watermark_strategy: WatermarkStrategy,
+        source_name: str,
+        type_info: None = None,
+    ) -> DataStream[R]: ...
+    @overload
+    def from_source(
+        self,
+        source: Source,
+        watermark_strategy: WatermarkStrategy,
+        source_name: str,
+        type_info: TypeInformation | None,
+    ) -> DataStream[Any]: ...
     def from_source(
         self,
         source: Source,
@@ -82,8 +98,8 @@ class StreamExecutionEnvironment(EnvironmentSettings):
         The strategy keeps a watermark for each of the source's splits. With `type_info`, the
         records are converted to that type.
 
-        A type checker cannot know what a source reads. Tell it with an annotation, as in `orders:
-        DataStream[Order] = env.from_source(...)`.
+        A type checker knows the records of a source that decodes them with `TypedJson`. For other
+        sources, add an annotation, as in `orders: DataStream[Order] = env.from_source(...)`.
         """
         call = "from_source"
         require_instance(call, watermark_strategy, WatermarkStrategy)

@@ -13,6 +13,9 @@ from headrace.datastream import (
     RuntimeContext,
     StreamExecutionEnvironment,
 )
+from headrace.datastream.connectors.file_system import FileSource
+from headrace.datastream.connectors.kafka import KafkaSource
+from headrace.datastream.formats.typed_json import TypedJson
 from headrace.datastream.state import ValueStateDescriptor
 from headrace.datastream.window import TumblingEventTimeWindows
 
@@ -73,4 +76,8 @@ windows.top_n(3, lambda order: order.amuont)  # wrong: amuont
 orders.join(orders).where(lambda order: order.user).equal_to(lambda order: order.usr)  # wrong: usr
 CEP.pattern(by_user, Pattern.begin("a")).select(lambda match: match["a"][0].usr)  # wrong: usr
 print([order.usr for order in orders.execute_and_collect()])  # wrong: usr
+files = FileSource.for_record_stream_format(TypedJson(Order), "orders").in_time_order().build()
+env.from_source(files, in_order, "files").map(lambda order: order.usr)  # wrong: usr
+topic = KafkaSource.builder().set_value_only_deserializer(TypedJson(Order)).set_topics("t").build()
+env.from_source(topic, in_order, "topic").map(lambda order: order.usr)  # wrong: usr
 names: DataStream[str] = orders  # wrong: DataStream

@@ -14,6 +14,7 @@ from headrace.datastream import (
     RuntimeContext,
     StreamExecutionEnvironment,
 )
+from headrace.datastream.connectors.number_seq import NumberSequenceSource
 from headrace.datastream.state import (
     ListStateDescriptor,
     MapStateDescriptor,
@@ -85,6 +86,9 @@ ds = env.from_collection([("a", 1), ("b", 2)], type_info=named)
 ds = ds.map(lambda row: (row.word, row.n + 1), output_type=named)
 ds = ds.filter(lambda row: row.n > 1).map(lambda row: Row(row.word), Types.ROW([Types.STRING()]))
 ds.print()
+
+numbers = env.from_source(NumberSequenceSource(1, 3), WatermarkStrategy.no_watermarks(), "numbers")
+numbers = numbers.map(lambda n: n + 1)
 
 # Dicts and lists hold values of several types.
 dicts = env.from_collection([{"word": "a", "n": 1}]).map(lambda r: (r["word"].upper(), r["n"] + 1))

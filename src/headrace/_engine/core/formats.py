@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.generics import Generic, T_co
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading
 from headrace._engine.core.typeinfo import TypeInformation
@@ -85,7 +86,7 @@ def decode_each(decode: Callable[[Any], Any], messages: Sequence[Any]) -> Decode
     return Decoded(records, None if len(records) == len(messages) else kept, bad)
 
 
-class FileFormat(ABC):
+class FileFormat(ABC, Generic[T_co]):
     """Reads the records of one file, from its start or from a checkpointed position."""
 
     _parsers: Parsers | None = None

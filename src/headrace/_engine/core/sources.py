@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from headrace._engine.core.bad_records import BadRecord
 from headrace._engine.core.following import SplitWatcher
 from headrace._engine.core.functions import RuntimeContext
+from headrace._engine.core.generics import Generic, T_co
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.reruns import InputPart, VersionedInput
@@ -39,7 +40,7 @@ class SourceReaderContext(NamedTuple):
 
 
 @public("headrace.datastream.connectors.base")
-class Source(ABC):
+class Source(ABC, Generic[T_co]):
     """Subclass this to read your own input, and pass it to `env.from_source`.
 
     The input comes in splits, such as files or partitions. One subtask reads each split in order,

@@ -10,6 +10,7 @@ from headrace._engine.core.arguments import describe, require_instance, require_
 from headrace._engine.core.durations import Duration, to_millis
 from headrace._engine.core.following import Followed, SplitWatcher
 from headrace._engine.core.formats import FileFormat
+from headrace._engine.core.generics import Generic, R, T_co
 from headrace._engine.core.log import count_of, log
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.reruns import InputPart
@@ -38,7 +39,7 @@ class BulkFormat(FileFormat):
 
 
 @dataclass
-class FileSource(Source):
+class FileSource(Source[T_co]):
     """Reads files, and the files in folders at any depth. Start with `for_record_stream_format`.
 
     Names that start with `.` or `_` are skipped. In a static set of files, each path is a split.
@@ -56,8 +57,8 @@ class FileSource(Source):
 
     @staticmethod
     def for_record_stream_format(
-        stream_format: FileFormat, *paths: str | os.PathLike[str]
-    ) -> "FileSourceBuilder":
+        stream_format: FileFormat[R], *paths: str | os.PathLike[str]
+    ) -> "FileSourceBuilder[R]":
         """Return a builder that reads these paths in a format such as text lines or CSV."""
         return _builder("for_record_stream_format", stream_format, paths)
 
@@ -226,7 +227,7 @@ class FileSplitAssignerProvider:
         return FileSplitAssignerProvider()
 
 
-class FileSourceBuilder:
+class FileSourceBuilder(Generic[T_co]):
     """Collects the settings of a `FileSource`."""
 
     def __init__(self, source: FileSource) -> None:
@@ -271,6 +272,6 @@ class FileSourceBuilder:
         require_instance("set_split_assigner", split_assigner, FileSplitAssignerProvider)
         return self
 
-    def build(self) -> FileSource:
+    def build(self) -> FileSource[T_co]:
         """Return the source, to pass to `env.from_source`."""
         return replace(self._source)

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 from headrace._engine.core.arguments import describe, require_int
 from headrace._engine.core.formats import MAX_RECORD_SIZE, BadValueError, FileFormat
+from headrace._engine.core.generics import T_co
 from headrace._engine.core.parsing import Parsers
 from headrace._engine.core.sources import Reading
 from headrace._engine.core.typeinfo import TypeInformation, Types
@@ -17,7 +18,7 @@ from headrace.datastream.formats._json_lines import read_lines
 __all__ = ["TypedJson"]
 
 
-class TypedJson(DeserializationSchema, FileFormat):
+class TypedJson(DeserializationSchema[T_co], FileFormat[T_co]):
     """Reads each message, or each line of a file, as an instance of a dataclass.
 
     The annotations of the fields say what fits. They may be nested dataclasses, lists, dicts,
@@ -28,7 +29,7 @@ class TypedJson(DeserializationSchema, FileFormat):
 
     _is_typed = True
 
-    def __init__(self, record_class: type, *, max_record_size: int = MAX_RECORD_SIZE) -> None:
+    def __init__(self, record_class: type[T_co], *, max_record_size: int = MAX_RECORD_SIZE) -> None:
         if not (isinstance(record_class, type) and dataclasses.is_dataclass(record_class)):
             raise TypeError(f"TypedJson() needs a dataclass, not {describe(record_class)}")
         self._class = record_class

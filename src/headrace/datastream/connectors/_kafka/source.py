@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from headrace._engine.core.errors import InvalidJobError, RestoreError
 from headrace._engine.core.functions import RuntimeContext
+from headrace._engine.core.generics import T_co
 from headrace._engine.core.log import log
 from headrace._engine.core.naming import public
 from headrace._engine.core.parsing import Parsers
@@ -39,7 +40,7 @@ _RELISTING_SECONDS = 2
 
 
 @public(PUBLIC)
-class KafkaSource(Source):
+class KafkaSource(Source[T_co]):
     """Reads records from Kafka. Make one with `KafkaSource.builder()`."""
 
     provides_timestamps = True

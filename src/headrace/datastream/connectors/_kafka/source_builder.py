@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Self
+from typing import Self, cast
 
 from headrace._engine.core.arguments import require_instance
 from headrace._engine.core.errors import InvalidJobError
+from headrace._engine.core.generics import Generic, R, T_co
 from headrace._engine.core.naming import public
 from headrace.common.serialization import DeserializationSchema
 from headrace.datastream.connectors._kafka.offsets import (
@@ -29,7 +30,7 @@ def of_topics(call: str, topics: Collection[str]) -> Subscription:
 
 
 @public(PUBLIC)
-class KafkaSourceBuilder:
+class KafkaSourceBuilder(Generic[T_co]):
     """Collects the settings of a `KafkaSource`."""
 
     def __init__(self) -> None:
@@ -109,10 +110,12 @@ class KafkaSourceBuilder:
         require_instance("set_unbounded", stopping_offsets_initializer, KafkaOffsetsInitializer)
         return self.set_bounded(stopping_offsets_initializer)
 
-    def set_value_only_deserializer(self, deserialization_schema: DeserializationSchema) -> Self:
+    def set_value_only_deserializer(
+        self, deserialization_schema: DeserializationSchema[R]
+    ) -> "KafkaSourceBuilder[R]":
         """Make each record from its message's value, with this schema. Tombstones are dropped."""
         self._schema = ValueOnly("set_value_only_deserializer", deserialization_schema)
-        return self
+        return cast("KafkaSourceBuilder[R]", self)
 
     def set_deserializer(self, deserializer: KafkaRecordDeserializationSchema) -> Self:
         """Make each record from the whole message, with its key, headers, partition and offset."""
@@ -120,7 +123,7 @@ class KafkaSourceBuilder:
         self._schema = require_instance(call, deserializer, KafkaRecordDeserializationSchema)
         return self
 
-    def build(self) -> KafkaSource:
+    def build(self) -> KafkaSource[T_co]:
         """Return the source, to pass to `env.from_source`."""
         if self._subscription is None:
             raise InvalidJobError(
