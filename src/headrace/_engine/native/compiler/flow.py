@@ -140,8 +140,15 @@ class Flow(Layout):
         for edge in edges:
             edge.env.places[_RESULT] = edge.value
         first = envs[0].places
-        shared = [place for place in first if all(place in env.places for env in envs)]
-        plans = {p: self._plan(None, [(env, env.places[p]) for env in envs], p) for p in shared}
+        shared, others = list(first), [env.places for env in envs[1:]]
+        for places in others:
+            shared = [place for place in shared if place in places]
+        unlike = {p for places in others for p in shared if places[p] is not first[p]}
+        plans = {
+            place: self._plan(None, [(env, env.places[place]) for env in envs], place)
+            for place in shared
+            if place in unlike
+        }
         plans = {place: plan for place, plan in plans.items() if plan is not None}
 
         meeting, arrivals = self.b.new_block(), []
