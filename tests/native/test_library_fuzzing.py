@@ -1,4 +1,4 @@
-"""Decimals, JSON output, formats and dates in machine code, against Python's own.
+"""Decimals, JSON output, formats, dates, text and statistics in machine code, against Python's own.
 
 For a long run:  FUZZ_SCALE=40 FUZZ_SEED=7 pytest --timeout 0 tests/native/test_library_fuzzing.py
 """
@@ -19,12 +19,14 @@ from support.tiers import after_sampling, compiling_once, run_on, sampled
 
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
 PRELUDE = """
-import decimal, enum, json, math
+import decimal, enum, hashlib, json, math, re, statistics
 from collections import Counter, namedtuple
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from urllib import parse
 from zoneinfo import ZoneInfo
 
+TABLE = str.maketrans({'a': 'é', 'é': None, '1': 'one', ',': 'a long text'})
 WIDE, NARROW = decimal.Context(38, decimal.ROUND_FLOOR), decimal.Context(5, decimal.ROUND_05UP)
 Point = namedtuple("Point", "x y")
 class Colour(str, enum.Enum):
@@ -246,3 +248,109 @@ def test_a_decimal_sets_the_flags_that_python_sets(tier):
         decimal.Inexact,
         decimal.Rounded,
     }
+
+
+# Text
+
+
+@pytest.mark.thorough
+def test_methods_of_text(chance):
+    def text(chance):
+        pieces = [*"aAbZ19 ,'-éÉßİǆΣσ🎉\u0663", "ab", "\U000e0041"]
+        return "".join(chance.choices(pieces[: chance.choice([10, 19, 22])], k=chance.randrange(7)))
+
+    expressions = ["(s.lower(), s.upper(), s.casefold())", "(s.title(), s.capitalize())"]
+    expressions += ["(s.isalpha(), s.isdigit(), s.isalnum(), s.isspace(), s.isnumeric())"]
+    expressions += ["(s.islower(), s.isupper())", "(s.ljust(n), s.rjust(n, 'é'), s.center(n, '*'))"]
+    expressions += ["s.center(n, t[:2])", "s.rsplit(t[:1])", "s.rsplit('a', n - 4)", "s[::-1]"]
+    expressions += ["(s * n, n * t.encode())", "s.find(t[:1], n)", "s.translate(TABLE)"]
+    expressions += ["s.translate(str.maketrans('ab', 'ba', ',é'))", "int(s[:2], 16)"]
+    expressions += ["s.encode().hex()", "chr(n**5)", "n in range(2, 5)", "s.split(',')[::-1]"]
+    records = several(200, text, text, lambda chance: chance.randint(-3, 12), chance=chance)
+    compare("s, t, n", expressions, records, 0.8)
+
+
+def test_hashes(chance):
+    names = "md5", "sha1", "sha256", "sha512"
+    expressions = [f"hashlib.{name}(text.encode()).hexdigest()" for name in names]
+    expressions += ["[(h := hashlib.md5()).update(text.encode()), h.update(b'.'), h.digest()]"]
+    records = [("é" * (size % 3) + "x" * size,) for size in range(270)]
+    compare("text", expressions, records, 1)
+
+
+@pytest.mark.thorough
+def test_urls(chance):
+    def url(chance):
+        pieces = [*"/?#&=;:@+%a1A. []é\n", "//", "%20", "%c3%A9", "%e9", "%4", "a=b", "&a=", "x.y"]
+        start = chance.choice(["http://", "https://Shop.example", "/", "/p?", "", "HTTP://", "a:"])
+        return start + "".join(chance.choices(pieces, k=chance.randrange(8)))
+
+    expressions = [f"parse.{name}(url)" for name in ("urlparse", "urlsplit", "unquote")]
+    expressions += [f"parse.{name}(url)" for name in ("unquote_plus", "parse_qs", "parse_qsl")]
+    expressions += ["parse.urlparse(url).hostname", "parse.parse_qs(url, keep_blank_values=True)"]
+    compare("url", expressions, several(1000, url, chance=chance), 0.9)
+
+
+def a_pattern(chance, depth=2):
+    def part():
+        if chance.random() < 0.15:
+            return chance.choice(
+                ["^", "$", r"\b", r"\Z", "(?=a)", "(?!b+1)", "(?<=a)", "(?<![é,])"]
+            )
+        atom = chance.choice([*"ab1é.", r"\w", r"\d", r"\S", "[ab]", "[^a,]"])
+        if depth and chance.random() < 0.4:
+            options = "|".join(
+                a_pattern(chance, depth - 1) for _ in range(chance.choice([1, 1, 2]))
+            )
+            atom = f"({chance.choice(['', '?:', '?:'])}{options})"
+        return atom + chance.choice(["", "", "", "+", "*", "?", "+?", "{2}", "{1,3}", "{2,}"])
+
+    return "".join(part() for _ in range(chance.randint(1, 3)))
+
+
+@pytest.mark.thorough
+def test_scanning_with_patterns(chance):
+    def text(chance):
+        return "".join(chance.choices("aaabbA1 ,\néÉ\u0663", k=chance.randrange(10)))
+
+    forms = ["{}.findall(s)", "{}.split(s)", r"{}.sub(r'<\g<0>>', s)"]
+    forms += [
+        "{}.sub(lambda m: m[0].upper(), s)",
+        "[(m.span(), m.groups()) for m in {}.finditer(s)]",
+    ]
+    forms += ["(m := {}.fullmatch(s)) and m.groups()"]
+    for _ in range(2 * SCALE):
+        flags = ["0", "re.I", "re.M", "re.A"]
+        expressions = [
+            form.format(f"re.compile({a_pattern(chance)!r}, {chance.choice(flags)})")
+            for form in forms
+        ]
+        compare("s", expressions, [(text(chance),) for _ in range(300)], 0.4)
+
+
+# Statistics
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "makers",
+    [
+        [lambda c: c.randint(-5, 5), lambda c: c.randint(0, 10**9), lambda c: c.getrandbits(62)],
+        [
+            lambda c: round(c.gauss(0, 9), 1),
+            lambda c: c.random() * 10.0 ** c.randint(-9, 9),
+            a_float,
+        ],
+    ],
+    ids=["int", "float"],
+)
+def test_statistics(chance, makers):
+    def numbers(chance):
+        make = chance.choice(makers)
+        return [make(chance) for _ in range(chance.choice([0, 1, 2, 2, 3, 4, 7, 30]))]
+
+    names = "mean", "fmean", "median", "stdev", "pstdev", "variance", "pvariance"
+    expressions = ["math.fsum(ns)", *(f"statistics.{name}(ns)" for name in names)]
+    records = several(400, numbers, chance=chance)
+    usual = [each for each in records if all(abs(n) < 1e100 for n in each[0])]
+    compare("ns", expressions, usual, 0.7)

@@ -204,8 +204,8 @@ def _binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, rig
         if isinstance(ours, Items) and isinstance(theirs, Items):
             return Items(types.TUPLE, ours.items + theirs.items)
     elif symbol == "*" and int in (first, second):
-        if sequence := {first, second} & {str, bytes}:
-            return c.ask_python(real, [left, right], types.ATOMS[sequence.pop()])
+        if {first, second} & {str, bytes}:
+            return formatting.repeated(c, *((right, left) if first is int else (left, right)))
         if {first, second} & {list, tuple}:
             return lists.repeated(c, *((right, left) if first is int else (left, right)))
     elif type(None) in (first, second) and {first, second} <= {type(None), *types.ATOMS} - {bytes}:

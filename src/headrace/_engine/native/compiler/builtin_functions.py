@@ -45,7 +45,7 @@ from headrace._engine.native.compiler.values import (
     Scalar,
     Value,
 )
-from headrace._engine.native.library import numbers, text
+from headrace._engine.native.library import characters, numbers, text
 from headrace._engine.native.types import FLOAT, INT, STR, Type
 from headrace._engine.state.copying import isolate
 
@@ -66,7 +66,11 @@ def _parsed(c: Compiler, cls: type, string: Value) -> Value:
 @function(int)
 def _int(c: Compiler, value: Value = ZERO, /, base: Value | None = None) -> Value:
     if base:
-        return c.ask_python(int, [value, base], INT)
+        in_python = partial(c.ask_python, int, [value, base], INT)
+        if base != Known(16) or c.class_of(value) is not str:
+            return in_python()
+        word = c.b.call(characters.read_hex, *c.string(value))
+        return c.choose(c.b.test("sge", word, 0), lambda: c.an_int(word), in_python)
     if number := special.call_for(int, c, value, "__int__"):
         return number
     cls = c.class_of(value := special.plain(c, value, "__int__"))
@@ -173,7 +177,17 @@ def _ord(c: Compiler, letter: Value, /) -> Value:
     return c.an_int(c.b.call(text.code_point, start))
 
 
-for _real in (chr, hex, bin, oct):
+@function(chr)
+def _chr(c: Compiler, number: Value, /) -> Value:
+    b, point = c.b, c.whole(number)
+    is_surrogate = b.test("eq", b.op("lshr", point, 11), 0xD800 >> 11)
+    is_usual = b.both(b.test("ule", point, sys.maxunicode), b.negate(is_surrogate))
+    c.expect(is_usual, "has a number that is no character")
+    out = c.allocate(4)
+    return c.a_string(out, b.call(text.write_character, point, out))
+
+
+for _real in (hex, bin, oct):
     function(_real)(lambda c, number, /, _real=_real: c.ask_python(_real, [number], STR))
 
 

@@ -424,6 +424,10 @@ def _contains(c: Compiler, container: Value, item: Value) -> Value:
         return iteration.any_item(c, container, lambda each: equal(c, each, item, as_items=True))
     if cls is range and not isinstance(contents, Known):
         return iteration.any_item(c, container, lambda each: equal(c, each, item))
+    if cls is range and c.known(contents).step == 1 and c.type_of(item) is types.INT:
+        word, numbers = c.whole(item), c.known(contents)
+        start, stop = (c.whole(Known(each)) for each in (numbers.start, numbers.stop))
+        return c.a_bool(c.b.both(c.b.test("sge", word, start), c.b.test("slt", word, stop)))
     if isinstance(contents, Known) and cls in (list, tuple, range):
         c.assumptions.private(contents.thing)
         return c.ask_python(c.known(contents).__contains__, [item], BOOL)

@@ -51,7 +51,7 @@ def empty(c: Compiler) -> Value:
     return c.new_object(_EMPTY)
 
 
-def _entries(c: Compiler, mapping: Value) -> dict[str, Value]:
+def entries_of(c: Compiler, mapping: Value) -> dict[str, Value]:
     """The values of a dict with fixed keys. One may be NOTHING, for a key that records may lack."""
     contents = c.view(mapping)
     if not isinstance(contents, Items) or contents.kind.cls is not dict:
@@ -65,32 +65,25 @@ def _put_entries(c: Compiler, mapping: Value, entries: dict[str, Value]) -> None
     c.mutate(mapping, Items(Kind(dict, tuple(entries)), tuple(entries.values())))
 
 
-def _may_lack(c: Compiler, value: Value) -> bool:
+def may_lack(c: Compiler, value: Value) -> bool:
     value = c.narrowed(value)
     if isinstance(value, Choice):
-        return any(_may_lack(c, option) for _, option in c.options(value))
+        return any(may_lack(c, option) for _, option in c.options(value))
     return value == NOTHING
 
 
 def present_or(c: Compiler, value: Value, otherwise: Callable[[], Value | None]) -> Value:
-    if not _may_lack(c, value):
+    if not may_lack(c, value):
         return value
     return c.split(value, lambda each: otherwise() if each == NOTHING else each)
 
 
 def presence(c: Compiler, value: Value) -> tuple[list[Edge], list[Edge]]:
     """Return the paths on which the value is there, and those on which it is NOTHING."""
-    if not _may_lack(c, value):
+    if not may_lack(c, value):
         return [c.leave()], []
     lacking, present = comparison.truth(c, comparison.identical(c, value, NOTHING))
     return [e._replace(value=NONE) for e in present], [e._replace(value=NONE) for e in lacking]
-
-
-def fixed_entries(c: Compiler, mapping: Value) -> dict[str, Value]:
-    entries = {k: v for k, v in _entries(c, mapping).items() if c.narrowed(v) != NOTHING}
-    if any(_may_lack(c, value) for value in entries.values()):
-        raise NotCompilable("spreads out a dict whose keys vary")
-    return entries
 
 
 def each_entry(c: Compiler, mapping: Value, consumer: Callable[[Value, Value], object]) -> None:
@@ -110,16 +103,16 @@ def each_entry(c: Compiler, mapping: Value, consumer: Callable[[Value, Value], o
         return
 
     def visit(name: str) -> None:
-        before, size, removals = _entries(c, mapping), c.whole(length(c, mapping)), c.removals
+        before, size, removals = entries_of(c, mapping), c.whole(length(c, mapping)), c.removals
         consumer(Known(name), before[name])
-        if (now := _entries(c, mapping)) != before:
+        if (now := entries_of(c, mapping)) != before:
             if list(now) != list(before) or c.removals != removals:
                 raise NotCompilable("changes a dict's keys while it goes through it")
             is_kept = c.b.test("eq", c.whole(length(c, mapping)), size)
             c.expect(is_kept, "adds a key to a dict while it goes through it")
 
-    for name in _entries(c, mapping):
-        present, lacking = presence(c, _entries(c, mapping)[name])
+    for name in entries_of(c, mapping):
+        present, lacking = presence(c, entries_of(c, mapping)[name])
         c.join(lacking + c.together(present, partial(visit, name)))
 
 
@@ -161,7 +154,7 @@ def _find(c: Compiler, mapping: Value, key: Value) -> Value:
             c.assumptions.contents(constant)
         table = {k: Known(constant[k] if type(constant) is dict else True) for k in constant}
     else:
-        table = _entries(c, mapping)
+        table = entries_of(c, mapping)
     if isinstance(key, Known) and type(key.thing) in _HASHABLE:
         return table.get(c.known(key), NOTHING)
     mappings.check_key(c, key)
@@ -208,7 +201,7 @@ def length(c: Compiler, mapping: Value) -> Value:
     if mappings.is_listed(c, mapping):
         return mappings.length(c, mapping)
     total: Any = 0
-    for value in _entries(c, mapping).values():
+    for value in entries_of(c, mapping).values():
         lacks = comparison.flag_of(c, comparison.identical(c, value, NOTHING))
         total = c.b.add(total, c.b.select(lacks, 0, 1))
     return c.an_int(total)
@@ -235,11 +228,11 @@ def store(c: Compiler, mapping: Value, key: Value, value: Value, is_there: bool 
         else:
             mappings.store(c, mapping, key, value)
         return
-    entries = _entries(c, mapping)
+    entries = entries_of(c, mapping)
     later = list(entries.values())[[*entries, name].index(name) + 1 :]
     if later and c.narrowed(entries[name]) == NOTHING:
         del entries[name]
-    elif later and _may_lack(c, entries[name]):
+    elif later and may_lack(c, entries[name]):
         # A key that was missing would come last, which is another type.
         lacks = [
             comparison.flag_of(c, comparison.identical(c, v, NOTHING))
@@ -252,7 +245,7 @@ def store(c: Compiler, mapping: Value, key: Value, value: Value, is_there: bool 
 def _store_under_any(c: Compiler, mapping: Value, key: Value, value: Value) -> None:
     """Compare the key with each fixed key in turn, and store the value under the one that it is."""
     ended: list[Edge] = []
-    for name in _entries(c, mapping):
+    for name in entries_of(c, mapping):
         yes, no = c.fork(comparison.same_string(c, key, Known(name)))
         ended += c.run_all(yes, partial(_store_as, c, mapping, name, value))
         c.join(no)
@@ -278,7 +271,7 @@ def pop(c: Compiler, mapping: Value, key: Value, default: Value | None = None, /
         mappings.discard(c, mapping, key)
     else:
         c.removals += 1
-        _put_entries(c, mapping, {k: v for k, v in _entries(c, mapping).items() if k != name})
+        _put_entries(c, mapping, {k: v for k, v in entries_of(c, mapping).items() if k != name})
     return value
 
 
@@ -305,7 +298,7 @@ def merge(c: Compiler, mapping: Value, other: Value) -> None:
         if c.class_of(source) not in types.DICTS:
             raise NotCompilable(f"takes a {c.name_of(source)} for a dict")
         if c.view(mapping) == _EMPTY and not mappings.is_listed(c, source):
-            _put_entries(c, mapping, _entries(c, source))
+            _put_entries(c, mapping, entries_of(c, source))
         else:
             each_entry(c, source, partial(store, c, mapping))
 

@@ -57,6 +57,7 @@ from headrace._engine.native.python_calls.instrumenting import TRUTH
 
 Verdict = tuple[list[Edge], list[Edge]]
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_MAX_OPTIONAL_KEYWORDS = 4
 _LOG_OPTIONS = "exc_info", "extra", "stack_info", "stacklevel"
 
 
@@ -211,6 +212,27 @@ def call(c: Compiler, node: ast.Call, is_used: bool = True) -> Value:
     values = _arguments(c, callee, node.args, len(node.keywords))
     named = _keywords(c, node.keywords)
     locate(c, node)
+    return _call_with_present(c, node, callee, values, named, is_used)
+
+
+def _call_with_present(
+    c: Compiler,
+    node: ast.Call,
+    callee: Value,
+    values: list[Value],
+    named: dict[str, Value],
+    is_used: bool,
+) -> Value:
+    """A key that `**` spreads out may be missing. The call is written with it, and without."""
+    if optional := [name for name, value in named.items() if dicts.may_lack(c, value)]:
+        if len(optional) > _MAX_OPTIONAL_KEYWORDS:
+            raise NotCompilable("spreads out a dict whose keys vary")
+        present, lacking = dicts.presence(c, named[optional[0]])
+        others = {name: value for name, value in named.items() if name != optional[0]}
+        write = partial(_call_with_present, c, node, callee, values, is_used=is_used)
+        return c.join(
+            c.together(present, partial(write, named)) + c.together(lacking, partial(write, others))
+        )
 
     def natively(function: Value, *given: Value) -> Value:
         keywords = dict(zip(named, given[len(values) :], strict=True))
@@ -352,7 +374,7 @@ def _keywords(c: Compiler, keywords: list[ast.keyword]) -> dict[str, Value]:
     named: dict[str, Value] = {}
     for keyword in keywords:
         value = evaluate(c, keyword.value)
-        more = {keyword.arg: value} if keyword.arg else dicts.fixed_entries(c, value)
+        more = {keyword.arg: value} if keyword.arg else dicts.entries_of(c, value)
         if named.keys() & more.keys():
             raise NotCompilable("gives an argument twice")
         named |= more

@@ -32,7 +32,7 @@ from headrace._engine.native.compiler.values import (
     Value,
     is_immutable,
 )
-from headrace._engine.native.library import numbers, text
+from headrace._engine.native.library import characters, numbers, text
 from headrace._engine.native.types import STR, TUPLE
 
 _PLACEHOLDER = re.compile(r"(%%|%[-+ 0]*[0-9]*(?:\.[0-9]+)?[sradifFeEgGxXo])")
@@ -52,6 +52,15 @@ def concatenate(c: Compiler, parts: Sequence[Value], cls: type = str) -> Value:
     for each in strings:
         at = c.b.call(text.append, at, *each)
     return c.a_string(start, total, cls)
+
+
+def repeated(c: Compiler, string: Value, times: Value) -> Value:
+    b, cls = c.b, c.class_of(string)
+    start, size = c.string(string, cls)
+    count = b.intrinsic("i64", "smax.i64", ("i64", c.whole(times)), ("i64", 0))
+    c.expect(b.test("ult", b.op("or", count, size), 2**24), "repeats a text very often")
+    b.call(characters.repeat, start, size, count, out := c.allocate(total := b.mul(size, count)))
+    return c.a_string(out, total, cls)
 
 
 def _written(c: Compiler, routine: Callable[..., int], *arguments: Word) -> Value:

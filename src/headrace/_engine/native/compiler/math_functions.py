@@ -3,7 +3,6 @@
 import ast
 import bisect
 import math
-import statistics
 import zlib
 from decimal import Decimal
 from functools import partial
@@ -14,7 +13,6 @@ from headrace._engine.native.compiler import (
     comparison,
     decimals,
     iteration,
-    lists,
     recipes,
 )
 from headrace._engine.native.compiler.context import Compiler
@@ -22,7 +20,7 @@ from headrace._engine.native.compiler.registry import function, method
 from headrace._engine.native.compiler.values import Known, NotCompilable, Scalar, Value
 from headrace._engine.native.library import text
 from headrace._engine.native.library.decimals import CEILING, DOWN, FLOOR
-from headrace._engine.native.types import BOOL, FLOAT, INT, Type, join
+from headrace._engine.native.types import BOOL, FLOAT, INT, Type
 
 
 def _in_c(name: str, count: int, c: Compiler, /, *values: Value) -> Value:
@@ -75,17 +73,6 @@ def _isinf(c: Compiler, number: Value, /) -> Value:
     return c.a_bool(c.b.value(f"fcmp oeq double {size}, 0x7FF0000000000000"))
 
 
-def _of_all(real: Any, c: Compiler, items: Value, /) -> Value:
-    values = lists.copied(c, items)
-    is_float = real in (math.fsum, statistics.fmean) or lists.in_memory(c, values)[2] is FLOAT
-    return c.ask_python(real, [values], FLOAT if is_float else join(INT, FLOAT))
-
-
-function(math.fsum)(partial(_of_all, math.fsum))
-for _name in ("mean", "fmean", "median", "stdev", "pstdev", "variance", "pvariance"):
-    function(getattr(statistics, _name))(partial(_of_all, getattr(statistics, _name)))
-
-
 @method("is_integer", float)
 def _is_integer(c: Compiler, number: Value, /) -> Value:
     real = c.real(number)
@@ -123,18 +110,18 @@ def _crc32(c: Compiler, data: Value, /) -> Value:
     return c.an_int(c.b.call(text.crc32, *c.string(data, bytes)))
 
 
+def asking(real: Any, result: Type, c: Compiler, /, *given: Value, **named: Value) -> Value:
+    """Have Python call a function that has no side effect."""
+
+    def call(*values: Any) -> Any:
+        return real(*values[: len(given)], **dict(zip(named, values[len(given) :], strict=True)))
+
+    return c.ask_python(call if named else real, [*given, *named.values()], result)
+
+
 def in_python(real: Any, result: Type) -> None:
     """Register a function that is called as Python has it."""
-
-    def write(c: Compiler, /, *given: Value, **named: Value) -> Value:
-        def call(*values: Any) -> Any:
-            return real(
-                *values[: len(given)], **dict(zip(named, values[len(given) :], strict=True))
-            )
-
-        return c.ask_python(call if named else real, [*given, *named.values()], result)
-
-    function(real)(write)
+    function(real)(partial(asking, real, result))
 
 
 for _name in [

@@ -29,7 +29,7 @@ def _compile(recipe: Any, takes_list: bool, c: Compiler, /, *given: Value, **nam
         return calls.call(c, Known(recipe), list(given), named)
 
 
-def _in_place_of(real: Any, takes_list: bool = False) -> Callable[[F], F]:
+def in_place_of(real: Any, takes_list: bool = False) -> Callable[[F], F]:
     def register(recipe: F) -> F:
         function(real)(partial(_compile, recipe, takes_list))
         return recipe
@@ -59,31 +59,31 @@ def _sift_down(heap: list[Any], item: Any, top: int) -> None:
     _sift_up(heap, item, top, place)
 
 
-@_in_place_of(heapq.heappush, takes_list=True)
+@in_place_of(heapq.heappush, takes_list=True)
 def _heappush(heap: list[Any], item: Any, /) -> None:
     heap.append(item)
     _sift_up(heap, item, 0, len(heap) - 1)
 
 
-@_in_place_of(heapq.heapreplace, takes_list=True)
+@in_place_of(heapq.heapreplace, takes_list=True)
 def _heapreplace(heap: list[Any], item: Any, /) -> Any:
     least = heap[0]
     _sift_down(heap, item, 0)
     return least
 
 
-@_in_place_of(heapq.heappop, takes_list=True)
+@in_place_of(heapq.heappop, takes_list=True)
 def _heappop(heap: list[Any], /) -> Any:
     last = heap.pop()
     return _heapreplace(heap, last) if heap else last
 
 
-@_in_place_of(heapq.heappushpop, takes_list=True)
+@in_place_of(heapq.heappushpop, takes_list=True)
 def _heappushpop(heap: list[Any], item: Any, /) -> Any:
     return _heapreplace(heap, item) if heap and heap[0] < item else item
 
 
-@_in_place_of(heapq.heapify, takes_list=True)
+@in_place_of(heapq.heapify, takes_list=True)
 def _heapify(heap: list[Any], /) -> None:
     for place in range(len(heap) // 2 - 1, -1, -1):
         _sift_down(heap, heap[place], place)
@@ -103,12 +103,12 @@ def bisected(items: list[Any], item: Any, is_left: bool) -> int:
     return low
 
 
-@_in_place_of(bisect.insort_left, takes_list=True)
+@in_place_of(bisect.insort_left, takes_list=True)
 def _insort_left(items: list[Any], item: Any, /) -> None:
     items.insert(bisected(items, item, True), item)
 
 
-@_in_place_of(bisect.insort_right, takes_list=True)
+@in_place_of(bisect.insort_right, takes_list=True)
 def _insort_right(items: list[Any], item: Any, /) -> None:
     items.insert(bisected(items, item, False), item)
 
@@ -134,18 +134,18 @@ def ranks_of(keys: list[Any]) -> list[int]:
 # Iterators
 
 
-@_in_place_of(itertools.chain.from_iterable)
+@in_place_of(itertools.chain.from_iterable)
 def _chain_from(iterables: Iterable[Iterable[Any]], /) -> Iterator[Any]:
     for each in iterables:
         yield from each
 
 
-@_in_place_of(itertools.chain)
+@in_place_of(itertools.chain)
 def _chain(*iterables: Iterable[Any]) -> Iterator[Any]:
     return _chain_from(iterables)
 
 
-@_in_place_of(itertools.pairwise)
+@in_place_of(itertools.pairwise)
 def _pairwise(items: Iterable[Any], /) -> Iterator[Any]:
     return _pairs(iter(items))
 

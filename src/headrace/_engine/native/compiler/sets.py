@@ -92,7 +92,9 @@ def in_pythons_order(c: Compiler, members: Value, use: Use) -> None:
             sizes = (mappings.pairs_in(c, each).count for each in (members, before))
             c.expect(c.b.test("eq", *sizes), "changes a set while it goes through it")
 
-    iteration.iterate(c, c.ask_python(lambda added: [*set(added)], [history], type_), one_round)
+    in_python = partial(c.ask_python, lambda added: [*set(added)], [history], type_)
+    has_several = c.b.test("sgt", lists.length(c, history), 1)
+    iteration.iterate(c, c.choose(has_several, in_python, lambda: history), one_round)
 
 
 @method("add", set, takes_choices=True)

@@ -7,10 +7,11 @@ from typing import Any
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import FALSE, WORD, Flag, Word
 from headrace._engine.native.compiler import formatting, iteration, lists
+from headrace._engine.native.compiler.characters import by_character
 from headrace._engine.native.compiler.context import Compiler, Pair
 from headrace._engine.native.compiler.registry import function, method
 from headrace._engine.native.compiler.values import NONE, Items, Known, NotCompilable, Scalar, Value
-from headrace._engine.native.library import text
+from headrace._engine.native.library import characters, text
 from headrace._engine.native.types import BOOL, BYTES, INT, STR, Type
 
 _STRING_BYTES = 2 * WORD
@@ -22,7 +23,7 @@ def _own(c: Compiler, string: Value) -> tuple[type, Word, Word]:
     return cls, *c.string(string, cls)
 
 
-def _in_python(
+def in_python(
     c: Compiler, name: str, result: Type | None, string: Value, /, *given: Value, **named: Value
 ) -> Value:
     """Without a `result`, it is another string."""
@@ -39,22 +40,48 @@ def _in_python(
 def _register_in_python(result: Type | None, names: str, *classes: type) -> None:
     for name in names.split():
         method(name, *classes)(
-            lambda c, s, /, *a, _name=name, **k: _in_python(c, _name, result, s, *a, **k)
+            lambda c, s, /, *a, _name=name, **k: in_python(c, _name, result, s, *a, **k)
         )
 
 
-_register_in_python(None, "title capitalize swapcase center ljust rjust expandtabs", str, bytes)
-_register_in_python(None, "casefold", str)
-_register_in_python(BOOL, "istitle islower isupper", str, bytes)
+_register_in_python(None, "swapcase expandtabs", str, bytes)
+_register_in_python(None, "capitalize center ljust rjust", bytes)
+_register_in_python(BOOL, "istitle", str, bytes)
+_register_in_python(BOOL, "islower isupper", bytes)
 _register_in_python(BOOL, "isidentifier isprintable", str)
 _register_in_python(types.list_of(STR), "splitlines", str)
-_register_in_python(STR, "hex", bytes)
 
 
 def _if_ascii(
     c: Compiler, string: Value, then: Callable[[], Value], otherwise: Callable[[], Value]
 ) -> Value:
     return c.choose(c.b.call(text.is_ascii, *_own(c, string)[1:]), then, otherwise)
+
+
+def _past_ascii(c: Compiler, name: str, result: Type | None, string: Value) -> Value:
+    if c.class_of(string) is str:
+        return by_character(c, name, string)
+    return in_python(c, name, result, string)
+
+
+@method("title", str, bytes)
+def _title(c: Compiler, string: Value, /) -> Value:
+    cls, start, size = _own(c, string)
+
+    def write() -> Value:
+        c.b.call(characters.title, start, size, out := c.allocate(size))
+        return c.a_string(out, size, cls)
+
+    return _if_ascii(c, string, write, lambda: in_python(c, "title", None, string))
+
+
+@method("hex", bytes)
+def _hex(c: Compiler, data: Value, /, *given: Value, **named: Value) -> Value:
+    if given or named:
+        return in_python(c, "hex", STR, data, *given, **named)
+    start, size = c.string(data, bytes)
+    c.b.call(characters.write_hex, start, size, out := c.allocate(doubled := c.b.mul(size, 2)))
+    return c.a_string(out, doubled)
 
 
 @method("isascii", str, bytes)
@@ -73,7 +100,7 @@ def _all_of_class(name: str, c: Compiler, string: Value, /) -> Value:
             c.b.both(c.b.test("ne", size, 0), c.b.call(text.all_among, start, size, low, high))
         )
 
-    return _if_ascii(c, string, test, lambda: _in_python(c, name, BOOL, string))
+    return _if_ascii(c, string, test, partial(_past_ascii, c, name, BOOL, string))
 
 
 def _change_case(name: str, c: Compiler, string: Value, /) -> Value:
@@ -84,7 +111,7 @@ def _change_case(name: str, c: Compiler, string: Value, /) -> Value:
         c.b.call(text.flip_case, start, size, ord("A" if name == "lower" else "a"), out)
         return c.a_string(out, size, cls)
 
-    return _if_ascii(c, string, flip, lambda: _in_python(c, name, None, string))
+    return _if_ascii(c, string, flip, partial(_past_ascii, c, name, None, string))
 
 
 def _strip(name: str, c: Compiler, string: Value, chosen: Value = NONE, /) -> Value:
@@ -98,7 +125,7 @@ def _strip(name: str, c: Compiler, string: Value, chosen: Value = NONE, /) -> Va
     elif cls is bytes or (isinstance(chosen, Known) and c.known(chosen, str).isascii()):
         more = c.string(chosen, cls)
     else:
-        return _in_python(c, name, None, string, chosen)
+        return in_python(c, name, None, string, chosen)
     if name != "rstrip":
         start = b.call(skip, start, end, *more)
     if name != "lstrip":
@@ -111,7 +138,7 @@ def _split(c: Compiler, string: Value, /, sep: Value = NONE, maxsplit: Value = _
     b, (cls, start, size) = c.b, _own(c, string)
     type_ = types.list_of(types.ATOMS[cls])
     if sep == NONE and cls is bytes:
-        return _in_python(c, "split", type_, string, sep, maxsplit)
+        return in_python(c, "split", type_, string, sep, maxsplit)
     cuts = c.whole(maxsplit)
     part = None if sep == NONE else c.string(sep, cls)
     if part:
@@ -130,9 +157,9 @@ def _split(c: Compiler, string: Value, /, sep: Value = NONE, maxsplit: Value = _
     return c.new_object(Scalar(type_, (out, count, 0)))
 
 
-@method("rsplit", str, bytes)
+@method("rsplit", bytes)
 def _rsplit(c: Compiler, string: Value, /, sep: Value = NONE, maxsplit: Value = _ANY) -> Value:
-    return _in_python(c, "rsplit", types.list_of(c.type_of(string)), string, sep, maxsplit)
+    return in_python(c, "rsplit", types.list_of(BYTES), string, sep, maxsplit)
 
 
 def _partition(name: str, c: Compiler, string: Value, separator: Value, /) -> Value:
@@ -159,7 +186,7 @@ def _has_end(c: Compiler, whole: Pair, part: Pair, is_start: bool) -> Flag:
 def _affix(name: str, c: Compiler, string: Value, affix: Value, /, *bounds: Value) -> Value:
     cls, start, size = _own(c, string)
     if bounds:
-        return _in_python(c, name, BOOL, string, affix, *bounds)
+        return in_python(c, name, BOOL, string, affix, *bounds)
     affixes = iteration.fixed_items(c, affix) if c.class_of(affix) is tuple else [affix]
     flags = [
         _has_end(c, (start, size), c.string(each, cls), name == "startswith") for each in affixes
@@ -174,10 +201,20 @@ def _remove_affix(name: str, c: Compiler, string: Value, affix: Value, /) -> Val
     return c.a_string(b.add(start, cut) if is_start else start, b.sub(size, cut), cls)
 
 
+def _find_from(string: str, part: str, start: int) -> int:
+    """A recipe for `find` with a start."""
+    start = max(start + len(string), 0) if start < 0 else start
+    offset = string[start:].find(part)
+    return -1 if offset < 0 or start > len(string) else start + offset
+
+
 def _find(name: str, c: Compiler, string: Value, part: Value, /, *bounds: Value) -> Value:
     b, (cls, start, size) = c.b, _own(c, string)
     if bounds or c.class_of(part) is not cls:
-        return _in_python(c, name, INT, string, part, *bounds)
+        if (name, cls, len(bounds)) == ("find", str, 1) and c.class_of(bounds[0]) is int:
+            c.string(part)
+            return c.call(Known(_find_from), string, part, *bounds)
+        return in_python(c, name, INT, string, part, *bounds)
     offset = b.call(
         text.find_last if name[0] == "r" else text.find, start, size, *c.string(part, cls)
     )
@@ -191,7 +228,7 @@ def _find(name: str, c: Compiler, string: Value, part: Value, /, *bounds: Value)
 def _count(c: Compiler, string: Value, part: Value, /, *bounds: Value) -> Value:
     cls, start, size = _own(c, string)
     if bounds or c.class_of(part) is not cls:
-        return _in_python(c, "count", INT, string, part, *bounds)
+        return in_python(c, "count", INT, string, part, *bounds)
     wanted = c.string(part, cls)
     c.expect(c.b.negate(c.b.test("eq", wanted[1], 0)), "counts an empty string")
     return c.an_int(c.b.call(text.count_parts, start, size, *wanted))
@@ -224,7 +261,7 @@ def _replace(c: Compiler, string: Value, old: Value, new: Value, count: Value = 
     c.string(new, cls)
     return c.choose(
         c.b.test("eq", c.string(old, cls)[1], 0),
-        lambda: _in_python(c, "replace", None, string, old, new, count),
+        lambda: in_python(c, "replace", None, string, old, new, count),
         lambda: _join(c, new, _split(c, string, old, count)),
     )
 
@@ -233,7 +270,7 @@ def _replace(c: Compiler, string: Value, old: Value, new: Value, count: Value = 
 def _zfill(c: Compiler, string: Value, width: Value, /) -> Value:
     b, (start, size) = c.b, c.string(string)
     if not (isinstance(width, Known) and 0 <= c.known(width, int) < 100):
-        return _in_python(c, "zfill", None, string, width)
+        return in_python(c, "zfill", None, string, width)
     lacking = b.sub(c.whole(width), b.call(text.count_characters, start, size))
     lacking = b.select(b.test("sgt", lacking, 0), lacking, 0)
     signs = [b.test("eq", b.load_byte(start), ord(sign)) for sign in "+-"]
@@ -257,13 +294,13 @@ def _is_utf8(encoding: Value) -> bool:
 def _encode(c: Compiler, string: Value, /, encoding: Value = _UTF8, **more: Value) -> Value:
     if _is_utf8(encoding) and not more:
         return c.a_string(*c.string(string), bytes)
-    return _in_python(c, "encode", BYTES, string, encoding, **more)
+    return in_python(c, "encode", BYTES, string, encoding, **more)
 
 
 @method("decode", bytes)
 def _decode(c: Compiler, data: Value, /, encoding: Value = _UTF8, **more: Value) -> Value:
     if not _is_utf8(encoding) or more:
-        return _in_python(c, "decode", STR, data, encoding, **more)
+        return in_python(c, "decode", STR, data, encoding, **more)
     c.require(c.b.call(text.is_utf8, *c.string(data, bytes)), UnicodeDecodeError)
     return c.a_string(*c.string(data, bytes))
 

@@ -10,8 +10,15 @@ from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.compiler import attributes, dicts, iteration, lists, mappings, special
 from headrace._engine.native.compiler.context import Compiler
-from headrace._engine.native.compiler.values import NONE, Items, Known, NotCompilable, Value
-from headrace._engine.native.library import text
+from headrace._engine.native.compiler.values import (
+    MINUS_ONE,
+    NONE,
+    Items,
+    Known,
+    NotCompilable,
+    Value,
+)
+from headrace._engine.native.library import characters, text
 
 _SAMPLED_ITEMS = 1000
 
@@ -132,6 +139,12 @@ def _load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step:
         )
     if issubclass(cls, tuple):
         raise NotCompilable("slices a tuple at places that vary")
+    if bounds == (NONE, NONE, MINUS_ONE) and cls is str:
+        start, size = c.string(container)
+        b.call(characters.reverse, start, size, out := c.allocate(size))
+        return c.a_string(out, size)
+    if bounds == (NONE, NONE, MINUS_ONE) and cls is list:
+        return lists.copied(c, c.call(Known(reversed), lists.copied(c, container)))
     if step != NONE:
         if cls in (str, bytes):
             return c.ask_python(_sliced, [container, *bounds], types.ATOMS[cls])

@@ -154,7 +154,7 @@ def product(left: int, right: int, out: int) -> None:
     _trim(out, count)
 
 
-def _roughly(wide: int) -> float:
+def roughly(wide: int) -> float:
     size = 0.0
     for n in range(load(wide, 0)):
         size = size * 1e9 + float(load(wide, load(wide, 0) - n))
@@ -163,7 +163,7 @@ def _roughly(wide: int) -> float:
 
 def divide_long(wide: int, divisor: int, rest: int) -> None:
     """Make `wide` the quotient and `rest` the remainder. The divisor is not 0."""
-    count, part, size = load(wide, 0), stack(WIDE_WORDS), _roughly(divisor)
+    count, part, size = load(wide, 0), stack(WIDE_WORDS), roughly(divisor)
     store(rest, 0, 0)
     if load(divisor, 0) == 1:
         multiply_add(rest, 0, divide_short(wide, load(divisor, 1)))
@@ -171,7 +171,7 @@ def divide_long(wide: int, divisor: int, rest: int) -> None:
     for n in range(count):
         multiply_add(rest, _BASE, load(wide, count - n))
         # Floats give each limb to within a thousandth, so this is the limb or one less.
-        digit = max(int(_roughly(rest) / size - 0.001), 0)
+        digit = max(int(roughly(rest) / size - 0.001), 0)
         copy(part, divisor, 8 + 8 * load(divisor, 0))
         multiply_add(part, digit, 0)
         add_to(rest, part, -1)
