@@ -39,6 +39,8 @@ _INSTRUCTIONS_PER_PLAN = 40_000
 _TOO_MANY_PLANS = "its chain has used up its budget for compiling"
 _PAUSE_SECONDS = 0.1
 """How long records wait for machine code. What comes from the cache is mostly there by then."""
+_COMPILER_SHARE, _LONGEST_TURN_SECONDS = 4, 0.02
+"""After that pause, the compiler's thread gets so many times the processor time of the records."""
 _REVIEW_SECONDS = 0.1
 _TRIAL_SECONDS = 0.5
 _TRIAL_STEPS = 64
@@ -123,7 +125,7 @@ class Tier:
         self._links = links
         self._first_pace = pace
         self._compiling: tuple[NativeChain, Future[None]] | None = None
-        self._planned_at = 0.0
+        self._planned_at = self._waited_at = 0.0
 
     @property
     def chain(self) -> Chain:
@@ -155,7 +157,9 @@ class Tier:
         if isinstance(batch.values, Packed) and not isinstance(self._head.operator, SourceOperator):
             self._pace = None  # which was for objects: the interpreter would now have to make them
         if self._compiling:
-            self._start_if_compiled(*self._compiling)
+            # The thread needs the GIL after each call into LLVM, and a busy task would starve it.
+            turn = _COMPILER_SHARE * (time.thread_time() - self._waited_at)
+            self._wait_for_code(min(turn, _LONGEST_TURN_SECONDS))
         elif isinstance(chain, NativeChain):
             if self._needs_new_plan(chain):
                 chain.stop()
@@ -191,8 +195,7 @@ class Tier:
             self._chain, self._compiling = self._plain, (chain, _start_compiling(chain))
             # The interpreter is slow on restored tables, and what it uses has to be written back.
             is_restored = any(link.operator.tables.restored for link in self._links)
-            wait([self._compiling[1]], None if is_restored else _PAUSE_SECONDS)
-            self._start_if_compiled(*self._compiling)
+            self._wait_for_code(None if is_restored else _PAUSE_SECONDS)
 
     def _give_up(self, error: BaseException) -> None:
         if self._is_forced:
@@ -200,7 +203,12 @@ class Tier:
         log.warning("the job stays interpreted, since the compiler has a bug: %r", error)
         self._chain = self._plain
 
-    def _start_if_compiled(self, chain: NativeChain, compiled: Future[None]) -> None:
+    def _wait_for_code(self, seconds: float | None) -> None:
+        """Start the chain that is being compiled, if its code is there within so many seconds."""
+        assert self._compiling
+        chain, compiled = self._compiling
+        wait([compiled], seconds)
+        self._waited_at = time.thread_time()
         if compiled.done():
             self._compiling = None
             if error := compiled.exception():
