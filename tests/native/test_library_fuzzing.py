@@ -3,6 +3,7 @@
 For a long run:  FUZZ_SCALE=40 FUZZ_SEED=7 pytest --timeout 0 tests/native/test_library_fuzzing.py
 """
 
+import base64
 import decimal
 import os
 import random
@@ -19,8 +20,10 @@ from support.tiers import after_sampling, compiling_once, run_on, sampled
 
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
 PRELUDE = """
-import decimal, enum, hashlib, json, math, re, statistics
-from collections import Counter, namedtuple
+import base64, csv, decimal, enum, hashlib, ipaddress, itertools, json, math, re, statistics
+import struct, time, uuid
+from headrace.common import Row, RowKind
+from collections import Counter, OrderedDict, namedtuple
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from urllib import parse
@@ -28,6 +31,23 @@ from zoneinfo import ZoneInfo
 
 TABLE = str.maketrans({'a': 'é', 'é': None, '1': 'one', ',': 'a long text'})
 WIDE, NARROW = decimal.Context(38, decimal.ROUND_FLOOR), decimal.Context(5, decimal.ROUND_05UP)
+OFFICE, MIDDLE = ipaddress.ip_network("10.1.0.0/23"), slice(1, -1)
+def changed(row, kind):
+    row.set_row_kind(kind)
+    return row
+def spliced(items, start, stop, new):
+    items[start:stop] = new
+    del items[:-4]
+    return items
+def checked(fields, n):
+    try:
+        if n > 3:
+            raise LookupError(f"{n} is too much")
+        return fields["a"] if n else fields["b"]
+    except LookupError as error:
+        return f"{type(error).__name__}: {error}"
+def with_defaults(a=1, *, b=2):
+    return a, b
 Point = namedtuple("Point", "x y")
 class Colour(str, enum.Enum):
     RED = "réd"
@@ -354,3 +374,88 @@ def test_statistics(chance, makers):
     records = several(400, numbers, chance=chance)
     usual = [each for each in records if all(abs(n) < 1e100 for n in each[0])]
     compare("ns", expressions, usual, 0.7)
+
+
+# Other parts of the standard library
+
+
+def texts_of(*pieces, most=8):
+    return lambda chance: "".join(chance.choices(pieces, k=chance.randrange(most)))
+
+
+@pytest.mark.thorough
+def test_reading_rows_and_packets(chance):
+    def address(chance):
+        parts = ["10", "1", "0", "255", "192"] * 9 + ["256", "01", "", "1.1", "x"]
+        return ".".join(chance.choices(parts, k=4))
+
+    def encoded(chance):
+        text = base64.b64encode(chance.randbytes(chance.choice([0, 1, 2, 27, 27, 27]))).decode()
+        return awkward.damaged(chance, text, [*"=A -"]) if chance.random() < 0.2 else text
+
+    expressions = ["next(csv.reader([row]))", "list(csv.reader([row], delimiter=';'))"]
+    expressions += [
+        "base64.b64decode(data)",
+        "int(row[:2], 36)",
+        "row.index(',', n)",
+        "row[MIDDLE]",
+    ]
+    for order in "<>":
+        expressions += [
+            f"struct.unpack('{order}bHx2ifq2B', (base64.b64decode(data) + b'.' * 27)[:26])"
+        ]
+    expressions += ["(ipaddress.ip_address(ip) in OFFICE, int(ipaddress.ip_address(ip)))"]
+    expressions += ["(str(ipaddress.ip_address(ip)), ipaddress.ip_address(ip).is_private)"]
+    expressions += [
+        "(str(uuid.uuid5(uuid.NAMESPACE_URL, row)), uuid.uuid3(uuid.NAMESPACE_DNS, ip).hex)"
+    ]
+    rows = texts_of(*'aZ1é ,,;"', '""', '"a,b"')
+    records = several(400, rows, encoded, address, lambda c: c.randint(-4, 6), chance=chance)
+    compare("row, data, ip, n", expressions, records, 0.75)
+
+
+@pytest.mark.thorough
+def test_more_times(chance):
+    def seconds(chance):
+        return chance.randrange(-(10**9), 4 * 10**9)
+
+    def span(chance):
+        return chance.choice([chance.uniform(-99, 99), chance.randrange(-9, 9) / 2])
+
+    def clock(chance):
+        text = f"{datetime.fromtimestamp(seconds(chance), UTC):%d.%m.%y %I:%M %p}"
+        return awkward.damaged(chance, text, [*"013aP "]) if chance.random() < 0.3 else text
+
+    expressions = ["datetime.strptime(text, '%d.%m.%y %I:%M %p')", "timedelta(minutes=x, days=1)"]
+    expressions += [
+        "timedelta(microseconds=x, seconds=n)",
+        "timedelta(seconds=n) / timedelta(hours=x)",
+    ]
+    expressions += ["time.strftime('%a %F %T %j', time.gmtime(n + x))", "time.gmtime(n).tm_wday"]
+    expressions += ["datetime.fromtimestamp(n, UTC).isocalendar()[:]"]
+    compare("n, x, text", expressions, several(500, seconds, span, clock, chance=chance), 0.9)
+
+
+@pytest.mark.thorough
+def test_more_collections(chance):
+    def numbers(chance):
+        return [chance.randrange(3) for _ in range(chance.randrange(1, 7))]
+
+    def fields(chance):
+        return {name: 7 for name in "ab" if chance.random() < 0.5}
+
+    expressions = ["[(key, len(list(run))) for key, run in itertools.groupby(ns, lambda v: v > 0)]"]
+    expressions += ["[sum(column) for column in zip(*[(v, v * n) for v in ns])]", "tuple(ns[:2])"]
+    expressions += [
+        "(len(tuple(ns)), tuple(ns)[-1], n in tuple(ns))",
+        "spliced(ns[:], n - 3, n, [9, 8])",
+    ]
+    expressions += [
+        "OrderedDict((v, n) for v in ns)",
+        "checked(fields, n)",
+        "with_defaults(**fields)",
+    ]
+    expressions += ["(row := Row.of_kind(RowKind(n % 4), a=n), row.get_row_kind().name)"]
+    expressions += ["changed(Row(n), RowKind.DELETE if n else RowKind.INSERT).get_row_kind().name"]
+    records = several(150, numbers, lambda c: c.randrange(6), fields, chance=chance)
+    compare("ns, n, fields", expressions, records, 0.95)

@@ -11,7 +11,7 @@ from support import awkward
 
 PRELUDE = r"""
 import bisect, contextlib, copy, dataclasses, decimal, enum, fractions, functools, hashlib, heapq
-import itertools, json, logging, math, operator, random, re, types, zlib
+import itertools, json, logging, math, operator, random, re, statistics, types, urllib.parse, zlib
 from collections import Counter, defaultdict, deque, namedtuple
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -128,7 +128,9 @@ int(<money>) ¦ round(<money>) ¦ len(<groups>) ¦ len(<groups>.get(<str>, ()))
 Counter(<ints>).total()
 len(<queue>) ¦ <queue>[<small>] ¦ <rows>[<small>]["n"] ¦ bisect.bisect_left(<ints>, <int>)
 sum(set(<ints>)) ¦ max(set(<ints>), default=0) ¦ <moment>.isoweekday()
-len({<money>, <money>, <int>})
+len({<money>, <money>, <int>}) ¦ int(<str>, 36) ¦ <str>.index(<str>, <small>) ¦ len(tuple(<ints>))
+<moment>.isocalendar().week ¦ len([k for k, _ in itertools.groupby(<ints>)])
+PAIR.search(<str>).end()
 """,
     "small": r"""
 0 ¦ 1 ¦ 2 ¦ -1 ¦ -2 ¦ 3 ¦ (i % 7 - 2) ¦ (j % 5 - 1)
@@ -145,7 +147,7 @@ math.sin(<number>) ¦ math.atan2(<number>, <number>) ¦ math.pow(<number>, <numb
 math.fmod(<number>, <number>) ¦ math.copysign(<number>, <number>) ¦ math.hypot(<number>, <number>)
 math.radians(<number>) ¦ math.log10(<number>) ¦ math.fsum(<floats>) ¦ <item>.total ¦ clamp(<float>)
 <moment>.timestamp() ¦ <span>.total_seconds() ¦ <json>.get("price", 0.0) ¦ sum(<floats>, <number>)
-float(<money>)
+float(<money>) ¦ statistics.mean(<floats>) ¦ statistics.stdev(<ints>) ¦ statistics.median(<floats>)
 """,
     "money": r"""
 Decimal(i) ¦ CENT ¦ Decimal("-2.50") ¦ Decimal(str(x)) ¦ (j * CENT)
@@ -192,7 +194,9 @@ max(<strs>, key=len, default="") ¦ <dict>["name"] ¦ <pair>[0] ¦ <row>.name ¦
 <json>["user"]["name"] ¦ json.dumps(<dict>) ¦ <moment>.isoformat() ¦ <moment>.strftime("%H:%M")
 re.sub(r"\d+", "#", <str>) ¦ PAIR.search(<str>)["left"] ¦ max(<counts>, default="")
 str(<money>) ¦ format(<money>, ">9,.2f") ¦ format(<int>, "*^+9_d")
-"%-4s|%+.1e" % (<any>, <number>)
+"%-4s|%+.1e" % (<any>, <number>) ¦ <str>.center(<small>) ¦ <str>.capitalize() ¦ <str>.casefold()
+"|".join(re.findall(r"\b(?:\w,?)+", <str>)) ¦ re.sub(r"(a)(b)?", r"\2\1", <str>) ¦ <bytes>.hex()
+hashlib.sha1(<bytes>).hexdigest() ¦ urllib.parse.unquote_plus(<str>) ¦ <str>.rsplit("a", 1)[0]
 json.dumps(<any>, default=str) ¦ json.dumps(<counts>, sort_keys=True, indent=1) ¦ str(<moment>)
 json.dumps(<groups>, ensure_ascii=False) ¦ <moment>.strftime("%a %d %b %y %z") ¦ min(<set>)
 """,

@@ -152,6 +152,8 @@ class NativeChain(SamplingChain):
                 self.profile.sample(origin).add_batch(batch, start)
                 part = unpacked(batch, start, stop) if rows else batch.part(start, stop)
                 return stage.interpret(part, input_index)
+            if origin in self.plan.waiting and not self._source:
+                self.profile.sample(origin).add_batch(batch, start)
             return self.interpret(self.head, batch, input_index, start, stop)
         if rows is None:
             return stream.add(batch, start, stop)

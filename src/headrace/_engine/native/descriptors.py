@@ -17,7 +17,7 @@ and a new type needs no new machine code.
 import json
 import marshal
 import re
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -26,7 +26,7 @@ from operator import getitem
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from headrace._engine.core.row import Row, RowKind
+from headrace._engine.core.row import Row
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import WORD
 from headrace._engine.native.backend.machine import compiled
@@ -217,6 +217,7 @@ def _describe_pairs(type_: ListOf) -> int:
         )
     makers: dict[type, Any] = {
         Counter: lambda pairs: Counter(dict(pairs)),
+        OrderedDict: OrderedDict,
         defaultdict: partial(defaultdict, type_.factory),
         set: lambda pairs: {member for member, _ in pairs},
     }
@@ -230,7 +231,7 @@ def _describe_only(value: Any) -> int:
 
 
 def _describe_struct(type_: Struct) -> int:
-    cls, names = type_.kind
+    cls, names, row_kind = type_.kind
     if cls is re.Match:
         raise types.NoNativeType("a match that outlives its function")
     if cls is deque:
@@ -247,7 +248,7 @@ def _describe_struct(type_: Struct) -> int:
     if cls is Row:
         values = descriptor(types.struct(types.LIST, type_.items))
         fields = _describe_only(None if names is None else list(names))
-        parts = [values, fields, _describe_only(RowKind.INSERT)]
+        parts = [values, fields, _describe_only(row_kind)]
         names = "_values", "_fields", "_row_kind"
     elif cls.__dictoffset__:
         parts, names = [descriptor(types.struct(Kind(dict, names), type_.items))], ("__dict__",)

@@ -23,7 +23,12 @@ from headrace._engine.operators.client_sinks import PrintSink
 from headrace._engine.operators.process import ProcessOperator
 from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
-from headrace._engine.windows.assigners import AlignedWindows, WindowAssigner
+from headrace._engine.windows.assigners import (
+    AlignedWindows,
+    CountTumblingWindowAssigner,
+    WindowAssigner,
+)
+from headrace._engine.windows.calendar import CalendarEventTimeWindows
 
 Part = Link | Outlet
 
@@ -211,6 +216,7 @@ def _prints(part: Part) -> bool:
 def _has_overlapping_windows(part: Part) -> bool:
     assigner = getattr(part.operator, "assigner", None) if isinstance(part, Link) else None
     is_tumbling = isinstance(assigner, AlignedWindows) and assigner.size <= assigner.slide
+    is_tumbling |= type(assigner) in (CalendarEventTimeWindows, CountTumblingWindowAssigner)
     return isinstance(assigner, WindowAssigner) and not is_tumbling
 
 

@@ -34,6 +34,9 @@ from headrace._engine.native.python_calls.profile import OperationProfile
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.samples import JsonSamples, Sample
 from headrace._engine.native.stages import functions
+from headrace._engine.native.stages.broadcast import BROADCAST_INPUT, BroadcastStage
+from headrace._engine.native.stages.calendar_windows import CalendarStage
+from headrace._engine.native.stages.count_windows import CountStage
 from headrace._engine.native.stages.exchange import ExchangeStage
 from headrace._engine.native.stages.interval_join import IntervalJoinStage
 from headrace._engine.native.stages.reduce import ReduceStage
@@ -47,6 +50,7 @@ from headrace._engine.native.types import NEVER, NoNativeType, Type, WholeDocume
 from headrace._engine.operators.aligned_window import AlignedWindowOperator
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.base import Output
+from headrace._engine.operators.broadcast import BroadcastOperator
 from headrace._engine.operators.chain import Link
 from headrace._engine.operators.inlining import as_expression
 from headrace._engine.operators.interval_join import IntervalJoinOperator
@@ -55,6 +59,7 @@ from headrace._engine.operators.sink import SinkOperator
 from headrace._engine.operators.source import SourceOperator
 from headrace._engine.operators.window import WindowOperator
 from headrace._engine.windows import assigners, triggers
+from headrace._engine.windows.calendar import CalendarEventTimeWindows
 
 Origin = tuple[Link | None, OutputTag | int | None]
 """An operator and the tag of one of its outputs, or None and one of the chain's inputs."""
@@ -139,6 +144,23 @@ class _Input(NamedTuple):
 
     def interpret(self, batch: Batch) -> Work:
         return self.stage.interpret(batch, self.number)
+
+
+def _stage_for_windows(operator: WindowOperator) -> type[Stage] | None:
+    assigner, trigger = operator.assigner, type(operator.trigger)
+    if operator._fires_once and assigners.is_bundled(assigner) and not operator.evictor:
+        return CountStage
+    is_usual = trigger in _DEFAULT_TRIGGERS and not operator.evictor
+    if not is_usual or trigger is not type(assigner.get_default_trigger(None)):
+        raise NotCompilable("has an evictor, or a trigger other than its time's")
+    if assigners.is_bundled(assigner) and hasattr(assigner, "_gap_ms"):
+        return SessionStage
+    if operator.lateness_ms:
+        return None
+    if type(assigner) is CalendarEventTimeWindows:
+        return CalendarStage
+    is_aligned = assigners.is_bundled(assigner) and isinstance(assigner, assigners.AlignedWindows)
+    return AlignedStage if is_aligned else None
 
 
 def is_sink(part: Part) -> bool:
@@ -239,6 +261,8 @@ class Plan:
             self._add_after(head, is_behind_effect=False)
             return
         origins = [each for each in self._profile.samples if each[0] is None]
+        if isinstance(head.operator, BroadcastOperator):  # whose other input is interpreted
+            origins = [(None, 1 - BROADCAST_INPUT)]
         if not self._add_stage(head, origins, False):
             self._add_after(head, self._hazards.has_effect(head))
 
@@ -350,21 +374,13 @@ class Plan:
             return lambda setting: SinkStage(setting, operator, encoding)
         if isinstance(operator, WatermarkAssigner):
             return lambda setting: TimestampStage(setting, operator)
-        if type(operator) in functions.OPERATORS:
+        if type(operator) in (*functions.OPERATORS, BroadcastOperator):
             emit = partial(self._interpreter.emit, part)
-            return lambda setting: functions.FunctionStage(setting, part, known, emit)
+            own = BroadcastStage if type(operator) is BroadcastOperator else functions.FunctionStage
+            return lambda setting: own(setting, part, known, emit)
         kind: Any = _STAGES.get(type(operator))
         if isinstance(operator, WindowOperator):
-            assigner = operator.assigner
-            is_usual = type(operator.trigger) in _DEFAULT_TRIGGERS and not operator.evictor
-            if not is_usual or type(operator.trigger) is not type(
-                assigner.get_default_trigger(None)
-            ):
-                raise NotCompilable("has an evictor, or a trigger other than its time's")
-            if assigners.is_bundled(assigner) and hasattr(assigner, "_gap_ms"):
-                kind = SessionStage
-            elif assigners.is_bundled(assigner) and isinstance(assigner, assigners.AlignedWindows):
-                kind = None if operator.lateness_ms else AlignedStage
+            kind = _stage_for_windows(operator)
         if kind is None:
             raise NotCompilable("is of a kind that is not compiled")
         return lambda setting: kind(setting, part, known)

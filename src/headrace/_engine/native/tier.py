@@ -13,6 +13,7 @@ a thread of its own, while the interpreter goes on with the records.
 - An error while planning or compiling only leaves the chain interpreted, unless the tier is forced.
 """
 
+import math
 import threading
 import time
 from collections import deque
@@ -115,7 +116,7 @@ class Tier:
             if restored := link.operator.tables.restored:
                 self._profile.state[link] = restored.known_types()
         self._chain: Chain = SamplingChain(self._head, self._profile)
-        self._plans = self._version = 0
+        self._plans = self._version = self._records = 0
         self._seconds = self._reviewed = 0.0
         self._paces = deque[float](maxlen=_TRIAL_STEPS)
         self._is_first_step = False
@@ -144,6 +145,7 @@ class Tier:
         if not self._is_first_step:  # which has the compiling in it
             self._paces.append(seconds / records)
             self._seconds += seconds
+            self._records += records
         self._is_first_step = False
 
     def sample(self, input_index: int, batch: Batch) -> None:
@@ -233,6 +235,7 @@ class Tier:
         self._version, self._is_first_step = self._profile.version, True
         self._seconds = self._reviewed = 0.0
         self._paces.clear()
+        self._records = 0
         self._profile.renew()
         seconds = time.perf_counter() - self._planned_at
         log.debug("compiling took %.2f s: %s", seconds, "; ".join(verdicts(chain.plan)))
@@ -258,7 +261,7 @@ class Tier:
         is_fed |= any(not k.finishes and any(s.is_unseen for s in k.sites) for k in kernels)
         if has_news and (is_fed or chain.conversions > 10 or side_exit_seconds > self._seconds / 4):
             return True
-        hopeless = self._overdrawn(chain)
+        hopeless = self._overdrawn(chain) or self._slowed_by_side_exits(chain)
         if chain.storage_seconds:
             self._pace = None  # which may be from when the interpreter had all state in memory
         if self._pace and self._seconds > _TRIAL_SECONDS and len(self._paces) == _TRIAL_STEPS:
@@ -266,6 +269,15 @@ class Tier:
                 hopeless = hopeless or chain.stages
             self._pace = None
         return self._ban(hopeless)
+
+    def _slowed_by_side_exits(self, chain: NativeChain) -> dict[Part, Stage]:
+        """The stage whose side exits cost most, if they make the chain slower than it was."""
+        interpreted = (self._first_pace or math.inf) * self._records
+        if self._seconds < max(_TRIAL_SECONDS, 1.5 * interpreted) or not chain.stages:
+            return {}
+        part, stage = max(chain.stages.items(), key=lambda each: each[1].side_exit_seconds)
+        is_to_blame = stage.side_exit_seconds > self._seconds / 2
+        return {part: stage} if is_to_blame and stage.interpreted > _TOLERATED_SIDE_EXITS else {}
 
     def _overdrawn(self, chain: NativeChain) -> dict[Part, Stage]:
         spent = (part for part in chain.stages if self._allowances[part].is_spent(self._is_forced))

@@ -14,7 +14,7 @@ Types are learnt from values (`type_of`), and `join` widens two of them to one t
 """
 
 import re
-from collections import Counter, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -47,7 +47,7 @@ from headrace._engine.native.plain_classes import is_plain_class as is_plain_cla
 from headrace._engine.native.plain_classes import slots_of as slots_of
 
 MIN_INT, MAX_INT = -(2**63), 2**63 - 1
-DICTS = dict, Counter, defaultdict
+DICTS = dict, Counter, defaultdict, OrderedDict
 FACTORIES = int, float, str, bool, list, set, dict, Counter, Decimal
 """The factories that a `defaultdict` may have in a record or in state."""
 Factory = type | int | None
@@ -70,6 +70,7 @@ class Kind(NamedTuple):
 
     cls: type
     names: tuple[str, ...] | None = None
+    row_kind: RowKind = RowKind.INSERT
 
 
 class Type:
@@ -169,7 +170,8 @@ class Struct(Type):
 
     def __repr__(self) -> str:
         labels = [f"{name}: " for name in self.kind.names or ()] or [""] * len(self.items)
-        return f"{self.cls.__name__}({', '.join(map('{}{}'.format, labels, self.items))})"
+        change = "" if self.kind.row_kind is RowKind.INSERT else self.kind.row_kind
+        return f"{change}{self.cls.__name__}({', '.join(map('{}{}'.format, labels, self.items))})"
 
 
 class ListOf(Type):
@@ -443,10 +445,11 @@ def parts_of(value: Any) -> tuple[Kind, list[Any]] | None:
         if len(value) > MAX_PAIRS or not all(type(k) is str and k.isprintable() for k in value):
             return None
         return Kind(dict, tuple(value)), list(value.values())
-    if cls is Row and value._row_kind is RowKind.INSERT:
+    if cls is Row and type(value._row_kind) is RowKind:
         names = value._fields
         if names is None or [*map(type, names)] == [str] * len(value):
-            return Kind(Row, None if names is None else tuple(names)), list(value._values)
+            kind = Kind(Row, None if names is None else tuple(names), value._row_kind)
+            return kind, list(value._values)
     elif is_named_tuple(cls):
         items = [*tuple.__iter__(value)]
         if len(items) == len(cls._fields) and not namespace_of(value):

@@ -38,7 +38,7 @@ from headrace._engine.windows.evictors import Evictor, EvictorContext, Timestamp
 from headrace._engine.windows.merging import Merge, merger_for
 from headrace._engine.windows.triggers import Trigger, TriggerResult
 
-_TRIGGER_SCOPE = "trigger/"
+TRIGGER_SCOPE = "trigger/"
 _CONTINUE = TriggerResult.CONTINUE
 _COUNT_ASSIGNERS = CountTumblingWindowAssigner, CountSlidingWindowAssigner
 
@@ -49,7 +49,7 @@ class _Context(Trigger.OnMergeContext, WindowAssigner.WindowAssignerContext, Evi
     def __init__(self, operator: TimedOperator) -> None:
         self._operator = operator
         self.cursor = Cursor()
-        self._store = operator.new_keyed_store(self.cursor, _TRIGGER_SCOPE)
+        self._store = operator.new_keyed_store(self.cursor, TRIGGER_SCOPE)
         self.merged: list[Any] = []
 
     def get_current_processing_time(self) -> int:
@@ -274,4 +274,4 @@ class WindowOperator(TimedOperator):
     def _clear_trigger(self, key: Any, window: Any) -> None:
         self._context.cursor.key = key, window
         self.trigger.clear(window, self._context)
-        self.tables.forget((key, window), _TRIGGER_SCOPE)
+        self.tables.forget((key, window), TRIGGER_SCOPE)

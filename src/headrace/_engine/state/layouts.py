@@ -11,12 +11,16 @@ Here an entry is already made of Python objects. Its value is a tuple with an it
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta, timezone
+from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
+from headrace._engine.core.calendar import Calendar
 from headrace._engine.core.clock import MIN_TIMESTAMP
-from headrace._engine.core.windows import TimeWindow
+from headrace._engine.core.windows import CountWindow, TimeWindow
 from headrace._engine.state.blocks import Piece
 
 Entries = tuple[list[Any], list[Any]]
@@ -40,7 +44,7 @@ ABSENT: Any = _Absent()
 """In a typed value, stands for a state that is empty, and for a key that a dict lacks."""
 
 Form = Literal["value", "list", "map", "timeline", "start", "link"]
-Namespace = Literal["key", "timer", "pane", "window", "session"]
+Namespace = Literal["key", "timer", "pane", "window", "session", "count"]
 
 
 class Field(NamedTuple):
@@ -81,9 +85,12 @@ class TableLayout(NamedTuple):
     | `pane` | `(key, the window's last millisecond)` | `key`, in the window's pane |
     | `window` | The same | `(key, window)`, and a timer in `timers` at the last millisecond |
     | `session` | The same | The same. The fields are a `start`, a `link` and the contents. |
+    | `count` | `(key, a count window's id)` | `(key, window)`, with no timer |
 
-    `window_ms` is the length of each window or pane. A table that `is_index` only helps compiled
-    code to find the entries of another. It is made from the states, and adds nothing to them.
+    `window_ms` is the length of each window or pane. Windows that follow a `calendar` have no one
+    length. It holds their unit, a time zone's name or its offset in seconds, and the first day of
+    the week. A table that `is_index` only helps compiled code to find the entries of another. It
+    is made from the states, and adds nothing to them.
     """
 
     namespace: Namespace
@@ -91,11 +98,17 @@ class TableLayout(NamedTuple):
     timers: str | None = None
     window_ms: int = 0
     is_index: bool = False
+    calendar: tuple[str, str | int, int] | None = None
 
     @property
     def is_timed(self) -> bool:
-        """Whether an entry's key ends with a time."""
+        """Whether an entry's key ends with a time, or with a count window's id."""
         return self.namespace != "key"
+
+    @property
+    def falls_due(self) -> bool:
+        """Whether its entries fire when their time comes."""
+        return self.namespace not in ("key", "count")
 
     @property
     def sources(self) -> list[str]:
@@ -114,15 +127,33 @@ class TableLayout(NamedTuple):
         return self.namespace == "session"
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"fields": [field._asdict() for field in self.fields]}
+        content = self._asdict() | {"fields": [field._asdict() for field in self.fields]}
+        if not self.calendar:
+            del content["calendar"]
+        return content
 
     @staticmethod
     def from_json(content: Mapping[str, Any]) -> "TableLayout":
         fields = tuple(Field(**each) for each in content["fields"])
-        return TableLayout(**{**content, "fields": fields})
+        calendar = tuple(content.get("calendar", ())) or None
+        return TableLayout(**{**content, "fields": fields, "calendar": calendar})
 
     def window_ending(self, last: int) -> TimeWindow:
+        if self.calendar:
+            return TimeWindow(_calendar_window(self.calendar, last).start, last + 1)
         return TimeWindow(last + 1 - self.window_ms, last + 1)
+
+    def time_of(self, window: Any) -> int:
+        """What the key of a window's entry ends with."""
+        time: int = window.id if self.namespace == "count" else window.end - 1
+        return time
+
+
+@lru_cache(1024)
+def _calendar_window(calendar: tuple[str, str | int, int], time: int) -> TimeWindow:
+    unit, name, first_day = calendar
+    zone = ZoneInfo(name) if isinstance(name, str) else timezone(timedelta(seconds=name))
+    return Calendar(unit, zone, first_day).window_at(time)
 
 
 # From a typed table to the interpreter
@@ -136,6 +167,8 @@ def states_from(layout: TableLayout, entries: Entries) -> dict[tuple[str, Any], 
         return {}
     if layout.namespace == "key":
         _add_fields(states, layout, entries)
+    elif layout.namespace == "count":
+        _add_fields(states, layout, ([(key, CountWindow(number)) for key, number in keys], values))
     elif layout.namespace == "timer":
         states[_timers(layout)] = dict.fromkeys((key, time, None) for key, time in keys)
     elif layout.namespace == "pane":
@@ -221,6 +254,9 @@ def entries_from(layout: TableLayout, states: States, most: int | None = None) -
         return list(latest), [(last,) for last in latest.values()]
     if layout.namespace == "key":
         return _keyed_entries(layout, states, most)
+    if layout.namespace == "count":
+        windows, values = _keyed_entries(layout, states, most)
+        return [(key, window.id) for key, window in windows], values
     if layout.namespace == "pane":
         return _pane_entries(layout, states, most)
     timers = list(islice(states.get(_timers(layout), ()), most))

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
+from ipaddress import IPv4Address
 from types import UnionType
 from typing import Any
 
@@ -41,6 +42,7 @@ from headrace._engine.native.compiler.values import (
     Items,
     Known,
     Lazy,
+    Local,
     NotCompilable,
     Scalar,
     Value,
@@ -67,10 +69,12 @@ def _parsed(c: Compiler, cls: type, string: Value) -> Value:
 def _int(c: Compiler, value: Value = ZERO, /, base: Value | None = None) -> Value:
     if base:
         in_python = partial(c.ask_python, int, [value, base], INT)
-        if base != Known(16) or c.class_of(value) is not str:
+        if base not in map(Known, range(2, 37)) or c.class_of(value) is not str:
             return in_python()
-        word = c.b.call(characters.read_hex, *c.string(value))
+        word = c.b.call(characters.read_in_base, *c.string(value), c.whole(base))
         return c.choose(c.b.test("sge", word, 0), lambda: c.an_int(word), in_python)
+    if isinstance(value, Local) and value.cls is IPv4Address:
+        return value.contents
     if number := special.call_for(int, c, value, "__int__"):
         return number
     cls = c.class_of(value := special.plain(c, value, "__int__"))

@@ -78,9 +78,9 @@ GENERATOR_RESULT = Unusable("reads what a generator returned")
 _NEVER_FOLDED = super, Decimal
 """What these do depends on more than their arguments."""
 _NO_DEFAULT = type(dataclasses.MISSING)  # a class that has travelled has a copy of the object
-_HANDLER_MODULES = """builtin_functions counters date_formats dates decimals deques hashes iterators
-    json_values json_writing logs math_functions metrics patterns recipes sets sorting
-    statistics string_methods string_recipes urls"""
+_HANDLER_MODULES = """builtin_functions counters date_formats dates decimals declarations deques
+    hashes iterators json_values json_writing logs math_functions metrics patterns recipes sets
+    sorting standard_library statistics string_methods string_recipes urls"""
 
 
 @cache

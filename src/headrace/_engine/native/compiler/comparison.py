@@ -38,6 +38,7 @@ from headrace._engine.native.compiler import (
     decimals,
     dicts,
     iteration,
+    registry,
     special,
     zones,
 )
@@ -50,6 +51,7 @@ from headrace._engine.native.compiler.values import (
     Items,
     Known,
     Lazy,
+    Local,
     NotCompilable,
     Ref,
     Scalar,
@@ -128,6 +130,8 @@ def _is_true(c: Compiler, value: Value) -> Flag:
     if isinstance(value, Known) and cls in (list, dict, set):
         return _is_true(c, c.call(Known(len), value))
     contents = c.view(value)
+    if isinstance(contents, Local) and cls is tuple:
+        return _is_true(c, contents.contents)
     if isinstance(contents, Scalar):
         if cls is float:
             return b.value(f"fcmp une double {c.real(value)}, 0.0")
@@ -407,6 +411,8 @@ def contains(c: Compiler, container: Value, item: Value) -> Value:
 def _contains(c: Compiler, container: Value, item: Value) -> Value:
     if has := c.engine_method(container, "__contains__"):
         return has(item) or NONE
+    if own := registry.METHODS.get((c.class_of(container), "__contains__")):
+        return c.split(item, partial(own.write, c, container))
     if answer := special.call(c, container, "__contains__", item):
         return c.a_bool(flag_of(c, answer))
     container = special.plain(c, container, "__contains__")

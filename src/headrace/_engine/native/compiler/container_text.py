@@ -49,7 +49,7 @@ def _has_code(type_: types.Type) -> bool:
 
 def _form_of(contents: Items) -> tuple[str, list[str], str] | None:
     """What comes before the items, before each, and after them."""
-    (cls, names), bare = contents.kind, [""] * len(contents.items)
+    (cls, names, _), bare = contents.kind, [""] * len(contents.items)
     if cls is tuple:
         return "(", bare, ",)" if len(bare) == 1 else ")"
     if cls is list:

@@ -36,6 +36,7 @@ from headrace._engine.native.compiler.values import (
     Items,
     Known,
     Lazy,
+    Local,
     Mismatch,
     NotCompilable,
     Scalar,
@@ -102,6 +103,8 @@ class Compiler(Flow):
         self.frame: Frame | None = None
         self.removals = 0
         """How often code has been written that takes a key out of a dict."""
+        self.upper_bounds: dict[Word, int] = {}
+        """The most that some lengths can be."""
         self.timer_changes = 0
         """How often code has been written that registers or deletes a timer."""
         self.engine: dict[int, dict[str, Callable[..., Value | None]]] = {}
@@ -175,7 +178,7 @@ class Compiler(Flow):
                 return cls
             case Items(kind, _):
                 return kind.cls
-            case Lazy(cls, _):
+            case Lazy(cls, _) | Local(cls, _):
                 return cls
             case Invocable():
                 return FunctionType

@@ -25,7 +25,7 @@ from headrace._engine.native.library.calendar import DAY, NAIVE, SECOND
 from headrace._engine.native.types import DATE, DATETIME, FLOAT, INT, TIMEDELTA
 
 _FIRST_DAY, _LAST_DAY = ((day - date(1970, 1, 1)).days for day in (date.min, date.max))
-_DIRECTIVES = {f"%{letter}": 256 + number for number, letter in enumerate("YmdHMSfzb")}
+_DIRECTIVES = {f"%{letter}": 256 + number for number, letter in enumerate("YmdHMSfzbyIp")}
 _ON_MICROSECONDS = {("*", int), ("//", int), ("//", timedelta), ("%", timedelta)}
 """The operators on a span that just work on its microseconds, with their right operands."""
 _MICROSECONDS_IN = {
@@ -117,6 +117,14 @@ def binary(c: Compiler, symbol: str, real: Callable[..., Any], left: Value, righ
         result = c.call(Known(real), *numbers)
         is_span = second is int or symbol == "%"
         return Scalar(TIMEDELTA, c.words(result, int)) if is_span else result
+    if (first, symbol, second) == (timedelta, "/", timedelta):
+        spans = [c.words(each, timedelta)[0] for each in (left, right)]
+        are_exact = (c.b.test("ule", c.b.op("add", each, 2**53), 2**54) for each in spans)
+        return c.choose(
+            c.b.both(*are_exact),
+            lambda: arithmetic.divided(c, *(Scalar(INT, (each,)) for each in spans)),
+            lambda: c.ask_python(real, [left, right], FLOAT),
+        )
     type_ = FLOAT if (symbol, second) == ("/", timedelta) else TIMEDELTA
     return c.ask_python(real, [left, right], type_)
 
@@ -159,16 +167,30 @@ def _timedelta(c: Compiler, /, *given: Value, **named: Value) -> Value:
     ):
         c.fail(TypeError)
     parts |= named
-    if any(c.class_of(value) is float for value in parts.values()):
+    floats = [name for name, value in parts.items() if c.class_of(value) is float]
+    if len(floats) > 1:
         values = list(parts.values())
         return c.ask_python(
             lambda *v: timedelta(**dict(zip(parts, v, strict=True))), values, TIMEDELTA
         )
     total: Word = 0
-    for name, value in parts.items():
-        part = arithmetic.checked(c, "*", c.whole(value), _MICROSECONDS_IN[name])
+    for name in (each for each in parts if each not in floats):
+        part = arithmetic.checked(c, "*", c.whole(parts[name]), _MICROSECONDS_IN[name])
         total = arithmetic.checked(c, "+", total, part)
+    for name in floats:
+        given = c.an_int(total), parts[name], Known(_MICROSECONDS_IN[name])
+        total = c.whole(c.call(Known(_with_float), *given))
     return Scalar(TIMEDELTA, (total,))
+
+
+def _with_float(total: int, count: float, unit: int) -> int:
+    """A recipe that adds so many units to the microseconds, and rounds as `timedelta` does."""
+    part = (count - int(count)) * unit
+    total += int(count) * unit + int(part)
+    rest = part - int(part)
+    if abs(rest) > 0.5 or (abs(rest) == 0.5 and total % 2):
+        return total + (1 if rest > 0 else -1)
+    return total
 
 
 def _read(c: Compiler, is_read: str, out: Word, real: Any, *arguments: Value) -> Value:
@@ -201,7 +223,9 @@ def _strptime(c: Compiler, text: Value, pattern: Value, /) -> Value:
         c.known(pattern).isascii()
         and set(parts) <= _DIRECTIVES.keys()
         and len(set(parts)) == len(parts)
-        and "%Y" in parts
+        and ("%Y" in parts) != ("%y" in parts)
+        and [each for each in parts if each in "%H%I%p"] in ([], ["%H"], ["%I", "%p"])
+        and [time.strftime("%p", (2000, 1, 1, n, 0, 0, 0, 1, 0)) for n in (0, 12)] == ["AM", "PM"]
         and not {"%m", "%b"} <= set(parts)
         and not re.search(r"%f[\d%]", c.known(pattern).replace("%f%z", ""))
         and [time.strftime("%b", (2000, n, 1, 0, 0, 0, 0, 1, 0)) for n in range(1, 13)]

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from headrace._engine.core.conversion import converter
-from headrace._engine.core.row import Row
+from headrace._engine.core.row import Row, RowKind
 from headrace._engine.core.typeinfo import (
     BYTES,
     LOCAL_DATE,
@@ -118,4 +118,5 @@ def _fitted(c: Compiler, value: Value, info: TypeInformation) -> Value | None:
     else:
         return None
     fields = [fitted(c, item, each) for item, each in zip(items, field_types, strict=True)]
-    return c.a_struct(Kind(Row, names) if names is not None else types.TUPLE, fields)
+    change = contents.kind.row_kind if isinstance(contents, Items) else RowKind.INSERT
+    return c.a_struct(Kind(Row, names, change) if names is not None else types.TUPLE, fields)

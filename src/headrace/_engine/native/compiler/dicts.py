@@ -14,12 +14,12 @@ A dict shows the order of its keys, so that order is part of a struct's type. A 
 give another order takes a side exit, and so does adding or removing a key during a loop over it.
 """
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NoReturn
 
 from headrace._engine.native import types
 from headrace._engine.native.compiler import comparison, constants, iteration, mappings
@@ -76,6 +76,11 @@ def present_or(c: Compiler, value: Value, otherwise: Callable[[], Value | None])
     if not may_lack(c, value):
         return value
     return c.split(value, lambda each: otherwise() if each == NOTHING else each)
+
+
+def lack(c: Compiler, key: Value) -> NoReturn:
+    is_text = isinstance(key, Known) and type(key.thing) is str
+    c.fail(KeyError, Known(repr(c.known(key))) if is_text else None)
 
 
 def presence(c: Compiler, value: Value) -> tuple[list[Edge], list[Edge]]:
@@ -280,7 +285,7 @@ def _get(c: Compiler, mapping: Value, key: Value, default: Value = NONE, /) -> V
     return present_or(c, find(c, mapping, key), lambda: default)
 
 
-@method("setdefault", dict, defaultdict, takes_choices=True)
+@method("setdefault", dict, defaultdict, OrderedDict, takes_choices=True)
 def _setdefault(c: Compiler, mapping: Value, key: Value, default: Value = NONE, /) -> Value:
     if isinstance(mapping, Ref) and _name(c, mapping, key) is None:
         return mappings.value_or_new(c, mapping, key, lambda: default)
@@ -314,7 +319,7 @@ def refuse_mapping(c: Compiler, items: Value) -> None:
         raise NotCompilable(f"takes a {c.name_of(items)} for a dict")
 
 
-@method("update", dict, defaultdict, takes_choices=True)
+@method("update", dict, defaultdict, OrderedDict, takes_choices=True)
 def _update(c: Compiler, mapping: Value, other: Value | None = None, /, **named: Value) -> None:
     def write(source: Value) -> None:
         if c.class_of(source) in types.DICTS:
@@ -337,6 +342,23 @@ def _update(c: Compiler, mapping: Value, other: Value | None = None, /, **named:
 @method("copy", dict)
 def _dict(c: Compiler, other: Value | None = None, /, **named: Value) -> Value:
     _update(c, result := empty(c), other, **named)
+    return result
+
+
+@function(OrderedDict, takes_choices=True)
+def _ordered_dict(c: Compiler, other: Value | None = None, /, **named: Value) -> Value:
+    _update(c, result := mappings.empty(c, OrderedDict), other, **named)
+    return result
+
+
+@function(vars)
+def _vars(c: Compiler, owner: Value, /) -> Value:
+    """A copy of the object's dict. Both are frozen, since a change would reach only one."""
+    cls, contents = c.class_of(owner), c.view(owner)
+    if not (isinstance(contents, Items) and types.is_plain_class(cls) and cls.__dictoffset__):
+        raise NotCompilable(f"takes the attributes of a {cls.__name__}")
+    result = c.new_object(Items(Kind(dict, contents.kind.names), contents.items))
+    c.freeze([each.number for each in (owner, result) if isinstance(each, Ref)])
     return result
 
 

@@ -39,7 +39,7 @@ def _find(c: Compiler, document: Scalar, key: Value) -> Value:
 
 @method("__getitem__", Document)
 def _item(c: Compiler, document: Scalar, key: Value, /) -> Value:
-    return dicts.present_or(c, _find(c, document, key), lambda: c.fail(KeyError))
+    return dicts.present_or(c, _find(c, document, key), lambda: dicts.lack(c, key))
 
 
 @method("get", Document)

@@ -33,6 +33,7 @@ from headrace._engine.native.compiler import (
     dicts,
     formatting,
     iteration,
+    iterators,
     lists,
     logs,
     sets,
@@ -209,6 +210,9 @@ def call(c: Compiler, node: ast.Call, is_used: bool = True) -> Value:
         callee = evaluate(c, node.func)
     if node.args and logs.is_off(c, callee):
         return _ignore(c, node.args, node.keywords)
+    if callee == Known(zip) and [*map(type, node.args)] == [ast.Starred]:
+        rows = evaluate(c, node.args[0].value)  # type: ignore[attr-defined]
+        return c.split(rows, partial(iterators.transposed, c, _keywords(c, node.keywords)))
     values = _arguments(c, callee, node.args, len(node.keywords))
     named = _keywords(c, node.keywords)
     locate(c, node)

@@ -1,8 +1,10 @@
 """Values as text: `str`, f-strings, `%` and `str.format`. Python does the rarer formats."""
 
+import ipaddress
 import operator
 import re
 import string
+import uuid
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from datetime import date, datetime
@@ -28,6 +30,7 @@ from headrace._engine.native.compiler.values import (
     NO_TEXT,
     Items,
     Known,
+    Local,
     NotCompilable,
     Value,
     is_immutable,
@@ -115,6 +118,10 @@ def shown(c: Compiler, value: Value) -> Value:
     cls = c.class_of(value)
     if cls is str:
         return value
+    if isinstance(value, Local) and (issubclass(cls, BaseException) or cls is uuid.UUID):
+        return value.contents
+    if isinstance(value, Local) and cls is ipaddress.IPv4Address:
+        return c.ask_python(lambda number: str(cls(number)), [value.contents], STR)
     if cls is Decimal:
         return decimals.shown(c, value)
     if not isinstance(value, Known):
@@ -163,6 +170,8 @@ def _formatted(c: Compiler, value: Value, spec: Value) -> Value:
 def interpolated(c: Compiler, template: Value, operand: Value) -> Value:
     contents = c.view(operand)
     is_tuple = issubclass(c.class_of(operand), tuple)
+    if is_tuple and isinstance(contents, Local):
+        raise NotCompilable("formats a tuple whose length varies")
     values = list(contents.items) if is_tuple and isinstance(contents, Items) else [operand]
     pieces = _PLACEHOLDER.split(c.known(template) if isinstance(template, Known) else "%")
     fields = [piece for piece in pieces[1::2] if piece != "%%"]

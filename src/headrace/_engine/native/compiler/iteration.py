@@ -14,6 +14,7 @@ string or a longer range becomes a loop, and a `Lazy` value writes its own code.
   way is a side exit, and never goes to an `except` clause.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -38,6 +39,7 @@ from headrace._engine.native.compiler.values import (
     Items,
     Known,
     Lazy,
+    Local,
     NotCompilable,
     Ref,
     Scalar,
@@ -94,6 +96,8 @@ def _iterate(c: Compiler, iterable: Value, consumer: Consumer) -> None:
         if isinstance(iterable, Ref):
             c.env.places[iterable.number] = Unusable("goes through an iterator twice")
         contents.run(consumer)
+    elif isinstance(contents, Local) and issubclass(cls, tuple) and cls is not time.struct_time:
+        iterate(c, contents.contents, consumer)
     elif items := c.engine_method(iterable, "__iter__"):
         iterate(c, items() or NONE, consumer)
     elif iterator := _own_iterator(c, iterable):
@@ -209,7 +213,8 @@ def any_item(c: Compiler, iterable: Value, condition: Callable[[Value], Value]) 
 def gathered(c: Compiler, iterable: Value) -> Value:
     """Collect all items, as `Items` or as a list in memory. The value must not be a choice."""
     if is_sequence(c.class_of(iterable)) and not isinstance(c.view(iterable), Known):
-        return c.view(iterable)
+        contents = c.view(iterable)
+        return contents.contents if isinstance(contents, Local) else contents
     # Python might stop before an item that raises, so no `except` may rely on these.
     with c.inside(c.frame, ()):
         return c.view(c.call(Known(list), iterable))

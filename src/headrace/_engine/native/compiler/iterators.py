@@ -1,18 +1,21 @@
 """The builtins that make iterators, and `next`."""
 
 import ast
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.compiler import (
     arithmetic,
+    comparison,
     iteration,
     lists,
     pairs,
     special,
 )
-from headrace._engine.native.compiler.comparison import flag_of
 from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge
 from headrace._engine.native.compiler.registry import function
@@ -25,8 +28,10 @@ from headrace._engine.native.compiler.values import (
     Items,
     Known,
     Lazy,
+    Local,
     NotCompilable,
     Ref,
+    Unusable,
     Value,
 )
 from headrace._engine.state.copying import isolate
@@ -144,6 +149,50 @@ def _zip(c: Compiler, /, *iterables: Value, strict: Value = NO) -> Value:
     return c.new_object(Lazy(zip, run))
 
 
+def transposed(c: Compiler, named: dict[str, Value], rows: Value) -> Value:
+    """Compile `zip(*rows)`. If their number varies, the rows must be tuples of one length."""
+    if named.keys() - {"strict"}:
+        c.fail(TypeError)
+    if isinstance(contents := iteration.gathered(c, rows), Items):
+        return _zip(c, *contents.items, **named)
+    _, count, row = lists.in_memory(c, contents)
+    if not (isinstance(row, types.Struct) and row.cls is tuple and types.is_unchanging(row)):
+        raise NotCompilable("spreads out a list whose length varies")
+    c.expect(c.b.test("ne", count, 0), "zips no rows")
+    columns = []
+    for place in range(len(row.items)):
+        column = _map(c, Known(operator.itemgetter(place)), contents)
+        columns.append(Local(tuple, lists.as_memory(c, lists.copied(c, column))))
+    return c.new_object(Lazy(zip, lambda use: [use(each) for each in columns]))
+
+
+def _runs(items: Iterable[Any], key: Any) -> Iterator[tuple[Any, list[Any]]]:
+    """A recipe for `groupby`, with a list for each group."""
+    listed = list(items)
+    keys, start = listed if key is None else [key(each) for each in listed], 0
+    for end in range(1, len(keys) + 1):
+        if end == len(keys) or keys[end] not in (keys[start],):
+            yield keys[start], listed[start:end]
+            start = end
+
+
+@function(itertools.groupby)
+def _groupby(c: Compiler, iterable: Value, key: Value = NONE) -> Value:
+    """All groups are found at once, and `zip` makes sure that this cannot be noticed."""
+    runs = _zip(c, c.call(Known(_runs), iteration.for_later(c, iterable), key))
+
+    def run(use: Consumer) -> None:
+        def offer(alone: Value) -> None:
+            name, items = iteration.fixed_items(c, iteration.fixed_items(c, alone)[0])
+            use(Items(types.TUPLE, (name, group := _iter(c, items))))
+            assert isinstance(group, Ref)
+            c.env.places[group.number] = Unusable("goes through a group after the next one")
+
+        iteration.iterate(c, runs, offer)
+
+    return c.new_object(Lazy(itertools.groupby, run))
+
+
 @function(reversed)
 def _reversed(c: Compiler, sequence: Value, /) -> Value:
     if not iteration.is_sequence(c.class_of(sequence)):
@@ -178,7 +227,7 @@ def _filter(c: Compiler, condition: Value, items: Value, /) -> Value:
     def run(use: Consumer) -> None:
         def offer(item: Value) -> None:
             verdict = item if condition == NONE else c.call(condition, item)
-            c.choose(flag_of(c, verdict), lambda: use(item), lambda: None)
+            c.choose(comparison.flag_of(c, verdict), lambda: use(item), lambda: None)
 
         iteration.iterate(c, items, offer)
 

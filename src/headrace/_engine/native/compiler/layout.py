@@ -30,6 +30,7 @@ from headrace._engine.native.compiler.values import (
     Choice,
     Items,
     Known,
+    Local,
     NotCompilable,
     Ref,
     Scalar,
@@ -112,6 +113,8 @@ class Layout(Paths):
                 if isinstance(type_ := types.type_of(thing), (Atom, Only)):
                     return type_
                 raise NotCompilable(f"passes on a {type(thing).__name__} that outlives the call")
+            case Local(cls, _):
+                raise NotCompilable(f"passes on a {cls.__name__} that has no native type")
         raise NotCompilable("passes on a function or an iterator")
 
     def constant_words(self, thing: Any) -> tuple[Word, ...]:

@@ -9,7 +9,7 @@ from functools import partial
 
 from headrace._engine.core.row import Row, RowKind
 from headrace._engine.native import types
-from headrace._engine.native.backend.ir import WORD, Word
+from headrace._engine.native.backend.ir import TRUE, WORD, Word
 from headrace._engine.native.compiler import borrowing, iteration, special
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.layout import MAX_CONSTANT_ITEMS
@@ -18,15 +18,20 @@ from headrace._engine.native.compiler.registry import function, method
 from headrace._engine.native.compiler.values import (
     MINUS_ONE,
     NO_ITEMS,
+    NONE,
     ZERO,
     Items,
     Known,
+    Local,
     NotCompilable,
     Ref,
     Scalar,
+    Unusable,
     Value,
 )
 from headrace._engine.native.types import INT, Type
+
+_MAX_SHORT_TUPLE = 5
 
 
 def length(c: Compiler, sequence: Value) -> Word:
@@ -39,6 +44,8 @@ def length(c: Compiler, sequence: Value) -> Word:
 def as_memory(c: Compiler, sequence: Value, also: Type = types.NEVER) -> Scalar:
     """Lay the sequence out as a list in memory, with items wide enough for `also` too."""
     contents = c.view(sequence)
+    if isinstance(contents, Local) and contents.cls is tuple:
+        contents = contents.contents
     if isinstance(contents, Items):
         contents = Items(types.LIST, contents.items)
     type_ = types.list_of(types.join(types.item_type(c.type_of(contents)), also))
@@ -193,7 +200,21 @@ def copied(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
 
 @function(tuple)
 def _tuple(c: Compiler, items: Value = NO_ITEMS, /) -> Value:
-    return Items(types.TUPLE, tuple(iteration.fixed_items(c, items)))
+    """A list whose length varies gives a `Local` tuple, or one of each length if it is short."""
+    if isinstance(contents := iteration.gathered(c, items), Items):
+        return Items(types.TUPLE, contents.items)
+    count = length(c, contents)
+
+    def of_length(size: int) -> Value:
+        def exact() -> Value:
+            return Items(types.TUPLE, tuple(item(c, contents, n) for n in range(size)))
+
+        is_it = c.b.test("eq", count, size) if size else TRUE
+        return c.choose(is_it, exact, lambda: of_length(size - 1))
+
+    if c.upper_bounds.get(count, _MAX_SHORT_TUPLE + 1) <= _MAX_SHORT_TUPLE:
+        return of_length(c.upper_bounds[count])
+    return Local(tuple, part(c, contents, 0, count))
 
 
 @function(tuple.__new__)
@@ -212,11 +233,43 @@ def _row(c: Compiler, /, *fields: Value, **named: Value) -> Value:
     return c.a_struct(types.Kind(Row, tuple(named) or None), fields or named.values())
 
 
+def _row_contents(c: Compiler, row: Value) -> Items:
+    if isinstance(row, Known) or not isinstance(contents := c.view(row), Items):
+        raise NotCompilable("uses the kind of a constant Row")
+    return contents
+
+
 @method("get_row_kind", Row)
 def _get_row_kind(c: Compiler, row: Value, /) -> Value:
-    if isinstance(row, Known):
-        raise NotCompilable("asks a constant Row for its kind")
-    return Known(RowKind.INSERT)  # a row of any other kind has no native type
+    return Known(_row_contents(c, row).kind.row_kind)
+
+
+@method("set_row_kind", Row)
+def _set_row_kind(c: Compiler, row: Value, /, row_kind: Value) -> None:
+    """The kind is part of the row's type, and paths cannot join if one object has several types.
+
+    So the variables that hold the row get a new object, and any other way to the old one is lost.
+    """
+    old = _row_contents(c, row)
+    new = Items(old.kind._replace(row_kind=c.known(row_kind, RowKind)), old.items)
+    assert isinstance(row, Ref)
+    if new == old:
+        return
+    c.mutate(row, new)
+    names = [place for place, value in c.env.places.items() if value == row]
+    holders = (value for value in c.env.places.values() if value != row)
+    if row.number not in c.homes and not any(row.number in c.objects_in(each) for each in holders):
+        c.env.places |= dict.fromkeys(names, c.new_object(new))
+        c.env.places[row.number] = Unusable("reads a Row whose kind has changed")
+
+
+@function(Row.of_kind, takes_choices=True)
+def _of_kind(c: Compiler, row_kind: Value, /, *fields: Value, **named: Value) -> Value:
+    def write(each: Value) -> Value:
+        plain = _row_contents(c, _row(c, *fields, **named))
+        return c.a_struct(plain.kind._replace(row_kind=c.known(each, RowKind)), plain.items)
+
+    return c.split(row_kind, write)
 
 
 @method("as_dict", Row)
@@ -261,6 +314,23 @@ def _splice(c: Compiler, target: Value, start: Word, stop: Word, *new: Value) ->
     extend(c, result, Items(types.TUPLE, new))
     extend(c, result, part(c, target, stop, length(c, target)))
     c.mutate(target, c.view(result))
+
+
+def replace_slice(c: Compiler, target: Value, lower: Value, upper: Value, new: Value) -> None:
+    """Compile `target[lower:upper] = new`."""
+    if c.class_of(target) is not list:
+        raise NotCompilable(f"changes a slice of a {c.name_of(target)}")
+    added = copied(c, new)
+    start, stop = bounds(c, lower, upper, length(c, target))
+    result = c.new_object(part(c, target, 0, start))
+    extend(c, result, added)
+    extend(c, result, part(c, target, stop, length(c, target)))
+    c.mutate(target, c.view(result))
+
+
+def bounds(c: Compiler, lower: Value, upper: Value, size: Word) -> tuple[Word, Word]:
+    first = 0 if lower == NONE else clamped(c, lower, 0, size)
+    return first, size if upper == NONE else clamped(c, upper, first, size)
 
 
 def cut_out(c: Compiler, target: Value, index: Word) -> None:

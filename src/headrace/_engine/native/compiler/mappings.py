@@ -14,7 +14,7 @@ are None. `pairs` manages that memory and its hash index. This module adds Pytho
   time, and would not notice that one key has gone and another has come.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 
@@ -191,7 +191,7 @@ def load(c: Compiler, mapping: Value, key: Value) -> Value:
             return value_or_new(c, mapping, key, lambda: c.call(make))
     at = place_of(c, mapping, key)
     is_missing = c.b.test("eq", at, -1)
-    if type_.cls is not dict:
+    if type_.cls is Counter:
         return c.choose(is_missing, lambda: ZERO, lambda: value_at(c, mapping, at))
     c.require(c.b.negate(is_missing), KeyError)
     return value_at(c, mapping, at)

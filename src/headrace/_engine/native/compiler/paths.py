@@ -25,6 +25,7 @@ from headrace._engine.native.compiler.values import (
     Choice,
     Dead,
     Items,
+    Local,
     Mismatch,
     NotCompilable,
     Ref,
@@ -228,10 +229,10 @@ class Paths:
         self.doubts += 1
         return next((each for each in self.handlers if issubclass(error, each.classes)), None)
 
-    def fail(self, error: type[BaseException]) -> NoReturn:
+    def fail(self, error: type[BaseException], text: Value | None = None) -> NoReturn:
         """End the path at a point where Python is sure to raise exactly this class."""
         if handler := self.handler_for(error):
-            self.send(handler.edges)
+            self.send(handler.edges, Local(error, text) if text else NONE)
         self.give_up(f"raises {error.__name__}")
 
     def require(self, flag: Flag, error: type[BaseException]) -> None:

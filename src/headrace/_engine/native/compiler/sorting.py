@@ -29,6 +29,7 @@ from headrace._engine.native.compiler.values import (
     NO,
     NONE,
     ZERO,
+    Choice,
     Invocable,
     Items,
     Known,
@@ -153,13 +154,20 @@ def _sorted(c: Compiler, items: Value, /, *, key: Value = NONE, reverse: Value =
     return _in_order(c, source, key, reverse, is_unordered)
 
 
+def _key_of(c: Compiler, key: Value, item: Value) -> Value:
+    """None has no order, so a key that may be None, as that of `dict.get`, hardly ever is."""
+    if not isinstance(result := c.narrowed(c.call(key, item)), Choice):
+        return result
+    return c.split(result, lambda each: c.give_up("sorts by None") if each == NONE else each)
+
+
 def _in_order(c: Compiler, source: Value, key: Value, reverse: Value, is_unordered: bool) -> Value:
     """`source` is a list that nothing else holds."""
     by = source
     if key != NONE:
         by = c.a_list(())
         with c.without_python() if is_unordered else c.inside(c.frame):
-            iteration.iterate(c, source, lambda each: lists.append(c, by, c.call(key, each)))
+            iteration.iterate(c, source, lambda each: lists.append(c, by, _key_of(c, key, each)))
     key_type = lists.in_memory(c, by)[2]
     if key_type is NEVER:
         return source
@@ -204,7 +212,7 @@ def _ranked_only(c: Compiler, key: Value, n: Value) -> Value:
     """A heap compares other pairs than a sort does, so the keys must all have an order."""
 
     def checked(given: list[Value], _: dict[str, Value]) -> Value:
-        result = given[0] if key == NONE else c.call(key, *given)
+        result = given[0] if key == NONE else _key_of(c, key, *given)
         if not _is_ranked(c.type_of(result)):
             raise NotCompilable(f"takes the first few by values that are a {c.type_of(result)}")
         return result

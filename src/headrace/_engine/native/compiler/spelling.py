@@ -7,9 +7,9 @@ from json.encoder import encode_basestring
 
 from headrace._engine.core import rendering
 from headrace._engine.core.conversion import to_float32
-from headrace._engine.core.row import Row, RowKind
+from headrace._engine.core.row import Row
 from headrace._engine.core.time_units import is_naive
-from headrace._engine.native.compiler import arithmetic, calls
+from headrace._engine.native.compiler import arithmetic, attributes, calls
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.math_functions import in_python
 from headrace._engine.native.compiler.registry import ATTRIBUTES, function
@@ -52,6 +52,5 @@ def _field_names(c: Compiler, row: Value) -> Value:
 
 
 ATTRIBUTES[Row, "_fields"] = _field_names
-# A row of any other kind has no native type.
-ATTRIBUTES[Row, "_row_kind"] = lambda c, row: Known(RowKind.INSERT)
+ATTRIBUTES[Row, "_row_kind"] = lambda c, row: c.call(attributes.load(c, row, "get_row_kind"))
 in_python(rendering.any_float, STR)

@@ -7,7 +7,7 @@ function, loop or `try` that owns the list later joins the paths on it, and goes
 - The paths into a branch or a handler are joined first, so its code is written once for all.
 - There is no unwinding, and there are no exception objects. An `except` clause is reached only from
   places where the compiler knows exactly which class Python would raise. Any other error is a side
-  exit, and so is reading the name after `as`.
+  exit, and so is reading the name after `as` unless the exception's text is known.
 - A side exit runs no `finally` clause, since the interpreter makes the whole call again.
 - A statement that is not compiled ends only the paths that reach it.
 """
@@ -26,7 +26,9 @@ from headrace._engine.native.compiler import (
     calls,
     expressions,
     iteration,
+    lists,
     matching,
+    special,
     subscripts,
     through_python,
 )
@@ -34,13 +36,17 @@ from headrace._engine.native.compiler.context import Compiler, Frame
 from headrace._engine.native.compiler.paths import Edge, Handler
 from headrace._engine.native.compiler.through_python import UNUSED, Step, perform
 from headrace._engine.native.compiler.values import (
+    NO_ITEMS,
     NONE,
     Dead,
     Known,
+    Local,
     NotCompilable,
+    Scalar,
     Unusable,
     Value,
 )
+from headrace._engine.native.types import STR
 
 
 def execute(c: Compiler, nodes: list[ast.stmt]) -> None:
@@ -95,7 +101,7 @@ def _execute(c: Compiler, node: ast.stmt) -> None:
         case ast.Try():
             _try_finally(c, node)
         case ast.Raise(ast.expr() as error, None):
-            c.fail(_raised(c, error))
+            c.fail(*_raised(c, error))
         case ast.Raise():
             c.give_up("raises an exception")
         case ast.Assert(test, message):
@@ -107,6 +113,8 @@ def _execute(c: Compiler, node: ast.stmt) -> None:
             _match(c, evaluate(subject), cases)
         case ast.FunctionDef(name, decorator_list=[]):
             expressions.store_name(c, name, calls.closure(c, node))
+        case ast.Delete([ast.Subscript(_, ast.Slice(step=None)) as target]):
+            assign(c, target, NO_ITEMS)
         case ast.Delete([ast.Subscript(container, index) as target]):
             step = Step(target, operator.delitem, UNUSED, is_store=True)
             perform(c, step, [evaluate(container), evaluate(index)], partial(subscripts.delete, c))
@@ -134,6 +142,9 @@ def assign(c: Compiler, target: ast.expr, value: Value) -> None:
         case ast.Subscript(container, index) if not isinstance(index, ast.Slice):
             whole, key = expressions.evaluate_all(c, [container, index])
             _store_item(c, target, whole, key, value)
+        case ast.Subscript(container, ast.Slice(lower, upper, None)):
+            parts = [expressions.evaluate(c, n) if n else NONE for n in (container, lower, upper)]
+            c.split_all([*parts, value], partial(lists.replace_slice, c))
         case ast.Tuple(targets) | ast.List(targets):
             star = next((n for n, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
             for each, item in zip(
@@ -141,7 +152,7 @@ def assign(c: Compiler, target: ast.expr, value: Value) -> None:
             ):
                 assign(c, each.value if isinstance(each, ast.Starred) else each, item)
         case _:
-            raise NotCompilable("assigns to a slice")
+            raise NotCompilable("assigns to a slice with a step")
 
 
 def _store_attribute(c: Compiler, target: ast.Attribute, owner: Value, value: Value) -> None:
@@ -206,11 +217,40 @@ def _try(c: Compiler, node: ast.Try) -> None:
         ended = c.attempt(lambda: execute(c, node.body))
     ended = _go_on(c, ended, node.orelse)
     for clause, handler in zip(node.handlers, handlers, strict=True):
-        for edge in handler.edges if clause.name else ():
-            edge.env.places[c.frame, clause.name] = Unusable("reads an exception")
         with _handling(c):
-            ended += _go_on(c, handler.edges, clause.body)
+            for cls, edges in _by_exception(clause, handler.edges).items():
+                ended += c.run_all(_joined(c, edges), partial(_handle, c, clause, cls))
     c.join(ended)
+
+
+def _by_exception(clause: ast.ExceptHandler, edges: list[Edge]) -> dict[type | None, list[Edge]]:
+    """Group the paths into a clause by their exception's class, each with the exception's text.
+
+    The class is None where the text is not known, and for a clause that never reads it.
+    """
+    is_read = any(isinstance(n, ast.Name) and n.id == clause.name for n in ast.walk(clause))
+    groups: dict[type | None, list[Edge]] = {}
+    for edge in edges:
+        error = edge.value if is_read and isinstance(edge.value, Local) else None
+        groups.setdefault(error and error.cls, []).append(
+            edge._replace(value=error.contents if error else NONE)
+        )
+    return groups
+
+
+def _joined(c: Compiler, edges: list[Edge]) -> list[Edge]:
+    with suppress(Dead):
+        return [c.leave(c.join(edges))]
+    return []
+
+
+def _handle(c: Compiler, clause: ast.ExceptHandler, cls: type | None, text: Value) -> None:
+    unread = Unusable("reads an exception")
+    if clause.name:
+        c.env.places[c.frame, clause.name] = Local(cls, text) if cls else unread
+    execute(c, clause.body)
+    if clause.name:
+        c.env.places[c.frame, clause.name] = unread
 
 
 @contextmanager
@@ -272,17 +312,28 @@ def _caught(c: Compiler, node: ast.expr | None) -> tuple[type, ...]:
     return tuple(classes)
 
 
-def _raised(c: Compiler, node: ast.expr) -> type[BaseException]:
+def _raised(c: Compiler, node: ast.expr) -> tuple[type[BaseException], Value | None]:
+    """The exception's class, and its text if that is known."""
     is_call = isinstance(node, ast.Call) and not node.keywords
-    error, *_ = expressions.evaluate_all(c, [node.func, *node.args] if is_call else [node])  # type: ignore[attr-defined]
+    error, *given = expressions.evaluate_all(c, [node.func, *node.args] if is_call else [node])  # type: ignore[attr-defined]
     cls = error.thing if isinstance(error, Known) else None
     # One with a constructor of its own might do anything, and StopIteration changes in a generator.
     if type(cls) is type and issubclass(cls, Exception) and not issubclass(cls, StopIteration):
         own = [base for base in cls.__mro__ if base.__module__ != "builtins"]
         is_plain = not any("__init__" in vars(base) or "__new__" in vars(base) for base in own)
         if is_plain and not issubclass(cls, (OSError, UnicodeError, SyntaxError, ExceptionGroup)):
-            return cls
+            has_text = len(given) == 1 and _is_text(c, given[0])
+            is_shown = special.find(c, cls.__mro__, "__str__")[0] is BaseException.__str__
+            return cls, given[0] if has_text and is_shown else None
     c.give_up("raises an exception")
+
+
+def _is_text(c: Compiler, value: Value) -> bool:
+    return (
+        isinstance(value, (Known, Scalar))
+        and getattr(value, "type_", STR) is STR
+        and c.class_of(value) is str
+    )
 
 
 def _import(c: Compiler, node: ast.Import | ast.ImportFrom) -> None:

@@ -211,9 +211,11 @@ def _find_from(string: str, part: str, start: int) -> int:
 def _find(name: str, c: Compiler, string: Value, part: Value, /, *bounds: Value) -> Value:
     b, (cls, start, size) = c.b, _own(c, string)
     if bounds or c.class_of(part) is not cls:
-        if (name, cls, len(bounds)) == ("find", str, 1) and c.class_of(bounds[0]) is int:
-            c.string(part)
-            return c.call(Known(_find_from), string, part, *bounds)
+        if name[0] != "r" and [cls, *map(c.class_of, (part, *bounds))] == [str, str, int]:
+            found = c.call(Known(_find_from), string, part, *bounds)
+            if name == "index":
+                c.require(b.test("sge", c.whole(found), 0), ValueError)
+            return found
         return in_python(c, name, INT, string, part, *bounds)
     offset = b.call(
         text.find_last if name[0] == "r" else text.find, start, size, *c.string(part, cls)

@@ -1,7 +1,7 @@
 """Indexing and slicing."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from enum import EnumType
 from itertools import islice
 
@@ -15,6 +15,7 @@ from headrace._engine.native.compiler.values import (
     NONE,
     Items,
     Known,
+    Local,
     NotCompilable,
     Value,
 )
@@ -25,6 +26,12 @@ _SAMPLED_ITEMS = 1000
 
 def load(c: Compiler, container: Value, index: Value) -> Value:
     return c.split_all([container, index], lambda whole, key: _load(c, whole, key))
+
+
+def _as_tuple(value: Value) -> Value:
+    """A library's own kind of tuple is indexed and sliced like a plain one."""
+    is_special = isinstance(value, Local) and issubclass(value.cls, tuple)
+    return value.contents if is_special and isinstance(value.contents, Items) else value  # type: ignore[attr-defined]
 
 
 def _field(c: Compiler, row: Value, index: Value) -> Value:
@@ -44,13 +51,16 @@ def _field(c: Compiler, row: Value, index: Value) -> Value:
 def _load(c: Compiler, container: Value, index: Value) -> Value:
     if get := c.engine_method(container, "__getitem__"):
         return get(index) or NONE
+    if isinstance(index, Known) and type(part := index.thing) is slice:
+        return load_slice(c, container, *map(Known, (part.start, part.stop, part.step)))
+    container = _as_tuple(container)
     if item := special.call(c, container, "__getitem__", index):
         return item
     cls = c.class_of(container := special.plain(c, container, "__getitem__"))
     if cls in types.DICTS and mappings.is_listed(c, container):
         return mappings.load(c, container, index)
     if cls is dict:
-        return dicts.present_or(c, dicts.find(c, container, index), lambda: c.fail(KeyError))
+        return dicts.present_or(c, dicts.find(c, container, index), lambda: dicts.lack(c, index))
     if cls is EnumType:
         return dicts.member(c, vars(c.known(container))["_member_map_"], index)
     if cls is re.Match:
@@ -114,7 +124,7 @@ def delete(c: Compiler, container: Value, index: Value) -> None:
             remove(index)
         elif c.class_of(whole) is Counter:
             mappings.discard(c, whole, index)
-        elif c.class_of(whole) in (dict, defaultdict, list):
+        elif c.class_of(whole) in (*types.DICTS, list):
             c.call(attributes.load(c, whole, "pop"), index)
         elif not special.call(c, whole, "__delitem__", index):
             raise NotCompilable(f"deletes from a {c.name_of(whole)}")
@@ -127,6 +137,7 @@ def load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step: 
 
 
 def _load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step: Value) -> Value:
+    container = _as_tuple(container)
     b, cls, contents, bounds = c.b, c.class_of(container), c.view(container), (lower, upper, step)
     if cls not in (str, bytes) and not iteration.is_sequence(cls):
         raise NotCompilable(f"slices a {c.name_of(container)}")
@@ -150,12 +161,15 @@ def _load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step:
             return c.ask_python(_sliced, [container, *bounds], types.ATOMS[cls])
         return lists.reordered(c, container, _sliced, *bounds)
     if cls not in (str, bytes):
-        return c.new_object(
-            lists.part(c, container, *_clamped(c, lower, upper, lists.length(c, container)))
+        result = lists.part(
+            c, container, *lists.bounds(c, lower, upper, lists.length(c, container))
         )
+        if isinstance(upper, Known) and upper != NONE and c.known(upper, int, bool) >= 0:
+            c.upper_bounds[lists.length(c, result)] = c.known(upper)
+        return c.new_object(result)
     start, size = c.string(container, cls)
     count = c.characters(start, size) if cls is str else size
-    first, last = _clamped(c, lower, upper, count)
+    first, last = lists.bounds(c, lower, upper, count)
     if cls is str:
         first = _offset(c, start, size, count, first)
         last = size if upper == NONE else _offset(c, start, size, count, last)
@@ -164,8 +178,3 @@ def _load_slice(c: Compiler, container: Value, lower: Value, upper: Value, step:
 
 def _sliced(sequence: str, *bounds: int) -> str:
     return sequence[slice(*bounds)]
-
-
-def _clamped(c: Compiler, lower: Value, upper: Value, size: Word) -> tuple[Word, Word]:
-    first = 0 if lower == NONE else lists.clamped(c, lower, 0, size)
-    return first, size if upper == NONE else lists.clamped(c, upper, first, size)

@@ -130,3 +130,15 @@ class Inherited(Value):
 
     instance: Value
     bases: tuple[type, ...]
+
+
+@dataclass(frozen=True)
+class Local(Value):
+    """An immutable object that has no type, such as an exception or a tuple whose length varies.
+
+    `contents` stands for it in the few operations that know its class. It cannot be stored or
+    emitted, and cannot differ between two paths that join.
+    """
+
+    cls: type
+    contents: Value

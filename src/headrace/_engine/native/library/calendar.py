@@ -19,6 +19,8 @@ _MONTHS = _months.address
 _MARCH_OF_YEAR_0 = 719_468
 """Days before 1970. Years that start in March have their leap day last."""
 YEAR, MONTH, DAY_OF_MONTH, HOUR, MINUTE, SECONDS, MICROSECONDS, OFFSET = range(8)
+MONTH_NAME, SHORT_YEAR, HOUR_OF_12, HALF_OF_DAY = range(8, 12)
+"""Further steps of `read_formatted`. The half of the day must follow its hour."""
 
 
 def days_since_1970(year: int, month: int, day: int) -> int:
@@ -143,7 +145,7 @@ def read_iso(start: int, size: int, out: int) -> bool:
 
 
 def read_formatted(at: int, size: int, steps: int, count: int, out: int) -> bool:
-    """Each step is a byte that must come next, or 256 plus a part. 264 is a month's name."""
+    """Each step is a byte that must come next, or 256 plus a part or one of the steps above."""
     parts, end = stack(8), at + size
     _start_parts(parts)
     for n in range(count):
@@ -160,6 +162,19 @@ def read_formatted(at: int, size: int, steps: int, count: int, out: int) -> bool
             at = _read_fraction(at, end, parts)
         elif step == OFFSET:
             at = _read_offset(at, end, parts)
+        elif SHORT_YEAR <= step <= HOUR_OF_12:
+            number, at = _number(at, end, 2), at + 2
+            if number < 0 or (step == HOUR_OF_12 and not 1 <= number <= 12):
+                return False
+            if step == SHORT_YEAR:
+                store(parts, YEAR, number + (2000 if number <= 68 else 1900))
+            else:
+                store(parts, HOUR, number % 12)
+        elif step == HALF_OF_DAY:
+            if (byte(at) != ord("A") and byte(at) != ord("P")) or byte(at + 1) != ord("M"):
+                return False
+            store(parts, HOUR, load(parts, HOUR) + 12 * int(byte(at) == ord("P")))
+            at += 2
         else:
             store(parts, MONTH, 0)
             for month in range(12):

@@ -88,24 +88,56 @@ def reverse(start: int, size: int, out: int) -> None:
         start += step
 
 
-@inline
-def _hex_digit(letter: int) -> int:
-    if ord("0") <= letter <= ord("9"):
-        return letter - ord("0")
-    return (letter | 32) - ord("a") + 10 if ord("a") <= letter | 32 <= ord("f") else -1
-
-
-def read_hex(start: int, size: int) -> int:
-    """Read one to fifteen hexadecimal digits. Any other text gives -1."""
-    if not 0 < size < 16:
-        return -1
+def read_in_base(start: int, size: int, base: int) -> int:
+    """Read plain digits in a base from 2 to 36. Any other text gives -1, as a huge number does."""
     number = 0
     for n in range(size):
-        digit = _hex_digit(byte(start + n))
-        if digit < 0:
+        letter, digit = byte(start + n), 36
+        if ord("0") <= letter <= ord("9"):
+            digit = letter - ord("0")
+        elif ord("a") <= letter | 32 <= ord("z"):
+            digit = (letter | 32) - ord("a") + 10
+        if digit >= base or number >> 57:
             return -1
-        number = number << 4 | digit
-    return number
+        number = number * base + digit
+    return number if size else -1
+
+
+def read_base64(start: int, size: int, out: int) -> int:
+    """Decode Base64 that has its padding and no other characters. Return the size, or -1."""
+    count, bits = size - int(size > 0 and byte(start + size - 1) == ord("=")), 0
+    count -= int(0 < count < size and byte(start + count - 1) == ord("="))
+    for n in range(count):
+        letter = byte(start + n)
+        if ord("A") <= letter <= ord("Z"):
+            bits = bits << 6 | letter - ord("A")
+        elif ord("a") <= letter <= ord("z"):
+            bits = bits << 6 | letter - ord("a") + 26
+        elif ord("0") <= letter <= ord("9"):
+            bits = bits << 6 | letter - ord("0") + 52
+        elif letter == ord("+") or letter == ord("/"):
+            bits = bits << 6 | 62 + int(letter == ord("/"))
+        else:
+            return -1
+        if n & 3:
+            set_byte(out + ((n * 3 - 1) >> 2), bits >> 6 - 2 * (n & 3))
+    return -1 if size & 3 else count * 3 >> 2
+
+
+def read_ipv4(start: int, size: int) -> int:
+    """Read an address in the one spelling that Python takes. Any other text gives -1."""
+    address, octet, digits, dots = 0, 0, 0, 0
+    for n in range(size):
+        letter = byte(start + n)
+        if letter == ord(".") and digits:
+            address, octet, digits, dots = address << 8 | octet, 0, 0, dots + 1
+        elif ord("0") <= letter <= ord("9") and (octet or not digits):
+            octet, digits = octet * 10 + letter - ord("0"), digits + 1
+            if octet > 255:
+                return -1
+        else:
+            return -1
+    return address << 8 | octet if dots == 3 and digits else -1
 
 
 def write_hex(start: int, size: int, out: int) -> None:
@@ -118,7 +150,8 @@ def unquote(start: int, size: int, out: int) -> int:
     """Replace each `%` and two hexadecimal digits by their byte, and return the size."""
     end, at = start + size, out
     while start < end:
-        escaped = read_hex(start + 1, 2) if byte(start) == ord("%") and start + 2 < end else -1
+        is_escape = byte(start) == ord("%") and start + 2 < end
+        escaped = read_in_base(start + 1, 2, 16) if is_escape else -1
         set_byte(at, byte(start) if escaped < 0 else escaped)
         start, at = start + (1 if escaped < 0 else 3), at + 1
     return at - out

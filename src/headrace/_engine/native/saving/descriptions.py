@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from headrace._engine.core.row import Row
+from headrace._engine.core.row import Row, RowKind
 from headrace._engine.native import types
 from headrace._engine.native.types import Kind, ListOf, Only, Struct, Type, Union
 from headrace._engine.state.importing import is_made_in_python
@@ -78,6 +78,8 @@ def _collection(type_: ListOf) -> dict[str, Any]:
 
 def _struct(kind: Kind, serializer: Serializer) -> dict[str, Any]:
     cls: Any = kind.cls
+    if kind.row_kind is not RowKind.INSERT:
+        raise NoDescription
     for name, builtin in _STRUCTS.items():
         if cls is builtin:
             return {"type": name} | ({"names": _listed(kind)} if cls in (dict, Row) else {})

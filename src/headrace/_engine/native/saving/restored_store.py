@@ -85,7 +85,7 @@ class RestoredStore(HeapStore):
         return [
             table
             for table, layout in self.layouts.items()
-            if layout.is_timed and layout.states
+            if layout.falls_due and layout.states
             if (layout.timers == PROCESSING_TIMERS) == in_processing_time
         ]
 

@@ -103,14 +103,16 @@ class WindowStage(KeyedStage):
 
     # Firing
 
+    @property
+    def has_own_clear(self) -> bool:
+        """Whether the window's function has a `clear`, which only the interpreter calls."""
+        clear = self.windows.caller.clears and type(self.windows.function).clear
+        return bool(clear) and not clear.__module__.startswith("headrace.")
+
     def write_kernels(self) -> dict[Any, Kernel]:
         kernels = super().write_kernels()
         kernels["fire"] = k = Kernel(self, "fire")
-        function = self.windows.function
-        clears = self.windows.caller.clears and not type(function).clear.__module__.startswith(
-            "headrace."
-        )
-        if not (self.has_widened or clears or self.windows.lateness_ms):
+        if not (self.has_widened or self.has_own_clear or self.windows.lateness_ms):
             k.each_due(self.table.address, lambda entry: self._write_firing(k, entry))
         return kernels
 
@@ -119,24 +121,31 @@ class WindowStage(KeyedStage):
         return k.b.sub(last, self.assigner.size - 1), self.table.first_value
 
     def _write_firing(self, k: Kernel, entry: Word) -> None:
-        b, c, function = k.b, k.c, self.windows.function
+        b, c = k.b, k.c
         *key_words, last = b.load_all(entry, self.table.key.width, routines.KEY)
         start, first = self.window_words(k, entry, last)
-        timestamp = Scalar(INT, (last,))
-        if self._keeps_all:
-            elements: Value = c.new_object(
-                Scalar(self.contents_type, (*b.load_all(entry, 2, first), 0))
-            )
-        else:
-            result = c.load(self.contents_type, entry, first)
-            if isinstance(self.windows.contents, Aggregated):
-                aggregate: Any = self.windows.contents.functions[0]
-                result = k.call(aggregate.get_result, result)
-            elements = c.a_list([result])
         bounds = {"start": start, "end": b.add(last, 1)}
         window = c.a_struct(_WINDOW, (Scalar(INT, (bounds[name],)) for name in _WINDOW.names or ()))
+        key = c.unflatten(self.type_named(KEY), iter(key_words), [])
+        self.write_results(k, key, window, self.stored_at(k, entry, first), Scalar(INT, (last,)))
+        b.call(routines.spend, entry)
+
+    def stored_at(self, k: Kernel, address: Word, first: int) -> Value:
+        """A window's contents, whose words begin so many words after the address."""
+        if self._keeps_all:
+            return k.c.new_object(Scalar(self.contents_type, (*k.b.load_all(address, 2, first), 0)))
+        return k.c.load(self.contents_type, address, first)
+
+    def write_results(
+        self, k: Kernel, key: Value, window: Value, stored: Value, timestamp: Value
+    ) -> None:
+        """Emit what the window's function makes of its contents."""
+        c, function, context = k.c, self.windows.function, self.windows.caller
+        if isinstance(self.windows.contents, Aggregated):
+            aggregate: Any = self.windows.contents.functions[0]
+            stored = k.call(aggregate.get_result, stored)
+        elements = stored if self._keeps_all else c.a_list([stored])
         c.flatten_into_memory(window, c.type_of(window))
-        key, context = c.unflatten(self.type_named(KEY), iter(key_words), []), self.windows.caller
         c.engine[id(context)] = {
             "window": lambda: window,
             "current_watermark": lambda: Scalar(INT, (k.frame_word(WATERMARK),)),
@@ -152,7 +161,6 @@ class WindowStage(KeyedStage):
             k.emit_all(function.apply, [window, elements], timestamp)
         else:
             iteration.iterate(c, elements, lambda value: k.emit(value, timestamp))
-        b.call(routines.spend, entry)
 
     def _fire(self, time: int) -> Work:
         """Fire the windows that are due, and hand what the kernel leaves over to the operator."""

@@ -185,7 +185,7 @@ class EntryCache(TableCache):
     def _typed_key(self, pane: Any, key: Any) -> Any:
         if pane is not None:
             return key, pane.end - 1
-        return (key[0], key[1].end - 1) if self._layout.is_timed else key
+        return (key[0], self._layout.time_of(key[1])) if self._layout.is_timed else key
 
     def _find(self, table: TypedTable, key: Any) -> int:
         """A key of another type may be equal to one in the table, and only a dict can tell."""

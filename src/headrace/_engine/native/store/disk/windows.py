@@ -174,8 +174,8 @@ class WindowCache(_TimedCache):
 
     def _units_of(self, timers: Iterable[Any]) -> list[Any]:
         """A restored window of another size stays with the interpreter."""
-        size = self.layout.window_ms
-        return [timer[:2] for timer in timers if timer[2].end - timer[2].start == size]
+        ending = self.layout.window_ending
+        return [timer[:2] for timer in timers if timer[2] == ending(timer[2].end - 1)]
 
     def _has(self, timer: Any) -> bool:
         return bool(self._units_of([timer])) and super()._has(timer)
