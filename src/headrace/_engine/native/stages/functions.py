@@ -219,7 +219,12 @@ class FunctionStage(KeyedStage):
             k.emit_all(on_timer, [record.timestamp, Known(operator.contexts[0])], record.timestamp)
             commit(lambda: b.call(routines.spend, entry))
 
-        k.each_due(table.address, fire)
+        if self._table:
+            k.each_due(
+                table.address, fire, partial(self.prefetch_for_timers, k, table, self._table)
+            )
+        else:
+            k.each_due(table.address, fire)
 
     # Timers
 
