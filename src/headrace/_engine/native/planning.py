@@ -33,6 +33,7 @@ from headrace._engine.native.projection import Projection, has_documents, string
 from headrace._engine.native.python_calls.profile import OperationProfile
 from headrace._engine.native.rows import Columns, Rows
 from headrace._engine.native.samples import JsonSamples, Sample
+from headrace._engine.native.set_order import site_that_may_show
 from headrace._engine.native.stages import functions
 from headrace._engine.native.stages.broadcast import BROADCAST_INPUT, BroadcastStage
 from headrace._engine.native.stages.calendar_windows import CalendarStage
@@ -304,6 +305,8 @@ class Plan:
             with self._budget.for_operator():
                 stage = make(self._setting(part, inputs))
                 stage.write()
+            if site := site_that_may_show(stage):
+                raise Uncompiled(site)
         except OverBudget as error:  # and no later plan tries again
             self.verdicts[part] = reason(str(error))
             self._ruled_out[part] = self._profile.banned[part] = self.verdicts[part]

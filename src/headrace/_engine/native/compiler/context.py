@@ -105,6 +105,9 @@ class Compiler(Flow):
         """How often code has been written that takes a key out of a dict."""
         self.upper_bounds: dict[Word, int] = {}
         """The most that some lengths can be."""
+        self.compiled_statements: set[ast.stmt] = set()
+        self.names_of_sets: dict[tuple[str, ast.AST], set[str]] = {}
+        """For each function that has been compiled, the variables that have held a set."""
         self.timer_changes = 0
         """How often code has been written that registers or deletes a timer."""
         self.engine: dict[int, dict[str, Callable[..., Value | None]]] = {}

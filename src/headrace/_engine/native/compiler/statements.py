@@ -20,6 +20,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from headrace._engine.effects.source import yields
+from headrace._engine.native import types
 from headrace._engine.native.compiler import (
     arithmetic,
     attributes,
@@ -52,7 +53,20 @@ from headrace._engine.native.types import STR
 def execute(c: Compiler, nodes: list[ast.stmt]) -> None:
     for node in nodes:
         expressions.locate(c, node)
+        _note(c, node)
         _execute(c, node)
+
+
+def _note(c: Compiler, node: ast.stmt) -> None:
+    """Gather what `native.set_order` needs to know."""
+    frame, places = _frame(c), c.env.places
+    c.compiled_statements.add(node)
+    names = c.names_of_sets.setdefault((frame.function.__code__.co_filename, frame.node), set())
+    lists_ = (each for each in places.items() if type(each[0]) is int and type(each[1]) is Scalar)
+    sets = {number for number, each in lists_ if set in types.classes_in(each.type_)}  # type: ignore[attr-defined]
+    for name in frame.names if sets else ():
+        if not sets.isdisjoint(c.objects_in(places.get((frame, name), NONE))):
+            names.add(name)
 
 
 def _frame(c: Compiler) -> Frame:
