@@ -89,7 +89,16 @@ class Queries:
     def timed(self):
         """The steps that need a time attribute. No two rows of a table have the same time."""
         size, table = self.pick(4, 10), self.pick("t", "u")
-        kind = self.pick("window", "over", "first", "interval", "window join")
+        kind = self.pick("window", "over", "first", "interval", "window join", "updated window")
+        if kind == "updated window":
+            # A row replaces only one of the same windows, so it is never taken back late.
+            rank = "ROW_NUMBER() OVER (PARTITION BY a, s - s % 2 ORDER BY ts DESC)"
+            latest = f"(SELECT * FROM (SELECT *, {rank} AS r FROM {table}) x WHERE r = 1) y"
+            items = f"SELECT k, {self.aggregate()} AS a, {self.aggregate()} AS b FROM {latest}"
+            return (
+                f"{items} GROUP BY k, HOP(ts, INTERVAL '2' SECOND, INTERVAL '{size}' SECOND)",
+                f"{items}, range(-20, 200, 2) z(w) WHERE s >= w AND s < w + {size} GROUP BY k, w",
+            )
         if kind == "window":
             items = f"SELECT k, {self.aggregate()} AS a, {self.aggregate()} AS b FROM"
             step = self.pick(size, 2)

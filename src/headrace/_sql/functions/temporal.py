@@ -2,8 +2,9 @@
 
 import time
 from datetime import datetime, tzinfo
+from typing import NoReturn
 
-from headrace._sql.errors import SqlError, suggestion
+from headrace._sql.errors import SqlError, suggestion, unsupported
 from headrace._sql.expressions import Call, Expr, Literal, constant
 from headrace._sql.functions import texts, time_patterns
 from headrace._sql.functions.arithmetic import add, add_months, multiply
@@ -341,7 +342,11 @@ def processing_time() -> Expr:
 def current_watermark(time: Expr) -> Expr:
     """The watermark of a time attribute when the row arrives, or NULL if there is none yet."""
     type_ = expect(time, time.type.is_timestamp, "a time attribute").type.or_null
-    return Call(WATERMARK, (time,), type_, "None", strict=False, deterministic=False)
+    return Call(WATERMARK, (time,), type_, _no_watermark, strict=False, deterministic=False)
+
+
+def _no_watermark(time: int | None) -> NoReturn:
+    raise unsupported(f"{WATERMARK} in the condition of a join or of a subquery")
 
 
 @rule("LOCALTIMESTAMP")

@@ -14,6 +14,7 @@ from headrace._sql.runtime import (
     MINUTE,
     SECOND,
     as_date,
+    as_datetime,
     days_of,
     divide_rounding,
     micros_of,
@@ -131,13 +132,22 @@ def date_text(days: int) -> str:
 def time_text(micros: int, digits: int) -> str:
     """With this many digits after the second, or with -1 as many as are needed."""
     text = f"{micros // HOUR:02d}:{micros // MINUTE % 60:02d}:{micros // SECOND % 60:02d}"
+    return _with_fraction(text, micros, digits)
+
+
+def _with_fraction(text: str, micros: int, digits: int) -> str:
     fraction = f"{micros % SECOND:06d}000"
     fraction = fraction.rstrip("0") if digits < 0 else fraction[:digits]
     return f"{text}.{fraction}" if fraction else text
 
 
 def timestamp_text(micros: int, digits: int, separator: str = " ") -> str:
-    return date_text(micros // DAY) + separator + time_text(micros % DAY, digits)
+    """The separator is a space or a T."""
+    moment = as_datetime(micros)
+    text = (
+        moment.isoformat(" ", "seconds") if separator == " " else moment.isoformat("T", "seconds")
+    )
+    return _with_fraction(text, micros, digits)
 
 
 def duration_text(micros: int) -> str:

@@ -48,7 +48,7 @@ class _Writer:
         for index, (call, fold) in enumerate(zip(calls, self._folds, strict=True)):
             self._first_slots.append(self._slot_count)
             self._slot_count += len(fold.initial)
-            if call.distinct and uses_state and not retracts:
+            if call.distinct and call.skips_nulls and uses_state and not retracts:
                 sharers = self._shared.setdefault(call.args, [])
                 if len(sharers) < _MOST_SHARERS:
                     self._bags.append(self._bags[sharers[0]] if sharers else self._new_bag())
@@ -110,8 +110,11 @@ class _Writer:
             line for index in range(len(self._calls)) for line in self._lines(module, index, action)
         ]
         for args, (first, *_) in self._shared.items():
-            key, bag = self._key(module, args), self._bags[first]
-            lines[:0] = [f"old{first} = new{first} = {bag}.get({key}) or 0"]
+            key, bag = f"key{first}", self._bags[first]
+            lines[:0] = [
+                f"{key} = {self._key(module, args)}",
+                f"old{first} = new{first} = 0 if {key} is None else {bag}.get({key}) or 0",
+            ]
             lines += f"if new{first} != old{first}:", f"    {bag}.put({key}, new{first})"
         return module.function(
             action, "accumulator, row, bags", f"{slots} = accumulator", *lines, f"return {slots}"

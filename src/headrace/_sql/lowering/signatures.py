@@ -36,7 +36,7 @@ class Signatures:
 
     def _parts(self, plan: Plan) -> list[Any]:
         if isinstance(plan, Values):
-            return [plan.schema, id(plan.rows) if self._is_exact else plan.rows]
+            return [plan.schema, id(plan.rows) if self._is_exact else repr(plan.rows)]
         if not isinstance(plan, Scan):
             return [
                 getattr(plan, each.name) for each in fields(plan) if each.name not in _NO_MEANING
@@ -82,8 +82,6 @@ class Signatures:
             value = [getattr(value, each.name) for each in fields(value)]
         if isinstance(value, (tuple, list)):
             return f"({','.join([self._spelled(each) for each in value])})"
-        if isinstance(value, dict):
-            return self._spelled(list(value.items()))
         if isinstance(value, frozenset):
             return repr(sorted(map(repr, value)))
         if isinstance(value, re.Pattern):

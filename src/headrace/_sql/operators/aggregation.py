@@ -188,6 +188,9 @@ class RetractingWindowAccumulator(WindowAccumulator):
     def get_result(self, accumulator: Any) -> Any:
         return self.accumulators.result(accumulator[1]) if accumulator[0] > 0 else None
 
+    def merge(self, acc_a: Any, acc_b: Any) -> Any:
+        return acc_a[0] + acc_b[0], self.merged(acc_a[1], acc_b[1])
+
 
 class RemainingWindowRows(WindowRows):
     """Leaves out a window whose rows have all been taken back."""
