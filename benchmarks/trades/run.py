@@ -7,6 +7,7 @@ the same records. A job's machine code is cached on disk as usual, unless --cold
 """
 
 import argparse
+import compileall
 import importlib
 import os
 import random
@@ -17,6 +18,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import headrace
 
 FOLDER = Path(__file__).parent / "jobs"
 JOBS = sorted(path.stem for path in FOLDER.glob("*.py") if path.stem != "common")
@@ -72,11 +75,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("jobs", nargs="*", default=JOBS)
     parser.add_argument("--records", type=int, default=1_000_000)
-    parser.add_argument("--repeat", type=int, default=1, help="the best of so many runs counts")
+    parser.add_argument(
+        "--repeat", type=int, default=1, help="take the best of so many native runs"
+    )
     parser.add_argument("--cpu", action="store_true", help="measure CPU time, not wall time")
     parser.add_argument("--cold", action="store_true", help="start with no cached machine code")
     asked = parser.parse_args()
     sys.path.insert(0, str(FOLDER))
+    compileall.compile_dir(Path(headrace.__file__).parent, quiet=1)  # as installing it does
     print(f"{'seconds':22}{'off':>8}{'on':>8}{'ratio':>8}")
     ratios = []
     for job in asked.jobs:

@@ -5,6 +5,7 @@ For a long run:  FUZZ_SCALE=40 FUZZ_SEED=7 pytest --timeout 0 tests/native/test_
 
 import base64
 import decimal
+import json
 import os
 import random
 from datetime import UTC, datetime, timedelta, timezone
@@ -21,7 +22,7 @@ from support.tiers import after_sampling, compiling_once, run_on, sampled
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
 PRELUDE = """
 import base64, csv, decimal, enum, hashlib, ipaddress, itertools, json, math, re, statistics
-import struct, time, uuid
+import struct, time, types, uuid
 from headrace.common import Row, RowKind
 from collections import Counter, OrderedDict, namedtuple
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -459,3 +460,11 @@ def test_more_collections(chance):
     expressions += ["changed(Row(n), RowKind.DELETE if n else RowKind.INSERT).get_row_kind().name"]
     records = several(150, numbers, lambda c: c.randrange(6), fields, chance=chance)
     compare("ns, n, fields", expressions, records, 0.95)
+
+
+def test_a_hook_for_the_objects_of_json():
+    hooks = "lambda d: types.SimpleNamespace(**d)).b.c", "lambda d: sorted(d))"
+    records = [
+        (json.dumps({"a": n, "b": {"c": str(n)}})[: None if n % 50 else 9],) for n in range(300)
+    ]
+    compare("text", [f"json.loads(text, object_hook={each}" for each in hooks], records, 0.9)

@@ -129,4 +129,6 @@ class JsonSamples:
                 site = caller.f_code.co_filename, caller.f_lineno
                 if site[0] == loop.FILE_NAME:  # it is an operator's function itself
                     site = "", 0
+                if frame.f_locals["object_hook"]:  # which compiled code applies afterwards
+                    result = json.loads(frame.f_locals["s"])
                 self._sites.setdefault(site, Sample()).widen(result)

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import tzinfo
 from typing import Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from headrace._engine.core.arguments import require_instance, require_int
-from headrace._engine.core.errors import BadRecordError
+from headrace._engine.core.calendar import Calendar
 from headrace._engine.core.naming import public
 from headrace._engine.core.windows import TimeWindow
 from headrace._engine.windows.assigners import WindowAssigner
 from headrace._engine.windows.triggers import EventTimeTrigger, Trigger, require_timestamp
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 @public("headrace.datastream.window")
@@ -56,29 +53,7 @@ class CalendarEventTimeWindows(WindowAssigner[Any, TimeWindow]):
 
     def window_at(self, timestamp: int) -> TimeWindow:
         """Return the window that holds this timestamp."""
-        try:
-            first = self._first_date((_EPOCH + timestamp * _MILLISECOND).astimezone(self.zone))
-            # Where the clock is set across midnight, the local date does not settle it.
-            while timestamp < self._start_of(first):
-                first = self._first_date(first - timedelta(days=1))
-            while timestamp >= (end := self._start_of(following := self._following(first))):
-                first = following
-        except OverflowError:
-            raise BadRecordError(
-                f"the timestamp {timestamp} is outside the calendar's years 1 to 9999: "
-                "timestamps are in milliseconds since 1970"
-            ) from None
-        return TimeWindow(self._start_of(first), end)
-
-    def _first_date(self, day: date) -> date:
-        day = date(day.year, day.month, 1 if self.unit == "month" else day.day)
-        return day - timedelta((day.weekday() - self.first_day) % 7 if self.unit == "week" else 0)
-
-    def _following(self, first: date) -> date:
-        return self._first_date(first + timedelta({"day": 1, "week": 7, "month": 31}[self.unit]))
-
-    def _start_of(self, day: date) -> int:
-        return (datetime.combine(day, time(), self.zone) - _EPOCH) // _MILLISECOND
+        return Calendar(self.unit, self.zone, self.first_day).window_at(timestamp)
 
     def get_default_trigger(self, env: Any) -> Trigger[Any, Any]:
         return EventTimeTrigger()

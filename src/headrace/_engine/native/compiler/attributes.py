@@ -44,6 +44,7 @@ from headrace._engine.native.compiler.values import (
     Invocable,
     Items,
     Known,
+    Local,
     NotCompilable,
     Ref,
     Value,
@@ -105,6 +106,13 @@ def _load(c: Compiler, owner: Value, name: str) -> Value:
     if read := registry.ATTRIBUTES.get((cls, name)):
         return read(c, owner) or NONE
     contents = c.view(owner)
+    if (
+        isinstance(contents, Local)
+        and isinstance(own := contents.contents, Items)
+        and cls is SimpleNamespace
+        and name in (names := own.kind.names or ())
+    ):
+        return own.items[names.index(name)]
     if isinstance(contents, Items) and cls is Row:
         if hasattr(Row, name) or name.startswith("_"):
             raise NotCompilable(f"uses Row.{name}")

@@ -69,7 +69,7 @@ def _parsed(c: Compiler, cls: type, string: Value) -> Value:
 def _int(c: Compiler, value: Value = ZERO, /, base: Value | None = None) -> Value:
     if base:
         in_python = partial(c.ask_python, int, [value, base], INT)
-        if base not in map(Known, range(2, 37)) or c.class_of(value) is not str:
+        if base not in [*map(Known, range(2, 37))] or c.class_of(value) is not str:
             return in_python()
         word = c.b.call(characters.read_in_base, *c.string(value), c.whole(base))
         return c.choose(c.b.test("sge", word, 0), lambda: c.an_int(word), in_python)

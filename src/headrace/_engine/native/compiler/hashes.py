@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
+from headrace._engine.native.backend.ir import Word
 from headrace._engine.native.compiler import attributes, formatting
 from headrace._engine.native.compiler.context import Compiler
 from headrace._engine.native.compiler.registry import function, method
@@ -58,7 +59,7 @@ def _update(c: Compiler, owner: Value, data: Value, /) -> None:
 def _digest(c: Compiler, owner: Value, /) -> Value:
     b, own = c.b, _contents(c, owner)
     context, out = b.stack(_CONTEXT_WORDS), c.allocate(own.size)
-    arguments = [context], [context, *c.string(own.data, bytes)], [out, context]
+    arguments: list[list[Word]] = [[context], [context, *c.string(own.data, bytes)], [out, context]]
     for step, given in zip(own.steps, arguments, strict=True):
         b.invoke("i32", b.pointer(step), [("i64", each) for each in given])
     return c.a_string(out, own.size, bytes)

@@ -290,7 +290,7 @@ def _with_pattern(
 ) -> Value:
     count = 2 if write is _sub else 1
     if len(rest) == 2 and write not in (_sub, _split) and flags == ZERO:
-        rest, flags = rest[:1], rest[1]
+        rest, flags = rest[:1], rest[-1]
     if len(rest) != count:
         raise NotCompilable("gives a function of `re` more arguments than compile")
     result: Value = write(c, _compile(c, pattern, flags), *rest)

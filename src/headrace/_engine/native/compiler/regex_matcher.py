@@ -178,7 +178,7 @@ class Matcher:
             elif code.name == "BRANCH":
                 back = self._either(argument[1], back)
             elif code.name in ("ASSERT", "ASSERT_NOT"):
-                self._look_around(code.name == "ASSERT", *argument, back)
+                self._look_around(code.name == "ASSERT", argument[0], argument[1], back)
             else:
                 least, most, inner = argument
                 back = self._repeat(code.name == "MAX_REPEAT", least, most, inner, back)
@@ -250,7 +250,7 @@ class Matcher:
         b.block = head
         b.branch(b.test("slt", b.get(count), int(most)), push, matched)
         b.block = push
-        depth = b.get(self._depth)
+        depth: Word = b.get(self._depth)
         has_room = b.test("sle", depth, (_STACK_WORDS - len(saved)) * WORD)
         self._c.expect(has_room, "repeats a part of a pattern very often")
         b.store_all(b.add(self._stack, depth), map(b.get, saved))

@@ -246,7 +246,7 @@ def _by_exception(clause: ast.ExceptHandler, edges: list[Edge]) -> dict[type | N
     groups: dict[type | None, list[Edge]] = {}
     for edge in edges:
         error = edge.value if is_read and isinstance(edge.value, Local) else None
-        groups.setdefault(error and error.cls, []).append(
+        groups.setdefault(error.cls if error else None, []).append(
             edge._replace(value=error.contents if error else NONE)
         )
     return groups
