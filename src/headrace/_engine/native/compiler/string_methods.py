@@ -14,6 +14,7 @@ from headrace._engine.native.compiler.values import NONE, Items, Known, NotCompi
 from headrace._engine.native.library import characters, text
 from headrace._engine.native.types import BOOL, BYTES, INT, STR, Type
 
+_SHORT_TEXT = 1024
 _STRING_BYTES = 2 * WORD
 _ANY, _UTF8 = Known(-1), Known("utf-8")
 
@@ -212,7 +213,11 @@ def _find(name: str, c: Compiler, string: Value, part: Value, /, *bounds: Value)
     b, (cls, start, size) = c.b, _own(c, string)
     if bounds or c.class_of(part) is not cls:
         if name[0] != "r" and [cls, *map(c.class_of, (part, *bounds))] == [str, str, int]:
-            found = c.call(Known(_find_from), string, part, *bounds)
+            found = c.choose(
+                b.test("sle", size, _SHORT_TEXT),
+                lambda: c.call(Known(_find_from), string, part, *bounds),
+                lambda: in_python(c, "find", INT, string, part, *bounds),
+            )
             if name == "index":
                 c.require(b.test("sge", c.whole(found), 0), ValueError)
             return found

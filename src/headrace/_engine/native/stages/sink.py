@@ -96,7 +96,9 @@ class SinkStage(Stage):
         def encode(record: Record) -> None:
             count = k.frame_word(COUNT)
             b.unless(b.test("slt", count, _MAX_RECORDS), c.no_room)
-            append(count, k.call(self._encode, record.value, record.timestamp))
+            c.split(
+                record.value, lambda v: append(count, k.call(self._encode, v, record.timestamp))
+            )
             b.store(self.frame.address, COUNT, b.add(count, 1))
 
         k.each_row(columns, encode)
