@@ -84,17 +84,21 @@ def main():
     sys.path.insert(0, str(FOLDER))
     compileall.compile_dir(Path(headrace.__file__).parent, quiet=1)  # as installing it does
     print(f"{'seconds':22}{'off':>8}{'on':>8}{'ratio':>8}")
-    ratios = []
+    ratios, wrong = [], []
     for job in asked.jobs:
         source = input_file(job, asked.records)
         off, answer = measure(job, "off", source, asked)
         runs = [measure(job, "auto", source, asked) for _ in range(asked.repeat)]
         if not answer or any(output != answer for _, output in runs):
-            sys.exit(f"{job}: the output is empty, or differs between the tiers")
+            wrong.append(job)
         on = min(seconds for seconds, _ in runs)
         ratios.append(off / on)
-        print(f"{job:22}{off:8.2f}{on:8.2f}{off / on:8.1f}", flush=True)
+        print(
+            f"{job:22}{off:8.2f}{on:8.2f}{off / on:8.1f}", *["WRONG"] * (job in wrong), flush=True
+        )
     print(f"{'geometric mean':38}{statistics.geometric_mean(ratios):8.1f}")
+    if wrong:
+        sys.exit(f"the output is empty, or differs between the tiers: {', '.join(wrong)}")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,10 @@ from headrace.datastream.formats._arrow_batches import RowBatches
 _HELD_BYTES = 128 << 20
 
 
+def _is_change(record: Any) -> bool:
+    return type(record) is Row and record._row_kind is not RowKind.INSERT
+
+
 class IcebergWriter(SinkWriter):
     _holds_no_user_code = True
 
@@ -28,7 +32,7 @@ class IcebergWriter(SinkWriter):
         self._files: list[dict[str, Any]] = []
 
     def write(self, record: Any, timestamp: int | None) -> None:
-        if type(record) is Row and record._row_kind is not RowKind.INSERT:
+        if _is_change(record):
             raise BadRecordError(
                 f"IcebergSink only appends, so it cannot take a Row of the kind "
                 f"{record._row_kind.name}. To keep a history, put the kind in a field"
@@ -36,7 +40,16 @@ class IcebergWriter(SinkWriter):
         self._records.append(record)
 
     def get_encoding(self) -> Encoding | None:
-        return self._batches.encoding()
+        if not (plain := self._batches.encoding()):
+            return None
+        encode = plain.encode
+
+        def encode_if_appended(record: Any, timestamp: int | None) -> tuple[Any, ...]:
+            if _is_change(record):
+                raise BadRecordError  # so `write` gets the record, and says what is wrong
+            return encode(record, timestamp)
+
+        return Encoding(encode_if_appended, plain.classes)
 
     def write_columns(self, columns: Sequence[Column]) -> None:
         self.flush()
