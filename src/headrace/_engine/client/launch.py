@@ -15,6 +15,7 @@ from headrace._engine.client.state_folder import (
     default_directory,
     needs_directory,
     prepare_directory,
+    require_no_output,
 )
 from headrace._engine.core import options
 from headrace._engine.core.errors import InvalidJobError
@@ -92,6 +93,8 @@ class Job:
         for hook in BEFORE_START:
             hook(self.plan)
         with starting():
+            if self._lacks_directory and runs_on_ray(self.plan):
+                require_no_output(self.plan)
             self.running = self._choose_supervisor(thread)
         self.controls = Controls(self.job_id, self.plan, self.running, self.cancel)
 

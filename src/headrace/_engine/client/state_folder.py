@@ -22,12 +22,25 @@ def needs_directory(plan: JobPlan) -> bool:
         return False
     # Results that were only collected end with their script, so its next run needs them all.
     only_collects = plan.collects and not plan.publishes
-    acknowledges = any(
+    goes_on = _acknowledges(plan) or settings[options.CATCH_UP] or not only_collects
+    return settings[options.CHECKPOINT_INTERVAL] > 0 and goes_on
+
+
+def _acknowledges(plan: JobPlan) -> bool:
+    return any(
         type(source).notify_checkpoint_complete is not Source.notify_checkpoint_complete
         for source in plan.sources.values()
     )
-    goes_on = acknowledges or settings[options.CATCH_UP] or not only_collects
-    return settings[options.CHECKPOINT_INTERVAL] > 0 and goes_on
+
+
+def require_no_output(plan: JobPlan) -> None:
+    """For a job on Ray that needs a directory and has none, since nodes share no home folder."""
+    if plan.publishes or _acknowledges(plan):
+        raise InvalidJobError(
+            "the job has no checkpoint directory, so its next run could not resume, and would "
+            f"repeat or lose output. On Ray, set {options.CHECKPOINT_DIR.key} to a place that all "
+            "nodes share. To keep checkpoints in memory all the same, set it to an empty value"
+        )
 
 
 def script_directory() -> str:

@@ -144,7 +144,8 @@ CHECKPOINT_INTERVAL = _option(f"{_CHECKPOINTING}.interval", duration(10), -1)
 """The time from the start of one checkpoint to the start of the next. Setting it turns them on."""
 CHECKPOINT_DIR = _option(f"{_CHECKPOINTING}.dir", location, "", "state.checkpoints.dir")
 """The folder for checkpoints, from which the job also resumes. Unset, a job with checkpoints on
-gets one under the user's state directory, except on Ray. An empty value keeps them in memory."""
+gets one under the user's state directory. On Ray, a job that commits output or offsets must set it.
+An empty value keeps checkpoints in memory."""
 SAVEPOINT_DIR = _option(f"{_CHECKPOINTING}.savepoint-dir", location, "", "state.savepoints.dir")
 """The folder for savepoints that are not given another."""
 CHECKPOINT_MODE = _option(
