@@ -38,6 +38,7 @@ def test_a_harmless_edit_resumes(tmp_path, edit):
         (("milliseconds(10)", "milliseconds(5)"), "has the open window"),
         (("return 0, 0", "return 0, 0, 0"), "another layout"),
         (('lambda w: w["k"]', 'lambda w: w["n"]'), "keys are of the type text"),
+        ((COUNT, COUNT.replace("[2]", "[0]")), "would now have the key 'count'"),
         (('"count", 1, r["k"]', '"count", 1, r["k"], 0'), "values are of the type"),
     ],
 )

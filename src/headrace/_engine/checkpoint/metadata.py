@@ -7,6 +7,7 @@ from headrace._engine.checkpoint.format_3.metadata import migrate
 from headrace._engine.checkpoint.sealed import FORMAT_VERSION, seal, unseal_with_format
 from headrace._engine.state.class_layouts import ClassLayouts
 from headrace._engine.state.declarations import Declaration, StateType, namespace_of
+from headrace._engine.state.key_fields import KeyFields
 from headrace._engine.state.outlines import ANY, Outline
 
 METADATA_FILE = "_metadata"
@@ -42,6 +43,7 @@ class Expected(NamedTuple):
 
     key: Outline = ANY
     value: Outline = ANY
+    key_fields: KeyFields = ()
 
 
 @dataclass
@@ -83,6 +85,8 @@ class Profile:
     """Those that the job has for its states. They have run, and do not run again."""
     logic: str = ""
     """A digest of the operator's own code and key selectors, without the values that they use."""
+    sides: list[list[str]] = field(default_factory=list)
+    """For a join, the traits of what feeds its left side, and of what feeds its right one."""
 
 
 @dataclass

@@ -1,16 +1,16 @@
 """One saved operator against the operator that takes its place: a finding for each state."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from headrace._engine.checkpoint.metadata import UNKNOWN, Expected, Metadata, OperatorState
+from headrace._engine.checkpoint.metadata import UNKNOWN, Expected, Metadata, OperatorState, Profile
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.checkpoint.sealed import DamagedFileError
 from headrace._engine.core import stored_names as names
 from headrace._engine.core.errors import RestoreError
 from headrace._engine.core.process_functions import KeyedProcessFunction
-from headrace._engine.matching import meanings
+from headrace._engine.matching import held_records, meanings
 from headrace._engine.matching.claims import Claims
 from headrace._engine.matching.edits import Edits, MatchedState, WindowChange, converted, new_name
 from headrace._engine.matching.pairing import WINDOW_KINDS, family_of
@@ -21,11 +21,13 @@ from headrace._engine.plan.graph import StateMigration
 from headrace._engine.plan.job_plan import JobPlan, OperatorPlan
 from headrace._engine.plan.meaning import ACCUMULATOR, ASSIGNER, LATENESS, TRIGGER
 from headrace._engine.state.class_layouts import is_users
-from headrace._engine.state.declarations import Declaration, StateType, ways_on
+from headrace._engine.state.declarations import LEARNT, Declaration, StateType, ways_on
+from headrace._engine.state.key_fields import KeyFields
 from headrace._engine.state.keys import all_parts
 from headrace._engine.state.operator_store import BROADCAST, SPLIT, UNION
 from headrace._engine.state.outlines import ANY, common_outline, outline_of
 from headrace._engine.state.serializer import Serializer
+from headrace._engine.steps.top_n import ORDER, RunningTopN, TopN
 
 _TIMERS = names.EVENT_TIMERS, names.PROCESSING_TIMERS
 _HOLD_RECORDS = names.REDUCED, names.WINDOW_CONTENTS
@@ -65,7 +67,10 @@ class Comparison:
         self._state = SavedState(checkpoint, self._saved, serializer)
         self._claims, self._permissions, self._serializer = claims, permissions, serializer
         self._is_edited = self._saved.profile.code != new.profile.code
+        self._may_be_edited = self._is_edited or checkpoint.metadata.script != plan.script_digest
+        """The digests of its code leave out values that are not plain."""
         self._has_new_feed = _has_new_feed(checkpoint.metadata, self._saved, plan, new)
+        self._has_same_upstream = _has_same_upstream(checkpoint.metadata, self._saved, plan, new)
         self._edits = Edits()
         self._unconfirmed: list[str] = []
         self._findings: dict[str | None, Finding] = {}
@@ -73,6 +78,12 @@ class Comparison:
     @cached_property
     def _operator(self) -> Any:
         return self._serializer.loads(self._new.pickled)[0]
+
+    @cached_property
+    def _changed_traits(self) -> set[str]:
+        """Their kinds."""
+        changes = {*self._saved.profile.traits} ^ {*self._new.profile.traits}
+        return {trait.partition(":")[0] for trait in changes}
 
     def run(self) -> tuple[list[Finding], MatchedState]:
         migrations = self._migrations()
@@ -148,9 +159,11 @@ class Comparison:
             note = "converted" if is_converted else f"renamed to {now!r}"
         if old.key_type is not None:
             self._compare_settings(name, old, new, is_converted)
-            self._compare_keys(name, old.key_type)
+            self._compare_keys(name, old.key_type, is_converted)
         if self._is_edited and not is_converted and old.kind != "timers":
             self._compare_values(name, old, new, now)
+            if held_records.is_ranking(name, old):
+                self._compare_ranks(name)
         if now in self._unconfirmed:
             return Finding(KEPT, name, "if the function asks for it, which shows when it is opened")
         return Finding(MIGRATED, name, note) if note else Finding(KEPT, name)
@@ -239,6 +252,8 @@ class Comparison:
             return
         else:
             reason = meanings.changed_settings(old.settings, settings)
+        if is_window and name == names.WINDOW_CONTENTS and not reason:
+            reason = self._changed_windows(old, is_converted)
         if reason:
             advice = (
                 "Undo the change, or end the old version with `stop --drain`, which fires them."
@@ -250,6 +265,19 @@ class Comparison:
                 whole=True,
             )
 
+    def _changed_windows(self, old: Declaration, is_converted: bool) -> str | None:
+        """What a window operator's settings do not show."""
+        before, now = self._saved.profile, self._new.profile
+        if before.code and not is_converted:
+            if bool(before.sides) != bool(now.sides):
+                return "only one of its old and new versions is a join"
+            if (ORDER in old.settings) != (ORDER in self._new.meaning.settings):
+                return "only one of its old and new versions is a top_n()"
+        if not meanings.may_have_moved_bounds(self._operator.assigner, self._may_be_edited):
+            return None
+        entries = self._state.sample(names.WINDOW_CONTENTS)
+        return meanings.moved_bounds(self._operator.assigner, entries)
+
     def _can_keep_windows(self, old: Declaration) -> bool:
         """Only an assigner of the same sort can go on with windows that another has made."""
         assigners = old.settings.get(ASSIGNER), self._new.meaning.settings[ASSIGNER]
@@ -259,29 +287,41 @@ class Comparison:
             len({str(a).partition("(")[0].replace("Sliding", "Tumbling") for a in assigners}) == 1
         )
 
-    def _compare_keys(self, name: str, old: StateType) -> None:
+    def _compare_keys(self, name: str, old: StateType, is_converted: bool) -> None:
         if not self._has_new_feed and old.outline == self._new.meaning.key_type.outline:
             return
-        if not self._saved.profile.feed:  # the declared type may never have been true
-            return
-        entries = self._state.sample(name)
-        keys = [entry.key for entry in entries]
-        reason = meanings.changed_type("keys", old, self._new.meaning.key_type, keys)
-        if not reason and name in _HOLD_RECORDS and (get_key := self._new_selector()):
-            holds_records = self._saved.states[name].kind in ("list", "reducing")
-            reason = meanings.changed_selector(get_key, entries) if holds_records else None
-        if reason:
+        reason = None
+        if self._saved.profile.feed:  # in format 3, the declared type may never have been true
+            keys = [entry.key for entry in self._state.sample(name)]
+            reason = meanings.changed_type("keys", old, self._new.meaning.key_type, keys)
+        if reason := reason or self._changed_selector(name, is_converted):
             raise _Misfit(reason, "Undo the change.", whole=True)
 
-    def _new_selector(self) -> Callable[[Any], Any] | None:
-        """The key selector, if it has been edited and the records that it gets have not."""
-        changes = {*self._saved.profile.traits} ^ {*self._new.profile.traits}
-        kinds = {trait.partition(":")[0] for trait in changes}
-        edges = [edge for edge in self._plan.edges if edge.target == self._new.operator_id]
-        if "key" not in kinds or "before" in kinds or len(edges) != 1:
+    def _changed_selector(self, name: str, is_converted: bool) -> str | None:
+        """If the key selector may have been edited, try it on the records that the state holds."""
+        kinds, is_known = self._changed_traits, bool(self._saved.profile.feed)
+        has_same_input = is_known and "before" not in kinds
+        holding = held_records.holding_of(name, self._saved.states[name])
+        if not holding or "key" not in kinds or (is_converted and not has_same_input):
             return None
-        get_key: Callable[[Any], Any] = self._serializer.loads(edges[0].pickled)[0].get_key
-        return get_key
+        entries = self._state.sample(name)
+        # A reduced number may equal its key by chance, and such a job may not be edited at all.
+        if holding.is_reduced and not is_known and any(type(e.key) is not str for e in entries):
+            return None
+        place = self._new.operator_id, holding.input_index
+        edges = [edge for edge in self._plan.edges if (edge.target, edge.input_index) == place]
+        if not edges:
+            return None
+        selector = self._serializer.loads(edges[0].pickled)[0]
+        return held_records.changed_selector(selector, holding, entries, has_same_input)
+
+    def _compare_ranks(self, name: str) -> None:
+        functions = self._operator.functions
+        for top in (each.top if isinstance(each, RunningTopN) else each for each in functions):
+            if isinstance(top, TopN) and (
+                reason := held_records.changed_ranks(top, self._state.values(name))
+            ):
+                raise _Misfit(reason, "Undo the change.", whole=True)
 
     def _compare_values(
         self, name: str, old: Declaration, new: Declaration | None, now: str
@@ -347,8 +387,26 @@ class Comparison:
             is_bundled = name == names.REDUCED and self._new.meaning.states[name].settings
             if old.kind == "reducing" and (is_bundled or old.value_type != StateType()):
                 value = common_outline([outline_of(each) for each in self._state.values(name)])
-        expected = Expected(common_outline([outline_of(key) for key in self._keys()]), value)
+        # The state of keys of another type may have been cleared since the job last met one.
+        key_types = (self._saved.states[name].key_type for name in kept if self._saved.profile.feed)
+        outlines = [each.outline for each in key_types if each and each.origin == LEARNT]
+        outlines += [each for name in kept for each in self._state.key_outlines(name)]
+        expected = Expected(common_outline(outlines), value, self._expected_key_fields(kept))
         return None if expected == Expected() else expected
+
+    def _expected_key_fields(self, kept: list[str]) -> KeyFields:
+        """The fields that an edited key selector must still take."""
+        is_awaited = self._saved.expected and self._saved.expected.key_fields
+        has_one_input = len(self._new.profile.inputs or ()) == 1 and not self._new.profile.sides
+        if not (has_one_input and (is_awaited or "key" in self._changed_traits)):
+            return ()
+        if not self._saved.profile.feed:  # a savepoint's keys may have been rewritten
+            return ()
+        fields = next(filter(None, (self._saved.states[name].key_fields for name in kept)), ())
+        # An edit upstream may have moved a field to another position.
+        has_positions = any(type(field) is int for part in fields for field in part)
+        is_same_input = self._has_same_upstream and "before" not in self._changed_traits
+        return fields if is_same_input or not has_positions else ()
 
 
 def _has_new_feed(
@@ -367,6 +425,18 @@ def _has_new_feed(
         and metadata.operators[key].profile.logic == plan.operators[key].profile.logic
         for key in plan.upstream_of(new.operator_id) - {new.operator_id}
     )
+
+
+def _has_same_upstream(
+    metadata: Metadata, saved: OperatorState, plan: JobPlan, new: OperatorPlan
+) -> bool:
+    """Whether the nearest stateful operators upstream, and all that feeds them, are unedited."""
+
+    def codes(profile: Profile, operators: Mapping[str, OperatorState | OperatorPlan]) -> set[str]:
+        keys = {key for each in profile.inputs or () for key in each} & operators.keys()
+        return {operators[key].profile.code for key in keys}
+
+    return codes(saved.profile, metadata.operators) == codes(new.profile, plan.operators)
 
 
 def _outlives_windows(name: str, declaration: Declaration) -> bool:

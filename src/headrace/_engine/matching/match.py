@@ -222,6 +222,10 @@ class _Matching:
             )
             return [self._unclaimed(saved_id, reason)] if _matters(saved) else []
         findings = []
+        if self._has_swapped_sides(saved_id, new):
+            is_ordered |= self._permissions.may_drop(saved_id, None)
+            if not (is_ordered or self._permissions.may_keep(saved_id, None)):
+                return self._refuse_swapped_sides(saved_id, new)
         if saved.location != new.location:
             finding, is_restored = self._compare_locations(saved_id, new)
             findings.append(finding)
@@ -235,7 +239,7 @@ class _Matching:
             claims, others = partial(self._claims, key), (self._permissions, self._serializer)
             comparison = Comparison(self._checkpoint, saved_id, self._plan, new, claims, *others)
             more, self._taken[key] = comparison.run()
-            findings += [*more, *self._compare_inputs(saved_id, new)]
+            findings += more
         return findings + self._adopt_key_groups(saved, new)
 
     def _is_emptied_source(self, saved_id: str) -> bool:
@@ -270,14 +274,22 @@ class _Matching:
             lost
         )
 
-    def _compare_inputs(self, saved_id: str, new: OperatorPlan) -> list[Finding]:
-        """The sides of a join are saved as left and right, or as first and second."""
-        old = self._saved[saved_id].profile.inputs
-        now = [sorted(self._ids.get(i, "") for i in each) for each in new.profile.inputs or ()]
-        if new.kind != "interval join" or not old or old == now or old != now[::-1]:
-            return []
-        if self._permissions.may_keep(saved_id, None):
-            return []
+    def _has_swapped_sides(self, saved_id: str, new: OperatorPlan) -> bool:
+        """A join's records are saved as left and right ones. If both sides have the same stateful
+        operators upstream, the stateless steps tell them apart."""
+        old = [{*side} for side in self._saved[saved_id].profile.sides]
+        if not (old and new.profile.sides and _matters(self._saved[saved_id])):
+            return False
+        as_saved = {f"input:{key}": f"input:{self._ids.get(key)}" for key in self._plan.operators}
+        now = [{as_saved.get(trait, trait) for trait in side} for side in new.profile.sides]
+
+        def likeness(sides: list[set[str]]) -> tuple[int, int]:
+            shared = [trait for a, b in zip(old, sides, strict=True) for trait in a & b]
+            return sum(trait.startswith("input:") for trait in shared), len(shared)
+
+        return likeness(now[::-1]) > likeness(now)
+
+    def _refuse_swapped_sides(self, saved_id: str, new: OperatorPlan) -> list[Finding]:
         reason = f"the two inputs of {new.name!r} have changed places, and it holds their records"
         way_on = f"Undo the change. {ways_on(self._permissions.handle(saved_id))}"
         return [Finding(REFUSED, None, reason, way_on)]

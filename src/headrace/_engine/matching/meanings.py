@@ -4,7 +4,6 @@ Each function returns the reason why it does not, or None. Declared types neithe
 anything, so a type counts as changed only if the saved values bear that out.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from headrace._engine.core import stored_names as names
@@ -16,7 +15,8 @@ from headrace._engine.matching.claims import is_harmless
 from headrace._engine.plan.meaning import ADAPTABLE
 from headrace._engine.state.declarations import DECLARED, Declaration, StateType
 from headrace._engine.state.outlines import fits, in_words, outline_of
-from headrace._engine.windows.assigners import AlignedWindows, is_bundled
+from headrace._engine.windows.assigners import AlignedWindows, MergingWindowAssigner, is_bundled
+from headrace._engine.windows.calendar import CalendarEventTimeWindows
 
 _CONTENTS = {
     "list": "all records",
@@ -70,6 +70,32 @@ def foreign_window(assigner: Any, entries: list[Entry]) -> str | None:
     return None
 
 
+def may_have_moved_bounds(assigner: Any, is_edited: bool) -> bool:
+    """Whether its settings do not say all about its windows, and `moved_bounds` may call it."""
+    if type(assigner) is CalendarEventTimeWindows:
+        return True
+    if not is_edited or is_bundled(assigner) or isinstance(assigner, MergingWindowAssigner):
+        return False
+    return assigner.is_event_time() and is_harmless(assigner.assign_windows)
+
+
+def moved_bounds(assigner: Any, entries: list[Entry]) -> str | None:
+    """Ask the assigner for the windows at the times of those that are open."""
+    for entry in {e.window: e for e in entries if isinstance(e.window, TimeWindow)}.values():
+        saved = entry.window
+        record = entry.value[0] if entry.kind == "list" else object()
+        times = saved.start, saved.start + 1, saved.max_timestamp()
+        try:
+            first, second, last = ([*assigner.assign_windows(record, t, None)] for t in times)
+            overlaps = [each for each in first if each.start < saved.end and saved.start < each.end]
+        except Exception:  # it may need the record, or the context
+            return None
+        # Windows that move with each timestamp cannot be found again from their bounds.
+        if overlaps and first == second and saved not in first + last:
+            return f"it has the open window {saved!r}, and its assigner now makes {overlaps[0]!r}"
+    return None
+
+
 def changed_accumulator(function: Any, saved: list[Any], is_edited: bool) -> str | None:
     """Unless `create_accumulator` is known to be edited, only a sure sign counts."""
     if not saved or not is_harmless(function.create_accumulator):
@@ -100,35 +126,3 @@ def _may_grow_into(fresh: Any, saved: Any, is_edited: bool) -> bool:
         return True
     is_layout = isinstance(fresh, (list, tuple, dict, Row)) and len(fresh) > 0
     return fits(outline_of(fresh), outline_of(saved)) or not (is_edited or is_layout)
-
-
-def changed_selector(get_key: Callable[[Any], Any], entries: list[Entry]) -> str | None:
-    """Where state holds records that show their key, the new selector must give that key."""
-    pairs = [
-        (entry.key, record)
-        for entry in entries
-        if _shows(record := entry.value[0] if entry.kind == "list" else entry.value, entry.key)
-    ]
-    if len(pairs) < len(entries) or not pairs or not is_harmless(get_key):
-        return None
-    try:
-        keys = [get_key(record) for _, record in pairs]
-    except Exception:  # a reduction may drop fields that the selector reads
-        return None
-    if any(key == old for key, (old, _) in zip(keys, pairs, strict=True)):
-        return None
-    return (
-        f"its key selector has changed: {shorten(pairs[0][1])} is saved under the key "
-        f"{shorten(pairs[0][0])}, and would now have the key {shorten(keys[0])}"
-    )
-
-
-def _shows(record: Any, key: Any) -> bool:
-    """Whether the key is plainly made of the record's fields."""
-    if isinstance(record, dict):
-        fields = list(record.values())
-    else:
-        is_sequence = isinstance(record, (list, tuple, Row))
-        fields = list(record if is_sequence else getattr(record, "__dict__", {}).values())
-    parts = key if type(key) is tuple else (key,)
-    return all(any(type(each) is type(part) and each == part for each in fields) for part in parts)

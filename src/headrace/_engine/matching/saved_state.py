@@ -9,8 +9,9 @@ from typing import Any
 from headrace._engine.checkpoint.metadata import OperatorState
 from headrace._engine.checkpoint.reading import Checkpoint
 from headrace._engine.inspection.entries import Entry, keyed_entries, operator_entries
-from headrace._engine.inspection.pieces import SubtaskReader
+from headrace._engine.inspection.pieces import SubtaskReader, record_keys
 from headrace._engine.state.evolution import Evolution
+from headrace._engine.state.outlines import Outline, outline_of
 from headrace._engine.state.serializer import Serializer
 
 _SAMPLED_ENTRIES = 200
@@ -61,6 +62,19 @@ class SavedState:
                 if (room := room - size) <= 0 or len(sample) == _SAMPLED_ENTRIES:
                     break
         return sample
+
+    def key_outlines(self, name: str) -> list[Outline]:
+        """The types of a state's keys. A type may be rare, so this reads far more than `sample`."""
+        examples: dict[Any, Any] = {}
+        room = _SAMPLED_BYTES
+        for reader in self._readers:
+            with closing(each for each in reader.pieces(name)) as pieces:
+                for _, piece, size in pieces:
+                    for key in record_keys(piece, reader.subtask.keyed_states[name]):
+                        examples[(*map(type, key),) if type(key) is tuple else type(key)] = key
+                    if (room := room - size) <= 0:
+                        return [*map(outline_of, examples.values())]
+        return [*map(outline_of, examples.values())]
 
     def values(self, name: str) -> list[Any]:
         return [entry.value for entry in self.sample(name)]

@@ -21,6 +21,7 @@ from headrace._engine.state.declarations import (
     declared,
     ways_on,
 )
+from headrace._engine.state.key_fields import KeyFields, key_fields_of, other_field
 from headrace._engine.state.keyed_store import kind_of
 from headrace._engine.state.outlines import ANY, declared_outline, fits, in_words, outline_of
 
@@ -67,6 +68,7 @@ class StateWatch:
     """What the command line calls the saved operator."""
     first: tuple[Any, Any] | None = None
     """The outlines of the first key and record."""
+    key_fields: KeyFields = ()
 
     def confirm_states(self, operator: Operator) -> None:
         asked = declarations_of(operator)
@@ -80,6 +82,7 @@ class StateWatch:
         if problem := self.misfit(key, record):
             raise RestoreError(f"{problem}. {self.way_on}")
         self.expected, self.first = None, (outline_of(key), outline_of(record))
+        self.key_fields = key_fields_of(key, record)
 
     def misfit(self, key: Any, record: Any) -> str | None:
         """Why the saved state cannot be used with this first record, if it cannot."""
@@ -94,7 +97,7 @@ class StateWatch:
                     f"the saved {what} are of the type {in_words(saved)}, but the job now makes "
                     f"{in_words(found)}, such as {shorten(value)}"
                 )
-        return None
+        return other_field(expected.key_fields, key, record)
 
     @property
     def way_on(self) -> str:
@@ -110,7 +113,8 @@ class StateWatch:
             whole, saved = known.get(name, layout), self.saved.get(name, layout)
             key_type = self._type(meaning.key_type, 0, saved.key_type)
             settings = whole.settings | meaning.settings
-            whole = replace(whole, key_type=key_type, settings=settings)
+            key_fields = self.key_fields or saved.key_fields
+            whole = replace(whole, key_type=key_type, settings=settings, key_fields=key_fields)
             if name in meaning.states and whole.kind == "reducing":
                 whole = replace(whole, value_type=self._type(whole.value_type, 1, saved.value_type))
             state.declared[name] = whole

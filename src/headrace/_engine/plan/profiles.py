@@ -11,9 +11,12 @@ A trait is a word of the form `KIND:VALUE`. `matching.pairing` weighs those that
 | `value` | A digest of each of the nearest such values |
 | `key` | A digest of its key selectors |
 | `before`, `after` | Digests of the stateless steps between it and the nearest stateful ones |
+
+Each side of a join has traits too: `before`, and `input` with the id of each nearest stateful one.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from headrace._engine.checkpoint.metadata import Profile
@@ -22,9 +25,12 @@ from headrace._engine.effects.classes import is_engine
 from headrace._engine.operators.assigner import WatermarkAssigner
 from headrace._engine.operators.base import Operator
 from headrace._engine.operators.client_sinks import PrintSink
-from headrace._engine.plan.graph import Node
+from headrace._engine.operators.interval_join import IntervalJoinOperator
+from headrace._engine.operators.window_join import SideKey
+from headrace._engine.plan.graph import Node, Origin
 from headrace._engine.plan.identity import is_stateful, nearest_stateful
 from headrace._engine.plan.reach import digest, digests_of
+from headrace._engine.steps.temporal_join import TemporalJoin
 
 SINK_KINDS = "sink", "sink-function"
 _HOLDERS = "assigner", "trigger", "evictor", "strategy", "_operator", "partner_bounds"
@@ -50,15 +56,29 @@ def profiles_of(nodes: list[Node], ids: dict[Node, str]) -> dict[Node, Profile]:
 
     profiles: dict[Node, Profile] = {}
     before: dict[Node, set[str]] = {}
+    makers: dict[Node, list[str]] = {}
+    """Digests of all that makes a node's records. A filter passes on only what others have made."""
+
+    def steps_before(origins: Sequence[Origin]) -> set[str]:
+        stateless = [o.node for o in origins if not is_stateful(o.node)]
+        tags = {origin.tag.tag_id for origin in origins if origin.tag}
+        return tags | {step for each in stateless for step in steps[each] | before[each]}
+
     for node in nodes:
-        stateless = [o.node for o in node.origins if not is_stateful(o.node)]
-        before[node] = {step for each in stateless for step in steps[each] | before[each]}
-        before[node] |= {origin.tag.tag_id for origin in node.origins if origin.tag}
-        feed = digest([keys[node].whole, *(profiles[origin.node].code for origin in node.origins)])
+        before[node] = steps_before(node.origins)
+        made_by = [each for origin in node.origins for each in makers[origin.node]]
+        feed = digest([keys[node].whole, *made_by])
+        is_filter = node.operator.kind == "filter"
+        makers[node] = made_by if is_filter else [digest([feed, own[node].whole])]
+        upstream = digest([keys[node].whole, *(profiles[o.node].code for o in node.origins)])
         labels = [each.label for each in node.migrations]
-        code = digest([feed, own[node].whole])
+        code = digest([upstream, own[node].whole])
         logic = digest([own[node].code, keys[node].code])
         profiles[node] = Profile([], inputs[node], code, feed, node.place, labels, logic)
+        for taker, index in _sides_of(node):
+            side = [f"input:{each}" for each in inputs[taker][index]]
+            side += [f"before:{each}" for each in steps_before(taker.inputs[index])]
+            profiles[node].sides.append(sorted(side))
 
     after: defaultdict[Node, set[str]] = defaultdict(set)
     sinks: defaultdict[Node, set[str]] = defaultdict(set)
@@ -84,6 +104,15 @@ def profiles_of(nodes: list[Node], ids: dict[Node, str]) -> dict[Node, Profile]:
             }
             profiles[node].traits = sorted({f"{k}:{v}" for k, vs in traits.items() for v in vs})
     return profiles
+
+
+def _sides_of(node: Node) -> list[tuple[Node, int]]:
+    """For a bundled join, the node and the number of the input at which each side comes in."""
+    if any(isinstance(origin.key_selector, SideKey) for origin in node.origins):
+        return [(origin.node, 0) for origin in node.origins]  # the steps that mark the sides
+    is_temporal = any(isinstance(each, TemporalJoin) for each in node.operator.functions)
+    is_join = is_temporal or isinstance(node.operator, IntervalJoinOperator)
+    return [(node, 0), (node, 1)] if is_join else []
 
 
 def _given_name(node: Node) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from headrace._engine.core.stored_names import WINDOW_CONTENTS
+from headrace._engine.state.key_fields import KeyFields
 from headrace._engine.state.outlines import ANY, Outline
 
 DECLARED, LEARNT, OPAQUE = "declared", "learnt", "opaque"
@@ -44,6 +45,8 @@ class Declaration:
     ttl_ms: int | None = field(default=None, compare=False)
     settings: dict[str, str] = field(default_factory=dict, compare=False)
     """What else gives the entries their meaning, such as a window's assigner."""
+    key_fields: KeyFields = field(default=(), compare=False)
+    """The fields of the operator's first record that its key was made of."""
 
 
 def namespace_of(name: str, declaration: Declaration) -> str | None:

@@ -11,6 +11,9 @@ from headrace._engine.core.stored_names import RANKING
 from headrace._engine.core.ttl import StateTtlConfig
 from headrace._engine.steps.in_order import ANY
 
+ORDER = "order"
+"""The setting that says whether the lowest or the highest rank is best."""
+
 Ranking = list[tuple[Any, Any]]
 """At most n pairs of a rank and a record, the best first. Of equal ranks the older comes first."""
 
@@ -18,18 +21,18 @@ Ranking = list[tuple[Any, Any]]
 class TopN(AggregateFunction):
     def __init__(self, n: int, by: KeySelector, is_ascending: bool) -> None:
         self._n = n
-        self._by = by
+        self.by = by
         self._is_ascending = is_ascending
 
     def _state_settings(self) -> dict[str, str]:
-        return {"n": str(self._n), "order": "ascending" if self._is_ascending else "descending"}
+        return {"n": str(self._n), ORDER: "ascending" if self._is_ascending else "descending"}
 
     def open(self, runtime_context: RuntimeContext) -> None:
-        self._by.open(runtime_context)
-        self._rank_of = self._by.get_key
+        self.by.open(runtime_context)
+        self._rank_of = self.by.get_key
 
     def close(self) -> None:
-        self._by.close()
+        self.by.close()
 
     def rank(self, record: Any) -> Any:
         rank = self._rank_of(record)
@@ -72,25 +75,25 @@ class RunningTopN(KeyedProcessFunction):
     """Emits a key's best records each time that they change."""
 
     def __init__(self, top: TopN, ttl: StateTtlConfig | None) -> None:
-        self._top = top
+        self.top = top
         self._ttl = ttl
 
     def _state_settings(self) -> dict[str, str]:
-        return self._top._state_settings()
+        return self.top._state_settings()
 
     def open(self, runtime_context: RuntimeContext) -> None:
         descriptor = ValueStateDescriptor(RANKING, ANY)
         if self._ttl is not None:
             descriptor.enable_time_to_live(self._ttl)
         self._ranking = runtime_context.get_state(descriptor)
-        self._top.open(runtime_context)
+        self.top.open(runtime_context)
 
     def close(self) -> None:
-        self._top.close()
+        self.top.close()
 
     def process_element(self, value: Any, ctx: Any) -> Iterator[list[Any]]:
-        ranking, rank = self._ranking.value() or [], self._top.rank(value)
-        if self._top.admits(ranking, rank):
-            ranking = self._top.with_entry(ranking, rank, value)
+        ranking, rank = self._ranking.value() or [], self.top.rank(value)
+        if self.top.admits(ranking, rank):
+            ranking = self.top.with_entry(ranking, rank, value)
             self._ranking.update(ranking)
-            yield self._top.get_result(ranking)
+            yield self.top.get_result(ranking)
