@@ -1,6 +1,7 @@
 """The Iceberg sink, with a SQLite catalog and a local folder."""
 
-from datetime import UTC, datetime
+import traceback
+from datetime import UTC, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
@@ -72,6 +73,38 @@ def test_a_new_table_is_partitioned_and_gets_one_snapshot_from_all_subtasks(cata
     assert len(table.snapshots()) == 1
     assert len([*table.scan("at >= '2024-01-02T00:00:00+00:00'").plan_files()]) == 1
     assert "commit.retry.num-retries" not in table.properties
+
+
+def test_each_float_is_in_one_partition_even_if_it_does_not_equal_itself(catalog):
+    row_type = T.ROW([T.FIELD("n", T.INT()), T.FIELD("level", T.DOUBLE())])
+    records = [*enumerate([0.0, -0.0, 1.5, None, 0.0])]
+    for some in records, [(5, float("nan"))]:
+        write(
+            some, IcebergSink(catalog, "shop.numbers", row_type, partition_by={"level": "identity"})
+        )
+        assert len(rows_in(catalog)) == some[-1][0] + 1
+    assert repr(rows_in(catalog)) == repr([*records, (5, float("nan"))])
+    assert load(catalog).scan("level = 1.5").to_arrow()["n"].to_pylist() == [2]
+
+
+def test_a_new_table_takes_times_of_any_precision(catalog):
+    kinds = T.TIME(), T.TIMESTAMP(0), T.TIMESTAMP_LTZ(9), T.ARRAY(T.TIME(3))
+    row_type = T.ROW([T.FIELD(f"c{n}", kind) for n, kind in enumerate(kinds)])
+    record = time(1, 2), datetime(2024, 1, 1), datetime(2024, 1, 1, tzinfo=UTC), [time(3)]
+    write([record], IcebergSink(catalog, "shop.numbers", row_type))
+    assert rows_in(catalog) == [record]
+
+
+@pytest.mark.parametrize("uri", ["mysql://me:hush@127.0.0.1/lake", "postgresql://me:hush"])
+def test_a_catalog_that_cannot_be_opened_shows_no_password(uri):
+    with pytest.raises(HeadraceError, match="catalog") as raised:
+        write([], IcebergSink({"name": "lake", "uri": uri}, "shop.numbers", NUMBERS))
+    assert "hush" not in "".join(traceback.format_exception(raised.value))
+
+
+def test_the_columns_that_partition_a_table_must_be_written(catalog):
+    with pytest.raises(HeadraceError, match="partitioned by the column 'day'"):
+        write([], IcebergSink(catalog, "shop.numbers", NUMBERS, partition_by={"day": "identity"}))
 
 
 @pytest.mark.parametrize("tier", ["off", "always"])

@@ -12,13 +12,13 @@ from typing import Any, TypedDict
 
 import pyarrow.parquet as pq
 from pyiceberg.exceptions import CommitFailedException
-from pyiceberg.io.pyarrow import _dataframe_to_data_files
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.table import Table as IcebergTable
 from pyiceberg.table import TableProperties
 from pyiceberg.typedef import Record
 
 from headrace._engine.core.errors import RestoreError
+from headrace.datastream.connectors._iceberg.partitions import write_partitions
 from headrace.datastream.connectors._pending import WAY_ON
 
 _ATTEMPTS = 8
@@ -44,7 +44,7 @@ def write_files(table: IcebergTable, rows: Any) -> list[dict[str, Any]]:
         {name: getattr(file, name) for name in _PLAIN_FIELDS}
         | {"partition": [file.partition[n] for n in range(len(file.partition))]}
         | {"spec_id": table.spec().spec_id}
-        for file in _dataframe_to_data_files(table.metadata, rows, table.io)
+        for file in write_partitions(table, rows)
     ]
 
 
