@@ -13,6 +13,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from headrace._engine.harness.check import check_job
+from headrace._engine.plan.planner import plan_job
 from headrace.common import WatermarkStrategy
 from headrace.datastream.connectors.postgres_cdc import PostgresCdcSource
 from headrace.errors import HeadraceError
@@ -22,6 +24,7 @@ from support.scripted import QUICK_CHECKPOINTS, Ledger, WithTimestamp
 pytestmark = pytest.mark.postgres
 
 JOB = Path(__file__).parents[1] / "support" / "captured_copy_job.py"
+REKEY = "ALTER TABLE items DROP CONSTRAINT items_pkey,"
 LONG_TEXT = "SELECT string_agg(md5(n::text), '') FROM generate_series(1, 400) n"
 
 
@@ -132,6 +135,32 @@ def test_a_partitioned_table_is_one_table(capture, database):
     assert capture.changes(2) == [("+I", 1), ("+I", 2)]
 
 
+def test_a_partitions_long_value_is_the_one_that_the_row_had_at_the_time(capture, database):
+    database.run(f"""
+        DROP TABLE items;
+        CREATE TABLE items (id int PRIMARY KEY, name text) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF items FOR VALUES FROM (0) TO (9);
+        ALTER TABLE low REPLICA IDENTITY FULL; INSERT INTO items VALUES (1, ({LONG_TEXT}))
+    """)
+    [(_, _, text)] = capture.start().changes(1)
+    database.run("UPDATE items SET id = 2; UPDATE items SET name = 'jam'")
+    assert capture.changes(5)[2] == ("+U", 2, text)
+
+
+def test_a_publication_may_have_any_name(capture, database):
+    capture.start(publication='it\'s \\ "odd", too').changes(1)
+    database.run("INSERT INTO items VALUES (2, 'jam')")
+    assert capture.changes(2)[-1] == ("+I", 2, "jam")
+
+
+def test_a_table_that_is_replaced_stops_the_running_job(capture, database):
+    capture.start().changes(1)
+    database.run("INSERT INTO items VALUES (2, 'jam')")
+    capture.changes(2)
+    with capture.failing("it was made anew"):
+        database.run("DROP TABLE items; CREATE TABLE items (id int PRIMARY KEY)")
+
+
 @pytest.mark.parametrize(("columns", "added"), [(None, (2, "jam", 5)), (["name"], ("jam",))])
 def test_an_added_column_appears_unless_columns_are_named(capture, database, columns, added):
     capture.start(columns).changes(1)
@@ -159,6 +188,28 @@ def test_each_catch_up_run_goes_on_where_the_last_one_ended(capture, database):
         database.run(f"INSERT INTO items VALUES ({number})")
         capture.start().job.get_job_execution_result().result()
         assert [row.id for row, _ in capture.ledger.records()] == [*range(1, number + 1)]
+
+
+def test_a_check_of_an_edited_job_sees_its_keys_and_leaves_no_slot(capture, database, tmp_path):
+    def job(key_of, *slots):
+        env = new_env({"execution.checkpointing.dir": tmp_path, "execution.catch-up": True})
+        first, *others = (
+            env.from_source(
+                PostgresCdcSource(database.url, "items", slot=slot),
+                WatermarkStrategy.no_watermarks(),
+                slot,
+            ).uid(slot)
+            for slot in slots
+        )
+        rows = first.union(*others) if others else first
+        rows.key_by(key_of).reduce(lambda _, row: row).uid("latest").print()
+        return env
+
+    job(lambda row: row.id, "items").execute("job")
+    edited = job(lambda row: row.name, "items", "more")
+    assert check_job(plan_job("job", edited._nodes, edited._settings)[0]).is_refused
+    assert database.run("SELECT slot_name FROM pg_replication_slots") == [("items",)]
+    assert database.run("SELECT pubname FROM pg_publication") == [("items",)]
 
 
 def test_the_slot_advances_while_the_table_is_quiet(capture, database):
@@ -189,6 +240,8 @@ def test_the_slot_stays_until_a_checkpoint_completes(database, capture, tmp_path
     [
         ("SELECT pg_drop_replication_slot('items')", "the slot 'items' is gone"),
         ("SELECT pg_replication_slot_advance('items', pg_current_wal_lsn())", "has moved past"),
+        ("ALTER PUBLICATION items DROP TABLE items", "every change"),
+        ("DROP PUBLICATION items", 'the publication "items" is gone'),
         ("DROP TABLE items; CREATE TABLE items (id int PRIMARY KEY)", "it was made anew"),
     ],
 )
@@ -207,6 +260,8 @@ def test_a_resume_that_would_miss_changes_is_refused(capture, database, mishap, 
     [
         ("ALTER TABLE items REPLICA IDENTITY DEFAULT", "ALTER TABLE items REPLICA IDENTITY FULL;"),
         ("ALTER TABLE items DROP CONSTRAINT items_pkey", "needs a primary key"),
+        (f"{REKEY} ADD PRIMARY KEY (id) DEFERRABLE", "not DEFERRABLE"),
+        (f"{REKEY} ADD k int GENERATED ALWAYS AS (-id) STORED PRIMARY KEY", "generated column 'k'"),
         ("CREATE PUBLICATION items FOR TABLE items WITH (publish = 'insert')", "every change"),
         ("CREATE PUBLICATION items FOR TABLE items WHERE (id > 0)", "every change"),
     ],

@@ -38,6 +38,9 @@ class SourceReaderContext(NamedTuple):
     is_catching_up: bool = False
     """Whether the run ends with the input that is there now. The copy that lists is told too."""
 
+    is_sampling: bool = False
+    """Whether `headrace check` or `explain` only wants a few records. That must leave no trace."""
+
 
 @public("headrace.datastream.connectors.base")
 class Source(ABC, Generic[T_co]):

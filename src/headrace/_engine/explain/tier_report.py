@@ -10,6 +10,7 @@ from typing import Any
 from headrace._engine.core import options
 from headrace._engine.core.clock import Clock
 from headrace._engine.core.elements import Batch
+from headrace._engine.core.sources import SourceReaderContext
 from headrace._engine.operators.context import Attempt
 from headrace._engine.operators.source import SourceOperator
 from headrace._engine.plan.job_plan import JobPlan
@@ -116,6 +117,7 @@ def _collector(received: list[tuple[Batch, int]], index: int) -> Callable[[Any],
 def _first_batches(reader: SourceOperator) -> Iterator[Batch]:
     source, count = reader.source, 0
     with closing(source):
+        source.reader_context = SourceReaderContext(is_sampling=True)
         source.open(reader.runtime_context)
         for split in islice(source.list_splits(1), _SAMPLED_SPLITS):
             for reading in islice(source.read(split, None), _MAX_READINGS):

@@ -15,6 +15,7 @@ from headrace._engine.core.clock import MAX_TIMESTAMP, Clock
 from headrace._engine.core.conversion import converter
 from headrace._engine.core.elements import Watermark
 from headrace._engine.core.parsing import Packed
+from headrace._engine.core.sources import SourceReaderContext
 from headrace._engine.effects.analysis import HOOKS, entry_points_in, user_code_in
 from headrace._engine.harness.manual_run import ManualClock, ManualRun
 from headrace._engine.matching.claims import NEVER_OPENED, dry_context, is_harmless
@@ -102,6 +103,7 @@ def _sample(plan: JobPlan, serializer: Serializer, key: str, positions: Position
     reader.setup(OperatorContext(dry_context(plan, serializer), *names, *sizes, False, True))
     convert = converter(converts_to) or (lambda value: value)
     with closing(reader.source) as source:
+        source.reader_context = SourceReaderContext(is_sampling=True)
         source.open(reader.runtime_context)
         for split, position in (*splits, *((s, None) for s, at in splits if at is not None)):
             for value, timestamp in _records(reader, split, position, len(splits)):

@@ -17,7 +17,8 @@ _IDENTITY = """
 """
 _KEY = """
     SELECT attname, format_type(atttypid, atttypmod)
-        || CASE WHEN attcollation <> 0 THEN ' COLLATE ' || attcollation::regcollation ELSE '' END
+        || CASE WHEN attcollation <> 0 THEN ' COLLATE ' || attcollation::regcollation ELSE '' END,
+        indimmediate
     FROM pg_index, unnest(indkey::int2[]) WITH ORDINALITY AS k (number, place), pg_attribute
     WHERE indrelid = $1::regclass AND indisprimary AND place <= indnkeyatts
         AND attrelid = indrelid AND attnum = number
@@ -79,13 +80,14 @@ class CapturedTable:
         self.all_columns = [name for (name,) in connection.execute(_COLUMNS, [self.spelling])]
         self._key = connection.execute(_KEY, [self.spelling]).fetchall()
         self.key = [row[0] for row in self._key]
+        self.is_key_deferrable = not all(row[2] for row in self._key)
 
     def key_sql(self) -> str:
         return ", ".join(Identifier(name).as_string() for name in self.key)
 
     def key_parameters(self, first: int = 1) -> str:
         """SQL for a key whose text is in parameters, which compares as the table's own keys do."""
-        return ", ".join(f"${n}::text::{kind}" for n, (_, kind) in enumerate(self._key, first))
+        return ", ".join(f"${n}::text::{row[1]}" for n, row in enumerate(self._key, first))
 
     def is_at_most(self, connection: Connection, key: Key, limit: Key) -> bool:
         """Only the server knows the order of its types and collations."""
@@ -105,6 +107,17 @@ def check_setup(connection: Connection, capture: Capture) -> CapturedTable:
     table = CapturedTable(connection, capture)
     if not table.key:
         raise InvalidJobError(f"change capture needs a primary key on the table {table.spelling}")
+    if table.is_key_deferrable:
+        # Publishing such a table can also make Postgres refuse its updates and deletes.
+        raise InvalidJobError(
+            f"change capture needs a primary key on {table.spelling} that is not DEFERRABLE, "
+            "because two rows can share such a key for a moment, and a copy would lose one"
+        )
+    if generated := [name for name in table.key if name not in table.all_columns]:
+        raise InvalidJobError(
+            f"the primary key of {table.spelling} has the generated column {generated[0]!r}, which "
+            "the log leaves out, so change capture cannot tell the rows apart"
+        )
     if unknown := [name for name in capture.columns or () if name not in table.all_columns]:
         raise InvalidJobError(
             f"the table {table.spelling} has no column {unknown[0]!r} that is logged. It has "
@@ -119,27 +132,40 @@ def check_setup(connection: Connection, capture: Capture) -> CapturedTable:
     return table
 
 
-def set_up_publication(connection: Connection, capture: Capture, table: CapturedTable) -> None:
+def _creation(capture: Capture, table: CapturedTable) -> str:
     name = Identifier(capture.publication).as_string()
-    create = (
-        f"CREATE PUBLICATION {name} FOR TABLE {table.spelling} WITH (publish_via_partition_root)"
-    )
+    return f"CREATE PUBLICATION {name} FOR TABLE {table.spelling} WITH (publish_via_partition_root)"
+
+
+def _has_publication(connection: Connection, capture: Capture, table: CapturedTable) -> bool:
+    """Raises if the publication exists, but would leave out changes."""
     found = connection.execute(_PUBLICATION, [capture.publication, table.spelling]).fetchone()
     if found is None:
-        try:
-            connection.execute(create)
-        except psycopg.errors.InsufficientPrivilege as error:
-            raise InvalidJobError(
-                f"{explain(error)}. Have the table's owner run: {create};"
-            ) from None
-        return
+        return False
     has_all_kinds, row_filter, has_table, columns = found
     needed = {*(capture.columns or table.all_columns), *table.key}
     if not (has_all_kinds and has_table) or row_filter or needed - set(columns or needed):
         raise InvalidJobError(
-            f"the publication {name} does not have every change of {table.spelling}. Pass another "
-            f"publication, or make this one anew with: {create};"
+            f"the publication {Identifier(capture.publication).as_string()} does not have every "
+            f"change of {table.spelling}. Pass another publication, or make this one anew with: "
+            f"{_creation(capture, table)}; A job that has run before may have missed changes. "
+            f"{_START_AGAIN}"
         )
+    return True
+
+
+def set_up_publication(connection: Connection, capture: Capture, table: CapturedTable) -> None:
+    if not _has_publication(connection, capture, table):
+        try:
+            connection.execute(create := _creation(capture, table))
+        except psycopg.errors.InsufficientPrivilege as error:
+            raise InvalidJobError(
+                f"{explain(error)}. Have the table's owner run: {create};"
+            ) from None
+
+
+def _drop_slot(capture: Capture) -> str:
+    return f"SELECT pg_drop_replication_slot('{capture.slot}');"
 
 
 def slot_position(connection: Connection, capture: Capture) -> int | None:
@@ -147,7 +173,6 @@ def slot_position(connection: Connection, capture: Capture) -> int | None:
     if (found := connection.execute(_SLOT, [capture.slot]).fetchone()) is None:
         return None
     confirmed, is_lost, is_ours = found
-    drop = f"SELECT pg_drop_replication_slot('{capture.slot}');"
     if not is_ours:
         raise InvalidJobError(
             f"the slot {capture.slot!r} is for another database or plugin than pgoutput: choose "
@@ -156,7 +181,7 @@ def slot_position(connection: Connection, capture: Capture) -> int | None:
     if is_lost:
         raise RestoreError(
             f"the server has deleted changes that the slot {capture.slot!r} still needed, since "
-            f"they passed max_slot_wal_keep_size. Run {drop} {_START_AGAIN}"
+            f"they passed max_slot_wal_keep_size. Run {_drop_slot(capture)} {_START_AGAIN}"
         )
     if confirmed is None:
         raise ConnectionError(f"another connection is still making the slot {capture.slot!r}")
@@ -168,14 +193,25 @@ def end_of_log(connection: Connection) -> int:
     return lsn_of(lsn)
 
 
+def check_same_table(connection: Connection, table: CapturedTable, position: Position) -> None:
+    """The log does not tell of a table that is dropped, nor of another that takes its name."""
+    [(oid,)] = connection.execute("SELECT to_regclass($1)::oid", [table.spelling]).fetchall()
+    if (table.identity[0], oid) != position.table:
+        raise RestoreError(
+            f"{table.spelling} is not the table that the job has read: it was made anew, dropped "
+            f"or renamed, or this is another server. {_START_AGAIN}"
+        )
+
+
 def check_position(
     connection: Connection, capture: Capture, table: CapturedTable, position: Position
 ) -> None:
     """Raise if reading on from the position would miss changes."""
-    if table.identity != position.table:
+    check_same_table(connection, table, position)
+    if not _has_publication(connection, capture, table):
         raise RestoreError(
-            f"{table.spelling} is not the table that the checkpoint has read: it was made anew, or "
-            f"this is another server. {_START_AGAIN}"
+            f"the publication {Identifier(capture.publication).as_string()} is gone, and the slot "
+            f"cannot be read without it. Run {_drop_slot(capture)} {_START_AGAIN}"
         )
     confirmed = slot_position(connection, capture)
     if confirmed is None:

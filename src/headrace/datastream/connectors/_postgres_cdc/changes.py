@@ -84,7 +84,7 @@ class ChangeReader:
     def _changed(self, change: Change) -> list[Row | BadRecord]:
         old, new = change.old, change.new
         if new is not None and any(cell is UNCHANGED for cell in new):
-            new = self._completed(new, old if change.has_whole_old else None)
+            new = self._completed(new, old)
         if any(self._seen_by):
             # An update of the key may lie between two segments, and is then half seen.
             is_update = old is not None and new is not None
@@ -108,11 +108,19 @@ class ChangeReader:
         )
 
     def _completed(self, new: Cells, old: Cells | None) -> Cells:
-        """The old row has the values that an update left alone, if the replica identity is FULL."""
-        others = old or self._present_cells(new)
-        return [
-            other if cell is UNCHANGED else cell for cell, other in zip(new, others, strict=True)
-        ]
+        """The old row has the values that an update left alone, if the replica identity is FULL.
+
+        Such a value is never NULL, which shows whether it was logged. The message's own flag does
+        not, because for a partition it gives the identity of the partitioned table.
+        """
+        if old:
+            new = [
+                o if n is UNCHANGED and o is not None else n for n, o in zip(new, old, strict=True)
+            ]
+        if UNCHANGED not in new:
+            return new
+        present = self._present_cells(new)
+        return [p if n is UNCHANGED else n for n, p in zip(new, present, strict=True)]
 
     def _present_cells(self, new: Cells) -> Cells:
         """The start has checked the identity, so the table was altered since. The log stays so."""

@@ -38,14 +38,15 @@ class Relation(NamedTuple):
 
 
 class Change(NamedTuple):
-    """An insert has no `old` row, and a delete no `new` one. An update need not have an old one."""
+    """An insert has no `old` row, and a delete no `new` one. An update need not have an old one.
+
+    In `old`, each column outside the replica identity is None.
+    """
 
     oid: int
     old: Cells | None
     new: Cells | None
     is_insert: bool = False
-    has_whole_old: bool = False
-    """If not, `old` has only the columns of the replica identity."""
 
 
 class Truncate(NamedTuple):
@@ -75,12 +76,11 @@ def decode(data: bytes, at: int = 0) -> Message | None:
 def _change(kind: str, data: bytes, at: int) -> Change:
     [oid], at = _LONG.unpack_from(data, at), at + 4
     old = new = None
-    part = chr(data[at])
-    if part != "N":
+    if chr(data[at]) != "N":
         old, at = _cells(data, at + 1)
     if kind != "D":
         new, at = _cells(data, at + 1)
-    return Change(oid, old, new, kind == "I", part == "O")
+    return Change(oid, old, new, kind == "I")
 
 
 def _cells(data: bytes, at: int) -> tuple[Cells, int]:

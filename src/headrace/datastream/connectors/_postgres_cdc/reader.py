@@ -21,6 +21,7 @@ from headrace.datastream.connectors._postgres_cdc.snapshot import copy_table
 
 _MESSAGES_PER_READING = 1024
 _QUIET_SECONDS = 0.2
+_TABLE_CHECK_SECONDS = 2
 SNAPSHOT_TIME = 0
 """The timestamp of the rows that the table had at the start, which lies before every change."""
 
@@ -52,6 +53,11 @@ class TableReader:
     def _read(self, position: Position | None) -> Iterator[Reading]:
         capture, connection = self._capture, self._session.connect()
         table, exported = catalog.check_setup(connection, capture), None
+        if self._context.is_sampling:  # the slot may be in use, and a new one would stay behind
+            start = Position(table.identity, 0, False)
+            for rows, _ in copy_table(connection, capture, table, start, None):
+                yield _reading(rows, [SNAPSHOT_TIME] * len(rows), start)
+            return
         if position:
             catalog.check_position(connection, capture, table, position)
         else:
@@ -77,6 +83,7 @@ class TableReader:
         catalog.check_position(connection, capture, table, position)  # now nobody else can move it
         self._backlog_lsn = catalog.end_of_log(connection)
         changes = ChangeReader(connection, capture, table, position)
+        checked_at = time.monotonic()
         while not (self._context.is_catching_up and self._lsn >= self._backlog_lsn):
             rows: list[Row | BadRecord] = []
             times: list[int] = []
@@ -89,6 +96,9 @@ class TableReader:
                 yield from self._stop_at_truncation(table, changes.position)
             self._lsn = changes.position.lsn
             self._busy_at = time.monotonic() if rows else self._busy_at
+            if time.monotonic() > max(self._busy_at, checked_at) + _TABLE_CHECK_SECONDS:
+                catalog.check_same_table(connection, table, position)
+                checked_at = time.monotonic()
             yield _reading(rows, times, changes.position)
         while True:  # a catch-up run ends once the source has nothing more
             yield [], changes.position.saved

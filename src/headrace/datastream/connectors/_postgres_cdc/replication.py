@@ -7,7 +7,7 @@ from struct import Struct
 import psycopg
 from psycopg import pq
 from psycopg.conninfo import make_conninfo
-from psycopg.sql import Identifier, Literal
+from psycopg.sql import Identifier
 
 from headrace._engine.core.errors import InvalidJobError
 from headrace._engine.process.forks import keep_from_forks
@@ -74,10 +74,11 @@ class Replication:
 
     def start(self, lsn: int) -> Iterator[None]:
         """Yields until the server has begun to send the transactions that commit from here on."""
-        names = Literal(Identifier(self._capture.publication).as_string()).as_string()
+        # Replication commands do not know the E'' that psycopg writes for text with a backslash.
+        names = Identifier(self._capture.publication).as_string().replace("'", "''")
         command = (
             f"START_REPLICATION SLOT {self._capture.slot} LOGICAL {lsn_text(lsn)} "
-            f"(proto_version '1', publication_names {names})"
+            f"(proto_version '1', publication_names '{names}')"
         )
         deadline = time.monotonic() + _SLOT_PATIENCE_SECONDS
         while not self._is_streaming:
