@@ -93,6 +93,8 @@ def test_text_and_names_stay_data(mysql):
         ("int", 3.0, 3),
         ("boolean", True, 1),
         ("decimal(5, 2)", 1.1, Decimal("1.10")),
+        ("double(5, 2)", 1.25, 1.25),
+        ("year", 2024, 2024),
         ("double", 0.1, 0.1),
         ("date", "2024-02-29", date(2024, 2, 29)),
         ("time(3)", time(1, 2, 3, 4000), timedelta(seconds=3723.004)),
@@ -122,6 +124,9 @@ def test_a_value_arrives_exactly(mysql, kind, value, stored):
         ("varchar(2)", "abc", "longer than 2"),
         ("text", object, "cannot take"),
         ("datetime", datetime(2024, 1, 1, 0, 0, 0, 500), "more digits"),
+        ("double(5, 2)", 1.005, "more digits"),
+        ("year", 24, "out of range"),
+        ("enum('2', '1')", 1, "another type"),
         ("enum('a')", "b", "Data truncated"),
     ],
 )
@@ -130,6 +135,20 @@ def test_a_value_that_would_be_changed_is_an_error(mysql, kind, value, why):
     with pytest.raises(HeadraceError, match=why):
         write([(value,)], MySqlSink(mysql.url, "t"))
     assert mysql.run("SELECT * FROM t") == []
+
+
+def test_nulls_in_a_key_count_as_equal(mysql):
+    mysql.run("CREATE TABLE t (a int, b int, n int, UNIQUE (a, b))")
+    records = [(1, None, 1), (2, None, 2), (1, None, 3), (1, 1, 4)]
+    for _ in range(2):
+        write(records, MySqlSink(mysql.url, "t", upsert_key=["a", "b"]))
+    assert mysql.run("SELECT * FROM t ORDER BY n") == records[1:]
+
+
+def test_zero_is_a_value_even_in_a_column_that_counts_up(mysql):
+    mysql.run("CREATE TABLE t (id serial, n int)")
+    write([(0, 1), (0, 2), (None, 3)], MySqlSink(mysql.url, "t", upsert_key="id"))
+    assert mysql.run("SELECT id = 0, n FROM t ORDER BY id") == [(1, 2), (0, 3)]
 
 
 def test_rows_that_do_not_fit_can_be_kept_aside(mysql):
@@ -152,6 +171,8 @@ def test_rows_that_do_not_fit_can_be_kept_aside(mysql):
             {"columns": ["a", "b"], "upsert_key": "a"},
             "another row",
         ),
+        ("t (a text, UNIQUE (a(2)))", {"upsert_key": "a"}, "no unique index"),
+        ("t (a int UNIQUE, b int AS (a % 2) STORED UNIQUE)", {"upsert_key": "a"}, "another row"),
         ("t (a int)", {"password": "hush"}, "Access denied"),
     ],
 )

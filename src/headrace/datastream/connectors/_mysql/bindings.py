@@ -23,6 +23,8 @@ class Bindings(Actions):
     sql = delete_sql = ""
     _fitters: list[Fit]
     _how_to_delete: str
+    _nullable_key: Sequence[int] = ()
+    """Places of an upsert key. To its index no two NULLs are equal, so the old row is deleted."""
 
     def _delete_by(self, table: str, key: list[str], columns: list[str]) -> None:
         self._key_places = [columns.index(name) for name in key]
@@ -30,7 +32,10 @@ class Bindings(Actions):
 
     def _bind(self, kind: RowKind, values: Sequence[Any]) -> None:
         if kind not in RETRACTIONS:
-            self._add_change(kind, list(map(call, self._fitters, values)))
+            fitted = list(map(call, self._fitters, values))
+            if self._nullable_key and any(fitted[place] is None for place in self._nullable_key):
+                self._add_change(RowKind.DELETE, fitted)
+            self._add_change(kind, fitted)
             return
         if not self.delete_sql:
             raise BadRecordError(
@@ -57,6 +62,8 @@ class TableBindings(Bindings):
         self._fitters = [column_fitter(name, table.columns[name]) for name in columns]
         if self._key:
             self._delete_by(table.name, self._key, columns)
+            nullable = (name for name in self._key if table.columns[name].takes_null)
+            self._nullable_key = [*map(columns.index, nullable)]
 
     def add(self, record: Any) -> None:
         if type(record) is not self._class:

@@ -18,7 +18,7 @@ _ENGINE_WITHOUT_TRANSACTIONS = f"""
     WHERE {_HERE} AND transactions <> 'YES'
 """
 _UNIQUE_KEYS = f"""
-    SELECT index_name, column_name FROM information_schema.statistics
+    SELECT index_name, column_name, sub_part IS NOT NULL FROM information_schema.statistics
     WHERE {_HERE} AND non_unique = 0
 """
 
@@ -42,8 +42,12 @@ class MySqlTable:
         if not self.columns:
             raise InvalidJobError(f"the MySQL database has no table {name!r}")
         keys: dict[str, list[str]] = {}
-        for index, column in run(connection, _UNIQUE_KEYS, [name]):
+        self._inexact: set[str] = set()
+        """The indexes on a column's beginning, or on a computed value. Other values clash there."""
+        for index, column, is_prefix in run(connection, _UNIQUE_KEYS, [name]):
             keys.setdefault(index, []).append(column)
+            if is_prefix or column not in self.columns:
+                self._inexact.add(index)
         self.unique_keys = keys
         self._weak_engines = run(connection, _ENGINE_WITHOUT_TRANSACTIONS, [name])
 
@@ -64,10 +68,16 @@ class MySqlTable:
             raise InvalidJobError(f"the upsert_key {left_out[0]!r} is not among the sink's columns")
         if not key:
             return
-        if set(key) not in map(set, self.unique_keys.values()):
-            raise InvalidJobError(f"the table {self.name!r} has no unique index on {key}")
+        exact = [
+            set(each) for index, each in self.unique_keys.items() if index not in self._inexact
+        ]
+        if set(key) not in exact:
+            raise InvalidJobError(
+                f"the table {self.name!r} has no unique index on the whole values of {key}"
+            )
         for index, others in self.unique_keys.items():
-            if not (set(key) <= set(others) or set(others).isdisjoint(columns)):
+            is_apart = set(others) <= self.columns.keys() - columns
+            if not (is_apart or (index not in self._inexact and set(key) <= set(others))):
                 raise InvalidJobError(
                     f"the table {self.name!r} also has the unique index {index!r}, and MySQL would "
                     "overwrite another row that clashes there. Drop that index, or write your own "

@@ -56,11 +56,13 @@ def _fitter(column: MySqlColumn) -> Fit:
         least = 0 if "unsigned" in column.sql else -(2 ** (_BITS[kind] - 1))
         whole_numbers = range(least, least + 2 ** _BITS[kind])
         return lambda v: v if type(v) is int and v in whole_numbers else _whole(v, whole_numbers)
+    if kind == "year":
+        return lambda value: _whole(value, range(1901, 2156))
     if kind == "decimal":
         fit = decimal_fitter(column.precision or 0, scale or 0)
         return lambda value: fit(_number(value))
     if kind in ("float", "double"):
-        return lambda v: _plain(v if isinstance(v, float) else nearest_double(_number(v)))
+        return lambda value: _float(value, scale)
     if kind == "date":
         return _date
     if kind in ("datetime", "timestamp", "time"):
@@ -68,6 +70,8 @@ def _fitter(column: MySqlColumn) -> Fit:
         return lambda value: _in_units(_time(value) if kind == "time" else _moment(value), unit)
     if kind == "json":
         return lambda v: _plain(v if isinstance(v, str) else json.dumps(v, allow_nan=False))
+    if kind in ("enum", "set"):  # the server would take a number for a member's place
+        return lambda value: _plain(_one_of(value, str))
     if kind.endswith(("char", "text")):
         return lambda value: _within(_plain(_one_of(value, str)), column.length)
     if kind.endswith(("binary", "blob")):
@@ -99,6 +103,13 @@ def _whole(value: Any, allowed: range) -> int:
     if number != int(number):
         raise ValueError("it is not a whole number")
     return int(number)
+
+
+def _float(value: Any, scale: int | None) -> float:
+    number: float = _plain(value if isinstance(value, float) else nearest_double(_number(value)))
+    if scale is not None and round(number, scale) != number:
+        raise ValueError("it has more digits than the column keeps")
+    return number
 
 
 def _date(value: Any) -> date:

@@ -15,7 +15,11 @@ from headrace.datastream.connectors._database.statement_batches import (
     actions_in,
 )
 from headrace.datastream.connectors._mysql import markers
-from headrace.datastream.connectors._mysql.bindings import Bindings, StatementBindings
+from headrace.datastream.connectors._mysql.bindings import (
+    Bindings,
+    StatementBindings,
+    TableBindings,
+)
 from headrace.datastream.connectors._mysql.session import Connection, Session, quoted, run
 from headrace.datastream.connectors._mysql.statements import (
     PlainInsert,
@@ -25,6 +29,9 @@ from headrace.datastream.connectors._mysql.statements import (
     set_up_rejects,
 )
 from headrace.datastream.connectors._pending import Prepared
+
+# An AUTO_INCREMENT column would otherwise put its next number in place of a 0.
+_ZERO_IS_A_VALUE = "SET sql_mode = CONCAT(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO')"
 
 
 def _write_chunks(
@@ -58,6 +65,8 @@ class MySqlWriter(CommittingWriter):
         return self._database, self._rows.sql, self._rows.delete_sql
 
     def _write_chunks(self, connection: Connection, target: Any, chunks: Iterable[bytes]) -> None:
+        if isinstance(self._rows, TableBindings):  # a user's own statement keeps its meaning
+            run(connection, _ZERO_IS_A_VALUE)
         _write_chunks(self._rejects, connection, target, chunks)
 
 
