@@ -120,6 +120,21 @@ def test_a_change_that_cannot_be_applied_is_a_bad_record(message, why):
     assert why in bad.reason
 
 
+@pytest.mark.parametrize(
+    ("kind", "stand_in"),
+    [
+        (Types.PRIMITIVE_ARRAY(Types.BYTE()), "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="),
+        (Types.LIST(Types.STRING()), ["__debezium_unavailable_value"]),
+        (Types.LIST(Types.INT()), [*b"__debezium_unavailable_value"]),
+        (Types.MAP(Types.STRING(), Types.STRING()), {"__debezium_unavailable_value": "x"}),
+    ],
+)
+def test_a_long_value_that_debezium_left_out_is_noticed_in_any_type(kind, stand_in):
+    schema = DebeziumJsonDeserializationSchema(Types.ROW_NAMED(["long"], [kind]))
+    with pytest.raises(ValueError, match="REPLICA IDENTITY"):
+        schema.changes_in(json.dumps(change("u", None, {"long": stand_in})).encode())
+
+
 def test_a_scripts_own_dataclass_reaches_its_workers_and_compiled_code(tmp_path):
     @dataclass
     class Level:

@@ -102,6 +102,9 @@ def test_columns_become_rows():
 
 def test_numpy_does_not_change_values():
     assert mapped([1, "a", b"b\0"], lambda array: array, batch_format="numpy") == [1, "a", b"b\0"]
+    for numbers in [2**63 + 1, -1], [2**53 + 1, 0.5], [[1, "a"], [2, "b"]], [[1], [2, 3]]:
+        assert mapped(numbers, lambda array: array, batch_format="numpy") == numbers
+    assert mapped([[1, 2], [3, 4.5]], lambda rows: rows.sum(1), batch_format="numpy") == [3, 7.5]
     days = mapped([0], lambda array: array.astype("datetime64[ns]"), batch_format="numpy")
     assert repr(days) == "[datetime.datetime(1970, 1, 1, 0, 0)]"
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -35,13 +36,26 @@ def as_batch(records: list[Any], batch_format: str, fields: Sequence[str] | None
 
 
 def _array(numpy: Any, column: list[Any]) -> Any:
-    """NumPy would turn a mix of numbers and text into text, and cut off trailing zero bytes."""
+    """The array holds the objects themselves if NumPy's own types would change them.
+
+    NumPy would turn a mix of numbers and text into text, cut off trailing zero bytes, and round a
+    large integer among floats.
+    """
     kinds = set(map(type, column))
     if kinds == {float}:
         return numpy.fromiter(column, float, len(column))
-    if any(issubclass(kind, (str, bytes)) for kind in kinds):
-        return numpy.fromiter(column, object, len(column))
-    return numpy.array(column)
+    if not any(issubclass(kind, (str, bytes)) for kind in kinds):
+        with suppress(ValueError):  # lists of different lengths
+            array = numpy.array(column)
+            if array.dtype.kind not in "SU" and not _has_rounded(numpy, array, column):
+                return array
+    return numpy.fromiter(column, object, len(column))
+
+
+def _has_rounded(numpy: Any, array: Any, column: list[Any]) -> bool:
+    if array.dtype != float or not (is_large := abs(array) >= 2**53).any():
+        return False
+    return bool(numpy.array(column, object)[is_large].tolist() != array[is_large].tolist())
 
 
 def _columns(records: list[Any], fields: Sequence[str] | None) -> dict[str, list[Any]] | None:

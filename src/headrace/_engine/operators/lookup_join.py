@@ -5,6 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from headrace._engine.core.arguments import describe, shorten
@@ -111,11 +112,20 @@ def _checked(answer: Any, keys: list[Any]) -> dict[Any, Any]:
     rows = {key: row for key in keys if (row := answer.get(key)) is not None}
     if len(rows) < len(keys) and len(answer) > len(rows):
         # A row under "7" for the key 7 would otherwise be taken for no row at all.
-        asked = {str(key): key for key in keys if key not in rows}
+        asked = {_spelling(key): key for key in keys if key not in rows}
         for other in answer.keys() - keys:
-            if str(other) in asked:
+            if _spelling(other) in asked:
                 raise BadRecordError(
-                    f"the look-up was asked for {describe(asked[str(other)])}, and returned a row "
-                    f"under {shorten(other)}: convert the key so that both have one type"
+                    f"the look-up was asked for {describe(asked[_spelling(other)])}, and returned "
+                    f"a row under {shorten(other)}: convert the key so that both have one type"
                 )
     return rows
+
+
+def _spelling(key: Any) -> Any:
+    """What two keys have in common that differ only in their types, or in having a time zone."""
+    if isinstance(key, tuple):
+        return tuple(map(_spelling, key))
+    if isinstance(key, datetime) and key.tzinfo:
+        key = key.astimezone(UTC).replace(tzinfo=None)
+    return str(key)

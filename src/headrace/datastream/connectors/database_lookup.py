@@ -16,6 +16,9 @@ from headrace.datastream.connectors._database.session import DatabaseSession
 
 __all__ = ["DatabaseLookup"]
 
+_PADDED_TEXT = 1042
+"""The oid of Postgres's `char(n)`, whose values come back filled up with spaces."""
+
 
 class DatabaseLookup(LookupFunction):
     """Gives each key the `Row` that has it in the `key` column, with one query for each batch.
@@ -89,9 +92,15 @@ class DatabaseLookup(LookupFunction):
         key, table = self._quoted(self._key), self._quoted(self._table, ".")
         columns = self._quoted(self._columns) if self._columns else "t.*"
         sql = f"SELECT {key}, {columns} FROM {table} t WHERE ({key}) IN (({'), ('.join(marks)}))"
+        values = [value for each in tuples for value in each]
+        if self._is_mysql:  # PyMySQL cannot quote an unknown object safely
+            from headrace.datastream.connectors._mysql.values import free_fitter
+
+            values = [*map(free_fitter(), values)]
         with connection.cursor() as cursor:
-            cursor.execute(sql, [value for each in tuples for value in each])
-            names, rows = [each[0] for each in cursor.description[width:]], cursor.fetchall()
+            cursor.execute(sql, values)
+            described, rows = cursor.description, cursor.fetchall()
+        names = [each[0] for each in described[width:]]
         found = {
             row[:width] if self._is_composite else row[0]: make_row(list(row[width:]), names)
             for row in rows
@@ -101,4 +110,13 @@ class DatabaseLookup(LookupFunction):
                 f"the table {self._table[-1]!r} has several rows for one value of {self._key}, but "
                 "a look-up needs a unique key"
             )
+        if any(each[1] == _PADDED_TEXT for each in described[:width]):
+            bare = {_unpadded(key): row for key, row in found.items()}
+            found |= {key: bare[short] for key in keys if (short := _unpadded(key)) in bare}
         return found
+
+
+def _unpadded(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple(map(_unpadded, key))
+    return key.rstrip(" ") if isinstance(key, str) else key

@@ -26,6 +26,8 @@ _KINDS = {
 }
 """For each of Debezium's operations, the kinds of its `before` and its `after`."""
 _LEFT_OUT = "__debezium_unavailable_value"
+_LEFT_OUT_FORMS = _LEFT_OUT, _LEFT_OUT.encode(), [_LEFT_OUT], [*_LEFT_OUT.encode()]
+"""What stands for a long value in a column of text, of bytes, and of arrays of text or numbers."""
 
 
 class DebeziumJsonDeserializationSchema(DeserializationSchema):
@@ -76,7 +78,7 @@ class DebeziumJsonDeserializationSchema(DeserializationSchema):
         ]
         for row, kind in changes:
             row.set_row_kind(kind)
-        if rows[1] is not None and _LEFT_OUT in list(rows[1]):
+        if rows[1] is not None and any(map(_is_left_out, rows[1])):
             raise BadRecordError(
                 "Debezium has left out a long value that the update did not change. Give the table "
                 "REPLICA IDENTITY FULL"
@@ -96,3 +98,7 @@ class DebeziumJsonDeserializationSchema(DeserializationSchema):
                 records += rows
                 kept += [index] * len(rows)
         return Decoded(records, kept, bad)
+
+
+def _is_left_out(value: Any) -> bool:
+    return _LEFT_OUT in value if isinstance(value, dict) else value in _LEFT_OUT_FORMS
