@@ -35,6 +35,10 @@ def test_a_late_record_is_counted_or_sent_aside(step, capfd):
     assert collect(step(keyed(), late_data=LATE).get_side_output(LATE)) == [("a", 6)]
 
 
+def test_a_late_event_of_a_temporal_join_is_sent_aside():
+    assert collect(joined(keyed(), late_data=LATE).get_side_output(LATE)) == [("a", 6)]
+
+
 def test_the_last_record_of_a_period_has_the_time_of_its_end():
     found = collect(keyed().deduplicate(TEN, keep="last").process(WithTimestamp()))
     assert found == [(("a", 7), 14), (("a", 30), 39)]

@@ -19,6 +19,7 @@ from headrace._engine.plan.reach import digests_of
 from headrace._engine.state.declarations import Declaration, declared
 from headrace._engine.state.outlines import declared_outline
 from headrace._engine.windows.assigners import MergingWindowAssigner, is_bundled
+from headrace._engine.windows.calendar import CalendarEventTimeWindows
 
 ASSIGNER, TRIGGER, LATENESS = "assigner", "trigger", "allowed lateness"
 ACCUMULATOR = "create_accumulator"
@@ -90,7 +91,7 @@ def _accumulator_settings(operator: WindowOperator | AlignedWindowOperator) -> d
 
 def _assigner_settings(assigner: Any) -> dict[str, str]:
     """The class of a user's assigner may be renamed, so only its plain attributes count."""
-    if is_bundled(assigner):
+    if is_bundled(assigner) or type(assigner) is CalendarEventTimeWindows:
         return {ASSIGNER: repr(assigner)}
     attributes = getattr(assigner, "__dict__", {}).items()
     plain = {f"{ASSIGNER}'s {name}": repr(v) for name, v in attributes if type(v) in _PLAIN}
