@@ -461,6 +461,12 @@ CASES = {
         i.right.key_by(first_field)
     ),
     "pattern": lambda i: CEP.pattern(i.keyed, EVEN_THEN_ODD).select(dict),
+    "top-N of a day": lambda i: (
+        i.keyed.window(window.CalendarEventTimeWindows.days("UTC"))
+        .top_n(3, lambda r: r[2] % 50)
+        .flat_map(iter)
+    ),
+    "look-up join": lambda i: i.records.lookup_join(first_field, lambda keys: {"a": 1, "b": 2}),
     "map_batches": lambda i: i.records.map_batches(list),
     "ordered async": lookups(AsyncDataStream.ordered_wait),
     "unordered async": lookups(AsyncDataStream.unordered_wait),
