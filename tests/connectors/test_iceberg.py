@@ -13,6 +13,7 @@ from headrace.errors import HeadraceError
 from headrace.table import DataTypes as T
 from support.jobs import new_env
 from support.killed_sinks import run_through_kills
+from support.native_output import run_sink
 from support.processes import shell  # noqa: F401
 
 pytestmark = pytest.mark.thorough
@@ -174,3 +175,18 @@ def test_each_row_is_there_once_after_kills(shell, catalog, kills):  # noqa: F81
     imports = "from headrace.datastream.connectors.iceberg import IcebergSink"
     sink = f"IcebergSink({catalog!r}, 'shop.numbers')"
     assert run_through_kills(shell, imports, sink, kills, count_rows) == rows_in(catalog)
+
+
+def test_compiled_code_appends_no_change(catalog):
+    """The samples have both kinds of Row, so both are compiled."""
+    changes = [
+        Row.of_kind(RowKind.DELETE if n in (5, 99) else RowKind.INSERT, n, 1) for n in range(100)
+    ]
+    sink = IcebergSink(catalog, "shop.numbers", NUMBERS)
+
+    def finish(stream):
+        stream.filter(lambda row: row[0] != 5).sink_to(sink)
+
+    error, native = run_sink("always", changes, finish)
+    assert "only appends" in error
+    assert native == 39
