@@ -259,6 +259,9 @@ class Tier:
         is_fed = fed > _MANY_RECORDS or fed * median(self._paces) > _FED_SECONDS
         kernels = (kernel for stage in chain.stages.values() for kernel in stage.kernels.values())
         is_fed |= any(not k.finishes and any(s.is_unseen for s in k.sites) for k in kernels)
+        # One side exit of these leaves all the windows that are due to the interpreter.
+        for k in (each.kernels["fire"] for each in chain.stages.values() if "fire" in each.kernels):
+            is_fed |= any(n and s.is_unseen for s, n in zip(k.sites, k.side_exits, strict=True))
         if has_news and (is_fed or chain.conversions > 10 or side_exit_seconds > self._seconds / 4):
             return True
         hopeless = self._overdrawn(chain) or self._slowed_by_side_exits(chain)
