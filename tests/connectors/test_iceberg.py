@@ -1,5 +1,6 @@
 """The Iceberg sink, with a SQLite catalog and a local folder."""
 
+import os
 import traceback
 from datetime import UTC, datetime, time
 from decimal import Decimal
@@ -40,6 +41,18 @@ def write(records, sink, settings=None, parallelism=1):
     env = new_env(settings, parallelism)
     env.from_collection(records).map(lambda record: record).sink_to(sink)
     env.execute()
+
+
+def test_every_local_file_is_synced(catalog, tmp_path, monkeypatch):
+    synced, fsync = set(), os.fsync
+    monkeypatch.setattr(os, "fsync", lambda file: synced.add(os.fstat(file).st_ino) or fsync(file))
+
+    write([(1, 1), (2, 0)], IcebergSink(catalog, "shop.numbers", NUMBERS))
+
+    files = [*(tmp_path / "shop").rglob("*")]
+    assert {each.suffix for each in files} == {"", ".parquet", ".avro", ".json"}
+    assert [each for each in files if each.stat().st_ino not in synced] == []
+    assert rows_in(catalog) == [(1, 1), (2, 0)]
 
 
 @pytest.fixture

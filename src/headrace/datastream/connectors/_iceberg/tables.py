@@ -11,6 +11,7 @@ from pyiceberg.table import Table as IcebergTable
 
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
 from headrace._engine.core.secrets import without_secrets
+from headrace.datastream.connectors._iceberg.local_files import use_synced_files
 from headrace.datastream.formats._arrow_types import arrow_schema, fields_of
 from headrace.table.types import DataType, DataTypes
 
@@ -38,7 +39,7 @@ class Destination(NamedTuple):
     def _open_catalog(self) -> Any:
         properties = dict(self.catalog)
         try:
-            return load_catalog(properties.pop("name", None), **properties)
+            catalog = load_catalog(properties.pop("name", None), **properties)
         except ValueError as error:
             # pyiceberg and SQLAlchemy repeat a URI that they cannot read, or a piece of it.
             uri = str(properties.get("uri", ""))
@@ -47,6 +48,8 @@ class Destination(NamedTuple):
             else:
                 why = " ".join(map(without_secrets, str(error).split()))
             raise InvalidJobError(f"the Iceberg catalog cannot be opened: {why}") from None
+        use_synced_files(catalog.properties)
+        return catalog
 
     def load(self) -> IcebergTable:
         table: IcebergTable = self._open_catalog().load_table(self.table)
