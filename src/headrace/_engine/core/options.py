@@ -97,7 +97,8 @@ TIME_CHARACTERISTIC = _option(
 """`ingestion-time` stamps records as they are read. `processing-time` turns periodic watermarks
 off, unless their interval is set."""
 WATERMARK_INTERVAL = _option("pipeline.auto-watermark-interval", duration(0), 200)
-"""The time between periodic watermarks. 0 turns them off."""
+"""The time between periodic watermarks. 0 turns them off. Unless it is set, a fast job also gets a
+watermark after 32,768 records, at most every 20 ms."""
 WATERMARK_STALL_WARNING = _option("pipeline.watermark-stall-warning", duration(0), 5_000)
 """How long a split may hold the watermark still, behind the others, before a warning names it. 0
 means never."""
