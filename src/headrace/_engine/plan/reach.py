@@ -185,6 +185,8 @@ def _spelled(thing: Any) -> str:
     cls = type(thing)
     if issubclass(cls, Enum):
         return str(thing._name_)
+    if type(cls) is not type and not issubclass(cls, (type, *_SHOWN_BY_REPR)):
+        cls = object  # or a metaclass's own `==` would decide the tests below
     if cls in (str, bytes):
         return f"{len(thing)}{thing[:_MAX_CHARACTERS]!r}"
     if cls in (int, bool):
