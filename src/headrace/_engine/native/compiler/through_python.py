@@ -25,7 +25,7 @@ from types import FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from headrace._engine.effects.analysis import analyse
-from headrace._engine.effects.classes import is_engine, is_library, package_of
+from headrace._engine.effects.classes import UNSET, is_engine, is_library, member_of, package_of
 from headrace._engine.effects.nodes import CODE, within
 from headrace._engine.effects.operations import Conduct, is_engines_class, is_engines_own
 from headrace._engine.effects.source import is_installed
@@ -223,6 +223,9 @@ def _operation_if_allowed(c: Compiler, step: Step, operands: list[Value]) -> Ope
         return None
     if _is_foreign(c, frame.function) or is_engine(frame.function):
         return None  # the call of that function goes through Python as a whole
+    made: Any = getattr(operands[0], "thing", None)
+    if issubclass(type(made), type) and member_of(made, "__del__") is not UNSET:
+        return None  # the log would keep its instance alive, and so delay the finalizer
     operation = log.profile[instrumenting.key_of(_file_of(c), step.node, step.role)]
     operands = _with_receiver(operands)
     try:
