@@ -13,6 +13,9 @@ commands:
   headrace check:
     arguments: (script, *arguments)
     flags: [--allow-non-restored-state, --conf=, --drop-state=, --from=, --json, --keep-state=, -D=]
+  headrace dashboard:
+    arguments: (job=None)
+    flags: [--conf=, -D=]
   headrace explain:
     arguments: (script, *arguments)
     flags: [--conf=, --json, -D=]
@@ -131,6 +134,8 @@ configuration:
   python.fn-execution.bundle.size: '100000'
   python.requirements: ''
   rest.bind-address: 127.0.0.1
+  rest.history.dir: ''
+  rest.history.interval: '5000'
   rest.port: '-1'
   rest.token: ''
   restart-strategy: as restart-strategy.type
@@ -874,6 +879,7 @@ definitions:
     parse_url: (*args)
     percentile: (*args)
     position: (*args)
+    printf: (*args)
     regexp: (*args)
     regexp_count: (*args)
     regexp_extract: (*args)
@@ -1889,8 +1895,8 @@ definitions:
     emit_watermark: abstract (mark)
   SourceReaderContext:
     (bases): [tuple]
-    __init__: (wake=None, is_checkpointing=False, is_catching_up=False)
-    attribute: [is_catching_up, is_checkpointing, wake]
+    __init__: (wake=None, is_checkpointing=False, is_catching_up=False, is_sampling=False)
+    attribute: [is_catching_up, is_checkpointing, is_sampling, wake]
   SplitWatcher:
     abstract (): [poll]
     attribute: [positions]
@@ -2382,9 +2388,11 @@ definitions:
   concat: (*args)
   concat_ws: (*args)
   convert_tz: (*args)
+  current_database: (*args)
   current_date: (*args)
   current_time: (*args)
   current_timestamp: (*args)
+  current_watermark: (*args)
   date_format: (*args)
   e: (*args)
   empty_result_predicate: (result)
@@ -2416,6 +2424,7 @@ definitions:
   pi: (*args)
   rand: (*args)
   rand_integer: (*args)
+  range_: (start, end)
   row: (*args)
   row_interval: (rows)
   source_watermark: (*args)
@@ -2430,6 +2439,7 @@ definitions:
   table.CloseableIterator:
     (): [close, next]
     (operators): [enter, exit, iter, next]
+  temporal_overlaps: (*args)
   timestamp_diff: (*args)
   to_date: (*args)
   to_timestamp: (*args)
@@ -2441,6 +2451,8 @@ definitions:
   unix_timestamp: (*args)
   uuid: (*args)
   with_all_columns: ()
+  with_columns: (head, *tails)
+  without_columns: (head, *tails)
 modules:
   headrace: [__version__, alias_pyflink]
   headrace.cep: [AfterMatchSkipStrategy, CEP, IterativeCondition, Pattern, PatternFlatSelectFunction,
@@ -2617,11 +2629,12 @@ modules:
   headrace.table.expression: [Expression, JsonExistsOnError, JsonOnNull, JsonQueryOnEmptyOrError, JsonQueryWrapper,
     JsonType, JsonValueOnEmptyOrError, TimeIntervalUnit, TimePointUnit]
   headrace.table.expressions: [CURRENT_RANGE, CURRENT_ROW, UNBOUNDED_RANGE, UNBOUNDED_ROW, and_, array,
-    atan2, call, call_sql, coalesce, col, concat, concat_ws, convert_tz, current_date, current_time, current_timestamp,
-    date_format, e, from_unixtime, if_then_else, json_array, json_array_agg, json_object, json_object_agg,
-    json_string, lag, lead, lit, local_time, local_timestamp, log, map_, map_from_arrays, negative, not_,
-    null_of, or_, pi, rand, rand_integer, row, row_interval, source_watermark, timestamp_diff, to_date,
-    to_timestamp, to_timestamp_ltz, unix_timestamp, uuid, with_all_columns]
+    atan2, call, call_sql, coalesce, col, concat, concat_ws, convert_tz, current_database, current_date,
+    current_time, current_timestamp, current_watermark, date_format, e, from_unixtime, if_then_else, json_array,
+    json_array_agg, json_object, json_object_agg, json_string, lag, lead, lit, local_time, local_timestamp,
+    log, map_, map_from_arrays, negative, not_, null_of, or_, pi, rand, rand_integer, range_, row, row_interval,
+    source_watermark, temporal_overlaps, timestamp_diff, to_date, to_timestamp, to_timestamp_ltz, unix_timestamp,
+    uuid, with_all_columns, with_columns, without_columns]
   headrace.table.schema: [Schema]
   headrace.table.statement_set: [StatementSet, TablePipeline]
   headrace.table.table: [GroupWindowedTable, GroupedTable, OverWindowedTable, Table, WindowGroupedTable]
