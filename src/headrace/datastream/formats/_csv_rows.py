@@ -169,6 +169,15 @@ def _lines_of_rows(
     ]
 
 
+def _line_from_end(data: bytes, number: int) -> bytes:
+    """The last line has the number 1. Splitting would copy all the lines before it."""
+    end = start = len(data)
+    for _ in range(number):
+        end = start - 1
+        start = data.rfind(b"\n", 0, end) + 1
+    return data[start:end]
+
+
 def _packer(
     layout: Layout,
     native: Callable[[], Parsers | None],
@@ -203,8 +212,7 @@ def _packer(
             return None
         rows.numbers = numbers_from(line, len(rows), dropped)
         count = len(rows) + len(dropped)
-        from_end = line + count - rows.numbers[-1] + 1
-        last = data.rsplit(b"\n", from_end)[-from_end]
+        last = _line_from_end(data, line + count - rows.numbers[-1])
         records = leading_records([last], line, options, is_last=True)[0].records
         return Block(records, [], [], bad, (offset + len(data), line + count), rows)
 
