@@ -307,6 +307,33 @@ def test_a_start_from_a_savepoint_repeats_output_only_the_first_time(folder):
     assert run(late, settings=back) == run(late, settings=back) == ["last", "last"]
 
 
+def test_a_savepoint_with_no_input_left_publishes_its_open_windows_once(folder):
+    def windows(env):
+        at_zero = NO_TIME.with_timestamp_assigner(lambda record, _: 0)
+        keyed = env.from_source(ReadAtOnce(), at_zero, "own").key_by(lambda record: record)
+        return keyed.window(TumblingEventTimeWindows.of(Time.hours(1))).reduce(max)
+
+    windows(env := environment()).sink_to(file_sink("out"))
+    job = env.execute_async("job")
+    wait_until((folder / "read").exists)
+    back = {"execution.state-recovery.path": job.stop_with_savepoint(False, "saved").result()}
+    (folder / "end").touch()
+    assert run(windows, settings=back) == run(windows, settings=back) == ["only"]
+
+
+class ReadAtOnce(Gated):
+    """Like files that have all been read, it has no parts once it has a position."""
+
+    def get_input_parts(self, positions):
+        return [] if positions and any(positions.values()) else super().get_input_parts(positions)
+
+    def read(self, split, position):
+        yield [] if position else ["only"], 1
+        Path("read").touch()
+        while not os.path.exists("end"):
+            yield [], 1
+
+
 class Late(Gated):
     def read(self, split, position):
         yield from super().read(split, position)

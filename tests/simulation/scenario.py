@@ -96,11 +96,15 @@ class Scenario:
         return self.disk.output()
 
     def _rerun_finished_job(self):
-        """As a scheduler might. It must find nothing to do."""
-        self._stop = None
+        """As a scheduler might. It must find nothing to do, unless the run published nothing."""
+        self._stop, before = None, Counter(self.disk.output())
         self._start_owner()
-        outcome = self._owners[-1].supervisor.outcome
-        if not outcome or outcome.ending is not Ending.FINISHED:
+        supervisor = self._owners[-1].supervisor
+        if "execution.state-recovery.path" in self._settings:  # which may have left nothing to do
+            self._run_until(lambda: supervisor.outcome, "the finished job runs again")
+            self.world.run(self.world.now + 1)
+        has_finished = supervisor.outcome and supervisor.outcome.ending is Ending.FINISHED
+        if not has_finished or Counter(self.disk.output()) != before:
             raise Violation("the finished job runs again")
         self.happened["rerun of a finished job"] += 1
 

@@ -49,7 +49,8 @@ class _Repeat:
 
     run: RunRecord
     output: OutputRecord
-    part: InputPart
+    part: InputPart | None
+    """None if all the output came from a savepoint's state."""
     is_exact: bool
 
     def __str__(self) -> str:
@@ -119,6 +120,7 @@ class FinishedRuns:
         ]
         published = [each for each in repeats.values() if each and not each.output.is_empty]
         if overlap := next((each for each in doubled if not each.is_exact), None):
+            assert overlap.part
             raise RestoreError(
                 f"the input of {self._plan.name!r} overlaps that of {overlap}, but is not the "
                 f"same. Both have {overlap.part.name}, so {overlap.output.place} would get "
@@ -248,9 +250,11 @@ class FinishedRuns:
             and len(same_parts) == sum(len(self._parts[key] or ()) for key in sources)
             and len(same_olds) == len(olds)
         )
-        if not (shared and (is_exact or self._reaches(shared, sink_id))):
-            return None
-        return _Repeat(run, output, next(iter(shared.values())), is_exact)
+        if is_exact and (shared or self._origin):
+            return _Repeat(run, output, next(iter(shared.values()), None), True)
+        if shared and self._reaches(shared, sink_id):
+            return _Repeat(run, output, next(iter(shared.values())), False)
+        return None
 
     def _reaches(self, old_sources: Mapping[str, Any], sink_id: str) -> bool:
         """Whether old input makes old output. A table that new records are joined with does not."""
@@ -299,7 +303,7 @@ class FinishedRuns:
             return
         if self._run or not self._parts:  # an attempt from the beginning lists its input anew
             self._describe(splits, origin)
-        if any((inputs := self._inputs()).values()):
+        if _may_publish(inputs := self._inputs(), self._origin):
             self._save(RunRecord(run_id, self._origin, inputs))
 
     def resume(
@@ -327,7 +331,7 @@ class FinishedRuns:
             return
         self._describe({key: each for key, each in splits.items() if key not in grown}, None)
         inputs = self._inputs() | {key: old.inputs[key] for key in recorded}
-        if any(inputs.values()):
+        if _may_publish(inputs, origin):
             self._save(replace(old, inputs=inputs))
 
     def _first_id(self, operator_id: str) -> str:
@@ -367,6 +371,11 @@ class FinishedRuns:
         assert self._records
         self._records.update(with_this_run)
         self._run = run
+
+
+def _may_publish(inputs: Mapping[str, Fingerprints | None], origin: str | None) -> bool:
+    """A savepoint's open windows make output even if no input is left."""
+    return any(inputs.values()) or bool(origin and None not in inputs.values())
 
 
 def _fingerprints(parts: list[InputPart] | None) -> Fingerprints | None:
