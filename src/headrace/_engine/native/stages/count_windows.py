@@ -64,6 +64,7 @@ class CountStage(WindowStage):
 
     def write_input(self, k: Kernel, number: int, columns: Columns) -> None:
         b, c, seen = k.b, k.c, self._seen
+        k.passes_origins = False  # a window's result comes from many records
         counts = self.type_named(self._seen_name), self.type_named(value_name(self._counted))
         if self.has_widened and counts != (INT, _COUNT):
             return

@@ -93,6 +93,7 @@ class Kernel:
         """How many calls have stopped at each site."""
         self.finishes = False
         """Whether any path through a call reaches its end."""
+        self.passes_origins = True
         self.shares_items = False
         """Whether an object that goes into a list or a map state may be held elsewhere too."""
         self._run: Callable[[int, int], int]
@@ -134,7 +135,7 @@ class Kernel:
 
     def origin(self) -> Word:
         """The origin of the row that the call is for, which all that it emits takes over."""
-        if self.columns is None:
+        if self.columns is None or not self.passes_origins:
             return NO_ORIGIN
         return self.b.load(self.b.get(self.at), self.columns.origin_index)
 
