@@ -2,6 +2,7 @@
 
 import argparse
 import signal
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -88,7 +89,8 @@ def _serve(history: "JobHistory", settings: Settings) -> None:
         hide_records(history)
     with deaf_threads():
         server = WebServer(settings, partial(EndedJobRoutes, history))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background command ignores it
     log.info("the dashboard is at %s", server.url)
     log.info("press Ctrl-C to stop serving it")
     while True:
-        signal.pause()
+        time.sleep(1)  # Python's handler also runs if a library's thread got the signal
