@@ -135,8 +135,9 @@ class Sender:
         from headrace.datastream.connectors._kafka import direct
 
         def make_room() -> bool:
+            had_messages = len(self.producer) > 0  # if not, waiting cannot help
             self.check_deliveries(wait_seconds=0.01)
-            return len(self.producer) > 0
+            return had_messages
 
         self._meet({messages.topic})
         if self.is_outdated:
