@@ -4,6 +4,9 @@ import pytest
 
 pytestmark = pytest.mark.ray
 
+# Ray may still offer a node that an earlier test has switched off.
+ON_THE_HEAD = "-Dexecution.ray.coordinator-resources=head:1"
+
 JOB = """\
 import sys
 from headrace.common import Encoder
@@ -19,9 +22,12 @@ env.execute()
 
 def test_the_coordinator_compares_a_run_with_the_finished_ones(shell):
     (script := shell.folder / "job.py").write_text(JOB)
-    shell.on_ray("run", script, "weir").ends()
-    assert "has nothing to do" in shell.on_ray("run", script, "weir").ends().err
-    assert "overlaps that of the run" in shell.on_ray("run", script, "weir", "mill").ends(1).err
+    shell.on_ray("run", ON_THE_HEAD, script, "weir").ends()
+    assert "has nothing to do" in shell.on_ray("run", ON_THE_HEAD, script, "weir").ends().err
+    assert (
+        "overlaps that of the run"
+        in shell.on_ray("run", ON_THE_HEAD, script, "weir", "mill").ends(1).err
+    )
     assert [part.read_text() for part in shell.folder.glob("out/*/part-*")] == ["weir\n"]
 
 
@@ -39,6 +45,6 @@ def test_catch_up_runs_go_on_from_each_other(shell):
     (shell.folder / "in").mkdir()
     for count in (1, 2):
         (shell.folder / "in" / str(count)).write_text("weir\n")
-        run = shell.on_ray("run", "--catch-up", script).ends()
+        run = shell.on_ray("run", ON_THE_HEAD, "--catch-up", script).ends()
         assert run.out.endswith(f"('weir', {count})\n") and run.out.count("weir") == 1
         assert "caught up" in run.err

@@ -203,6 +203,7 @@ def test_windows_that_are_over_leave_no_state_behind(tmp_path, start, backend, a
     feed, ledger = OneOffKeys(tmp_path / "in", [], bounded=False), Ledger(tmp_path / "out")
     settings = {"execution.checkpointing.min-pause": "2 s"}
     settings["execution.checkpointing.dir"] = tmp_path / "checkpoints"
+    settings["execution.native-tier"] = "off"  # compiled code has no objects to count
     settings |= dict.fromkeys(["execution.checkpointing.max-state-size", "pekko.framesize"], "1g")
     job = start(windowed_job(feed, ledger, settings, assigner, Silent()))
 
