@@ -163,7 +163,7 @@ def test_windows_around_each_record_are_no_change(job):
 def test_calendar_windows_cannot_change_their_zone_while_one_is_open(job):
     text = job_of("keyed.window(CalendarEventTimeWindows.days('Europe/Berlin')).process(All())")
     job.run(text, FIRST)
-    with pytest.raises(Refused, match="its assigner was .*Berlin.*Tokyo"):
+    with pytest.raises(Refused, match=r"its assigner was .*Berlin.*Tokyo"):
         job.run(text.replace("Europe/Berlin", "Asia/Tokyo"), SECOND)
 
 
