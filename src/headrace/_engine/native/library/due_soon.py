@@ -1,8 +1,8 @@
 """Prefetching for the timers and windows that will fire next, and for their keys' state.
 
-Those are at the top of the agenda's heap, and behind the first entry of its first run. Each loop
-here reads only what the loop before it has asked for, so the processor waits for many at once.
-A wrong guess only wastes the hint.
+They are found by a walk from the top of the agenda's heap, which always takes the earliest run next.
+Each later loop reads only what the loop before it has asked for, so the processor waits for many
+at once. A wrong guess only wastes the hint.
 """
 
 from headrace._engine.native.backend.primitives import inline, load, prefetch, store
@@ -16,6 +16,7 @@ from headrace._engine.native.library.tables import (
     TIME_WORD,
     entry_at,
     first_slot,
+    is_live,
     number_in,
     prefetch_slot,
 )
@@ -23,7 +24,8 @@ from headrace._engine.native.library.text import GOLDEN
 
 CALLS = 16
 """How many calls one round of prefetching is for."""
-MOST = 2 * CALLS
+_MOST_SEEN = 2 * CALLS
+SCRATCH_WORDS = CALLS + _MOST_SEEN + 1
 _INVERSE_OF_GOLDEN = pow(GOLDEN, -1, 2**64)
 _CACHE_LINE, _MOST_BYTES = 64, 512
 
@@ -44,17 +46,41 @@ def key_hash(table: int, entry: int) -> int:
     return mixed ^ mixed >> 32
 
 
-def prefetch_due(table: int, out: int) -> int:
-    """Write the addresses of up to `MOST` entries that come soon, and return how many."""
-    count, entry = 0, load(load(table, AGENDA), 1)
-    while entry and count < MOST:
-        store(out, count, entry)
-        count, entry = count + 1, load(entry, MARK) & -4
-    for n in range(min(load(table, RUNS) - 1, MOST - count)):
-        store(out, count, load(load(table, AGENDA), 2 * n + 3))
-        count += 1
+@inline
+def _earliest(agenda: int, places: int, count: int) -> int:
+    """The index of the place whose run has the least time."""
+    best, least = 0, load(agenda, 2 * load(places, 0))
     for n in range(count):
-        _prefetch_whole(table, load(out, n))
+        time = load(agenda, 2 * load(places, n))
+        best += (n - best) * int(time < least)
+        least = min(time, least)
+    return best
+
+
+def prefetch_due(table: int, time: int, out: int) -> int:
+    """Write the addresses of the next `CALLS` entries up to this time, and return how many.
+
+    `out` has `SCRATCH_WORDS`. Its rest holds the places in the heap whose parents have been seen.
+    """
+    agenda, places = load(table, AGENDA), out + 8 * CALLS
+    store(places, 0, 0)
+    count, waiting, seen = 0, 1, 0
+    while waiting and count < CALLS and seen < _MOST_SEEN:
+        best = _earliest(agenda, places, waiting)
+        place, waiting = load(places, best), waiting - 1
+        store(places, best, load(places, waiting))
+        for n in range(min(2, load(table, RUNS) - 2 * place - 1)):
+            child = 2 * place + 1 + n
+            if load(agenda, 2 * child) <= time:
+                _prefetch_whole(table, load(agenda, 2 * child + 1))
+                store(places, waiting, child)
+                waiting += 1
+        entry = load(agenda, 2 * place + 1)
+        while entry and count < CALLS and seen < _MOST_SEEN:
+            _prefetch_whole(table, entry)
+            store(out, count, entry)
+            count, seen = count + int(is_live(entry)), seen + 1
+            entry = load(entry, MARK) & -4
     return count
 
 

@@ -226,7 +226,8 @@ class Kernel:
         ahead, ready = b.new_block(), b.new_block()
         b.branch(b.test("eq", b.op("urem", calls, due_soon.CALLS), 1), ahead, ready)
         b.block = ahead
-        prefetch(noted := b.stack(due_soon.MOST), b.call(due_soon.prefetch_due, table, noted))
+        noted = b.stack(due_soon.SCRATCH_WORDS)
+        prefetch(noted, b.call(due_soon.prefetch_due, table, b.parameters[1], noted))
         b.jump(ready)
         b.block = ready
         self.one_call(lambda: body(entry), head, 1)
