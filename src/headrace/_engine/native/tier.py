@@ -14,7 +14,6 @@ a thread of its own, while the interpreter goes on with the records.
 """
 
 import math
-import threading
 import time
 from collections import deque
 from concurrent.futures import Future, wait
@@ -31,6 +30,7 @@ from headrace._engine.native.report import verdict, verdicts
 from headrace._engine.native.stages.stage import Stage
 from headrace._engine.operators.chain import Chain, Link
 from headrace._engine.operators.source import SourceOperator
+from headrace._engine.process.threads import on_new_thread
 
 # Sampling ends at whichever comes first. A later plan provides for what the samples missed.
 _SAMPLED_RECORDS, _SAMPLING_SECONDS = 512, 0.1
@@ -80,24 +80,6 @@ class _SideExitAllowance:
         self._left = min(self._left + earned - self._earned, _MAX_SAVED_SIDE_EXITS)
         self._earned = earned
         return self._left < 0
-
-
-def _start_compiling(chain: NativeChain) -> Future[None]:
-    """Compile on a new thread. It is no daemon, since a process must not end inside LLVM."""
-    compiled = Future[None]()
-
-    def run() -> None:
-        try:
-            chain.compile()
-            compiled.set_result(None)
-        except Exception as error:
-            compiled.set_exception(error)
-
-    try:
-        threading.Thread(target=run, name="headrace-compiler", daemon=False).start()
-    except RuntimeError:  # the process is at its limit of threads, or the script has ended
-        run()
-    return compiled
 
 
 class Tier:
@@ -194,7 +176,8 @@ class Tier:
             chain.compile()
             self._start(chain)
         else:
-            self._chain, self._compiling = self._plain, (chain, _start_compiling(chain))
+            compiled = on_new_thread(chain.compile, "headrace-compiler")
+            self._chain, self._compiling = self._plain, (chain, compiled)
             # The interpreter is slow on restored tables, and what it uses has to be written back.
             is_restored = any(link.operator.tables.restored for link in self._links)
             self._wait_for_code(None if is_restored else _PAUSE_SECONDS)

@@ -24,8 +24,8 @@ from headrace._engine.worker.outlet import EdgeOutlet
 from headrace._engine.worker.tiering import Tiering
 
 STEP_SECONDS = 0.004
-_STORAGE_WEIGHT = 0.05
-"""Misses are fetched together, so a mini-batch may wait for RocksDB twenty times as long."""
+_STORAGE_WEIGHT = 0.01
+"""Misses are fetched together, so a mini-batch may wait for RocksDB a hundred times as long."""
 _MINI_BATCH_SECONDS = 0.001
 
 Work = Iterator[None]

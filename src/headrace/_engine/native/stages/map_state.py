@@ -124,17 +124,22 @@ class MapCell:
             self._drop(item)
             return c.an_int(item if lifetime.shows_expired else 0)
 
-        def unexpired(stamp: Word) -> Value:
+        def unexpired() -> Value:
             if lifetime.renews_on_read:
-                renew = partial(self._overwrite, item, [lifetime.now], self._stamp_word)
-                c.choose(b.test("eq", stamp, lifetime.now), lambda: None, renew)
+                self._renew(item, lifetime)
             return c.an_int(item)
 
         def found() -> Value:
             stamp = b.load(item, self._stamp_word)
-            return c.choose(lifetime.has_expired(stamp), expired, partial(unexpired, stamp))
+            return c.choose(lifetime.has_expired(stamp), expired, unexpired)
 
         return c.whole(c.choose(b.test("eq", item, 0), lambda: c.an_int(0), found))
+
+    def _renew(self, item: Word, lifetime: Lifetime) -> None:
+        b = self._k.b
+        is_renewed = b.test("eq", b.load(item, self._stamp_word), lifetime.now)
+        stamp = partial(self._overwrite, item, [lifetime.now], self._stamp_word)
+        self._k.c.choose(is_renewed, lambda: None, stamp)
 
     def _is_empty(self) -> Value:
         b, lifetime, (start, count, _, live) = self._k.b, self._lifetime, self._words()
@@ -165,21 +170,20 @@ class MapCell:
             c, self._owner, b.select(is_new, -1, item), value, partial(self._put_at, item, key)
         )
         if self._lifetime:
-            renew = partial(self._overwrite, item, [self._lifetime.now], self._stamp_word)
-            c.choose(is_new, lambda: None, renew)
+            c.choose(is_new, lambda: None, partial(self._renew, item, self._lifetime))
 
     def _put_at(self, item: Word, key: Value, value: Value) -> None:
         k, b, c, table = self._k, self._k.b, self._k.c, self._table
         borrowing.disown(c, self._owner)
         k.freeze_item(value)
         words = self._stage.kept(k, table, self._value_name, value)
-        words += [self._lifetime.now] if self._lifetime else []
+        stamp = [self._lifetime.now] if self._lifetime else []
 
         def add() -> None:
             own = self._stage.kept(k, table, self._key_name, key)
             c.choose(b.test("slt", *self._words()[1:3]), lambda: None, self._move)
             start, count, room, live = self._words()
-            b.store_all(b.add(start, b.mul(count, self._size)), [1, *own, *words])
+            b.store_all(b.add(start, b.mul(count, self._size)), [1, *own, *words, *stamp])
             b.call(maps.enter, start, room, *self._layout, b.add(count, 1), k.journal_for(1))
             self._set(start, b.add(count, 1), room, b.add(live, 1))
 

@@ -1,10 +1,13 @@
 """The little of RocksDB that state needs: rows of bytes, ranges of them, and sets of files."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from headrace._engine.core.extras import import_extra
+from headrace._engine.process.threads import on_new_thread
 from headrace._engine.state.disk.encoding import PREFIX_BYTES, group_prefix
 
 Row = tuple[bytes, bytes]
@@ -12,6 +15,7 @@ Row = tuple[bytes, bytes]
 _MEGABYTE = 1 << 20
 _FILE_BYTES = 64 * _MEGABYTE
 _ROWS_TO_DELETE_AS_A_RANGE = 1024
+_ROWS_TO_READ_ON_TWO_THREADS = 1024
 
 
 def import_rocksdb() -> Any:
@@ -31,6 +35,7 @@ def shared_options(memory: int) -> Any:
     blocks.set_index_type(rocks.BlockBasedIndexType.two_level_index_search())
     blocks.set_partition_filters(True)
     blocks.set_pin_top_level_index_and_filter(True)
+    blocks.set_pin_l0_filter_and_index_blocks_in_cache(True)  # every read asks each of these files
 
     options = rocks.Options(raw_mode=True)
     options.create_if_missing(True)
@@ -105,6 +110,17 @@ class Database:
         self._scanning = rocks.ReadOptions()
         self._scanning.set_prefix_same_as_start(True)
         self.get = self._db.get
+
+    def get_many(self, keys: list[bytes]) -> list[bytes | None]:
+        """The rows' values. RocksDB reads without the GIL, so two threads share a long list."""
+        if len(keys) < _ROWS_TO_READ_ON_TWO_THREADS:
+            return list(self.get(keys))
+        half = len(keys) // 2
+        second = on_new_thread(partial(self.get, keys[half:]), "headrace-rocksdb-reader")
+        try:
+            return [*self.get(keys[:half]), *second.result()]
+        finally:
+            wait([second])  # the database must not close under it
 
     def reader(self) -> Reader:
         return Reader(self._db.iter(self._scanning))

@@ -8,6 +8,7 @@ Those cannot be read back, so a row's value has the key too.
 import io
 import os
 import pickle
+from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any
 
@@ -82,6 +83,10 @@ class Codec:
     def loads(self, data: bytes) -> Any:
         """`(key, value)`."""
         return self._serializer.loads(data) if _needs_serializer(data) else pickle.loads(data)
+
+    def loads_for(self, rows: list[bytes | None]) -> Callable[[bytes], Any]:
+        """The quickest `loads` that can read all of these rows."""
+        return self.loads if _needs_serializer(b"".join(filter(None, rows))) else pickle.loads
 
 
 def _needs_serializer(data: bytes) -> bool:

@@ -70,7 +70,7 @@ class Exchange:
         return self._values(self._rows(keys))
 
     def _values(self, rows: list[bytes | None]) -> list[Any]:
-        loads = self.table.loads
+        loads = self.table.loads_for(rows)
         return [MISSING if data is None else loads(data)[1] for data in rows]
 
     def _rows(self, keys: list[Any]) -> list[bytes | None]:
@@ -78,7 +78,7 @@ class Exchange:
             return [None] * len(keys)
         places = self.table.places(keys)
         in_order = sorted(places)  # neighbours then share the reading of a block
-        found = dict(zip(in_order, self.table.database().get(in_order), strict=True))
+        found = dict(zip(in_order, self.table.database().get_many(in_order), strict=True))
         return list(map(found.__getitem__, places))
 
     def _plain(self, stored: Any, most_bytes: int) -> Any:

@@ -67,7 +67,7 @@ class DiskTable(StateTable):
         self.is_spent = False
         """Whether it is a window that compiled code has fired, whose rows only wait to go."""
         self.written = 0
-        self.loads = store.codec.loads
+        self.loads, self.loads_for = store.codec.loads, store.codec.loads_for
         self.charge = store.home.charge
         self.discard = store.discard
         self._store = store
