@@ -298,7 +298,9 @@ def join(first: Type, second: Type) -> Type:
             else:
                 found.append(new)
     dicts = [each for each in found if getattr(each, "cls", None) is dict]
-    if dicts and (len(found) > _MAX_ALTERNATIVES or ListOf in map(type, dicts)):
+    # Dicts whose keys come in many orders have data for keys, not fields.
+    are_many = len(dicts) > 1 and sum(each.width for each in dicts) > _MAX_WORDS // 2
+    if dicts and (are_many or len(found) > _MAX_ALTERNATIVES or ListOf in map(type, dicts)):
         found = [each for each in found if each not in dicts]
         found.append(pairs_of(join_all(map(item_type, dicts)), dict))
     if len(found) > _MAX_ALTERNATIVES:
@@ -387,8 +389,9 @@ def types_in(type_: Type) -> Iterator[Type]:
         yield from types_in(part)
 
 
-def classes_in(type_: Type) -> set[type]:
-    return {each.cls for each in types_in(type_) if not isinstance(each, Union)}  # type: ignore[attr-defined]
+@cache
+def classes_in(type_: Type) -> frozenset[type]:
+    return frozenset(each.cls for each in types_in(type_) if not isinstance(each, Union))  # type: ignore[attr-defined]
 
 
 def is_plain_key(type_: Type) -> bool:

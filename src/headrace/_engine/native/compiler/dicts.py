@@ -157,7 +157,9 @@ def _find(c: Compiler, mapping: Value, key: Value) -> Value:
             return _find_live(c, constant, key)
         if type(constant) is not frozenset:
             c.assumptions.contents(constant)
-        table = {k: Known(constant[k] if type(constant) is dict else True) for k in constant}
+        # A set's order differs from run to run, and the code would then never be in the cache.
+        keys = constant if type(constant) is dict else sorted(constant, key=repr)
+        table = {k: Known(constant[k] if type(constant) is dict else True) for k in keys}
     else:
         table = entries_of(c, mapping)
     if isinstance(key, Known) and type(key.thing) in _HASHABLE:

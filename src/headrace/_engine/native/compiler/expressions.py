@@ -101,6 +101,8 @@ def load_name(c: Compiler, name: str) -> Value:
     function = c.frame.function
     if name in (free := function.__code__.co_freevars):
         thing = c.assumptions.cell((function.__closure__ or ())[free.index(name)], name)
+    elif is_engine(function):  # nothing assigns to the engine's globals, so they need no check
+        thing = function.__globals__.get(name, vars(builtins).get(name, UNSET))
     else:
         for namespace in (function.__globals__, vars(builtins)):
             if (thing := c.assumptions.entry(namespace, namespace, mangled(c, name))) is not UNSET:

@@ -46,7 +46,7 @@ def find(c: Compiler, bases: Iterable[type], name: str) -> tuple[Any, type]:
     """A member and the class that has it. The code is compiled anew if a class changes."""
     for base in bases:
         namespace = vars(base)
-        is_fixed = is_library(base)
+        is_fixed = is_library(base) or is_engine(base)
         member = (
             namespace.get(name, UNSET) if is_fixed else c.assumptions.entry(base, namespace, name)
         )
