@@ -75,6 +75,14 @@ def test_twins_that_nothing_tells_apart_resume_while_the_job_is_unchanged(job):
     assert job.run(text + "\nevents.map(str)", A) == ["2", "2"]
 
 
+def test_twins_in_a_row_keep_their_state_when_each_gets_another_edit(job):
+    add = ".key_by(lambda p: {}).reduce(lambda a, b: (a[0], {}))"
+    text = 'out(events.map(lambda r: (r["k"], 1))' + add + add + ")"
+    assert job.run(text.format(*["p[0]", "a[1] + b[1]"] * 2), A * 2) == ["('a', 1)", "('a', 3)"]
+    edited = text.format("p[0]", "a[1] + 10 * b[1]", "str(p[0])", "a[1] + b[1]")
+    assert job.run(edited, A) == ["('a', 15)"]
+
+
 def test_where_two_matches_are_possible_the_refusal_says_how_to_choose(job):
     job.run(f"out({COUNT})\nout({CENTS})", A * 2)
     count, cents = (each.replace('r["k"]', 'str(r["k"])') for each in (COUNT, CENTS))

@@ -148,7 +148,7 @@ class Matchmaker:
         pairs = [(o, n) for o in old for n in new if n not in self._ids and self._may_be(o, n)]
         while pairs:
             contest = _Contest({pair: self._evidence(*pair) for pair in pairs})
-            if not (winners := contest.winners()):
+            if not (winners := contest.winners() or contest.among_twins().winners()):
                 winners = [pair for pair in pairs if self._stays_put(pair, contest)]
                 self._unmoved.update(o for o, _ in winners)
             if not winners:
@@ -256,6 +256,19 @@ class _Contest:
     def winners(self) -> list[Pair]:
         best = (max(pairs, key=self._size) for pairs in self._with[0].values())
         return [pair for pair in best if all(self._beats(pair, r) for r in self.rivals(pair))]
+
+    def among_twins(self) -> "_Contest":
+        """The round without the weak evidence that an operator shares with all its candidates.
+
+        If as many operators have come as have gone, that cannot say which of them it is.
+        """
+        evidence = dict(self.evidence)
+        for pairs in self._with[1].values():
+            if len(pairs) > 1 and all(len(self._with[0][o]) == len(pairs) for o, _ in pairs):
+                common = frozenset.intersection(*(evidence[pair].weak for pair in pairs))
+                for pair in pairs:
+                    evidence[pair] = evidence[pair]._replace(weak=evidence[pair].weak - common)
+        return _Contest(evidence)
 
     def _size(self, pair: Pair) -> tuple[int, int]:
         return len(self.evidence[pair].strong), len(self.evidence[pair].weak)
