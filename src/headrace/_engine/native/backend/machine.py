@@ -31,7 +31,7 @@ _PASSES = [*_ROUTINE_PASSES, "instruction_combine", "jump_threading", "simplify_
 _PASSES += ["aggressive_dce", "loop_rotate", "simplify_cfg"]
 # Optimising takes time that grows faster than a function's size, and translating alone does not.
 # So large functions are only translated, which still leaves them far quicker than the interpreter.
-_MAX_OPTIMISED_LINES, _MAX_OPTIMISED_LINES_IN_ALL = 10_000, 40_000
+_MAX_OPTIMISED_LINES, _MAX_OPTIMISED_LINES_IN_ALL = 16_000, 40_000
 
 _lock = threading.RLock()  # jobs may share a process, and LLVM's context is not thread-safe
 _addresses: dict[Routine, int] = {}
