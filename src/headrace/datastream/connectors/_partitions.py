@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -60,4 +61,9 @@ def _is_uniform(column: Column) -> bool:
     size, count = _first_size(column), len(column)
     if column.present is not None or not size or column.data != column.data[:size] * count:
         return False
-    return column.offsets == array("q", range(0, size * count + 1, size))
+    return column.offsets == _multiples(size, 1 << count.bit_length())[: count + 1]
+
+
+@lru_cache(16)
+def _multiples(size: int, count: int) -> "array[int]":
+    return array("q", range(0, size * count, size))

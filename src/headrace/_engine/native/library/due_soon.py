@@ -1,8 +1,8 @@
 """Prefetching for the timers and windows that will fire next, and for their keys' state.
 
-They are found by a walk from the top of the agenda's heap, which always takes the earliest run next.
-Each later loop reads only what the loop before it has asked for, so the processor waits for many
-at once. A wrong guess only wastes the hint.
+They are found by a walk from the top of the agenda's heap, which takes the earliest run next. Each
+later loop reads only what the loop before it has asked for, so the processor waits for many at
+once. A wrong guess only wastes the hint.
 """
 
 from headrace._engine.native.backend.primitives import inline, load, prefetch, store
@@ -44,6 +44,19 @@ def key_hash(table: int, entry: int) -> int:
     """The hash of a timed entry's key without its time. It undoes the last step of the hashing."""
     mixed = load(entry, HASH) * _INVERSE_OF_GOLDEN ^ load(entry, load(table, TIME_WORD))
     return mixed ^ mixed >> 32
+
+
+@inline
+def prefetch_timer(table: int, hashed: int, time: int) -> None:
+    """Prefetch the slot of the timer that the key with this hash may set for this time."""
+    prefetch_slot(table, (hashed ^ hashed >> 32 ^ time) * GOLDEN)
+
+
+def prefetch_next_timers(table: int, noted: int, count: int, delay: int) -> None:
+    """As `prefetch_timer`, for a timer so long after each of the noted ones."""
+    for n in range(count):
+        entry = load(noted, n)
+        prefetch_timer(table, key_hash(table, entry), load(entry, load(table, TIME_WORD)) + delay)
 
 
 @inline

@@ -24,8 +24,10 @@ from headrace._engine.core.stored_names import EVENT_TIMERS, PROCESSING_TIMERS
 from headrace._engine.effects.analysis import analyse
 from headrace._engine.native import types
 from headrace._engine.native.backend.ir import Word
+from headrace._engine.native.backend.memory import Words
 from headrace._engine.native.compiler import comparison, subscripts
 from headrace._engine.native.compiler.values import NONE, Items, Known, NotCompilable, Scalar, Value
+from headrace._engine.native.library import due_soon
 from headrace._engine.native.library import tables as routines
 from headrace._engine.native.rows import Columns
 from headrace._engine.native.stages import cells
@@ -66,6 +68,13 @@ _DOMAINS = {
 }
 
 
+_FROM_RECORD, _FROM_TIMER = range(2)
+
+
+def _int_word(value: Value) -> Word | None:
+    return value.words[0] if isinstance(value, Scalar) and value.type_ is INT else None
+
+
 class FunctionStage(KeyedStage):
     def __init__(
         self,
@@ -88,6 +97,8 @@ class FunctionStage(KeyedStage):
                 self.widen(value_name(field.state), types.MISSING)
         self._timers: dict[TimeDomain, TypedTable] = {}
         self._queues: dict[TimeDomain, TimerQueue] = {}
+        self._delays = Words([0, 0])
+        """How far ahead the last event-time timer was set, which mostly foretells the next."""
         if store and isinstance(self.operator, ProcessOperator):
             for domain, (name, state) in _DOMAINS.items():
                 self._queues[domain] = getattr(self.operator, f"{name}_timers")
@@ -172,15 +183,27 @@ class FunctionStage(KeyedStage):
         }
         for each in self._queues:
             for verb in ("register", "delete"):
-                change = partial(self._change_timer, each, verb == "register")
+                change = partial(self._change_timer, k, record, each, verb == "register")
                 c.engine[id(service)][f"{verb}_{_DOMAINS[each][0]}_time_timer"] = change
 
-    def _change_timer(self, domain: TimeDomain, registers: bool, timestamp: Value) -> None:
+    def _change_timer(
+        self, k: Kernel, record: Record, domain: TimeDomain, registers: bool, timestamp: Value
+    ) -> None:
         if domain in self._changes:
             self._changes[domain].add(registers, timestamp)
+            now, then = _int_word(record.timestamp), _int_word(timestamp)
+            if registers and domain is TimeDomain.EVENT_TIME and now and then:
+                caller = _FROM_RECORD if k.columns else _FROM_TIMER
+                k.b.store(self._delays.address, caller, k.b.op("sub", then, now))
         elif domain not in self._timers:
             self._add_timers(domain)
             self.has_widened = True
+
+    def prefetch_for_row(self, k: Kernel, record: Record, hashed: Word) -> None:
+        table, now = self._timers.get(TimeDomain.EVENT_TIME), _int_word(record.timestamp)
+        if table and now:
+            time = k.b.op("add", now, k.b.load(self._delays.address, _FROM_RECORD))
+            k.b.call(due_soon.prefetch_timer, table.address, hashed, time)
 
     def _open_state(
         self, k: Kernel, key: list[Word], hashed: Word, record: Record
@@ -219,12 +242,14 @@ class FunctionStage(KeyedStage):
             k.emit_all(on_timer, [record.timestamp, Known(operator.contexts[0])], record.timestamp)
             commit(lambda: b.call(routines.spend, entry))
 
-        if self._table:
-            k.each_due(
-                table.address, fire, partial(self.prefetch_for_timers, k, table, self._table)
-            )
-        else:
-            k.each_due(table.address, fire)
+        def prefetch(noted: Word, count: Word) -> None:
+            if domain is TimeDomain.EVENT_TIME:
+                delay = b.load(self._delays.address, _FROM_TIMER)
+                b.call(due_soon.prefetch_next_timers, table.address, noted, count, delay)
+            if self._table:
+                self.prefetch_for_timers(k, table, self._table, noted, count)
+
+        k.each_due(table.address, fire, prefetch)
 
     # Timers
 

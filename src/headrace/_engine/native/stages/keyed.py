@@ -188,6 +188,7 @@ class KeyedStage(Stage):
             b.store_all(place(count), [*words, hashed])
             if table:
                 b.call(routines.prefetch_slot, table.address, hashed)
+                self.prefetch_for_row(k, k.record_at(b.get(ahead), columns), hashed)
             b.set(count, b.add(b.get(count), 1))
             b.set(ahead, b.add(b.get(ahead), columns.stride))
             b.jump(look)
@@ -247,6 +248,9 @@ class KeyedStage(Stage):
             words = k.c.flatten(key, type_)
         words.append(time_of(record) if time_of else 0)
         return words, table.write_hash(k.b, words[: table.key.width]) if table else 0
+
+    def prefetch_for_row(self, k: Kernel, record: Record, hashed: Word) -> None:
+        """Write what prefetches more than its key's entry for a row whose call comes soon."""
 
     def prefetch_for_timers(
         self, k: Kernel, timers: TypedTable, table: TypedTable, noted: Word, count: Word
