@@ -17,6 +17,7 @@ from headrace._engine.core.durations import Duration, Time, to_millis
 from headrace._engine.core.errors import InvalidJobError, UnsupportedError
 from headrace._engine.core.functions import Function
 from headrace._engine.core.naming import public
+from headrace._engine.effects.analysis import analyse, entry_points_in
 from headrace._engine.steps.patterns import conditions
 from headrace._engine.steps.patterns.automaton import (
     ANY,
@@ -236,7 +237,18 @@ class Pattern:
                 f"the last step, {steps[-1].name!r}, cannot be greedy(), since nothing would end "
                 "it: add a step for the first event that does not belong to it"
             )
-        return Rules(steps, self._skip, self._within_ms, [*self._functions, *more_functions])
+        # A condition that is a class may get state or anything else once it is opened.
+        are_pure = not self._functions and _are_pure(steps, more_functions)
+        functions = [*self._functions, *more_functions]
+        return Rules(steps, self._skip, self._within_ms, functions, are_pure)
+
+
+def _are_pure(steps: list[Step], others: tuple[Function, ...]) -> bool:
+    """Whether the steps' conditions change nothing, and read nothing that the others change."""
+    own = analyse(entry_points_in(steps))
+    if own.first or own.uses_engine or any(own.changes.values()):
+        return False
+    return not analyse(entry_points_in([*others])).may_disturb(own)
 
 
 def _as_test(call: str, condition: _Condition) -> Test:

@@ -75,14 +75,19 @@ class InEventTimeOrder(KeyedProcessFunction):
     def process_element(self, value: Any, ctx: Any) -> Iterator[Any]:
         timestamp, timers = ctx.timestamp(), ctx.timer_service()
         if timestamp > timers.current_watermark():
-            self._waiting.hold(timestamp, value)
-            timers.register_event_time_timer(timestamp)
+            if self._matters(value):
+                self._waiting.hold(timestamp, value)
+                timers.register_event_time_timer(timestamp)
         elif timestamp == MIN_TIMESTAMP:
             raise BadRecordError(self._untimed)
         elif self._late_tag is not None:
             yield self._late_tag, value
         else:
             ctx.count_late_record()
+
+    def _matters(self, value: Any) -> bool:
+        """False for a record that can change no result, and so need not wait."""
+        return True
 
     def on_timer(self, timestamp: int, ctx: Any) -> Iterator[Any]:
         yield from self._waiting.take(timestamp)

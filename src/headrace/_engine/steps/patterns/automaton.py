@@ -49,6 +49,13 @@ class Step:
         return f"{self.name}{times}{'?' * self.is_optional}{absence}"
 
 
+def passes_over_misfits(steps: list[Step]) -> bool:
+    """Whether an event that meets no condition leaves every partial match as it is."""
+    return all(step.entry != STRICT for step in steps[1:]) and all(
+        step.inner != STRICT and step.not_next is NEVER for step in steps
+    )
+
+
 def linked(steps: list[Step]) -> tuple[tuple[Step, ...], int]:
     """Return the steps with `number` and `onward` set, and what a match expects at its start."""
     last = steps[-1]

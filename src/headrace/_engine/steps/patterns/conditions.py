@@ -48,12 +48,18 @@ class Test(Protocol):
 
     def holds(self, event: Any, context: Any) -> bool: ...
 
+    def may_hold(self, event: Any) -> bool:
+        """False only if it holds for no partial match."""
+
 
 class Constant:
     def __init__(self, answer: bool) -> None:
         self._answer = answer
 
     def holds(self, event: Any, context: Any) -> bool:
+        return self._answer
+
+    def may_hold(self, event: Any) -> bool:
         return self._answer
 
 
@@ -67,6 +73,9 @@ class OfEvent:
     def holds(self, event: Any, context: Any) -> bool:
         return bool(self._of_event(event))
 
+    def may_hold(self, event: Any) -> bool:
+        return bool(self._of_event(event))
+
 
 class OfMatch:
     def __init__(self, function: Callable[[Any, Any], Any]) -> None:
@@ -74,6 +83,9 @@ class OfMatch:
 
     def holds(self, event: Any, context: Any) -> bool:
         return bool(self._of_match(event, context))
+
+    def may_hold(self, event: Any) -> bool:
+        return True
 
 
 class Both:
@@ -83,6 +95,9 @@ class Both:
     def holds(self, event: Any, context: Any) -> bool:
         return self._first.holds(event, context) and self._second.holds(event, context)
 
+    def may_hold(self, event: Any) -> bool:
+        return self._first.may_hold(event) and self._second.may_hold(event)
+
 
 class Either:
     def __init__(self, first: Test, second: Test) -> None:
@@ -90,3 +105,6 @@ class Either:
 
     def holds(self, event: Any, context: Any) -> bool:
         return self._first.holds(event, context) or self._second.holds(event, context)
+
+    def may_hold(self, event: Any) -> bool:
+        return self._first.may_hold(event) or self._second.may_hold(event)

@@ -25,6 +25,7 @@ from headrace._engine.steps.patterns.automaton import (
     RELAXED,
     Step,
     linked,
+    passes_over_misfits,
 )
 from headrace._engine.steps.patterns.conditions import NEVER
 from headrace._engine.steps.patterns.results import MatchTime, Results
@@ -51,6 +52,8 @@ class Rules(NamedTuple):
     within_ms: int
     functions: list[Function]
     """The user's functions that need to be opened and closed."""
+    has_pure_conditions: bool
+    """Whether nothing can tell when a condition is asked, or how often."""
 
 
 class Matcher(in_order.InEventTimeOrder):
@@ -65,6 +68,7 @@ class Matcher(in_order.InEventTimeOrder):
         self._completes_at_timeout = self._steps[-1].not_followed_by is not NEVER
         self._limit, self._results = limit, results
         self._reports_timeouts = results.reports_timeouts and self._within_ms > 0
+        self._drops_misfits = rules.has_pure_conditions and passes_over_misfits(rules.steps)
 
     def _state_settings(self) -> dict[str, str]:
         """A changed condition applies from the next event on, so it is not among them."""
@@ -87,6 +91,19 @@ class Matcher(in_order.InEventTimeOrder):
     def close(self) -> None:
         for function in self._functions:
             function.close()
+
+    def _matters(self, value: Any) -> bool:
+        if not self._drops_misfits:
+            return True
+        try:
+            for step in self._steps:
+                if step.condition.may_hold(value) or step.until.may_hold(value):
+                    return True
+                if step.not_followed_by.may_hold(value):
+                    return True
+        except Exception:  # it is raised again if a partial match does ask that condition
+            return True
+        return False
 
     def on_timer(self, timestamp: int, ctx: Any) -> Iterator[Any]:
         yield from self._run(timestamp, self._waiting.take(timestamp), ctx)
