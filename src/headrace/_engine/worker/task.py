@@ -24,9 +24,9 @@ from headrace._engine.worker.outlet import EdgeOutlet
 from headrace._engine.worker.tiering import Tiering
 
 STEP_SECONDS = 0.004
-_STORAGE_WEIGHT = 0.01
-"""Misses are fetched together, so a mini-batch may wait for RocksDB a hundred times as long."""
-_MINI_BATCH_SECONDS = 0.001
+_STORAGE_WEIGHT = 0.02
+"""Misses are fetched together, so a mini-batch may wait for RocksDB fifty times as long."""
+_MINI_BATCH_SECONDS = 0.002
 
 Work = Iterator[None]
 
@@ -197,7 +197,7 @@ class Task:
                 return start
 
     def _adapt_mini_batch(self, records: int, seconds: float, queued: float) -> None:
-        """A mini-batch takes about a millisecond at most, and fills at most half a channel."""
+        """A mini-batch takes about half a step at most, and fills at most half a channel."""
         load = seconds / _MINI_BATCH_SECONDS
         if queued > 0:
             limit = min([channel.limit for outlet in self._outlets for channel in outlet.channels])

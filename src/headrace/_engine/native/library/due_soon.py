@@ -17,6 +17,7 @@ from headrace._engine.native.library.tables import (
     entry_at,
     first_slot,
     is_live,
+    next_slot,
     number_in,
     prefetch_slot,
 )
@@ -97,6 +98,16 @@ def prefetch_due(table: int, time: int, out: int) -> int:
     return count
 
 
+@inline
+def _likely_entry(table: int, hashed: int) -> int:
+    """The entry in the hash's first slot, or in the next one if that entry is another key's."""
+    slot = first_slot(table, hashed)
+    number = number_in(table, slot)
+    if number and load(entry_at(table, number), HASH) != hashed:
+        number = number_in(table, next_slot(table, slot))
+    return entry_at(table, number)
+
+
 def prefetch_states(table: int, states: int, noted: int, count: int, string_word: int) -> None:
     """Replace each noted entry with its key's hash, and prefetch that key's entry in `states`.
 
@@ -110,7 +121,11 @@ def prefetch_states(table: int, states: int, noted: int, count: int, string_word
     for n in range(count):
         number = number_in(states, first_slot(states, load(noted, n)))
         _prefetch_whole(states, entry_at(states, number))
+    for n in range(count):
+        entry = _likely_entry(states, load(noted, n))
+        if entry != entry_at(states, number_in(states, first_slot(states, load(noted, n)))):
+            _prefetch_whole(states, entry)
     for n in range(count if string_word >= 0 else 0):
-        number = number_in(states, first_slot(states, load(noted, n)))
-        if number:
-            prefetch(load(entry_at(states, number), KEY + string_word))
+        entry = _likely_entry(states, load(noted, n))
+        if entry != entry_at(states, 0):
+            prefetch(load(entry, KEY + string_word))

@@ -1,7 +1,7 @@
 """Keyed state: entries in order of arrival, and an index of 32-bit entry numbers to find them.
 
-An entry is its key's hash, a mark, the key, then the value. None is ever removed: the dead are
-left behind when the table is full and moves to new memory.
+An entry is its key's hash, a mark, the key, then the value. None is removed once it has been
+live: the dead are left behind when the table is full and moves to new memory.
 
 In a timed table the key ends with a time, and an agenda gives the entries by time, then by arrival.
 The agenda is a heap of runs. A run is a list of entries with one time, linked through their marks,
@@ -88,6 +88,16 @@ def add_entry(table: int, slot: int, hashed: int) -> int:
 @inline
 def is_live(entry: int) -> bool:
     return load(entry, MARK) & 3 == LIVE
+
+
+def drop_newest(table: int) -> None:
+    """Undo `add_entry`. No other entry can have been placed behind the newest one's slot."""
+    number = load(table, USED)
+    slot = first_slot(table, load(entry_at(table, number), HASH))
+    while number_in(table, slot) != number:
+        slot = next_slot(table, slot)
+    store_half(load(table, INDEX), slot, 0)
+    store(table, USED, number - 1)
 
 
 @inline

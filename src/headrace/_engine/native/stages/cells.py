@@ -55,10 +55,12 @@ class Cells:
         k: Kernel,
         table: TypedTable,
         states: dict[Field, Any],
-        entry: Word,
+        key: list[Word],
+        hashed: Word,
     ) -> None:
-        self._stage, self._k, self._c = stage, k, k.c
-        self._table, self._entry = table, entry
+        self._stage, self._k, self._c, self._table = stage, k, k.c, table
+        self._used_before = k.b.load(table.address, tables.USED)
+        self._entry = entry = table.write_find(k.b, key, hashed, k.stop(table.status))
         b, c, places = k.b, k.c, dict(zip(states, placed_fields(table), strict=True))
         c.overhead.watch([table.arena.address])
         # An entry that is not live may hold anything, so each of its fields is made empty first.
@@ -89,6 +91,7 @@ class Cells:
             words = [word for own, _ in finals for word in own]
             b.store_all(self._entry, words, self._table.first_value)
             b.store(self._entry, tables.MARK, b.widen(b.either(*(flag for _, flag in finals))))
+            self._table.write_drop_if_unused(b, self._entry, self._used_before)
 
         return store
 

@@ -216,8 +216,7 @@ class FunctionStage(KeyedStage):
         self._changes = {domain: TimerChanges(k, table, key) for domain, table in laid_out}
         parts: list[Cells | TimerChanges] = list(self._changes.values())
         if self._table:
-            entry = self._table.write_find(k.b, key, hashed, k.stop(self._table.status))
-            parts.append(Cells(self, k, self._table, self._states, entry))
+            parts.append(Cells(self, k, self._table, self._states, key, hashed))
 
         def commit(first: Callable[[], object]) -> None:
             for step in [first, *[part.prepare() for part in parts]]:

@@ -164,6 +164,21 @@ class TypedTable(TableMemory):
         b.block = end
         return b.get(result)
 
+    def write_drop_if_unused(self, b: Builder, entry: Word, used: Word) -> None:
+        """Take an entry back that the call has added and left empty, so that it fills no table.
+
+        `used` is the number of entries before the call.
+        """
+        check, drop, end = (b.new_block() for _ in range(3))
+        b.branch(b.call(tables.is_live, entry), end, check)
+        b.block = check
+        is_new = b.test("ne", b.load(self.address, tables.USED), used)
+        b.branch(b.both(is_new, b.test("eq", b.load(self.address, tables.LOGGED), 0)), drop, end)
+        b.block = drop
+        b.call(tables.drop_newest, self.address)
+        b.jump(end)
+        b.block = end
+
     def write_sealed(self, b: Builder, count: Word | None = None) -> Word:
         """What lies in the arena below this address must be copied before it is changed.
 

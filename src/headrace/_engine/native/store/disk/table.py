@@ -118,6 +118,9 @@ class CachedTable(TypedTable):
         b.block = end
         return entry
 
+    def write_drop_if_unused(self, b: Builder, entry: Word, used: Word) -> None:
+        """Here an empty entry stays, since it saves the next read of its key."""
+
     def write_is_scouting(self, b: Builder) -> str:
         return b.test("ne", b.load(self._cache.address, IS_SCOUTING), 0)
 
