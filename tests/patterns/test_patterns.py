@@ -155,3 +155,52 @@ def test_events_without_timestamps_are_an_error():
 def test_a_pattern_that_makes_no_sense_is_refused(build, message):
     with pytest.raises((InvalidJobError, UnsupportedError, TypeError, ValueError), match=message):
         CEP.pattern(payments(), build(Pattern.begin("a"))).select(len)
+
+
+def test_a_condition_that_fails_on_an_event_which_no_match_asks_it_about_is_no_error():
+    pattern = Pattern.begin("a").where(lambda e: e[2] == 5)
+    pattern = pattern.followed_by("b").where(lambda e: 900 / (e[2] - 1) < 2)
+    assert pattern._rules().has_pure_conditions
+    assert collect(CEP.pattern(payments(), pattern).select(lambda m: m["b"][0])) == [PAYMENTS[3]]
+
+
+def test_a_condition_sees_what_an_earlier_match_has_changed():
+    limits = {"b": 100}
+
+    def lower_the_limit(match):
+        limits["b"] = 5
+        return match["b"][0][1]
+
+    pattern = Pattern.begin("b").where(lambda e: e[2] > limits["b"])
+    times = WatermarkStrategy.for_bounded_out_of_orderness(ms(1000))
+    events = new_env().from_collection([("ann", 1, 7), ("ann", 2, 900), ("ann", 3, 7)])
+    events = events.assign_timestamps_and_watermarks(
+        times.with_timestamp_assigner(lambda e, _: e[1])
+    )
+    assert collect(CEP.pattern(events.key_by(first_field), pattern).select(lower_the_limit)) == [
+        2,
+        3,
+    ]
+
+
+def test_a_late_event_that_meets_no_condition_still_goes_to_the_side_output():
+    keyed = timed(new_env(), [*PAYMENTS, ("ann", 2, 6)]).key_by(first_field)
+    found = (
+        CEP.pattern(keyed, Pattern.begin("p").where(lambda e: e[2] > 100))
+        .side_output_late_data(SIDE)
+        .select(len)
+    )
+    assert Pattern.begin("p").where(lambda e: e[2] > 100)._rules().has_pure_conditions
+    assert collect(found.get_side_output(SIDE)) == [("ann", 2, 6)]
+
+
+def test_a_condition_with_a_side_effect_is_asked_once_and_in_order_of_time():
+    asked = []
+    pattern = Pattern.begin("b").where(lambda e: asked.append(e[1]))
+    times = WatermarkStrategy.for_bounded_out_of_orderness(ms(1000))
+    events = new_env().from_collection([("ann", 2), ("ann", 1)])
+    events = events.assign_timestamps_and_watermarks(
+        times.with_timestamp_assigner(lambda e, _: e[1])
+    )
+    assert collect(CEP.pattern(events.key_by(first_field), pattern).select(len)) == []
+    assert asked == [1, 2]

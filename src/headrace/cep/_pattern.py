@@ -61,7 +61,7 @@ class Pattern:
     _parts: tuple[_Part, ...]
     _skip: AfterMatchSkipStrategy
     _within_ms: int = 0
-    _functions: tuple[Function, ...] = ()
+    _conditions: tuple[Any, ...] = ()
 
     @staticmethod
     def begin(
@@ -194,9 +194,9 @@ class Pattern:
     def _with(self, function: object = None, /, repeats: bool = False, **changes: Any) -> Pattern:
         step = replace(self._last.step, **changes)
         last = replace(self._last, step=step, repeats=repeats or self._last.repeats)
-        is_new = isinstance(function, Function) and function not in self._functions
-        functions: Any = (*self._functions, function) if is_new else self._functions
-        return replace(self, _parts=(*self._parts[:-1], last), _functions=functions)
+        is_new = function is not None and function not in self._conditions
+        given = (*self._conditions, function) if is_new else self._conditions
+        return replace(self, _parts=(*self._parts[:-1], last), _conditions=given)
 
     def _repeated(self, call: str, least: int, most: int) -> Pattern:
         self._require_positive(call)
@@ -238,14 +238,14 @@ class Pattern:
                 "it: add a step for the first event that does not belong to it"
             )
         # A condition that is a class may get state or anything else once it is opened.
-        are_pure = not self._functions and _are_pure(steps, more_functions)
-        functions = [*self._functions, *more_functions]
-        return Rules(steps, self._skip, self._within_ms, functions, are_pure)
+        opened = [each for each in self._conditions if isinstance(each, Function)]
+        are_pure = not opened and _are_pure(self._conditions, more_functions)
+        return Rules(steps, self._skip, self._within_ms, [*opened, *more_functions], are_pure)
 
 
-def _are_pure(steps: list[Step], others: tuple[Function, ...]) -> bool:
-    """Whether the steps' conditions change nothing, and read nothing that the others change."""
-    own = analyse(entry_points_in(steps))
+def _are_pure(tests: tuple[Any, ...], others: tuple[Function, ...]) -> bool:
+    """Whether these conditions change nothing, and read nothing that the others change."""
+    own = analyse(tests)
     if own.first or own.uses_engine or any(own.changes.values()):
         return False
     return not analyse(entry_points_in([*others])).may_disturb(own)
