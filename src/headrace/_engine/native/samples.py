@@ -33,7 +33,7 @@ class Sample:
     @property
     def classes(self) -> set[type]:
         """The classes of the objects in the records, whether or not they have a native type."""
-        return types.classes_in(self.type_) | self._misfit_classes
+        return self._misfit_classes | types.classes_in(self.type_)
 
     def is_unchanging(self) -> bool:
         return not self._misfits and types.is_unchanging(self.type_)

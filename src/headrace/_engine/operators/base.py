@@ -35,6 +35,8 @@ from headrace._engine.state.operator_store import OperatorStore
 from headrace._engine.state.tables import Frozen, HeapTables, Tables
 
 EVENT: Any = object()
+BATCH: Any = object()
+"""An operator that emits no single records may output `(BATCH, batch)` for many at once."""
 LATE_RECORDS = "late records"
 
 Output = tuple[Any, Any]

@@ -7,14 +7,13 @@ events do not end a batch. They wait in it, and go on in their places between th
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, islice
+from itertools import chain, compress
 from typing import Any
 
-from headrace._engine.core.elements import EndOfData, OperatorEvent, Pulse, Watermark
+from headrace._engine.core.elements import Batch, EndOfData, OperatorEvent, Pulse, Watermark
 from headrace._engine.core.functions import Function
 from headrace._engine.core.log import count_of
-from headrace._engine.core.places import NO_ORIGIN
-from headrace._engine.operators.base import Operator, Output
+from headrace._engine.operators.base import BATCH, Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record
 
 DROPPED: Any = object()
@@ -41,10 +40,14 @@ class BatchingOperator(Operator):
         self._events: list[tuple[int, OperatorEvent]] = []
         """Each comes after so many of the values."""
         self._due_at = math.inf
-        self._unemitted: tuple[list[int], Iterator[Any]] = [], iter(())
         super().open()
 
     def write(self, loop: Loop, record: Record, input_index: int, emit: Emitter) -> None:
+        if columns := loop.columns_of(record):
+            with loop.site(self, None):  # an error is not the first record's
+                emit.outputs(f"{loop.bind(self._add_all, 'add_all')}({columns})")
+            loop.line("break")
+            return
         values = loop.bind(self._values, "values")
         loop.line(
             f"{values}.append({loop.owned(record).value})",
@@ -80,11 +83,17 @@ class BatchingOperator(Operator):
             if isinstance(event, EndOfData):
                 yield from self._flush()
 
-    @property
-    def origin_of_results(self) -> int:
-        """The origin of the record whose result is going on now."""
-        origins, left = self._unemitted
-        return origins[-1 - left.__length_hint__()] if origins else NO_ORIGIN  # type: ignore[attr-defined]
+    def _add_all(
+        self, values: Sequence[Any], timestamps: Sequence[int | None], origins: Sequence[int]
+    ) -> Iterator[Output]:
+        start = 0
+        while start < len(values):
+            part = slice(start, start := start + self._max_size - len(self._values))
+            self._values += values[part]
+            self._timestamps += timestamps[part]
+            self._origins += origins[part]
+            if len(self._values) >= self._max_size:
+                yield from self._flush()
 
     def _flush(self) -> Iterator[Output]:
         values, timestamps, origins = self._values[:], self._timestamps[:], self._origins[:]
@@ -92,23 +101,22 @@ class BatchingOperator(Operator):
         del self._values[:], self._timestamps[:], self._origins[:]
         if not values:
             return iter(())
-        results = self._call(values, values[-1], origins[-1])
-        self._unemitted = origins, (times := iter(timestamps))
-        outputs = zip(results, times, strict=False)
+        results: Any = self._call(values, values[-1], origins[-1])
+        batch = Batch(results, timestamps, origins=origins)
         parts: list[Iterable[Output]] = []
         done = 0
         for place, event in events:
-            parts += self._part(outputs, results, done, place), super().on_event(event)
+            parts += self._output(batch.part(done, place)), super().on_event(event)
             done = place
-        return chain(*parts, self._part(outputs, results, done, len(values)))
+        return chain(*parts, self._output(batch.part(done) if done else batch))
 
-    def _part(
-        self, outputs: Iterator[Output], results: Sequence[Any], start: int, stop: int
-    ) -> Iterable[Output]:
-        part = islice(outputs, stop - start)
-        if not self.may_drop:
-            return part
-        return compress(part, [each is not DROPPED for each in results[start:stop]])
+    def _output(self, batch: Batch) -> list[Output]:
+        if self.may_drop:
+            are_kept = [each is not DROPPED for each in batch.values]
+            columns: Any = batch.values, batch.timestamps, batch.origins
+            values, timestamps, origins = ([*compress(each, are_kept)] for each in columns)
+            batch = Batch(values, timestamps, origins=origins)
+        return [(BATCH, batch)]
 
     def _call(self, values: list[Any], value: Any, origin: int) -> Sequence[Any]:
         """Error reports look for the record in variables named `value` and `origin`."""

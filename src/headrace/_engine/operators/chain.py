@@ -19,11 +19,12 @@ from headrace._engine.core.parsing import Packed
 from headrace._engine.core.places import NO_ORIGIN
 from headrace._engine.core.process_functions import OutputTag
 from headrace._engine.core.typeinfo import TypeInformation
-from headrace._engine.operators.base import EVENT, Operator, Output
+from headrace._engine.operators.base import BATCH, EVENT, Operator, Output
 from headrace._engine.operators.loop import Emitter, Loop, Record, Run, Sharing
 from headrace._engine.operators.probes import Probe
 from headrace._engine.operators.source import SourceOperator
 from headrace._engine.operators.state_watch import StateWatch
+from headrace._engine.state.copying import ATOMS
 
 
 class Outlet(Protocol):
@@ -68,7 +69,7 @@ class Chain:
     def __init__(self, head: Link) -> None:
         self.head = head
         self._entries: dict[tuple[Any, ...], Run] = {}
-        self._exits: dict[tuple[Link, bool], Run] = {}
+        self._exits: dict[tuple[Any, ...], Run] = {}
 
     @property
     def storage_seconds(self) -> float:
@@ -140,12 +141,24 @@ class Chain:
         for value, detail in remaining:
             if value is EVENT:
                 yield from self._forward(link, detail)
+            elif value is BATCH:
+                yield from self._emit_batch(link, detail)
             else:
                 variant = link, link.probe.sampler.is_on
                 if variant not in self._exits:
                     self._exits[variant] = self._write_exit(link)
                 records = itertools.chain([(value, detail)], remaining)
                 yield from self._exits[variant](records, origin)
+
+    def _emit_batch(self, link: Link, batch: Batch) -> Iterator[None]:
+        sharing = Sharing.OWNED if {*map(type, batch.values)} <= ATOMS else Sharing.HELD
+        for start in range(0, len(batch), Chain.max_mini_batch):
+            variant = link, link.probe.sampler.is_on, sharing
+            if variant not in self._exits:
+                self._exits[variant] = self._write_batch_exit(link, sharing)
+            part = batch.part(start, start + Chain.max_mini_batch)
+            yield from self._exits[variant](part.values, part.timestamps, part.origins)
+            yield
 
     def _forward(self, link: Link, event: OperatorEvent) -> Iterator[None]:
         for route in link.routes:
@@ -173,6 +186,12 @@ class Chain:
                 loop.line(f"yield from {loop.bind(partial(self._forward, link))}(timestamp)")
             with loop.block("else"):
                 self._write_output(loop, link, True, Record("value", "timestamp", Sharing.HELD))
+        return loop.compile()
+
+    def _write_batch_exit(self, link: Link, sharing: Sharing) -> Run:
+        loop = Loop("values", "timestamps", "origins")
+        with loop.each_record("value", "timestamp"), loop.site(link.operator, None):
+            self._write_output(loop, link, True, Record("value", "timestamp", sharing))
         return loop.compile()
 
     def _write_target(

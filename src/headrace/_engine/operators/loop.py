@@ -165,6 +165,14 @@ class Loop:
         records = f"zip({', '.join(columns)})" if len(columns) > 1 else unread
         self._lines[header] = f"    for {', '.join(names)} in {records}:", None
 
+    def columns_of(self, record: Record) -> str | None:
+        """All the values, timestamps and origins, if the loop has done nothing to a record yet."""
+        is_first_line = self._is_over_columns and self._lines[-1][0].strip() == "for:"
+        if not is_first_line or (record.value, record.sharing) != ("value", Sharing.OWNED):
+            return None
+        timestamps = "[None] * len(values)" if record.timestamp == "None" else "timestamps"
+        return f"values, {timestamps}, origins"
+
     def frequent_origin(self) -> str:
         """As `origin`, but quicker for a line that most records pass."""
         if self._is_over_columns:
