@@ -196,11 +196,11 @@ def test_a_late_event_that_meets_no_condition_still_goes_to_the_side_output():
 
 def test_a_condition_with_a_side_effect_is_asked_once_and_in_order_of_time():
     asked = []
-    pattern = Pattern.begin("b").where(lambda e: asked.append(e[1]))
+    pattern = Pattern.begin("b").where(lambda e: asked.append(e[1]) or True)
     times = WatermarkStrategy.for_bounded_out_of_orderness(ms(1000))
     events = new_env().from_collection([("ann", 2), ("ann", 1)])
     events = events.assign_timestamps_and_watermarks(
         times.with_timestamp_assigner(lambda e, _: e[1])
     )
-    assert collect(CEP.pattern(events.key_by(first_field), pattern).select(len)) == []
-    assert asked == [1, 2]
+    found = CEP.pattern(events.key_by(first_field), pattern).select(lambda _: [*asked])
+    assert collect(found) == [[1], [1, 2]]
