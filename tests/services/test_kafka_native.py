@@ -5,7 +5,7 @@ import pickle
 import time
 from array import array
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import accumulate
 from unittest import mock
 
@@ -14,8 +14,10 @@ import pytest
 from headrace.common import Types, WatermarkStrategy
 from headrace.common.serialization import SerializationSchema
 from headrace.datastream import CheckpointedFunction, MapFunction, ProcessFunction
-from headrace.datastream.connectors._kafka import direct
+from headrace.datastream.connectors._kafka import direct, fetching
+from headrace.datastream.connectors._kafka.offsets import Partition
 from headrace.datastream.connectors._kafka.timestamps import event_times
+from headrace.datastream.connectors._kafka.topic_ids import NO_TOPIC_ID
 from headrace.datastream.connectors.base import Column, DeliveryGuarantee
 from headrace.datastream.connectors.file_system import FileSource
 from headrace.datastream.connectors.hybrid_source import HybridSource
@@ -27,7 +29,7 @@ from headrace.datastream.formats.json import (
     JsonRowSerializationSchema,
 )
 from headrace.errors import BadRecordError, JobExecutionError
-from support.jobs import collect, new_env
+from support.jobs import collect, new_env, wait_until
 from support.kafka_jobs import Writing, kafka_sink, source_builder, stream_of, to_topic
 from support.native_input import packed_input
 from support.scripted import QUICK_CHECKPOINTS
@@ -68,6 +70,27 @@ def test_messages_become_no_objects_and_keep_their_timestamps(broker, schema, va
         run = wholly_native(totals_of(topic_of(broker, values, schema)))
     assert [timestamp for _, timestamp in run.records] == list(range(1000, 1000 + COUNT))
     assert sum(sizes) >= COUNT - 3 * BATCH and run.side_exits == []
+
+
+def test_no_partition_falls_silent_when_reading_goes_native(broker):
+    topic, count = broker.new_topic(32), 32
+    broker.write(topic, [{"value": "x", "partition": n} for n in range(count)])
+    cluster = source_builder(broker.address, topic).build()._cluster
+
+    def switch():
+        fetcher = fetching.Fetcher(cluster, {}, BATCH, "none", lambda split: None)
+        silent = {fetcher.add(Partition(topic, n), 0, NO_TOPIC_ID) for n in range(count)}
+        fetcher.read_natively()
+
+        def has_read_all():
+            silent.difference_update([feed for feed in silent if fetcher.take(feed)])
+            return not silent
+
+        with closing(fetcher):
+            wait_until(has_read_all, 30)
+
+    for _ in range(10):
+        switch()
 
 
 def test_unusual_messages_are_read_as_ever(broker):

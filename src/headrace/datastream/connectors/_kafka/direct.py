@@ -94,7 +94,7 @@ class MessageQueue:
         return MessageQueue(consumer, handle, batch_size) if handle else None
 
     def route(self, partition: Partition) -> None:
-        """Call it while the partition is not assigned, so that no message is left elsewhere."""
+        """Call it first while the partition is not assigned, so that no message goes elsewhere."""
         topic, number = partition
         if own := _c("queue_get_partition")(self._handle, topic.encode(), number):
             _c("queue_forward")(own, self._queue)

@@ -62,6 +62,8 @@ class Fetcher:
         self._polled_at = 0.0
         self._feeds: dict[tuple[str, int], Feed] = {}
         self._topics: set[str] = set()
+        self._unheard: set[Feed] = set()
+        """Those that have given neither a message nor their end since they were routed."""
         self._last_taken: Feed | None = None
         self._takes = 0
         self._quiet_until = self._next_look = 0.0
@@ -103,6 +105,7 @@ class Fetcher:
     def _assign(self, feed: Feed) -> None:
         if self._queue:
             self._queue.route(feed.partition)
+            self._unheard.add(feed)
         self._consumer.incremental_assign([library().TopicPartition(*feed.partition, feed.fetched)])
         feed.is_assigned, feed.is_at_end = True, False
 
@@ -111,6 +114,7 @@ class Fetcher:
         if feed.is_assigned:
             self._consumer.incremental_unassign([library().TopicPartition(*feed.partition)])
             feed.is_assigned = feed.is_at_end = False
+            self._unheard.discard(feed)
 
     def has_backlog(self, feed: Feed) -> bool:
         """Its messages may wait in the consumer's queue behind those of another partition."""
@@ -152,12 +156,26 @@ class Fetcher:
             messages = self._consumer.consume(self._batch_size, 0)
         except library().KafkaException as error:
             raise self._cluster.failure("read", error.args[0]) from None
-        runs = self._runs(messages) + (self._queue.consume() if self._queue else [])
+        runs = self._runs(messages)
+        if self._queue:
+            runs += self._consume_routed(self._queue)
         if not runs:
             self._quiet_until = time.monotonic() + _QUIET_SECONDS
             self._cluster.check_admitted("read")
             if time.monotonic() >= self._next_look:
                 self._look_for_open_transactions()
+        return runs
+
+    def _consume_routed(self, queue: "MessageQueue") -> list[list[Any]]:
+        """librdkafka stops a partition some time after it is unassigned, and then drops its route.
+
+        So one that has been assigned again is routed anew until something has come from it.
+        """
+        for feed in self._unheard:
+            queue.route(feed.partition)
+        runs = queue.consume()
+        if self._unheard:
+            self._unheard.difference_update(map(self._feed_of, runs))
         return runs
 
     def _look_for_open_transactions(self) -> None:
