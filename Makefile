@@ -33,14 +33,16 @@ nexmark: .venv/.has-dev-tools .venv/flink/.is-installed
 	@$(BIN)/python -m compileall -q src
 	@$(BIN)/python benchmarks/nexmark/run.py --flink .venv/flink $(ARGS)
 
-# Every comparison with Flink. It takes some hours, and also needs a C compiler and Maven.
+# Every comparison with Flink. It also needs a C compiler and Maven. REPEAT=1 makes it much shorter.
+REPEAT ?= 3
 bench: nexmark
-	$(BIN)/python benchmarks/pipelines/run.py --peers .venv/flink
-	$(BIN)/python benchmarks/pipelines/run.py --peers .venv/flink patterns repeats temporal
+	$(BIN)/python benchmarks/pipelines/run.py --peers .venv/flink --repeat $(REPEAT)
+	$(BIN)/python benchmarks/pipelines/run.py --peers .venv/flink --repeat $(REPEAT) \
+		patterns repeats temporal
 	$(LOOPBACK_ONLY) $(BIN)/python benchmarks/yardstick/run.py --peers $(CURDIR)/.venv/flink \
 		headrace-1 headrace-2 flink-java-1 flink-java-2 c
 	$(BIN)/python benchmarks/rocksdb/run.py --flink .venv/flink
-	$(BIN)/python benchmarks/kafka/run.py --flink .venv/flink
+	$(BIN)/python benchmarks/kafka/run.py --flink .venv/flink --repeat $(REPEAT)
 
 .venv/flink/.is-installed: | $(BIN)/python
 	$(BIN)/python -m venv .venv/flink

@@ -18,8 +18,8 @@ PERIODS = 9
 WORKERS = 2
 # Folders last from the first period, the supervisor from the fourth, and workers from the seventh.
 _FOLDERS, _SUPERVISOR, _WORKERS = 2, 5, 8
-# RocksDB's log and manifest fill up to these sizes and start again, in each of four databases.
-_LOGS_MB, _MANIFESTS_MB = 4 * 1.05, 4 * 0.26
+# RocksDB's log and manifest fill up to these sizes and start again, in each of six databases.
+_LOGS_MB, _MANIFESTS_MB = 6 * 1.05, 6 * 0.26
 
 
 class Gauge(NamedTuple):

@@ -1,4 +1,7 @@
-"""Kafka to sessions and a join, and on to Kafka and to files. A message is `user,time,number`."""
+"""Kafka to sessions, a join and a SQL query, and on to Kafka and to files.
+
+A message is `user,time,number`.
+"""
 
 import sys
 
@@ -16,9 +19,10 @@ from headrace.datastream.connectors.kafka import (
     KafkaSource,
 )
 from headrace.datastream.window import EventTimeSessionWindows
+from headrace.table import StreamTableEnvironment
 
 address, events_topic, sessions_topic, *numbers = sys.argv[1:]
-disorder_ms, gap_ms, reach_ms = map(int, numbers)
+disorder_ms, gap_ms, reach_ms, window_ms = map(int, numbers)
 
 
 class Session(ProcessWindowFunction):
@@ -71,4 +75,24 @@ evens.interval_join(odds).between(Time.milliseconds(0), Time.milliseconds(reach_
     .with_rolling_policy(RollingPolicy.on_checkpoint_rolling_policy())
     .build()
 )
+
+tables = StreamTableEnvironment.create(env)
+tables.execute_sql(f"""
+    CREATE TABLE events (
+        who BIGINT, millis BIGINT, n BIGINT, ts AS TO_TIMESTAMP_LTZ(millis, 3),
+        WATERMARK FOR ts AS ts - INTERVAL '{disorder_ms / 1000}' SECOND
+    ) WITH (
+        'connector' = 'kafka', 'topic' = '{events_topic}', 'format' = 'csv',
+        'properties.bootstrap.servers' = '{address}', 'properties.group.id' = '{events_topic}-sql',
+        'scan.startup.mode' = 'earliest-offset'
+    )""")
+tables.execute_sql("""
+    CREATE TABLE totals (who BIGINT, earliest BIGINT, events BIGINT, total BIGINT)
+    WITH ('connector' = 'filesystem', 'path' = 'totals', 'format' = 'csv')""")
+statements = tables.create_statement_set()
+statements.add_insert_sql(f"""
+    INSERT INTO totals SELECT who, MIN(millis), COUNT(*), SUM(n)
+    FROM TABLE(TUMBLE(TABLE events, DESCRIPTOR(ts), INTERVAL '{window_ms // 1000}' SECOND))
+    GROUP BY who, window_start, window_end""")
+statements.attach_as_datastream()
 env.execute("soak")

@@ -1,9 +1,9 @@
 """A job under faults for half an hour: is its output exact, and does anything that it uses grow?
 
-State is on RocksDB, with incremental checkpoints on S3. Throughout, processes are paused and the
-storage is taken away. For two thirds of the time, workers are killed and the job is rescaled too,
-and for the first third the whole job is killed. So the supervisor and the workers each live long
-enough to show a leak. The job's own messages go to standard error.
+Its operators are compiled, and state is on RocksDB, with incremental checkpoints on S3. Throughout,
+processes are paused and the storage is taken away. For two thirds of the time, workers are killed
+and the job is rescaled too, and for the first third the whole job is killed. So the supervisor and
+the workers each live long enough to show a leak. The job's own messages go to standard error.
 """
 
 import argparse
@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 
 import psutil
 from gauges import WORKERS, Gauges
-from traffic import DISORDER_MS, GAP_MS, PARTITIONS, REACH_MS, Traffic
+from traffic import DISORDER_MS, GAP_MS, PARTITIONS, REACH_MS, WINDOW_MS, Traffic
 
 from servers.kafka import Broker
 from servers.running import running
@@ -31,6 +31,7 @@ from support.processes import Shell
 
 PATIENCE_SECONDS = 300
 SETTINGS = {
+    "execution.native-tier": "always",
     "state.backend.type": "rocksdb",
     "state.backend.rocksdb.memory.fixed-per-slot": "16 mb",
     "execution.checkpointing.incremental": "true",
@@ -62,7 +63,8 @@ class Soak:
     def start(self):
         keys = [f"-D{key}={value}" for key, value in SETTINGS.items()]
         places = self.broker.address, self.traffic.topic, self.sessions
-        script = Path(__file__).with_name("job.py"), *places, DISORDER_MS, GAP_MS, REACH_MS
+        spans = DISORDER_MS, GAP_MS, REACH_MS, WINDOW_MS
+        script = Path(__file__).with_name("job.py"), *places, *spans
         self.job = self.shell.headrace(
             "run", *keys, f"-Dparallelism.default={self.parallelism}", *script, **self.variables
         )
@@ -146,7 +148,13 @@ class Soak:
         """Returns what is wrong with the output."""
         self.traffic.end()
         topic, ended = self.traffic.topic, time.monotonic()
-        wait_until(lambda: time.sleep(1) or self.broker.lag(topic, topic) == [0] * PARTITIONS, 600)
+
+        def is_read():
+            time.sleep(1)
+            groups = topic, f"{topic}-sql"
+            return all(self.broker.lag(each, topic) == [0] * PARTITIONS for each in groups)
+
+        wait_until(is_read, 600)
         print(f"The last event was in a checkpoint after {time.monotonic() - ended:.0f} s")
         time.sleep(3)  # for the last watermark
         self.job.signal_all(signal.SIGTERM)
@@ -155,6 +163,7 @@ class Soak:
         for name, got, right in (
             ("sessions", self.broker.read(self.sessions), self.traffic.sessions()),
             ("pairs", committed_lines(self.pairs), self.traffic.pairs()),
+            ("totals", committed_lines(self.shell.folder / "totals"), self.traffic.totals()),
         ):
             got, right = Counter(got), Counter(right)
             lost, extra = (right - got).total(), (got - right).total()

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import defaultdict
 
-DISORDER_MS, GAP_MS, REACH_MS = 200, 4000, 3000
+DISORDER_MS, GAP_MS, REACH_MS, WINDOW_MS = 200, 4000, 3000, 5000
 PARTITIONS = 4
 _ACTIVE_USERS = 2000
 _NEW_USER_MS = 10
@@ -67,3 +67,11 @@ class Traffic:
                 for time_of_odd, odd in events:
                     if even % 2 < odd % 2 and 0 <= time_of_odd - time_of_even <= REACH_MS:
                         yield f"{even},{odd}"
+
+    def totals(self):
+        windows = defaultdict(list)
+        for user, events in self._by_user.items():
+            for event in events:
+                windows[user, event[0] // WINDOW_MS].append(event)
+        for (user, _), each in windows.items():
+            yield f"{user},{min(each)[0]},{len(each)},{sum(number for _, number in each)}"
