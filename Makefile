@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # One more than there are cores, since many tests wait for their jobs.
 TEST_PROCESSES ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
+# How often a benchmark makes each run. The median counts.
+REPEAT ?= 3
 
 # Tests start many processes, which would each compile what they import if no bytecode is written.
 unexport PYTHONDONTWRITEBYTECODE
@@ -31,16 +33,15 @@ lint: .venv/.has-dev-tools
 # It needs Linux and Java 17. Options go in ARGS, as in: make nexmark ARGS="q5 --parallelism 2"
 nexmark: .venv/.has-dev-tools .venv/flink/.is-installed
 	@$(BIN)/python -m compileall -q src
-	@$(BIN)/python benchmarks/nexmark/run.py --flink .venv/flink $(ARGS)
+	@$(BIN)/python benchmarks/nexmark/run.py --flink .venv/flink --repeats $(REPEAT) $(ARGS)
 
 # Every comparison with Flink. It also needs a C compiler and Maven. REPEAT=1 makes it much shorter.
-REPEAT ?= 3
 bench: nexmark
 	$(BIN)/python benchmarks/pipelines/run.py --peers .venv/flink --repeat $(REPEAT)
 	$(BIN)/python benchmarks/pipelines/run.py --peers .venv/flink --repeat $(REPEAT) \
 		patterns repeats temporal
 	$(LOOPBACK_ONLY) $(BIN)/python benchmarks/yardstick/run.py --peers $(CURDIR)/.venv/flink \
-		headrace-1 headrace-2 flink-java-1 flink-java-2 c
+		--repeat $(REPEAT) headrace-1 headrace-2 flink-java-1 flink-java-2 c
 	$(BIN)/python benchmarks/rocksdb/run.py --flink .venv/flink
 	$(BIN)/python benchmarks/kafka/run.py --flink .venv/flink --repeat $(REPEAT)
 
