@@ -1531,7 +1531,7 @@ definitions:
     partition: abstract (key, num_partitions)
   Pattern:
     (): [allow_combinations, consecutive, get_name, greedy, one_or_more, optional]
-    __init__: (_parts, _skip, _within_ms=0, _functions=())
+    __init__: (_parts, _skip, _within_ms=0, _conditions=())
     begin: static (name, after_match_skip_strategy=None)
     followed_by: (name)
     followed_by_any: (name)
