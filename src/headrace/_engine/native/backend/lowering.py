@@ -16,6 +16,7 @@ Each variable is a place on the stack, which LLVM turns into a register, so no p
 
 import ast
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -34,6 +35,7 @@ from headrace._engine.native.backend.ir import (
 
 Typed = tuple[str, Word]
 
+_FUNCTION = re.compile(r"^def (\w+).*\n(?:[ )].*\n|\n)*", re.MULTILINE)
 _OPERATORS: dict[type, tuple[str, str]] = {
     ast.Add: ("add", "fadd"),
     ast.Sub: ("sub", "fsub"),
@@ -62,9 +64,9 @@ _BYTE_TESTS = {
 
 
 @cache
-def _definitions(module: str) -> dict[str, ast.FunctionDef]:
-    tree = ast.parse(inspect.getsource(sys.modules[module]))
-    return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+def _definitions(module: str) -> dict[str, str]:
+    """Each function's source. A job needs few of them, so they are not parsed here."""
+    return {each[1]: each[0] for each in _FUNCTION.finditer(inspect.getsource(sys.modules[module]))}
 
 
 @cache
@@ -79,7 +81,8 @@ class _Lowering:
         self._globals = routine.__globals__
         self._variables: dict[str, tuple[str, str]] = {}
         self._loops: list[tuple[Block, Block]] = []
-        node = _definitions(routine.__module__)[routine.__name__]
+        [node] = ast.parse(_definitions(routine.__module__)[routine.__name__]).body
+        assert isinstance(node, ast.FunctionDef)
         for argument, kind, name in zip(node.args.args, kinds, self.b.parameters, strict=True):
             self._assign(argument.arg, (kind, name))
         self._statements(node.body[1:] if ast.get_docstring(node) else node.body)
