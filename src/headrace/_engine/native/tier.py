@@ -176,6 +176,7 @@ class Tier:
             chain.compile()
             self._start(chain)
         else:
+            # The process waits for this thread, since it must not end inside LLVM.
             compiled = on_new_thread(chain.compile, "headrace-compiler")
             self._chain, self._compiling = self._plain, (chain, compiled)
             # The interpreter is slow on restored tables, and what it uses has to be written back.

@@ -26,7 +26,7 @@ from headrace._engine.worker.tiering import Tiering
 STEP_SECONDS = 0.004
 _STORAGE_WEIGHT = 0.02
 """Misses are fetched together, so a mini-batch may wait for RocksDB fifty times as long."""
-_MINI_BATCH_SECONDS = 0.002
+_MINI_BATCH_SECONDS = STEP_SECONDS / 2
 
 Work = Iterator[None]
 
